@@ -1,0 +1,92 @@
+"""What a node model says about itself and its graph."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+__all__ = [
+    "FeatureCard",
+    "FeatureImportance",
+    "Importance",
+    "ModelCard",
+    "NodeDetail",
+    "NodeModelCard",
+    "NodePage",
+    "NodeSummary",
+]
+
+
+class ModelCard(BaseModel):
+    """What every kind of model says about itself."""
+
+    model: str = Field(description="NAME@VERSION.")
+    name: str
+    version: int
+    kind: str = Field(description="'node' or 'dynamic'.")
+    created: datetime
+    source: str
+    synthetic: bool = Field(description="The data was generated.")
+    device: str
+    classes: list[str]
+    metrics: dict[str, Any] = Field(description="Held-out quality, beside the majority-class baseline.")
+    caveat: str | None = Field(None, description="Set when the model is barely better than its baseline.")
+
+
+class FeatureCard(BaseModel):
+    name: str
+    kind: str
+    word: bool = Field(description="Answers add or drop it whole.")
+    low: float | None = Field(description="The least value seen in training. Null if categorical.")
+    high: float | None
+    categories: list[str] | None
+
+
+class NodeModelCard(ModelCard):
+    flow: str = Field(description="'conditional' or 'graph'.")
+    nodes: int
+    edges: int
+    features: list[FeatureCard]
+    immutable: list[str] = Field(description="Features that no answer changes.")
+    default_w: float = Field(description="ECINN's `w` where a request gives none.")
+    reads_text: bool = Field(description="A draft may be given as text.")
+
+
+class NodeSummary(BaseModel):
+    node_id: str
+    title: str | None
+    label: str | None
+    predicted_class: str = Field(description="By the flow.")
+    degree: int
+
+
+class NodePage(BaseModel):
+    model: str
+    total: int
+    nodes: list[NodeSummary]
+
+
+class NodeDetail(NodeSummary):
+    model: str
+    text: str | None
+    spans: dict[str, list[tuple[int, int]]] = Field(
+        description="Each word feature's [start, end) places in `text`, counted in code points."
+    )
+    features: dict[str, float | str] = Field(description="Those that are not zero.")
+    neighbours: list[NodeSummary] = Field(description="One page of the `degree` neighbours.")
+
+
+class FeatureImportance(BaseModel):
+    feature: str
+    share: float = Field(description="The share of valid answers that change it.")
+    mean_delta: float | None = Field(description="Its mean change in those answers. Null if categorical.")
+    after: str | None = Field(None, description="The value that a categorical feature most often takes.")
+
+
+class Importance(BaseModel):
+    model: str
+    from_class: str
+    to_class: str
+    sampled: int = Field(description="How many nodes predicted as `from_class` were explained.")
+    found: int = Field(description="How many of them got a valid answer.")
+    features: list[FeatureImportance]

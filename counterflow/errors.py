@@ -1,0 +1,94 @@
+"""The errors a user can cause or mend. Each has a stable `code`, and a message with cause and remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+__all__ = [
+    "ContradictoryConstraintsError",
+    "CounterflowError",
+    "DamagedBundleError",
+    "DeviceError",
+    "InvalidDataError",
+    "InvalidRequestError",
+    "NewerBundleError",
+    "StoreError",
+    "UnknownClassError",
+    "UnknownFeatureError",
+    "UnknownGraphError",
+    "UnknownModelError",
+    "UnknownNodeError",
+]
+
+
+class CounterflowError(Exception):
+    """The base of every error below."""
+
+    code = "error"
+
+
+class InvalidDataError(CounterflowError):
+    """Training input cannot be read, or cannot be trained on."""
+
+    code = "invalid_data"
+
+
+class DeviceError(CounterflowError):
+    code = "unavailable_device"
+
+
+class StoreError(CounterflowError):
+    code = "store_error"
+
+
+class DamagedBundleError(StoreError):
+    code = "damaged_bundle"
+
+
+class NewerBundleError(StoreError):
+    code = "newer_bundle"
+
+
+class UnknownModelError(CounterflowError):
+    code = "unknown_model"
+
+
+class UnknownNodeError(CounterflowError):
+    code = "unknown_node"
+
+
+class UnknownGraphError(CounterflowError):
+    code = "unknown_graph"
+
+
+class InvalidRequestError(CounterflowError):
+    """A well-formed request that this model cannot answer."""
+
+    code = "invalid_request"
+
+
+class UnknownClassError(InvalidRequestError):
+    code = "unknown_class"
+
+
+class UnknownFeatureError(InvalidRequestError):
+    code = "unknown_feature"
+
+
+class ContradictoryConstraintsError(InvalidRequestError):
+    code = "contradictory_constraints"
+
+
+def quote(value: object, limit: int = 80) -> str:
+    """A user's value as it may stand in a message: escaped, and cut to `limit` characters."""
+    text = repr(value)
+    return text if len(text) <= limit else f"{text[:limit]}…"
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known names closest to `name`, or else the first few."""
+    names = list(known)
+    by_folded = {candidate.casefold(): candidate for candidate in names}
+    if close := difflib.get_close_matches(name[:80].casefold(), by_folded, n=3):
+        return f"Did you mean {' or '.join(quote(by_folded[match]) for match in close)}?"
+    more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
+    return f"Known: {', '.join(map(quote, names[:8])) or 'none'}{more}."

@@ -1,0 +1,73 @@
+"""A graph as training receives it and a bundle keeps it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from counterflow.errors import InvalidDataError, quote
+from counterflow.features import Feature
+
+__all__ = ["Graph", "Split"]
+
+UNLABELLED = -1
+
+
+class Split(IntEnum):
+    """What a node's label is used for."""
+
+    UNUSED = 0
+    TRAIN = 1
+    VALIDATION = 2
+    TEST = 3
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Graph:
+    """N nodes with F features, which take D columns.
+
+    Attributes:
+        edges: Node positions, (2, E), as `undirected` returns them.
+        x: Finite values in the user's units, (N, D), float32 or float64. A categorical feature is one-hot.
+        labels: Positions in `classes`, or `UNLABELLED`, (N,).
+        split: A `Split` for each node, (N,). Without one, training draws its own.
+        texts: The text from which each node's word features were made.
+        source: What the graph is called, for the model card. Never a full path.
+        truth: What a generator planted, for judging explanations. Training never reads it.
+    """
+
+    ids: Sequence[str]
+    edges: np.ndarray
+    features: tuple[Feature, ...]
+    x: np.ndarray | csr_array
+    classes: tuple[str, ...]
+    labels: np.ndarray
+    split: np.ndarray | None = None
+    titles: Sequence[str] | None = None
+    texts: Sequence[str] | None = None
+    source: str = ""
+    synthetic: bool = False
+    truth: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        expected = (len(self.ids), sum(feature.width for feature in self.features))
+        if self.x.shape != expected:
+            raise InvalidDataError(
+                f"The feature matrix has shape {self.x.shape}, but the nodes and features need {expected}."
+            )
+        for name, count in Counter(feature.name for feature in self.features).most_common(1):
+            if count > 1:
+                raise InvalidDataError(f"{count} features are called {quote(name)}. Give each its own name.")
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.ids)
+
+
+def undirected(pairs: np.ndarray, num_nodes: int) -> np.ndarray:
+    """The distinct links among `pairs`, (2, P), each once with its smaller end first, without self-loops."""
+    low, high = np.sort(np.asarray(pairs, dtype=np.int64).reshape(2, -1), axis=0)
+    return np.stack(np.divmod(np.unique((low * num_nodes + high)[low != high]), num_nodes))

@@ -1,0 +1,111 @@
+"""The questions that can be put to a node model. The service and the client share these definitions."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+__all__ = ["ClassifyQuery", "Constraints", "CounterfactualQuery", "Draft"]
+
+MAX_NAME_LENGTH = 1_000
+MAX_TEXT_LENGTH = 100_000
+MAX_LINKS = 1_000
+MAX_ALTERNATIVES = 10
+MAX_DEADLINE_MS = 60_000
+MAX_BATCH_LENGTH = 256
+
+Classifier = Literal["flow", "gcn"]
+Method = Literal["ecinn", "sparse", "wachter"]
+Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
+Id = Annotated[
+    Name,
+    BeforeValidator(
+        lambda value: str(value) if type(value) is int else value, json_schema_input_type=Name | int
+    ),
+]
+DeadlineMs = Annotated[float, Field(gt=0, le=MAX_DEADLINE_MS)]
+Values = dict[Name, float | bool | Name]
+Range = Annotated[
+    list[float | None],
+    Field(min_length=2, max_length=2),
+    BeforeValidator(lambda value: list(value) if isinstance(value, tuple) else value),
+]
+
+
+class Strict(BaseModel):
+    """Input that is refused, not guessed at, when a field is misspelt or of the wrong type."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
+
+
+class Draft(Strict):
+    """A node that is not in the graph."""
+
+    text: str | None = Field(None, max_length=MAX_TEXT_LENGTH, description="Becomes its word features.")
+    features: Values | None = Field(None, description="Values by feature name, applied after the text.")
+    links: list[Id] = Field([], max_length=MAX_LINKS, description="The nodes it would be linked to.")
+
+    @model_validator(mode="after")
+    def _has_content(self) -> Self:
+        if self.text is None and self.features is None:
+            raise ValueError("a draft needs 'text' or 'features'")
+        return self
+
+
+class Constraints(Strict):
+    """Limits that every answer obeys exactly."""
+
+    immutable: list[Name] = Field([], description="Features that must not change.")
+    mutable: list[Name] | None = Field(None, description="If given, the only features that may change.")
+    ranges: dict[Name, Range] = Field(
+        {}, description="Feature to [low, high], in place of the range seen in training. Null keeps that end."
+    )
+    increase_only: list[Name] = []
+    decrease_only: list[Name] = []
+    max_changes: int | None = Field(None, ge=0, le=10**9, description="The most features that may change.")
+
+
+class ClassifyQuery(Strict):
+    """Which class does the model give this node?"""
+
+    node_id: Id | None = Field(None, description="A node of the graph. Give this or 'draft'.")
+    draft: Draft | None = None
+    model: Name | None = Field(None, description="NAME or NAME@VERSION. Default: the server's default model.")
+    classifier: Classifier = "flow"
+    features: Values | None = Field(None, description="Values that replace the node's, for this request.")
+
+    @model_validator(mode="after")
+    def _has_one_subject(self) -> Self:
+        if (self.node_id is None) == (self.draft is None):
+            raise ValueError("give exactly one of 'node_id' and 'draft'")
+        return self
+
+
+class CounterfactualQuery(ClassifyQuery):
+    """What would have to change about this node for the model to give it that class?"""
+
+    target_class: Name | int | None = Field(
+        None, description="A class's name, or its index if no name is an integer. Default: the runner-up."
+    )
+    method: Method | None = Field(None, description="Default: 'ecinn' for the flow, 'sparse' for the GCN.")
+    w: float | None = Field(
+        None,
+        ge=1,
+        le=10,
+        description="1 stops just past the decision boundary, 2 goes as far again. "
+        "Default: 2, but 1 for 'sparse' and for models of words.",
+    )
+    focus: bool = Field(True, description="ECINN prefers the features that separate the two classes.")
+    min_probability: float | None = Field(None, ge=0, lt=1, description="The least the target may get.")
+    constraints: Constraints | None = None
+    alternatives: int = Field(0, ge=0, le=MAX_ALTERNATIVES, description="How many other answers to look for.")
+    deadline_ms: DeadlineMs | None = Field(None, description="Time limit, counted from arrival.")
+
+    @property
+    def chosen_method(self) -> Method:
+        return self.method or ("ecinn" if self.classifier == "flow" else "sparse")
+
+    @model_validator(mode="after")
+    def _method_suits_classifier(self) -> Self:
+        if self.method == "ecinn" and self.classifier != "flow":
+            raise ValueError("method 'ecinn' needs classifier 'flow'; for the GCN use 'sparse' or 'wachter'")
+        return self

@@ -1,0 +1,1 @@
+"""Reading graphs, fitting models to them, and judging the result."""
