@@ -1,0 +1,105 @@
+"""What a dynamic model replies to a query, and what it says about itself and its graphs."""
+
+from pydantic import BaseModel, Field
+
+from counterflow.answers import Prediction, Timing
+from counterflow.descriptions import ModelCard
+
+__all__ = [
+    "Candidate",
+    "DynamicClassification",
+    "DynamicExplanation",
+    "DynamicModelCard",
+    "EdgeList",
+    "Edit",
+    "GraphPage",
+    "GraphSummary",
+    "JudgedGraph",
+    "SnapshotCard",
+]
+
+
+class EdgeList(BaseModel):
+    """A graph in the form that a query's `graph` takes."""
+
+    n: int = Field(description="The nodes are 0 to n - 1.")
+    edges: list[tuple[int, int, float]] = Field(description="[u, v, weight] with u <= v, each pair once.")
+
+
+class JudgedGraph(Prediction):
+    """A graph, with what the model makes of it and, if it was asked, the oracle."""
+
+    graph: EdgeList
+    oracle_class: str | None = Field(description="Null if the oracle was not asked.")
+
+
+class DynamicReply(BaseModel):
+    """What every answer about a graph says."""
+
+    model: str = Field(description="NAME@VERSION of the bundle that answered.")
+    graph_id: str | None = Field(description="SNAPSHOT/ID. Null for an inline graph.")
+    node_names: list[str] | None = Field(description="The data's own ids of nodes 0 to n - 1, if it has any.")
+    timing: Timing
+
+
+class DynamicClassification(Prediction, DynamicReply):
+    graph: EdgeList
+
+
+class Edit(BaseModel):
+    """One edge's change. A node numbered past the original's last is a new one."""
+
+    action: str = Field(description="'add', 'remove' or 'reweight'.")
+    u: int
+    v: int
+    before: float | None = Field(description="The weight. Null where there is no edge.")
+    after: float | None
+
+
+class GraphSummary(BaseModel):
+    graph_id: str = Field(description="SNAPSHOT/ID.")
+    snapshot: str
+    nodes: int
+    edges: int
+    label: str | None = Field(description="As the data gave it, if it did.")
+    predicted_class: str
+    probability: float = Field(description="Of the predicted class.")
+
+
+class Candidate(GraphSummary):
+    distance: float = Field(description="From the pulled query, in the target class's latent space.")
+    oracle_class: str | None = Field(description="Null if the oracle was not asked.")
+
+
+class DynamicExplanation(DynamicReply):
+    target_class: str
+    valid: bool = Field(description="`vouched_by` gives the two graphs different classes.")
+    vouched_by: str = Field(description="'oracle', or 'model' where the oracle was not asked.")
+    status: str = Field(description="'found', 'not_found' or 'deadline'.")
+    detail: str | None = Field(description="Why the answer falls short, if it does.")
+    original: JudgedGraph = Field(description="The query's graph.")
+    counterfactual: JudgedGraph = Field(description="The query's graph after `edits`, on the same nodes.")
+    edits: list[Edit] = Field(description="All of them.")
+    based_on: str | None = Field(description="The stored graph that the edits lead towards.")
+    candidates: list[Candidate] = Field(description="The stored graphs retrieved, nearest first.")
+    k: int
+    pulling_factor: float
+    oracle_calls: int
+
+
+class GraphPage(BaseModel):
+    model: str
+    total: int
+    graphs: list[GraphSummary] = Field(description="The latest snapshot's come first.")
+
+
+class SnapshotCard(BaseModel):
+    name: str
+    graphs: int
+
+
+class DynamicModelCard(ModelCard):
+    mode: str = Field(description="'improved', or 'faithful' for the method as published.")
+    oracle: str = Field(description="A rule's name, 'gcn' or 'callable'.")
+    can_verify: bool = Field(description="False for a callable, which no bundle holds.")
+    snapshots: list[SnapshotCard] = Field(description="Oldest first.")
