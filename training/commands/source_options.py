@@ -1,0 +1,85 @@
+"""The argument and options that say what to read, shared by `train` and `inspect`."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from counterflow.terminal import console, printable
+
+if TYPE_CHECKING:
+    from training.sources import SourceOptions
+
+SourceArgument = Annotated[
+    str,
+    typer.Argument(
+        help="A folder, a node table, a graph file, or one of "
+        "papers, synthetic, cora, citeseer, pubmed and cora-ml."
+    ),
+]
+
+
+def _option(help: str, metavar: str = "COLUMN") -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="Reading the source")
+
+
+def _from_flags(
+    *,
+    edges: Annotated[Path | None, _option("The edge table.", "FILE")] = None,
+    features: Annotated[Path | None, _option("Features as .mtx, .npy, .npz or .json.", "FILE")] = None,
+    id: Annotated[str | None, _option("The column of node ids.")] = None,
+    label: Annotated[str | None, _option("The column of classes.")] = None,
+    text: Annotated[list[str] | None, _option("Free text, made into words.", "COLUMN,…")] = None,
+    categorical: Annotated[list[str] | None, _option("Read as categories.", "COLUMN,…")] = None,
+    ignore: Annotated[list[str] | None, _option("Not to be used as features.", "COLUMN,…")] = None,
+    edge_source: Annotated[str | None, _option("The edge table's column of first ends.")] = None,
+    edge_target: Annotated[str | None, _option("The edge table's column of second ends.")] = None,
+    encoding: Annotated[str, _option("Of the text files, such as cp1252 or utf-16.", "NAME")] = "utf-8",
+    decimal: Annotated[str | None, _option("The decimal mark, where 1,234 is ambiguous.", ".|,")] = None,
+) -> "SourceOptions":
+    from training.sources import SourceOptions
+
+    return SourceOptions(
+        edges=edges,
+        features=features,
+        id=id,
+        label=label,
+        text=_columns(text),
+        categorical=_columns(categorical),
+        ignore=_columns(ignore),
+        edge_source=edge_source,
+        edge_target=edge_target,
+        encoding=encoding,
+        decimal=decimal,
+    )
+
+
+def _columns(lists: list[str] | None) -> tuple[str, ...]:
+    return tuple(name.strip() for names in lists or () for name in names.split(",") if name.strip())
+
+
+def with_source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show a command's `options: SourceOptions` parameter to Typer as one flag for each field."""
+    flags = inspect.signature(_from_flags).parameters
+    own = [
+        parameter for name, parameter in inspect.signature(command).parameters.items() if name != "options"
+    ]
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        options = _from_flags(**{name: values.pop(name) for name in flags})
+        command(**values, options=options)
+
+    parameters = [*own, *flags.values()]
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def print_warnings(warnings: Iterable[str]) -> None:
+    """On standard error, so that they never mix with JSON."""
+    for warning in warnings:
+        console(stderr=True).print(f"Warning: {printable(warning)}", style="yellow", soft_wrap=True)

@@ -1,0 +1,29 @@
+"""Free text as word features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import CountVectorizer
+
+from counterflow.errors import InvalidDataError
+from counterflow.features import Feature
+from counterflow.text import words
+
+VOCABULARY_SIZE = 2000
+
+
+def bag_of_words(texts: Sequence[str]) -> tuple[tuple[Feature, ...], csr_array]:
+    """Which of the most widespread words each text holds, (N, V), with the words in alphabetical order.
+
+    The features are binary, so that adding a word to a text changes one feature, and by a known amount.
+    """
+    vectoriser = CountVectorizer(analyzer=words, binary=True, max_features=VOCABULARY_SIZE, dtype=np.float32)
+    try:
+        x = csr_array(vectoriser.fit_transform(texts))
+    except ValueError as error:
+        raise InvalidDataError(
+            "The text columns hold no words other than stop words and URLs. Name others with --text."
+        ) from error
+    x.sort_indices()
+    return tuple(Feature(word, "binary", word=True) for word in vectoriser.get_feature_names_out()), x
