@@ -2,4 +2,7 @@
 
 import typer
 
+from service.commands.serve import serve
+
 app = typer.Typer()
+app.command()(serve)

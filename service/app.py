@@ -1,0 +1,73 @@
+"""The app factory."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+
+from counterflow.devices import resolve_device
+from counterflow.errors import quote
+from service.gateway import Gateway
+from service.metrics import Metrics
+from service.models import Load, load_model
+from service.problems import UnknownRouteError, WrongMethodError, invalid_fields, problem_response
+from service.routes import answers, catalogue, description, probes
+from service.runtime import running
+from service.settings import Settings
+
+__all__ = ["create_app"]
+
+
+def create_app(settings: Settings, load: Load | None = None) -> FastAPI:
+    """The service over `settings.store`. `load` makes a model of a bundle, and must be importable."""
+    device, metrics = resolve_device(settings.device), Metrics()
+    load = load or partial(load_model, whole_graph=settings.whole_graph)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with running(settings, metrics, load, device) as app.state.runtime:
+            yield
+
+    app = FastAPI(
+        title="Counterflow",
+        version=version("counterflow"),
+        summary="What would have to change for the model to decide otherwise?",
+        lifespan=lifespan,
+        openapi_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={HTTPException: _no_route, RequestValidationError: _bad_parameters},
+    )
+    # Routes are tried in order, so the busiest come first.
+    for routes in (answers, catalogue, probes, description):
+        routes.add_routes(app)
+    app.add_middleware(Gateway, settings, metrics)
+    if settings.cors_origins:
+        # Outside the gateway: a preflight carries no key, and a page must be able to read a 401.
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization", "X-Request-ID"],
+            expose_headers=["Retry-After", "Server-Timing", "X-Request-ID"],
+        )
+    return app
+
+
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    path = quote(request.scope["path"])
+    if error.status_code != 405:
+        raise UnknownRouteError(f"There is nothing at {path}. /docs lists the routes.")
+    allowed = (error.headers or {}).get("Allow", "GET")
+    refusal = WrongMethodError(f"{path} takes {allowed}, not {request.method}.")
+    response = problem_response(refusal, request.scope["caller"].request_id)
+    response.headers["allow"] = allowed
+    return response
+
+
+async def _bad_parameters(request: Request, error: RequestValidationError) -> Response:
+    raise invalid_fields([{**fault, "loc": fault["loc"][1:]} for fault in error.errors()])

@@ -1,0 +1,32 @@
+"""One request's identity, clock and connection."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any
+
+from starlette.types import Receive
+
+
+@dataclass(slots=True)
+class Caller:
+    """The gateway puts one in each request's scope, under `caller`."""
+
+    request_id: str
+    receive: Receive
+    arrival: float = field(default_factory=monotonic)
+    # What the request's log line says beside its route and status. Never the user's text.
+    logged: dict[str, Any] = field(default_factory=dict)
+    _leaving: asyncio.Task[None] | None = None
+
+    def on_leave(self, callback: Callable[[], None]) -> None:
+        """Call back when the client hangs up or has its reply. The body must have been read."""
+        # Listening costs a task, which a request that never waits is spared.
+        if self._leaving is None:
+            self._leaving = asyncio.create_task(self._until_gone())
+        self._leaving.add_done_callback(lambda _: callback())
+
+    async def _until_gone(self) -> None:
+        while (await self.receive())["type"] != "http.disconnect":
+            pass

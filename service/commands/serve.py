@@ -1,0 +1,37 @@
+"""`counterflow serve`."""
+
+from typing import Annotated
+
+import typer
+
+from counterflow.terminal import DEFAULT_STORE, DeviceOption, StoreOption
+
+
+def serve(
+    store: StoreOption = DEFAULT_STORE,
+    host: Annotated[
+        str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")
+    ] = None,
+    port: Annotated[int | None, typer.Option(help="0 takes any free port.", show_default="8000")] = None,
+    device: DeviceOption = "auto",
+    default_model: Annotated[
+        str | None, typer.Option(help="Answers requests that name no model.", show_default="first published")
+    ] = None,
+    whole_graph: Annotated[
+        bool, typer.Option("--whole-graph", help="Answer through the slow reference view, for comparison.")
+    ] = False,
+) -> None:
+    """Serve a store's models over HTTP. Every setting is also a COUNTERFLOW_* variable."""
+    from service.settings import Settings
+
+    settings = Settings.read(
+        store=store,
+        host=host,
+        port=port,
+        device=device,
+        default_model=default_model,
+        whole_graph=whole_graph or None,
+    )
+    from service import server
+
+    server.serve(settings)

@@ -1,0 +1,46 @@
+"""Requests for /docs that a given model can answer as they stand."""
+
+from typing import Any
+
+Examples = dict[str, dict[str, Any]]
+
+
+def examples_for(model: Any, kind: str, *, private: bool) -> Examples:
+    """Route → name → request. /docs needs no key, so those of a `private` server hold none of its data."""
+    return _node_examples(model, private) if kind == "node" else _dynamic_examples(model, private)
+
+
+def _node_examples(model: Any, private: bool) -> Examples:
+    subject: dict[str, Any] = {"draft": {"features": {}}}
+    target, more, lookups = {}, {}, {}
+    if not private:
+        card, node = model.card(), model.nodes(limit=1).nodes[0]
+        subject = {"node_id": node.node_id}
+        target = {"target_class": next(name for name in card.classes if name != node.predicted_class)}
+        words = " ".join([feature.name for feature in card.features if feature.word][:12])
+        content = {"text": words} if card.reads_text else {"features": {}}
+        more = {"A node that is not in the graph": {"draft": content | {"links": [node.node_id]}}}
+        lookups = {"/node": subject, "/models/{ref}": {"ref": card.name}}
+    fewest = subject | target | {"method": "sparse"}
+    return lookups | {
+        "/classify": {"By the flow": subject, "By the GCN": subject | {"classifier": "gcn"}} | more,
+        "/counterfactual": {
+            "ECINN": subject | target,
+            "Fewest changes": fewest,
+            "Constraints and alternatives": fewest | {"constraints": {"max_changes": 20}, "alternatives": 2},
+            "Wachter": subject | target | {"method": "wachter", "deadline_ms": 5000},
+        }
+        | more,
+        "/classify/batch": {"Both classifiers": {"requests": [subject, subject | {"classifier": "gcn"}]}},
+        "/counterfactual/batch": {"Two methods": {"requests": [subject | target, fewest]}},
+    }
+
+
+def _dynamic_examples(model: Any, private: bool) -> Examples:
+    stored = {} if private else {"A stored graph": {"graph_id": model.graphs(limit=1).graphs[0].graph_id}}
+    subjects = stored | {"An inline graph": {"graph": {"n": 4, "edges": [[0, 1], [1, 2], [2, 3]]}}}
+    verified = {"Verified": next(iter(subjects.values())) | {"verify": True}}
+    return {
+        "/dynamic/classify": subjects,
+        "/dynamic/counterfactual": subjects | (verified if model.card().can_verify else {}),
+    }

@@ -1,0 +1,112 @@
+"""What every request passes through: its id, the key, errors, timing, metrics and the log."""
+
+import hmac
+import logging
+import random
+import re
+from time import monotonic
+
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from counterflow.errors import CounterflowError
+from service.caller import Caller
+from service.logs import log, log_failure
+from service.metrics import Metrics
+from service.problems import ClientGoneError, InternalError, UnauthorizedError, problem_response
+from service.settings import Settings
+
+_PROBES = ("/healthz", "/readyz")
+_OPEN_PATHS = {*_PROBES, "/", "/docs", "/openapi.json"}
+_REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
+
+
+def needs_key(path: str) -> bool:
+    return path not in _OPEN_PATHS and not path.startswith("/static/")
+
+
+class Gateway:
+    """Plain ASGI middleware: `BaseHTTPMiddleware` alone would cost as much as an answer."""
+
+    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
+        self._app = app
+        self._key = settings.api_key.get_secret_value().encode() if settings.api_key else None
+        self._access_log = settings.access_log
+        self._metrics = metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        headers = dict(scope["headers"])
+        caller = scope["caller"] = Caller(_request_id(headers.get(b"x-request-id", b"")), receive)
+        status = 0
+
+        async def send_stamped(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], *_stamps(caller)]
+            await send(message)
+
+        try:
+            if self._key and needs_key(scope["path"]):
+                _check_key(headers.get(b"authorization", b""), self._key)
+            await self._app(scope, receive, send_stamped)
+        except Exception as error:
+            known = _as_known(error, caller)
+            caller.logged["code"] = known.code
+            if not status:
+                await problem_response(known, caller.request_id)(scope, receive, send_stamped)
+            # Its traceback holds this frame, and so the request and its model, until a full collection.
+            known.__traceback__ = None
+        self._record(scope, caller, status)
+
+    def _record(self, scope: Scope, caller: Caller, status: int) -> None:
+        seconds = monotonic() - caller.arrival
+        route = getattr(scope.get("route"), "path", "other")
+        self._metrics.requests.labels(route, status).inc()
+        self._metrics.request_seconds.labels(route).observe(seconds)
+        if self._access_log and route not in _PROBES:
+            log(
+                logging.INFO,
+                "request",
+                request_id=caller.request_id,
+                route=route,
+                status=status,
+                total_ms=round(1000 * seconds, 3),
+                **caller.logged,
+            )
+
+
+def _request_id(given: bytes) -> str:
+    return given.decode() if _REQUEST_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
+
+
+def _check_key(authorization: bytes, key: bytes) -> None:
+    scheme, _, token = authorization.partition(b" ")
+    if scheme.lower() != b"bearer":
+        raise UnauthorizedError("This server needs its API key. Send the header 'Authorization: Bearer KEY'.")
+    if not hmac.compare_digest(token.strip(), key):
+        raise UnauthorizedError("The API key is wrong. Send the one in the server's COUNTERFLOW_API_KEY.")
+
+
+def _stamps(caller: Caller) -> list[tuple[bytes, bytes]]:
+    timing = b"total;dur=%.3f" % (1000 * (monotonic() - caller.arrival))
+    if "queue_ms" in caller.logged:
+        parts = caller.logged["queue_ms"], caller.logged["compute_ms"], timing
+        timing = b"queue;dur=%.3f, compute;dur=%.3f, %b" % parts
+    return [
+        (b"server-timing", timing),
+        (b"x-request-id", caller.request_id.encode()),
+        (b"x-content-type-options", b"nosniff"),
+    ]
+
+
+def _as_known(error: Exception, caller: Caller) -> CounterflowError:
+    if isinstance(error, CounterflowError):
+        return error
+    if isinstance(error, ClientDisconnect):
+        return ClientGoneError("The client hung up while sending its body.")
+    log_failure("A request failed", error, request_id=caller.request_id)
+    return InternalError()

@@ -1,0 +1,113 @@
+"""Turning a version in the store into a warm model. All of it blocks, and runs on one thread."""
+
+import copy
+import itertools
+import logging
+from time import monotonic
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import torch
+
+from counterflow.errors import CounterflowError, StoreError
+from counterflow.store import Ref, Store
+from service.examples import examples_for
+from service.logs import log
+from service.metrics import Metrics
+from service.models import Load, Served
+from service.scheduling.process import SearchProcess
+
+_RETRY_SECONDS = 60
+
+
+class _Version(NamedTuple):
+    """A version as it now lies on disk. A bundle that is mended or replaced is another one."""
+
+    ref: Ref
+    files: frozenset[tuple[str, int, int]]
+
+
+class Loader:
+    def __init__(
+        self,
+        store: Store,
+        load: Load,
+        device: torch.device,
+        searches: SearchProcess | None,
+        metrics: Metrics,
+        *,
+        private: bool,
+    ) -> None:
+        self._store = store
+        self._load = load
+        self._device = device
+        self._searches = searches
+        self._metrics = metrics
+        self._private = private
+        self._keys = itertools.count()
+        self._alive: WeakValueDictionary[_Version, Served] = WeakValueDictionary()
+        self._refused: dict[Ref, tuple[_Version, float, CounterflowError]] = {}
+
+    def open(self, reference: str | Ref) -> Served:
+        """The model that a reference means now: the one in memory, or else verified, loaded and warmed."""
+        version = self._look_at(self._store.resolve(reference))
+        if served := self._alive.get(version):
+            return served
+        refused, when, error = self._refused.get(version.ref, (None, 0.0, None))
+        if error is None or refused != version or monotonic() > when + _RETRY_SECONDS:
+            try:
+                served = self._alive[version] = self._prepare(version.ref)
+                return served
+            except Exception as cause:
+                error = _refusal(version.ref, cause)
+                self._refused[version.ref] = version, monotonic(), error
+                self._metrics.loads.labels("refused").inc()
+        raise copy.copy(error)
+
+    def open_earlier(self, name: str) -> Served | None:
+        """The newest version that loads, which is what a server started earlier would still be serving."""
+        if self._store.promoted(name) is None:
+            for number in reversed(self._store.versions(name)):
+                try:
+                    return self.open(Ref(name, number))
+                except CounterflowError:
+                    continue
+        return None
+
+    def is_on_disk(self, served: Served) -> bool:
+        """Whether its bundle is still as it was when loaded."""
+        return self._alive.get(self._look_at(served.bundle.ref)) is served
+
+    def tidy(self) -> None:
+        """Have the search process hold the models that this one holds, and no others."""
+        if self._searches:
+            self._searches.keep(list(self._alive.values()))
+
+    def _look_at(self, ref: Ref) -> _Version:
+        try:
+            files = [
+                (path.name, path.stat())
+                for path in (self._store.root / ref.name / str(ref.version)).iterdir()
+            ]
+        except OSError:
+            files = []
+        return _Version(ref, frozenset((name, stat.st_size, stat.st_mtime_ns) for name, stat in files))
+
+    def _prepare(self, ref: Ref) -> Served:
+        start = monotonic()
+        bundle = self._store.open(ref)
+        model = self._load(bundle, self._device)
+        model.warm()
+        examples = examples_for(model, bundle.manifest.kind, private=self._private)
+        served = Served(next(self._keys), bundle, model, model.card().model_dump_json().encode(), examples)
+        if self._searches:
+            self._searches.load(served)
+        self._metrics.loads.labels("loaded").inc()
+        log(logging.INFO, f"Loaded {ref}", device=str(self._device), seconds=round(monotonic() - start, 2))
+        return served
+
+
+def _refusal(ref: Ref, cause: Exception) -> CounterflowError:
+    if isinstance(cause, CounterflowError):
+        return copy.copy(cause)  # Without the traceback, which holds whatever was half loaded.
+    return StoreError(f"Bundle {ref} could not be loaded ({type(cause).__name__}: {cause}). Train it again.")

@@ -1,0 +1,153 @@
+"""The service's own errors, and how every error becomes an RFC 9457 problem."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from pydantic import BaseModel, Field
+from starlette.responses import Response
+
+from counterflow import errors
+from counterflow.errors import CounterflowError, InvalidRequestError, quote
+
+MEDIA_TYPE = "application/problem+json"
+_FAULTS_SHOWN = 5
+
+
+class UnauthorizedError(CounterflowError):
+    code = "unauthorized"
+
+
+class UnknownRouteError(CounterflowError):
+    code = "unknown_route"
+
+
+class WrongMethodError(CounterflowError):
+    code = "method_not_allowed"
+
+
+class BodyTooLargeError(CounterflowError):
+    code = "body_too_large"
+
+
+class InvalidJsonError(InvalidRequestError):
+    code = "invalid_json"
+
+
+class WrongKindError(InvalidRequestError):
+    code = "wrong_model_kind"
+
+
+class ClientGoneError(CounterflowError):
+    """Seen only in the log and the metrics, since nobody is left to tell."""
+
+    code = "client_gone"
+
+
+class UnavailableError(CounterflowError):
+    """The same request may succeed later, or on another replica."""
+
+    code = "not_ready"
+
+
+class OverloadedError(UnavailableError):
+    code = "overloaded"
+
+
+class DeadlineExpiredError(UnavailableError):
+    code = "deadline_expired"
+
+
+class WorkerLostError(UnavailableError):
+    code = "worker_lost"
+
+
+class InternalError(CounterflowError):
+    code = "internal_error"
+
+    def __init__(self, message: str = "The server failed on this request. Its log says where.") -> None:
+        super().__init__(message)
+
+
+_STATUSES: dict[type, int] = {
+    UnauthorizedError: 401,
+    errors.UnknownGraphError: 404,
+    errors.UnknownModelError: 404,
+    errors.UnknownNodeError: 404,
+    UnknownRouteError: 404,
+    WrongMethodError: 405,
+    BodyTooLargeError: 413,
+    InvalidRequestError: 422,
+    ClientGoneError: 499,
+    errors.StoreError: 503,
+    UnavailableError: 503,
+    CounterflowError: 500,
+}
+_TITLES = {status.value: status.phrase for status in HTTPStatus} | {499: "Client Closed Request"}
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+
+
+class Problem(BaseModel):
+    """An error, in the form of RFC 9457."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str = Field(description="Stable, and meant for programs, such as 'unknown_node'.")
+    detail: str = Field(description="The cause and the remedy.")
+    request_id: str = Field(description="Finds the request in the server's log.")
+
+
+def problem(error: CounterflowError, request_id: str) -> Problem:
+    status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
+    return Problem(
+        title=_TITLES[status], status=status, code=error.code, detail=str(error), request_id=request_id
+    )
+
+
+def problem_response(error: CounterflowError, request_id: str) -> Response:
+    body = problem(error, request_id)
+    return Response(body.model_dump_json(), body.status, _HEADERS.get(body.status), MEDIA_TYPE)
+
+
+def invalid_fields(
+    faults: Sequence[Mapping[str, Any]], schema: type[BaseModel] | None = None
+) -> InvalidRequestError:
+    """Pydantic's faults as one error. It repeats none of the values, which may be huge or not JSON."""
+    if faults[0]["type"] == "json_invalid":
+        return InvalidJsonError(f"{faults[0]['msg']}. Send one JSON object, in UTF-8.")
+    # A union gives one fault for each of its members, which are told as one.
+    by_place: dict[tuple[str | int, ...], list[str]] = {}
+    for fault in faults[: 4 * _FAULTS_SHOWN]:
+        place, reason = _explain(fault, schema)
+        by_place.setdefault(place, []).append(reason)
+    sentences = [
+        f"{quote('.'.join(map(str, place))) if place else 'The request'}: "
+        + " or ".join([reasons[0], *(reason.removeprefix("Input should be ") for reason in reasons[1:])])
+        for place, reasons in list(by_place.items())[:_FAULTS_SHOWN]
+    ]
+    return InvalidRequestError(
+        " ".join(text if text.endswith((".", "?")) else f"{text}." for text in sentences)
+    )
+
+
+_UNION_MEMBERS = {"bool", "constrained-str", "float", "int", "str"}
+
+
+def _explain(fault: Mapping[str, Any], schema: type[BaseModel] | None) -> tuple[tuple[str | int, ...], str]:
+    place = tuple(fault["loc"])
+    if fault["type"] == "extra_forbidden":
+        known = _fields_at(schema, place[:-1])
+        return place, f"No such field. {errors.nearest(str(place[-1]), known) if known else 'See /docs.'}"
+    if len(place) > 1 and place[-1] in _UNION_MEMBERS:
+        place = place[:-1]
+    return place, fault["msg"].removeprefix("Value error, ")
+
+
+def _fields_at(schema: Any, place: tuple[str | int, ...]) -> list[str]:
+    """The fields of the model that lies at `place` within `schema`."""
+    for name in place:
+        field = getattr(schema, "model_fields", {}).get(name)
+        annotation = field and field.annotation
+        schema = getattr(annotation, "__args__", [annotation])[0]  # X, of `X | None`
+    return list(getattr(schema, "model_fields", ()))

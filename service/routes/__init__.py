@@ -1,0 +1,1 @@
+"""The routes. They only translate: the registry finds the model, and the scheduler runs it."""

@@ -1,0 +1,145 @@
+"""Classifications and counterfactuals, singly and in batches."""
+
+import asyncio
+from time import monotonic
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from pydantic import BaseModel, Field, SkipValidation
+from pydantic_core import to_json
+
+from counterflow.answers import Classification, Explanation
+from counterflow.dynamic.answers import DynamicClassification, DynamicExplanation
+from counterflow.dynamic.queries import DynamicClassifyQuery, DynamicCounterfactualQuery
+from counterflow.errors import CounterflowError
+from counterflow.queries import MAX_BATCH_LENGTH, ClassifyQuery, CounterfactualQuery, Strict
+from service.caller import Caller
+from service.models import Served
+from service.problems import Problem, problem
+from service.routes.bodies import JsonRoute, json_response, parse
+from service.runtime import Runtime
+
+
+# Items are described here, but validated one by one, so that a bad one fails alone.
+class ClassifyBatch(Strict):
+    requests: list[SkipValidation[ClassifyQuery]] = Field(max_length=MAX_BATCH_LENGTH)
+
+
+class CounterfactualBatch(Strict):
+    requests: list[SkipValidation[CounterfactualQuery]] = Field(max_length=MAX_BATCH_LENGTH)
+
+
+class Failed(BaseModel):
+    error: Problem
+
+
+class Classified(BaseModel):
+    result: Classification
+
+
+class Explained(BaseModel):
+    result: Explanation
+
+
+class Classifications(BaseModel):
+    results: list[Classified | Failed] = Field(description="In the order of `requests`.")
+
+
+class Explanations(BaseModel):
+    results: list[Explained | Failed] = Field(description="In the order of `requests`.")
+
+
+async def counterfactual(body: CounterfactualQuery, request: Request) -> Response:
+    """What would have to change about a node for the model to give it another class."""
+    return await _answer(body, "node", request)
+
+
+async def classify(body: ClassifyQuery, request: Request) -> Response:
+    """The class that the model gives a node, or a draft of one."""
+    return await _answer(body, "node", request)
+
+
+async def counterfactual_batch(body: CounterfactualBatch, request: Request) -> Response:
+    """Many counterfactuals at once. One bad item does not fail the rest."""
+    return await _answer_all(body.requests, CounterfactualQuery, request)
+
+
+async def classify_batch(body: ClassifyBatch, request: Request) -> Response:
+    """Many classifications at once. One bad item does not fail the rest."""
+    return await _answer_all(body.requests, ClassifyQuery, request)
+
+
+async def dynamic_counterfactual(body: DynamicCounterfactualQuery, request: Request) -> Response:
+    """Which edges would have to change for a whole graph to get the other class."""
+    return await _answer(body, "dynamic", request)
+
+
+async def dynamic_classify(body: DynamicClassifyQuery, request: Request) -> Response:
+    """The class that a dynamic model gives a whole graph."""
+    return await _answer(body, "dynamic", request)
+
+
+def add_routes(app: FastAPI) -> None:
+    for path, endpoint, reply, tag in (
+        ("/counterfactual", counterfactual, Explanation, "Nodes"),
+        ("/classify", classify, Classification, "Nodes"),
+        ("/counterfactual/batch", counterfactual_batch, Explanations, "Nodes"),
+        ("/classify/batch", classify_batch, Classifications, "Nodes"),
+        ("/dynamic/counterfactual", dynamic_counterfactual, DynamicExplanation, "Whole graphs"),
+        ("/dynamic/classify", dynamic_classify, DynamicClassification, "Whole graphs"),
+    ):
+        app.router.add_api_route(
+            path, endpoint, methods=["POST"], response_model=reply, tags=[tag], route_class_override=JsonRoute
+        )
+
+
+async def _answer(query: Any, kind: str, request: Request) -> Response:
+    runtime: Runtime = request.app.state.runtime
+    caller: Caller = request.scope["caller"]
+    served = await runtime.registry.get(query.model, kind, caller.arrival + runtime.scheduler.limit(query))
+    answer = await runtime.scheduler.answer(caller, served, query)
+    _finish(answer, caller, runtime)
+    caller.logged.update(
+        model=answer.model, queue_ms=answer.timing.queue_ms, compute_ms=answer.timing.compute_ms
+    )
+    return json_response(to_json(answer))
+
+
+async def _answer_all(items: list[Any], schema: type[ClassifyQuery], request: Request) -> Response:
+    runtime: Runtime = request.app.state.runtime
+    caller: Caller = request.scope["caller"]
+    caller.logged["items"] = len(items)
+    outcomes: list[Any] = [None] * len(items)
+    asked: dict[int, tuple[Served, ClassifyQuery]] = {}
+    models: dict[str | None, Served] = {}  # A name means one version throughout a batch.
+    for index, item in enumerate(items):
+        try:
+            query = parse(schema, to_json(item))
+            if query.model not in models:
+                deadline = caller.arrival + runtime.scheduler.limit(query)
+                models[query.model] = await runtime.registry.get(query.model, "node", deadline)
+            asked[index] = models[query.model], query
+        except CounterflowError as error:
+            outcomes[index] = error.with_traceback(None)
+    for index, outcome in zip(
+        asked, await runtime.scheduler.answer_all(caller, list(asked.values())), strict=True
+    ):
+        outcomes[index] = outcome
+    return json_response(
+        b'{"results":[%b]}' % b",".join([await _entry(each, caller, runtime) for each in outcomes])
+    )
+
+
+async def _entry(outcome: Any, caller: Caller, runtime: Runtime) -> bytes:
+    if isinstance(outcome, CounterflowError):
+        return to_json({"error": problem(outcome, caller.request_id)})
+    if len(getattr(outcome, "changes", ())) > 100:
+        await asyncio.sleep(0)  # Hundreds of long answers in a row would hold up every other request.
+    _finish(outcome, caller, runtime)
+    return to_json({"result": outcome})
+
+
+def _finish(answer: Any, caller: Caller, runtime: Runtime) -> None:
+    answer.timing.total_ms = round(1000 * (monotonic() - caller.arrival), 3)
+    if isinstance(answer, Explanation | DynamicExplanation):
+        runtime.metrics.answers.labels(getattr(answer, "method", "gracie"), answer.status).inc()

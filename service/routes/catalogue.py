@@ -1,0 +1,127 @@
+"""What there is to ask about: models, their nodes and graphs, and the features that matter most."""
+
+from typing import Annotated, Any
+
+from fastapi import FastAPI, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import to_json
+
+from counterflow.descriptions import Importance, NodeDetail, NodeModelCard, NodePage
+from counterflow.dynamic.answers import DynamicModelCard, GraphPage
+from counterflow.queries import MAX_NAME_LENGTH
+from service.routes.bodies import json_response
+from service.runtime import Runtime
+
+MAX_PAGE = 1_000
+
+Text = Annotated[str | None, Field(max_length=MAX_NAME_LENGTH)]
+Card = NodeModelCard | DynamicModelCard
+
+
+class Refusal(BaseModel):
+    model: str
+    code: str
+    detail: str
+
+
+class Models(BaseModel):
+    models: list[Card] = Field(description="Each name's current version, the defaults first.")
+    defaults: dict[str, str] = Field(description="For each kind, what answers a request without `model`.")
+    resident: list[str] = Field(description="Every version in memory.")
+    problems: list[Refusal] = Field(description="Names whose newest or promoted version cannot be served.")
+
+
+class Lookup(BaseModel):
+    """A query string. An empty parameter counts as absent, and a misspelt one is refused."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    model: Text = Field(None, description="NAME or NAME@VERSION. Default: the server's default model.")
+    limit: int = Field(50, ge=0, le=MAX_PAGE)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, parameters: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in parameters.items() if value != ""}
+
+
+class Page(Lookup):
+    offset: int = Field(0, ge=0, le=10**12)
+
+
+class Search(Page):
+    q: Text = Field(None, description="Part of an id or a title.")
+    predicted_class: Text = None
+
+
+class NodeLookup(Page):
+    node_id: str = Field(max_length=MAX_NAME_LENGTH)
+
+
+class ClassPair(Lookup):
+    from_class: Text = None
+    to_class: Text = None
+
+
+async def models(request: Request) -> Response:
+    """The models being served."""
+    registry = request.app.state.runtime.registry
+    await registry.scanned.wait()
+    defaults = {kind: served.bundle.ref for kind in ("node", "dynamic") if (served := registry.default(kind))}
+    order = {ref.name: place for place, ref in enumerate(defaults.values())}
+    names = sorted(registry.current, key=lambda name: (order.get(name, len(order)), name))
+    rest = {
+        "defaults": {kind: str(ref) for kind, ref in defaults.items()},
+        "resident": [str(ref) for ref in sorted(registry.roles())],
+        "problems": [
+            Refusal(model=name, code=error.code, detail=str(error))
+            for name, error in registry.refused.items()
+        ],
+    }
+    cards = b",".join(registry.current[name].card for name in names)
+    return json_response(b'{"models":[%b],%b' % (cards, to_json(rest)[1:]))
+
+
+async def model(ref: str, request: Request) -> Response:
+    """One model's card: its classes, features, held-out quality and device. `ref` is NAME or NAME@VERSION."""
+    runtime: Runtime = request.app.state.runtime
+    deadline = request.scope["caller"].arrival + runtime.scheduler.limit()
+    return json_response((await runtime.registry.get(ref, None, deadline)).card)
+
+
+async def nodes(lookup: Annotated[Search, Query()], request: Request) -> Response:
+    """A page of the graph's nodes."""
+    return await _call("lookup", "node", "nodes", lookup, request)
+
+
+async def node(lookup: Annotated[NodeLookup, Query()], request: Request) -> Response:
+    """One node's text and features, and a page of its neighbours."""
+    return await _call("lookup", "node", "node", lookup, request)
+
+
+async def importance(lookup: Annotated[ClassPair, Query()], request: Request) -> Response:
+    """The features that counterfactuals from one class to another change most often."""
+    return await _call("long", "node", "importance", lookup, request)
+
+
+async def dynamic_graphs(lookup: Annotated[Search, Query()], request: Request) -> Response:
+    """A page of a dynamic model's stored graphs."""
+    return await _call("lookup", "dynamic", "graphs", lookup, request)
+
+
+def add_routes(app: FastAPI) -> None:
+    app.get("/nodes", response_model=NodePage, tags=["Nodes"])(nodes)
+    app.get("/node", response_model=NodeDetail, tags=["Nodes"])(node)
+    app.get("/importance", response_model=Importance, tags=["Nodes"])(importance)
+    app.get("/dynamic/graphs", response_model=GraphPage, tags=["Whole graphs"])(dynamic_graphs)
+    app.get("/models", response_model=Models, tags=["Models"])(models)
+    app.get("/models/{ref}", response_model=Card, tags=["Models"])(model)
+
+
+async def _call(lane: str, kind: str, method: str, lookup: Lookup, request: Request) -> Response:
+    runtime: Runtime = request.app.state.runtime
+    caller = request.scope["caller"]
+    served = await runtime.registry.get(lookup.model, kind, caller.arrival + runtime.scheduler.limit())
+    caller.logged["model"] = str(served.bundle.ref)
+    arguments = lookup.model_dump(exclude={"model"})
+    return json_response(to_json(await runtime.scheduler.call(lane, caller, served, method, arguments)))

@@ -1,0 +1,80 @@
+"""The OpenAPI description, with the errors really sent and examples that the default models can answer."""
+
+import copy
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.openapi.docs import get_swagger_ui_html
+from pydantic_core import to_json
+
+from service.gateway import needs_key
+from service.problems import MEDIA_TYPE, Problem
+from service.routes.bodies import json_response
+from service.runtime import Runtime
+
+_ERRORS = {
+    "401": "The API key is missing or wrong.",
+    "404": "No such model, node or graph.",
+    "413": "The body is too large.",
+    "422": "A bad field, class, feature or constraint.",
+    "503": "Overloaded, out of time while queued, or not ready. See `Retry-After`.",
+}
+
+
+def openapi(request: Request) -> Response:
+    runtime: Runtime = request.app.state.runtime
+    keyed = runtime.settings.api_key is not None
+    document = copy.deepcopy(request.app.openapi())
+    examples: dict[str, dict[str, Any]] = {}
+    for kind in ("node", "dynamic"):
+        if served := runtime.registry.default(kind):
+            examples |= served.examples
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            _add_errors(operation, path, keyed and needs_key(path))
+            _add_examples(operation, examples.get(path, {}))
+    components = document["components"]
+    for unused in ("HTTPValidationError", "ValidationError"):
+        components["schemas"].pop(unused, None)
+    components["schemas"].setdefault("Problem", Problem.model_json_schema())
+    if keyed:
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return json_response(to_json(document))
+
+
+async def docs() -> Response:
+    return get_swagger_ui_html(
+        openapi_url="openapi.json", title="Counterflow API", swagger_favicon_url="data:,"
+    )
+
+
+def add_routes(app: FastAPI) -> None:
+    app.get("/openapi.json", include_in_schema=False)(openapi)
+    app.get("/docs", include_in_schema=False)(docs)
+
+
+def _add_errors(operation: dict[str, Any], path: str, keyed: bool) -> None:
+    takes_input = "422" in operation["responses"]
+    possible = {
+        "401": keyed,
+        "404": takes_input,
+        "413": "requestBody" in operation,
+        "422": takes_input,
+        "503": takes_input or path == "/readyz",
+    }
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    for status, meaning in _ERRORS.items():
+        if possible[status]:
+            operation["responses"][status] = {"description": meaning, "content": content}
+    if keyed:
+        operation["security"] = [{"key": []}]
+
+
+def _add_examples(operation: dict[str, Any], examples: dict[str, Any]) -> None:
+    """A route with a body has named requests. One without has a value for each parameter that it needs."""
+    if "requestBody" in operation and examples:
+        named = {name: {"value": value} for name, value in examples.items()}
+        operation["requestBody"]["content"]["application/json"]["examples"] = named
+    for parameter in operation.get("parameters", ()):
+        if parameter["name"] in examples:
+            parameter["example"] = examples[parameter["name"]]

@@ -1,0 +1,43 @@
+"""Probes and metrics. They answer on the event loop, so no queue can delay them."""
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
+
+from service.problems import UnavailableError
+from service.runtime import Runtime
+
+
+class Health(BaseModel):
+    status: str
+
+
+async def healthz() -> Health:
+    """The process is alive."""
+    return Health(status="ok")
+
+
+async def readyz(request: Request) -> Health:
+    """The models are loaded and warm."""
+    if reason := request.app.state.runtime.registry.why_not_ready():
+        raise UnavailableError(reason)
+    return Health(status="ready")
+
+
+async def metrics(request: Request) -> Response:
+    """Prometheus metrics."""
+    runtime: Runtime = request.app.state.runtime
+    runtime.metrics.loaded.clear()
+    for ref, role in runtime.registry.roles().items():
+        runtime.metrics.loaded.labels(ref.name, ref.version, role).set(1)
+    runtime.metrics.refused.clear()
+    for name in runtime.registry.refused:
+        runtime.metrics.refused.labels(name).set(1)
+    return Response(generate_latest(runtime.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+def add_routes(app: FastAPI) -> None:
+    app.get("/healthz", tags=["Operations"])(healthz)
+    app.get("/readyz", tags=["Operations"])(readyz)
+    app.get("/metrics", tags=["Operations"], response_class=PlainTextResponse)(metrics)

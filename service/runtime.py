@@ -1,0 +1,46 @@
+"""The parts of a running server, started and stopped together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+import torch
+
+from counterflow.store import Store
+from service.loader import Loader
+from service.metrics import Metrics
+from service.models import Load
+from service.registry import Registry
+from service.scheduling.process import SearchProcess
+from service.scheduling.scheduler import SEARCH_LANES, Scheduler
+from service.settings import Settings
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Routes find it at `request.app.state.runtime`."""
+
+    settings: Settings
+    metrics: Metrics
+    registry: Registry
+    scheduler: Scheduler
+
+
+@asynccontextmanager
+async def running(
+    settings: Settings, metrics: Metrics, load: Load, device: torch.device
+) -> AsyncIterator[Runtime]:
+    """Models load in the background, so that the probes answer from the first moment."""
+    with ExitStack() as stack:
+        searches = None
+        if settings.search_process:
+            searches = SearchProcess(SEARCH_LANES, load, settings.threads, metrics)
+            stack.callback(searches.close)
+        scheduler = Scheduler(settings, metrics, searches)
+        stack.callback(scheduler.close)
+        store = Store(settings.store)
+        loader = Loader(store, load, device, searches, metrics, private=settings.api_key is not None)
+        registry = Registry(store, loader, settings)
+        stack.callback(asyncio.create_task(registry.watch()).cancel)
+        yield Runtime(settings, metrics, registry, scheduler)

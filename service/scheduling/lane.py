@@ -1,0 +1,189 @@
+"""A bounded queue and the one thread that empties it."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+from time import monotonic
+from typing import Any
+
+from counterflow.errors import CounterflowError
+from service.caller import Caller
+from service.logs import log_failure
+from service.metrics import Metrics
+from service.models import Served
+from service.problems import ClientGoneError, DeadlineExpiredError, InternalError, OverloadedError
+from service.scheduling.work import ANSWER, Batch
+
+Run = Callable[[Served, Batch], list[Any]]
+
+# Towards a queue's limit, this many items of a batch request count as one request.
+_ITEMS_PER_PLACE = 16
+# A batch ends when its slowest search does, so its deadlines differ by at most this share of a time limit.
+_DEADLINE_SPREAD = 0.05
+
+
+@dataclass(eq=False, slots=True)
+class Ticket:
+    """The items of one request that share a lane, a model and a time limit."""
+
+    caller: Caller
+    served: Served
+    method: str
+    items: list[Any]
+    limit: float  # Seconds from the caller's arrival.
+    taken: int = 0  # Items leave the queue in order, so these are the first ones.
+    outcomes: dict[int, Any] = field(default_factory=dict)
+    done: asyncio.Future[list[Any]] = field(default_factory=asyncio.Future)
+    timer: asyncio.TimerHandle | None = None
+
+    @property
+    def deadline(self) -> float:
+        return self.caller.arrival + self.limit
+
+    @property
+    def places(self) -> int:
+        return -(-len(self.items) // _ITEMS_PER_PLACE)
+
+    def settle(self, index: int, outcome: Any) -> None:
+        self.outcomes[index] = outcome
+        if len(self.outcomes) == len(self.items) and not self.done.done():
+            self.done.set_result([self.outcomes[index] for index in range(len(self.items))])
+
+
+class Lane:
+    """Runs whatever is queued as one batch, as soon as the last has ended. There is no timer to wait for.
+
+    The queue belongs to the event loop, so it needs no lock, and the thread wakes the loop once a batch.
+    A `quick` lane's work has a fixed cost: any deadlines may share a batch, and the model may put work off.
+    """
+
+    def __init__(
+        self, name: str, run: Run, metrics: Metrics, *, size: int, limit: int, quick: bool = False
+    ) -> None:
+        self.name = name
+        self._run = run
+        self._size = size
+        self._limit = limit
+        self._quick = quick
+        self._loop = asyncio.get_running_loop()
+        self._waiting: dict[Ticket, None] = {}  # In order of their turns.
+        self._places = 0
+        self._running: list[tuple[Ticket, int]] = []
+        self._handed: SimpleQueue[tuple[Served, Batch] | None] = SimpleQueue()
+        self._dropped = metrics.dropped
+        self._queue_seconds = metrics.queue_seconds.labels(name)
+        self._compute_seconds = metrics.compute_seconds.labels(name)
+        self._batch_size = metrics.batch_size.labels(name)
+        metrics.queue_depth.labels(name).set_function(self.depth)
+        threading.Thread(target=self._work, name=f"lane-{name}", daemon=True).start()
+
+    def depth(self) -> int:
+        return sum(len(ticket.items) - ticket.taken for ticket in self._waiting)
+
+    def admit(self, count: int) -> None:
+        """Refuse a request of `count` items if the queue is full."""
+        if self._places >= self._limit:
+            self._dropped.labels(self.name, OverloadedError.code).inc(count)
+            raise OverloadedError(f"The server's '{self.name}' queue is full. Try again shortly.")
+
+    def submit(self, ticket: Ticket) -> None:
+        self._waiting[ticket] = None
+        self._places += ticket.places
+        self._dispatch()
+        if ticket in self._waiting:
+            ticket.timer = self._loop.call_later(ticket.deadline - monotonic(), self._expire, ticket)
+            ticket.caller.on_leave(lambda: self._abandon(ticket))
+
+    def close(self) -> None:
+        self._handed.put(None)
+
+    def _dispatch(self) -> None:
+        if self._running or not (company := self._next_company()):
+            return
+        # Equal shares, with the rest sent to the back, keep a long batch request from holding up others.
+        for ticket in company:
+            stop = min(ticket.taken + self._size // len(company), len(ticket.items))
+            self._running += [(ticket, index) for index in range(ticket.taken, stop)]
+            ticket.taken = stop
+            if stop == len(ticket.items):
+                self._remove(ticket)
+        batch = Batch(
+            company[0].method,
+            [ticket.items[index] for ticket, index in self._running],
+            [ticket.deadline for ticket, _ in self._running],
+            [ticket.caller.request_id for ticket, _ in self._running],
+            defer=self._quick,
+        )
+        self._handed.put((company[0].served, batch))
+
+    def _next_company(self) -> list[Ticket]:
+        """The ticket whose turn it is, and those that can share its batch."""
+        now = monotonic()
+        for ticket in [ticket for ticket in self._waiting if ticket.deadline <= now]:
+            self._expire(ticket)
+        first = next(iter(self._waiting), None)
+        if first is None or first.method != ANSWER:
+            return [first] if first else []
+        return [ticket for ticket in self._waiting if self._can_join(ticket, first)][: self._size]
+
+    def _can_join(self, ticket: Ticket, first: Ticket) -> bool:
+        if ticket.served is not first.served or ticket.method != ANSWER:
+            return False
+        spread = _DEADLINE_SPREAD * min(ticket.limit, first.limit)
+        return self._quick or abs(ticket.deadline - first.deadline) <= spread
+
+    def _work(self) -> None:
+        while handed := self._handed.get():
+            start = monotonic()
+            outcomes = self._outcomes(*handed)
+            with suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(self._finish, outcomes, start, monotonic())
+            del handed, outcomes  # An idle lane must not keep an old model in memory.
+
+    def _outcomes(self, served: Served, batch: Batch) -> list[Any]:
+        try:
+            outcomes = self._run(served, batch)
+            return [outcomes[index] for index in range(len(batch.items))]
+        except CounterflowError as error:
+            return [error.with_traceback(None)] * len(batch.items)
+        except BaseException as error:  # Nothing may end the thread, or its queue would never move again.
+            log_failure("A lane failed", error, lane=self.name)
+            return [InternalError()] * len(batch.items)
+
+    def _finish(self, outcomes: list[Any], start: float, end: float) -> None:
+        finished, self._running = self._running, []
+        for (ticket, index), outcome in zip(finished, outcomes, strict=True):
+            waited = start - ticket.caller.arrival
+            self._queue_seconds.observe(waited)
+            if timing := getattr(outcome, "timing", None):
+                timing.queue_ms = round(1000 * waited, 3)
+            ticket.settle(index, outcome)
+            if ticket in self._waiting:
+                self._waiting[ticket] = self._waiting.pop(ticket)
+        self._compute_seconds.observe(end - start)
+        self._batch_size.observe(len(finished))
+        self._dispatch()
+
+    def _expire(self, ticket: Ticket) -> None:
+        cause = f"The deadline of {1000 * ticket.limit:g} ms passed while the request was queued."
+        self._drop(ticket, DeadlineExpiredError(f"{cause} Try again, or allow more time with 'deadline_ms'."))
+
+    def _abandon(self, ticket: Ticket) -> None:
+        if ticket in self._waiting:
+            self._drop(ticket, ClientGoneError("The client hung up while its request was queued."))
+
+    def _drop(self, ticket: Ticket, error: CounterflowError) -> None:
+        self._remove(ticket)
+        self._dropped.labels(self.name, error.code).inc(len(ticket.items) - ticket.taken)
+        for index in range(ticket.taken, len(ticket.items)):
+            ticket.settle(index, error)
+
+    def _remove(self, ticket: Ticket) -> None:
+        del self._waiting[ticket]
+        self._places -= ticket.places
+        if ticket.timer:
+            ticket.timer.cancel()
+            ticket.timer = None

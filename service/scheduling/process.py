@@ -1,0 +1,90 @@
+"""The server's side of the search process. In threads, searches would take the GIL from quick requests."""
+
+import logging
+import multiprocessing
+import pickle
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from counterflow.errors import CounterflowError
+from service.logs import log
+from service.metrics import Metrics
+from service.models import Load, Served
+from service.problems import WorkerLostError
+from service.scheduling import worker
+from service.scheduling.work import Batch
+
+_CONTROL = "control"
+
+
+class _Child:
+    """One life of the process, with a pipe for each thread that talks to it."""
+
+    def __init__(self, channels: Sequence[str], load: Load, threads: int) -> None:
+        context = multiprocessing.get_context("spawn")  # A fork fails once CUDA has started.
+        ours, theirs = zip(*(context.Pipe() for _ in channels), strict=True)
+        self.pipes = dict(zip(channels, ours, strict=True))
+        self.process = context.Process(target=worker.main, args=(theirs, pickle.dumps(load), threads))
+        self.process.start()
+        for pipe in theirs:
+            pipe.close()
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+
+
+class SearchProcess:
+    """Runs batches on a second copy of each model, on the CPU. Both copies map the same files.
+
+    Every message names its bundle, so a process that replaces a dead one needs no history.
+    """
+
+    def __init__(self, lanes: Sequence[str], load: Load, threads: int, metrics: Metrics) -> None:
+        self._recipe = (*lanes, _CONTROL), load, threads
+        self._metrics = metrics
+        self._lock = threading.Lock()
+        self._closed = False
+        self._child = _Child(*self._recipe)
+
+    def run(self, lane: str, served: Served, batch: Batch) -> list[Any]:
+        return self._call(lane, "run", served.key, served.bundle, batch)
+
+    def load(self, served: Served) -> None:
+        self._call(_CONTROL, "load", served.key, served.bundle)
+
+    def keep(self, models: Sequence[Served]) -> None:
+        self._call(_CONTROL, "keep", {served.key: served.bundle for served in models})
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._child.stop()
+
+    def _call(self, channel: str, *message: Any) -> Any:
+        # Work has no side effects, so what was lost with a process is tried once more on the next.
+        for _ in range(2):
+            child = self._child
+            try:
+                child.pipes[channel].send(message)
+                reply = child.pipes[channel].recv()
+            except (EOFError, OSError):
+                self._replace(child)
+                continue
+            if isinstance(reply, CounterflowError):
+                raise reply
+            return reply
+        raise WorkerLostError("The search process died, and is being replaced. Try again.")
+
+    def _replace(self, dead: _Child) -> None:
+        with self._lock:
+            if self._child is dead and not self._closed:
+                dead.stop()
+                log(
+                    logging.ERROR,
+                    "The search process died. Starting another",
+                    exit_code=dead.process.exitcode,
+                )
+                self._metrics.restarts.inc()
+                self._child = _Child(*self._recipe)

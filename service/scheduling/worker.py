@@ -1,0 +1,87 @@
+"""The search process itself. It imports PyTorch late, once it has set its signals and priority."""
+
+import os
+import pickle
+import signal
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, Any
+
+from counterflow.errors import CounterflowError, StoreError
+from service.logs import configure_logging
+from service.scheduling.work import Batch, run_batch
+
+if TYPE_CHECKING:
+    from counterflow.store import Bundle
+    from service.models import Load, Model
+
+_NICENESS = 5
+
+
+def main(pipes: Sequence[Connection], pickled_load: bytes, threads: int) -> None:
+    """Answer on each pipe until the server closes it, or dies."""
+    # Ctrl-C and a supervisor's SIGTERM reach this process too, while the server still has searches to drain.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.nice(_NICENESS)
+    configure_logging()
+    import torch
+
+    torch.set_num_threads(threads)
+    worker = _Worker(pickle.loads(pickled_load), torch.device("cpu"))
+    for pipe in pipes:
+        threading.Thread(target=worker.listen, args=[pipe], daemon=True).start()
+    worker.ended.wait()
+
+
+class _Worker:
+    def __init__(self, load: "Load", device: Any) -> None:
+        self.ended = threading.Event()
+        self._load = load
+        self._device = device
+        self._models: dict[int, Model] = {}
+        self._loading = threading.Lock()
+
+    def listen(self, pipe: Connection) -> None:
+        try:
+            with suppress(EOFError, OSError):
+                while True:
+                    pipe.send(self._reply(*pipe.recv()))
+        finally:
+            self.ended.set()  # With one thread short, the process is better replaced.
+
+    def run(self, key: int, bundle: "Bundle", batch: Batch) -> list[Any]:
+        self.load(key, bundle)
+        return run_batch(self._models[key], batch)
+
+    def load(self, key: int, bundle: "Bundle") -> None:
+        if key in self._models:
+            return
+        with self._loading:
+            if key not in self._models:
+                self._models[key] = self._warmed(bundle)
+
+    def keep(self, bundles: "dict[int, Bundle]") -> None:
+        with self._loading:
+            self._models = {key: model for key, model in self._models.items() if key in bundles}
+        for key, bundle in bundles.items():
+            with suppress(CounterflowError):  # Its searches will report it.
+                self.load(key, bundle)
+
+    def _warmed(self, bundle: "Bundle") -> "Model":
+        try:
+            model = self._load(bundle, self._device)
+            model.warm()
+        except Exception as error:
+            raise StoreError(
+                f"The search process could not load {bundle.ref} ({type(error).__name__}: {error})."
+            ) from error
+        return model
+
+    def _reply(self, operation: str, *arguments: Any) -> Any:
+        try:
+            return getattr(self, operation)(*arguments)
+        except CounterflowError as error:
+            return error

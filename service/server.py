@@ -1,0 +1,80 @@
+"""Running the app in uvicorn."""
+
+import errno
+import ipaddress
+import logging
+import signal
+import socket
+
+import torch
+import uvicorn
+
+from counterflow.store import Store
+from counterflow.store.refs import parse_reference
+from service.app import create_app
+from service.logs import configure_logging, log
+from service.settings import Settings, SettingsError
+
+__all__ = ["serve"]
+
+# Longer than a proxy keeps an idle connection, so that it never sends on one that is being closed.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def serve(settings: Settings) -> None:
+    """Serve until SIGTERM or Ctrl-C, then finish the requests under way. Call it from the main thread."""
+    _check_store(settings)
+    config = uvicorn.Config(
+        create_app(settings),
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=settings.drain_seconds,
+    )
+    with _listen(settings.host, settings.port) as listener:
+        configure_logging()
+        _announce(listener, settings)
+        torch.set_num_threads(settings.threads)
+        server = uvicorn.Server(config)
+        # After draining, uvicorn raises the signal again for the handler it found. This one exits with 0.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, server.handle_exit)
+        server.run([listener])
+    log(logging.INFO, "Stopped")
+
+
+def _check_store(settings: Settings) -> None:
+    """Refuse what waiting cannot mend. An empty store, or one that is not there yet, may still be filled."""
+    if settings.store.exists() and not settings.store.is_dir():
+        raise SettingsError(
+            f"The store {settings.store} is not a folder. Give --store the folder of bundles."
+        )
+    if settings.default_model:
+        parse_reference(settings.default_model)
+        if (store := Store(settings.store)).names():
+            store.resolve(settings.default_model)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        remedy = "--port" if error.errno in (errno.EADDRINUSE, errno.EACCES) else "--host"
+        cause = str(error.strerror).partition(" (")[0]
+        raise SettingsError(f"Cannot listen on {host}:{port}: {cause}. Choose another {remedy}.") from error
+
+
+def _announce(listener: socket.socket, settings: Settings) -> None:
+    host, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    log(logging.INFO, f"Serving the store {settings.store} at {url} (API: {url}/docs)")
+    if settings.api_key is None and not ipaddress.ip_address(host).is_loopback:
+        log(
+            logging.WARNING,
+            "Listening beyond loopback with no API key: anyone who can reach this port can read the graphs. "
+            "Set COUNTERFLOW_API_KEY.",
+        )

@@ -1,0 +1,170 @@
+"""A stand-in model whose node ids tell it how to behave, and a way to hold it in mid-answer."""
+
+import os
+import threading
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import torch
+
+from counterflow.answers import Classification, Explanation, Prediction, Summary, Timing
+from counterflow.descriptions import Importance, NodeModelCard, NodePage, NodeSummary
+from counterflow.dynamic.answers import (
+    DynamicClassification,
+    DynamicModelCard,
+    EdgeList,
+    GraphPage,
+    GraphSummary,
+)
+from counterflow.errors import UnknownNodeError
+from counterflow.queries import CounterfactualQuery
+from counterflow.store import Contents
+
+PATIENCE = 30
+PREDICTION = {"predicted_class": "a", "probabilities": {"a": 0.75, "b": 0.25}}
+
+
+def publish(store, name, kind="node", **recipe):
+    weights = {"weights": {"w": torch.ones(4)}}
+    return store.publish(
+        name,
+        Contents(
+            kind=kind,
+            source="fake",
+            synthetic=True,
+            seed=0,
+            recipe=recipe,
+            metrics={},
+            tensors=weights,
+            documents={},
+        ),
+    )
+
+
+def wait_until(condition):
+    give_up = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < give_up, "the condition never held"
+        time.sleep(0.002)
+
+
+class Gate:
+    def __init__(self):
+        self.reached, self.opened = threading.Event(), threading.Event()
+
+    def hold(self):
+        self.reached.set()
+        assert self.opened.wait(PATIENCE)
+
+
+class Fakes:
+    """Loads fake models, and records the batches that they are given."""
+
+    def __init__(self):
+        self.gates = defaultdict(Gate)
+        self.batches = []
+        self.loads = []
+
+    def __call__(self, bundle, device):
+        self.loads.append(str(bundle.ref))
+        return (FakeModel if bundle.manifest.kind == "node" else FakeDynamicModel)(bundle, device, self)
+
+
+def load_in_any_process(bundle, device):
+    return Fakes()(bundle, device)
+
+
+class FakeModel:
+    def __init__(self, bundle, device, fakes):
+        self.bundle, self.fakes = bundle, fakes
+        self.ref = str(bundle.ref)
+        self.shared_card = {
+            "model": self.ref,
+            "device": str(device),
+            "classes": ["a", "b"],
+            **bundle.ref._asdict(),
+            **bundle.manifest.model_dump(include={"kind", "created", "source", "synthetic", "metrics"}),
+        }
+
+    def warm(self):
+        if gate := self.bundle.manifest.recipe.get("hold"):
+            self.fakes.gates[gate].hold()
+        if self.bundle.manifest.recipe.get("broken"):
+            raise ValueError("shapes do not match")
+
+    def card(self):
+        graph = {"flow": "conditional", "nodes": 1, "edges": 0, "features": [], "immutable": []}
+        return NodeModelCard(**self.shared_card, **graph, default_w=2, reads_text=False)
+
+    def is_quick(self, query):
+        return getattr(query, "chosen_method", "ecinn") == "ecinn" and not getattr(query, "alternatives", 0)
+
+    def nodes(self, q=None, predicted_class=None, limit=50, offset=0):
+        node = NodeSummary(node_id="private-id", title=q, label=None, predicted_class="a", degree=0)
+        return NodePage(model=self.ref, total=1, nodes=[node][offset:][:limit])
+
+    def importance(self, from_class, to_class, limit):
+        classes = {"from_class": from_class or "a", "to_class": to_class or "b"}
+        return Importance(model=self.ref, sampled=0, found=0, features=[], **classes)
+
+    def answer(self, queries, deadlines=None, *, defer=False):
+        self.fakes.batches.append([query.node_id for query in queries])
+        return [self._one(query, deadline, defer) for query, deadline in zip(queries, deadlines, strict=True)]
+
+    def _one(self, query, deadline, defer):
+        order, _, argument = (query.node_id or "").partition(":")
+        if order == "hold":
+            self.fakes.gates[argument].hold()
+        if order == "hold-until-removed":  # A gate that works across processes.
+            Path(argument).touch()
+            wait_until(lambda: not Path(argument).exists())
+        if order == "crash" or (query.draft and query.draft.text):
+            raise RuntimeError(f"cannot handle {query}")
+        if order == "exit":
+            raise SystemExit
+        if order == "missing":
+            return UnknownNodeError("No such node.")
+        if order == "hard" and defer:
+            return None
+        reply = {
+            "model": self.ref,
+            "node_id": query.node_id,
+            "classifier": "flow",
+            "timing": Timing(compute_ms=0.5),
+        }
+        if not isinstance(query, CounterfactualQuery):
+            return Classification(**reply, **PREDICTION)
+        return Explanation(
+            **reply,
+            method=query.chosen_method,
+            w=None,
+            target_class="b",
+            valid=False,
+            status="not_found",
+            detail=f"{os.getpid()} {threading.current_thread().name} {deadline - time.monotonic()}",
+            w_achieved=None,
+            original=Prediction(**PREDICTION),
+            counterfactual=Prediction(**PREDICTION),
+            changes=[],
+            summary=Summary(changed=0, l1=0, l2=0, plausibility=0),
+            alternatives=[],
+        )
+
+
+class FakeDynamicModel(FakeModel):
+    def card(self):
+        return DynamicModelCard(
+            **self.shared_card, mode="improved", oracle="cycle", can_verify=True, snapshots=[]
+        )
+
+    def graphs(self, **_):
+        sizes = {"nodes": 1, "edges": 0}
+        graph = GraphSummary(
+            graph_id="0/g", snapshot="0", label=None, predicted_class="a", probability=1, **sizes
+        )
+        return GraphPage(model=self.ref, total=1, graphs=[graph])
+
+    def answer(self, queries, deadlines=None, *, defer=False):
+        reply = {"model": self.ref, "node_names": None, "graph": EdgeList(n=1, edges=[]), **PREDICTION}
+        return [DynamicClassification(graph_id=query.graph_id, timing=Timing(), **reply) for query in queries]

@@ -1,0 +1,179 @@
+import pytest
+
+from tests.service.fakes import PATIENCE, publish, wait_until
+from tests.service.harness import problem
+
+
+def lane_of(answer):
+    return answer["detail"].split()[1].removeprefix("lane-")
+
+
+def seconds_left(response):
+    return float(response.json()["detail"].split()[2])
+
+
+@pytest.mark.parametrize(
+    ("fields", "lane"),
+    [
+        ({}, "quick"),
+        ({"node_id": "hard"}, "short"),
+        ({"method": "sparse"}, "short"),
+        ({"method": "wachter"}, "long"),
+        ({"alternatives": 2}, "long"),
+        ({"method": "wachter", "deadline_ms": 2000}, "timed"),
+    ],
+)
+def test_work_takes_the_lane_of_its_cost(server, fields, lane):
+    assert lane_of(server.ask(**fields).json()) == lane
+
+
+def test_whatever_is_queued_runs_as_one_batch(server, fakes):
+    server.hold("g")
+    waiting = [server.queue("quick", server.ask, node, w=w) for node, w in (("x", 1), ("y", 3))]
+    waiting.append(server.queue("quick", server.post, "/classify", json={"node_id": "z"}))
+    server.release("g")
+    assert [future.result().json()["node_id"] for future in waiting] == ["x", "y", "z"]
+    assert fakes.batches == [["hold:g"], ["x", "y", "z"]]
+
+
+def test_a_batch_holds_one_model(store, start, fakes):
+    publish(store, "m")
+    publish(store, "other")
+    server = start()
+    server.hold("g")
+    waiting = [server.queue("quick", server.answering, model=name) for name in ("m", "other", "m")]
+    server.release("g")
+    assert [future.result() for future in waiting] == ["m@1", "other@1", "m@1"]
+
+
+def test_a_long_search_holds_up_nothing_else(server):
+    held = server.hold("g", method="wachter")
+    for fields in ({}, {"method": "sparse"}, {"method": "wachter", "deadline_ms": 2000}):
+        assert server.ask(**fields).status_code == 200
+    assert server.get("/nodes").status_code == 200
+    assert not held.done()
+
+
+def test_searches_with_distant_deadlines_do_not_share_a_batch(server, fakes):
+    server.hold("g", method="wachter")
+    limits = {"x": 60_000, "y": 20_000, "z": 60_000}
+    waiting = [
+        server.queue("long", server.ask, node, method="wachter", deadline_ms=limits[node]) for node in limits
+    ]
+    server.release("g")
+    assert all(future.result().status_code == 200 for future in waiting)
+    assert fakes.batches[1:] == [["x", "z"], ["y"]]
+
+
+def test_a_single_search_does_not_wait_for_all_of_a_long_batch(server, fakes):
+    reached = fakes.gates["g"].reached
+    nodes = ["hold:g", *map(str, range(199))]
+    body = {"requests": [{"node_id": node, "method": "wachter"} for node in nodes]}
+    batch = server.pool.submit(server.post, "/counterfactual/batch", json=body)
+    assert reached.wait(PATIENCE)
+    single = server.queue("long", server.ask, "single", method="wachter")
+    server.release("g")
+    assert single.result().status_code == 200
+    assert [entry["result"]["node_id"] for entry in batch.result().json()["results"]] == nodes
+    assert "single" in fakes.batches[1]
+
+
+def test_a_full_queue_refuses_at_once_and_recovers(store, start):
+    publish(store, "m")
+    server = start(queue_limit=2)
+    accepted = [server.hold("g"), server.queue("quick", server.ask), server.queue("quick", server.ask)]
+    assert "queue is full" in problem(server.ask(), 503, "overloaded")
+    problem(server.post("/classify/batch", json={"requests": [{"node_id": "n"}]}), 503, "overloaded")
+    assert [server.get(path).status_code for path in ("/healthz", "/readyz", "/metrics")] == [200] * 3
+    assert server.ask(method="sparse").status_code == 200
+    server.release("g")
+    assert [future.result().status_code for future in accepted] == [200] * 3
+    assert server.ask().status_code == 200
+    assert server.metric("dropped_total", lane="quick", reason="overloaded") == 2
+
+
+def test_work_put_off_to_a_full_lane_is_refused(store, start):
+    publish(store, "m")
+    server = start(search_queue_limit=1)
+    server.hold("g", method="sparse")
+    server.queue("short", server.ask, method="sparse")
+    problem(server.ask("hard"), 503, "overloaded")
+
+
+def test_a_deadline_that_passes_in_the_queue_is_answered_while_the_lane_is_stuck(server, fakes):
+    held = server.hold("g")
+    assert "20 ms" in problem(server.ask("late", deadline_ms=20), 503, "deadline_expired")
+    server.release("g")
+    assert held.result().status_code == server.ask("next").status_code == 200
+    assert fakes.batches == [["hold:g"], ["next"]]
+
+
+@pytest.mark.parametrize(
+    ("settings", "fields", "seconds"),
+    [
+        ({}, {}, 30),
+        ({}, {"deadline_ms": 50_000}, 50),
+        ({"deadline_ms": 10_000}, {}, 10),
+        ({"whole_graph": True}, {}, 3600),
+    ],
+)
+def test_the_model_is_told_the_deadline(store, start, settings, fields, seconds):
+    publish(store, "m")
+    assert seconds - 9 < seconds_left(start(**settings).ask(**fields)) < seconds
+
+
+def test_work_whose_client_has_gone_never_runs(server, fakes):
+    server.hold("g")
+    with server.send_raw(b'POST /classify HTTP/1.1\r\nContent-Length: 18\r\n\r\n{"node_id":"gone"}'):
+        wait_until(lambda: server.metric("queue_depth", lane="quick") == 1)
+    wait_until(lambda: server.metric("requests_total", route="/classify", status="499") == 1)
+    server.release("g")
+    assert server.ask("next").status_code == 200
+    assert fakes.batches == [["hold:g"], ["next"]]
+
+
+def test_one_failing_request_fails_nothing_else_in_its_batch(server):
+    server.hold("g")
+    good, crash, missing = (server.queue("quick", server.ask, node) for node in ("x", "crash", "missing"))
+    server.release("g")
+    assert good.result().json()["node_id"] == "x"
+    problem(crash.result(), 500, "internal_error")
+    problem(missing.result(), 404, "unknown_node")
+
+
+def test_nothing_that_a_model_raises_ends_its_lane(server):
+    problem(server.ask("exit"), 500, "internal_error")
+    assert server.ask().status_code == 200
+
+
+def test_a_batch_keeps_its_order_across_lanes_models_and_errors(server):
+    items = [
+        {"node_id": "x", "method": "wachter"},
+        {"node_id": "hard"},
+        {"node_id": "y", "wq": 2},
+        {"node_id": "missing"},
+        {"node_id": 7},
+        {"node_id": "z", "model": "nope"},
+        "text",
+        {"node_id": "crash"},
+    ]
+    results = server.post("/counterfactual/batch", json={"requests": items}).json()["results"]
+    assert all(len(entry) == 1 for entry in results)
+    assert [
+        entry["error"]["code"] if "error" in entry else entry["result"]["node_id"] for entry in results
+    ] == [
+        *("x", "hard", "invalid_request", "unknown_node", "7"),
+        *("unknown_model", "invalid_request", "internal_error"),
+    ]
+    assert [lane_of(results[index]["result"]) for index in (0, 1, 4)] == ["long", "short", "quick"]
+
+
+def test_timing_counts_the_wait_and_matches_the_header(server):
+    server.hold("g")
+    waiting = server.queue("quick", server.ask)
+    problem(server.ask(deadline_ms=20), 503, "deadline_expired")  # So the other has waited that long.
+    server.release("g")
+    timing = waiting.result().json()["timing"]
+    assert 15 < timing["queue_ms"] <= timing["total_ms"]
+    header = waiting.result().headers["server-timing"]
+    assert header.startswith(f"queue;dur={timing['queue_ms']:.3f}, compute;dur=0.500, total;dur=")
