@@ -12,7 +12,9 @@ def examples_for(model: Any, kind: str, *, private: bool) -> Examples:
 
 def _node_examples(model: Any, private: bool) -> Examples:
     subject: dict[str, Any] = {"draft": {"features": {}}}
-    target, more, lookups = {}, {}, {}
+    target: dict[str, str] = {}
+    more: Examples = {}
+    lookups: Examples = {}
     if not private:
         card, node = model.card(), model.nodes(limit=1).nodes[0]
         subject = {"node_id": node.node_id}

@@ -9,13 +9,11 @@ from counterflow.terminal import DEFAULT_STORE, DeviceOption, StoreOption
 
 def serve(
     store: StoreOption = DEFAULT_STORE,
-    host: Annotated[
-        str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")
-    ] = None,
-    port: Annotated[int | None, typer.Option(help="0 takes any free port.", show_default="8000")] = None,
+    host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, typer.Option(help="Default: 8000. 0 takes any free port.")] = None,
     device: DeviceOption = "auto",
     default_model: Annotated[
-        str | None, typer.Option(help="Answers requests that name no model.", show_default="first published")
+        str | None, typer.Option(help="Answers requests that name no model. Default: the first published.")
     ] = None,
     whole_graph: Annotated[
         bool, typer.Option("--whole-graph", help="Answer through the slow reference view, for comparison.")

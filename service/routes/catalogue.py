@@ -54,6 +54,10 @@ class Search(Page):
     predicted_class: Text = None
 
 
+class GraphSearch(Search):
+    snapshot: Text = None
+
+
 class NodeLookup(Page):
     node_id: str = Field(max_length=MAX_NAME_LENGTH)
 
@@ -104,7 +108,7 @@ async def importance(lookup: Annotated[ClassPair, Query()], request: Request) ->
     return await _call("long", "node", "importance", lookup, request)
 
 
-async def dynamic_graphs(lookup: Annotated[Search, Query()], request: Request) -> Response:
+async def dynamic_graphs(lookup: Annotated[GraphSearch, Query()], request: Request) -> Response:
     """A page of a dynamic model's stored graphs."""
     return await _call("lookup", "dynamic", "graphs", lookup, request)
 

@@ -15,14 +15,12 @@ from service.logs import log_failure
 from service.metrics import Metrics
 from service.models import Served
 from service.problems import ClientGoneError, DeadlineExpiredError, InternalError, OverloadedError
-from service.scheduling.work import ANSWER, Batch
+from service.scheduling.work import Batch
 
 Run = Callable[[Served, Batch], list[Any]]
 
 # Towards a queue's limit, this many items of a batch request count as one request.
 _ITEMS_PER_PLACE = 16
-# A batch ends when its slowest search does, so its deadlines differ by at most this share of a time limit.
-_DEADLINE_SPREAD = 0.05
 
 
 @dataclass(eq=False, slots=True)
@@ -54,20 +52,20 @@ class Ticket:
 
 
 class Lane:
-    """Runs whatever is queued as one batch, as soon as the last has ended. There is no timer to wait for.
+    """Runs whatever is queued, up to `size` items, as soon as the last batch has ended. No timer delays it.
 
     The queue belongs to the event loop, so it needs no lock, and the thread wakes the loop once a batch.
-    A `quick` lane's work has a fixed cost: any deadlines may share a batch, and the model may put work off.
+    With `defer`, the model may put off a query that turns out to need a search.
     """
 
     def __init__(
-        self, name: str, run: Run, metrics: Metrics, *, size: int, limit: int, quick: bool = False
+        self, name: str, run: Run, metrics: Metrics, *, limit: int, size: int = 1, defer: bool = False
     ) -> None:
         self.name = name
         self._run = run
         self._size = size
         self._limit = limit
-        self._quick = quick
+        self._defer = defer
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[Ticket, None] = {}  # In order of their turns.
         self._places = 0
@@ -115,25 +113,17 @@ class Lane:
             [ticket.items[index] for ticket, index in self._running],
             [ticket.deadline for ticket, _ in self._running],
             [ticket.caller.request_id for ticket, _ in self._running],
-            defer=self._quick,
+            defer=self._defer,
         )
         self._handed.put((company[0].served, batch))
 
     def _next_company(self) -> list[Ticket]:
-        """The ticket whose turn it is, and those that can share its batch."""
+        """The ticket whose turn it is, and the next ones for the same model."""
         now = monotonic()
         for ticket in [ticket for ticket in self._waiting if ticket.deadline <= now]:
             self._expire(ticket)
         first = next(iter(self._waiting), None)
-        if first is None or first.method != ANSWER:
-            return [first] if first else []
-        return [ticket for ticket in self._waiting if self._can_join(ticket, first)][: self._size]
-
-    def _can_join(self, ticket: Ticket, first: Ticket) -> bool:
-        if ticket.served is not first.served or ticket.method != ANSWER:
-            return False
-        spread = _DEADLINE_SPREAD * min(ticket.limit, first.limit)
-        return self._quick or abs(ticket.deadline - first.deadline) <= spread
+        return [ticket for ticket in self._waiting if first and ticket.served is first.served][: self._size]
 
     def _work(self) -> None:
         while handed := self._handed.get():

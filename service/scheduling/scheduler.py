@@ -19,7 +19,6 @@ from service.settings import Settings
 SEARCH_LANES = ("short", "timed", "long")
 
 _QUICK_BATCH = 128
-_SEARCH_BATCH = 16
 _TIMED_SECONDS = 2.0
 
 
@@ -27,23 +26,23 @@ class Scheduler:
     """Five lanes, so that no kind of work waits behind a slower kind.
 
     quick: classification and ECINN.    lookup: nodes and graphs, by id or by search.
-    short: `sparse` and GRACIE.         long: Wachter, alternatives and importance.
+    short: `sparse`, drafts, GRACIE.    long: Wachter, alternatives and importance.
     timed: long searches that a near deadline keeps short.
+
+    Only the quick lane runs queries together. Searches end at different times, so they take turns.
     """
 
     def __init__(self, settings: Settings, metrics: Metrics, searches: SearchProcess | None) -> None:
         self._default_ms = settings.default_deadline_ms
         self._lanes = {
             "quick": Lane(
-                "quick", _run_here, metrics, size=_QUICK_BATCH, limit=settings.queue_limit, quick=True
+                "quick", _run_here, metrics, size=_QUICK_BATCH, limit=settings.queue_limit, defer=True
             ),
-            "lookup": Lane("lookup", _run_here, metrics, size=1, limit=settings.search_queue_limit),
+            "lookup": Lane("lookup", _run_here, metrics, limit=settings.search_queue_limit),
         }
         for name in SEARCH_LANES:
             run = partial(searches.run, name) if searches else _run_here
-            self._lanes[name] = Lane(
-                name, run, metrics, size=_SEARCH_BATCH, limit=settings.search_queue_limit
-            )
+            self._lanes[name] = Lane(name, run, metrics, limit=settings.search_queue_limit)
 
     def limit(self, query: object = None) -> float:
         """A query's time limit in seconds."""

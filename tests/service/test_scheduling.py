@@ -54,20 +54,9 @@ def test_a_long_search_holds_up_nothing_else(server):
     assert not held.done()
 
 
-def test_searches_with_distant_deadlines_do_not_share_a_batch(server, fakes):
-    server.hold("g", method="wachter")
-    limits = {"x": 60_000, "y": 20_000, "z": 60_000}
-    waiting = [
-        server.queue("long", server.ask, node, method="wachter", deadline_ms=limits[node]) for node in limits
-    ]
-    server.release("g")
-    assert all(future.result().status_code == 200 for future in waiting)
-    assert fakes.batches[1:] == [["x", "z"], ["y"]]
-
-
 def test_a_single_search_does_not_wait_for_all_of_a_long_batch(server, fakes):
     reached = fakes.gates["g"].reached
-    nodes = ["hold:g", *map(str, range(199))]
+    nodes = ["hold:g", *map(str, range(20))]
     body = {"requests": [{"node_id": node, "method": "wachter"} for node in nodes]}
     batch = server.pool.submit(server.post, "/counterfactual/batch", json=body)
     assert reached.wait(PATIENCE)
@@ -75,7 +64,19 @@ def test_a_single_search_does_not_wait_for_all_of_a_long_batch(server, fakes):
     server.release("g")
     assert single.result().status_code == 200
     assert [entry["result"]["node_id"] for entry in batch.result().json()["results"]] == nodes
-    assert "single" in fakes.batches[1]
+    assert fakes.batches[:3] == [["hold:g"], ["single"], ["0"]]
+
+
+def test_a_long_batch_shares_the_quick_lane_equally(server, fakes):
+    server.hold("g")
+    body = {"requests": [{"node_id": index} for index in range(256)]}
+    batch = server.queue("quick", server.post, "/classify/batch", json=body)
+    server.queue("quick", server.ask, "single")
+    server.release("g")
+    assert [entry["result"]["node_id"] for entry in batch.result().json()["results"]] == [
+        *map(str, range(256))
+    ]
+    assert [len(batch) for batch in fakes.batches] == [1, 65, 128, 64]
 
 
 def test_a_full_queue_refuses_at_once_and_recovers(store, start):
