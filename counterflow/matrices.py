@@ -1,0 +1,91 @@
+"""Feature and adjacency matrices, dense or sparse, on their way between SciPy and PyTorch."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+Matrix = np.ndarray | csr_array
+
+
+def normalised_adjacency(edges: np.ndarray, num_nodes: int) -> csr_array:
+    """Â = D^-½ (A + I) D^-½, for distinct undirected `edges`, (2, E)."""
+    loops = np.arange(num_nodes)
+    rows = np.concatenate([edges[0], edges[1], loops], dtype=np.int32)
+    columns = np.concatenate([edges[1], edges[0], loops], dtype=np.int32)
+    root = np.bincount(rows).astype(np.float32) ** -0.5
+    return csr_array((root[rows] * root[columns], (rows, columns)), shape=(num_nodes, num_nodes))
+
+
+def submatrix(adjacency: csr_array, nodes: np.ndarray) -> csr_array:
+    """The rows and columns of the sorted `nodes`. Unlike SciPy's indexing, it costs nothing per other node."""
+    rows = adjacency[nodes]
+    places = np.searchsorted(nodes, rows.indices).clip(max=len(nodes) - 1)
+    inside = nodes[places] == rows.indices
+    starts = np.concatenate([[0], np.cumsum(inside)])[rows.indptr]
+    return csr_array((rows.data[inside], places[inside], starts), shape=(len(nodes), len(nodes)))
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def to_torch(matrix: Matrix, device: torch.device) -> Tensor:
+    """A dense or sparse tensor, whichever `matrix` is."""
+    if isinstance(matrix, np.ndarray):
+        return torch.from_numpy(matrix).to(device)
+    matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        parts = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
+        return torch.sparse_csr_tensor(*parts, size=matrix.shape, check_invariants=False).to(device)
+
+
+def to_tensors(name: str, matrix: Matrix) -> dict[str, Tensor]:
+    """The dense tensors that store a matrix."""
+    if isinstance(matrix, np.ndarray):
+        return {name: torch.from_numpy(np.require(matrix, requirements="CW"))}
+    parts = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr, "shape": matrix.shape}
+    return {f"{name}.{part}": torch.as_tensor(values) for part, values in parts.items()}
+
+
+def from_tensors(name: str, tensors: Mapping[str, Tensor]) -> Matrix:
+    """The inverse of `to_tensors`. It copies nothing."""
+    if name in tensors:
+        return tensors[name].numpy()
+    parts = tuple(tensors[f"{name}.{part}"].numpy() for part in ("data", "indices", "indptr"))
+    return csr_array(parts, shape=tuple(tensors[f"{name}.shape"].tolist()))
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """A sparse matrix on a device, from which a few rows are read at a time."""
+
+    starts: Tensor
+    columns: Tensor
+    values: Tensor
+    width: int
+
+    @classmethod
+    def of(cls, matrix: csr_array, device: torch.device) -> Self:
+        starts, columns, values = (
+            torch.from_numpy(part).to(device) for part in (matrix.indptr, matrix.indices, matrix.data)
+        )
+        return cls(starts, columns, values, matrix.shape[1])
+
+    def entries(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each stored entry of `rows`: its row's place in `rows`, its column and its value."""
+        first = self.starts[rows].long()
+        counts = self.starts[rows + 1] - first
+        place = torch.repeat_interleave(counts)
+        entry = torch.arange(len(place), device=rows.device) + (first - counts.cumsum(0) + counts)[place]
+        return place, self.columns[entry].long(), self.values[entry]
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        place, column, value = self.entries(rows)
+        return value.new_zeros(len(rows), self.width).index_put_((place, column), value)

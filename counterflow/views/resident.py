@@ -1,0 +1,59 @@
+"""A graph's matrices, kept on a device."""
+
+from typing import Self
+
+import numpy as np
+from scipy.sparse import block_array, csr_array, diags_array, vstack
+from torch import Tensor
+
+from counterflow.matrices import Matrix, SparseRows, submatrix, to_torch
+from counterflow.scaling import Scaler
+
+
+class ResidentGraph:
+    """Features in the user's units, and Â. On the CPU the device's copies share the host's memory."""
+
+    def __init__(self, x: Matrix, adjacency: csr_array, scaler: Scaler) -> None:
+        self.x = x
+        self.adjacency = adjacency
+        self.scaler = scaler
+        self.device = scaler.factor.device
+        self.links = SparseRows.of(adjacency, self.device)
+        self._rows = to_torch(x, self.device) if isinstance(x, np.ndarray) else SparseRows.of(x, self.device)
+
+    def rows(self, nodes: Tensor) -> Tensor:
+        """The features of `nodes`: (B,) → (B, 1, D), float64."""
+        return self._rows[nodes].double().unsqueeze(1)
+
+    def inputs(self) -> tuple[Tensor, Tensor]:
+        """The scaled features and Â, as a model takes them."""
+        return to_torch(self.scaler.matrix(self.x), self.device), to_torch(self.adjacency, self.device)
+
+    def neighbours(self, node: int) -> tuple[np.ndarray, np.ndarray]:
+        """The other nodes that `node` is linked to, and their weights in Â."""
+        entries = slice(*self.adjacency.indptr[node : node + 2])
+        others = self.adjacency.indices[entries] != node
+        return self.adjacency.indices[entries][others], self.adjacency.data[entries][others]
+
+    def around_draft(self, row: np.ndarray, links: np.ndarray, hops: int) -> Self:
+        """A new node, numbered 0, with all that lies within `hops` of it.
+
+        The weights are those of the whole graph with the node added, so a model that looks no
+        further than `hops` cannot tell the two apart at that node.
+        """
+        nodes = links = np.unique(links)
+        for _ in range(hops - 1):
+            nodes = np.unique(self.adjacency[nodes].indices)
+        degree = (self.adjacency.indptr[nodes + 1] - self.adjacency.indptr[nodes]).astype(np.float32)
+        linked = np.isin(nodes, links).astype(np.float32)
+        tie = csr_array(linked[None])
+        old = submatrix(self.adjacency, nodes).sign()
+        root = diags_array(np.concatenate([[len(links) + 1], degree + linked], dtype=np.float32) ** -0.5)
+        adjacency = (
+            root @ block_array([[np.ones((1, 1), np.float32), tie], [tie.T, old]], format="csr") @ root
+        )
+        if isinstance(self.x, np.ndarray):
+            x = np.vstack([row, self.x[nodes]])
+        else:
+            x = vstack([csr_array(row[None]), self.x[nodes]], format="csr")
+        return type(self)(x, csr_array(adjacency), self.scaler)
