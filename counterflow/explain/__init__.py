@@ -1,0 +1,1 @@
+"""The explainers. Each is written once, against a view, for a batch of nodes."""

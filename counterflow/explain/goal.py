@@ -1,0 +1,58 @@
+"""What an answer must reach. `w` is defined by the margin, so that it means the same for every method."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+LEAST_MARGIN = 0.02
+"""How far past the boundary every search aims, in logits. It is far above float32 rounding."""
+
+TOLERANCE = 0.001
+"""A goal missed by less than this is met: batches of different shapes round differently."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    """With margin = the target's logit - the highest other: margin ≥ max((w - 1) · deficit, ε).
+
+    Attributes:
+        target: The class to reach, (B,).
+        rival: The strongest other class at the start, (B,).
+        lead: The target's logit less each class's, at the start, (B, C).
+        margin: The margin to reach, (B, 1).
+        log_odds: The target's least log-odds, (B, 1), if any node has a least probability.
+    """
+
+    target: Tensor
+    rival: Tensor
+    lead: Tensor
+    margin: Tensor
+    log_odds: Tensor | None
+    _hide_target: Tensor
+
+    @classmethod
+    def of(cls, logits: Tensor, target: Tensor, w: Tensor, min_probability: Tensor | None = None) -> Self:
+        """The goal from the starting `logits`, (B, C). A target of -1 means the runner-up."""
+        runner_up = logits.scatter(1, logits.argmax(1, keepdim=True), -torch.inf).argmax(1)
+        target = target.where(target >= 0, runner_up)
+        index = target.unsqueeze(1)
+        hide = torch.zeros_like(logits).scatter_(1, index, -torch.inf)
+        lead = logits.gather(1, index) - logits
+        margin, rival = (lead - hide).min(1)
+        needed = (margin - w * margin).clamp_(min=LEAST_MARGIN).unsqueeze(1)
+        log_odds = None if min_probability is None else min_probability.logit().unsqueeze(1) + 2 * TOLERANCE
+        return cls(target, rival, lead, needed, log_odds, hide.unsqueeze(1))
+
+    def odds(self, logits: Tensor) -> Tensor:
+        """The target's log-odds, a smooth stand-in for the margin: (B, K, C) → (B, K)."""
+        return self._own(logits) - (logits + self._hide_target).logsumexp(2)
+
+    def slack(self, logits: Tensor) -> Tensor:
+        """How far past the goal each candidate is, in logits: (B, K, C) → (B, K)."""
+        slack = self._own(logits) - (logits + self._hide_target).amax(2) - self.margin
+        return slack if self.log_odds is None else slack.minimum((self.odds(logits) - self.log_odds).float())
+
+    def _own(self, logits: Tensor) -> Tensor:
+        return logits.take_along_dim(self.target.view(-1, 1, 1), 2).squeeze(2)

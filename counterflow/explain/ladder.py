@@ -1,0 +1,62 @@
+"""Finding the shortest step along a path that meets the goal, in two batched passes.
+
+A path maps steps, (B, K), to allowed rows, (B, K, D). The first pass tries a fixed ladder of steps,
+and the second looks between the last rung that fell short and the first that did not.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from counterflow.explain.problem import Attempt, Problem
+
+Path = Callable[[Tensor], Tensor]
+
+# The second pass's steps, as a blend of 1 and the point t where a straight line meets the goal.
+# They lie densest just past t, and end on the upper rung, so that the first pass's result is never lost.
+_OF_CROSSING = (0.5, 0.8, 0.95, 0.995, 0.95, 0.8, 0.5, 0.0)
+_OF_UPPER_RUNG = (0.0, 0.0, 0.0, 0.005, 0.05, 0.2, 0.5, 1.0)
+
+
+@cache
+def _constant(values: tuple[float, ...], device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        return torch.tensor([values], dtype=torch.float64, device=device)
+
+
+def climb(problem: Problem, path: Path, ladder: tuple[float, ...]) -> Attempt:
+    """The first row on the path that meets the goal or, failing that, the one that comes nearest."""
+    device = problem.box.start.device
+    rungs = _constant(ladder, device)
+    slack = problem.slack(path(rungs))
+    upper = _first_to_meet(slack)
+    pair = torch.cat([(upper - 1).clamp_(min=0), upper], 1)
+    (low, high), (short, past) = rungs.take(pair).chunk(2, 1), slack.gather(1, pair).chunk(2, 1)
+    crossing = (short / (short - past)).nan_to_num_(1.0).clamp_(0, 1)
+    blend = _constant(_OF_UPPER_RUNG, device).addcmul(crossing, _constant(_OF_CROSSING, device))
+    candidates = path(low.lerp(high, blend))
+    slack = problem.slack(candidates)
+    chosen = _first_to_meet(slack)
+    return Attempt(candidates.take_along_dim(chosen.unsqueeze(2), 1), slack.gather(1, chosen))
+
+
+def _first_to_meet(slack: Tensor) -> Tensor:
+    # All that meet the goal tie at 0, and argmax returns the first of a tie.
+    return slack.clamp(max=0).argmax(1, keepdim=True)
+
+
+def doubling(most: int) -> tuple[float, ...]:
+    """0, 2, 4, 8, … up to `most`: a ladder for counts."""
+    return (0, *(2**power for power in range(1, (most - 1).bit_length())), most)
+
+
+def prefixes(problem: Problem, x: Tensor, edited: Tensor, worth: Tensor, most: int) -> Path:
+    """The path from `x` that takes over features of `edited` one by one, by falling `worth`, (B, 1, F)."""
+    best, order = worth.topk(most)
+    places = torch.arange(most, dtype=worth.dtype, device=worth.device).expand_as(order)
+    rank = torch.full_like(worth, torch.inf).scatter_(2, order, places.where(best > 0, torch.inf))
+    rank = problem.box.columns.repeat(rank)
+    edited = problem.box.affordable(x, edited, worth)
+    return lambda counts: edited.where(rank < counts.unsqueeze(2), x)

@@ -1,0 +1,48 @@
+"""Gradient descent on λ · cross-entropy + Σ|x' - x| / MAD, with λ growing until the target is reached.
+
+See Wachter, Mittelstadt and Russell, "Counterfactual Explanations Without Opening the Black Box".
+The step, growth and limit are Ohly's. The distance term takes a proximal step, so that untouched
+features stay exactly as they were, and λ starts where the first feature begins to move.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softshrink
+
+from counterflow.explain.problem import Attempt, Problem
+
+_STEP = 0.1
+_GROWTH = 1.01
+_MOST_STEPS = 300
+_STRONGEST_PULL = 5.0
+
+
+def wachter(problem: Problem) -> Attempt:
+    """The descent is on real numbers. Its rounding to allowed values decides when to stop."""
+    box, goal = problem.box, problem.goal
+    spread = box.columns.scales.spread
+    relaxed = allowed = box.start
+    best = Attempt(allowed, torch.full_like(goal.margin, -torch.inf))
+    for step in range(_MOST_STEPS):
+        gradient, logits = problem.gradient(torch.cat([relaxed, allowed], 1))
+        best = best.improved(Attempt(allowed, goal.slack(logits[:, 1:])))
+        if best.met.all() or problem.effort.out_of_time():
+            break
+        # The cross-entropy's slope is (1 - p) times that of the log-odds. p is taken at the rounded row,
+        # and against the goal, so that the pull does not fade before the goal is really met.
+        pull = gradient[:, :1] * spread * torch.sigmoid(-goal.slack(logits[:, 1:])).unsqueeze(2)
+        if step == 0:
+            weight = _first_weight(problem, pull)
+        pull = (weight * _GROWTH**step * pull).clamp(-_STRONGEST_PULL, _STRONGEST_PULL)
+        moved = softshrink((relaxed - box.start) / spread + _STEP * pull, _STEP)
+        relaxed = (box.start + moved * spread).clamp(box.low, box.high)
+        distance = box.columns.total(((relaxed - box.start) / spread).abs())
+        relaxed = box.affordable(box.start, relaxed, distance)
+        allowed = box.project(relaxed)
+    return best
+
+
+def _first_weight(problem: Problem, pull: Tensor) -> Tensor:
+    box = problem.box
+    free = torch.where(pull > 0, box.high > box.start, box.low < box.start)
+    return 1 / (pull.abs() * free).amax(2, keepdim=True).clamp(min=1e-12)
