@@ -2,21 +2,30 @@
 
 from pydantic import BaseModel, Field
 
+from counterflow.display import as_text, number
+
 __all__ = ["Alternative", "Change", "Classification", "Explanation", "Prediction", "Summary", "Timing"]
 
 # `method` and `status` are plain text, so that a client outlives a server that gains values for them.
 
 
 class Timing(BaseModel):
-    queue_ms: float = Field(0.0, description="From arrival to the start of its batch.")
-    compute_ms: float = Field(0.0, description="The work on its batch, until the results were on the host.")
-    total_ms: float = Field(0.0, description="From arrival until the reply was ready.")
-    model_passes: int = Field(1, description="Evaluations of the model, each over one or more candidates.")
+    queue_ms: float = Field(default=0.0, description="From arrival to the start of its batch.")
+    compute_ms: float = Field(
+        default=0.0, description="The work on its batch, until the results were on the host."
+    )
+    total_ms: float = Field(default=0.0, description="From arrival until the reply was ready.")
+    model_passes: int = Field(
+        default=1, description="Evaluations of the model, each over one or more candidates."
+    )
 
 
 class Prediction(BaseModel):
     predicted_class: str
     probabilities: dict[str, float]
+
+    def _likeliest(self) -> str:
+        return f"{self.predicted_class} ({self.probabilities[self.predicted_class]:.1%})"
 
 
 class Reply(BaseModel):
@@ -25,15 +34,26 @@ class Reply(BaseModel):
     model: str = Field(description="NAME@VERSION of the bundle that answered.")
     node_id: str | None = Field(description="Null for a draft.")
     classifier: str
-    unknown_words: list[str] | None = Field(None, description="A draft's words that the model lacks.")
+    unknown_words: list[str] | None = Field(default=None, description="A draft's words that the model lacks.")
     assumed_features: dict[str, float | str] | None = Field(
-        None, description="Features, other than words, that a draft left out, with the typical value used."
+        default=None,
+        description="Features, other than words, that a draft left out, with the typical value used.",
     )
     timing: Timing
 
+    def _subject(self) -> str:
+        subject = "The draft" if self.node_id is None else f"Node {self.node_id}"
+        return f"{subject} ({self.model}, {self.classifier})"
+
+    def _notes(self) -> list[str]:
+        return [f"Unknown words: {', '.join(self.unknown_words)}"] if self.unknown_words else []
+
 
 class Classification(Prediction, Reply):
-    pass
+    def __str__(self) -> str:
+        ranked = sorted(self.probabilities.items(), key=lambda item: -item[1])
+        rows = [("Class", "Probability"), *((name, f"{probability:.3f}") for name, probability in ranked)]
+        return as_text(f"{self._subject()} is {self._likeliest()}.", rows, *self._notes())
 
 
 class Change(BaseModel):
@@ -57,6 +77,17 @@ class Alternative(BaseModel):
     counterfactual: Prediction
     summary: Summary
 
+    def __str__(self) -> str:
+        count = self.summary.changed
+        heading = (
+            f"With {count} change{'' if count == 1 else 's'} it is {self.counterfactual._likeliest()}, "
+            f"at plausibility {self.summary.plausibility:.2f}."
+        )
+        rows = [
+            (c.feature, number(c.before), number(c.after), number(c.delta, sign=True)) for c in self.changes
+        ]
+        return as_text(heading, [("Feature", "Before", "After", "Change"), *rows] if rows else [])
+
 
 class Explanation(Alternative, Reply):
     method: str
@@ -68,3 +99,15 @@ class Explanation(Alternative, Reply):
     w_achieved: float | None = Field(description="How much of `w` the answer reaches.")
     original: Prediction
     alternatives: list[Alternative]
+
+    def __str__(self) -> str:
+        heading = as_text(
+            f"{self._subject()} is {self.original._likeliest()}.",
+            f"Target {self.target_class}, by {self.method}: {self.status.replace('_', ' ')} "
+            f"in {self.timing.total_ms:.1f} ms.",
+            *([self.detail] if self.detail else []),
+            *self._notes(),
+        )
+        answer = [] if self.status == "already_target" else [super().__str__()]
+        others = [f"Alternative {place}. {other}" for place, other in enumerate(self.alternatives, 1)]
+        return "\n\n".join([heading, *answer, *others])

@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from counterflow.display import as_text, number
+
 __all__ = [
     "FeatureCard",
     "FeatureImportance",
@@ -30,7 +32,9 @@ class ModelCard(BaseModel):
     device: str
     classes: list[str]
     metrics: dict[str, Any] = Field(description="Held-out quality, beside the majority-class baseline.")
-    caveat: str | None = Field(None, description="Set when the model is barely better than its baseline.")
+    caveat: str | None = Field(
+        default=None, description="Set when the model is barely better than its baseline."
+    )
 
 
 class FeatureCard(BaseModel):
@@ -80,7 +84,9 @@ class FeatureImportance(BaseModel):
     feature: str
     share: float = Field(description="The share of valid answers that change it.")
     mean_delta: float | None = Field(description="Its mean change in those answers. Null if categorical.")
-    after: str | None = Field(None, description="The value that a categorical feature most often takes.")
+    after: str | None = Field(
+        default=None, description="The value that a categorical feature most often takes."
+    )
 
 
 class Importance(BaseModel):
@@ -90,3 +96,10 @@ class Importance(BaseModel):
     sampled: int = Field(description="How many nodes predicted as `from_class` were explained.")
     found: int = Field(description="How many of them got a valid answer.")
     features: list[FeatureImportance]
+
+    def __str__(self) -> str:
+        rows = [
+            (f.feature, f"{f.share:.0%}", f.after or number(f.mean_delta, sign=True)) for f in self.features
+        ]
+        heading = f"From {self.from_class} to {self.to_class} ({self.model}), in {self.found} answers."
+        return as_text(heading, [("Feature", "Share", "Mean change"), *rows])

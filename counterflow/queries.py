@@ -40,9 +40,13 @@ class Strict(BaseModel):
 class Draft(Strict):
     """A node that is not in the graph."""
 
-    text: str | None = Field(None, max_length=MAX_TEXT_LENGTH, description="Becomes its word features.")
-    features: Values | None = Field(None, description="Values by feature name, applied after the text.")
-    links: list[Id] = Field([], max_length=MAX_LINKS, description="The nodes it would be linked to.")
+    text: str | None = Field(
+        default=None, max_length=MAX_TEXT_LENGTH, description="Becomes its word features."
+    )
+    features: Values | None = Field(
+        default=None, description="Values by feature name, applied after the text."
+    )
+    links: list[Id] = Field(default=[], max_length=MAX_LINKS, description="The nodes it would be linked to.")
 
     @model_validator(mode="after")
     def _has_content(self) -> Self:
@@ -54,24 +58,33 @@ class Draft(Strict):
 class Constraints(Strict):
     """Limits that every answer obeys exactly."""
 
-    immutable: list[Name] = Field([], description="Features that must not change.")
-    mutable: list[Name] | None = Field(None, description="If given, the only features that may change.")
+    immutable: list[Name] = Field(default=[], description="Features that must not change.")
+    mutable: list[Name] | None = Field(
+        default=None, description="If given, the only features that may change."
+    )
     ranges: dict[Name, Range] = Field(
-        {}, description="Feature to [low, high], in place of the range seen in training. Null keeps that end."
+        default={},
+        description="Feature to [low, high], in place of the range seen in training. Null keeps that end.",
     )
     increase_only: list[Name] = []
     decrease_only: list[Name] = []
-    max_changes: int | None = Field(None, ge=0, le=10**9, description="The most features that may change.")
+    max_changes: int | None = Field(
+        default=None, ge=0, le=10**9, description="The most features that may change."
+    )
 
 
 class ClassifyQuery(Strict):
     """Which class does the model give this node?"""
 
-    node_id: Id | None = Field(None, description="A node of the graph. Give this or 'draft'.")
+    node_id: Id | None = Field(default=None, description="A node of the graph. Give this or 'draft'.")
     draft: Draft | None = None
-    model: Name | None = Field(None, description="NAME or NAME@VERSION. Default: the server's default model.")
+    model: Name | None = Field(
+        default=None, description="NAME or NAME@VERSION. Default: the server's default model."
+    )
     classifier: Classifier = "flow"
-    features: Values | None = Field(None, description="Values that replace the node's, for this request.")
+    features: Values | None = Field(
+        default=None, description="Values that replace the node's, for this request."
+    )
 
     @model_validator(mode="after")
     def _has_one_subject(self) -> Self:
@@ -84,21 +97,28 @@ class CounterfactualQuery(ClassifyQuery):
     """What would have to change about this node for the model to give it that class?"""
 
     target_class: Name | int | None = Field(
-        None, description="A class's name, or its index if no name is an integer. Default: the runner-up."
+        default=None,
+        description="A class's name, or its index if no name is an integer. Default: the runner-up.",
     )
-    method: Method | None = Field(None, description="Default: 'ecinn' for the flow, 'sparse' for the GCN.")
+    method: Method | None = Field(
+        default=None, description="Default: 'ecinn' for the flow, 'sparse' for the GCN."
+    )
     w: float | None = Field(
-        None,
+        default=None,
         ge=1,
         le=10,
         description="1 stops just past the decision boundary, 2 goes as far again. "
         "Default: 2, but 1 for 'sparse' and for models of words.",
     )
-    focus: bool = Field(True, description="ECINN prefers the features that separate the two classes.")
-    min_probability: float | None = Field(None, ge=0, lt=1, description="The least the target may get.")
+    focus: bool = Field(default=True, description="ECINN prefers the features that separate the two classes.")
+    min_probability: float | None = Field(
+        default=None, ge=0, lt=1, description="The least the target may get."
+    )
     constraints: Constraints | None = None
-    alternatives: int = Field(0, ge=0, le=MAX_ALTERNATIVES, description="How many other answers to look for.")
-    deadline_ms: DeadlineMs | None = Field(None, description="Time limit, counted from arrival.")
+    alternatives: int = Field(
+        default=0, ge=0, le=MAX_ALTERNATIVES, description="How many other answers to look for."
+    )
+    deadline_ms: DeadlineMs | None = Field(default=None, description="Time limit, counted from arrival.")
 
     @property
     def chosen_method(self) -> Method:

@@ -1,0 +1,92 @@
+"""Browsing a model: its card, its nodes, and one node's text and neighbours."""
+
+from collections import defaultdict
+from functools import cached_property
+
+import numpy as np
+
+from counterflow.descriptions import FeatureCard, NodeDetail, NodePage, NodeSummary
+from counterflow.graph import UNLABELLED
+from counterflow.matrices import dense
+from counterflow.node.trained import Trained
+from counterflow.node.vocabulary import Vocabulary
+from counterflow.text import word_spans
+from counterflow.views.resident import ResidentGraph
+
+
+class Catalogue:
+    def __init__(self, model: str, trained: Trained, vocabulary: Vocabulary, resident: ResidentGraph) -> None:
+        self._model = model
+        self._trained = trained
+        self._graph = trained.graph
+        self._vocabulary = vocabulary
+        self._resident = resident
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        """The flow's class for every node."""
+        return self._trained.logits["flow"].numpy().argmax(1)
+
+    def features(self) -> list[FeatureCard]:
+        low, high = self._trained.scales.low.tolist(), self._trained.scales.high.tolist()
+        return [
+            FeatureCard(
+                name=feature.name,
+                kind=feature.kind,
+                word=feature.word,
+                low=None if feature.categories else low[first],
+                high=None if feature.categories else high[first],
+                categories=list(feature.categories) or None,
+            )
+            for feature, first in zip(self._graph.features, self._vocabulary.first, strict=True)
+        ]
+
+    def nodes(self, q: str | None, predicted_class: str | None, limit: int, offset: int) -> NodePage:
+        matches = self._search(q.strip()) if q and q.strip() else np.arange(self._graph.num_nodes)
+        if predicted_class is not None:
+            matches = matches[self.predicted[matches] == self._vocabulary.class_index(predicted_class)]
+        return NodePage(model=self._model, total=len(matches), nodes=self._page(matches, limit, offset))
+
+    def node(self, node_id: str, limit: int, offset: int) -> NodeDetail:
+        vocabulary = self._vocabulary
+        node = vocabulary.node(node_id)
+        row = dense(self._graph.x[node : node + 1])[0]
+        text = None if self._graph.texts is None else self._graph.texts[node]
+        names = dict(
+            zip(vocabulary.first.tolist(), (feature.name for feature in vocabulary.features), strict=True)
+        )
+        spans = defaultdict(list)
+        for word, start, end in word_spans(text or ""):
+            if word in vocabulary.words:
+                spans[names[vocabulary.words[word]]].append((start, end))
+        (present,) = np.add.reduceat(row != 0, vocabulary.first).nonzero()
+        return NodeDetail(
+            **dict(self._summary(node)),
+            model=self._model,
+            text=text,
+            spans=spans,
+            features={vocabulary.features[index].name: vocabulary.value(row, index) for index in present},
+            neighbours=self._page(self._resident.neighbours(node)[0], limit, offset),
+        )
+
+    def _search(self, q: str) -> np.ndarray:
+        """The nodes whose id or title holds `q`, in any case. The one whose id is `q` comes first."""
+        ids, folded = self._graph.ids, q.casefold()
+        found = np.zeros(len(ids), dtype=bool)
+        for texts in (ids, self._graph.titles or ()):
+            found[[node for node, text in enumerate(texts) if folded in text.casefold()]] = True
+        (matches,) = found.nonzero()
+        return matches[np.argsort([ids[node] != q for node in matches.tolist()], kind="stable")]
+
+    def _page(self, nodes: np.ndarray, limit: int, offset: int) -> list[NodeSummary]:
+        return [self._summary(node) for node in nodes[offset : offset + limit].tolist()]
+
+    def _summary(self, node: int) -> NodeSummary:
+        graph, starts = self._graph, self._trained.adjacency.indptr
+        return NodeSummary(
+            node_id=graph.ids[node],
+            title=None if graph.titles is None else graph.titles[node],
+            label=None if graph.labels[node] == UNLABELLED else graph.classes[graph.labels[node]],
+            predicted_class=graph.classes[self.predicted[node]],
+            degree=int(starts[node + 1] - starts[node]) - 1,
+        )
