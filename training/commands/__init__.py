@@ -2,4 +2,10 @@
 
 import typer
 
+from training.commands import dynamic, explain, models, train
+
 app = typer.Typer()
+app.command()(train.train)
+app.command()(explain.explain)
+app.add_typer(models.app, name="models")
+app.add_typer(dynamic.app, name="dynamic")

@@ -47,9 +47,9 @@ def _from_flags(
         features=features,
         id=id,
         label=label,
-        text=_columns(text),
-        categorical=_columns(categorical),
-        ignore=_columns(ignore),
+        text=split_names(text),
+        categorical=split_names(categorical),
+        ignore=split_names(ignore),
         edge_source=edge_source,
         edge_target=edge_target,
         encoding=encoding,
@@ -57,7 +57,7 @@ def _from_flags(
     )
 
 
-def _columns(lists: list[str] | None) -> tuple[str, ...]:
+def split_names(lists: list[str] | None) -> tuple[str, ...]:
     return tuple(name.strip() for names in lists or () for name in names.split(",") if name.strip())
 
 

@@ -1,0 +1,78 @@
+"""`counterflow train`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from rich.progress import Progress, TaskID
+
+from counterflow.terminal import DEFAULT_STORE, DeviceOption, StoreOption, console
+from training.commands.models import print_quality
+from training.commands.source_options import SourceArgument, print_warnings, split_names, with_source_options
+
+if TYPE_CHECKING:
+    from training.fit.loop import Progress as Report
+    from training.pipeline import Recipe
+    from training.sources import SourceOptions
+
+
+@with_source_options
+def train(
+    source: SourceArgument,
+    options: "SourceOptions",
+    name: Annotated[str, typer.Option(help="The model's name. Each training publishes its next version.")],
+    store: StoreOption = DEFAULT_STORE,
+    flow: Annotated[
+        Literal["conditional", "graph"],
+        typer.Option(help="'conditional' answers in constant time. 'graph' is Ohly's."),
+    ] = "conditional",
+    epochs: Annotated[int, typer.Option(min=1, help="An epoch is the same work on any size of graph.")] = 100,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Of the split and the weights.")] = 0,
+    immutable: Annotated[
+        list[str] | None, typer.Option(metavar="FEATURE,…", help="Features that no answer may change.")
+    ] = None,
+    device: DeviceOption = "auto",
+) -> None:
+    """Train a GCN and a flow on a graph, and publish them as a bundle."""
+    from training.pipeline import Recipe
+
+    recipe = Recipe(flow=flow, epochs=epochs, seed=seed, immutable=split_names(immutable))
+    train_and_publish(source, options, name, store, recipe, device)
+
+
+def train_and_publish(
+    source: str, options: "SourceOptions", name: str, root: Path, recipe: "Recipe", device: str
+) -> None:
+    from counterflow.devices import resolve_device
+    from counterflow.store import Store
+    from training.pipeline import train
+    from training.sources import load_source
+
+    store, resolved = Store(root), resolve_device(device)
+    store.prepare(name)
+    loaded = load_source(source, options)
+    print_warnings(loaded.warnings)
+    graph = loaded.graph
+    console().print(
+        f"Training on {'synthetic data: ' if graph.synthetic else ''}{graph.num_nodes:,} nodes, "
+        f"{graph.edges.shape[1]:,} edges, {len(graph.features):,} features, {len(graph.classes)} classes ({resolved})."
+    )
+    with _progress_bars() as progress:
+        contents = train(graph, recipe, device=resolved, progress=progress)
+    console().print(f"Published {store.publish(name, contents)}.")
+    print_quality(contents.metrics)
+
+
+@contextmanager
+def _progress_bars() -> Iterator["Report"]:
+    tasks: dict[str, TaskID] = {}
+    with Progress(console=console(stderr=True)) as bars:
+
+        def report(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage, total=total)
+            bars.update(tasks[stage], completed=done)
+
+        yield report

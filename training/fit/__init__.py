@@ -1,0 +1,1 @@
+"""Fitting a graph's two classifiers, and gathering what serving them needs."""

@@ -1,0 +1,80 @@
+"""The information-bottleneck loss, and the noise and starting point that a flow is trained with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from counterflow.columns import Scales
+from counterflow.features import Feature
+from counterflow.graph import UNLABELLED
+from counterflow.models.flow import Encoding, Flow
+from training.fit.dataset import Dataset
+from training.fit.moments import class_moments
+
+_DISCRETE_NOISE = 0.3
+_LEAST_NOISE = 0.05
+_WORD_DROPOUT = 0.5
+_SMOOTHING = 0.02
+
+
+def density_loss(encoding: Encoding, log_prior: Tensor, means: Tensor) -> Tensor:
+    """-log p(x) for each node and column, up to a constant. It needs no labels."""
+    # The logits are the mixture's exponents without -|z|²/2, and without the prior's normalisation.
+    log_mixture = encoding.logits.logsumexp(-1) - log_prior.logsumexp(-1) - encoding.z.square().sum(-1) / 2
+    return -(log_mixture + encoding.log_det).mean() / means.shape[1]
+
+
+def class_loss(
+    logits: Tensor, labels: Tensor, class_weights: Tensor, node_weights: Tensor | float = 1.0
+) -> Tensor:
+    """Cross-entropy over the labelled nodes, or 0 without any."""
+    each = cross_entropy(
+        logits, labels, ignore_index=UNLABELLED, reduction="none", label_smoothing=_SMOOTHING
+    )
+    weights = class_weights[labels] * (labels != UNLABELLED) * node_weights
+    return (each * weights).sum() / weights.sum().clamp(min=1e-9)
+
+
+@dataclass(frozen=True)
+class Corruption:
+    """For each column, (W,): the noise that gives discrete values a density, and the dropout of words."""
+
+    noise: Tensor
+    dropout: Tensor
+
+    @classmethod
+    def of(cls, features: Sequence[Feature], scales: Scales, data: Dataset) -> Self:
+        noise, dropout = np.full((2, data.x.shape[1]), [[_DISCRETE_NOISE], [0.0]], dtype=np.float32)
+        owners = (feature for feature in features for _ in range(feature.width))
+        for column, (feature, scale) in enumerate(zip(owners, scales.scale.tolist(), strict=True)):
+            if feature.word:
+                dropout[column] = _WORD_DROPOUT
+            elif feature.kind == "count":
+                noise[column] = max(_DISCRETE_NOISE / max(scale, 1), _LEAST_NOISE)
+            elif feature.kind in ("continuous", "weight"):
+                noise[column] = _LEAST_NOISE
+        return cls(data.tensor(noise), data.tensor(dropout))
+
+    def noisy(self, x: Tensor) -> Tensor:
+        return x.addcmul(torch.randn_like(x), self.noise)
+
+    def thinned(self, x: Tensor) -> Tensor:
+        """Dropout of the words in `x`, (B, W), or in several such matrices side by side."""
+        rows, columns = x.nonzero(as_tuple=True)
+        dropout = self.dropout[columns % len(self.dropout)]
+        kept = (torch.rand_like(dropout) >= dropout) / (1 - dropout)
+        return x.index_put((rows, columns), x[rows, columns] * kept)
+
+
+@torch.no_grad()
+def start_as_naive_bayes(flow: Flow, data: Dataset, corruption: Corruption) -> None:
+    """Whiten each column within classes and put the mixture at the class means. The couplings start as identities."""
+    counts, means, variances = class_moments(data.x, data.labels, data.num_classes)
+    within = data.tensor((counts @ variances / counts.sum()).astype(np.float32))
+    flow.gain.copy_((within + corruption.noise.square()).rsqrt())
+    flow.means.copy_(data.tensor(means) * flow.gain)

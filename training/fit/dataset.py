@@ -1,0 +1,61 @@
+"""A graph made ready for the fitting loops."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from counterflow.columns import Scales
+from counterflow.graph import UNLABELLED, Graph, Split
+from counterflow.matrices import Matrix, normalised_adjacency, to_torch
+
+_MOST_VALIDATION_NODES = 1_000
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Matrices stay on the host, and batches go to `device`.
+
+    Attributes:
+        x: Scaled features, (N, W), float32.
+        labels: The training nodes' classes, and `UNLABELLED` for all others, so no loop can see a test label.
+        validation: The nodes on which checkpoints are chosen, with their `validation_labels`.
+    """
+
+    x: Matrix
+    adjacency: csr_array
+    labels: np.ndarray
+    validation: np.ndarray
+    validation_labels: np.ndarray
+    num_classes: int
+    device: torch.device
+
+    @classmethod
+    def of(cls, graph: Graph, scales: Scales, device: torch.device) -> Self:
+        """`graph` has its complete split."""
+        held_out = np.flatnonzero(graph.split == Split.VALIDATION)
+        validation = np.sort(np.random.default_rng(0).permutation(held_out)[:_MOST_VALIDATION_NODES])
+        return cls(
+            x=scales.scaler.matrix(graph.x),
+            adjacency=normalised_adjacency(graph.edges, graph.num_nodes),
+            labels=np.where(graph.split == Split.TRAIN, graph.labels, UNLABELLED),
+            validation=validation,
+            validation_labels=graph.labels[validation],
+            num_classes=len(graph.classes),
+            device=device,
+        )
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return np.flatnonzero(self.labels != UNLABELLED)
+
+    def tensor(self, matrix: Matrix) -> Tensor:
+        return to_torch(matrix, self.device)
+
+    def class_weights(self) -> Tensor:
+        """Inverse frequencies, so that a rare class counts as much as it does in macro F1."""
+        counts = np.bincount(self.labels[self.labelled], minlength=self.num_classes)
+        return self.tensor((counts.mean() / counts.clip(min=1) * (counts > 0)).astype(np.float32))

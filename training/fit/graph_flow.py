@@ -1,0 +1,79 @@
+"""Fitting the graph flow: on the whole graph where that is small, else on sampled pieces of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from counterflow.matrices import dense
+from counterflow.models.flow import Encoding
+from counterflow.models.graph_flow import GraphFlow
+from training.fit.bottleneck import Corruption, class_loss, density_loss, start_as_naive_bayes
+from training.fit.dataset import Dataset
+from training.fit.loop import Objective, Progress, optimise
+from training.fit.sampling import Subgraph, sample_around, whole
+
+
+@dataclass(frozen=True)
+class Settings:
+    steps_per_epoch: int = 2
+    seeds: int = 24
+    fanouts: tuple[int, ...] = (6, 4)
+    beta: float = 0.1
+    rate: float = 2e-3
+    decay: float = 3.0
+
+
+SETTINGS = Settings()
+_LARGEST_WHOLE_GRAPH = 600
+_LARGEST_WHOLE_VALIDATION = 20_000_000
+_VALIDATION_FANOUTS = (6, 2)
+
+
+def fit_graph_flow(
+    data: Dataset, corruption: Corruption, epochs: int, rng: np.random.Generator, progress: Progress
+) -> GraphFlow:
+    count, width = data.x.shape
+    flow = GraphFlow(width, data.num_classes).to(data.device)
+    start_as_naive_bayes(flow, data, corruption)
+    labelled, weights, s = data.labelled, data.class_weights(), SETTINGS
+
+    def tensors(piece: Subgraph) -> tuple[Tensor, Tensor]:
+        return data.tensor(dense(data.x[piece.nodes])), data.tensor(piece.adjacency)
+
+    def loss() -> Tensor:
+        if count <= _LARGEST_WHOLE_GRAPH:
+            piece = whole(data.adjacency)
+        else:
+            piece = sample_around(data.adjacency, rng.choice(labelled, s.seeds), s.fanouts, rng)
+        x, adjacency = tensors(piece)
+        density = density_loss(flow.encode(corruption.noisy(x), adjacency), flow.log_prior(x), flow.means)
+        logits = flow.encode(corruption.thinned(x), adjacency).logits
+        # A node at the piece's border has lost most of its neighbours, so it counts for less.
+        labels, coverage = data.tensor(data.labels[piece.nodes]), data.tensor(piece.coverage)
+        return density + s.beta * class_loss(logits, labels, weights, coverage.square())
+
+    if count * width <= _LARGEST_WHOLE_VALIDATION:
+        held = whole(data.adjacency)
+    else:
+        held = sample_around(data.adjacency, data.validation, _VALIDATION_FANOUTS, rng)
+    (held_x, held_adjacency), places = (
+        tensors(held),
+        data.tensor(np.searchsorted(held.nodes, data.validation)),
+    )
+
+    def validate() -> tuple[Tensor, Tensor]:
+        encoding = Encoding(*(part[places] for part in flow.encode(held_x, held_adjacency)))
+        density = density_loss(encoding, flow.log_prior(held_x), flow.means)
+        return encoding.logits, density + s.beta * class_loss(
+            encoding.logits, data.tensor(data.validation_labels), weights
+        )
+
+    groups = [
+        {"params": flow.blocks.parameters(), "lr": s.rate, "weight_decay": s.decay},
+        {"params": [flow.means], "lr": 3 * s.rate, "weight_decay": 0.0},
+    ]
+    objective = Objective("Graph flow", loss, validate, data.validation_labels)
+    optimise(flow, torch.optim.AdamW(groups, fused=True), objective, epochs * s.steps_per_epoch, progress)
+    return flow

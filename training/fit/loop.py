@@ -1,0 +1,52 @@
+"""The optimisation loop that all three classifiers share."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from training.metrics import macro_f1
+
+_GRADIENT_NORM = 5.0
+_CHECKS = 10
+
+Progress = Callable[[str, int, int], None]
+"""Told the stage's name, how many of its steps are done, and how many it has."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    """`loss` is that of a fresh batch. `validate` gives the validation nodes' logits and loss."""
+
+    name: str
+    loss: Callable[[], Tensor]
+    validate: Callable[[], tuple[Tensor, Tensor]]
+    validation_labels: np.ndarray
+
+
+def optimise(
+    model: nn.Module, optimiser: torch.optim.Optimizer, objective: Objective, steps: int, progress: Progress
+) -> None:
+    """Leave `model` frozen, with the weights of best validation macro F1 and, among those, least loss."""
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    best, best_state = (-np.inf, -np.inf), deepcopy(model.state_dict())
+    for step in range(1, steps + 1):
+        model.train()
+        optimiser.zero_grad()
+        objective.loss().backward()
+        if nn.utils.clip_grad_norm_(model.parameters(), _GRADIENT_NORM).isfinite():
+            optimiser.step()
+            schedule.step()
+        if step == steps or step % max(1, steps // _CHECKS) == 0:
+            with torch.no_grad():
+                model.eval()
+                logits, loss = objective.validate()
+            score = macro_f1(objective.validation_labels, logits.argmax(1).cpu().numpy()), -loss.item()
+            if score > best:
+                best, best_state = score, deepcopy(model.state_dict())
+        progress(objective.name, step, steps)
+    model.load_state_dict(best_state)
+    model.eval().requires_grad_(False)

@@ -1,0 +1,52 @@
+"""Pieces of a graph, so that a training step costs the same on a large graph as on a small one."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from counterflow.matrices import Matrix, dense, submatrix
+
+
+class Subgraph(NamedTuple):
+    """Sorted `nodes` and their Â. `coverage` is the share of each node's weight that lies inside."""
+
+    nodes: np.ndarray
+    adjacency: csr_array
+    coverage: np.ndarray
+
+
+def whole(adjacency: csr_array) -> Subgraph:
+    count = adjacency.shape[0]
+    return Subgraph(np.arange(count), adjacency, np.ones(count, dtype=np.float32))
+
+
+def sample_around(
+    adjacency: csr_array, seeds: np.ndarray, fanouts: tuple[int, ...], rng: np.random.Generator
+) -> Subgraph:
+    """The seeds and, hop by hop, up to `fanouts` neighbours of each, with all links among them.
+
+    The links that remain take over the weight of those that were cut.
+    """
+    nodes = frontier = np.unique(seeds)
+    for fanout in fanouts:
+        first, last = adjacency.indptr[frontier, None], adjacency.indptr[frontier + 1, None]
+        # Consecutive neighbours from a random start: no repeats, and all of them where they are few.
+        entries = first + (rng.integers(last - first) + np.arange(fanout)) % (last - first)
+        frontier = np.setdiff1d(adjacency.indices[entries], nodes)
+        nodes = np.union1d(nodes, frontier)
+    inside = submatrix(adjacency, nodes)
+    own, kept, total = inside.diagonal(), inside.sum(1), adjacency[nodes].sum(1)
+    boost = np.divide(total - own, kept - own, out=np.ones_like(own), where=kept - own > 1e-7)
+    reweighted = diags_array(boost) @ (inside - diags_array(own)) + diags_array(own)
+    return Subgraph(nodes, csr_array(reweighted), kept / total)
+
+
+def context_rows(adjacency: csr_array, x: Matrix, nodes: np.ndarray) -> np.ndarray:
+    """The conditional flow's c = [(Â - diag Â) X, (Â² - diag Â²) X] for `nodes`, (B, 2W)."""
+    one_hop = adjacency[nodes]
+    halves = []
+    for reach in (one_hop, one_hop @ adjacency):
+        reach.data[reach.indices == np.repeat(nodes, np.diff(reach.indptr))] = 0
+        halves.append(dense(reach @ x))
+    return np.hstack(halves)

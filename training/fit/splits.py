@@ -1,0 +1,36 @@
+"""Which labels train, which choose the checkpoint, and which are only ever reported on."""
+
+import numpy as np
+
+from counterflow.errors import InvalidDataError
+from counterflow.graph import UNLABELLED, Graph, Split
+
+_HELD_OUT_SHARE = 0.2
+
+
+def complete_split(graph: Graph, seed: int) -> np.ndarray:
+    """The graph's own split, or all its labelled nodes, with any missing part drawn from the training nodes.
+
+    A drawn part takes a fifth of each class, but never a class's last training node.
+    """
+    labelled = graph.labels != UNLABELLED
+    split = np.where(labelled, Split.TRAIN if graph.split is None else graph.split, Split.UNUSED).astype(
+        np.int8
+    )
+    if len(np.unique(graph.labels[split == Split.TRAIN])) < 2:
+        raise InvalidDataError(
+            "The training nodes hold fewer than two classes. Label more nodes, or mend 'split'."
+        )
+    missing = [part for part in (Split.TEST, Split.VALIDATION) if not (split == part).any()]
+    rng = np.random.default_rng(seed)
+    for label in range(len(graph.classes)):
+        members = rng.permutation(np.flatnonzero((graph.labels == label) & (split == Split.TRAIN)))
+        size = max(1, round(_HELD_OUT_SHARE * len(members)))
+        if len(members) > size * len(missing):
+            for place, part in enumerate(missing):
+                split[members[place * size : (place + 1) * size]] = part
+    if not ((split == Split.TEST).any() and (split == Split.VALIDATION).any()):
+        raise InvalidDataError(
+            f"{labelled.sum()} labelled nodes are too few to hold any out. Some class needs at least three."
+        )
+    return split
