@@ -12,6 +12,8 @@ MAX_NODES = 1_000
 MAX_EDGES = 20_000
 MAX_WEIGHT = 1e15
 MAX_CANDIDATES = 100
+DEFAULT_K = 10
+DEFAULT_PULLING_FACTOR = 0.5
 
 Node = Annotated[int, Field(ge=0, lt=MAX_NODES)]
 Weight = Annotated[float, Field(ge=-MAX_WEIGHT, le=MAX_WEIGHT)]
@@ -68,8 +70,11 @@ class DynamicClassifyQuery(Strict):
 class DynamicCounterfactualQuery(DynamicClassifyQuery):
     """What would this graph have to look like to get the other class?"""
 
-    k: int = Field(10, ge=1, le=MAX_CANDIDATES, description="How many stored graphs to retrieve.")
+    k: int = Field(DEFAULT_K, ge=1, le=MAX_CANDIDATES, description="How many stored graphs to retrieve.")
     pulling_factor: float = Field(
-        0.5, ge=0, le=1, description="0 searches from the target class's centre, 1 from the graph itself."
+        DEFAULT_PULLING_FACTOR,
+        ge=0,
+        le=1,
+        description="0 searches from the target class's centre, 1 from the graph itself.",
     )
     verify: bool = Field(False, description="Check with the oracle, and shrink the answer to a few edits.")

@@ -1,0 +1,118 @@
+"""One query's search: retrieval on the model's word, or checked by the oracle and shrunk."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from counterflow.dynamic.edits import Difference, align
+from counterflow.dynamic.features import Inputs
+from counterflow.dynamic.graphs import Floats, Indices, WeightedGraph
+from counterflow.dynamic.shrinking import Judge, shrink
+from counterflow.dynamic.state import State
+from counterflow.dynamic.vgae import Assessment
+
+_CANDIDATES_TO_SHRINK = 3
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The graph in question. One that is not stored has no `row`, and counts as of the latest snapshot."""
+
+    graph: WeightedGraph
+    assessment: Assessment
+    time: int
+    row: int | None
+
+    @classmethod
+    def stored(cls, state: State, row: int) -> Self:
+        assessment = state.assessment.take(np.array([row]))
+        return cls(state.records[row].graph, assessment, int(state.pool.times[row]), row)
+
+    @classmethod
+    def given(cls, state: State, graph: WeightedGraph) -> Self:
+        return cls(graph, state.classifier.assess([Inputs.of(graph)]), len(state.snapshots) - 1, None)
+
+    @property
+    def predicted(self) -> int:
+        return int(self.assessment.classes[0])
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A search's result, in rows and class indices.
+
+    Attributes:
+        candidates: The k nearest rows, and `distances` to all rows.
+        graph: The counterfactual, on the subject's nodes. The subject's own graph if there is none.
+        based_on: The row that it was made from.
+        verdicts: The oracle's class for each row that it was asked about.
+        passes: Evaluations of the classifier.
+    """
+
+    target: int
+    candidates: Indices
+    distances: Floats
+    graph: WeightedGraph
+    based_on: int | None
+    verdicts: dict[int, int] = field(default_factory=dict)
+    passes: int = 0
+
+
+def retrieve(
+    state: State, subject: Subject, target: int, k: int, pulling_factor: float
+) -> tuple[Indices, Floats]:
+    """The k rows that best stand for class `target`, and the distance to every row."""
+    distances = state.pool.distances(subject.assessment.latents[0], target, pulling_factor)
+    if state.mode == "faithful":
+        ranking = state.pool.nearest(distances, subject.time)
+    else:
+        ranking = state.pool.nearest_of_class(distances, subject.time, target)
+    return ranking[ranking != subject.row][:k], distances
+
+
+def search(state: State, subject: Subject, k: int, pulling_factor: float) -> Finding:
+    """The nearest candidate, laid over the subject. No oracle is asked."""
+    target = 1 - subject.predicted
+    candidates, distances = retrieve(state, subject, target, k, pulling_factor)
+    if not len(candidates):
+        return Finding(target, candidates, distances, subject.graph, None)
+    row = int(candidates[0])
+    return Finding(target, candidates, distances, align(state.records[row].graph, subject.graph), row)
+
+
+def verified_search(state: State, subject: Subject, k: int, pulling_factor: float, judge: Judge) -> Finding:
+    """The fewest edits found that give the subject the oracle's other class."""
+    target = 1 - judge.ask(subject.graph)
+    candidates, distances = retrieve(state, subject, target, k, pulling_factor)
+    # The oracle has vouched for these before, so there is an answer even where the model has gone stale.
+    known = np.flatnonzero(state.teacher.first_labels == target)
+    reserve = known[distances[known].argsort(kind="stable")[:_CANDIDATES_TO_SHRINK]]
+    graph, based_on, limit, passes = subject.graph, None, np.iinfo(np.int64).max, 0
+    verdicts: dict[int, int] = {}
+    for row in dict.fromkeys(np.concatenate([candidates, reserve]).tolist()):
+        if limit == 0 or passes == _CANDIDATES_TO_SHRINK or not judge.available():
+            break
+        verdicts[row] = judge.ask(state.records[row].graph)
+        if verdicts[row] != target:
+            continue
+        passes += 1
+        difference = Difference.between(subject.graph, align(state.records[row].graph, subject.graph))
+        if (edits := _fewest_edits(state, subject, difference, target, judge, limit)) is not None:
+            graph, based_on, limit = difference.apply(edits), row, len(edits) - 1
+    return Finding(target, candidates, distances, graph, based_on, verdicts, passes)
+
+
+def _fewest_edits(
+    state: State, subject: Subject, difference: Difference, target: int, judge: Judge, limit: int
+) -> Indices | None:
+    if not (groups := difference.kinds()):
+        return None
+    # One pass of the model says how much each kind of edit does for the target class, edit for edit.
+    edited = state.classifier.assess([Inputs.of(difference.apply(group)) for group in groups])
+    gains = (edited.margins(target) - subject.assessment.margins(target)) / [len(group) for group in groups]
+
+    def flips(edits: Indices) -> bool:
+        return judge.available() and judge.ask(difference.apply(edits)) == target
+
+    return shrink([groups[place] for place in np.argsort(-gains, kind="stable")], flips, limit)

@@ -1,0 +1,76 @@
+"""Cutting timestamped edges into snapshots, and those into ego graphs."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from counterflow.dynamic.graphs import Floats, Indices, Record, Snapshot, WeightedGraph
+from counterflow.dynamic.oracles import Rule
+from counterflow.dynamic.queries import MAX_EDGES, MAX_NODES
+from training.dynamic.options import Merge, Reading
+
+_PERIOD_NAMES = {"year": "%Y", "month": "%Y-%m", "week": "%G-W%V"}
+
+
+def ego_snapshots(
+    edges: pd.DataFrame,
+    reading: Reading,
+    rule: Rule | None,
+    wanted: Callable[[str], bool],
+    warn: Callable[[str], None],
+) -> Iterator[Snapshot]:
+    """A snapshot for each wanted period, from the columns `source`, `target`, `weight` and `time`.
+
+    An ego graph is a node, its neighbours in either direction and all edges among them. Its label is the
+    rule's class for the rows as they stand, before those of one pair are merged.
+    """
+    edges = edges.sort_values("time", kind="stable")
+    for name, rows in edges.groupby(edges["time"].dt.strftime(_PERIOD_NAMES[reading.period])):
+        if not wanted(name):
+            continue
+        records, too_large = _ego_records(rows, reading, rule)
+        if too_large:
+            warn(
+                f"Snapshot {name} leaves out {len(too_large):,} ego graphs of over {MAX_NODES:,} nodes or "
+                f"{MAX_EDGES:,} edges, such as that of {too_large[0]}. A shorter --period makes them smaller."
+            )
+        if records:
+            yield Snapshot(name, records)
+        else:
+            warn(f"Period {name} yields no ego graph, and is left out.")
+
+
+def _ego_records(rows: pd.DataFrame, reading: Reading, rule: Rule | None) -> tuple[list[Record], list[str]]:
+    # Numbered by first appearance, with all who rated someone before those who were only rated.
+    codes, uniques = pd.factorize(pd.concat([rows["source"], rows["target"]]))
+    names, ends, weights = uniques.to_numpy(), codes.reshape(2, -1).T, rows["weight"].to_numpy()
+    count, numbers = len(names), np.arange(len(ends))
+    neighbours = csr_array((np.ones(ends.size), (ends.ravel(), ends[:, ::-1].ravel())), shape=(count, count))
+    outgoing = csr_array((np.ones(len(ends)), (ends[:, 0], numbers)), shape=(count, len(ends)))
+    records, too_large = [], []
+    places = np.full(count, -1)
+    for ego in range(int(round(reading.egos * count, 6))):
+        around = neighbours.indices[neighbours.indptr[ego] : neighbours.indptr[ego + 1]]
+        nodes = np.append(ego, around[around != ego])
+        places[nodes] = np.arange(len(nodes))
+        leaving = outgoing[nodes].indices
+        inside = np.sort(leaving[places[ends[leaving, 1]] >= 0])
+        unmerged = WeightedGraph(len(nodes), places[ends[inside]], weights[inside])
+        places[nodes] = -1
+        graph = _merged(unmerged.n, unmerged.pairs, unmerged.weights, reading.merge)
+        if graph.n > MAX_NODES or len(graph.weights) > MAX_EDGES:
+            too_large.append(names[ego])
+        else:
+            label = rule.classes[rule.decide(unmerged)] if rule else None
+            records.append(Record(names[ego], graph, label, names[nodes].tolist()))
+    return records, too_large
+
+
+def _merged(n: int, ends: Indices, weights: Floats, merge: Merge) -> WeightedGraph:
+    """One edge for each pair, from rows in time order."""
+    if merge == "sum":
+        _, pair = np.unique(np.sort(ends, axis=1) @ [n, 1], return_inverse=True)
+        weights = np.bincount(pair, weights)[pair]
+    return WeightedGraph.of_arrays(n, ends[::-1], weights[::-1])

@@ -1,0 +1,54 @@
+"""Graphs from a JSON Lines file, one to a line."""
+
+from pathlib import Path
+
+from pydantic import ConfigDict, ValidationError
+
+from counterflow.dynamic.graphs import Record, Snapshot, WeightedGraph
+from counterflow.dynamic.queries import InlineGraph
+from counterflow.errors import InvalidDataError, quote
+from counterflow.queries import Id
+from training.sources.files import open_text
+
+_EXAMPLE = '{"snapshot": 2020, "id": "a", "n": 3, "edges": [[0, 1, 2.5], [1, 2, -1]], "label": "good"}'
+
+
+class _Line(InlineGraph):
+    model_config = ConfigDict(extra="ignore")
+
+    snapshot: Id
+    id: Id | None = None
+    label: Id | bool | float | None = None
+
+
+def read_json_lines(path: Path, encoding: str) -> list[Snapshot]:
+    """The file's snapshots, in the order in which they first appear."""
+    snapshots: dict[str, dict[str, Record]] = {}
+    with open_text(path, encoding) as stream:
+        lines = stream.readlines()
+    for number, text in enumerate(lines, start=1):
+        if not text.strip():
+            continue
+        line = _parse(text, f"Line {number} of {path.name}")
+        records = snapshots.setdefault(line.snapshot, {})
+        # An id that came again in a later snapshot would claim to be the same subject.
+        id_ = f"{line.snapshot}-{len(records)}" if line.id is None else line.id
+        if id_ in records:
+            raise InvalidDataError(
+                f"Line {number} of {path.name} repeats the id {quote(id_)} within snapshot "
+                f"{quote(line.snapshot)}. Give each graph of a snapshot its own id."
+            )
+        label = None if line.label is None else str(line.label)
+        records[id_] = Record(id_, WeightedGraph.of(line.n, line.edges), label)
+    return [Snapshot(name, list(records.values())) for name, records in snapshots.items()]
+
+
+def _parse(text: str, place: str) -> _Line:
+    try:
+        return _Line.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = f" at {'.'.join(map(str, first['loc']))}" if first["loc"] else ""
+        raise InvalidDataError(
+            f"{place} is not a graph{field}: {first['msg']}. A line looks like {_EXAMPLE}."
+        ) from error

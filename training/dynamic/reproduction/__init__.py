@@ -1,0 +1,1 @@
+"""The experiments of the GRACIE paper, run again."""

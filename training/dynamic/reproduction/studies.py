@@ -1,0 +1,145 @@
+"""The protocol: a tenth of each snapshot's graphs are the queries, and no model stores or learns them."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from counterflow.dynamic.graphs import Snapshot, WeightedGraph
+from counterflow.dynamic.oracles import RULES
+from counterflow.errors import InvalidDataError
+from training.dynamic.learner import Learner
+from training.dynamic.options import Reading, Recipe
+from training.dynamic.reproduction.scoring import Score, Scorer
+from training.dynamic.sources import read_snapshots
+from training.dynamic.teachers import consult
+from training.dynamic.tree_cycles import tree_cycles
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """With the validity that Prenkaj et al. report at 1, and at 10 as read from their plots."""
+
+    name: str
+    file: str
+    oracle: str
+    published: tuple[float, float]
+
+
+DATA_SETS = (
+    DataSet("Tree-cycles (synthetic)", "tree-cycles.jsonl.gz", "cycle", (0.600, 1.00)),
+    DataSet("DBLP", "dblp-ego.jsonl.gz", "mean-weight", (0.442, 0.99)),
+    DataSet("BTC-α", "btc-alpha-published.jsonl.gz", "negative-majority", (0.440, 1.00)),
+    DataSet("BTC-β", "btc-otc-ego.jsonl.gz", "negative-log", (0.284, 0.82)),
+    DataSet("Bonanza", "bonanza-ego.jsonl.gz", "total-weight", (0.441, 0.98)),
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`first_oracle_calls` is what training on the first snapshot costs either mode."""
+
+    data_set: DataSet
+    queries: int
+    first_oracle_calls: int
+    methods: dict[str, Score]
+
+
+@dataclass(frozen=True)
+class DriftResult:
+    """Validity at 1 in each snapshot of tree-cycles that grow by `drift` a snapshot."""
+
+    drift: float
+    updated: list[float]
+    frozen: list[float]
+
+
+@dataclass(frozen=True)
+class Results:
+    quick: bool
+    comparisons: list[Comparison]
+    drifts: list[DriftResult]
+
+
+Split = tuple[Snapshot, list[WeightedGraph]]
+
+
+def run(
+    data: Path | None, *, quick: bool, seed: int, device: torch.device, say: Callable[[str], None]
+) -> Results:
+    """All five data sets from the folder `data`, or else generated tree-cycles; then the drift study."""
+    if data and (missing := [each.file for each in DATA_SETS if not (data / each.file).is_file()]):
+        raise InvalidDataError(f"{data} lacks {', '.join(missing)}. Add them, or leave out --data.")
+    recipe = Recipe(steps=40, update_steps=5, seed=seed) if quick else Recipe(seed=seed)
+    reading = Reading(snapshots=2, graphs=60) if quick else Reading()
+    comparisons = []
+    for data_set in DATA_SETS if data else DATA_SETS[:1]:
+        say(f"Running {data_set.name}.")
+        source = str(data / data_set.file) if data else "tree-cycles"
+        snapshots = read_snapshots(source, reading, lambda _: True, rule=None, seed=seed, warn=say)
+        splits = [_split(snapshot, time, seed) for time, snapshot in enumerate(snapshots)]
+        comparisons.append(_compare(data_set, splits, recipe, device))
+    say("Running drifting tree-cycles (synthetic).")
+    rates, snapshot_count = ((0.15,), 2) if quick else ((0.05, 0.15, 0.3), 6)
+    return Results(quick, comparisons, list(_drift(rates, snapshot_count, reading.graphs, recipe, device)))
+
+
+def _split(snapshot: Snapshot, time: int, seed: int) -> Split:
+    order = np.random.default_rng([seed, time]).permutation(len(snapshot.records))
+    queries = np.array_split(order, 10)[0]
+    kept = [snapshot.records[row] for row in np.sort(order[len(queries) :])]
+    return Snapshot(snapshot.name, kept), [snapshot.records[row].graph for row in queries]
+
+
+def _start(first: Snapshot, oracle: str, recipe: Recipe, device: torch.device) -> Learner:
+    return Learner.start(first, consult(oracle, first, recipe, device), recipe, device)
+
+
+def _scorers(
+    learner: Learner, splits: list[Split], step: Callable[[Learner, Snapshot], object]
+) -> Iterator[tuple[Scorer, list[WeightedGraph]]]:
+    """Each snapshot's queries, with the model as it stands once `step` has given it that snapshot."""
+    decide, truth = RULES[learner.teacher.name].decide, []
+    for time, (snapshot, queries) in enumerate(splits):
+        if time:
+            step(learner, snapshot)
+        truth += [decide(graph) for graph in snapshot.graphs]
+        yield Scorer(learner.state(), decide, truth), queries
+
+
+def _compare(data_set: DataSet, splits: list[Split], recipe: Recipe, device: torch.device) -> Comparison:
+    first, random = splits[0][0], np.random.default_rng(recipe.seed)
+    scores: dict[str, list[list[Score]]] = defaultdict(list)
+    faithful = _start(first, data_set.oracle, replace(recipe, mode="faithful"), device)
+    for scorer, queries in _scorers(faithful, splits, Learner.update):
+        scores["random"].append([scorer.random(query, random) for query in queries])
+        scores["faithful"].append([scorer.unverified(query) for query in queries])
+    for scorer, queries in _scorers(_start(first, data_set.oracle, recipe, device), splits, Learner.update):
+        scores["improved"].append([scorer.unverified(query) for query in queries])
+        scores["verified"].append([scorer.verified(query) for query in queries])
+    methods = {method: Score.over(snapshots) for method, snapshots in scores.items()}
+    return Comparison(data_set, sum(len(queries) for _, queries in splits), len(first.records), methods)
+
+
+def _drift(
+    rates: tuple[float, ...], snapshots: int, graphs: int, recipe: Recipe, device: torch.device
+) -> Iterator[DriftResult]:
+    def splits(rate: float, count: int) -> list[Split]:
+        made = (tree_cycles(time, graphs=graphs, drift=rate, seed=recipe.seed) for time in range(count))
+        return [_split(snapshot, time, recipe.seed) for time, snapshot in enumerate(made)]
+
+    def validity(drifting: list[Split], step: Callable[[Learner, Snapshot], object]) -> list[float]:
+        return [
+            float(np.mean([scorer.unverified(query).by_k[0] for query in queries]))
+            for scorer, queries in _scorers(copy.deepcopy(start), drifting, step)
+        ]
+
+    # The first snapshot has not drifted yet, so one model starts every run.
+    start = _start(splits(0, 1)[0][0], "cycle", recipe, device)
+    for rate in rates:
+        drifting = splits(rate, snapshots)
+        yield DriftResult(rate, validity(drifting, Learner.update), validity(drifting, Learner.add))
