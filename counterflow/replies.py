@@ -1,0 +1,34 @@
+"""What a server says on its own behalf, rather than a model's. The service and the client share these."""
+
+from pydantic import BaseModel, Field
+
+from counterflow.descriptions import NodeModelCard
+from counterflow.dynamic.answers import DynamicModelCard
+
+__all__ = ["Card", "Models", "Problem", "Refusal"]
+
+Card = NodeModelCard | DynamicModelCard
+
+
+class Problem(BaseModel):
+    """An error, in the form of RFC 9457."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str = Field(description="Stable, and meant for programs, such as 'unknown_node'.")
+    detail: str = Field(description="The cause and the remedy.")
+    request_id: str = Field(description="Finds the request in the server's log.")
+
+
+class Refusal(BaseModel):
+    model: str
+    code: str
+    detail: str
+
+
+class Models(BaseModel):
+    models: list[Card] = Field(description="Each name's current version, the defaults first.")
+    defaults: dict[str, str] = Field(description="For each kind, what answers a request without `model`.")
+    resident: list[str] = Field(description="Every version in memory.")
+    problems: list[Refusal] = Field(description="Names whose newest or promoted version cannot be served.")
