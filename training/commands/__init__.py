@@ -2,10 +2,11 @@
 
 import typer
 
-from training.commands import dynamic, explain, models, train
+from training.commands import dynamic, explain, inspect, models, train
 
 app = typer.Typer()
 app.command()(train.train)
+app.command()(inspect.inspect)
 app.command()(explain.explain)
 app.add_typer(models.app, name="models")
 app.add_typer(dynamic.app, name="dynamic")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from counterflow.errors import InvalidDataError, quote
+
 
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions:
@@ -33,3 +35,7 @@ class SourceOptions:
     edge_target: str | None = None
     encoding: str = "utf-8"
     decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InvalidDataError(f"--decimal takes a point or a comma, not {quote(self.decimal)}.")

@@ -9,11 +9,12 @@ from sklearn.feature_extraction.text import CountVectorizer
 from counterflow.errors import InvalidDataError
 from counterflow.features import Feature
 from counterflow.text import words
+from training.sources.blocks import Block
 
 VOCABULARY_SIZE = 2000
 
 
-def bag_of_words(texts: Sequence[str]) -> tuple[tuple[Feature, ...], csr_array]:
+def bag_of_words(texts: Sequence[str]) -> Block:
     """Which of the most widespread words each text holds, (N, V), with the words in alphabetical order.
 
     The features are binary, so that adding a word to a text changes one feature, and by a known amount.
@@ -26,4 +27,4 @@ def bag_of_words(texts: Sequence[str]) -> tuple[tuple[Feature, ...], csr_array]:
             "The text columns hold no words other than stop words and URLs. Name others with --text."
         ) from error
     x.sort_indices()
-    return tuple(Feature(word, "binary", word=True) for word in vectoriser.get_feature_names_out()), x
+    return Block(tuple(Feature(word, "binary", word=True) for word in vectoriser.get_feature_names_out()), x)

@@ -1,0 +1,204 @@
+"""One small graph, saved in every form and with every habit, reads the same."""
+
+import gzip
+import io
+import json
+
+import networkx as nx
+import openpyxl
+import pandas as pd
+import pytest
+
+from counterflow.errors import InvalidDataError
+
+NODES = """id,score,visits,member,region,label
+007,1.5,3,true,NA,accept
+7,-2.25,0,false,Zürich,reject
+NA,1234.5,12,true,NA,accept
+a/b,0.1,7,false,Zürich,reject
+"""
+EDGES = "source,target\n007,7\nNA,7\na/b,007\n"
+GRAPH = {
+    "ids": ["007", "7", "NA", "a/b"],
+    "edges": [[0, 1], [0, 3], [1, 2]],
+    "labels": ["accept", "reject", "accept", "reject"],
+    "features": {
+        "score": ("continuous", [1.5, -2.25, 1234.5, 0.1]),
+        "visits": ("count", [3, 0, 12, 7]),
+        "member": ("binary", [1, 0, 1, 0]),
+        "region": ("categorical", ["NA", "Zürich", "NA", "Zürich"]),
+    },
+}
+
+
+def frame(text):
+    return pd.read_csv(io.StringIO(text), dtype={"id": str, "source": str, "target": str}, na_filter=False)
+
+
+def by_line(change):
+    return lambda text: "".join(f"{change(line)}\n" for line in text.splitlines())
+
+
+HABITS = {
+    "clean": lambda text: text,
+    "bom": lambda text: "\ufeff" + text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "blank rows": lambda text: "\n" + text.replace("\n", "\n \n,,\n"),
+    "title": lambda text: "Class list, spring\nExported by: the registry\n\n" + text,
+    "padded title": lambda text: "Labels,,,\n" + text,
+    "comments": lambda text: '# From "the" source, to test\n' + text + "# end\n",
+    "commented header": lambda text: "# " + text,
+    "semicolons and decimal commas": lambda text: "sep=;\n" + text.replace(",", ";").replace(".", ","),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "bars": lambda text: text.replace(",", "|"),
+    "spaces": by_line(lambda line: "  " + line.replace(",", "   ") + " "),
+    "spaces below a comment": lambda text: "# source, target, label\n" + text.replace(",", " "),
+    "quoted": by_line(lambda line: ", ".join(f'"{cell}"' for cell in line.split(","))),
+    "stray spaces": lambda text: text.replace(",", " , "),
+    "last column empty": by_line(lambda line: line + ","),
+    "decomposed accents": lambda text: text.replace("ü", "u\u0308"),
+    "capitals": lambda text: text.replace("id,", "Id,").replace("label", "CLASS").replace("source", "Source"),
+    "totals": lambda text: text + ("Total,1233.85,22,,,\n" if "label" in text else ""),
+}
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_text_as_people_save_it(load, plain, habit):
+    assert plain(load(HABITS[habit](NODES), HABITS[habit](EDGES)).graph) == GRAPH
+
+
+def as_bytes(write):
+    def save(text):
+        write(frame(text), buffer := io.BytesIO())
+        return buffer.getvalue()
+
+    return save
+
+
+FORMATS = {
+    "TSV": lambda text: text.replace(",", "\t").encode(),
+    "parquet": as_bytes(lambda table, buffer: table.to_parquet(buffer)),
+    "jsonl": as_bytes(lambda table, buffer: table.to_json(buffer, orient="records", lines=True)),
+    "json": as_bytes(lambda table, buffer: table.to_json(buffer, orient="records")),
+    "xlsx": as_bytes(lambda table, buffer: table.to_excel(buffer, index=False, startrow=2, startcol=1)),
+}
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize("extension", FORMATS)
+def test_table_formats(load, plain, extension, zipped):
+    files = {
+        f"Papers.{extension}": FORMATS[extension](NODES),
+        f"links.{extension}": FORMATS[extension](EDGES),
+    }
+    if zipped:
+        files = {f"{name}.gz": gzip.compress(content) for name, content in files.items()}
+    assert plain(load(files=files).graph) == GRAPH
+
+
+@pytest.mark.parametrize("extension", ["parquet", "xlsx", "jsonl", "graphml", "gexf", "npz", "csv.gz"])
+def test_a_damaged_file_is_named(load, extension):
+    with pytest.raises(InvalidDataError, match=rf"nodes\.{extension}"):
+        load(files={f"nodes.{extension}": "PK broken {"})
+
+
+def test_one_workbook_holds_both_tables(load, plain, tmp_path):
+    with pd.ExcelWriter(tmp_path / "network.xlsx") as book:
+        frame(EDGES).to_excel(book, sheet_name="Edges", index=False)
+        frame(NODES).to_excel(book, sheet_name="Nodes", index=False)
+    assert plain(load(source="network.xlsx").graph) == GRAPH
+
+
+def test_a_workbook_without_rows_is_refused(load, tmp_path):
+    openpyxl.Workbook().save(tmp_path / "nodes.xlsx")
+    with pytest.raises(InvalidDataError, match="no rows"):
+        load()
+
+
+@pytest.mark.parametrize(("extension", "write"), [("graphml", nx.write_graphml), ("gexf", nx.write_gexf)])
+def test_graph_files(load, plain, tmp_path, extension, write):
+    graph = nx.DiGraph()
+    graph.add_nodes_from(frame(NODES.replace("label", "class")).set_index("id").to_dict("index").items())
+    graph.add_edges_from(frame(EDGES).to_numpy())
+    write(graph, tmp_path / f"network.{extension}")
+    assert plain(load().graph) == GRAPH
+
+
+@pytest.mark.parametrize("extension", ["parquet", "jsonl"])
+def test_nested_values_and_ids_stored_as_floats(load, plain, tmp_path, extension):
+    records = [
+        {"id": 1e15, "vector": [0.5, -1.0], "about": {"age": 30}, "tags": ["red", "big"], "label": 1.0},
+        {"id": 2.0, "vector": [1.5, 2.0], "about": {"age": 41}, "tags": ["red"], "label": 0.0},
+        {"id": 3.0, "vector": [2.5, 3.0], "about": {"age": None}, "tags": [], "label": None},
+    ]
+    if extension == "parquet":
+        pd.DataFrame(records).to_parquet(tmp_path / "nodes.parquet")
+    else:
+        (tmp_path / "nodes.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert plain(load(text=("tags",)).graph) == {
+        "ids": ["1000000000000000", "2", "3"],
+        "edges": [],
+        "labels": ["1", "0", None],
+        "features": {
+            "vector_0": ("continuous", [0.5, 1.5, 2.5]),
+            "vector_1": ("continuous", [-1, 2, 3]),
+            "about.age": ("count", [30, 41, 30]),
+            "big": ("binary", [1, 0, 0]),
+            "red": ("binary", [1, 1, 0]),
+        },
+    }
+
+
+def test_linqs(load, plain):
+    files = {
+        "web.content": "31\t0\t1\t0\tB\n007\t1\t0\t0\tA\n5\t0\t0\t1\tA\n",
+        "web.cites": "31\t007\n5\t99\n",
+    }
+    graph = load(files=files).graph
+    assert plain(graph) == {
+        "ids": ["31", "007", "5"],
+        "edges": [[0, 1]],
+        "labels": ["B", "A", "A"],
+        "features": {"f0": ("binary", [0, 1, 0]), "f1": ("binary", [1, 0, 0]), "f2": ("binary", [0, 0, 1])},
+    }
+    assert all(feature.word for feature in graph.features)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_must_be_named(load, plain, encoding):
+    with pytest.raises(InvalidDataError, match=r"nodes\.csv is not utf-8 text.*--encoding"):
+        load(NODES.encode(encoding), EDGES.encode(encoding))
+    assert plain(load(encoding=encoding).graph) == GRAPH
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("", "is empty"),
+        ("id,label\n", "no rows"),
+        (NODES + "x,1,2,true,NA,accept,more\n", "line 6 has 7 fields"),
+        (NODES.replace("-2.25", '"-2.25'), "line 3: a quotation mark"),
+        (NODES.replace("visits", "score"), "2 columns called 'score'"),
+    ],
+)
+def test_a_malformed_table_names_the_fault(load, nodes, message):
+    with pytest.raises(InvalidDataError, match=message):
+        load(nodes)
+
+
+def test_lines_are_counted_as_an_editor_counts_them(load):
+    nodes = 'Report\n\nid,note,x,label\na,"two\n# lines",1,p\n\nb,,inf,q\n'
+    with pytest.raises(InvalidDataError, match="line 7: 'x' is infinite"):
+        load(nodes)
+
+
+def test_rows_that_are_left_out_or_filled_are_reported(load):
+    loaded = load("Report\n" + NODES + "# b,1,1,true,NA,accept\nshort,1.5\nPage 1\n")
+    assert loaded.graph.ids == [*GRAPH["ids"], "short"]
+    assert loaded.warnings[:4] == [
+        "nodes.csv: 1 line above the table, left out, such as 'Report'.",
+        "nodes.csv: 1 line with a comment sign in front, left out, such as line 7.",
+        "nodes.csv: 1 line with too few fields, filled up with missing values, such as line 8.",
+        "nodes.csv: 1 line with a single field, left out, such as line 9.",
+    ]

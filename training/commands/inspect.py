@@ -1,0 +1,67 @@
+"""`counterflow inspect`: what `train` would read."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from rich.table import Table
+
+from counterflow.terminal import JsonOption, console, printable
+from training.commands.source_options import SourceArgument, print_warnings, with_source_options
+
+if TYPE_CHECKING:
+    from training.sources import SourceOptions
+
+_COLUMNS_SHOWN = 60
+
+
+@with_source_options
+def inspect(source: SourceArgument, options: "SourceOptions", as_json: JsonOption = False) -> None:
+    """Show how a source is understood, without training on it."""
+    from training.sources import load_source
+    from training.sources.summary import summarise
+
+    summary = summarise(load_source(source, options))
+    if as_json:
+        print(json.dumps(summary, indent=2))
+        return
+    tables = [_overview(summary), _table(summary["classes"], "Class", "Nodes")]
+    if summary["columns"]:
+        tables.append(_table(summary["columns"], "Column", "Read as", limit=_COLUMNS_SHOWN))
+    for table in tables:
+        console().print(table, "")
+    print_warnings(summary["warnings"])
+
+
+def _overview(summary: dict[str, Any]) -> Table:
+    homophily = "no link joins two labelled nodes"
+    if summary["homophily"] is not None:
+        homophily = (
+            f"{summary['homophily']:.0%} of links join nodes of one class "
+            f"({summary['homophily_by_chance']:.0%} by chance)"
+        )
+    facts = {
+        "Files": ", ".join(summary["files"]),
+        "Nodes": "{nodes:,} ({unlabelled:,} unlabelled, {isolated:,} isolated)".format_map(summary),
+        "Links": summary["edges"],
+        "Features": f"{summary['features']:,} ({_counts(summary['feature_kinds'])})",
+        "Words": summary["words"] or "",
+        "Homophily": homophily,
+        "Split": _counts(summary["split"]) if summary["split"] else "drawn when training",
+    }
+    name = summary["source"] + (" (synthetic data)" if summary["synthetic"] else "")
+    return _table({fact: value for fact, value in facts.items() if value != ""}, "Source", name)
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
+def _table(rows: dict[str, Any], *header: str, limit: int | None = None) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for title in header:
+        table.add_column(printable(title), overflow="fold")
+    for name, value in list(rows.items())[:limit]:
+        table.add_row(printable(name), f"{value:,}" if isinstance(value, int) else printable(value))
+    if hidden := len(rows) - table.row_count:
+        table.add_row(f"{hidden:,} more", "listed by --json")
+    return table

@@ -1,0 +1,123 @@
+"""Groups of features with their values: telling their kinds, filling their gaps, and joining them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csr_array
+
+from counterflow.errors import InvalidDataError, quote
+from counterflow.features import WORD_PREFIX, Feature, FeatureKind
+from training.sources import limits
+from training.sources.table import counted
+
+_LARGEST = float(np.finfo(np.float32).max)
+# A matrix that is stored dense is a bag of words if it is this wide, and this empty.
+BAG_WIDTH = 100
+BAG_DENSITY = 0.2
+
+
+class Block(NamedTuple):
+    """Features and their columns, (N, width)."""
+
+    features: tuple[Feature, ...]
+    x: np.ndarray | csr_array
+
+
+def matrix_block(
+    x: np.ndarray | sparse.sparray,
+    names: Sequence[str] | None,
+    where: Callable[[int], str],
+    warnings: list[str],
+) -> Block:
+    """The features of a matrix, (N, D). `where` says where a row came from."""
+    names = names or [f"f{column}" for column in range(x.shape[1])]
+    dtype = np.float32 if x.dtype == np.float32 else np.float64
+    x = csr_array(x, dtype=dtype, copy=True) if sparse.issparse(x) else np.array(x, dtype=dtype)
+    fill_gaps(x, names, where, warnings)
+    if _is_bag(x):
+        bag = csr_array(x, dtype=np.float32)
+        kind = kind_of(bag.data, otherwise="weight")
+        return Block(tuple(Feature(name, kind, word=True) for name in names), bag)
+    columns = (
+        x.T if isinstance(x, np.ndarray) else np.split((by_column := x.tocsc()).data, by_column.indptr[1:-1])
+    )
+    return Block(
+        tuple(Feature(name, kind_of(values)) for name, values in zip(names, columns, strict=True)), x
+    )
+
+
+def kind_of(values: np.ndarray, otherwise: FeatureKind = "continuous") -> FeatureKind:
+    if values.min(initial=0) < 0 or (values != np.trunc(values)).any():
+        return otherwise
+    return "binary" if values.max(initial=0) <= 1 else "count"
+
+
+def _is_bag(x: np.ndarray | csr_array) -> bool:
+    size = x.shape[0] * x.shape[1]
+    if isinstance(x, np.ndarray):
+        return x.shape[1] >= BAG_WIDTH and x.min() >= 0 and np.count_nonzero(x) <= BAG_DENSITY * size
+    return x.data.min(initial=0) >= 0 and x.nnz <= size / 2
+
+
+def fill_gaps(
+    x: np.ndarray | csr_array, names: Sequence[str], where: Callable[[int], str], warnings: list[str]
+) -> None:
+    """Refuse infinite values, and replace NaN in place: by the column's median, or by 0 if sparse."""
+    if isinstance(x, csr_array):
+        x.sum_duplicates()
+    values = x if isinstance(x, np.ndarray) else x.data
+
+    def first(found: np.ndarray) -> tuple[str, str]:
+        at = int(found.argmax())
+        if isinstance(x, np.ndarray):
+            row, column = divmod(at, x.shape[1])
+        else:
+            row, column = int(np.searchsorted(x.indptr, at, side="right")) - 1, x.indices[at]
+        return quote(names[column]), where(row)
+
+    if (infinite := (values > _LARGEST) | (values < -_LARGEST)).any():
+        name, place = first(infinite)
+        raise InvalidDataError(
+            f"{place}: {name} is infinite, or beyond {_LARGEST:.1e}. Give a finite value, or leave it empty."
+        )
+    if (gaps := np.isnan(values)).any():
+        name, place = first(gaps)
+        filler = "the column's median" if isinstance(x, np.ndarray) else "0"
+        warnings.append(
+            f"{counted(gaps.sum(), 'missing value')} replaced by {filler}, such as {name} in {place}."
+        )
+        _fill(values, gaps)
+    if isinstance(x, csr_array):
+        x.eliminate_zeros()
+
+
+def _fill(values: np.ndarray, gaps: np.ndarray) -> None:
+    if values.ndim == 1:
+        values[gaps] = 0
+        return
+    for column in np.flatnonzero(gaps.any(axis=0)):
+        known = values[~gaps[:, column], column]
+        # The lower median is a value that occurs, so counts stay whole.
+        values[gaps[:, column], column] = np.quantile(known, 0.5, method="lower") if len(known) else 0
+
+
+def join(blocks: Sequence[Block], where: str) -> Block:
+    """Side by side, and sparse if any words or numbers are. A word whose name is taken gets a prefix."""
+    features: list[Feature] = []
+    taken = {feature.name for block in blocks for feature in block.features if not feature.word}
+    for feature in (feature for block in blocks for feature in block.features):
+        clash = feature.word and feature.name in taken
+        features.append(replace(feature, name=WORD_PREFIX + feature.name) if clash else feature)
+    rows, width = blocks[0].x.shape[0], sum(block.x.shape[1] for block in blocks)
+    # One-hot blocks are sparse only to be small until here.
+    stays_sparse = any(sparse.issparse(block.x) and not block.features[0].categories for block in blocks)
+    limits.check_matrix(
+        rows, width, sum(block.x.size for block in blocks) if stays_sparse else rows * width, where
+    )
+    if stays_sparse:
+        return Block(tuple(features), sparse.hstack([csr_array(block.x) for block in blocks], format="csr"))
+    dense = [block.x if isinstance(block.x, np.ndarray) else block.x.toarray() for block in blocks]
+    return Block(tuple(features), np.hstack(dense))

@@ -1,0 +1,63 @@
+"""Cells that name one of a few things: classes, categories and parts of a split."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from counterflow.errors import quote
+from training.sources.table import Table, counted
+
+_INTEGER = re.compile(r"(-?[0-9]{1,18})(?:\.0+)?")
+
+
+@dataclass(frozen=True)
+class Categories:
+    """
+    Attributes:
+        names: Whole numbers by value, then the others alphabetically, whatever the order of the rows.
+        codes: Each row's position in `names`, or -1 for an empty cell, (R,).
+    """
+
+    names: tuple[str, ...]
+    codes: np.ndarray
+
+
+def read_categories(table: Table, column: str, warnings: list[str]) -> Categories:
+    """Spellings that differ only in case, spacing, a full stop or `.0` are one, called by the commonest."""
+    cells = table.text(column)
+    tally = sorted(
+        pc.value_counts(cells).to_pylist(), key=lambda item: (-item["counts"], item["values"].swapcase())
+    )
+    spellings = [item["values"] for item in tally]
+    chosen: dict[str, str] = {}
+    meant = [chosen.setdefault(_fold(spelling), _without_point(spelling)) for spelling in spellings]
+    names = tuple(sorted(set(meant) - {""}, key=_order))
+    position = {name: code for code, name in enumerate(names)}
+    spelt = pc.index_in(cells, pa.array(spellings, cells.type)).to_numpy()
+    respelt = np.array([_without_point(a) != b for a, b in zip(spellings, meant, strict=True)], bool)[spelt]
+    if respelt.any():
+        row = int(respelt.argmax())
+        warnings.append(
+            f"Column {quote(column)}: {counted(respelt.sum(), 'value')} read as a commoner spelling, such as "
+            f"{quote(spellings[spelt[row]])} as {quote(meant[spelt[row]])} ({table.where(row)})."
+        )
+    return Categories(names, np.array([position.get(name, -1) for name in meant], np.int64)[spelt])
+
+
+def _without_point(text: str) -> str:
+    return match[1] if (match := _INTEGER.fullmatch(text)) else text
+
+
+def _fold(text: str) -> str:
+    return (
+        _without_point(" ".join(unicodedata.normalize("NFKC", text).casefold().split())).removesuffix(".")
+        or text
+    )
+
+
+def _order(name: str) -> tuple[float, str]:
+    return int(name) if _INTEGER.fullmatch(name) else np.inf, _fold(name)

@@ -1,0 +1,194 @@
+"""Which of a node table's columns are features, and of which kind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_array
+
+from counterflow.errors import InvalidDataError, quote
+from counterflow.features import Feature
+from training.sources.blocks import BAG_DENSITY, BAG_WIDTH, Block, fill_gaps, kind_of, matrix_block
+from training.sources.categories import read_categories
+from training.sources.names import id_like
+from training.sources.numbers import Numbers, is_missing, mask
+from training.sources.table import Table, counted
+
+MAX_CATEGORIES = 100
+MAX_NAMED_CATEGORIES = 1000
+"""For a column that the user names with --categorical."""
+_FEW_CATEGORIES = 20
+_WORDS_IN_TEXT = 4
+_SAMPLE = 1000
+_TRUE, _FALSE = ["true", "yes", "t", "y", "1"], ["false", "no", "f", "n", "0"]
+_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -]\pL{3,9}[ -]\d{2,4})([ T].*)?$"
+# The years 2000 to 2029, in days from 1900.
+_SERIAL_DATES = (36_526, 47_484)
+_ROUGHLY_A_NUMBER = r"^\PL*\pN\PL*([eE][+-]?\d+)?$"
+# A leading zero marks a postcode or the like.
+_CODE = r"^0\d+$"
+
+
+@dataclass
+class ColumnReader:
+    """Turns columns into blocks of features, and notes what it took each one for.
+
+    Attributes:
+        kinds: For each column that was read, a feature kind, `text`, or `unused` with the reason.
+    """
+
+    table: Table
+    numbers: Numbers
+    warnings: list[str]
+    kinds: dict[str, str] = field(default_factory=dict)
+
+    def read(self, names: Sequence[str], categorical: Sequence[str]) -> list[Block]:
+        """The blocks of all but the free text, in the table's order. A bag of words comes last."""
+        found = (
+            self._categories(name, MAX_NAMED_CATEGORIES) if name in categorical else self._guess(name)
+            for name in names
+        )
+        blocks = self._gather_words([block for block in found if block])
+        self.kinds |= {feature.name: feature.kind for block in blocks for feature in block.features}
+        return blocks
+
+    def _guess(self, name: str) -> Block | None:
+        stored = self.table.columns[name].type
+        if not id_like(name) and (pa.types.is_integer(stored) or pa.types.is_floating(stored)):
+            return self._numbers(name, self.numbers.read(name)[0])
+        cells = self.table.text(name)
+        sample = _sample(cells)
+        if not len(sample):
+            return self._unused(name, "empty")
+        if id_like(name):
+            return self._unused(name, "named like an id", "Rename it, or name it with --categorical.")
+        if _share(sample, _DATE) > 0.5:
+            return self._unused(name, "dates", "Give a year or an age as a number instead.")
+        if _share(sample, _ROUGHLY_A_NUMBER) > 0.25 and not _share(sample, _CODE):
+            values, other = self.numbers.read(name)
+            if not other.any():
+                return self._numbers(name, values)
+            if other.sum() < np.isfinite(values).sum():
+                self._report_mixture(name, cells, int(other.argmax()))
+        if (flags := _flags(cells)) is not None:
+            return self._numbers(name, flags)
+        return self._labels(name, cells)
+
+    def _numbers(self, name: str, values: np.ndarray) -> Block | None:
+        if np.isnan(values).all():
+            return self._unused(name, "empty")
+        if _counts_rows(values):
+            return self._unused(name, "numbers the rows")
+        x = values[:, None].copy()
+        fill_gaps(x, [name], self.table.where, self.warnings)
+        if len(x) >= 10 and _SERIAL_DATES[0] <= x.min() < x.max() < _SERIAL_DATES[1]:
+            self.warnings.append(
+                f"Column {quote(name)} is read as numbers, but may be dates as a spreadsheet counts them. "
+                "If so, name it with --ignore."
+            )
+        return Block((Feature(name, kind_of(x)),), x)
+
+    def _report_mixture(self, name: str, cells: pa.ChunkedArray, row: int) -> None:
+        """Grades such as 1, 2 and 3+ are categories, but a typo among measurements is an error."""
+        fault = (
+            f"{self.table.where(row)}: {quote(cells[row].as_py())} in column {quote(name)} is not a number"
+        )
+        if len(pc.unique(cells)) > min(_FEW_CATEGORIES, len(cells) / 2):
+            raise InvalidDataError(
+                f"{fault}, as most others are. Correct or empty it, or name the column with --categorical "
+                "or --ignore."
+            )
+        self.warnings.append(f"{fault}, so the column is read as categories.")
+
+    def _labels(self, name: str, cells: pa.ChunkedArray) -> Block | None:
+        """A column that is not numbers: free text, categories, or something that only tells rows apart."""
+        filled = _filled(cells)
+        distinct = len(pc.unique(filled))
+        if distinct < len(filled) and distinct <= np.clip(len(filled) / 2, _FEW_CATEGORIES, MAX_CATEGORIES):
+            return self._categories(name, MAX_CATEGORIES)
+        if pc.mean(pc.count_substring_regex(_sample(cells), r"\S+")).as_py() >= _WORDS_IN_TEXT:
+            self.kinds[name] = "text"
+            return None
+        return self._unused(
+            name, f"{distinct:,} different values", "Name it with --text or --categorical to use it."
+        )
+
+    def _categories(self, name: str, limit: int) -> Block | None:
+        if len(pc.unique(self.table.text(name))) > limit + 1:
+            raise InvalidDataError(
+                f"Column {quote(name)} has more than {limit:,} categories, which is the limit. "
+                "Merge the rare ones, or name it with --ignore."
+            )
+        found = read_categories(self.table, name, self.warnings)
+        if len(found.names) < 2:
+            return self._unused(name, "one value only" if found.names else "empty")
+        codes, gaps = found.codes, found.codes < 0
+        if gaps.any():
+            codes = np.where(gaps, commonest := np.bincount(codes[~gaps]).argmax(), codes)
+            self.warnings.append(
+                f"{counted(gaps.sum(), 'missing value')} replaced by {quote(found.names[commonest])}, the "
+                f"commonest, such as {quote(name)} in {self.table.where(int(gaps.argmax()))}."
+            )
+        rows = len(codes)
+        one_hot = csr_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(rows, len(found.names)))
+        return Block((Feature(name, "categorical", categories=found.names),), one_hot)
+
+    def _unused(self, name: str, reason: str, remedy: str = "") -> Block | None:
+        self.kinds[name] = f"unused: {reason}"
+        if reason != "empty" or not name.startswith("unnamed "):
+            self.warnings.append(f"Column {quote(name)} is not used as a feature: {reason}. {remedy}".strip())
+        return None
+
+    def _gather_words(self, blocks: list[Block]) -> list[Block]:
+        """Very many columns that are mostly zero are a bag of words that was written out in full."""
+        is_word = [
+            isinstance(x, np.ndarray) and x.min() >= 0 and np.count_nonzero(x) <= BAG_DENSITY * len(x)
+            for _, x in blocks
+        ]
+        if sum(is_word) < BAG_WIDTH:
+            return blocks
+        if all(block.features[0].kind == "binary" for block in compress(blocks, is_word)):
+            # The commonest words are not mostly zero.
+            is_word = [block.features[0].kind == "binary" for block in blocks]
+        words = list(compress(blocks, is_word))
+        x, names = np.hstack([block.x for block in words]), [block.features[0].name for block in words]
+        others = [block for block, word in zip(blocks, is_word, strict=True) if not word]
+        return [*others, matrix_block(csr_array(x), names, self.table.where, self.warnings)]
+
+
+def _sample(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells from all over the column that are not gaps."""
+    filled = _filled(cells)
+    sample = filled.take(np.arange(0, len(filled), len(filled) // _SAMPLE + 1))
+    return sample.filter(~is_missing(sample))
+
+
+def _filled(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return cells.filter(pc.not_equal(cells, ""))
+
+
+def _share(cells: pa.ChunkedArray, pattern: str) -> float:
+    return float(mask(pc.match_substring_regex(cells, pattern)).mean())
+
+
+def _flags(cells: pa.ChunkedArray) -> np.ndarray | None:
+    """1, 0 or NaN for each cell, if some say yes, some no, and the rest nothing."""
+    true, false = (mask(pc.is_in(pc.utf8_lower(cells), pa.array(words))) for words in (_TRUE, _FALSE))
+    gaps = ~true & ~false
+    if not (true.any() and false.any()) or not is_missing(cells.filter(gaps)).all():
+        return None
+    return np.where(gaps, np.nan, true)
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    """Whether these are 0, 1, 2, … or 1, 2, 3, … in any order, as a data frame's old index is."""
+    start = values.min()
+    return (
+        len(values) >= 10
+        and start in (0, 1)
+        and values.max() == start + len(values) - 1
+        and np.array_equal(np.sort(values), start + np.arange(len(values)))
+    )

@@ -1,0 +1,155 @@
+"""Formats that hold more than a table: LINQS, gnn-benchmark's .npz, GraphML and GEXF."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from scipy.sparse import csr_array
+
+from counterflow.errors import InvalidDataError, quote
+from training.sources import limits
+from training.sources.assemble import Parts
+from training.sources.blocks import Block, matrix_block
+from training.sources.files import open_bytes, suffix
+from training.sources.matrices import check_matrix
+from training.sources.numbers import Numbers
+from training.sources.table import Table
+from training.sources.tables import read_table
+
+GRAPH_FILES = {".npz", ".graphml", ".gexf"}
+# Where and how a drawing program shows a node.
+_DRAWING = {"viz", "pid", "parents", "spells", "slices"}
+
+
+def from_arrays(
+    name: str, columns: Mapping[str, Any], pairs: np.ndarray, x: Any, names: Sequence[str] | None
+) -> Parts:
+    """From node columns that include `id`, links between positions, (2, P), and a matrix, (N, D)."""
+    nodes = Table.of(name, columns, "node")
+    check_matrix(x, len(nodes), name)
+    if names is not None and len(names) != x.shape[1]:
+        raise InvalidDataError(f"{name} has {x.shape[1]:,} features, but {len(names):,} names for them.")
+    if pairs.size and not 0 <= pairs.min() <= pairs.max() < len(nodes):
+        raise InvalidDataError(
+            f"{name} has a link to a node outside 0 to {len(nodes) - 1}. Correct its links."
+        )
+    # A symmetric matrix lists every link twice, which is no fault.
+    source, target = np.unique(np.sort(pairs, axis=0), axis=1)
+    ids = nodes.text("id")
+    links = Table.of(name, {"source": ids.take(source), "target": ids.take(target)}, "link")
+    return Parts(nodes, links, lambda _, warnings: matrix_block(x, names, nodes.where, warnings))
+
+
+def read_content(path: Path, encoding: str) -> Parts:
+    """A LINQS `.content` file: each line is an id, the features and a class."""
+    table = read_table(path, encoding=encoding, max_rows=limits.MAX_NODES)
+    if len(table.names) < 3:
+        raise InvalidDataError(f"Each line of {path.name} must hold an id, the features and a class.")
+    first, *middle, last = table.names
+
+    def matrix(_: Sequence[str], warnings: list[str]) -> Block:
+        x = np.empty((len(middle), len(table)), np.float64)
+        numbers = Numbers(table, ".")
+        for column, name in enumerate(middle):
+            x[column], other = numbers.read(name)
+            if other.any():
+                row = int(other.argmax())
+                raise InvalidDataError(
+                    f"{table.where(row)}: field {name}, {quote(table.text(name)[row].as_py())}, is not a "
+                    "number. Each line must hold an id, as many features as the first, and a class."
+                )
+        return matrix_block(csr_array(x.T), None, table.where, warnings)
+
+    return Parts(
+        replace(table, columns={"id": table.columns[first], "label": table.columns[last]}, has_header=True),
+        None,
+        matrix,
+    )
+
+
+def read_npz(path: Path) -> Parts:
+    """The layout of gnn-benchmark: `adj_*` and `attr_*` as CSR parts, and `labels`."""
+    with open_bytes(path) as stream:
+        arrays = np.load(stream)
+        if not {"adj_indptr", "labels"} <= set(arrays.files) or {"attr_indptr", "attr_matrix"}.isdisjoint(
+            arrays.files
+        ):
+            raise InvalidDataError(
+                f"{path.name} lacks some of the arrays of a graph: adj_*, attr_* and labels. "
+                "If it holds features alone, give a node table and name this file with --features."
+            )
+        adjacency = _csr(arrays, "adj", path.name).tocoo()
+        x = _csr(arrays, "attr", path.name) if "attr_indptr" in arrays else arrays["attr_matrix"]
+        skipped: list[str] = []
+        ids, words, classes = (
+            _names(arrays, key, skipped) for key in ("node_names", "attr_names", "class_names")
+        )
+        labels = class_cells(arrays["labels"], classes and _without_common_folder(classes), path.name)
+        columns = {"id": ids or np.arange(adjacency.shape[0]), "label": labels}
+        parts = from_arrays(path.name, columns, np.stack(adjacency.coords), x, words)
+    if (adjacency.data != 1).any():
+        skipped.append(f"Links have no weight here, so those in {path.name} are not used.")
+    return replace(parts, nodes=replace(parts.nodes, warnings=tuple(skipped)))
+
+
+def class_cells(labels: np.ndarray, classes: Sequence[str] | None, where: str) -> pa.Array:
+    """A column of labels from class numbers, (N,). A negative number or NaN means none."""
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise InvalidDataError(f"{where} has labels of shape {labels.shape}. Give one class for each node.")
+    if labels.dtype.kind in "US":
+        return pa.array(labels.astype(str))
+    cells = pa.array(labels.astype(np.float64), mask=~(labels >= 0))
+    if classes and labels[labels >= 0].max(initial=0) >= len(classes):
+        raise InvalidDataError(
+            f"{where} has class number {np.nanmax(labels)}, but {len(classes)} class names."
+        )
+    return pa.array(classes).take(cells.cast(pa.int64())) if classes else cells
+
+
+def _csr(arrays: Mapping[str, np.ndarray], prefix: str, where: str) -> sparse.csr_array:
+    data, indices, indptr, shape = (
+        arrays[f"{prefix}_{part}"] for part in ("data", "indices", "indptr", "shape")
+    )
+    limits.check(int(shape[0]), limits.MAX_NODES, "nodes", where)
+    matrix = csr_array((data, indices, indptr), shape=tuple(shape))
+    matrix.check_format(full_check=True)
+    return matrix
+
+
+def _names(arrays: Mapping[str, np.ndarray], key: str, warnings: list[str]) -> list[str] | None:
+    try:
+        return [name.strip() for name in arrays[key].astype(str).tolist()] if key in arrays else None
+    except ValueError:
+        warnings.append(
+            f"The array {key} is pickled, so numbers stand in for it. Save it with .astype(str) to keep it."
+        )
+        return None
+
+
+def _without_common_folder(classes: list[str]) -> list[str]:
+    """Cora's classes are paths in a tree of topics."""
+    folders = {name.rpartition("/")[0] for name in classes}
+    return [name.rpartition("/")[2] for name in classes] if len(folders) == 1 else classes
+
+
+def read_xml(path: Path) -> Parts:
+    """GraphML or GEXF. The nodes' attributes are read as the columns of a table."""
+    with open_bytes(path) as stream:
+        graph = nx.read_graphml(stream) if suffix(path) == ".graphml" else nx.read_gexf(stream)
+        defaults = graph.graph.get("node_default", {})
+        nodes = (
+            {name: value for name, value in (defaults | data).items() if name not in _DRAWING} | {"id": node}
+            for node, data in graph.nodes(data=True)
+        )
+        links = (
+            {"source": source, "target": target} | ({"weight": data["weight"]} if "weight" in data else {})
+            for source, target, data in graph.edges(data=True)
+        )
+        return Parts(Table.of_records(path.name, nodes, "node"), Table.of_records(path.name, links, "link"))

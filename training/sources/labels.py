@@ -1,0 +1,138 @@
+"""The nodes' classes, their split, and features that give the class away."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy.sparse import csr_array
+from sklearn.tree import DecisionTreeClassifier
+
+from counterflow.errors import InvalidDataError, quote
+from counterflow.graph import UNLABELLED, Split
+from training.sources import limits
+from training.sources.blocks import Block
+from training.sources.categories import Categories, read_categories
+from training.sources.names import key, listed
+from training.sources.numbers import MISSING, mask
+from training.sources.table import Table, counted
+
+SMALLEST_CLASS = 3
+"""One node each to train, validate and test on."""
+_PARTS = {
+    **dict.fromkeys(["train", "training"], Split.TRAIN),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], Split.VALIDATION),
+    **dict.fromkeys(["test", "testing"], Split.TEST),
+}
+_MASKS = {f"{name}_mask": part for name, part in _PARTS.items()}
+# A column gives the label away if it alone removes this share of the majority guess's errors.
+_LEAK = 0.9
+_LEAK_SAMPLE = 5000
+
+
+def read_labels(table: Table, column: str, warnings: list[str]) -> Categories:
+    where = f"Column {quote(column)} of {table.name}"
+    if len(pc.unique(table.text(column))) > limits.MAX_CLASSES + 1:
+        raise InvalidDataError(
+            f"{where} has more than {limits.MAX_CLASSES:,} classes, which is the limit. "
+            "Name a column of classes with --label."
+        )
+    found = read_categories(table, column, warnings)
+    labelled = np.flatnonzero(found.codes != UNLABELLED)
+    if not found.names:
+        raise InvalidDataError(f"{where} is empty. Name the column of classes with --label.")
+    if len(found.names) == 1:
+        raise InvalidDataError(
+            f"{where} has a single class, {quote(found.names[0])} from {table.unit} "
+            f"{table.places[labelled[0]]} on. Label nodes of at least two classes, or name another column "
+            "with --label."
+        )
+    if len(found.names) > max(10, len(labelled) / 2):
+        raise InvalidDataError(
+            f"{where} has {len(found.names):,} different values in {len(labelled):,} rows, so it does not "
+            "hold classes. Name another column with --label, or group its values."
+        )
+    warnings.extend(_doubtful_classes(table, found))
+    return found
+
+
+def _doubtful_classes(table: Table, found: Categories) -> Iterator[str]:
+    if (gaps := found.codes == UNLABELLED).any():
+        yield (
+            f"{counted(gaps.sum(), 'node')} without a label, such as {table.where(int(gaps.argmax()))}: "
+            "kept in the graph, but not learnt from."
+        )
+    sizes = np.bincount(found.codes[~gaps])
+    for code, name in enumerate(found.names):
+        place = table.where(int((found.codes == code).argmax()))
+        if sizes[code] < SMALLEST_CLASS:
+            yield (
+                f"Class {quote(name)} has only {counted(sizes[code], 'node')} ({place}), too few to split "
+                "for training, validation and test. Correct it if it is misspelt, or label more."
+            )
+        if name.lower() in MISSING or (name == "-1" and "0" in found.names):
+            yield f"{quote(name)} is read as a class ({place}). Leave the cell empty to give no label."
+
+
+def split_columns(names: Sequence[str]) -> list[str]:
+    return [name for name in names if key(name) == "split" or key(name) in _MASKS]
+
+
+def read_split(
+    table: Table, columns: Sequence[str], labels: Categories, warnings: list[str]
+) -> np.ndarray | None:
+    """From a `split` column, or from `train_mask` and its like. None if no node is for training."""
+    split = np.full(len(table), Split.UNUSED, np.int8)
+    for column in columns:
+        cells = pc.utf8_lower(table.text(column))
+        if key(column) in _MASKS:
+            split[mask(pc.match_substring_regex(cells, r"^(true|yes|1|1\.0)$"))] = _MASKS[key(column)]
+            continue
+        for name, part in _PARTS.items():
+            split[mask(pc.equal(cells, name))] = part
+        if (unknown := (split == Split.UNUSED) & mask(pc.not_equal(cells, ""))).any():
+            row = int(unknown.argmax())
+            warnings.append(
+                f"Column {quote(column)}: {counted(unknown.sum(), 'value')} other than train, val and test, "
+                f"such as {quote(cells[row].as_py())} ({table.where(row)}), read as none of them."
+            )
+    split[labels.codes == UNLABELLED] = Split.UNUSED
+    trained = set(np.unique(labels.codes[split == Split.TRAIN]))
+    if not trained:
+        if columns:
+            warnings.append(
+                f"No labelled node is marked for training in {listed(columns)}, so a split is drawn."
+            )
+        return None
+    if absent := [name for code, name in enumerate(labels.names) if code not in trained]:
+        warnings.append(
+            f"The split has no training node of {listed(absent)}. --ignore {','.join(columns)} draws another."
+        )
+    return split
+
+
+def leaks(blocks: Sequence[Block], labels: np.ndarray) -> Iterator[str]:
+    """A warning for each column that nearly settles the class by itself."""
+    rows = np.flatnonzero(labels != UNLABELLED)
+    rows = np.random.default_rng(0).permutation(rows)[:_LEAK_SAMPLE]
+    y = labels[rows]
+    classes, errors = len(np.unique(y)), len(y) - np.bincount(y).max()
+    for (feature, *others), x in blocks:
+        # With fewer rows than this, any column can fit the labels by chance.
+        if others or feature.word or not errors or len(y) < 5 * max(classes, feature.width, 4):
+            continue
+        if isinstance(x, csr_array):
+            groups = x.indices[rows]
+        else:
+            values = np.unique(x[rows], return_inverse=True)[1].reshape(-1, 1)
+            groups = (
+                DecisionTreeClassifier(max_leaf_nodes=classes + 1, random_state=0)
+                .fit(values, y)
+                .apply(values)
+            )
+        right = csr_array((np.ones(len(y)), (groups, y))).max(axis=1).sum()
+        if len(y) - right <= (1 - _LEAK) * errors:
+            yield (
+                f"Column {quote(feature.name)} nearly gives the label away: alone it gets "
+                f"{right / len(y):.0%} of nodes right. If it is known only once the label is, leave it out "
+                "with --ignore."
+            )

@@ -1,0 +1,75 @@
+"""The usual names of files and columns, and finding one among a user's names."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from counterflow.errors import InvalidDataError, nearest, quote
+
+NODE_FILES = {"nodes", "node", "nodelist", "papers", "vertices"}
+EDGE_FILES = {"edges", "edge", "edgelist", "links", "citations", "cites", "relationships"}
+FEATURE_FILES = {"features", "feature", "feats", "feat", "embeddings"}
+
+IDS = ({"id"}, {"node_id", "nodeid", "node", "paper_id", "paperid", "vertex"})
+LABELS = (
+    {"label", "labels", "class", "decision"},
+    {"class_label", "target", "outcome"},
+    {"category", "subject"},
+)
+TITLES = ({"title"}, {"name"}, {"label"})
+SOURCES = {
+    "source",
+    "src",
+    "from",
+    "source_id",
+    "from_id",
+    "start_id",
+    "node1",
+    "node_1",
+    "id1",
+    "id_1",
+    "citing",
+}
+TARGETS = {"target", "dst", "to", "target_id", "to_id", "end_id", "node2", "node_2", "id2", "id_2", "cited"}
+
+
+def parts(name: str) -> list[str]:
+    """The words of a name in lower case: `userID`, `User Id` and `user_id` have the same two."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def key(name: str) -> str:
+    """What is compared when a name is looked for."""
+    return "_".join(parts(name)) or name.strip()
+
+
+def id_like(name: str) -> bool:
+    words = parts(name) or ["unnamed"]
+    return (
+        words[-1] in {"id", "uuid", "guid"} or words[0] == "unnamed" or words in (["index"], ["idx"], ["key"])
+    )
+
+
+def named(wanted: str, names: Sequence[str], flag: str, where: str) -> str:
+    """The one of `names` that the user means by `flag wanted`."""
+    if wanted in names:
+        return wanted
+    if match := only([name for name in names if key(name) == key(wanted)], flag, where):
+        return match
+    raise InvalidDataError(f"{where} has no column {quote(wanted)} for {flag}. {nearest(wanted, names)}")
+
+
+def usual(tiers: Iterable[Collection[str]], names: Sequence[str], flag: str, where: str) -> str | None:
+    """The one of `names` in the first tier of usual names that has any."""
+    matches = (only([name for name in names if key(name) in tier], flag, where) for tier in tiers)
+    return next(filter(None, matches), None)
+
+
+def only(candidates: Sequence[str], flag: str, where: str) -> str | None:
+    if len(candidates) > 1:
+        raise InvalidDataError(f"{where} has several candidates: {listed(candidates)}. Choose with {flag}.")
+    return candidates[0] if candidates else None
+
+
+def listed(names: Sequence[str], limit: int = 12) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(quote, names[:limit])) + more

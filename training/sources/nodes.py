@@ -1,0 +1,122 @@
+"""Which of a node table's columns are its ids, labels and titles."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from counterflow.errors import InvalidDataError, quote
+from training.sources import names
+from training.sources.links import locate, shares_found
+from training.sources.options import SourceOptions
+from training.sources.rows import Header
+from training.sources.table import Table
+
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+
+def node_header(options: SourceOptions) -> Header:
+    """The names by which a node table's header is known."""
+    return [{names.key(options.label)} if options.label else set().union(*names.LABELS)]
+
+
+def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnings: list[str]) -> str:
+    if options.label:
+        return names.named(options.label, table.names, "--label", table.name)
+    candidates = [name for name in free if any(names.key(name) in tier for tier in names.LABELS)]
+    # Gephi and GEXF give every node a caption, and call it Label.
+    classes = [
+        name for name in candidates if names.key(name) != "label" or not _mostly_distinct(table.text(name))
+    ]
+    label = names.usual(names.LABELS, classes or candidates, "--label", table.name)
+    if label is None:
+        raise InvalidDataError(
+            f"{table.name} has no column called label, class or decision. "
+            f"Name the column of classes with --label: it has {names.listed(table.names)}."
+        )
+    if names.key(label) not in names.LABELS[0]:
+        warnings.append(f"Column {quote(label)} is taken for the classes. Name another with --label.")
+    return label
+
+
+def _mostly_distinct(cells: pa.ChunkedArray) -> bool:
+    distinct = len(pc.unique(cells))
+    return distinct == 1 or distinct > 0.8 * len(cells)
+
+
+def without_totals(table: Table, label: str, warnings: list[str]) -> Table:
+    """Leave out a spreadsheet's last row of sums."""
+    last = dict(zip(table.names, table.row(len(table) - 1), strict=True))
+    if not _TOTAL.fullmatch(next(filter(None, last.values()), "")) or not (
+        last[label] == ""
+        or _TOTAL.fullmatch(last[label])
+        or last[label] not in table.text(label)[:-1].to_pylist()
+    ):
+        return table
+    warnings.append(f"{table.where(len(table) - 1)} is left out as a row of totals.")
+    return table.slice(0, -1)
+
+
+def find_id(table: Table, free: Sequence[str], links: Table | None, options: SourceOptions) -> str | None:
+    """By its name, or else the column of distinct values to which the edge table refers."""
+    if options.id:
+        return names.named(options.id, table.names, "--id", table.name)
+    if column := names.usual(names.IDS, free, "--id", table.name):
+        return column
+    candidates = [name for name in free if names.id_like(name) or (links and _may_be_ids(table, name))]
+    if candidates and links:
+        # A column must explain the links at least as well as the row numbers do.
+        needed = sum(shares_found(row_numbers(len(table) + 1), links).values())
+        shares = {name: sorted(shares_found(table.text(name), links).values()) for name in candidates}
+        candidates = [name for name, found in shares.items() if sum(found[-2:]) >= np.clip(needed, 1, 2)]
+    candidates = [name for name in candidates if len(pc.unique(table.text(name))) > 0.9 * len(table)]
+    proper = [name for name in candidates if not name.lower().startswith("unnamed")]
+    return names.only(proper or candidates, "--id", table.name)
+
+
+def _may_be_ids(table: Table, name: str) -> bool:
+    """Text may be, and whole numbers in the first column."""
+    head = table.slice(0, 100).text(name)
+    if name == table.names[0] and pc.all(pc.utf8_is_digit(head)).as_py():
+        return True
+    return not pc.all(pc.match_substring_regex(head, r"^[-+0-9.,eE]*$")).as_py()
+
+
+def read_ids(table: Table, column: str) -> pa.ChunkedArray:
+    ids = table.text(column)
+    if (row := pc.index(ids, "").as_py()) >= 0:
+        raise InvalidDataError(
+            f"{table.where(row)} has no id in column {quote(column)}. Give it one, or delete the row."
+        )
+    first = pc.index_in(ids, ids).to_numpy()
+    if (repeated := first != np.arange(len(ids))).any():
+        row = int(repeated.argmax())
+        raise InvalidDataError(
+            f"{table.where(row)} has the duplicate id {quote(ids[row].as_py())}, as {table.unit} "
+            f"{table.places[first[row]]} does. Keep one row for each node, or name another column with --id."
+        )
+    return ids
+
+
+def row_numbers(count: int, start: int = 0) -> pa.ChunkedArray:
+    return pa.chunked_array([np.arange(start, start + count)]).cast(pa.large_string())
+
+
+def first_row_number(count: int, ends: Table, warnings: list[str]) -> int:
+    """0, unless the links name row `count` and never row 0, as those written by R or MATLAB do."""
+    bounds = pa.chunked_array([["0", str(count)]], pa.large_string())
+    named = {int(bound) for end in ends.names for bound in np.unique(locate(ends.columns[end], bounds))}
+    if 0 in named or not len(ends):
+        return 0
+    start = int(1 in named)
+    warnings.append(
+        f"There is no id column, and no link names node 0. Rows are numbered from {start}; "
+        "add an id column if that is wrong."
+    )
+    return start
+
+
+def find_title(table: Table, free: Sequence[str]) -> str | None:
+    return next((name for tier in names.TITLES for name in free if names.key(name) in tier), None)

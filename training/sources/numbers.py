@@ -1,0 +1,117 @@
+"""Numbers as people write them: with decimal commas, grouped thousands, a unit, or a mark for a gap."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from counterflow.errors import InvalidDataError, quote
+from training.sources.table import Table
+
+MISSING = ["", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "\\n", "?", "-", "–", "—", "."]
+_SPREADSHEET_ERROR = r"^#[a-z/0]+[!?]$|^#n/a$"
+_UNIT = r"[$€£¥%]"
+_SAMPLE = 1000
+
+
+def _pattern(decimal: str, group: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+)"
+    return rf"^[+-]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity|∞)$"
+
+
+_GROUP = {".": ",", ",": "."}
+_NUMBER = {decimal: _pattern(decimal, group) for decimal, group in _GROUP.items()}
+
+
+def mask(cells: pa.ChunkedArray) -> np.ndarray:
+    return cells.to_numpy(zero_copy_only=False)
+
+
+def is_missing(cells: pa.ChunkedArray) -> np.ndarray:
+    """Which cells stand for a gap, in a column of numbers or flags."""
+    lower = pc.utf8_lower(cells)
+    return mask(
+        pc.or_(pc.is_in(lower, pa.array(MISSING)), pc.match_substring_regex(lower, _SPREADSHEET_ERROR))
+    )
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Reads the numbers of one table, whose columns can settle each other's decimal mark.
+
+    Attributes:
+        decimal: The mark, if the user has named it.
+    """
+
+    table: Table
+    decimal: str | None = None
+
+    def read(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """A column's values, NaN where there is none, and which cells hold something else. Both (R,)."""
+        cells = self.table.columns[name]
+        if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+            return mask(cells.cast(pa.float64(), safe=False)), np.zeros(len(cells), bool)
+        cells = self.table.text(name)
+        if (plain := _plain(cells)) is not None and self._points_are_decimal(cells, plain):
+            return plain, np.zeros(len(cells), bool)
+        missing, cells = is_missing(cells), _tidy(cells)
+        fits = {mark: mask(pc.match_substring_regex(cells, number)) for mark, number in _NUMBER.items()}
+        mark = self._choose(name, cells, fits)
+        digits = pc.replace_substring_regex(cells, f"[{_GROUP[mark]} '’]", "")
+        digits = pc.replace_substring(pc.replace_substring(digits, ",", "."), "∞", "inf")
+        return mask(pc.if_else(fits[mark], digits, None).cast(pa.float64())), ~fits[mark] & ~missing
+
+    def _points_are_decimal(self, cells: pa.ChunkedArray, values: np.ndarray) -> bool:
+        """False if the points could all be grouping thousands, as in 1.234."""
+        if np.abs(values[:_SAMPLE]).max(initial=0) >= 1000 or self.table.delimiter is None:
+            return True
+        return not pc.any(pc.match_substring(cells, ".")).as_py() or _evidence(cells[:_SAMPLE]) == {"."}
+
+    def _choose(self, name: str, cells: pa.ChunkedArray, fits: dict[str, np.ndarray]) -> str:
+        points, commas = fits["."].sum(), fits[","].sum()
+        if points != commas:
+            return "." if points > commas else ","
+        open_cells = np.flatnonzero(fits["."] & mask(pc.match_substring_regex(cells, "[.,]")))
+        if not len(open_cells):
+            return "."
+        if mark := self.decimal or self._usual_mark:
+            return mark
+        cell = cells[open_cells[0]].as_py()
+        if "," not in cell and self.table.delimiter != ";":
+            return "."
+        raise InvalidDataError(
+            f"{self.table.where(open_cells[0])}: {quote(cell)} in column {quote(name)} may have a decimal "
+            "mark or grouped thousands. Say which is the decimal mark with --decimal . or --decimal ,"
+        )
+
+    @cached_property
+    def _usual_mark(self) -> str | None:
+        head = self.table.slice(0, _SAMPLE)
+        marks = set().union(*(_evidence(_tidy(head.text(name))) for name in head.names))
+        return marks.pop() if len(marks) == 1 else None
+
+
+def _plain(cells: pa.ChunkedArray) -> np.ndarray | None:
+    """The quick way, for a column as a program writes it."""
+    try:
+        return mask(pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """With ASCII digits, spaces and signs, and without a currency or per cent sign if only one occurs."""
+    cells = pc.replace_substring(pc.utf8_lower(pc.utf8_normalize(cells, "NFKC")), "−", "-")
+    units = pc.unique(pc.struct_field(pc.extract_regex(cells, f"(?P<unit>{_UNIT})"), "unit")).drop_null()
+    if len(units) == 1:
+        cells = pc.replace_substring_regex(cells, f" ?{_UNIT} ?", "", max_replacements=1)
+    # Accountants write -5 as (5) or as 5-.
+    return pc.replace_substring_regex(cells, r"^\(([\d.,' ]+)\)$|^([\d.,' ]+)-$", r"-\1\2")
+
+
+def _evidence(cells: pa.ChunkedArray) -> set[str]:
+    """The decimal marks without which some cell would not be a number."""
+    point, comma = (mask(pc.match_substring_regex(cells, number)) for number in _NUMBER.values())
+    return {mark for mark, alone in ((".", point & ~comma), (",", comma & ~point)) if alone.any()}

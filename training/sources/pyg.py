@@ -1,0 +1,157 @@
+"""Graphs from PyTorch Geometric: a `Data`, and the public citation graphs that it downloads."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from counterflow.errors import InvalidDataError
+from counterflow.graph import UNLABELLED, Graph
+from training.sources.assemble import Parts, assemble
+from training.sources.files import pickle_error
+from training.sources.graph_files import class_cells, from_arrays, read_npz
+from training.sources.options import SourceOptions
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+PLANETOID = {"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed"}
+PUBLIC = (*PLANETOID, "cora-ml")
+
+_PLANETOID_FILES = ("x", "tx", "allx", "y", "ty", "ally", "graph", "test.index")
+_CLASSES = {
+    "cora": (
+        "Theory",
+        "Reinforcement_Learning",
+        "Genetic_Algorithms",
+        "Neural_Networks",
+        "Probabilistic_Methods",
+        "Case_Based",
+        "Rule_Learning",
+    ),
+    "citeseer": ("AI", "ML", "IR", "DB", "Agents", "HCI"),
+}
+# SHA-256 of the published files, joined in the order above.
+_PUBLISHED = {
+    "cora": "0ce1f9117972bdd087a19062d3decca8abfdfef042468c282c2b977642e057dd",
+    "citeseer": "cbadbc965a18fe92dd73960a02a21e4e098723aebcdbe7e03c407a3971644413",
+}
+
+
+def from_pyg(
+    data: "Data",
+    *,
+    ids: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
+    feature_names: Sequence[str] | None = None,
+    source: str = "PyG Data",
+) -> Graph:
+    """A graph from `data.x`, `data.y`, `data.edge_index` and the masks. Warnings go to `warnings.warn`.
+
+    Args:
+        ids: One for each node. Their numbers by default.
+        classes: The name of each value of `y`. They keep this order. A negative `y` means unlabelled.
+    """
+    loaded = assemble(_parts(data, source, ids, classes, feature_names), source, SourceOptions())
+    for warning in loaded.warnings:
+        warnings.warn(warning, stacklevel=2)
+    graph = loaded.graph
+    if classes is None:
+        return graph
+    y = np.where(graph.labels == UNLABELLED, UNLABELLED, data.y.cpu().numpy().ravel()).astype(np.int64)
+    present = np.unique(y[y != UNLABELLED])
+    labels = np.where(y == UNLABELLED, UNLABELLED, np.searchsorted(present, y))
+    return replace(graph, classes=tuple(classes[code] for code in present), labels=labels)
+
+
+def _parts(
+    data: "Data",
+    name: str,
+    ids: Sequence[str] | None,
+    classes: Sequence[str] | None,
+    words: Sequence[str] | None,
+) -> Parts:
+    import torch
+
+    if any(getattr(data, field, None) is None for field in ("x", "y")):
+        raise InvalidDataError(f"{name} needs node features in x and classes in y, for one type of node.")
+    features = data.x.detach().cpu()
+    features = features if features.dtype == torch.float64 else features.float()
+    if features.layout == torch.strided:
+        x = features.numpy()
+    else:
+        entries = features.to_sparse_coo().coalesce()
+        x = coo_array((entries.values().numpy(), tuple(entries.indices().numpy())), shape=features.shape)
+    columns = {
+        "id": np.arange(x.shape[0]) if ids is None else [str(node) for node in ids],
+        "label": class_cells(data.y.cpu().numpy(), classes, name),
+    }
+    for mask in ("train_mask", "val_mask", "test_mask"):
+        if mask in data:
+            # Some data sets hold several splits side by side.
+            columns[mask] = data[mask].reshape(len(data[mask]), -1)[:, 0].cpu().numpy()
+    for column, cells in columns.items():
+        if len(cells) != x.shape[0]:
+            raise InvalidDataError(f"{name} has {x.shape[0]:,} nodes, but {len(cells):,} values of {column}.")
+    pairs = np.empty((2, 0), np.int64) if data.edge_index is None else data.edge_index.cpu().numpy()
+    return from_arrays(name, columns, pairs, x, words)
+
+
+def read_public(name: str) -> Parts:
+    """One of `PUBLIC`, which PyG downloads the first time."""
+    from torch_geometric.datasets import CitationFull, Planetoid
+
+    root = Path(os.environ.get("COUNTERFLOW_DOWNLOADS") or Path.home() / ".cache" / "counterflow")
+    dataset, folder = (Planetoid, PLANETOID[name]) if name in PLANETOID else (CitationFull, "cora_ml")
+    raw = root / folder / "raw"
+    files = _planetoid_files(raw, name) if name in PLANETOID else [raw / "cora_ml.npz"]
+    try:
+        if not all(file.is_file() for file in files):
+            dataset(str(root), folder)
+        # PyG's own reading of Cora-ML would drop its weights and words.
+        return _read_planetoid(raw, name) if name in PLANETOID else read_npz(files[0])
+    except Exception as error:
+        address = dataset.url.format("cora_ml")
+        raise InvalidDataError(
+            f"{name} could not be downloaded or read ({str(error)[:200]}). Without a network, fetch "
+            f"{', '.join(file.name for file in files)} from {address} elsewhere, and put the files in "
+            f"{raw}. COUNTERFLOW_DOWNLOADS moves that folder. papers and synthetic need no network."
+        ) from error
+
+
+def planetoid_folder(folder: Path) -> Parts | None:
+    """Planetoid's pickles in a user's folder. They are loaded only if they are the published ones."""
+    graphs = sorted([*folder.glob("ind.*.graph"), *folder.glob("raw/ind.*.graph")])
+    if not graphs:
+        return None
+    if len(graphs) > 1:
+        raise InvalidDataError(
+            f"{folder.name} holds several Planetoid graphs. Give each a folder of its own."
+        )
+    raw, name = graphs[0].parent, graphs[0].name.split(".")[1]
+    digest = hashlib.sha256()
+    for file in filter(Path.is_file, _planetoid_files(raw, name)):
+        with file.open("rb") as stream:
+            hashlib.file_digest(stream, lambda: digest)
+    if digest.hexdigest() != _PUBLISHED.get(name):
+        raise pickle_error(f"{graphs[0].name}, which is not part of the published Cora or CiteSeer,")
+    return _read_planetoid(raw, name)
+
+
+def _planetoid_files(raw: Path, name: str) -> list[Path]:
+    return [raw / f"ind.{name}.{part}" for part in _PLANETOID_FILES]
+
+
+def _read_planetoid(raw: Path, name: str) -> Parts:
+    from torch_geometric.io import read_planetoid_data
+
+    data = read_planetoid_data(str(raw), name)
+    # PyG pads CiteSeer with nodes that have no features, and puts them in class 0.
+    data.y[~data.x.any(dim=1)] = UNLABELLED
+    return _parts(data, name, None, _CLASSES.get(name), None)

@@ -1,0 +1,204 @@
+"""From the rows of a text file or a sheet to a table: where it starts, and which rows are not data."""
+
+import csv
+import re
+from array import array
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from counterflow.errors import InvalidDataError, quote
+from training.sources import limits
+from training.sources.names import key
+from training.sources.table import Table, counted
+
+Header = Sequence[Collection[str]]
+"""Groups of names, as `names.key` spells them. A row is the header if it has a name from each group."""
+Rows = Iterable[tuple[int, list[str]]]
+
+_HEAD = 200
+_CELLS_PER_CHUNK = 2**19
+# In order of preference: a line of `1;0,5` is separated by its semicolon.
+_DELIMITERS = "\t;|,"
+_DELIMITER = re.compile(f"[{_DELIMITERS}]")
+# What stands in quotation marks, or in the braces of NetworkX's edge lists, separates nothing.
+_ENCLOSED = re.compile(r'"[^"]*"|{[^{}]*}')
+_REMARK = re.compile(r"\s*($|[#%]+(\s|$)|```|sep=.$)")
+_NOTE = "a single field, left out"
+_COMMENT = "a comment sign in front, left out"
+
+
+def from_text(stream: IO[str], name: str, header: Header, max_rows: int) -> Table:
+    lines = _lines(stream, name)
+    head = list(islice(lines, _HEAD))
+    outline = [_ENCLOSED.sub(lambda text: re.sub(r"\W", "_", text[0]), line) for line in head]
+    start, has_header = _start(_rough_cells(outline), header)
+    delimiter = _delimiter(outline[start])
+    body: Iterable[str] = chain(head[start:], lines)
+    if delimiter == " ":
+        body = (line.rstrip() + "\n" for line in body)
+    table = _collect(_parse(body, start, delimiter, name), name, "line", has_header, max_rows)
+    return _finish(replace(table, delimiter=delimiter), head[:start], has_header)
+
+
+def from_cells(cells: Iterable[list[str]], name: str, header: Header, max_rows: int) -> Table:
+    rows = iter(cells)
+    head = list(islice(rows, _HEAD))
+    start, has_header = _start(head, header)
+    table = _collect(enumerate(chain(head[start:], rows), start + 1), name, "row", has_header, max_rows)
+    return _finish(table, [" ".join(row) for row in head[:start]], has_header)
+
+
+def _lines(stream: IO[str], name: str) -> Iterator[str]:
+    line = stream.readline(limits.MAX_LINE + 1) or "\n"
+    while line:
+        if len(line) > limits.MAX_LINE:
+            limits.check(len(line), limits.MAX_LINE, "characters on one line", name)
+        yield line
+        line = stream.readline(limits.MAX_LINE + 1)
+
+
+def _rough_cells(lines: Sequence[str]) -> list[list[str]]:
+    """Cells before the delimiter is known: good enough to see where the table starts."""
+    delimited = [bool(_DELIMITER.search(line)) for line in lines if not _REMARK.match(line)]
+    if any(delimited[:1]) or 3 * sum(delimited) >= len(delimited):
+        return [_DELIMITER.split(line) for line in lines]
+    return [[] if _REMARK.match(line) else line.split() for line in lines]
+
+
+def _start(head: Sequence[list[str]], header: Header) -> tuple[int, bool]:
+    """The position of the header and True, or else that of the first row of the table and False."""
+    filled = [[cell.strip() for cell in row if cell.strip()] for row in head]
+    named = [position for position, cells in enumerate(filled) if header and _is_header(cells, header)]
+    # A title may be such a name too, so a name that stands alone counts only at the top, and last.
+    for position in named:
+        if len(filled[position]) > 1:
+            return position, True
+    if 0 in named:
+        return 0, True
+    remarks = ("#", "%", "```", "sep=")
+    ranks = [(bool(cells) and not cells[0].startswith(remarks), len(cells) > 1) for cells in filled]
+    return ranks.index(max(ranks)) if ranks else 0, False
+
+
+def _is_header(cells: Sequence[str], header: Header) -> bool:
+    keys = {key(cell) for cell in cells if len(cell) < 200}
+    return not any(keys.isdisjoint(group) for group in header)
+
+
+def _delimiter(line: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = [*_DELIMITERS, " "]
+    try:
+        return sniffer.sniff(line.strip(" \n")[:10_000].replace("'", "_"), _DELIMITERS + " ").delimiter
+    except csv.Error:  # A single column.
+        return "\t"
+
+
+def _parse(lines: Iterable[str], skipped: int, delimiter: str, name: str) -> Rows:
+    csv.field_size_limit(limits.MAX_LINE)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        for row in reader:
+            yield line, row
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise InvalidDataError(
+            f"{name}, line {line}: a quotation mark is not closed, or text follows it ({error}). "
+            "Put the whole field in quotation marks, and double those inside it."
+        ) from error
+
+
+def _collect(rows: Rows, name: str, unit: str, has_header: bool, max_rows: int) -> Table:
+    """Gather the rows in Arrow chunks, so that few Python strings are alive at a time."""
+    chunks: list[pa.Array] = []
+    cells: list[str] = []
+    places = array("q")
+    odd: dict[str, list[int]] = {}
+    width = 0
+    for place, row in rows:
+        # An ordinary row passes this test, and costs nothing more.
+        if len(row) != width or not row or row[0][:1] in "#% \t\xa0":
+            if not "".join(row).strip():
+                continue
+            if width and _is_comment(row, width):
+                if len(row) == width and has_header:
+                    odd.setdefault(_COMMENT, []).append(place)
+                continue
+            width = width or len(row)
+            limits.check(width, limits.MAX_FEATURES, "columns", name)
+            if fault := _fault(row, width, has_header, f"{name}, {unit} {place}"):
+                odd.setdefault(fault, []).append(place)
+            if fault == _NOTE:
+                continue
+            row = (row + [""] * width)[:width]
+        cells += row
+        places.append(place)
+        if len(cells) >= _CELLS_PER_CHUNK:
+            chunks.append(pa.array(cells, pa.large_string()))
+            cells.clear()
+            limits.check(len(places) - 1, max_rows, "rows", name)
+            limits.check(len(places) * width, limits.MAX_VALUES, "values", name)
+    if not places:
+        raise InvalidDataError(f"{name} has no rows. Export it again.")
+    chunks.append(pa.array(cells, pa.large_string()))
+    warnings = (
+        f"{name}: {counted(len(found), unit)} with {fault}, such as {unit} {found[0]}."
+        for fault, found in odd.items()
+    )
+    return Table(
+        name=name,
+        columns=_columns(chunks, width),
+        places=np.asarray(places),
+        unit=unit,
+        has_header=False,
+        warnings=tuple(warnings),
+    )
+
+
+def _columns(chunks: list[pa.Array], width: int) -> dict[str, pa.ChunkedArray]:
+    """Cut chunks of whole rows into columns, letting go of each chunk as it is used."""
+    columns: list[list[pa.Array]] = [[] for _ in range(width)]
+    while chunks:
+        chunk = chunks.pop(0)
+        for position, column in enumerate(columns):
+            column.append(chunk.take(np.arange(position, len(chunk), width)).cast(pa.string()))
+    return {str(position): pa.chunked_array(column) for position, column in enumerate(columns, 1)}
+
+
+def _is_comment(row: list[str], width: int) -> bool:
+    """A row such as `#python,#java` that fits the table is data."""
+    first = row[0].strip()
+    return first.startswith(("#", "%")) and (len(row) != width or bool(_REMARK.match(first)))
+
+
+def _fault(row: list[str], width: int, has_header: bool, where: str) -> str | None:
+    if len(row) == 1 and width > 1:
+        return _NOTE
+    if len(row) < width:
+        return "too few fields, filled up with missing values" if has_header else None
+    surplus = "".join(row[width:]).strip()
+    if not surplus or (surplus.startswith("#") and not has_header):
+        return None
+    if has_header:
+        raise InvalidDataError(
+            f"{where} has {len(row)} fields, but the header has {width}. "
+            "Name every column, and put quotation marks around a value that holds the separator."
+        )
+    return "more fields than the first, cut short"
+
+
+def _finish(table: Table, above: Sequence[str], has_header: bool) -> Table:
+    """Name the columns, and tell of anything above the table that was not plainly a remark."""
+    if skipped := [
+        line.strip() for line in above if not _REMARK.match(line) and line.strip(_DELIMITERS + " \n")
+    ]:
+        count = counted(len(skipped), table.unit)
+        warning = f"{table.name}: {count} above the table, left out, such as {quote(skipped[0])}."
+        table = replace(table, warnings=(warning, *table.warnings))
+    return table.with_header() if has_header else table

@@ -1,0 +1,123 @@
+"""A table in memory, whatever file it came from."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from counterflow.errors import InvalidDataError, quote
+from training.sources import limits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """Columns of R cells each.
+
+    Attributes:
+        name: Of its file, for messages.
+        columns: Arrow arrays. Those of a text file are strings, so nothing has been guessed yet.
+        places: Where each row stands in the file, counted from 1 in `unit`s, (R,).
+        has_header: If not, the columns are called `1`, `2`, … and the first row may be a header or data.
+        delimiter: Of a delimited text file.
+        warnings: What was skipped or filled in while reading.
+    """
+
+    name: str
+    columns: Mapping[str, pa.ChunkedArray]
+    places: np.ndarray
+    unit: str = "row"
+    has_header: bool = True
+    delimiter: str | None = None
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, name: str, columns: Mapping[str, Any], unit: str = "row") -> Self:
+        """From arrays or lists."""
+        arrow = pa.table(dict(columns))
+        places = np.arange(1, len(arrow) + 1)
+        return cls(
+            name=name, columns=dict(zip(columns, arrow.columns, strict=True)), places=places, unit=unit
+        )
+
+    @classmethod
+    def of_records(cls, name: str, records: Iterable[Mapping[str, Any]], unit: str = "record") -> Self:
+        """From JSON-like objects. Nested objects and lists of numbers are spread over several columns."""
+        rows = [dict(_flatten("", record)) for record in records]
+        names = dict.fromkeys(column for row in rows for column in row)
+        limits.check(len(rows) * len(names), limits.MAX_VALUES, "values", name)
+        cells = {column: pa.array([row.get(column) for row in rows], pa.string()) for column in names}
+        return cls.of(name, cells, unit)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    def where(self, row: int) -> str:
+        return f"{self.name}, {self.unit} {self.places[row]}"
+
+    def text(self, name: str) -> pa.ChunkedArray:
+        """A column as trimmed strings in which an accent has one spelling. A missing cell is empty."""
+        cells = self.columns[name]
+        if pa.types.is_floating(cells.type):
+            values = cells.to_numpy()
+            cells = pc.if_else(np.isnan(values), None, cells)
+            whole = (np.abs(values) < 2**63) & (values == np.trunc(values))
+            integers = pa.array(np.where(whole, values, 0).astype(np.int64))
+            cells = pc.if_else(whole, integers.cast(pa.string()), cells.cast(pa.string()))
+        cells = pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
+        return cells if pc.all(pc.string_is_ascii(cells)).as_py() else pc.utf8_normalize(cells, "NFC")
+
+    def row(self, row: int) -> list[str]:
+        single = self.slice(row, row + 1)
+        return [single.text(name)[0].as_py() for name in self.columns]
+
+    def slice(self, start: int, stop: int | None = None) -> Self:
+        columns = {name: cells[start:stop] for name, cells in self.columns.items()}
+        return replace(self, columns=columns, places=self.places[start:stop])
+
+    def with_header(self) -> Self:
+        """The table with its first row as the column names."""
+        if self.has_header:
+            return self
+        names = column_names(self.row(0), self.name)
+        body = self.slice(1)
+        return replace(body, columns=dict(zip(names, body.columns.values(), strict=True)), has_header=True)
+
+
+def column_names(header: Sequence[str], where: str) -> list[str]:
+    names = [name.strip() or f"unnamed {position}" for position, name in enumerate(header, 1)]
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise InvalidDataError(
+                f"{where} has {count} columns called {quote(name)}. Give each its own name."
+            )
+    return names
+
+
+def cell_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        return str(int(value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None or value != value else str(value)
+
+
+def _flatten(name: str, value: object) -> Iterable[tuple[str, str]]:
+    if isinstance(value, Mapping):
+        for inner, item in value.items():
+            yield from _flatten(f"{name}.{inner}" if name else str(inner).strip(), item)
+    elif isinstance(value, list) and any(isinstance(item, int | float) for item in value):
+        yield from ((f"{name}_{position}", cell_text(item)) for position, item in enumerate(value))
+    else:
+        yield name, "; ".join(map(cell_text, value)) if isinstance(value, list) else cell_text(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

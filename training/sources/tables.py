@@ -1,0 +1,161 @@
+"""Reading a table from delimited text, xlsx, Parquet or JSON."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from counterflow.errors import InvalidDataError
+from training.sources import limits, rows
+from training.sources.files import open_bytes, open_text, suffix
+from training.sources.names import parts
+from training.sources.table import Table, cell_text, column_names
+
+__all__ = ["Table", "read_table"]
+
+_JSON = {".jsonl", ".ndjson", ".json"}
+_PARQUET = {".parquet", ".pq"}
+TABLES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".edges", ".edgelist", ".cites", ".xlsx", *_JSON, *_PARQUET}
+_OTHER_FORMATS = {
+    ".xls",
+    ".ods",
+    ".numbers",
+    ".zip",
+    ".tar",
+    ".bz2",
+    ".xz",
+    ".mtx",
+    ".npy",
+    ".npz",
+    ".mat",
+    ".gml",
+}
+
+
+def read_table(
+    path: Path,
+    *,
+    header: rows.Header = (),
+    encoding: str = "utf-8",
+    sheets: Collection[str] = (),
+    max_rows: int = limits.MAX_ROWS,
+) -> Table:
+    """Read a table by its extension. Any extension that is not known means delimited text.
+
+    Args:
+        header: Groups of usual column names. In text and xlsx, the first row with a name from each group is
+            the header, and what stands above it is left out. Without such a row `has_header` is false.
+        sheets: A workbook's sheet with one of these words in its name is read, or else its first.
+    """
+    kind = suffix(path)
+    if kind in _OTHER_FORMATS:
+        raise InvalidDataError(
+            f"{path.name} is not a table that can be read. Give CSV, TSV, xlsx, Parquet or JSON Lines."
+        )
+    if kind == ".xlsx":
+        table = _read_sheet(path, header, sheets, max_rows)
+    elif kind in _PARQUET:
+        table = _read_parquet(path, max_rows)
+    elif kind in _JSON:
+        table = _read_json(path, encoding)
+    else:
+        with open_text(path, encoding) as stream:
+            table = rows.from_text(stream, path.name, header, max_rows)
+    limits.check(len(table), max_rows, "rows", path.name)
+    return table
+
+
+def has_sheet(path: Path, sheets: Collection[str]) -> bool:
+    if suffix(path) != ".xlsx":
+        return False
+    with open_bytes(path) as stream, closing(openpyxl.load_workbook(stream, read_only=True)) as book:
+        return len(book.worksheets) > 1 and bool(_sheets(book, sheets))
+
+
+def _sheets(book: openpyxl.Workbook, words: Collection[str]) -> list[Any]:
+    return [sheet for sheet in book.worksheets if any(word in words for word in parts(sheet.title))]
+
+
+def _read_sheet(path: Path, header: rows.Header, sheets: Collection[str], max_rows: int) -> Table:
+    with (
+        open_bytes(path) as stream,
+        closing(openpyxl.load_workbook(stream, read_only=True, data_only=True)) as book,
+    ):
+        sheet = (_sheets(book, sheets) or book.worksheets)[0]
+        # The size that a sheet states for itself is often wrong.
+        sheet.reset_dimensions()
+        cells = [[cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True)]
+        name = f"{path.name}, sheet {sheet.title}" if len(book.worksheets) > 1 else path.name
+    width = max(map(len, cells), default=0)
+    limits.check(len(cells) * width, limits.MAX_VALUES, "cells", name)
+    return rows.from_cells((row + [""] * (width - len(row)) for row in cells), name, header, max_rows)
+
+
+def _read_parquet(path: Path, max_rows: int) -> Table:
+    with open_bytes(path) as stream:
+        file = pq.ParquetFile(stream)
+        groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
+        values = sum(
+            group.column(column).num_values for group in groups for column in range(group.num_columns)
+        )
+        limits.check(file.metadata.num_rows, max_rows, "rows", path.name)
+        limits.check(values, limits.MAX_VALUES, "values", path.name)
+        size = sum(group.total_byte_size for group in groups)
+        limits.check(size, limits.MAX_BYTES, "bytes once decompressed", path.name)
+        arrow = file.read(use_threads=False).flatten()
+        # pandas stores an index that has no name under this one.
+        header = ["" if name.startswith("__index_level_") else name for name in arrow.column_names]
+        columns = zip(column_names(header, path.name), arrow.columns, strict=True)
+        return Table.of(path.name, dict(flat for name, cells in columns for flat in _spread(name, cells)))
+
+
+def _spread(name: str, cells: pa.ChunkedArray) -> Iterator[tuple[str, Any]]:
+    """Lists of numbers of one length, such as embeddings, become columns. Other nested values become text."""
+    if pa.types.is_binary(cells.type) or pa.types.is_fixed_size_binary(cells.type):
+        yield (
+            name,
+            [None if cell is None else cell.decode(errors="backslashreplace") for cell in cells.to_pylist()],
+        )
+    elif not pa.types.is_nested(cells.type) and not isinstance(cells.type, pa.BaseExtensionType):
+        yield name, cells
+    elif _holds_vectors(cells):
+        for position in range(pc.max(pc.list_value_length(cells)).as_py()):
+            yield f"{name}_{position}", pc.list_element(cells, position)
+    else:
+        lists = (cell if isinstance(cell, list) else [cell] for cell in cells.to_pylist())
+        yield name, ["; ".join(map(cell_text, items)) for items in lists]
+
+
+def _holds_vectors(cells: pa.ChunkedArray) -> bool:
+    item = getattr(cells.type, "value_type", pa.null())
+    numeric = pa.types.is_floating(item) or pa.types.is_integer(item)
+    return numeric and pc.count_distinct(pc.list_value_length(cells)).as_py() == 1
+
+
+def _read_json(path: Path, encoding: str) -> Table:
+    """JSON Lines, or one array of objects."""
+    with open_text(path, encoding) as stream:
+        text = stream.read()
+        if text.lstrip().startswith("["):
+            records = json.loads(text)
+        else:
+            lines = enumerate(text.split("\n"), 1)
+            records = [_record(line, f"{path.name}, line {place}") for place, line in lines if line.strip()]
+        if not records or not all(isinstance(record, dict) for record in records):
+            raise InvalidDataError(f"{path.name} must hold one JSON object for each row, keyed by column.")
+        return Table.of_records(path.name, records)
+
+
+def _record(line: str, where: str) -> object:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise InvalidDataError(
+            f"{where} is not JSON ({error.msg}). Write one whole object a line."
+        ) from error
