@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+# `\w` lacks accents and the vowel signs of scripts such as Devanagari, and would cut words at them.
+_MARKS = "".join(char for char in map(chr, range(0x300, 0x309B)) if unicodedata.category(char)[0] == "M")
 # Addresses match first, so that none of their parts is taken for a word.
 _ADDRESS_OR_WORD = re.compile(
     r"(?:https?|ftp)://\S+|www\.\S+"
     r"|(?<![\w.-])[\w.-]{1,200}\.(?:com|org|net|edu|io|ai|ly|gl)\b(?:/\S*)?"
-    r"|(?P<word>\w[\w\u0300-\u036f]+)",
+    rf"|(?P<word>\w[\w{_MARKS}]+)",
     re.IGNORECASE,
 )
 # Traces of a link say that a paper was revised after its decision, not what it is about.
