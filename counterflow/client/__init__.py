@@ -1,0 +1,17 @@
+"""A typed client for a Counterflow server. It needs no PyTorch."""
+
+from counterflow.client.client import Client
+from counterflow.client.transport import ServiceError, UnreachableError
+from counterflow.dynamic.queries import InlineGraph
+from counterflow.queries import ClassifyQuery, Constraints, CounterfactualQuery, Draft
+
+__all__ = [
+    "ClassifyQuery",
+    "Client",
+    "Constraints",
+    "CounterfactualQuery",
+    "Draft",
+    "InlineGraph",
+    "ServiceError",
+    "UnreachableError",
+]

@@ -1,0 +1,273 @@
+"""A method for each route."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Any, Generic, Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel
+
+from counterflow.answers import Classification, Explanation
+from counterflow.client.transport import ServiceError, authorization, decode, encode, exchange, server_url
+from counterflow.descriptions import Importance, NodeDetail, NodePage
+from counterflow.dynamic.answers import DynamicClassification, DynamicExplanation, EdgeList, GraphPage
+from counterflow.dynamic.queries import InlineGraph
+from counterflow.queries import (
+    MAX_BATCH_LENGTH,
+    Classifier,
+    ClassifyQuery,
+    Constraints,
+    CounterfactualQuery,
+    Draft,
+    Method,
+)
+from counterflow.replies import Card, Models, Problem
+
+T = TypeVar("T")
+Fields = Mapping[str, Any]
+
+
+class _Answered(BaseModel, Generic[T]):
+    result: T
+
+
+class _Failed(BaseModel):
+    error: Problem
+
+
+class _Batch(BaseModel, Generic[T]):
+    results: list[_Answered[T] | _Failed]
+
+
+class Client:
+    """Asks one server. Threads may share it.
+
+    Arguments have the names of the HTTP fields, and one left as `None` takes the server's default.
+    The server alone judges them, so every refusal is a `ServiceError`.
+
+    Args:
+        url: The server's address, with its path if a proxy gives it one.
+        model: NAME or NAME@VERSION, for the calls that name none.
+        api_key: Default: the variable COUNTERFLOW_API_KEY.
+        timeout: Seconds to wait for a reply. The default outlasts the longest deadline.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        model: str | None = None,
+        api_key: str | None = None,
+        timeout: float | None = 75,
+    ) -> None:
+        self._model = model
+        self._http = httpx.Client(base_url=server_url(url), headers=authorization(api_key), timeout=timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def classify(
+        self,
+        node_id: str | int | None = None,
+        *,
+        draft: Draft | Fields | None = None,
+        features: Fields | None = None,
+        classifier: Classifier | None = None,
+        model: str | None = None,
+    ) -> Classification:
+        """The class of a node or a draft, with `features` in place of its own values."""
+        fields = self._given(
+            node_id=node_id, draft=draft, features=features, classifier=classifier, model=model
+        )
+        return self._post("/classify", Classification, fields)
+
+    def counterfactual(
+        self,
+        node_id: str | int | None = None,
+        target_class: str | int | None = None,
+        *,
+        draft: Draft | Fields | None = None,
+        features: Fields | None = None,
+        classifier: Classifier | None = None,
+        method: Method | None = None,
+        w: float | None = None,
+        focus: bool | None = None,
+        min_probability: float | None = None,
+        constraints: Constraints | Fields | None = None,
+        alternatives: int | None = None,
+        deadline_ms: float | None = None,
+        model: str | None = None,
+    ) -> Explanation:
+        """The changes that give a node or a draft the target class. Finding none is no error: see `valid`."""
+        fields = self._given(
+            node_id=node_id,
+            target_class=target_class,
+            draft=draft,
+            features=features,
+            classifier=classifier,
+            method=method,
+            w=w,
+            focus=focus,
+            min_probability=min_probability,
+            constraints=constraints,
+            alternatives=alternatives,
+            deadline_ms=deadline_ms,
+            model=model,
+        )
+        return self._post("/counterfactual", Explanation, fields)
+
+    def classify_batch(
+        self, queries: Iterable[ClassifyQuery | Fields]
+    ) -> list[Classification | ServiceError]:
+        """Each query's answer or error, in order. Any number may be given."""
+        return self._post_all("/classify/batch", _Batch[Classification], queries)
+
+    def counterfactual_batch(
+        self, queries: Iterable[CounterfactualQuery | Fields]
+    ) -> list[Explanation | ServiceError]:
+        """Each query's answer or error, in order. Any number may be given."""
+        return self._post_all("/counterfactual/batch", _Batch[Explanation], queries)
+
+    def nodes(
+        self,
+        q: str | None = None,
+        *,
+        predicted_class: str | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        model: str | None = None,
+    ) -> NodePage:
+        """A page of the nodes whose id or title holds `q`."""
+        fields = self._given(q=q, predicted_class=predicted_class, limit=limit, offset=offset, model=model)
+        return self._get("/nodes", NodePage, fields)
+
+    def node(
+        self,
+        node_id: str | int,
+        *,
+        limit: int | None = None,
+        offset: int | None = None,
+        model: str | None = None,
+    ) -> NodeDetail:
+        """One node's text and features, and a page of its neighbours."""
+        return self._get(
+            "/node", NodeDetail, self._given(node_id=node_id, limit=limit, offset=offset, model=model)
+        )
+
+    def importance(
+        self,
+        from_class: str | None = None,
+        to_class: str | None = None,
+        *,
+        limit: int | None = None,
+        model: str | None = None,
+    ) -> Importance:
+        """The features that counterfactuals from one class to the other change most often."""
+        fields = self._given(from_class=from_class, to_class=to_class, limit=limit, model=model)
+        return self._get("/importance", Importance, fields)
+
+    def dynamic_classify(
+        self,
+        graph_id: str | int | None = None,
+        *,
+        graph: InlineGraph | EdgeList | Fields | None = None,
+        deadline_ms: float | None = None,
+        model: str | None = None,
+    ) -> DynamicClassification:
+        """The class of a stored graph, or of one given here."""
+        fields = self._given(graph_id=graph_id, graph=graph, deadline_ms=deadline_ms, model=model)
+        return self._post("/dynamic/classify", DynamicClassification, fields)
+
+    def dynamic_counterfactual(
+        self,
+        graph_id: str | int | None = None,
+        *,
+        graph: InlineGraph | EdgeList | Fields | None = None,
+        k: int | None = None,
+        pulling_factor: float | None = None,
+        verify: bool | None = None,
+        deadline_ms: float | None = None,
+        model: str | None = None,
+    ) -> DynamicExplanation:
+        """The edge edits that give a whole graph the other class."""
+        fields = self._given(
+            graph_id=graph_id,
+            graph=graph,
+            k=k,
+            pulling_factor=pulling_factor,
+            verify=verify,
+            deadline_ms=deadline_ms,
+            model=model,
+        )
+        return self._post("/dynamic/counterfactual", DynamicExplanation, fields)
+
+    def dynamic_graphs(
+        self,
+        q: str | None = None,
+        *,
+        snapshot: str | None = None,
+        predicted_class: str | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        model: str | None = None,
+    ) -> GraphPage:
+        """A page of a dynamic model's stored graphs."""
+        fields = self._given(
+            q=q, snapshot=snapshot, predicted_class=predicted_class, limit=limit, offset=offset, model=model
+        )
+        return self._get("/dynamic/graphs", GraphPage, fields)
+
+    def models(self) -> Models:
+        """The models being served."""
+        return self._get("/models", Models, {})
+
+    def model(self, ref: str) -> Card:
+        """The card of NAME or NAME@VERSION."""
+        return self._get(f"/models/{quote(ref, safe='@')}", Card, {})
+
+    def healthy(self) -> bool:
+        """Whether the server's process answers."""
+        return self._passes("/healthz")
+
+    def ready(self) -> bool:
+        """Whether the server answers, with its models loaded and warm."""
+        return self._passes("/readyz")
+
+    def metrics(self) -> str:
+        """The metrics, in Prometheus's text format."""
+        return exchange(self._http, "GET", "/metrics").text
+
+    def _given(self, /, **fields: Any) -> dict[str, Any]:
+        if fields.get("model") is None:
+            fields["model"] = self._model
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def _passes(self, probe: str) -> bool:
+        try:
+            return self._http.get(probe).is_success
+        except httpx.RequestError:
+            return False
+
+    def _get(self, path: str, reply: type[T] | Any, fields: Fields) -> T:
+        return decode(exchange(self._http, "GET", path, params=fields), reply)
+
+    def _post(self, path: str, reply: type[T], fields: Fields) -> T:
+        headers = {"Content-Type": "application/json"}
+        return decode(exchange(self._http, "POST", path, content=encode(fields), headers=headers), reply)
+
+    def _post_all(
+        self, path: str, reply: type[_Batch[T]], queries: Iterable[BaseModel | Fields]
+    ) -> list[T | ServiceError]:
+        items = (self._given(**dict(query)) for query in queries)
+        outcomes: list[T | ServiceError] = []
+        while chunk := list(islice(items, MAX_BATCH_LENGTH)):
+            for entry in self._post(path, reply, {"requests": chunk}).results:
+                outcomes.append(ServiceError(entry.error) if isinstance(entry, _Failed) else entry.result)
+        return outcomes
