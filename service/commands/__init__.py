@@ -2,7 +2,9 @@
 
 import typer
 
+from service.commands.loadtest import loadtest
 from service.commands.serve import serve
 
 app = typer.Typer()
 app.command()(serve)
+app.command()(loadtest)

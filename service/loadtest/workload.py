@@ -1,0 +1,85 @@
+"""Requests about the real nodes, or stored graphs, of the model under test."""
+
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from counterflow.client import Client
+from counterflow.client.transport import encode
+from counterflow.descriptions import NodeModelCard
+from counterflow.errors import InvalidRequestError, UnknownModelError
+from counterflow.replies import Card
+
+T = TypeVar("T")
+
+_PAGES, _PAGE_LENGTH = 50, 100
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Queries in a random order, with the size of what each asks about."""
+
+    card: Card
+    method: str
+    path: str
+    queries: list[dict[str, Any]]
+    sizes: list[int]  # A node's degree, or a graph's edges.
+
+    @property
+    def size_name(self) -> str:
+        return "degree" if isinstance(self.card, NodeModelCard) else "edges"
+
+    def bodies(self) -> list[bytes]:
+        return [encode(query) for query in self.queries]
+
+
+def draw_workload(
+    client: Client,
+    model: str | None = None,
+    method: str | None = None,
+    fields: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> Workload:
+    """Up to 5,000 subjects. A node's target is a random class other than its own.
+
+    `method` is 'classify', a node model's method, or None for the default. `fields` join every query.
+    """
+    card = client.model(model) if model else _default_card(client)
+    name, rng = model or card.name, random.Random(seed)
+    explain = method != "classify"
+    path = "/counterfactual" if explain else "/classify"
+    if isinstance(card, NodeModelCard):
+        nodes = _sample(card.nodes, lambda **page: client.nodes(model=name, **page).nodes, rng)
+        sizes = [node.degree for node in nodes]
+        queries: list[dict[str, Any]] = [{"node_id": node.node_id} for node in nodes]
+        for query, node in zip(queries, nodes if explain else (), strict=False):
+            query["target_class"] = rng.choice([c for c in card.classes if c != node.predicted_class])
+            query |= {"method": method} if method else {}
+        method = method or ("sparse" if (fields or {}).get("classifier") == "gcn" else "ecinn")
+    elif method and explain:
+        raise InvalidRequestError(
+            f"{card.model} is a dynamic model, so it has no method {method}. Leave it out."
+        )
+    else:
+        total = client.dynamic_graphs(model=name, limit=0).total
+        graphs = _sample(total, lambda **page: client.dynamic_graphs(model=name, **page).graphs, rng)
+        sizes, queries = [graph.edges for graph in graphs], [{"graph_id": g.graph_id} for g in graphs]
+        path, method = f"/dynamic{path}", method or "gracie"
+    return Workload(
+        card, method, path, [{"model": name, **query, **(fields or {})} for query in queries], sizes
+    )
+
+
+def _default_card(client: Client) -> Card:
+    if cards := client.models().models:
+        return cards[0]
+    raise UnknownModelError("The server has no model to ask about. Train one into its store.")
+
+
+def _sample(total: int, fetch: Callable[..., list[T]], rng: random.Random) -> list[T]:
+    """Random pages, which is everything where there is little."""
+    offsets = range(0, total, _PAGE_LENGTH)
+    chosen = rng.sample(offsets, min(_PAGES, len(offsets)))
+    items = [item for offset in chosen for item in fetch(offset=offset, limit=_PAGE_LENGTH)]
+    return rng.sample(items, len(items))
