@@ -1,4 +1,4 @@
-"""HTTP/1.1 at little cost. The general clients spend nearly as long on a request as the server does."""
+"""HTTP/1.1 at little cost. Even aiohttp takes twice the CPU, which a server on the same machine needs."""
 
 import asyncio
 import ssl

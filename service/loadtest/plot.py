@@ -19,7 +19,7 @@ def plot(report: Report, path: Path) -> None:
         "Requests offered a second": [stage for stage in stages if stage.rate is not None],
     }
     loops = {label: runs for label, runs in loops.items() if runs}
-    figure = Figure(figsize=(5.2 * (1 + len(loops)), 4.2), layout="constrained")
+    figure = Figure(figsize=(6.5 + 4.5 * len(loops), 4.2), layout="constrained")
     figure.suptitle(report.title, parse_math=False)
     panels = figure.subplots(1, 1 + len(loops), squeeze=False, sharey=True)[0]
     _by_size(panels[0], stages, _SIZE_LABELS[report.size])
@@ -32,8 +32,8 @@ def plot(report: Report, path: Path) -> None:
         axes.yaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
-        if axes.lines:
-            axes.legend(frameon=False, fontsize="small")
+    if stages:
+        figure.legend(handles=[*panels[0].lines, *panels[1].lines], loc="outside right center", frameon=False)
     # At least a decade, or a constant latency's noise would fill the panel.
     low, high = panels[0].get_ylim()
     panels[0].set_ylim(low / 1.5, max(2 * high, 10 * low))

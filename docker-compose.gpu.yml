@@ -1,0 +1,18 @@
+# docker compose -f docker-compose.yml -f docker-compose.gpu.yml up --build
+x-cuda: &cuda
+  build:
+    args:
+      TORCH: cuda
+  environment:
+    COUNTERFLOW_DEVICE: cuda # Not 'auto', so that a missing GPU is an error and not a slow server.
+  deploy:
+    resources:
+      reservations:
+        devices:
+          - driver: nvidia
+            count: 1
+            capabilities: [gpu]
+
+services:
+  train: *cuda
+  api: *cuda
