@@ -1,0 +1,44 @@
+"""The dashboard: static files that use the public routes alone."""
+
+from pathlib import Path
+
+from fastapi import FastAPI, Response
+from starlette.responses import FileResponse
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
+
+__all__ = ["mount"]
+
+_FOLDER = Path(__file__).parent
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    # With no policy allowed, the browser refuses to turn any string into markup.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+)
+# A browser must ask again each time, or it would mix the modules of two releases.
+_HEADERS = {"content-security-policy": "; ".join(_POLICY), "cache-control": "no-cache"}
+
+
+class _Assets(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(_HEADERS)
+        return response
+
+
+async def _page() -> Response:
+    return FileResponse(_FOLDER / "index.html", headers=_HEADERS)
+
+
+def mount(app: FastAPI) -> None:
+    """Serve the page at `/`, and what it loads under `/static/`."""
+    app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)(_page)
+    app.mount("/static", _Assets(directory=_FOLDER / "static"))

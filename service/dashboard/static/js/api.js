@@ -1,0 +1,44 @@
+// Calls to the service. This file and key.js are all that a page needs in order to talk to it.
+
+import { askForKey, storedKey } from "./key.js";
+
+/** A refusal by the service. `status` is 0 if no reply came. */
+export class Problem extends Error {
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+/** Routes are relative to the page, so that it also works under a proxy's path prefix. */
+export const address = (route) => new URL(route, document.baseURI);
+
+export function get(route, parameters, signal) {
+  const url = address(route);
+  for (const [name, value] of Object.entries(parameters)) url.searchParams.set(name, value ?? "");
+  return send(url, { signal });
+}
+
+export function post(route, body, signal) {
+  const headers = { "Content-Type": "application/json" };
+  return send(address(route), { method: "POST", headers, body: JSON.stringify(body), signal });
+}
+
+async function send(url, request) {
+  const key = storedKey();
+  const headers = { ...request.headers, ...(key && { Authorization: `Bearer ${key}` }) };
+  const response = await fetch(url, { ...request, headers }).catch(() => {
+    throw new Problem(0, "The server did not answer. Check that it is still running.");
+  });
+  if (response.status === 401) {
+    await askForKey(key);
+    return send(url, request);
+  }
+  if (!response.ok) {
+    const problem = await response.json().catch(() => ({})); // A proxy's errors are not JSON.
+    throw new Problem(response.status, problem.detail ?? `The server replied with status ${response.status}.`);
+  }
+  const reply = await response.json();
+  request.signal.throwIfAborted();
+  return reply;
+}

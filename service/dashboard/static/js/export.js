@@ -1,0 +1,55 @@
+// Taking an answer away: as JSON, as CSV, or as the command that asks for it.
+
+import { address } from "./api.js";
+import { storedKey } from "./key.js";
+import { fill, h } from "./ui/dom.js";
+import { icon } from "./ui/icons.js";
+
+/** `rows` are the objects that the CSV lists, under `columns`. */
+export function exportBar({ route, query, reply, columns, rows }) {
+  const name = `counterfactual-${reply.model}-${reply.node_id ?? reply.graph_id ?? "draft"}`.replace(/[^\w@-]+/g, "_");
+  const table = () => csv([columns, ...rows.map((row) => columns.map((column) => row[column]))]);
+  const shown = h("div.command");
+
+  async function copy() {
+    const command = curl(route, query);
+    // Browsers offer the clipboard only on HTTPS and on localhost.
+    const copied = await navigator.clipboard?.writeText(command).then(() => true, () => false);
+    const outcome = copied ? "Copied to the clipboard." : "Select the command to copy it.";
+    fill(shown, h("pre", { tabindex: 0 }, command), h("p.muted", { role: "status" }, outcome));
+  }
+  const button = (picture, label, onclick) => h("button.quiet", { onclick }, icon(picture), label);
+  return h(
+    "div.export",
+    button("download", "JSON", () => save(`${name}.json`, "application/json", JSON.stringify(reply, null, 2))),
+    button("download", "CSV", () => save(`${name}.csv`, "text/csv", table())),
+    button("terminal", "Copy as curl", copy),
+    shown,
+  );
+}
+
+/** The first character tells spreadsheets that the file is UTF-8. */
+const csv = (rows) => `\ufeff${rows.map((row) => `${row.map(cell).join(",")}\r\n`).join("")}`;
+
+/** A spreadsheet runs text that begins like a formula, even in quotes, unless an apostrophe comes first. */
+function cell(value) {
+  if (typeof value !== "string") return value ?? "";
+  return `"${value.replace(/^(?=[\s=+\-@＝＋－＠])/, "'").replaceAll('"', '""')}"`;
+}
+
+/** The command names the key's variable, so that it can be passed on without the key. */
+function curl(route, query) {
+  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+  return [
+    `curl ${quoted(address(route).href)}`,
+    "-H 'Content-Type: application/json'",
+    ...(storedKey() ? ['-H "Authorization: Bearer $COUNTERFLOW_API_KEY"'] : []),
+    `-d ${quoted(JSON.stringify(query))}`,
+  ].join(" \\\n  ");
+}
+
+function save(name, type, text) {
+  const href = URL.createObjectURL(new Blob([text], { type }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

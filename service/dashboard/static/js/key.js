@@ -1,0 +1,40 @@
+// The API key: asked for when the server wants one, and kept until the tab is closed.
+
+import { h } from "./ui/dom.js";
+
+const STORED_AS = "counterflow-api-key";
+
+let asking = null;
+
+export const storedKey = () => sessionStorage.getItem(STORED_AS);
+
+/** Resolves once there is another key than `refused` to try. All waiting requests share one dialog. */
+export async function askForKey(refused) {
+  if (storedKey() !== refused) return;
+  asking ??= ask(refused !== null);
+  await asking;
+  asking = null;
+}
+
+function ask(again) {
+  const input = h("input", {
+    type: "password",
+    required: true,
+    pattern: "[ -~]+",
+    title: "Printable ASCII characters",
+    autocomplete: "off",
+  });
+  const form = h(
+    "form.stack",
+    { method: "dialog", onsubmit: () => sessionStorage.setItem(STORED_AS, input.value.trim()) },
+    h("h2#key-title", "This server needs its API key"),
+    h("p.muted", "Whoever runs it set the key as COUNTERFLOW_API_KEY. It is kept until you close this tab."),
+    h("label.field", h("span", "API key"), input),
+    again && h("p.notice.bad", { role: "alert" }, "The server refused that key."),
+    h("button.primary", "Continue"),
+  );
+  const dialog = h("dialog.card", { "aria-labelledby": "key-title", closedby: "none" }, form);
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.remove())));
+}

@@ -1,0 +1,84 @@
+// The model page: what it was trained on, and how good it is.
+
+import { count, whole } from "./format.js";
+import { importance } from "./node/importance.js";
+import { classTag } from "./ui/classes.js";
+import { bar, caveat, facts, heading, section, table } from "./ui/content.js";
+import { h } from "./ui/dom.js";
+
+export function modelPage(card, scope) {
+  const trained = new Date(card.created).toLocaleDateString("en-GB", { dateStyle: "long" });
+  const source = `${card.source || "unnamed data"}${card.synthetic ? " (synthetic)" : ""}`;
+  return h(
+    "main.single",
+    h(
+      "div.stack",
+      heading(card.model, card.model, `Trained on ${source}, ${trained}`, `Served on ${card.device}`),
+      caveat(card),
+      card.kind === "node" ? nodeModel(card, scope) : dynamicModel(card),
+    ),
+  );
+}
+
+function nodeModel(card, scope) {
+  const { flow, gcn, baseline, majority_class, test_nodes } = card.metrics;
+  const row = (name, scores, kind) => [name, ...["accuracy", "macro_f1", "auc"].map((key) => score(scores[key], kind))];
+  return [
+    overview(card, {
+      Nodes: whole(card.nodes),
+      Links: whole(card.edges),
+      Features: whole(card.features.length),
+      Flow: card.flow,
+    }),
+    section(
+      "Held-out quality",
+      h("span.muted", count(test_nodes, "test node")),
+      table(
+        ["Classifier", "Accuracy", "Macro F1", "AUC"],
+        [row("Flow", flow), row("GCN", gcn), row(`Baseline: always “${majority_class}”`, baseline, "plain")],
+      ),
+    ),
+    importance(card, scope),
+  ];
+}
+
+function dynamicModel(card) {
+  const { accuracy, majority_baseline, held_out, updates } = card.metrics;
+  const share = (value) => (value === undefined ? "–" : `${(100 * value).toFixed(1)}%`);
+  const snapshots = card.snapshots.map(({ name, graphs }) => {
+    const drift = updates.find((update) => update.snapshot === name);
+    return [name, whole(graphs), share(drift?.unfamiliar), share(drift?.reclassified)];
+  });
+  return [
+    overview(card, {
+      Graphs: whole(card.snapshots.reduce((sum, { graphs }) => sum + graphs, 0)),
+      Snapshots: whole(card.snapshots.length),
+      Oracle: card.oracle,
+      Mode: card.mode,
+    }),
+    section(
+      "Held-out quality",
+      h("span.muted", `${count(held_out, "graph")} of the first snapshot`),
+      table(
+        ["Classifier", "Agreement with the oracle"],
+        [["Model", score(accuracy)], ["Baseline: always the commoner class", score(majority_baseline, "plain")]],
+      ),
+    ),
+    section(
+      "Snapshots",
+      null,
+      table(["Snapshot", "Graphs", "Unfamiliar on arrival", "Reclassified by the update"], snapshots),
+    ),
+  ];
+}
+
+function overview(card, entries) {
+  return h(
+    "div.card.stack",
+    facts(entries),
+    h("p.tags", h("span.muted", "Classes"), card.classes.map((name) => classTag(card, name))),
+    card.immutable?.length > 0 && h("p", h("span.muted", "Never changed: "), card.immutable.join(", ")),
+  );
+}
+
+const score = (value, kind) => (value === null ? "–" : h("span.score", value.toFixed(3), bar(0, value, kind)));

@@ -1,0 +1,31 @@
+// The masthead: which model, and which of its pages.
+
+import { capital } from "./format.js";
+import { read, watch } from "./state.js";
+import { link } from "./ui/controls.js";
+import { h } from "./ui/dom.js";
+
+/** `card` is null until the model called `name` has been found. */
+export function navigation(models, name, card, views, scope) {
+  const names = new Set([...models.map((model) => model.name), name]);
+  const chooser = h(
+    "select",
+    { "aria-label": "Model", "data-key": "model", onchange: () => choose(chooser.value) },
+    [...names].map((each) => h("option", { value: each, selected: each === name }, each)),
+  );
+  const tabs = views.map((view, place) => link({ view: place ? view : null }, capital(view)));
+  watch(
+    scope,
+    () => Math.max(views.indexOf(read("view")), 0),
+    (shown) => tabs.forEach((tab, place) => (tab.ariaCurrent = place === shown ? "page" : null)),
+  );
+  return [
+    h("div.chooser", chooser, card?.synthetic && h("span.badge.warn", "Synthetic data")),
+    h("nav.tabs", { "aria-label": "Pages" }, tabs, h("a", { href: "docs" }, "API")),
+  ];
+}
+
+/** Nothing but the page carries over to another model. */
+function choose(model) {
+  location.hash = new URLSearchParams({ model, ...(read("view") && { view: read("view") }) });
+}

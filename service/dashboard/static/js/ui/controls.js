@@ -1,0 +1,108 @@
+// Controls that are bound to the state: they show it, and they change it.
+
+import { whole } from "../format.js";
+import { hrefWith, read, readIndex, update, visit, watch } from "../state.js";
+import { h } from "./dom.js";
+import { icon } from "./icons.js";
+
+// Safari allows 100 changes of the URL in 10 seconds.
+const THROTTLE_MS = 110;
+
+/** `act` at once, and then at intervals for as long as calls keep coming. The last call is never lost. */
+export function throttled(act) {
+  let resting = false;
+  let owed = false;
+  return function call() {
+    owed = resting;
+    if (resting) return;
+    resting = true;
+    act();
+    setTimeout(() => {
+      resting = false;
+      if (owed) call();
+    }, THROTTLE_MS);
+  };
+}
+
+/** The attributes of a link to the state after `patch`. */
+export function linkTo(patch) {
+  function onclick(event) {
+    event.currentTarget.setAttribute("href", hrefWith(patch));
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    visit(patch);
+  }
+  return { href: hrefWith(patch), onclick };
+}
+
+export const link = (patch, ...content) => h("a", linkTo(patch), content);
+
+export const field = (label, control) => h("label.field", h("span", label), control);
+
+/** `options` are `[value, text]`. `chosen()` gives the value to show. */
+export function select(scope, name, label, options, chosen = () => read(name) ?? "") {
+  const element = h(
+    "select",
+    { "aria-label": label, "data-key": name, onchange: () => update({ [name]: element.value || null }) },
+    options.map(([value, text]) => h("option", { value }, text)),
+  );
+  watch(scope, chosen, (value) => (element.value = value));
+  return element;
+}
+
+/** Radio buttons in a row. `options` are `[value, text, hint]`. */
+export function segments(scope, name, label, options, chosen) {
+  const radios = options.map(([value]) =>
+    h("input", { type: "radio", name, value, "data-key": `${name}:${value}`, onchange: () => update({ [name]: value }) }),
+  );
+  watch(scope, chosen, (value) => radios.forEach((radio) => (radio.checked = radio.value === value)));
+  const labels = options.map(([, text, hint], place) => h("label", { title: hint }, radios[place], text));
+  return h("div.segments", { role: "radiogroup", "aria-label": label }, labels);
+}
+
+/** The slider is disabled while `chosen()` is null. */
+export function slider(scope, name, label, { min, max, step }, chosen) {
+  const input = h("input", { type: "range", min, max, step, "aria-label": label, "data-key": name });
+  const shown = h("b.number");
+  const send = throttled(() => scope.aborted || update({ [name]: input.value }));
+  const display = () => {
+    shown.textContent = input.disabled ? "not used" : input.valueAsNumber.toFixed(-Math.floor(Math.log10(step)));
+    input.style.setProperty("--share", (input.value - min) / (max - min));
+  };
+  input.oninput = () => {
+    display();
+    send();
+  };
+  watch(scope, chosen, (value) => {
+    input.disabled = value === null;
+    input.value = value ?? min;
+    display();
+  });
+  return h("label.field.slider", h("span", label, shown), input);
+}
+
+/** Previous and next, around `text`. A button at the end of its way keeps the keyboard's focus. */
+export function stepper(name, noun, place, places, text) {
+  const button = (picture, label, to) => {
+    const possible = to >= 0 && to < places;
+    return h(
+      "button.quiet.square",
+      {
+        "aria-label": `${label} ${noun}`,
+        "aria-disabled": String(!possible),
+        "data-key": `${name}:${picture}`,
+        onclick: () => possible && update({ [name]: to }),
+      },
+      icon(picture),
+    );
+  };
+  return h("div.stepper", h("span", text), button("left", "Previous", Math.min(place, places) - 1), button("right", "Next", place + 1));
+}
+
+/** Steps through `total` things, `size` at a time. `all` names them. */
+export function pager(name, size, total, all) {
+  const page = readIndex(name);
+  const [first, last] = [page * size + 1, Math.min((page + 1) * size, total)];
+  const text = total <= size || first > total ? all : `${whole(first)}–${whole(last)} of ${all}`;
+  return stepper(name, name === "page" ? "page" : name, page, Math.ceil(total / size), text);
+}
