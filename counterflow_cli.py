@@ -1,11 +1,12 @@
 """The `counterflow` command."""
 
 import sys
+from typing import Annotated
 
 import typer
 
 from counterflow.errors import CounterflowError
-from counterflow.terminal import printable
+from counterflow.terminal import DEFAULT_STORE, DeviceOption, StoreOption, printable
 from service import commands as service_commands
 from training import commands as training_commands
 
@@ -17,6 +18,29 @@ app = typer.Typer(
 )
 app.add_typer(training_commands.app)
 app.add_typer(service_commands.app)
+
+
+@app.command()
+def demo(
+    store: StoreOption = DEFAULT_STORE,
+    host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, typer.Option(help="Default: 8000. 0 takes any free port.")] = None,
+    device: DeviceOption = "auto",
+    serve: Annotated[bool, typer.Option(help="Go on to serve the store.")] = True,
+) -> None:
+    """Train the built-in synthetic papers if the store lacks them, then serve."""
+    from counterflow.store import Store
+    from service import server
+    from service.settings import Settings
+    from training.commands.train import train_and_publish
+    from training.pipeline import Recipe
+    from training.sources import SourceOptions
+
+    settings = Settings.read(store=store, host=host, port=port, device=device)
+    if not Store(store).versions("papers"):
+        train_and_publish("papers", SourceOptions(), "papers", store, Recipe(), device)
+    if serve:
+        server.serve(settings)
 
 
 def main() -> None:

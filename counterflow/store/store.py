@@ -115,12 +115,13 @@ class Store:
 
     def _claim_version(self, name: str, staged: Path) -> Ref:
         # Renaming onto a folder that has files fails, so of two writers exactly one gets each number.
+        ref = Ref(name, max(self.versions(name), default=0))
         while True:
-            ref = Ref(name, max(self.versions(name), default=0) + 1)
+            ref = Ref(name, ref.version + 1)
             try:
                 staged.rename(self._folder(ref))
             except OSError as error:
-                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
                     raise
             else:
                 sync(self.root / name)
