@@ -6,14 +6,13 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 from counterflow.dynamic.answers import Edit
 from counterflow.dynamic.features import node_features
 from counterflow.dynamic.graphs import Floats, Indices, WeightedGraph
 
-_MATCHING_ROUNDS = 4
+_MATCHING_ROUNDS = 8
 
 
 def align(candidate: WeightedGraph, query: WeightedGraph) -> WeightedGraph:
@@ -29,10 +28,10 @@ def align(candidate: WeightedGraph, query: WeightedGraph) -> WeightedGraph:
     attempts = []
     for _ in range(_MATCHING_ROUNDS):
         rows, columns = linear_sum_assignment(unlike - agreement)
-        shared = (ours[:, rows] @ theirs[columns]).toarray()
+        shared = ours[:, rows] @ theirs[columns]
         attempts.append((shared[rows, columns].sum(), rows, columns))
         # Without a memory of earlier rounds, neighbours chase each other in circles.
-        agreement = agreement / 2 + shared
+        agreement += shared
     _, rows, columns = max(attempts, key=lambda attempt: attempt[0])
     n = max(candidate.n, query.n)
     numbers = np.full(candidate.n, -1)
@@ -41,9 +40,10 @@ def align(candidate: WeightedGraph, query: WeightedGraph) -> WeightedGraph:
     return WeightedGraph.of_arrays(n, numbers[candidate.pairs], candidate.weights)
 
 
-def _adjacency(graph: WeightedGraph) -> csr_array:
-    ends = graph.pairs.ravel(), graph.pairs[:, ::-1].ravel()
-    return csr_array((np.ones(graph.pairs.size), ends), shape=(graph.n, graph.n))
+def _adjacency(graph: WeightedGraph) -> Floats:
+    adjacency = np.zeros((graph.n, graph.n), dtype=np.float32)
+    adjacency[graph.pairs, graph.pairs[:, ::-1]] = 1
+    return adjacency
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,11 @@ Weight = Annotated[float, Field(ge=-MAX_WEIGHT, le=MAX_WEIGHT)]
 
 
 def _with_weight(edge: object) -> object:
-    if not isinstance(edge, list | tuple):
+    if not isinstance(edge, list | tuple) or len(edge) not in (2, 3):
         raise ValueError("an edge is [u, v] or [u, v, weight]")
-    return (*edge, 1.0) if len(edge) == 2 else tuple(edge)
+    # An array of weighted edges is all floats, so its nodes arrive as 0.0 and 1.0.
+    ends = [int(end) if isinstance(end, float) and end.is_integer() else end for end in edge[:2]]
+    return (*ends, *(edge[2:] or [1.0]))
 
 
 Edge = Annotated[

@@ -163,8 +163,8 @@ def _print_quality(quality: dict[str, Any], claim: str) -> None:
 def _print_update(result: "Update", store: Path) -> None:
     drift = result.drift
     _print(
-        f"Published {result.model}: snapshot {drift.snapshot}, updated on {drift.used:,} of {drift.graphs:,} "
-        "graphs.\n"
+        f"Published {result.model}: snapshot {drift.snapshot}, updated on {drift.used:,} of "
+        f"{drift.graphs:,} graphs.\n"
         f"Drift: {drift.unfamiliar:.0%} of them were unfamiliar to {result.parent} (about 5% without "
         f"drift), and the update changed the class of {drift.reclassified:.0%}.\n"
         f"Predicted {result.classes[1]!r}: {drift.second_class:.0%}, after {drift.second_class_before:.0%} in "

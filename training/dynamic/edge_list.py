@@ -68,7 +68,9 @@ def _times(table: Table, column: str, numbers: Numbers) -> pd.DatetimeIndex:
     # Unix seconds from 1973 on. Smaller numbers, such as 2011 and 20110304, are ISO dates.
     seconds = numbers.read(column)[0]
     is_seconds = (seconds >= 1e8) & (seconds < 9e9)
-    text = np.where(is_seconds, "", table.text(column).to_numpy())
+    cells = pd.Series(table.text(column).to_numpy())
+    # pandas would read "now" and "today" as dates.
+    text = np.where(is_seconds | ~cells.str.match("[0-9]"), "", cells)
     written = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce").as_unit("us")
     counted = pd.to_datetime(np.where(is_seconds, seconds, np.nan), unit="s", utc=True).as_unit("us")
     times = counted.where(is_seconds, written)

@@ -44,7 +44,7 @@ def train(
     Args:
         oracle: A rule's name, `gcn`, or a function from a NetworkX graph to its class. The default is
             `cycle` for tree-cycles, and else `gcn`.
-        since: The first snapshot to use, and `until` the last.
+        since: The first snapshot to use, and `until` the last. A year stands for its months or weeks too.
         say: Is told of progress, and of any input that is left out.
     """
     source, device = str(source), resolve_device(device)
@@ -57,7 +57,7 @@ def train(
         low, at, high = (
             chronological(snapshot if bound is None else bound) for bound in (since, None, until)
         )
-        return low <= at <= high
+        return low <= at and (at <= high or snapshot.startswith(f"{until}-"))
 
     rule = RULES.get(oracle) if isinstance(oracle, str) else None
     snapshots = read_snapshots(source, reading, wanted, rule=rule, seed=recipe.seed, warn=say)

@@ -74,7 +74,7 @@ def run(
     """All five data sets from the folder `data`, or else generated tree-cycles; then the drift study."""
     if data and (missing := [each.file for each in DATA_SETS if not (data / each.file).is_file()]):
         raise InvalidDataError(f"{data} lacks {', '.join(missing)}. Add them, or leave out --data.")
-    recipe = Recipe(steps=40, update_steps=5, seed=seed) if quick else Recipe(seed=seed)
+    recipe = Recipe(steps=25, update_steps=3, seed=seed) if quick else Recipe(seed=seed)
     reading = Reading(snapshots=2, graphs=60) if quick else Reading()
     comparisons = []
     for data_set in DATA_SETS if data else DATA_SETS[:1]:

@@ -1,0 +1,130 @@
+"""Against the kept bundle of format 1, which was trained on synthetic tree-cycles."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import networkx as nx
+import pytest
+from hypothesis import given, settings
+
+from counterflow.dynamic.model import DynamicModel
+from counterflow.dynamic.queries import DynamicClassifyQuery, DynamicCounterfactualQuery
+from counterflow.errors import InvalidRequestError, UnknownClassError, UnknownGraphError
+from counterflow.store import Store
+from tests.counterflow.dynamic.strategies import graphs
+
+STORE = Store(Path(__file__).parents[2] / "fixtures" / "store")
+IDS = [f"1/{number}" for number in range(40, 52)]
+
+
+@pytest.fixture(scope="module")
+def model():
+    model = DynamicModel(STORE.open("tiny-dynamic@1"), "cpu")
+    model.warm()
+    return model
+
+
+def true_class(graph):
+    return "cyclic" if nx.cycle_basis(nx.Graph([(u, v) for u, v, _ in graph.edges])) else "acyclic"
+
+
+def assert_edits_are_the_whole_difference(answer):
+    weights = {(u, v): weight for u, v, weight in answer.original.graph.edges}
+    for edit in answer.edits:
+        assert weights.pop((edit.u, edit.v), None) == edit.before
+        assert (edit.action == "add", edit.action == "remove") == (edit.before is None, edit.after is None)
+        if edit.after is not None:
+            weights[edit.u, edit.v] = edit.after
+    assert weights == {(u, v): weight for u, v, weight in answer.counterfactual.graph.edges}
+
+
+def test_the_kept_bundle_describes_itself(model):
+    card = model.card()
+    assert (card.model, card.kind, card.synthetic) == ("tiny-dynamic@1", "dynamic", True)
+    assert (card.classes, card.oracle, card.can_verify) == (["acyclic", "cyclic"], "cycle", True)
+    assert [(each.name, each.graphs) for each in card.snapshots] == [("0", 40), ("1", 40)]
+
+
+@pytest.mark.parametrize("graph_id", IDS[:4])
+def test_a_stored_graph_is_classified_as_its_edges_are(model, graph_id):
+    stored = model.classify(DynamicClassifyQuery(graph_id=graph_id))
+    inline = model.classify(DynamicClassifyQuery(graph=stored.graph.model_dump()))
+    assert stored.predicted_class == inline.predicted_class == true_class(stored.graph)
+    assert inline.probabilities == pytest.approx(stored.probabilities, rel=1e-3)
+    assert (stored.graph_id, inline.graph_id) == (graph_id, None)
+
+
+@pytest.mark.parametrize("graph_id", IDS[:4])
+def test_an_unverified_answer_is_the_models_word(model, graph_id):
+    answer = model.explain(DynamicCounterfactualQuery(graph_id=graph_id, k=3))
+    assert (answer.valid, answer.status, answer.vouched_by, answer.oracle_calls) == (
+        True,
+        "found",
+        "model",
+        0,
+    )
+    assert [each.predicted_class for each in answer.candidates] == [answer.target_class] * 3
+    assert answer.based_on == answer.candidates[0].graph_id
+    assert answer.counterfactual.oracle_class is None
+    again = model.classify(DynamicClassifyQuery(graph=answer.counterfactual.graph.model_dump()))
+    assert again.predicted_class == answer.target_class != answer.original.predicted_class
+    assert_edits_are_the_whole_difference(answer)
+
+
+def test_verified_answers_cut_each_cycle_once_or_close_one(model):
+    for graph_id in IDS:
+        answer = model.explain(DynamicCounterfactualQuery(graph_id=graph_id, verify=True))
+        cycles = len(answer.original.graph.edges) - 27
+        assert len(answer.edits) == max(cycles, 1)
+        assert true_class(answer.counterfactual.graph) == answer.target_class
+
+
+@settings(max_examples=25)
+@given(graph=graphs())
+def test_verified_answers_are_true_of_graphs_unlike_any_in_training(model, graph):
+    answer = model.explain(DynamicCounterfactualQuery(graph=graph.edge_list().model_dump(), verify=True))
+    assert (answer.valid, answer.vouched_by) == (True, "oracle")
+    assert answer.original.oracle_class == true_class(answer.original.graph) != answer.target_class
+    assert (
+        answer.counterfactual.oracle_class == true_class(answer.counterfactual.graph) == answer.target_class
+    )
+    assert_edits_are_the_whole_difference(answer)
+
+
+def test_threads_get_the_answers_that_one_thread_gets(model):
+    def ask(graph_id):
+        answer = model.explain(DynamicCounterfactualQuery(graph_id=graph_id, verify=True))
+        return answer.model_dump(exclude={"timing"})
+
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(ask, IDS[:6])) == list(map(ask, IDS[:6]))
+
+
+def test_a_bad_or_late_query_fails_no_other(model):
+    query = DynamicCounterfactualQuery(graph_id=40, verify=True)
+    queries = [DynamicClassifyQuery(graph_id="nowhere"), query, query, DynamicClassifyQuery(graph_id=40)]
+    unknown, late, found, classified = model.answer(queries, [None, time.monotonic() - 1, None, None])
+    assert isinstance(unknown, UnknownGraphError)
+    assert (late.status, late.valid, late.edits) == ("deadline", False, [])
+    assert late.counterfactual == late.original
+    assert found.valid
+    assert found.timing.compute_ms > 0
+    assert classified.graph_id == "1/40"
+
+
+def test_browsing(model):
+    assert [each.graph_id for each in model.graphs(limit=2, offset=1).graphs] == ["1/41", "1/42"]
+    assert model.graphs(q="/7", snapshot="1").total == 10
+    pages = {name: model.graphs(predicted_class=name, limit=80) for name in ("acyclic", "cyclic")}
+    assert sum(page.total for page in pages.values()) == 80
+    assert {each.label for each in pages["cyclic"].graphs} == {"cyclic"}
+    with pytest.raises(UnknownClassError, match="Did you mean 'cyclic'"):
+        model.graphs(predicted_class="cyclik")
+    with pytest.raises(InvalidRequestError, match="no snapshot '9'"):
+        model.graphs(snapshot="9")
+
+
+def test_a_stored_oracle_cannot_be_replaced():
+    with pytest.raises(InvalidRequestError, match="its own oracle"):
+        DynamicModel(STORE.open("tiny-dynamic"), "cpu", oracle=nx.is_tree)
