@@ -29,7 +29,9 @@ def _option(help: str, metavar: str = "COLUMN") -> Any:
 def _from_flags(
     *,
     edges: Annotated[Path | None, _option("The edge table.", "FILE")] = None,
-    features: Annotated[Path | None, _option("Features as .mtx, .npy, .npz or .json.", "FILE")] = None,
+    features: Annotated[
+        Path | None, _option("Features as .mtx, .npy, .npz, .json or a table.", "FILE")
+    ] = None,
     id: Annotated[str | None, _option("The column of node ids.")] = None,
     label: Annotated[str | None, _option("The column of classes.")] = None,
     text: Annotated[list[str] | None, _option("Free text, made into words.", "COLUMN,…")] = None,

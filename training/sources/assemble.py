@@ -55,15 +55,15 @@ def assemble(parts: Parts, source: str, options: SourceOptions) -> Loaded:
     warnings = list(table.warnings)
     roles = _named_roles(table, options)
 
-    def free() -> list[str]:
-        return [name for name in table.names if name not in roles]
+    def free(or_role: str | None = None) -> list[str]:
+        return [name for name in table.names if roles.get(name) in (None, or_role)]
 
     label = nodes.find_label(table, free(), options, warnings)
     roles[label] = "label"
     table = nodes.without_totals(table, label, warnings)
     split_columns = labels.split_columns(free())
     roles |= dict.fromkeys(split_columns, "split")
-    id_column = nodes.find_id(table, free(), parts.links, options)
+    id_column = nodes.find_id(table, free("text"), parts.links, options)
     if id_column:
         roles.setdefault(id_column, "id")
     ids, edges = _ids_and_edges(table, id_column, parts.links, options, warnings)
@@ -71,16 +71,19 @@ def assemble(parts: Parts, source: str, options: SourceOptions) -> Loaded:
     title = nodes.find_title(table, [name for name in table.names if name != label])
 
     blocks, texts = _read_columns(table, roles, title, parts.matrix is not None, options, warnings)
-    warnings.extend(labels.leaks(blocks, classes.codes))
     if parts.matrix:
         blocks.append(parts.matrix(ids, warnings))
     if texts:
         blocks.append(bag_of_words(texts))
     if not blocks:
-        raise InvalidDataError(
-            f"{table.name} has no column that can be a feature. Name columns with --text or --categorical, "
-            f"or a file with --features. {' '.join(warnings[-3:])}".strip()
+        unused = "".join(
+            f" {quote(name)} is {role}." for name, role in roles.items() if role.startswith("unused")
         )
+        raise InvalidDataError(
+            f"{table.name} has no column that can be a feature.{unused[:500]} "
+            "Name columns with --text or --categorical, or a file with --features."
+        )
+    warnings.extend(labels.leaks(blocks, classes.codes))
     features, x = join(blocks, table.name)
     graph = Graph(
         ids=ids,

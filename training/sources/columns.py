@@ -27,7 +27,7 @@ _TRUE, _FALSE = ["true", "yes", "t", "y", "1"], ["false", "no", "f", "n", "0"]
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -]\pL{3,9}[ -]\d{2,4})([ T].*)?$"
 # The years 2000 to 2029, in days from 1900.
 _SERIAL_DATES = (36_526, 47_484)
-_ROUGHLY_A_NUMBER = r"^\PL*\pN\PL*([eE][+-]?\d+)?$"
+_ROUGHLY_A_NUMBER = r"^\PL*\pN\PL*([eE][+-]?\d+)?$|^[+-]?[iI]nf(inity)?$"
 # A leading zero marks a postcode or the like.
 _CODE = r"^0\d+$"
 

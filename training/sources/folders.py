@@ -33,7 +33,10 @@ def find_files(source: Path, options: SourceOptions, warnings: list[str]) -> Fil
     features = [path for path in files if _is_features(path)]
     edges = [path for path in files if _is_edges(path)]
     others = [path for path in files if path not in features + edges]
-    nodes = _find_nodes(others, where) if source.is_dir() else source
+    # A table of features that has no other table beside it holds the labels too.
+    tables = [path for path in features if suffix(path) not in MATRICES]
+    nodes = _find_nodes(others or tables, where) if source.is_dir() else source
+    features = [path for path in features if path != nodes]
     if suffix(nodes) in GRAPH_FILES:
         return Files(nodes, options.edges, options.features)
     if has_sheet(nodes, names.EDGE_FILES):
@@ -74,7 +77,7 @@ def _called(path: Path, words: Collection[str]) -> bool:
 
 def _is_features(path: Path) -> bool:
     called = _called(path, names.FEATURE_FILES) and not _called(path, names.EDGE_FILES)
-    return suffix(path) in MATRICES and (called or stem(path) == "x")
+    return suffix(path) in MATRICES | TABLES and (called or stem(path) == "x")
 
 
 def _is_edges(path: Path) -> bool:

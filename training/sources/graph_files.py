@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import networkx as nx
 import numpy as np
@@ -11,13 +12,14 @@ import pyarrow as pa
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from counterflow.errors import InvalidDataError, quote
+from counterflow.errors import InvalidDataError
+from counterflow.graph import undirected
 from training.sources import limits
 from training.sources.assemble import Parts
 from training.sources.blocks import Block, matrix_block
+from training.sources.feature_tables import number_columns
 from training.sources.files import open_bytes, suffix
 from training.sources.matrices import check_matrix
-from training.sources.numbers import Numbers
 from training.sources.table import Table
 from training.sources.tables import read_table
 
@@ -39,7 +41,7 @@ def from_arrays(
             f"{name} has a link to a node outside 0 to {len(nodes) - 1}. Correct its links."
         )
     # A symmetric matrix lists every link twice, which is no fault.
-    source, target = np.unique(np.sort(pairs, axis=0), axis=1)
+    source, target = np.hstack([undirected(pairs, len(nodes)), pairs[:, pairs[0] == pairs[1]]])
     ids = nodes.text("id")
     links = Table.of(name, {"source": ids.take(source), "target": ids.take(target)}, "link")
     return Parts(nodes, links, lambda _, warnings: matrix_block(x, names, nodes.where, warnings))
@@ -53,17 +55,8 @@ def read_content(path: Path, encoding: str) -> Parts:
     first, *middle, last = table.names
 
     def matrix(_: Sequence[str], warnings: list[str]) -> Block:
-        x = np.empty((len(middle), len(table)), np.float64)
-        numbers = Numbers(table, ".")
-        for column, name in enumerate(middle):
-            x[column], other = numbers.read(name)
-            if other.any():
-                row = int(other.argmax())
-                raise InvalidDataError(
-                    f"{table.where(row)}: field {name}, {quote(table.text(name)[row].as_py())}, is not a "
-                    "number. Each line must hold an id, as many features as the first, and a class."
-                )
-        return matrix_block(csr_array(x.T), None, table.where, warnings)
+        x = csr_array(number_columns(table, middle, "."))
+        return matrix_block(x, None, table.where, warnings)
 
     return Parts(
         replace(table, columns={"id": table.columns[first], "label": table.columns[last]}, has_header=True),
@@ -143,10 +136,14 @@ def read_xml(path: Path) -> Parts:
     """GraphML or GEXF. The nodes' attributes are read as the columns of a table."""
     with open_bytes(path) as stream:
         graph = nx.read_graphml(stream) if suffix(path) == ".graphml" else nx.read_gexf(stream)
+        # NetworkX merges nodes of one id and invents those that only a link names, so both would go unseen.
+        stream.seek(0)
+        declared = [node.get("id") for node in ElementTree.parse(stream).iterfind(".//{*}node")]
         defaults = graph.graph.get("node_default", {})
+        attributes = ((node, defaults | graph.nodes[node]) for node in declared if node in graph)
         nodes = (
-            {name: value for name, value in (defaults | data).items() if name not in _DRAWING} | {"id": node}
-            for node, data in graph.nodes(data=True)
+            {name: value for name, value in data.items() if name not in _DRAWING} | {"id": node}
+            for node, data in attributes
         )
         links = (
             {"source": source, "target": target} | ({"weight": data["weight"]} if "weight" in data else {})

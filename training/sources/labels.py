@@ -116,23 +116,29 @@ def leaks(blocks: Sequence[Block], labels: np.ndarray) -> Iterator[str]:
     rows = np.random.default_rng(0).permutation(rows)[:_LEAK_SAMPLE]
     y = labels[rows]
     classes, errors = len(np.unique(y)), len(y) - np.bincount(y).max()
-    for (feature, *others), x in blocks:
-        # With fewer rows than this, any column can fit the labels by chance.
-        if others or feature.word or not errors or len(y) < 5 * max(classes, feature.width, 4):
-            continue
-        if isinstance(x, csr_array):
-            groups = x.indices[rows]
+    for features, x in blocks:
+        if features[0].categories and isinstance(x, csr_array):
+            columns = x.indices[rows, None]
+        elif isinstance(x, np.ndarray):
+            columns = x[rows]
         else:
-            values = np.unique(x[rows], return_inverse=True)[1].reshape(-1, 1)
-            groups = (
-                DecisionTreeClassifier(max_leaf_nodes=classes + 1, random_state=0)
-                .fit(values, y)
-                .apply(values)
-            )
-        right = csr_array((np.ones(len(y)), (groups, y))).max(axis=1).sum()
-        if len(y) - right <= (1 - _LEAK) * errors:
-            yield (
-                f"Column {quote(feature.name)} nearly gives the label away: alone it gets "
-                f"{right / len(y):.0%} of nodes right. If it is known only once the label is, leave it out "
-                "with --ignore."
-            )
+            continue
+        for feature, values in zip(features, columns.T, strict=True):
+            # With fewer rows than this, any column can fit the labels by chance.
+            if not errors or len(y) < 5 * max(classes, feature.width, 4):
+                continue
+            groups = values if feature.categories else _intervals(values, y, classes + 1)
+            right = csr_array((np.ones(len(y)), (groups, y))).max(axis=1).sum()
+            if len(y) - right <= (1 - _LEAK) * errors:
+                yield (
+                    f"Column {quote(feature.name)} nearly gives the label away: alone it gets "
+                    f"{right / len(y):.0%} of nodes right. If it is known only once the label is, leave it "
+                    "out with --ignore."
+                )
+
+
+def _intervals(values: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
+    """Which of `count` intervals, cut to tell the classes apart, each value lies in."""
+    # Ranks, because the tree would round the values to float32.
+    ranks = np.unique(values, return_inverse=True)[1][:, None]
+    return DecisionTreeClassifier(max_leaf_nodes=count, random_state=0).fit(ranks, y).apply(ranks)

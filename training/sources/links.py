@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,6 +18,7 @@ from training.sources.table import Table, counted
 
 _FLOAT = r"^[0-9]+(\.[0-9]*([eE][+-]?[0-9]+)?|[eE][+-][0-9]+)$"
 _SAMPLE = 1000
+_SPARE_COLUMNS = 10
 
 
 def edge_header(options: SourceOptions) -> Header:
@@ -58,10 +60,13 @@ def find_ends(table: Table, ids: pa.ChunkedArray, options: SourceOptions) -> Tab
         if table.has_header and len(others) > ends.count(None):
             shares = shares_found(ids, table)
             others = [name for name in others if shares[name] >= 0.5]
-        if len(others) < ends.count(None) or (table.has_header and len(others) > ends.count(None)):
+        # Without a header the ends come first, unless so many columns suggest an adjacency matrix.
+        spare = 0 if table.has_header else _SPARE_COLUMNS
+        if not 0 <= len(others) - ends.count(None) <= spare:
             raise InvalidDataError(
                 f"Cannot tell which two columns of {table.name} are the ends of a link. It has "
-                f"{names.listed(table.names)}. Name them with --edge-source and --edge-target."
+                f"{names.listed(table.names)}. Give one link a row, and name them with --edge-source and "
+                "--edge-target."
             )
         ends = [end or others.pop(0) for end in ends]
     source, target = map(str, ends)
@@ -102,7 +107,8 @@ def _starts_with_names(table: Table, ids: pa.ChunkedArray) -> bool:
 
 def read_links(ends: Table, ids: pa.ChunkedArray, warnings: list[str]) -> np.ndarray:
     """The distinct links of what `find_ends` returned, (2, E)."""
-    pairs = np.stack([locate(ends.columns[end], ids) for end in ("source", "target")])
+    both = pa.chunked_array(ends.columns["source"].chunks + ends.columns["target"].chunks, ids.type)
+    pairs = locate(both, ids).reshape(2, -1)
     known = (pairs >= 0).all(axis=0)
     if len(ends) and not known.any():
         raise InvalidDataError(
@@ -110,20 +116,14 @@ def read_links(ends: Table, ids: pa.ChunkedArray, warnings: list[str]) -> np.nda
             f"nodes' ids are {names.listed(ids[:3].to_pylist())}, … Name the right columns with --id, or "
             "with --edge-source and --edge-target. Ids are text, so 007 is not 7."
         )
-    edges = undirected(pairs[:, known], len(ids))
-    warnings.extend([*ends.warnings, *_left_out(ends, pairs, known, edges.shape[1])])
-    return edges
+    warnings.extend([*ends.warnings, *_left_out(ends, pairs, known, len(ids))])
+    return undirected(pairs[:, known], len(ids))
 
 
-def _left_out(ends: Table, pairs: np.ndarray, known: np.ndarray, distinct: int) -> Iterator[str]:
+def _left_out(ends: Table, pairs: np.ndarray, known: np.ndarray, nodes: int) -> Iterator[str]:
     loops = known & (pairs[0] == pairs[1])
-    repeats = known & ~loops
-    if repeats.sum() > distinct:
-        rows = np.flatnonzero(repeats)
-        low, high = np.sort(pairs[:, rows], axis=0)
-        repeats[rows[np.unique(low * (high.max() + 1) + high, return_index=True)[1]]] = False
-    else:
-        repeats[:] = False
+    keys = np.minimum(*pairs) * nodes + np.maximum(*pairs)
+    repeats = known & ~loops & pd.Index(keys).duplicated()
     faults = (
         ("link", " to an unknown node", ~known),
         ("self-loop", "", loops),

@@ -89,5 +89,5 @@ def _with_files(parts: Parts, edges: Path | None, features: Path | None, options
         )
         parts = replace(parts, links=links)
     if features:
-        parts = replace(parts, matrix=partial(read_features, Path(features), options.encoding))
+        parts = replace(parts, matrix=partial(read_features, Path(features), options))
     return parts

@@ -1,7 +1,8 @@
-"""Features in a file of their own: Matrix Market, NumPy, SciPy, or a JSON map from node to features."""
+"""Features in a file of their own: Matrix Market, NumPy, SciPy, a JSON map or a table."""
 
 import json
 from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,32 +13,34 @@ from scipy.sparse import csr_array
 from counterflow.errors import InvalidDataError, quote
 from training.sources import limits
 from training.sources.blocks import Block, matrix_block
+from training.sources.feature_tables import read_feature_table
 from training.sources.files import open_bytes, open_text, stem, suffix
+from training.sources.options import SourceOptions
 from training.sources.table import counted
 
 MATRICES = {".mtx", ".npy", ".npz", ".json"}
 VOCABULARIES = {"vocabulary", "vocab", "feature_names"}
 
 
-def read_features(path: Path, encoding: str, ids: Sequence[str], warnings: list[str]) -> Block:
-    """One row for each of `ids`. A `vocabulary.txt` beside the file names the columns."""
+def read_features(path: Path, options: SourceOptions, ids: Sequence[str], warnings: list[str]) -> Block:
+    """One row for each of `ids`. A `vocabulary.txt` beside the file names columns that have no name."""
     names = None
     if suffix(path) == ".json":
-        with open_text(path, encoding) as stream:
-            x, names = _from_map(json.load(stream), path, ids, encoding, warnings)
-    else:
+        with open_text(path, options.encoding) as stream:
+            x, names = _from_map(json.load(stream), path, ids, options.encoding, warnings)
+    elif suffix(path) in MATRICES:
         with open_bytes(path) as binary:
             x = _read_matrix(binary, path)
+    else:
+        x, names = read_feature_table(path, options, ids, warnings)
     check_matrix(x, len(ids), path.name)
-    names = names or _vocabulary(path, encoding)
+    names = names or _vocabulary(path, options.encoding)
     if names is not None and len(names) != x.shape[1]:
         raise InvalidDataError(
             f"{path.name} has {x.shape[1]:,} columns, but the vocabulary beside it has {len(names):,} lines. "
             "List one name a line for every column, or remove the vocabulary."
         )
-    return matrix_block(
-        x, names, lambda row: f"{path.name}, row {row + 1} (node {quote(ids[row])})", warnings
-    )
+    return matrix_block(x, names, lambda row: f"{path.name}, node {quote(ids[row])}", warnings)
 
 
 def check_matrix(x: Any, nodes: int, where: str) -> None:
@@ -66,17 +69,12 @@ def check_matrix(x: Any, nodes: int, where: str) -> None:
 
 def _read_matrix(stream: IO[bytes], path: Path) -> Any:
     if suffix(path) == ".mtx":
-        # Given a stream, SciPy's reader keeps using it after it has failed, so it gets the name.
-        rows, columns, values = io.mminfo(path)[:3]
+        content = stream.read()
+        rows, columns, values = io.mminfo(BytesIO(content))[:3]
         limits.check_matrix(rows, columns, values, path.name)
-        return io.mmread(path, spmatrix=False)
+        return io.mmread(BytesIO(content), spmatrix=False)
     if suffix(path) == ".npy":
         return np.load(stream)
-    if suffix(path) != ".npz":
-        raise InvalidDataError(
-            f"{path.name} is not a file of features. Give .mtx, .npy, .npz or .json, or join its columns to "
-            "the node table."
-        )
     arrays = np.load(stream)
     if len(arrays.files) == 1:
         return arrays[arrays.files[0]]

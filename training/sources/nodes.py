@@ -25,12 +25,12 @@ def node_header(options: SourceOptions) -> Header:
 def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnings: list[str]) -> str:
     if options.label:
         return names.named(options.label, table.names, "--label", table.name)
-    candidates = [name for name in free if any(names.key(name) in tier for tier in names.LABELS)]
+    candidates = [name for name in free if names.key(name) in names.LABELS[0]]
     # Gephi and GEXF give every node a caption, and call it Label.
-    classes = [
-        name for name in candidates if names.key(name) != "label" or not _mostly_distinct(table.text(name))
-    ]
-    label = names.usual(names.LABELS, classes or candidates, "--label", table.name)
+    captions = [name for name in candidates if names.key(name) == "label" and _is_caption(table.text(name))]
+    if len(captions) < len(candidates):
+        free = [name for name in free if name not in captions]
+    label = names.usual(names.LABELS, free, "--label", table.name)
     if label is None:
         raise InvalidDataError(
             f"{table.name} has no column called label, class or decision. "
@@ -41,7 +41,7 @@ def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnin
     return label
 
 
-def _mostly_distinct(cells: pa.ChunkedArray) -> bool:
+def _is_caption(cells: pa.ChunkedArray) -> bool:
     distinct = len(pc.unique(cells))
     return distinct == 1 or distinct > 0.8 * len(cells)
 
@@ -68,12 +68,15 @@ def find_id(table: Table, free: Sequence[str], links: Table | None, options: Sou
     candidates = [name for name in free if names.id_like(name) or (links and _may_be_ids(table, name))]
     if candidates and links:
         # A column must explain the links at least as well as the row numbers do.
-        needed = sum(shares_found(row_numbers(len(table) + 1), links).values())
-        shares = {name: sorted(shares_found(table.text(name), links).values()) for name in candidates}
-        candidates = [name for name, found in shares.items() if sum(found[-2:]) >= np.clip(needed, 1, 2)]
+        needed = max(_share_of_ends(row_numbers(len(table) + 1), links), 0.5)
+        candidates = [name for name in candidates if _share_of_ends(table.text(name), links) >= needed]
     candidates = [name for name in candidates if len(pc.unique(table.text(name))) > 0.9 * len(table)]
     proper = [name for name in candidates if not name.lower().startswith("unnamed")]
     return names.only(proper or candidates, "--id", table.name)
+
+
+def _share_of_ends(ids: pa.ChunkedArray, links: Table) -> float:
+    return sum(sorted(shares_found(ids, links).values())[-2:]) / 2
 
 
 def _may_be_ids(table: Table, name: str) -> bool:

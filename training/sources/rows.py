@@ -21,12 +21,13 @@ Header = Sequence[Collection[str]]
 Rows = Iterable[tuple[int, list[str]]]
 
 _HEAD = 200
+_DETAILS = 10
 _CELLS_PER_CHUNK = 2**19
 # In order of preference: a line of `1;0,5` is separated by its semicolon.
 _DELIMITERS = "\t;|,"
 _DELIMITER = re.compile(f"[{_DELIMITERS}]")
-# What stands in quotation marks, or in the braces of NetworkX's edge lists, separates nothing.
-_ENCLOSED = re.compile(r'"[^"]*"|{[^{}]*}')
+# What stands in quotation marks, brackets or the braces of NetworkX's edge lists separates nothing.
+_ENCLOSED = re.compile(r'"[^"]*"|{[^{}]*}|\([^()]*\)')
 _REMARK = re.compile(r"\s*($|[#%]+(\s|$)|```|sep=.$)")
 _NOTE = "a single field, left out"
 _COMMENT = "a comment sign in front, left out"
@@ -74,12 +75,13 @@ def _start(head: Sequence[list[str]], header: Header) -> tuple[int, bool]:
     """The position of the header and True, or else that of the first row of the table and False."""
     filled = [[cell.strip() for cell in row if cell.strip()] for row in head]
     named = [position for position, cells in enumerate(filled) if header and _is_header(cells, header)]
-    # A title may be such a name too, so a name that stands alone counts only at the top, and last.
-    for position in named:
-        if len(filled[position]) > 1:
-            return position, True
-    if 0 in named:
-        return 0, True
+    # Details above the table, as in `Subject,Sales`, may hold such a name too, but are narrower.
+    near = [position for position in named if position < named[0] + _DETAILS]
+    best = max(
+        near, key=lambda position: len(filled[position]) + (not head[position][0].strip()), default=None
+    )
+    if best is not None and (len(filled[best]) > 1 or best == 0):
+        return best, True
     remarks = ("#", "%", "```", "sep=")
     ranks = [(bool(cells) and not cells[0].startswith(remarks), len(cells) > 1) for cells in filled]
     return ranks.index(max(ranks)) if ranks else 0, False

@@ -66,12 +66,12 @@ class Table:
         """A column as trimmed strings in which an accent has one spelling. A missing cell is empty."""
         cells = self.columns[name]
         if pa.types.is_floating(cells.type):
-            values = cells.to_numpy()
+            values = cells.to_numpy().astype(np.float64)
             cells = pc.if_else(np.isnan(values), None, cells)
             whole = (np.abs(values) < 2**63) & (values == np.trunc(values))
             integers = pa.array(np.where(whole, values, 0).astype(np.int64))
             cells = pc.if_else(whole, integers.cast(pa.string()), cells.cast(pa.string()))
-        cells = pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
+        cells = pc.utf8_trim_whitespace(pc.utf8_rtrim(cells.cast(pa.large_string()).fill_null(""), "\0"))
         return cells if pc.all(pc.string_is_ascii(cells)).as_py() else pc.utf8_normalize(cells, "NFC")
 
     def row(self, row: int) -> list[str]:

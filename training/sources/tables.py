@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -139,15 +140,20 @@ def _holds_vectors(cells: pa.ChunkedArray) -> bool:
 
 
 def _read_json(path: Path, encoding: str) -> Table:
-    """JSON Lines, or one array of objects."""
+    """JSON Lines, or one array. Each row is an object, or else a list, as links often are."""
     with open_text(path, encoding) as stream:
         text = stream.read()
-        if text.lstrip().startswith("["):
+        records: list[Any]
+        if suffix(path) == ".json" and text.lstrip().startswith("["):
             records = json.loads(text)
         else:
             lines = enumerate(text.split("\n"), 1)
             records = [_record(line, f"{path.name}, line {place}") for place, line in lines if line.strip()]
-        if not records or not all(isinstance(record, dict) for record in records):
+        kinds = set(map(type, records))
+        if kinds == {list}:
+            numbered = ({str(position): cell for position, cell in enumerate(row, 1)} for row in records)
+            return replace(Table.of_records(path.name, numbered), has_header=False)
+        if kinds != {dict}:
             raise InvalidDataError(f"{path.name} must hold one JSON object for each row, keyed by column.")
         return Table.of_records(path.name, records)
 

@@ -46,6 +46,8 @@ HABITS = {
     "cr": lambda text: text.replace("\n", "\r"),
     "blank rows": lambda text: "\n" + text.replace("\n", "\n \n,,\n"),
     "title": lambda text: "Class list, spring\nExported by: the registry\n\n" + text,
+    "details": lambda text: ("Subject,Sales\nDate,2024\n\n" if "label" in text else "Source,CRM\n") + text,
+    "trailing nul": lambda text: text.replace("\n", "\0\n").replace("\0", "", 1),
     "padded title": lambda text: "Labels,,,\n" + text,
     "comments": lambda text: '# From "the" source, to test\n' + text + "# end\n",
     "commented header": lambda text: "# " + text,
@@ -148,6 +150,24 @@ def test_nested_values_and_ids_stored_as_floats(load, plain, tmp_path, extension
             "red": ("binary", [1, 1, 0]),
         },
     }
+
+
+def test_graphml_is_checked_as_tables_are(load):
+    def graphml(*ids):
+        nodes = (f'<node id="{id}"><data key="l">{id}</data><data key="x">2</data></node>' for id in ids)
+        return {
+            "g.graphml": '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">'
+            '<key id="l" for="node" attr.name="label" attr.type="string"/>'
+            '<key id="x" for="node" attr.name="x" attr.type="int"/>'
+            f'<graph edgedefault="undirected">{"".join(nodes)}'
+            '<edge source="a" target="b"/><edge source="a" target="gone"/></graph></graphml>'
+        }
+
+    loaded = load(files=graphml("a", "b"))
+    assert loaded.graph.ids == ["a", "b"]
+    assert "1 link to an unknown node" in loaded.warnings[0]
+    with pytest.raises(InvalidDataError, match="node 3 has the duplicate id 'a'"):
+        load(files=graphml("a", "b", "a"))
 
 
 def test_linqs(load, plain):

@@ -46,6 +46,15 @@ def test_ends_that_cannot_be_told_must_be_named(load):
     assert load(NODES, "838,7,007\n", edge_source="2", edge_target="3").graph.edges.T.tolist() == [[1, 2]]
 
 
+def test_links_may_be_json_pairs(load):
+    assert load(NODES, files={"edges.json": '[[838, "007"]]'}).graph.edges.T.tolist() == [[0, 2]]
+
+
+def test_a_matrix_is_not_taken_for_a_list_of_links(load):
+    with pytest.raises(InvalidDataError, match="one link a row"):
+        load(NO_IDS, "0,1," * 10 + "\n" + "1,2," * 10)
+
+
 def test_links_that_all_miss_are_an_error(load):
     with pytest.raises(InvalidDataError, match=r"No link joins two known nodes.*--id"):
         load(NODES, "source,target\na,b\n")

@@ -31,7 +31,7 @@ def test_a_dense_matrix_joins_the_columns(load, plain, tmp_path):
         "f0": ("continuous", [-0.1, -0.1, 0.3]),
         "f1": ("binary", [1, 0, 1]),
     }
-    assert any("'f0' in x.npy, row 2" in warning for warning in loaded.warnings)
+    assert any("'f0' in x.npy, node '1'" in warning for warning in loaded.warnings)
 
 
 def test_labels_alone_may_be_the_node_table(load, tmp_path):
@@ -62,7 +62,7 @@ def test_json_maps(load, plain, lists, expected):
         (BAG.T, "4 rows of features, but there are 3 nodes. Transpose"),
         (np.ones(3), "shape"),
         (BAG.astype(str), "real numbers"),
-        (np.where(BAG == 3, np.inf, 0), r"row 2 \(node 'b'\): 'f2' is infinite"),
+        (np.where(BAG == 3, np.inf, 0), "node 'b': 'f2' is infinite"),
         (BAG.astype(object), "pickled"),
     ],
 )
@@ -79,6 +79,8 @@ def test_a_wrong_matrix_is_refused(load, tmp_path, x, message):
         ({"features.mtx": "%%MatrixMarket matrix coordinate real general\n3 2 2\n1 1 1\n"}, "cannot be read"),
         ({"features.json": '{"a": ["x"]}', "features.npy": "x"}, "Choose with --features"),
         ({"features.json": '{"a": [0.5]}', "vocab.txt": "x\ny\n"}, "1 columns, but the vocabulary"),
+        ({"features.csv": "id,u\na,1\nb,2\n"}, "no row for 1 node, such as 'c'"),
+        ({"features.csv": "id,u\na,1\nb,red\nc,2\n"}, "line 3: 'red' in column 'u' is not a number"),
         ({"features.json": '{"z": [1]}'}, "none of the node ids"),
         ({"features.json": '{"a": [1, "x"]}'}, "feature names, or feature numbers"),
     ],
@@ -86,6 +88,22 @@ def test_a_wrong_matrix_is_refused(load, tmp_path, x, message):
 def test_a_wrong_file_of_features_is_refused(load, files, message):
     with pytest.raises(InvalidDataError, match=message):
         load(NODES, files=files)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("u,Id,v\n5,c,6\n1,a,2\n9,gone,9\n3,b,4.5\n", ["u", "v"]),
+        ("c 5 6\na 1 2\nb 3 4.5\n", ["f0", "f1"]),
+        ("1,2\n3,4.5\n5,6\n", ["f0", "f1"]),
+        ("u;v\n1;2\n3;4,5\n5;6\n", ["u", "v"]),
+        (",0,1\n0,1,2\n1,3,4.5\n2,5,6\n", ["0", "1"]),
+    ],
+)
+def test_a_table_of_features_is_joined_by_id_or_by_order(load, text, names):
+    graph = load(NODES, files={"features.csv": text}).graph
+    assert [feature.name for feature in graph.features] == names
+    assert graph.x.tolist() == [[1, 2], [3, 4.5], [5, 6]]
 
 
 def save_graph(path, **changes):
