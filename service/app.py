@@ -12,11 +12,13 @@ from starlette.middleware.cors import CORSMiddleware
 
 from counterflow.devices import resolve_device
 from counterflow.errors import quote
+from service import dashboard
 from service.gateway import Gateway
 from service.metrics import Metrics
 from service.models import Load, load_model
 from service.problems import UnknownRouteError, WrongMethodError, invalid_fields, problem_response
 from service.routes import answers, catalogue, description, probes
+from service.routes.bodies import JsonRoutes
 from service.runtime import running
 from service.settings import Settings
 
@@ -42,9 +44,10 @@ def create_app(settings: Settings, load: Load | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _no_route, RequestValidationError: _bad_parameters},
     )
-    # Routes are tried in order, so the busiest come first.
     for routes in (answers, catalogue, probes, description):
         routes.add_routes(app)
+    dashboard.mount(app)
+    app.add_middleware(JsonRoutes, app.routes, settings.max_body_bytes)
     app.add_middleware(Gateway, settings, metrics)
     if settings.cors_origins:
         # Outside the gateway: a preflight carries no key, and a page must be able to read a 401.

@@ -22,7 +22,6 @@ class Caller:
 
     def on_leave(self, callback: Callable[[], None]) -> None:
         """Call back when the client hangs up or has its reply. The body must have been read."""
-        # Listening costs a task, which a request that never waits is spared.
         if self._leaving is None:
             self._leaving = asyncio.create_task(self._until_gone())
         self._leaving.add_done_callback(lambda _: callback())

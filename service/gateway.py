@@ -6,19 +6,23 @@ import random
 import re
 from time import monotonic
 
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from counterflow.errors import CounterflowError
 from service.caller import Caller
 from service.logs import log, log_failure
 from service.metrics import Metrics
-from service.problems import ClientGoneError, InternalError, UnauthorizedError, problem_response
+from service.problems import InternalError, UnauthorizedError, problem_response
 from service.settings import Settings
 
 _PROBES = ("/healthz", "/readyz")
 _OPEN_PATHS = {*_PROBES, "/", "/docs", "/openapi.json"}
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
+
+
+def route_path(scope: Scope) -> str:
+    """The path within this app, which may be mounted in another."""
+    return scope["path"].removeprefix(scope.get("root_path", ""))
 
 
 def needs_key(path: str) -> bool:
@@ -50,7 +54,7 @@ class Gateway:
             await send(message)
 
         try:
-            if self._key and needs_key(scope["path"]):
+            if self._key and needs_key(route_path(scope)):
                 _check_key(headers.get(b"authorization", b""), self._key)
             await self._app(scope, receive, send_stamped)
         except Exception as error:
@@ -65,18 +69,10 @@ class Gateway:
     def _record(self, scope: Scope, caller: Caller, status: int) -> None:
         seconds = monotonic() - caller.arrival
         route = getattr(scope.get("route"), "path", "other")
-        self._metrics.requests.labels(route, status).inc()
-        self._metrics.request_seconds.labels(route).observe(seconds)
+        self._metrics.count_request(route, status, seconds)
         if self._access_log and route not in _PROBES:
-            log(
-                logging.INFO,
-                "request",
-                request_id=caller.request_id,
-                route=route,
-                status=status,
-                total_ms=round(1000 * seconds, 3),
-                **caller.logged,
-            )
+            fields = {"request_id": caller.request_id, "route": route, "status": status}
+            log(logging.INFO, "request", **fields, total_ms=round(1000 * seconds, 3), **caller.logged)
 
 
 def _request_id(given: bytes) -> str:
@@ -106,7 +102,5 @@ def _stamps(caller: Caller) -> list[tuple[bytes, bytes]]:
 def _as_known(error: Exception, caller: Caller) -> CounterflowError:
     if isinstance(error, CounterflowError):
         return error
-    if isinstance(error, ClientDisconnect):
-        return ClientGoneError("The client hung up while sending its body.")
     log_failure("A request failed", error, request_id=caller.request_id)
     return InternalError()

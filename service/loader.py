@@ -3,6 +3,7 @@
 import copy
 import itertools
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -95,13 +96,16 @@ class Loader:
 
     def _prepare(self, ref: Ref) -> Served:
         start = monotonic()
-        bundle = self._store.open(ref)
-        model = self._load(bundle, self._device)
-        model.warm()
+        key, bundle = next(self._keys), self._store.open(ref)
+        # Side by side, since the first model of a kind costs each process seconds of imports.
+        with ThreadPoolExecutor(1) as aside:
+            theirs = aside.submit(self._searches.load, key, bundle) if self._searches else None
+            model = self._load(bundle, self._device)
+            model.warm()
+        if theirs:
+            theirs.result()
         examples = examples_for(model, bundle.manifest.kind, private=self._private)
-        served = Served(next(self._keys), bundle, model, model.card().model_dump_json().encode(), examples)
-        if self._searches:
-            self._searches.load(served)
+        served = Served(key, bundle, model, model.card().model_dump_json().encode(), examples)
         self._metrics.loads.labels("loaded").inc()
         log(logging.INFO, f"Loaded {ref}", device=str(self._device), seconds=round(monotonic() - start, 2))
         return served

@@ -1,6 +1,5 @@
 """The log: JSON lines on standard error, or plain lines where that is a terminal."""
 
-import json
 import logging
 import sys
 import threading
@@ -10,6 +9,8 @@ from collections import deque
 from datetime import UTC, datetime
 from typing import Any, TextIO
 
+from pydantic_core import to_json
+
 from counterflow.terminal import printable
 
 _logger = logging.getLogger("counterflow")
@@ -17,47 +18,7 @@ _FLUSH_SECONDS = 0.1
 _LINES_HELD = 10_000
 
 
-def log(level: int, message: str, **fields: Any) -> None:
-    if _logger.isEnabledFor(level):
-        # Made directly, because `Logger.log` searches the stack for a line number that nothing prints.
-        record = logging.LogRecord(_logger.name, level, "", 0, message, (), None)
-        record.fields = fields
-        _logger.handle(record)
-
-
-def log_failure(message: str, error: BaseException, **fields: Any) -> None:
-    """Log where a request failed. The error's own words are left out, since they may quote the request."""
-    frames = [f"{at.filename}:{at.lineno} in {at.name}" for at in traceback.extract_tb(error.__traceback__)]
-    log(logging.ERROR, message, error=type(error).__name__, traceback=frames, **fields)
-
-
-def configure_logging() -> None:
-    """Send this process's records, uvicorn's and warnings among them, to standard error."""
-    handler = BackgroundHandler(sys.stderr)
-    handler.setFormatter(PlainFormatter() if sys.stderr.isatty() else JsonFormatter())
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.captureWarnings(True)
-    _logger.setLevel(logging.INFO)
-
-
-class JsonFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "message": super().format(record) if record.exc_info else record.getMessage(),
-        }
-        return json.dumps(line | getattr(record, "fields", {}))
-
-
-class PlainFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        level = f"{record.levelname}: " if record.levelno > logging.INFO else ""
-        fields = "".join(f" {name}={value}" for name, value in getattr(record, "fields", {}).items())
-        return printable(f"{self.formatTime(record, '%H:%M:%S')} {level}{super().format(record)}{fields}")
-
-
-class BackgroundHandler(logging.Handler):
+class LogWriter(logging.Handler):
     """Writes lines in bursts from its own thread, and drops the oldest if the reader falls far behind.
 
     So a request never waits for the log's reader. `QueueListener` would wake a thread for every line.
@@ -66,18 +27,23 @@ class BackgroundHandler(logging.Handler):
     def __init__(self, stream: TextIO) -> None:
         super().__init__()
         self._stream = stream
-        self._lines: deque[str] = deque(maxlen=_LINES_HELD)
+        self._line = _plain_line if stream.isatty() else _json_line
+        self._entries: deque[tuple[float, int, str, dict[str, Any]]] = deque(maxlen=_LINES_HELD)
         self._writing = threading.Lock()
         threading.Thread(target=self._keep_flushing, name="log", daemon=True).start()
 
+    def add(self, level: int, message: str, fields: dict[str, Any]) -> None:
+        self._entries.append((time.time(), level, message, fields))
+
     def emit(self, record: logging.LogRecord) -> None:
-        self._lines.append(f"{self.format(record)}\n")
+        self.add(record.levelno, self.format(record), {})
 
     def flush(self) -> None:
-        if self._lines and self._writing.acquire(timeout=1):
+        if self._writing.acquire(timeout=1):
             try:
-                self._stream.write("".join([self._lines.popleft() for _ in range(len(self._lines))]))
-                self._stream.flush()
+                if lines := [self._line(*self._entries.popleft()) for _ in range(len(self._entries))]:
+                    self._stream.write("\n".join(lines) + "\n")
+                    self._stream.flush()
             finally:
                 self._writing.release()
 
@@ -85,3 +51,39 @@ class BackgroundHandler(logging.Handler):
         while True:
             time.sleep(_FLUSH_SECONDS)
             self.flush()
+
+
+_writer: LogWriter | None = None
+
+
+def configure_logging() -> None:
+    """Send this process's log, uvicorn's and warnings included, to standard error."""
+    global _writer
+    _writer = LogWriter(sys.stderr)
+    logging.basicConfig(handlers=[_writer], level=logging.WARNING, format="%(message)s", force=True)
+    logging.captureWarnings(True)
+
+
+def log(level: int, message: str, **fields: Any) -> None:
+    """Within someone else's program, this goes to the `counterflow` logger, with `fields` on the record."""
+    if _writer:  # A `LogRecord` would take a tenth of a quick request's time.
+        _writer.add(level, message, fields)
+    else:
+        _logger.log(level, message, extra={"fields": fields})
+
+
+def log_failure(message: str, error: BaseException, **fields: Any) -> None:
+    """Log where a request failed. The error's own words are left out, since they may quote the request."""
+    frames = [f"{at.filename}:{at.lineno} in {at.name}" for at in traceback.extract_tb(error.__traceback__)]
+    log(logging.ERROR, message, error=type(error).__name__, traceback=frames, **fields)
+
+
+def _json_line(when: float, level: int, message: str, fields: dict[str, Any]) -> str:
+    heading = {"time": datetime.fromtimestamp(when, UTC), "level": logging.getLevelName(level).lower()}
+    return to_json({**heading, "message": printable(message), **fields}).decode()
+
+
+def _plain_line(when: float, level: int, message: str, fields: dict[str, Any]) -> str:
+    label = f"{logging.getLevelName(level)}: " if level > logging.INFO else ""
+    details = "".join(f" {name}={value}" for name, value in fields.items())
+    return printable(f"{datetime.fromtimestamp(when):%H:%M:%S} {label}{message}{details}")

@@ -1,5 +1,7 @@
 """Prometheus metrics. No label takes a value that a client chooses."""
 
+from functools import cache
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -12,18 +14,28 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self.requests = self._counter("requests", "HTTP requests.", "route", "status")
-        self.request_seconds = self._histogram("request_seconds", "From arrival to the reply.", "route")
+        requests = self._counter("requests", "HTTP requests.", "route", "status")
+        request_seconds = self._histogram("request_seconds", "From arrival to the reply.", "route")
         self.queue_seconds = self._histogram("queue_seconds", "From arrival to the start of work.", "lane")
         self.compute_seconds = self._histogram("compute_seconds", "The work on one batch.", "lane")
         self.batch_size = self._histogram("batch_size", "Queries run together.", "lane", buckets=_SIZES)
         self.queue_depth = self._gauge("queue_depth", "Queries waiting.", "lane")
         self.dropped = self._counter("dropped", "Queries that never ran.", "lane", "reason")
-        self.answers = self._counter("answers", "Counterfactual answers.", "method", "status")
+        answers = self._counter("answers", "Counterfactual answers.", "method", "status")
         self.loaded = self._gauge("model_loaded", "1 for each resident version.", "model", "version", "role")
         self.refused = self._gauge("model_refused", "1 for each name whose version cannot load.", "model")
         self.loads = self._counter("model_loads", "Attempts to load a version.", "outcome")
         self.restarts = self._counter("worker_restarts", "Search processes that died and were replaced.")
+        # Finding a metric by its labels takes longer than updating it.
+        self._requests, self._request_seconds = cache(requests.labels), cache(request_seconds.labels)
+        self._answers = cache(answers.labels)
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        self._requests(route, status).inc()
+        self._request_seconds(route).observe(seconds)
+
+    def count_answer(self, method: str, status: str) -> None:
+        self._answers(method, status).inc()
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(name, meaning, labels, namespace="counterflow", registry=self.registry)

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 from starlette.responses import Response
 
 from counterflow import errors
 from counterflow.errors import CounterflowError, InvalidRequestError, quote
+from counterflow.replies import Problem
 
 MEDIA_TYPE = "application/problem+json"
 _FAULTS_SHOWN = 5
@@ -85,17 +86,6 @@ _STATUSES: dict[type, int] = {
 }
 _TITLES = {status.value: status.phrase for status in HTTPStatus} | {499: "Client Closed Request"}
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
-
-
-class Problem(BaseModel):
-    """An error, in the form of RFC 9457."""
-
-    type: str = "about:blank"
-    title: str
-    status: int
-    code: str = Field(description="Stable, and meant for programs, such as 'unknown_node'.")
-    detail: str = Field(description="The cause and the remedy.")
-    request_id: str = Field(description="Finds the request in the server's log.")
 
 
 def problem(error: CounterflowError, request_id: str) -> Problem:

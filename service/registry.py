@@ -54,9 +54,11 @@ class Registry:
         """The model that a request means, loaded first if need be."""
         if served := self.resident(reference, kind):
             return served
+        # The store is asked on another thread, so that a 404 never waits for some other model to load.
+        reference, ref = await asyncio.to_thread(self._resolve, reference, kind or "node")
         try:
             async with asyncio.timeout(deadline - monotonic()):
-                return _of_kind(await self._fetch(reference, kind or "node"), kind)
+                return _of_kind(await self._fetch(reference, ref), kind)
         except TimeoutError:
             raise DeadlineExpiredError(
                 "The deadline passed while the model was loading. Try again."
@@ -151,13 +153,12 @@ class Registry:
             log(logging.ERROR, str(error), code=error.code)
         self.refused[reference] = error.with_traceback(None)
 
-    async def _fetch(self, reference: str | None, kind: str) -> Served:
-        # The store is asked on another thread, so that a 404 never waits for some other model to load.
-        if reference is None:
-            reference = (await asyncio.to_thread(self._find_defaults)).get(kind)
-        if reference is None:
+    def _resolve(self, reference: str | None, kind: str) -> tuple[str, Ref]:
+        if reference is None and (reference := self._find_defaults().get(kind)) is None:
             raise UnknownModelError(f"The store has no {kind} model. Publish one with '{_TRAIN[kind]}'.")
-        ref = await asyncio.to_thread(self._store.resolve, reference)
+        return reference, self._store.resolve(reference)
+
+    async def _fetch(self, reference: str, ref: Ref) -> Served:
         if reference != ref.name:
             return self._pin(await self._blocking(self._loader.open, ref))
         if reference not in self.current:

@@ -37,7 +37,7 @@ def serve(settings: Settings) -> None:
     )
     with _listen(settings.host, settings.port) as listener:
         configure_logging()
-        _announce(listener, settings)
+        _announce(*listener.getsockname()[:2], settings)
         torch.set_num_threads(settings.threads)
         server = uvicorn.Server(config)
         # After draining, uvicorn raises the signal again for the handler it found. This one exits with 0.
@@ -68,8 +68,7 @@ def _listen(host: str, port: int) -> socket.socket:
         raise SettingsError(f"Cannot listen on {host}:{port}: {cause}. Choose another {remedy}.") from error
 
 
-def _announce(listener: socket.socket, settings: Settings) -> None:
-    host, port = listener.getsockname()[:2]
+def _announce(host: str, port: int, settings: Settings) -> None:
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     log(logging.INFO, f"Serving the store {settings.store} at {url} (API: {url}/docs)")
     if settings.api_key is None and not ipaddress.ip_address(host).is_loopback:

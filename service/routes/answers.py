@@ -13,10 +13,11 @@ from counterflow.dynamic.answers import DynamicClassification, DynamicExplanatio
 from counterflow.dynamic.queries import DynamicClassifyQuery, DynamicCounterfactualQuery
 from counterflow.errors import CounterflowError
 from counterflow.queries import MAX_BATCH_LENGTH, ClassifyQuery, CounterfactualQuery, Strict
+from counterflow.replies import Problem
 from service.caller import Caller
 from service.models import Served
-from service.problems import Problem, problem
-from service.routes.bodies import JsonRoute, json_response, parse
+from service.problems import problem
+from service.routes.bodies import json_response, parse
 from service.runtime import Runtime
 
 
@@ -88,9 +89,7 @@ def add_routes(app: FastAPI) -> None:
         ("/dynamic/counterfactual", dynamic_counterfactual, DynamicExplanation, "Whole graphs"),
         ("/dynamic/classify", dynamic_classify, DynamicClassification, "Whole graphs"),
     ):
-        app.router.add_api_route(
-            path, endpoint, methods=["POST"], response_model=reply, tags=[tag], route_class_override=JsonRoute
-        )
+        app.post(path, response_model=reply, tags=[tag])(endpoint)
 
 
 async def _answer(query: Any, kind: str, request: Request) -> Response:
@@ -142,4 +141,4 @@ async def _entry(outcome: Any, caller: Caller, runtime: Runtime) -> bytes:
 def _finish(answer: Any, caller: Caller, runtime: Runtime) -> None:
     answer.timing.total_ms = round(1000 * (monotonic() - caller.arrival), 3)
     if isinstance(answer, Explanation | DynamicExplanation):
-        runtime.metrics.answers.labels(getattr(answer, "method", "gracie"), answer.status).inc()
+        runtime.metrics.count_answer(getattr(answer, "method", "gracie"), answer.status)

@@ -1,30 +1,64 @@
 """Reading a request's JSON within the size limit, straight from bytes into its type."""
 
-from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar, get_type_hints
+import codecs
+from collections.abc import Sequence
+from typing import TypeVar, get_type_hints
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from counterflow.errors import InvalidRequestError
-from service.problems import BodyTooLargeError, invalid_fields
+from service.gateway import route_path
+from service.problems import BodyTooLargeError, ClientGoneError, invalid_fields
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
 _MOST_FAULTS = 1_000
 
 
-class JsonRoute(APIRoute):
-    """A route for `endpoint(body, request)`. FastAPI describes it, but its slower handler is left out."""
+class JsonRoutes:
+    """Middleware that calls each POST route's `endpoint(body, request)` itself.
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        schema = get_type_hints(self.endpoint)["body"]
+    FastAPI describes these routes, but its way to them, through the router, the dependency solver and a
+    Python `dict` of the body, would take a third of a quick request's time.
+    """
 
-        async def handle(request: Request) -> Response:
-            return await self.endpoint(parse(schema, await _read(request)), request)
+    def __init__(self, app: ASGIApp, routes: Sequence[BaseRoute], limit: int) -> None:
+        self._app = app
+        self._limit = limit
+        self._routes = {
+            route.path: (route, get_type_hints(route.endpoint)["body"])
+            for route in routes
+            if isinstance(route, APIRoute) and route.methods == {"POST"}
+        }
 
-        return handle
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST" or (found := self._routes.get(route_path(scope))) is None:
+            await self._app(scope, receive, send)
+            return
+        route, schema = found
+        scope["route"] = route
+        body = parse(schema, await self._read(scope, receive))
+        response = await route.endpoint(body, Request(scope))
+        await response(scope, receive, send)
+
+    async def _read(self, scope: Scope, receive: Receive) -> bytes:
+        declared = int(dict(scope["headers"]).get(b"content-length", 0))
+        body, more = bytearray(), True
+        while more and max(declared, len(body)) <= self._limit:
+            message = await receive()
+            if message["type"] != "http.request":
+                raise ClientGoneError("The client hung up while sending its body.")
+            body += message.get("body", b"")
+            more = message.get("more_body", False)
+        if max(declared, len(body)) > self._limit:
+            raise BodyTooLargeError(
+                f"The body is over {self._limit:,} bytes. Split it, or raise COUNTERFLOW_MAX_BODY_BYTES."
+            )
+        return bytes(body).removeprefix(codecs.BOM_UTF8)  # As Windows tools save a file.
 
 
 def parse(schema: type[Schema], body: bytes) -> Schema:
@@ -40,22 +74,3 @@ def parse(schema: type[Schema], body: bytes) -> Schema:
 
 def json_response(body: bytes | str) -> Response:
     return Response(body, media_type="application/json")
-
-
-async def _read(request: Request) -> bytes:
-    limit = request.app.state.runtime.settings.max_body_bytes
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise _too_large(limit)
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise _too_large(limit)
-    # Windows tools begin a UTF-8 file with this mark.
-    return bytes(body).removeprefix(b"\xef\xbb\xbf")
-
-
-def _too_large(limit: int) -> BodyTooLargeError:
-    return BodyTooLargeError(
-        f"The body is over {limit:,} bytes. Split the request, or raise COUNTERFLOW_MAX_BODY_BYTES."
-    )

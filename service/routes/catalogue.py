@@ -6,29 +6,16 @@ from fastapi import FastAPI, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 
-from counterflow.descriptions import Importance, NodeDetail, NodeModelCard, NodePage
-from counterflow.dynamic.answers import DynamicModelCard, GraphPage
+from counterflow.descriptions import Importance, NodeDetail, NodePage
+from counterflow.dynamic.answers import GraphPage
 from counterflow.queries import MAX_NAME_LENGTH
+from counterflow.replies import Card, Models, Refusal
 from service.routes.bodies import json_response
 from service.runtime import Runtime
 
 MAX_PAGE = 1_000
 
 Text = Annotated[str | None, Field(max_length=MAX_NAME_LENGTH)]
-Card = NodeModelCard | DynamicModelCard
-
-
-class Refusal(BaseModel):
-    model: str
-    code: str
-    detail: str
-
-
-class Models(BaseModel):
-    models: list[Card] = Field(description="Each name's current version, the defaults first.")
-    defaults: dict[str, str] = Field(description="For each kind, what answers a request without `model`.")
-    resident: list[str] = Field(description="Every version in memory.")
-    problems: list[Refusal] = Field(description="Names whose newest or promoted version cannot be served.")
 
 
 class Lookup(BaseModel):

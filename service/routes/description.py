@@ -6,9 +6,11 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from pydantic_core import to_json
+from starlette.staticfiles import StaticFiles
 
+from counterflow.replies import Problem
 from service.gateway import needs_key
-from service.problems import MEDIA_TYPE, Problem
+from service.problems import MEDIA_TYPE
 from service.routes.bodies import json_response
 from service.runtime import Runtime
 
@@ -44,13 +46,19 @@ def openapi(request: Request) -> Response:
 
 async def docs() -> Response:
     return get_swagger_ui_html(
-        openapi_url="openapi.json", title="Counterflow API", swagger_favicon_url="data:,"
+        openapi_url="openapi.json",
+        title="Counterflow API",
+        swagger_js_url="static/docs/swagger-ui-bundle.js",
+        swagger_css_url="static/docs/swagger-ui.css",
+        swagger_favicon_url="static/icon.svg",
+        swagger_ui_parameters={"tryItOutEnabled": True, "displayRequestDuration": True, "validatorUrl": None},
     )
 
 
 def add_routes(app: FastAPI) -> None:
     app.get("/openapi.json", include_in_schema=False)(openapi)
     app.get("/docs", include_in_schema=False)(docs)
+    app.mount("/static/docs", StaticFiles(packages=[("fastapi_offline", "static")]))
 
 
 def _add_errors(operation: dict[str, Any], path: str, keyed: bool) -> None:

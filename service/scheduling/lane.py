@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from math import inf
 from queue import SimpleQueue
 from time import monotonic
 from typing import Any
@@ -21,6 +23,8 @@ Run = Callable[[Served, Batch], list[Any]]
 
 # Towards a queue's limit, this many items of a batch request count as one request.
 _ITEMS_PER_PLACE = 16
+# Watching for a hang-up costs as much as a place in a batch, so a batching lane does it only when behind.
+_UNWATCHED_SECONDS = 0.1
 
 
 @dataclass(eq=False, slots=True)
@@ -32,14 +36,14 @@ class Ticket:
     method: str
     items: list[Any]
     limit: float  # Seconds from the caller's arrival.
+    deadline: float = field(init=False)
     taken: int = 0  # Items leave the queue in order, so these are the first ones.
     outcomes: dict[int, Any] = field(default_factory=dict)
     done: asyncio.Future[list[Any]] = field(default_factory=asyncio.Future)
-    timer: asyncio.TimerHandle | None = None
+    watched: bool = False
 
-    @property
-    def deadline(self) -> float:
-        return self.caller.arrival + self.limit
+    def __post_init__(self) -> None:
+        self.deadline = self.caller.arrival + self.limit
 
     @property
     def places(self) -> int:
@@ -69,6 +73,9 @@ class Lane:
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[Ticket, None] = {}  # In order of their turns.
         self._places = 0
+        self._unwatched = _UNWATCHED_SECONDS if size > 1 else 0.0
+        self._sweep_time = inf
+        self._sweep_timer: asyncio.TimerHandle | None = None
         self._running: list[tuple[Ticket, int]] = []
         self._handed: SimpleQueue[tuple[Served, Batch] | None] = SimpleQueue()
         self._dropped = metrics.dropped
@@ -88,12 +95,12 @@ class Lane:
             raise OverloadedError(f"The server's '{self.name}' queue is full. Try again shortly.")
 
     def submit(self, ticket: Ticket) -> None:
+        """Queue a ticket. An idle lane starts on it however short its time limit, since it has not waited."""
         self._waiting[ticket] = None
         self._places += ticket.places
         self._dispatch()
         if ticket in self._waiting:
-            ticket.timer = self._loop.call_later(ticket.deadline - monotonic(), self._expire, ticket)
-            ticket.caller.on_leave(lambda: self._abandon(ticket))
+            self._sweep_by(min(ticket.deadline, ticket.caller.arrival + self._unwatched))
 
     def close(self) -> None:
         self._handed.put(None)
@@ -119,9 +126,6 @@ class Lane:
 
     def _next_company(self) -> list[Ticket]:
         """The ticket whose turn it is, and the next ones for the same model."""
-        now = monotonic()
-        for ticket in [ticket for ticket in self._waiting if ticket.deadline <= now]:
-            self._expire(ticket)
         first = next(iter(self._waiting), None)
         return [ticket for ticket in self._waiting if first and ticket.served is first.served][: self._size]
 
@@ -155,7 +159,34 @@ class Lane:
                 self._waiting[ticket] = self._waiting.pop(ticket)
         self._compute_seconds.observe(end - start)
         self._batch_size.observe(len(finished))
+        self._drop_expired(monotonic())
         self._dispatch()
+
+    def _sweep_by(self, when: float) -> None:
+        if when < self._sweep_time:
+            if self._sweep_timer:
+                self._sweep_timer.cancel()
+            self._sweep_time = when
+            self._sweep_timer = self._loop.call_later(when - monotonic(), self._sweep)
+
+    def _sweep(self) -> None:
+        """Drop what has expired and, once anything has waited a while, watch for every client's leaving."""
+        now, self._sweep_time = monotonic(), inf
+        self._drop_expired(now)
+        unwatched = [ticket for ticket in self._waiting if not ticket.watched]
+        watch_from = min((ticket.caller.arrival for ticket in unwatched), default=inf) + self._unwatched
+        if watch_from <= now:
+            watch_from = inf
+            for ticket in unwatched:
+                ticket.watched = True
+                ticket.caller.on_leave(partial(self._abandon, ticket))
+        soonest = min([watch_from, *(ticket.deadline for ticket in self._waiting)])
+        # The loop's timers count whole milliseconds, so a shorter one would fire at once.
+        self._sweep_by(max(soonest, now + 0.001))
+
+    def _drop_expired(self, now: float) -> None:
+        for ticket in [ticket for ticket in self._waiting if ticket.deadline <= now]:
+            self._expire(ticket)
 
     def _expire(self, ticket: Ticket) -> None:
         cause = f"The deadline of {1000 * ticket.limit:g} ms passed while the request was queued."
@@ -174,6 +205,3 @@ class Lane:
     def _remove(self, ticket: Ticket) -> None:
         del self._waiting[ticket]
         self._places -= ticket.places
-        if ticket.timer:
-            ticket.timer.cancel()
-            ticket.timer = None

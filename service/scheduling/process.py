@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from counterflow.errors import CounterflowError
+from counterflow.store import Bundle
 from service.logs import log
 from service.metrics import Metrics
 from service.models import Load, Served
@@ -51,8 +52,8 @@ class SearchProcess:
     def run(self, lane: str, served: Served, batch: Batch) -> list[Any]:
         return self._call(lane, "run", served.key, served.bundle, batch)
 
-    def load(self, served: Served) -> None:
-        self._call(_CONTROL, "load", served.key, served.bundle)
+    def load(self, key: int, bundle: Bundle) -> None:
+        self._call(_CONTROL, "load", key, bundle)
 
     def keep(self, models: Sequence[Served]) -> None:
         self._call(_CONTROL, "keep", {served.key: served.bundle for served in models})

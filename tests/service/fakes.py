@@ -71,7 +71,7 @@ class Fakes:
         return (FakeModel if bundle.manifest.kind == "node" else FakeDynamicModel)(bundle, device, self)
 
 
-def load_in_any_process(bundle, device):
+def load_in_any_process(bundle, device, whole_graph=False):
     return Fakes()(bundle, device)
 
 

@@ -3,10 +3,11 @@
 import io
 import json
 import logging
+import re
 
 import pytest
 
-from service.logs import BackgroundHandler, JsonFormatter, PlainFormatter
+from service.logs import LogWriter
 from tests.service.fakes import publish
 from tests.service.harness import problem
 
@@ -109,7 +110,10 @@ def test_a_key_guards_all_but_the_probes_and_the_description(store, start):
         else:
             problem(response, 401, "unauthorized")
             assert (response.headers["www-authenticate"], operation["security"]) == ("Bearer", [{"key": []}])
-    assert server.get("/docs").status_code == 200
+    for page in ("/", "/docs"):
+        files = re.findall(r'(?:src|href)="([^"#]+)"', server.get(page).text)
+        assert {server.get(file).status_code for file in files if "static/" in file} == {200}
+        assert not any("//" in file for file in files)
     for wrong in (b"Bearer s3cre", b"Bearer", b"s3cret", b"Basic s3cret", "Bearer é".encode()):
         problem(server.get("/models", headers={"Authorization": wrong}), 401, "unauthorized")
     assert server.get("/models", headers=KEY).status_code == 200
@@ -138,16 +142,17 @@ def test_metrics_count_requests_under_labels_that_no_client_chooses(server):
     assert "chosen" not in server.get("/metrics").text
 
 
-def test_the_log_has_request_ids_but_no_draft_or_key(store, start, caplog):
+def test_the_log_has_request_ids_but_no_draft_or_key(store, start, monkeypatch):
     publish(store, "m")
     server = start(api_key="s3cret")
-    caplog.set_level(logging.INFO, "counterflow")
+    monkeypatch.setattr("service.logs._writer", writer := LogWriter(stream := io.StringIO()))
     server.post(
         "/classify", json={"draft": {"text": "unpublished"}}, headers=KEY | {"X-Request-ID": "mine-1"}
     )
     renamed = server.get("/nodes?q=unpublished", headers=KEY | {"X-Request-ID": "not an id"})
     assert server.metric("requests_total", route="/nodes", status="200") == 1
-    text = [JsonFormatter().format(record) for record in caplog.records if record.name == "counterflow"]
+    writer.flush()
+    text = stream.getvalue().splitlines()
     failure, first, second = map(json.loads, text)
     assert (failure["request_id"], failure["error"]) == ("mine-1", "RuntimeError")
     assert (first["request_id"], first["route"], first["status"]) == ("mine-1", "/classify", 500)
@@ -157,8 +162,8 @@ def test_the_log_has_request_ids_but_no_draft_or_key(store, start, caplog):
 
 def test_a_terminal_is_sent_no_control_characters():
     stream = io.StringIO()
-    handler = BackgroundHandler(stream)
-    handler.setFormatter(PlainFormatter())
-    handler.handle(logging.makeLogRecord({"msg": "a\x1b[2J", "levelno": logging.INFO, "fields": {"n": 1}}))
-    handler.flush()
+    stream.isatty = lambda: True
+    writer = LogWriter(stream)
+    writer.add(logging.INFO, "a\x1b[2J", {"n": 1})
+    writer.flush()
     assert stream.getvalue().endswith(" a\\x1b[2J n=1\n")

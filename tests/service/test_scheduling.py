@@ -109,6 +109,11 @@ def test_a_deadline_that_passes_in_the_queue_is_answered_while_the_lane_is_stuck
     assert fakes.batches == [["hold:g"], ["next"]]
 
 
+def test_an_idle_server_never_blames_the_queue_for_a_short_deadline(server):
+    assert server.ask(deadline_ms=1e-9).status_code == 200
+    problem(server.ask(deadline_ms=1e-9, model="nope"), 404, "unknown_model")
+
+
 @pytest.mark.parametrize(
     ("settings", "fields", "seconds"),
     [

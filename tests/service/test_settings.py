@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from counterflow.errors import DeviceError, UnknownModelError
-from service.server import serve
+from service.server import _announce, serve
 from service.settings import Settings, SettingsError
 from tests.service.fakes import publish
 
@@ -40,3 +40,12 @@ def test_a_server_that_cannot_work_does_not_start(store, tmp_path):
         pytest.raises(SettingsError, match="another --port"),
     ):
         serve(Settings(store=store.root, port=taken.getsockname()[1]))
+
+
+@pytest.mark.parametrize(
+    ("host", "key", "warned"),
+    [("0.0.0.0", None, True), ("0.0.0.0", "k", False), ("127.0.0.1", None, False), ("::1", None, False)],
+)
+def test_listening_beyond_loopback_without_a_key_is_warned_of(caplog, host, key, warned):
+    _announce(host, 8000, Settings(api_key=key))
+    assert ("COUNTERFLOW_API_KEY" in caplog.text) == warned
