@@ -2,11 +2,12 @@
 
 import typer
 
-from training.commands import dynamic, explain, inspect, models, train
+from training.commands import dynamic, evaluate, explain, inspect, models, train
 
 app = typer.Typer()
 app.command()(train.train)
 app.command()(inspect.inspect)
 app.command()(explain.explain)
+app.command()(evaluate.evaluate)
 app.add_typer(models.app, name="models")
 app.add_typer(dynamic.app, name="dynamic")

@@ -1,0 +1,1 @@
+"""Judging a bundle: its classifiers, and its answers on held-out nodes."""
