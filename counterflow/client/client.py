@@ -1,7 +1,6 @@
 """A method for each route."""
 
 from collections.abc import Iterable, Mapping
-from itertools import islice
 from typing import Any, Generic, Self, TypeVar
 from urllib.parse import quote
 
@@ -9,10 +8,11 @@ import httpx
 from pydantic import BaseModel
 
 from counterflow.answers import Classification, Explanation
-from counterflow.client.transport import ServiceError, authorization, decode, encode, exchange, server_url
-from counterflow.descriptions import Importance, NodeDetail, NodePage
+from counterflow.client.transport import ServiceError, connect, decode, encode, exchange
+from counterflow.descriptions import Importance, ModelCard, NodeDetail, NodePage
 from counterflow.dynamic.answers import DynamicClassification, DynamicExplanation, EdgeList, GraphPage
 from counterflow.dynamic.queries import InlineGraph
+from counterflow.errors import InvalidRequestError
 from counterflow.queries import (
     MAX_BATCH_LENGTH,
     Classifier,
@@ -40,6 +40,12 @@ class _Batch(BaseModel, Generic[T]):
     results: list[_Answered[T] | _Failed]
 
 
+class _Models(Models):
+    """A later server may have other kinds of model, of which the shared part of the card is kept."""
+
+    models: list[Card | ModelCard]  # type: ignore[assignment]
+
+
 class Client:
     """Asks one server. Threads may share it.
 
@@ -62,7 +68,7 @@ class Client:
         timeout: float | None = 75,
     ) -> None:
         self._model = model
-        self._http = httpx.Client(base_url=server_url(url), headers=authorization(api_key), timeout=timeout)
+        self._http = connect(url, api_key, timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -226,11 +232,11 @@ class Client:
 
     def models(self) -> Models:
         """The models being served."""
-        return self._get("/models", Models, {})
+        return self._get("/models", _Models, {})
 
     def model(self, ref: str) -> Card:
         """The card of NAME or NAME@VERSION."""
-        return self._get(f"/models/{quote(ref, safe='@')}", Card, {})
+        return self._get(f"/models/{quote(ref, safe='@', errors='replace')}", Card | ModelCard, {})
 
     def healthy(self) -> bool:
         """Whether the server's process answers."""
@@ -259,15 +265,36 @@ class Client:
         return decode(exchange(self._http, "GET", path, params=fields), reply)
 
     def _post(self, path: str, reply: type[T], fields: Fields) -> T:
-        headers = {"Content-Type": "application/json"}
-        return decode(exchange(self._http, "POST", path, content=encode(fields), headers=headers), reply)
+        return decode(exchange(self._http, "POST", path, content=encode(fields)), reply)
 
     def _post_all(
         self, path: str, reply: type[_Batch[T]], queries: Iterable[BaseModel | Fields]
     ) -> list[T | ServiceError]:
-        items = (self._given(**dict(query)) for query in queries)
-        outcomes: list[T | ServiceError] = []
-        while chunk := list(islice(items, MAX_BATCH_LENGTH)):
-            for entry in self._post(path, reply, {"requests": chunk}).results:
-                outcomes.append(ServiceError(entry.error) if isinstance(entry, _Failed) else entry.result)
-        return outcomes
+        items = [self._given(**_fields(query)) for query in queries]
+        parts = (items[start : start + MAX_BATCH_LENGTH] for start in range(0, len(items), MAX_BATCH_LENGTH))
+        return [outcome for part in parts for outcome in self._post_part(path, reply, part)]
+
+    def _post_part(
+        self, path: str, reply: type[_Batch[T]], items: list[dict[str, Any]]
+    ) -> list[T | ServiceError]:
+        """A part that is too large is halved. One that is turned away does not cost the others' answers."""
+        try:
+            results = self._post(path, reply, {"requests": items}).results
+        except ServiceError as error:
+            if error.status == 413 and (half := len(items) // 2):
+                return self._post_part(path, reply, items[:half]) + self._post_part(path, reply, items[half:])
+            if error.status in (413, 503):
+                return [error] * len(items)
+            raise
+        return [
+            ServiceError(entry.error) if isinstance(entry, _Failed) else entry.result for entry in results
+        ]
+
+
+def _fields(query: BaseModel | Fields) -> dict[str, Any]:
+    if not isinstance(query, BaseModel | Mapping):
+        raise InvalidRequestError(
+            f"A batch is a list of queries, such as [{{'node_id': '7'}}], but this one holds a "
+            f"{type(query).__name__}."
+        )
+    return dict(query)

@@ -40,7 +40,17 @@ class ServiceError(CounterflowError):
         return printable(f"{self.detail} ({self.status} {self.code})")
 
 
-def server_url(text: str) -> httpx.URL:
+def connect(url: str, api_key: str | None, timeout: float | None) -> httpx.Client:
+    """A pool of connections to one server. This machine is reached directly, whatever HTTP_PROXY says."""
+    return httpx.Client(
+        base_url=_server_url(url),
+        headers={"Content-Type": "application/json", **_authorization(api_key)},
+        timeout=timeout,
+        mounts={f"all://{host}": None for host in ("127.0.0.1", "localhost", "[::1]")},
+    )
+
+
+def _server_url(text: str) -> httpx.URL:
     """A server's address, which may be given without 'http://'."""
     try:
         url = httpx.URL(text.strip() if "://" in text else f"http://{text.strip()}")
@@ -51,7 +61,7 @@ def server_url(text: str) -> httpx.URL:
     raise UnreachableError(f"{quote(text)} is not a server's address. Write http://HOST:PORT.")
 
 
-def authorization(api_key: str | None) -> dict[str, str]:
+def _authorization(api_key: str | None) -> dict[str, str]:
     """The header for `api_key`, or else for COUNTERFLOW_API_KEY, if there is a key at all."""
     key = (os.environ.get("COUNTERFLOW_API_KEY", "") if api_key is None else api_key).strip()
     if not re.fullmatch(r"[ -~]*", key):
@@ -73,6 +83,10 @@ def exchange(http: httpx.Client, method: str, path: str, **options: Any) -> http
     """A successful reply to one request."""
     try:
         response = http.request(method, path, **options)
+    except (httpx.InvalidURL, UnicodeError) as error:
+        raise InvalidRequestError(
+            f"The request cannot be written as a URL ({error}). Give a shorter text, in whole characters."
+        ) from error
     except httpx.TimeoutException as error:
         raise UnreachableError(
             f"{_origin(http.base_url)} did not answer in time. Check its load, or raise the timeout."

@@ -64,15 +64,15 @@ def loadtest(
         max_connections=max_connections,
         seed=seed,
     )
-    with _writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=out).close()
+    with _writing(out):  # Found out now, and not after the test.
+        TemporaryFile(dir=next(path for path in (out, *out.absolute().parents) if path.exists())).close()
     report = run(plan, lambda stage: typer.echo(stage, err=True))
     typer.echo(report.model_dump_json(indent=2) if json else report)
 
     from service.loadtest.plot import plot
 
     with _writing(out):
+        out.mkdir(parents=True, exist_ok=True)
         (out / "report.json").write_text(report.model_dump_json(indent=2), encoding="utf-8")
         plot(report, out / "latency.png")
     typer.echo(printable(f"Wrote {out / 'report.json'} and {out / 'latency.png'}"), err=True)

@@ -1,8 +1,7 @@
-"""HTTP/1.1 at little cost. Even aiohttp takes twice the CPU, which a server on the same machine needs."""
+"""HTTP/1.1 at little cost. A general client would take the CPU that a server on the same machine needs."""
 
 import asyncio
 import ssl
-from collections.abc import Mapping
 
 import httptools
 import httpx
@@ -11,12 +10,13 @@ import httpx
 class Target:
     """A server, and the bytes of requests to it."""
 
-    def __init__(self, url: httpx.URL, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(self, url: httpx.URL, authorization: str | None = None) -> None:
         self.host = url.raw_host.decode()
         self.port = url.port or (443 if url.scheme == "https" else 80)
         self.tls: ssl.SSLContext | None = httpx.create_ssl_context() if url.scheme == "https" else None
         self._root = url.raw_path.rstrip(b"/")
-        headers = {"Host": url.netloc.decode(), "Content-Type": "application/json", **(headers or {})}
+        headers = {"Host": url.netloc.decode(), "Content-Type": "application/json"}
+        headers |= {"Authorization": authorization} if authorization else {}
         self._headers = "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode()
 
     def request(self, path: str, body: bytes = b"") -> bytes:
@@ -63,7 +63,7 @@ class Connection:
         except httptools.HttpParserError as error:
             raise ConnectionError("the reply is not HTTP") from error
         finally:
-            del reply.parser  # They refer to each other, and the collector is paused during a run.
+            del reply.parser  # They refer to each other, which would leave work for the collector.
             if not reply.keep_alive:
                 self.close()
 

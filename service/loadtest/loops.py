@@ -19,6 +19,7 @@ from service.loadtest.connection import Connection, Target
 from service.loadtest.samples import Samples
 
 _PAUSE_AFTER_FAILURE = 0.05
+_TICK = 0.02
 _PACING_SLACK = 1.0  # A client that falls this many seconds behind gives up on the rest.
 
 
@@ -60,17 +61,21 @@ class _Run:
 
     def measure(self, sending: Coroutine[Any, Any, None]) -> Samples:
         _allow_many_sockets()
-        gc.disable()  # Its pauses would be counted against the server.
+        gc.freeze()  # A full collection's pause would be counted against the server.
         try:
             uvloop.run(self._bounded(sending))
         finally:
-            gc.enable()
+            gc.unfreeze()
         return self._samples
 
     async def closed(self, connections: int) -> None:
         for _ in range(connections):
             self._spawn(self._keep_sending())
-        await asyncio.sleep(self._load.seconds)
+        # A client that is kept from the CPU uses little of it, and shows only in how late it wakes.
+        while (due := perf_counter() + _TICK) < self._end:
+            await asyncio.sleep(_TICK)
+            self._samples.lags_ms.append(1000 * (perf_counter() - due))
+        await asyncio.sleep(self._end - perf_counter())
 
     async def open(self, rate: float, connections: int) -> None:
         loop, stopped = asyncio.get_running_loop(), threading.Event()
@@ -130,6 +135,7 @@ class _Run:
 
     async def _keep_sending(self) -> None:
         connection = Connection(self._load.target)
+        await self._send(connection, perf_counter())
         while (now := perf_counter()) < self._end:
             await self._send(connection, now)
         connection.close()

@@ -10,6 +10,7 @@ from counterflow.display import as_text
 from service.loadtest.samples import Samples
 
 _BUSY_CLIENT = 0.85
+_TIMER_ERROR_MS = 1.5
 _FEWEST_IN_A_BAND = 5
 
 
@@ -144,9 +145,9 @@ def _warnings(samples: Samples, client_cpu: float, latency: Percentiles | None) 
         warnings.append(
             f"this client used {client_cpu:.0%} of a core, so it is the bottleneck. Run several at once."
         )
-    elif latency and lag > max(1.0, latency.p95 / 2):
+    elif latency and lag > max(_TIMER_ERROR_MS, latency.p95 / 2):
         warnings.append(
-            f"this client sent 5% of its requests over {lag:.1f} ms late, which counts in their latency, "
+            f"this client ran over {lag:.1f} ms late 5% of the time, which counts in the latency, "
             "so it is the bottleneck. Give it a core of its own."
         )
     if samples.errors["unsent"]:

@@ -17,7 +17,7 @@ class Samples:
         self.errors: Counter[str] = Counter()
         self.seconds = 0.0  # From the first send to the last reply.
         self.cpu_seconds = 0.0  # The client's own.
-        self.lags_ms = array("d")  # In an open loop, how late the client noticed that a request was due.
+        self.lags_ms = array("d")  # How late the client was, each time that it should have woken.
         self._numbers = array("d")
 
     def add(self, request: int, due: float, latency: float, status: int, body: bytes) -> None:
