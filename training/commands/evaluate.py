@@ -6,9 +6,15 @@ from typing import Annotated
 import typer
 
 from counterflow.errors import InvalidRequestError
-from counterflow.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, printable
+from counterflow.terminal import (
+    DEFAULT_STORE,
+    DeviceOption,
+    JsonOption,
+    StoreOption,
+    printable,
+    progress_bars,
+)
 from training.commands.models import RefArgument
-from training.commands.train import _progress_bars as progress_bars
 
 
 def evaluate(

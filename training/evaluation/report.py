@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from counterflow.graph import Split
 from training.evaluation.classifiers import judge_classifier
 from training.evaluation.methods import METHODS, judge_method
@@ -21,7 +23,7 @@ def evaluate(subject: Subject, most_pairs: int, w: float | None, progress: Progr
     methods = METHODS if len(pairs.nodes) else {}
     return {
         **card.model_dump(include={"model", "source", "synthetic", "device", "caveat"}),
-        "test_nodes": int(sum(graph.split == Split.TEST)),
+        "test_nodes": int(np.count_nonzero(graph.split == Split.TEST)),
         "pairs": len(pairs.nodes),
         "classifiers": {name: judge_classifier(graph, logits) for name, logits in subject.logits.items()},
         "methods": {name: judge_method(subject, name, pairs, w, progress) for name in methods},

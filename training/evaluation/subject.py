@@ -57,7 +57,7 @@ class Subject:
         return answers
 
     def reach_target(self, answers: Sequence[Explanation], classifier: Classifier) -> np.ndarray:
-        """Whether `classifier` gives each node its target once the answer's changes are put into the graph."""
+        """Whether `classifier` gives each node its target once the answer's changes are in the graph."""
         queries = [
             ClassifyQuery(node_id=a.node_id, classifier=classifier, features=_values(a)) for a in answers
         ]

@@ -25,6 +25,7 @@ _COLUMNS = {
     "f1": ("F1", ".3f"),
     "macro_f1": ("Macro F1", ".3f"),
     "mean_recall": ("Mean recall", ".3f"),
+    "pairs": ("Pairs", ","),
     "nodes": ("Nodes", ","),
     "stated": ("Stated", ".3f"),
     "accuracy": ("Accuracy", ".3f"),
