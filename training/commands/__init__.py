@@ -2,12 +2,13 @@
 
 import typer
 
-from training.commands import dynamic, evaluate, explain, inspect, models, train
+from training.commands import dynamic, evaluate, explain, inspect, models, reproduce, train
 
 app = typer.Typer()
 app.command()(train.train)
 app.command()(inspect.inspect)
 app.command()(explain.explain)
 app.command()(evaluate.evaluate)
+app.command()(reproduce.reproduce)
 app.add_typer(models.app, name="models")
 app.add_typer(dynamic.app, name="dynamic")

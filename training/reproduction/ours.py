@@ -1,0 +1,75 @@
+"""This project's recipe and served methods, on the thesis's graphs and on `papers`."""
+
+from collections.abc import Iterable
+from time import process_time
+from typing import Literal
+
+import numpy as np
+import torch
+
+from counterflow.graph import Graph
+from training.evaluation.classifiers import judge_classifier
+from training.evaluation.methods import judge_method
+from training.evaluation.subject import Subject
+from training.evaluation.truth import other_classes
+from training.pipeline import Recipe, fit
+from training.reproduction.plan import Plan
+from training.reproduction.runs import Result
+from training.reproduction.trial import Trial
+from training.sources.papers import papers_graph
+
+FlowKind = Literal["conditional", "graph"]
+
+FLOWS: dict[FlowKind, str] = {"conditional": "Conditional flow", "graph": "Graph flow"}
+_PAPERS_METHODS = ("ecinn", "ecinn, no focus", "sparse")
+
+
+def method_name(flow: FlowKind, *, focus: bool) -> str:
+    return f"{FLOWS[flow]}, {'focus' if focus else 'no focus'}"
+
+
+def run_ours(
+    plan: Plan, sigma: float, seed: int, flow: FlowKind, settings: Iterable[tuple[bool, float]]
+) -> Result:
+    """Served ECINN on a synthetic graph: a row for each `focus` and `w` of `settings`."""
+    trial = Trial.of(sigma, seed)
+    subject = Subject.trained_on(trial.graph, Recipe(flow=flow, epochs=plan.epochs, seed=seed))
+    pairs, rows = trial.pairs(subject.logits["flow"].argmax(1), plan.pairs), []
+    for focus, w in settings:
+        queries = subject.queries(pairs, w=w, focus=focus)
+        started = process_time()
+        answers = subject.answer(queries)
+        seconds = process_time() - started
+        row = trial.row(
+            pairs,
+            subject.rows(pairs, answers)[1],
+            found=np.array([answer.valid for answer in answers]),
+            valid=subject.reach_target(answers, "flow"),
+            seconds=seconds,
+        )
+        rows.append({"method": method_name(flow, focus=focus), "w": w, **row})
+    return {"rows": rows}
+
+
+def run_citation(plan: Plan, name: str, graph: Graph, seed: int, flow: FlowKind) -> Result:
+    """A flow's scores on the test nodes. A seed's GCN is the same beside either flow, and counts once."""
+    recipe = Recipe(flow=flow, epochs=plan.epochs, seed=seed)
+    trained, rows = fit(graph, recipe, torch.device("cpu"), lambda *_: None), []
+    classifiers = ({"gcn": "GCN"} if flow == "conditional" else {}) | {"flow": FLOWS[flow]}
+    for key, classifier in classifiers.items():
+        scores = judge_classifier(trained.graph, trained.logits[key].numpy())
+        kept = {metric: scores[metric] for metric in ("macro_f1", "mean_recall", "calibration_error")}
+        rows.append({"graph": name, "classifier": classifier, "seed": seed, **kept})
+    return {"rows": rows}
+
+
+def run_papers(plan: Plan, seed: int) -> Result:
+    """The default recipe, and each method at its default `w`."""
+    subject = Subject.trained_on(papers_graph(seed), Recipe(epochs=plan.epochs, seed=seed))
+    predicted = (logits.argmax(1) for logits in subject.logits.values())
+    pairs, rows = other_classes(subject.graph, *predicted, seed=seed, most=plan.pairs), []
+    for method in _PAPERS_METHODS:
+        scores = judge_method(subject, method, pairs)
+        kept = {metric: scores.get(metric) for metric in ("found", "edits", "transfer", "planted")}
+        rows.append({"method": method, "seed": seed, "pairs": len(pairs.nodes), **kept})
+    return {"rows": rows}

@@ -1,0 +1,102 @@
+"""The rows of Table 5.2: the thesis's models, explained by the library's raw mode."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from time import process_time
+
+import torch
+from torch import Tensor
+
+from counterflow.explain.literal import (
+    Descent,
+    RawAnswers,
+    literal_ecinn,
+    literal_wachter,
+    negative_distances,
+)
+from counterflow.graph import Split
+from counterflow.matrices import normalised_adjacency
+from counterflow.models.gcn import Gcn
+from counterflow.models.graph_flow import GraphFlow
+from counterflow.scaling import Scaler
+from counterflow.views.local import local_viewer
+from counterflow.views.resident import ResidentGraph
+from training.reproduction.plan import CURVE_W, Plan
+from training.reproduction.runs import Result
+from training.reproduction.thesis_models import fit_flow, fit_gcn
+from training.reproduction.trial import Trial
+
+WITH_ADAM = ", Adam"
+"""Marks the second reading of Wachter's method."""
+
+_LINKS_IN_BATCH = 400
+"""About how many links the nodes of one batch have. Larger neighbourhoods fall out of the CPU's cache."""
+
+
+def run_thesis(plan: Plan, sigma: float, seed: int, *, edges: bool) -> Result:
+    """Train both models, on the graph or on its bare nodes, and measure their rows."""
+    trial = Trial.of(sigma, seed)
+    graph = trial.graph
+    unscaled = Scaler(*(torch.full(graph.x.shape[1:], value, dtype=torch.float64) for value in (1, 0)))
+    adjacency = normalised_adjacency(graph.edges if edges else graph.edges[:, :0], graph.num_nodes)
+    resident = ResidentGraph(graph.x, adjacency, unscaled)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        gcn = fit_gcn(graph, *resident.inputs())
+        flow, curve = fit_flow(graph, *resident.inputs(), plan.epochs_each_rate)
+    as_written = Descent(steps=plan.wachter_steps)
+    # The published magnitudes need steps of η whatever the slope, and a distance term that barely pulls.
+    # A mean over the whole feature matrix, which is what the thesis optimises, gives such a term.
+    reread = replace(as_written, optimiser=torch.optim.Adam, distance_weight=1 / graph.x.size)
+    on_gcn, on_flow = _Bench(trial, resident, gcn), _Bench(trial, resident, flow)
+    rows = [on_flow.ecinn(w, plan.pairs) | {"method": "ECINN", "w": w} for w in CURVE_W if edges]
+    for name, bench in (("DC", on_gcn), ("GC", on_flow)):
+        method = f"Wachter ({name}{'' if edges else ', no edges'})"
+        most = plan.costly_pairs if edges and bench is on_flow else plan.pairs
+        rows.append(bench.wachter(as_written, most) | {"method": method})
+        rows.append(bench.wachter(reread, plan.pairs) | {"method": method + WITH_ADAM})
+    return {"sigma": sigma, "seed": seed, "edges": edges, "rows": rows, "curve": curve}
+
+
+class _Bench:
+    """One model on one graph."""
+
+    def __init__(self, trial: Trial, graph: ResidentGraph, model: Gcn | GraphFlow) -> None:
+        self._trial, self._graph, self._model = trial, graph, model
+        self._viewer = local_viewer(model, graph)
+        self._predicted = model(*graph.inputs()).argmax(1).numpy()
+
+    def ecinn(self, w: float, most: int | None) -> Result:
+        graph, flow = self._trial.graph, self._viewer.model
+        z = flow.encode(*self._graph.inputs()).z
+        members = ((graph.labels == c) & (graph.split == Split.TRAIN) for c in range(len(graph.classes)))
+        means = torch.stack([z[nodes].mean(0) for nodes in members])
+
+        def explain(nodes: Tensor, x: Tensor, target: Tensor) -> RawAnswers:
+            return literal_ecinn(self._viewer.view(nodes), flow, means, x, target, torch.tensor([w]))
+
+        return self._measure(explain, most)
+
+    def wachter(self, descent: Descent, most: int | None) -> Result:
+        x, _ = self._graph.inputs()
+        mad = (x - x.quantile(0.5, dim=0)).abs().quantile(0.5, dim=0)
+        return self._measure(partial(literal_wachter, self._scores, mad=mad, descent=descent), most)
+
+    def _scores(self, nodes: Tensor) -> Callable[[Tensor], Tensor]:
+        view = self._viewer.view(nodes)
+        return view.logits if isinstance(self._model, Gcn) else partial(negative_distances, view, self._model)
+
+    def _measure(self, explain: Callable[[Tensor, Tensor, Tensor], RawAnswers], most: int | None) -> Result:
+        pairs = self._trial.pairs(self._predicted, most)
+        size = _LINKS_IN_BATCH * self._trial.graph.num_nodes // self._graph.adjacency.nnz
+        batches = list(zip(*(torch.from_numpy(part).split(size) for part in pairs), strict=True))
+        started = process_time()
+        answers = [explain(nodes, self._graph.rows(nodes), targets) for nodes, targets in batches]
+        seconds = process_time() - started
+        valid = [
+            self._viewer.view(nodes).logits(answer.x).argmax(2) == targets.unsqueeze(1)
+            for (nodes, targets), answer in zip(batches, answers, strict=True)
+        ]
+        x, found = (torch.cat(part).squeeze(1).numpy() for part in zip(*answers, strict=True))
+        return self._trial.row(pairs, x, found=found, valid=torch.cat(valid).numpy(), seconds=seconds)
