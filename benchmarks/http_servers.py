@@ -54,7 +54,8 @@ def _server(command: list[str], probe: str) -> Iterator[str]:
         try:
             give_up = time.monotonic() + _START_SECONDS
             while not _answers(url + probe):
-                if process.poll() is not None or time.monotonic() > give_up:
+                failed = process.poll() is not None or '"level":"error"' in log.read_text()
+                if failed or time.monotonic() > give_up:
                     sys.exit(f"The server did not become ready. Its log:\n{log.read_text()}")
                 time.sleep(0.2)
             yield url

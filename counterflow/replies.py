@@ -3,6 +3,7 @@
 from pydantic import BaseModel, Field
 
 from counterflow.descriptions import NodeModelCard
+from counterflow.display import as_text
 from counterflow.dynamic.answers import DynamicModelCard
 
 __all__ = ["Card", "Models", "Problem", "Refusal"]
@@ -32,3 +33,19 @@ class Models(BaseModel):
     defaults: dict[str, str] = Field(description="For each kind, what answers a request without `model`.")
     resident: list[str] = Field(description="Every version in memory.")
     problems: list[Refusal] = Field(description="Names whose newest or promoted version cannot be served.")
+
+    def __str__(self) -> str:
+        rows = [
+            (
+                card.model,
+                card.kind,
+                "synthetic" if card.synthetic else "",
+                str(len(card.classes)),
+                card.device,
+            )
+            for card in self.models
+        ]
+        table = (
+            [("Model", "Kind", "Data", "Classes", "Device"), *rows] if rows else "No model is being served."
+        )
+        return as_text(table, *(problem.detail for problem in self.problems))

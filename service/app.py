@@ -41,6 +41,9 @@ def create_app(settings: Settings, load: Load | None = None) -> FastAPI:
         summary="What would have to change for the model to decide otherwise?",
         lifespan=lifespan,
         openapi_url=None,
+        redirect_slashes=False,
+        # Looking for an OpenTelemetry provider would take a tenth of the service's time on each request.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _no_route, RequestValidationError: _bad_parameters},
     )

@@ -18,6 +18,7 @@ class Caller:
     arrival: float = field(default_factory=monotonic)
     # What the request's log line says beside its route and status. Never the user's text.
     logged: dict[str, Any] = field(default_factory=dict)
+    answers: list[tuple[str, str]] = field(default_factory=list)  # Each counterfactual's method and status.
     _leaving: asyncio.Task[None] | None = None
 
     def on_leave(self, callback: Callable[[], None]) -> None:

@@ -1,5 +1,6 @@
 """What every request passes through: its id, the key, errors, timing, metrics and the log."""
 
+import asyncio
 import hmac
 import logging
 import random
@@ -64,12 +65,15 @@ class Gateway:
                 await problem_response(known, caller.request_id)(scope, receive, send_stamped)
             # Its traceback holds this frame, and so the request and its model, until a full collection.
             known.__traceback__ = None
-        self._record(scope, caller, status)
+        # The reply leaves at the end of this turn of the loop, so it is recorded in the next.
+        asyncio.get_running_loop().call_soon(self._record, scope, caller, status, monotonic())
 
-    def _record(self, scope: Scope, caller: Caller, status: int) -> None:
-        seconds = monotonic() - caller.arrival
+    def _record(self, scope: Scope, caller: Caller, status: int, end: float) -> None:
+        seconds = end - caller.arrival
         route = getattr(scope.get("route"), "path", "other")
         self._metrics.count_request(route, status, seconds)
+        for answer in caller.answers:
+            self._metrics.count_answer(*answer)
         if self._access_log and route not in _PROBES:
             fields = {"request_id": caller.request_id, "route": route, "status": status}
             log(logging.INFO, "request", **fields, total_ms=round(1000 * seconds, 3), **caller.logged)

@@ -16,9 +16,9 @@ class Metrics:
         ProcessCollector(registry=self.registry)
         requests = self._counter("requests", "HTTP requests.", "route", "status")
         request_seconds = self._histogram("request_seconds", "From arrival to the reply.", "route")
-        self.queue_seconds = self._histogram("queue_seconds", "From arrival to the start of work.", "lane")
-        self.compute_seconds = self._histogram("compute_seconds", "The work on one batch.", "lane")
-        self.batch_size = self._histogram("batch_size", "Queries run together.", "lane", buckets=_SIZES)
+        queue_seconds = self._histogram("queue_seconds", "From arrival to the start of work.", "lane")
+        compute_seconds = self._histogram("compute_seconds", "The work on one batch.", "lane")
+        batch_size = self._histogram("batch_size", "Queries run together.", "lane", buckets=_SIZES)
         self.queue_depth = self._gauge("queue_depth", "Queries waiting.", "lane")
         self.dropped = self._counter("dropped", "Queries that never ran.", "lane", "reason")
         answers = self._counter("answers", "Counterfactual answers.", "method", "status")
@@ -28,7 +28,8 @@ class Metrics:
         self.restarts = self._counter("worker_restarts", "Search processes that died and were replaced.")
         # Finding a metric by its labels takes longer than updating it.
         self._requests, self._request_seconds = cache(requests.labels), cache(request_seconds.labels)
-        self._answers = cache(answers.labels)
+        self._answers, self._queue_seconds = cache(answers.labels), cache(queue_seconds.labels)
+        self._compute_seconds, self._batch_size = cache(compute_seconds.labels), cache(batch_size.labels)
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         self._requests(route, status).inc()
@@ -36,6 +37,12 @@ class Metrics:
 
     def count_answer(self, method: str, status: str) -> None:
         self._answers(method, status).inc()
+
+    def count_batch(self, lane: str, waits: list[float], seconds: float) -> None:
+        for waited in waits:
+            self._queue_seconds(lane).observe(waited)
+        self._compute_seconds(lane).observe(seconds)
+        self._batch_size(lane).observe(len(waits))
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(name, meaning, labels, namespace="counterflow", registry=self.registry)

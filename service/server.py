@@ -1,6 +1,7 @@
 """Running the app in uvicorn."""
 
 import errno
+import gc
 import ipaddress
 import logging
 import signal
@@ -19,6 +20,8 @@ __all__ = ["serve"]
 
 # Longer than a proxy keeps an idle connection, so that it never sends on one that is being closed.
 _KEEP_ALIVE_SECONDS = 75
+# With Python's 700, the requests under way are walked again and again, although counting frees them all.
+_YOUNG_OBJECTS = 20_000
 
 
 def serve(settings: Settings) -> None:
@@ -39,6 +42,7 @@ def serve(settings: Settings) -> None:
         configure_logging()
         _announce(*listener.getsockname()[:2], settings)
         torch.set_num_threads(settings.threads)
+        gc.set_threshold(_YOUNG_OBJECTS)
         server = uvicorn.Server(config)
         # After draining, uvicorn raises the signal again for the handler it found. This one exits with 0.
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -97,7 +97,7 @@ async def _answer(query: Any, kind: str, request: Request) -> Response:
     caller: Caller = request.scope["caller"]
     served = await runtime.registry.get(query.model, kind, caller.arrival + runtime.scheduler.limit(query))
     answer = await runtime.scheduler.answer(caller, served, query)
-    _finish(answer, caller, runtime)
+    _finish(answer, caller)
     caller.logged.update(
         model=answer.model, queue_ms=answer.timing.queue_ms, compute_ms=answer.timing.compute_ms
     )
@@ -124,21 +124,21 @@ async def _answer_all(items: list[Any], schema: type[ClassifyQuery], request: Re
         asked, await runtime.scheduler.answer_all(caller, list(asked.values())), strict=True
     ):
         outcomes[index] = outcome
-    return json_response(
-        b'{"results":[%b]}' % b",".join([await _entry(each, caller, runtime) for each in outcomes])
-    )
+    return json_response(b'{"results":[%b]}' % b",".join([await _entry(each, caller) for each in outcomes]))
 
 
-async def _entry(outcome: Any, caller: Caller, runtime: Runtime) -> bytes:
+async def _entry(outcome: Any, caller: Caller) -> bytes:
     if isinstance(outcome, CounterflowError):
         return to_json({"error": problem(outcome, caller.request_id)})
     if len(getattr(outcome, "changes", ())) > 100:
         await asyncio.sleep(0)  # Hundreds of long answers in a row would hold up every other request.
-    _finish(outcome, caller, runtime)
+    _finish(outcome, caller)
     return to_json({"result": outcome})
 
 
-def _finish(answer: Any, caller: Caller, runtime: Runtime) -> None:
+def _finish(answer: Any, caller: Caller) -> None:
     answer.timing.total_ms = round(1000 * (monotonic() - caller.arrival), 3)
-    if isinstance(answer, Explanation | DynamicExplanation):
-        runtime.metrics.count_answer(getattr(answer, "method", "gracie"), answer.status)
+    if isinstance(answer, Explanation):
+        caller.answers.append((answer.method, answer.status))
+    elif isinstance(answer, DynamicExplanation):
+        caller.answers.append(("gracie", answer.status))

@@ -77,11 +77,9 @@ class Lane:
         self._sweep_time = inf
         self._sweep_timer: asyncio.TimerHandle | None = None
         self._running: list[tuple[Ticket, int]] = []
+        self._dispatching = False
         self._handed: SimpleQueue[tuple[Served, Batch] | None] = SimpleQueue()
-        self._dropped = metrics.dropped
-        self._queue_seconds = metrics.queue_seconds.labels(name)
-        self._compute_seconds = metrics.compute_seconds.labels(name)
-        self._batch_size = metrics.batch_size.labels(name)
+        self._metrics = metrics
         metrics.queue_depth.labels(name).set_function(self.depth)
         threading.Thread(target=self._work, name=f"lane-{name}", daemon=True).start()
 
@@ -91,22 +89,30 @@ class Lane:
     def admit(self, count: int) -> None:
         """Refuse a request of `count` items if the queue is full."""
         if self._places >= self._limit:
-            self._dropped.labels(self.name, OverloadedError.code).inc(count)
+            self._metrics.dropped.labels(self.name, OverloadedError.code).inc(count)
             raise OverloadedError(f"The server's '{self.name}' queue is full. Try again shortly.")
 
     def submit(self, ticket: Ticket) -> None:
         """Queue a ticket. An idle lane starts on it however short its time limit, since it has not waited."""
         self._waiting[ticket] = None
         self._places += ticket.places
-        self._dispatch()
-        if ticket in self._waiting:
-            self._sweep_by(min(ticket.deadline, ticket.caller.arrival + self._unwatched))
+        if self._running:
+            self._attend(ticket)
+        else:
+            self._dispatch_soon()
 
     def close(self) -> None:
         self._handed.put(None)
 
+    def _dispatch_soon(self) -> None:
+        """Start after the loop's ready work, which holds the GIL anyway, and may add to the batch."""
+        if not self._dispatching:
+            self._dispatching = True
+            self._loop.call_soon(self._dispatch)
+
     def _dispatch(self) -> None:
-        if self._running or not (company := self._next_company()):
+        self._dispatching = False
+        if not (company := self._next_company()):
             return
         # Equal shares, with the rest sent to the back, keep a long batch request from holding up others.
         for ticket in company:
@@ -122,6 +128,8 @@ class Lane:
             [ticket.caller.request_id for ticket, _ in self._running],
             defer=self._defer,
         )
+        for ticket in self._waiting:
+            self._attend(ticket)
         self._handed.put((company[0].served, batch))
 
     def _next_company(self) -> list[Ticket]:
@@ -149,18 +157,24 @@ class Lane:
 
     def _finish(self, outcomes: list[Any], start: float, end: float) -> None:
         finished, self._running = self._running, []
+        compute_ms, waits = round(1000 * (end - start), 3), []
         for (ticket, index), outcome in zip(finished, outcomes, strict=True):
-            waited = start - ticket.caller.arrival
-            self._queue_seconds.observe(waited)
+            waits.append(waited := start - ticket.caller.arrival)
             if timing := getattr(outcome, "timing", None):
-                timing.queue_ms = round(1000 * waited, 3)
+                timing.queue_ms, timing.compute_ms = round(1000 * waited, 3), compute_ms
             ticket.settle(index, outcome)
             if ticket in self._waiting:
                 self._waiting[ticket] = self._waiting.pop(ticket)
-        self._compute_seconds.observe(end - start)
-        self._batch_size.observe(len(finished))
-        self._drop_expired(monotonic())
-        self._dispatch()
+        # The loop's next turn sends the replies, and they need not wait for the metrics.
+        self._loop.call_soon(self._loop.call_soon, self._metrics.count_batch, self.name, waits, end - start)
+        if self._waiting:
+            self._drop_expired(monotonic())
+            self._dispatch_soon()
+
+    def _attend(self, ticket: Ticket) -> None:
+        """See that a ticket which has to wait is swept in time."""
+        watch_from = inf if ticket.watched else ticket.caller.arrival + self._unwatched
+        self._sweep_by(min(ticket.deadline, watch_from))
 
     def _sweep_by(self, when: float) -> None:
         if when < self._sweep_time:
@@ -198,7 +212,7 @@ class Lane:
 
     def _drop(self, ticket: Ticket, error: CounterflowError) -> None:
         self._remove(ticket)
-        self._dropped.labels(self.name, error.code).inc(len(ticket.items) - ticket.taken)
+        self._metrics.dropped.labels(self.name, error.code).inc(len(ticket.items) - ticket.taken)
         for index in range(ticket.taken, len(ticket.items)):
             ticket.settle(index, error)
 

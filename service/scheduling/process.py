@@ -16,8 +16,6 @@ from service.problems import WorkerLostError
 from service.scheduling import worker
 from service.scheduling.work import Batch
 
-_CONTROL = "control"
-
 
 class _Child:
     """One life of the process, with a pipe for each thread that talks to it."""
@@ -26,7 +24,8 @@ class _Child:
         context = multiprocessing.get_context("spawn")  # A fork fails once CUDA has started.
         ours, theirs = zip(*(context.Pipe() for _ in channels), strict=True)
         self.pipes = dict(zip(channels, ours, strict=True))
-        self.process = context.Process(target=worker.main, args=(theirs, pickle.dumps(load), threads))
+        arguments = dict(zip(channels, theirs, strict=True)), pickle.dumps(load), threads
+        self.process = context.Process(target=worker.main, args=arguments)
         self.process.start()
         for pipe in theirs:
             pipe.close()
@@ -43,7 +42,7 @@ class SearchProcess:
     """
 
     def __init__(self, lanes: Sequence[str], load: Load, threads: int, metrics: Metrics) -> None:
-        self._recipe = (*lanes, _CONTROL), load, threads
+        self._recipe = (*lanes, worker.CONTROL), load, threads
         self._metrics = metrics
         self._lock = threading.Lock()
         self._closed = False
@@ -53,10 +52,10 @@ class SearchProcess:
         return self._call(lane, "run", served.key, served.bundle, batch)
 
     def load(self, key: int, bundle: Bundle) -> None:
-        self._call(_CONTROL, "load", key, bundle)
+        self._call(worker.CONTROL, "load", key, bundle)
 
     def keep(self, models: Sequence[Served]) -> None:
-        self._call(_CONTROL, "keep", {served.key: served.bundle for served in models})
+        self._call(worker.CONTROL, "keep", {served.key: served.bundle for served in models})
 
     def close(self) -> None:
         with self._lock:

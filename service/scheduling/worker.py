@@ -1,10 +1,10 @@
-"""The search process itself. It imports PyTorch late, once it has set its signals and priority."""
+"""The search process itself. It imports PyTorch late, once it has set its signals."""
 
 import os
 import pickle
 import signal
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any
@@ -17,22 +17,25 @@ if TYPE_CHECKING:
     from counterflow.store import Bundle
     from service.models import Load, Model
 
+CONTROL = "control"
+
 _NICENESS = 5
 
 
-def main(pipes: Sequence[Connection], pickled_load: bytes, threads: int) -> None:
+def main(pipes: Mapping[str, Connection], pickled_load: bytes, threads: int) -> None:
     """Answer on each pipe until the server closes it, or dies."""
     # Ctrl-C and a supervisor's SIGTERM reach this process too, while the server still has searches to drain.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    os.nice(_NICENESS)
     configure_logging()
     import torch
 
     torch.set_num_threads(threads)
     worker = _Worker(pickle.loads(pickled_load), torch.device("cpu"))
-    for pipe in pipes:
-        threading.Thread(target=worker.listen, args=[pipe], daemon=True).start()
+    usual = os.getpriority(os.PRIO_PROCESS, 0)
+    for channel, pipe in pipes.items():
+        niceness = usual if channel == CONTROL else usual + _NICENESS
+        threading.Thread(target=worker.listen, args=[pipe, niceness], daemon=True).start()
     worker.ended.wait()
 
 
@@ -44,8 +47,11 @@ class _Worker:
         self._models: dict[int, Model] = {}
         self._loading = threading.Lock()
 
-    def listen(self, pipe: Connection) -> None:
+    def listen(self, pipe: Connection, niceness: int) -> None:
         try:
+            # On Linux it is the thread's own, so searches give way to quick requests and loading does not.
+            with suppress(PermissionError):
+                os.setpriority(os.PRIO_PROCESS, 0, niceness)
             with suppress(EOFError, OSError):
                 while True:
                     pipe.send(self._reply(*pipe.recv()))

@@ -131,7 +131,7 @@ class FakeModel:
             "model": self.ref,
             "node_id": query.node_id,
             "classifier": "flow",
-            "timing": Timing(compute_ms=0.5),
+            "timing": Timing(),
         }
         if not isinstance(query, CounterfactualQuery):
             return Classification(**reply, **PREDICTION)

@@ -10,6 +10,9 @@ import uvicorn
 
 from tests.service.fakes import PATIENCE, wait_until
 
+BODIES = ["/classify", "/counterfactual", "/classify/batch", "/counterfactual/batch"]
+BODIES += ["/dynamic/classify", "/dynamic/counterfactual"]
+
 
 class Server(httpx.Client):
     """An app behind uvicorn in this process, on a free loopback port, and a client for it."""

@@ -11,12 +11,10 @@ from schemathesis import GenerationMode, checks
 from service.app import create_app
 from service.examples import examples_for
 from service.settings import Settings
-from tests.service.harness import Server, problem
+from tests.service.harness import BODIES, Server, problem
 
 MODELS = ["table", "words"]
 DYNAMIC = "tests/fixtures/store/tiny-dynamic"
-BODIES = ["/classify", "/counterfactual", "/classify/batch", "/counterfactual/batch"]
-BODIES += ["/dynamic/classify", "/dynamic/counterfactual"]
 LOOKUPS = ["/nodes", "/node", "/importance", "/dynamic/graphs", "/models/{ref}"]
 PLAIN = ["/models", "/healthz", "/readyz", "/metrics"]
 

@@ -4,12 +4,14 @@ import io
 import json
 import logging
 import re
+import tracemalloc
+from itertools import repeat
 
 import pytest
 
 from service.logs import LogWriter
 from tests.service.fakes import publish
-from tests.service.harness import problem
+from tests.service.harness import BODIES, problem
 
 KEY = {"Authorization": "Bearer s3cret"}
 
@@ -28,6 +30,28 @@ def test_bodies_that_are_not_sound_json_are_refused(server, fakes):
     ]:
         problem(server.post("/counterfactual", content=body), 422, code)
     assert fakes.batches == []
+
+
+@pytest.mark.parametrize("path", BODIES)
+def test_every_route_refuses_every_kind_of_bad_body(server, fakes, path):
+    for value in (b"NaN", b"1e999", b'"\\udc00"', b'"\xc3"', b"[" * 10_000 + b"]" * 10_000):
+        for body in (value, b'{"model": %b}' % value, b"{%b: 1}" % value):
+            response = server.post(path, content=body)
+            assert (response.status_code, response.json()["status"]) == (422, 422)
+    assert fakes.batches == []
+
+
+@pytest.mark.parametrize("headers", [{}, {"Content-Length": str(100 * 2**20)}], ids=["chunked", "declared"])
+def test_a_client_that_sends_all_of_100_mb_reads_its_413_and_none_is_kept(server, headers):
+    tracemalloc.start()
+    try:
+        response = server.post("/classify", content=repeat(b" " * 2**16, 1600), headers=headers)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert "1,048,576" in problem(response, 413, "body_too_large")
+    assert peak < 10 * 2**20
+    assert server.ask().status_code == 200
 
 
 def test_nan_in_a_batch_fails_its_item_alone(server):
@@ -90,7 +114,8 @@ def test_empty_parameters_are_absent_and_misspelt_ones_refused(server):
 
 
 def test_unknown_routes_and_methods_are_problems(server):
-    problem(server.get("/nope"), 404, "unknown_route")
+    for path in ("/nope", "/models/", "/static/nope.js"):
+        problem(server.get(path), 404, "unknown_route")
     response = server.get("/classify")
     problem(response, 405, "method_not_allowed")
     assert response.headers["allow"] == "POST"

@@ -175,11 +175,12 @@ def test_a_batch_keeps_its_order_across_lanes_models_and_errors(server):
 
 
 def test_timing_counts_the_wait_and_matches_the_header(server):
-    server.hold("g")
+    held = server.hold("g")
     waiting = server.queue("quick", server.ask)
     problem(server.ask(deadline_ms=20), 503, "deadline_expired")  # So the other has waited that long.
     server.release("g")
     timing = waiting.result().json()["timing"]
     assert 15 < timing["queue_ms"] <= timing["total_ms"]
     header = waiting.result().headers["server-timing"]
-    assert header.startswith(f"queue;dur={timing['queue_ms']:.3f}, compute;dur=0.500, total;dur=")
+    assert header.startswith("queue;dur={queue_ms:.3f}, compute;dur={compute_ms:.3f}, total".format(**timing))
+    assert 15 < held.result().json()["timing"]["compute_ms"]
