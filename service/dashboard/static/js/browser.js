@@ -22,6 +22,10 @@ export function withBrowser(card, scope, { key, hint, search, show, filters, par
   const opener = h("button.opener", { "aria-expanded": "false" }, icon("search"), `Choose a ${noun}`);
   opener.onclick = () => (opener.ariaExpanded = opener.ariaExpanded !== "true");
 
+  function chosen() {
+    opener.ariaExpanded = false;
+    main.focus({ preventScroll: true });
+  }
   const wanted = () => ({
     q: read("q"),
     predicted_class: read("class"),
@@ -31,20 +35,19 @@ export function withBrowser(card, scope, { key, hint, search, show, filters, par
   const results = live(scope, wanted, async (query, signal) => {
     const { total, items } = await search({ model: card.model, limit: PAGE, ...query }, signal);
     if (!total) return blank(`No ${noun} matches`, "Try fewer letters, or another filter.");
-    return [list(card, key, items, signal), pager("page", PAGE, total, count(total, noun))];
+    return [list(card, key, items, chosen, signal), pager("page", PAGE, total, count(total, noun))];
   });
   results.classList.add("results");
 
   main.append(
     live(scope, () => read(key), async (id, signal) => {
-      opener.ariaExpanded = false;
       id ??= (await search({ model: card.model, limit: 1 }, signal)).items[0].id;
       if (read(key) === undefined) return update({ [key]: id });
       scrollTo(0, 0);
       return show(id, signal);
     }),
   );
-  const classes = [["", "Any prediction"], ...card.classes.map((name) => [name, name])];
+  const classes = [["", "All classes"], ...card.classes.map((name) => [name, name])];
   const panel = h(
     "div.browser",
     h("div.filters", { role: "search" }, searchBox(hint, scope), select(scope, "class", "Predicted class", classes), filters),
@@ -56,12 +59,12 @@ export function withBrowser(card, scope, { key, hint, search, show, filters, par
 
 function searchBox(hint, scope) {
   const input = h("input", { type: "search", placeholder: hint, "aria-label": hint, maxlength: 1000 });
-  input.oninput = throttled(() => update({ q: input.value || null }));
+  input.oninput = throttled(() => scope.aborted || update({ q: input.value || null }));
   watch(scope, () => read("q") ?? "", (q) => (input.value = q));
   return h("div.search", icon("search"), input);
 }
 
-function list(card, key, items, scope) {
+function list(card, key, items, onclick, scope) {
   const links = items.map((item) =>
     link(
       { [key]: item.id },
@@ -70,5 +73,5 @@ function list(card, key, items, scope) {
     ),
   );
   watch(scope, () => read(key), (id) => links.forEach((each, place) => (each.ariaCurrent = items[place].id === id)));
-  return h("ul.items", links.map((each) => h("li", each)));
+  return h("ul.items", { onclick }, links.map((each) => h("li", each)));
 }

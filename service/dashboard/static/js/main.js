@@ -18,11 +18,13 @@ const PAGES = {
 async function app(_, scope) {
   const { models, problems } = await get("models", {}, scope);
   if (!models.length) return noModels(problems);
-  const wanted = () => read("model") ?? models[0].name;
+  const wanted = () => read("model") || models[0].name;
+  // A bundle that cannot be served is offered too: choosing it shows the reason.
+  const names = [...models.map(({ name }) => name), ...problems.map(({ model }) => model)];
 
   return live(scope, wanted, async (name, signal) => {
     const navigate = (card, views) =>
-      fill(document.getElementById("navigation"), navigation(models, name, card, views, signal));
+      fill(document.getElementById("navigation"), navigation(names, name, card, views, signal));
     navigate(null, []);
     const listed = models.find((card) => card.name === name);
     const card = listed ?? (await get(`models/${encodeURIComponent(name)}`, {}, signal));

@@ -8,12 +8,12 @@ import { h } from "./ui/dom.js";
 
 export function modelPage(card, scope) {
   const trained = new Date(card.created).toLocaleDateString("en-GB", { dateStyle: "long" });
-  const source = `${card.source || "unnamed data"}${card.synthetic ? " (synthetic)" : ""}`;
+  const source = `${card.synthetic ? "Synthetic data" : "Data"}: ${card.source || "unnamed"}`;
   return h(
     "main.single",
     h(
       "div.stack",
-      heading(card.model, card.model, `Trained on ${source}, ${trained}`, `Served on ${card.device}`),
+      heading(card.model, card.model, source, `Trained ${trained}`, `Served on ${card.device}`),
       caveat(card),
       card.kind === "node" ? nodeModel(card, scope) : dynamicModel(card),
     ),
@@ -43,7 +43,8 @@ function nodeModel(card, scope) {
 }
 
 function dynamicModel(card) {
-  const { accuracy, majority_baseline, held_out, updates } = card.metrics;
+  const { held_out, updates, oracle } = card.metrics;
+  const agreement = (name, { accuracy, majority_baseline }) => [name, score(accuracy), score(majority_baseline, "plain")];
   const share = (value) => (value === undefined ? "–" : `${(100 * value).toFixed(1)}%`);
   const snapshots = card.snapshots.map(({ name, graphs }) => {
     const drift = updates.find((update) => update.snapshot === name);
@@ -60,8 +61,8 @@ function dynamicModel(card) {
       "Held-out quality",
       h("span.muted", `${count(held_out, "graph")} of the first snapshot`),
       table(
-        ["Classifier", "Agreement with the oracle"],
-        [["Model", score(accuracy)], ["Baseline: always the commoner class", score(majority_baseline, "plain")]],
+        ["Agreement of", "Accuracy", "Baseline: the commoner class"],
+        [agreement("The model with the oracle", card.metrics), oracle && agreement("The oracle with the data's labels", oracle)].filter(Boolean),
       ),
     ),
     section(

@@ -6,12 +6,11 @@ import { link } from "./ui/controls.js";
 import { h } from "./ui/dom.js";
 
 /** `card` is null until the model called `name` has been found. */
-export function navigation(models, name, card, views, scope) {
-  const names = new Set([...models.map((model) => model.name), name]);
+export function navigation(names, name, card, views, scope) {
   const chooser = h(
     "select",
     { "aria-label": "Model", "data-key": "model", onchange: () => choose(chooser.value) },
-    [...names].map((each) => h("option", { value: each, selected: each === name }, each)),
+    [...new Set([...names, name])].map((each) => h("option", { value: each, selected: each === name }, each)),
   );
   const tabs = views.map((view, place) => link({ view: place ? view : null }, capital(view)));
   watch(

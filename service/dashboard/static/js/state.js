@@ -1,7 +1,8 @@
 // The page's state. It lives in the URL's fragment, so a view can be shared and a draft stays out of logs.
 
-const SUBJECT = ["view", "node", "draft"];
-const QUESTION = [...SUBJECT, "classifier", "target", "method", "w", "lock"];
+// A revised draft is still the same subject, and keeps its target and locks.
+const SUBJECT = ["view", "node"];
+const QUESTION = [...SUBJECT, "draft", "classifier", "target", "method", "w", "lock"];
 /** Each of these is forgotten when something that it depends on changes. */
 const DEPENDS_ON = {
   page: ["q", "class", "snapshot"],

@@ -17,7 +17,7 @@ export function graphAnswer(card, query, reply) {
   const sentence = h("h2.sentence", headline(card, reply));
   announce(sentence.textContent);
   const rows = reply.edits.map((edit) => ({ ...edit, u: nameOf(edit.u), v: nameOf(edit.v) }));
-  const measures = { Edits: whole(rows.length), "Oracle calls": whole(reply.oracle_calls), Time: milliseconds(reply.timing.total_ms) };
+  const measures = { Edits: whole(rows.length), "Oracle calls": whole(reply.oracle_calls), Time: milliseconds(reply.timing.compute_ms) };
   return h(
     "div.stack",
     h(
@@ -86,7 +86,7 @@ function editRow({ action, u, v, before, after }) {
 function candidates(card, reply) {
   if (!reply.candidates.length) return h("p.muted", "No stored graph was retrieved.");
   const rows = reply.candidates.map(({ graph_id, distance, predicted_class, oracle_class }) => [
-    [link({ graph: graph_id }, graph_id), graph_id === reply.based_on && h("span.badge", { title: "The edits lead towards it" }, "used")],
+    [link({ graph: graph_id }, graph_id), " ", graph_id === reply.based_on && h("span.badge", { title: "The edits lead towards it" }, "used")],
     distance.toFixed(3),
     classTag(card, predicted_class),
     oracle_class === null ? h("span.muted", "not asked") : classTag(card, oracle_class),

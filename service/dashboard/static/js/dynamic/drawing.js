@@ -4,7 +4,7 @@ import { exact } from "../format.js";
 import { h, svg } from "../ui/dom.js";
 import { layout } from "./layout.js";
 
-const [WIDTH, HEIGHT, MARGIN] = [480, 330, 24];
+const [WIDTH, HEIGHT, MARGIN] = [480, 320, 36];
 const MOST_NODES = 1000;
 /** More edits than this are drawn thin, and their ends go unnamed. */
 const FEW_EDITS = 12;
@@ -31,13 +31,15 @@ export function legend({ original, counterfactual, edits }) {
 function draw(graph, points, edits, few, nameOf) {
   const actions = new Map(edits.map(({ u, v, action }) => [`${u} ${v}`, action]));
   const touched = new Set(few ? edits.flatMap(({ u, v }) => [u, v]) : []);
-  const lines = graph.edges
-    .map(([u, v, weight]) => ({ u, v, weight, action: actions.get(`${u} ${v}`) }))
+  const course = (u, v) => `M${points[u]}${u === v ? "c-22-26 22-26 0 0" : `L${points[v]}`}`;
+  const edges = graph.edges.map(([u, v, weight]) => ({ u, v, weight, action: actions.get(`${u} ${v}`) }));
+  const bands = edges.map(({ u, v, action }) => few && action && svg("path.band", { "data-action": action, d: course(u, v) }));
+  const lines = edges
     .sort((one, other) => Boolean(one.action) - Boolean(other.action))
     .map(({ u, v, weight, action }) =>
       svg(
         "path",
-        { class: action ?? (weight < 0 && "negative"), d: `M${points[u]}${u === v ? "c-22-26 22-26 0 0" : `L${points[v]}`}` },
+        { class: action ?? (weight < 0 && "negative"), d: course(u, v) },
         svg("title", `${nameOf(u)} – ${nameOf(v)}, weight ${exact(weight)}`),
       ),
     );
@@ -47,10 +49,25 @@ function draw(graph, points, edits, few, nameOf) {
   );
   const names = [...touched]
     .filter((node) => node < graph.n)
-    .map((node) => svg("text", { x: points[node][0], y: points[node][1] - 10 }, nameOf(node)));
+    .map((node) => svg("text", clearing(node, points, [...graph.edges, ...edits.map(({ u, v }) => [u, v])]), nameOf(node)));
   const label = `A graph of ${graph.n} nodes and ${graph.edges.length} edges`;
   const attributes = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label };
-  return svg(few ? "svg.graph.few" : "svg.graph", attributes, lines, dots, names);
+  return svg(few ? "svg.graph.few" : "svg.graph", attributes, bands, lines, dots, names);
+}
+
+/** The place for a node's name: in the widest gap between its edges. */
+function clearing(node, points, edges) {
+  const [x, y] = points[node];
+  const angles = edges
+    .filter(([u, v]) => u !== v && (u === node || v === node))
+    .map(([u, v]) => points[u + v - node])
+    .map((end) => Math.atan2(end[1] - y, end[0] - x))
+    .sort((one, other) => one - other);
+  const gaps = angles.map((from, place) => ({ from, width: (angles[place + 1] ?? angles[0] + 2 * Math.PI) - from }));
+  const { from, width } = gaps.reduce((best, gap) => (gap.width > best.width ? gap : best), { from: Math.PI / 2, width: 0 });
+  const [dx, dy] = [Math.cos(from + width / 2), Math.sin(from + width / 2)];
+  const anchor = Math.abs(dx) < 0.5 ? "middle" : dx > 0 ? "start" : "end";
+  return { x: x + 11 * dx, y: y + 15 * dy, "text-anchor": anchor };
 }
 
 /** Stretch points to fill the picture. */

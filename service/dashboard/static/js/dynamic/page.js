@@ -18,7 +18,7 @@ const pull = () => readNumber("pull", PULL.min, PULL.max) ?? 0.5;
 const size = ({ nodes, edges }) => `${count(nodes, "node")}, ${count(edges, "edge")}`;
 
 export function graphPage(card, scope) {
-  const snapshots = [["", "Any snapshot"], ...card.snapshots.map(({ name }) => [name, name])];
+  const snapshots = [["", "All snapshots"], ...card.snapshots.map(({ name }) => [name, name])];
   return withBrowser(card, scope, {
     key: "graph",
     hint: "Search by id",

@@ -44,11 +44,14 @@ export function verdict(reply) {
   return badge("bad", reply.status === "deadline" ? "Out of time" : "No answer found");
 }
 
+const hundredths = (plausibility) => Math.round(100 * plausibility);
+
 export const measures = ({ summary }, { timing }) =>
   facts({
     Changes: summary.changed,
-    Plausibility: summary.plausibility.toFixed(2),
-    Time: milliseconds(timing.total_ms),
+    Plausibility: (hundredths(summary.plausibility) / 100).toFixed(2),
+    // Not the total, which holds the wait behind the other methods of a comparison.
+    Time: milliseconds(timing.compute_ms),
   });
 
 function oneAnswer(context, place, scope) {
@@ -64,9 +67,8 @@ function oneAnswer(context, place, scope) {
     caveat(card),
     reply.detail && h("p.notice", reply.detail),
     short && h("p.notice", `It gets as far as w = ${reply.w_achieved.toFixed(1)} of the ${reply.w} asked for.`),
-    meter(context, answer, scope),
     !reply.valid && answer.changes.length > 0 && h("p.muted", "The best attempt, which falls short:"),
-    changeList(card, answer.changes, scope),
+    h("div.trial", meter(context, answer, scope), changeList(card, answer.changes, scope)),
     reply.status === "found" && h("div.measures", measures(answer, reply), plausibility(card, reply, answer)),
     exportBar({ route: "counterfactual", query, reply, columns: ["feature", "before", "after", "delta"], rows: answer.changes }),
   );
@@ -80,8 +82,10 @@ function headline(card, reply, answer) {
 }
 
 function plausibility(card, reply, { summary }) {
-  const share = Math.round(100 * summary.plausibility);
-  return h("p.muted", `The result is more typical of “${reply.target_class}” than ${share}% of that class's ${nounOf(card)}s.`);
+  const share = hundredths(summary.plausibility);
+  const peers = `“${reply.target_class}” ${nounOf(card)}s`;
+  const rank = { 0: "less typical than nearly all", 100: "more typical than nearly all" }[share] ?? `more typical than ${share}% of`;
+  return h("p.muted", `The result looks ${rank} ${peers}.`);
 }
 
 function alternatives(query, reply, place) {
@@ -89,6 +93,7 @@ function alternatives(query, reply, place) {
     return h("button.quiet", { "data-key": "answer:right", onclick: () => update({ answer: 1 }) }, "Show another way");
   }
   const total = reply.alternatives.length + 1;
+  if (total === 1) return h("span.muted", "No other way was found");
   return stepper("answer", "answer", place, total, `Answer ${place + 1} of ${total}`);
 }
 
@@ -117,7 +122,7 @@ function meter({ card, base, reply, mark }, answer, scope) {
       h("span.number", answer.changes.length > 0 && `${percent(before)} → `, h("b", percent(after))),
     );
     const share = `With ${changes.length} of ${count(answer.changes.length, "change")}, the model says `;
-    if (all) fill(outcome, reply.status === "found" && "Untick a change to see what it contributes.");
+    if (all) fill(outcome, reply.status === "found" && "Untick a change to see its effect. Lock one that you can't make.");
     else fill(outcome, share, classTag(card, now.predicted_class));
     if (!all) announce(`${outcome.textContent}. ${reading.textContent}`);
     return element;

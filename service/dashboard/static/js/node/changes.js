@@ -55,7 +55,7 @@ export function changeList(card, changes, scope) {
   const groups = grouped(card, changes).map(([kind, members]) =>
     h(
       `div.changes.${kind}`,
-      h("h3", GROUPS[kind], members.length > 1 && h("span", "most influential first")),
+      h("header", h("h3", GROUPS[kind]), members.length > 1 && h("span", "by influence"), kind === "change" && barKey()),
       foldable("ol", members.map(row), SHOWN),
     ),
   );
@@ -63,19 +63,20 @@ export function changeList(card, changes, scope) {
   return groups;
 }
 
+const barKey = () => h("span.key", { "aria-hidden": "true" }, bar(0, 1, "plain"), "before", bar(0, 1), "after");
+
 function changeRow(card, change, box) {
   const { feature, before, after } = change;
   const name = labelOf(card, feature);
   const lock = h(
-    "button.quiet.lock",
+    "button.quiet.square.lock",
     {
       "aria-label": `Lock ${name}`,
-      title: "I can't change this",
+      title: "Lock: I can't change this",
       "data-key": `lock:${feature}`,
       onclick: () => include("lock", feature, true),
     },
     icon("lock"),
-    h("span", "Lock"),
   );
   if (kindOf(card, change) !== "change") return h("li", h("label", box, chip(card, change)), lock);
   const values = h("span.number", `${rounded(before, after)} → `, h("b", exact(after)));

@@ -3,6 +3,7 @@
 import { post } from "../api.js";
 import { percent, whole } from "../format.js";
 import { read, update } from "../state.js";
+import { classTag } from "../ui/classes.js";
 import { section } from "../ui/content.js";
 import { h } from "../ui/dom.js";
 import { live } from "../ui/live.js";
@@ -35,10 +36,12 @@ export function comparison(card, base, scope) {
 
 function summary(card, reply) {
   const { changes, target_class: target } = reply;
+  const reach = reply.w === null ? " · stops at the boundary" : ` · w = ${reply.w}`;
   const more = changes.length > SHOWN && h("span.muted", `and ${whole(changes.length - SHOWN)} more`);
   return h(
     "div.stack",
-    h("p.tags", verdict(reply), h("span.muted", `${percent(reply.counterfactual.probabilities[target])} ${target}`)),
+    h("p", verdict(reply)),
+    h("p", h("b", percent(reply.counterfactual.probabilities[target])), " ", classTag(card, target), h("span.muted", reach)),
     measures(reply, reply),
     h("p.chips", changes.slice(0, SHOWN).map((change) => chip(card, change)), more),
     reply.detail && h("p.muted", reply.detail),

@@ -28,7 +28,7 @@ export function draftForm(card, draft, linked, scope) {
     card.reads_text && [field("Title", title), field("Abstract", abstract)],
     features.elements,
     linkPicker(card, links, scope),
-    h("button.primary", { "data-key": "draft" }, "Explain this draft"),
+    h("button.primary", "Explain this draft"),
   );
 }
 

@@ -14,7 +14,7 @@ const UNKNOWN_SHOWN = 20;
 export function draftPage(card, scope) {
   document.title = "Draft · Counterflow";
   return live(scope, () => read("draft"), async (json, signal) => {
-    const draft = { title: "", abstract: "", features: {}, links: [], ...parse(json) };
+    const draft = parse(json);
     const lookUp = (node_id) => get("node", { model: card.model, node_id, limit: 0 }, signal);
     const links = await Promise.all(draft.links.map(lookUp));
     const invitation = `Describe a ${nounOf(card)} that the model has never seen, and see what would change its class.`;
@@ -22,13 +22,22 @@ export function draftPage(card, scope) {
       ? live(signal, () => null, (_, signal) => explain(card, draft, links, signal))
       : blank("Try your own draft", `${invitation} The server does not keep it.`);
     const form = draftForm(card, draft, links, signal);
-    return h("div.split.drafting", h("aside.side", { "aria-label": "Draft" }, form), h("main", { tabindex: -1 }, result));
+    const main = h("main", { tabindex: -1 }, result);
+    if (json) requestAnimationFrame(() => reveal(main));
+    return h("div.split.drafting", h("aside.side", { "aria-label": "Draft" }, form), main);
   });
+}
+
+/** On a phone, the answer stands below the form. */
+function reveal(main) {
+  main.focus({ preventScroll: true });
+  main.scrollIntoView();
 }
 
 function parse(json = "{}") {
   try {
-    return JSON.parse(json);
+    const { title = "", abstract = "", features = {}, links = [] } = JSON.parse(json);
+    return { title: String(title), abstract: String(abstract), features: { ...features }, links: [...new Set(links)] };
   } catch {
     throw new Problem(422, "The draft in this address is incomplete. It may have been cut short when it was copied.");
   }
@@ -63,7 +72,7 @@ function spansOf(card, text) {
   const plain = new Set(card.features.filter(({ word }) => !word).map(({ name }) => name));
   const spans = new Map();
   let start = 0;
-  for (const piece of text.split(/([\p{L}\p{N}_\u0300-\u036f]+)/u)) {
+  for (const piece of text.split(/([\p{L}\p{N}\p{M}_]+)/u)) {
     const end = start + [...piece].length;
     const word = piece.normalize("NFKC").toLowerCase();
     const feature = plain.has(word) ? `word:${word}` : word;

@@ -1,12 +1,13 @@
 // Global importance: what answers from one class to another change most often.
 
 import { get } from "../api.js";
-import { count, nounOf, rounded, whole } from "../format.js";
+import { count, nounOf, rounded } from "../format.js";
 import { read } from "../state.js";
 import { bar, section } from "../ui/content.js";
 import { field, select } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { blank, live } from "../ui/live.js";
+import { chip } from "./changes.js";
 
 const SHOWN = 20;
 
@@ -29,18 +30,14 @@ function ranked(card, { features, sampled, found, from_class }) {
   if (!features.length) return blank("Nothing to rank", `No answer was found for a sample of ${sample}.`);
   const words = new Set(card.features.filter(({ word }) => word).map(({ name }) => name));
   const row = ({ feature, share, mean_delta, after }) => {
-    const kind = words.has(feature) ? (mean_delta > 0 ? "add" : "drop") : "change";
-    const change = after === null ? `${mean_delta > 0 ? "+" : ""}${rounded(mean_delta)} on average` : `to ${after}`;
-    return h(
-      `li.${kind}`,
-      h("span", h("bdi", feature), " ", h("span.muted", kind === "change" ? change : kind)),
-      bar(0, share),
-      h("span.number", `${Math.round(100 * share)}%`),
-    );
+    const amount = after === null ? `${mean_delta > 0 ? "+" : ""}${rounded(mean_delta)} on average` : `to ${after}`;
+    const typical = { feature, before: Math.max(-mean_delta, 0), after: Math.max(mean_delta, 0), delta: mean_delta };
+    const name = words.has(feature) ? chip(card, typical) : [h("bdi", feature), " ", h("span.muted", amount)];
+    return h("li", h("span", name), bar(0, share), h("span.number", `${Math.round(100 * share)}%`));
   };
   return h(
     "div.stack",
-    h("p.muted", `The share of answers that change each feature. The sparse method found ${whole(found)} for a sample of ${sample}.`),
+    h("p.muted", `How often each change is made, in the sparse method's ${count(found, "answer")} for a sample of ${sample}.`),
     h("ol.bars.ranking", features.map(row)),
   );
 }

@@ -5,9 +5,9 @@ import { field, segments, select, slider } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 
 const METHODS = [
-  ["ecinn", "ECINN", "Moves towards the target class in the flow's latent space"],
+  ["ecinn", "ECINN", "Moves through the flow's latent space"],
   ["sparse", "Sparse", "Looks for the fewest changes"],
-  ["wachter", "Wachter", "Descends the gradient until the class changes"],
+  ["wachter", "Wachter", "Descends the gradient, step by step"],
 ];
 const W = { min: 1, max: 10, step: 0.1 };
 

@@ -31,14 +31,9 @@ export function workspace(card, subject, scope) {
       questionBar(card, prediction, signal),
       h(
         "div.columns",
-        h("div.stack.first", shown.text),
+        h("div.stack.first", section("Prediction", chooser, probabilities(card, prediction)), shown.text),
         answerCard(card, subject, query, shown.mark, signal),
-        h(
-          "div.stack.rest",
-          section("Prediction", chooser, probabilities(card, prediction)),
-          section("Neighbours", h("span.muted", "by predicted class"), subject.neighbours),
-          shown.values,
-        ),
+        h("div.stack.rest", section("Neighbours", h("span.muted", "by predicted class"), subject.neighbours), shown.values),
       ),
       comparison(card, query, signal),
     );

@@ -33,5 +33,6 @@ export function probabilities(card, prediction) {
   const rows = ranked.map(([name, share]) =>
     h("li", { "--colour": colour(card, name) }, classTag(card, name), bar(0, share), h("span.number", percent(share))),
   );
-  return foldable("ol.bars.probabilities", rows, 5);
+  const longest = Math.max(...card.classes.map((name) => name.length));
+  return h("div", { "--names": `min(60%, ${longest + 4}ch)` }, foldable("ol.bars.probabilities", rows, 3));
 }

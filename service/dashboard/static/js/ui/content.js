@@ -37,7 +37,7 @@ export function foldable(selector, rows, most) {
 export const badge = (tone, text) => h(`span.badge.${tone}`, icon(tone === "good" ? "check" : "warning"), text);
 
 export const caveat = (card) =>
-  card.caveat && h("p.notice.warn", icon("warning"), h("span", h("strong", "A weak model. "), card.caveat));
+  card.caveat && h("p.notice.warn", icon("warning"), h("span", h("strong", "Read with care. "), card.caveat));
 
 /** What stands under every answer. */
 export const disclaimer = (card, text) =>

@@ -1,0 +1,34 @@
+"""The synthetic models that the dashboard is tested on. Some of their names look like markup or formulas."""
+
+import shutil
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from counterflow.features import Feature
+from tests.graphs import TABLE, publish, random_graph
+
+SCRIPT_TITLE = "<script>console.error('ran')</script> & <b>bold</b> claims"
+FORMULA = '=1+1,"<img src=x>"'
+VOCABULARY = [f"{start}{end}" for start, end in product(["ba", "ké", "lo", "mi", "tu"], "dgnprstv")]
+
+
+def fill_store(root):
+    publish(root, _papers(), "papers", epochs=20)
+    loans = replace(random_graph((Feature(FORMULA, "continuous"), *TABLE)), classes=("low", "<i>mid", "high"))
+    publish(root, loans, "loans", epochs=20)
+    shuffled = np.random.default_rng(0).permutation(loans.labels)
+    publish(root, replace(loans, labels=shuffled, synthetic=False), "weak", epochs=2)
+    shutil.copytree(Path(__file__).parents[2] / "fixtures/store/tiny-dynamic", root / "tiny-dynamic")
+
+
+def _papers():
+    """Each text has an emoji before its words: it is one code point, but two of JavaScript's units."""
+    features = [Feature(word, "binary", word=True) for word in VOCABULARY]
+    graph = random_graph(features, classes=2, links=300, sparse=True)
+    titles = [SCRIPT_TITLE if name == "a/b" else f"Study {node:02}" for node, name in enumerate(graph.ids)]
+    bags = [[VOCABULARY[column] for column in row.nonzero()[0]] for row in graph.x.toarray()]
+    texts = [f"{title}\n🙂 On {', '.join(bag).title()}." for title, bag in zip(titles, bags, strict=True)]
+    return replace(graph, titles=titles, texts=texts, classes=("accept", "reject"))

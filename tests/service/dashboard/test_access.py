@@ -1,0 +1,108 @@
+"""The API key, other origins, the keyboard, phones and contrast."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.service.dashboard.visitor import KEY, other_origin, words
+
+# WCAG's contrast ratio of each piece of text against the nearest background, the lowest first.
+CONTRASTS = """() => {
+  const linear = (v) => (v <= 10 ? v / 255 / 12.92 : ((v / 255 + 0.055) / 1.055) ** 2.4);
+  const luminance = (colour) => {
+    const [r, g, b] = colour.match(/[\\d.]+/g).map(linear);
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+  };
+  const ground = (element) => {
+    const colour = getComputedStyle(element).backgroundColor;
+    return colour.startsWith("rgba") ? ground(element.parentElement) : colour;
+  };
+  return [...document.body.querySelectorAll("*")]
+    .filter((element) => [...element.childNodes].some((node) => node.data?.trim()))
+    .map((element) => luminance(getComputedStyle(element).color) / luminance(ground(element)))
+    .map((ratio) => Math.max(ratio, 1 / ratio))
+    .sort((one, other) => one - other);
+}"""
+
+
+def test_the_key_is_asked_for_until_it_is_right_and_is_never_shown(visitor, answer):
+    page = visitor.page
+    visitor.open("/private/", node=answer["node_id"])
+    field = page.get_by_role("dialog").get_by_label("API key", exact=True)
+    field.fill("wrong")
+    field.press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("The server refused that key.")
+    field.fill(KEY)
+    field.press("Enter")
+    visitor.sees(answer)
+    page.reload()
+    visitor.button("Copy as curl").click()
+    expect(visitor.answer.locator("pre")).to_contain_text("Bearer $COUNTERFLOW_API_KEY")
+    assert "sesame" not in page.content() + page.url
+    assert all(url.path.startswith("/private/") for url in visitor.requested)
+    visitor.forgive(401)
+
+
+def test_the_guides_example_works_from_an_allowed_origin_only(visitor, answer, pytestconfig):
+    (example,) = re.findall(
+        r"```js\n(.*?)```", (pytestconfig.rootpath / "docs/dashboard.md").read_text(), re.S
+    )
+    call = f"async ([server, key, id]) => {{ {example}; return explain(server, key, id); }}"
+    page, site = visitor.page, visitor.site
+    page.goto(f"{other_origin(site)}/healthz")
+    private = f"{site.base_url}/private"
+    assert page.evaluate(call, [private, KEY, answer["node_id"]])["changes"] == answer["changes"]
+    with pytest.raises(Exception, match="The API key is wrong"):
+        page.evaluate(call, [private, "wrong", answer["node_id"]])
+    with pytest.raises(Exception, match="Failed to fetch"):
+        page.evaluate(call, [str(site.base_url), KEY, answer["node_id"]])
+    visitor.errors.clear()
+
+
+def test_the_keyboard_reaches_a_paper_and_its_changes_and_keeps_its_place(visitor, answer):
+    def tab_to(control):
+        for _ in range(30):
+            keyboard.press("Tab")
+            if control.evaluate("(element) => element === document.activeElement"):
+                return
+        pytest.fail(f"Tab never reached {control}")
+
+    page, keyboard = visitor.page, visitor.page.keyboard
+    title = visitor.look_up("/node", node_id=answer["node_id"])["title"]
+    visitor.open(node="n89")
+    tab_to(page.get_by_role("searchbox"))
+    keyboard.type(title)
+    expect(visitor.items).to_have_text([title])
+    tab_to(page.locator(".items a"))
+    keyboard.press("Enter")
+    visitor.sees(answer)
+    word = words(answer, 1)[0]
+    tab_to(visitor.button(f"Lock {word}"))
+    keyboard.press("Enter")
+    visitor.sees(visitor.ask(node_id=answer["node_id"], constraints={"immutable": [word]}))
+    expect(visitor.button(f"Unlock {word}")).to_be_focused()
+
+
+def test_every_page_fits_a_phone_and_is_legible_in_light_and_dark(visitor):
+    page = visitor.page
+    page.set_viewport_size({"width": 340, "height": 700})
+    for state, last in (
+        ({"model": "papers", "view": "draft", "draft": '{"abstract": "bad bag"}'}, ".reading"),
+        ({"model": "papers", "view": "model"}, ".ranking"),
+        ({"model": "tiny-dynamic"}, ".edits"),
+        ({"model": "weak"}, ".reading"),
+    ):
+        visitor.open(**state)
+        expect(page.locator(last).first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 340
+        grounds = set()
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            assert page.evaluate(CONTRASTS)[0] >= 4.5
+            grounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+        assert len(grounds) == 2
+    visitor.button("Choose a node").click()
+    visitor.items.nth(1).click()
+    expect(visitor.title).to_have_text("Node 007")
+    expect(visitor.items.first).to_be_hidden()
