@@ -1,19 +1,15 @@
 """`counterflow train`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from rich.progress import Progress, TaskID
 
-from counterflow.terminal import DEFAULT_STORE, DeviceOption, StoreOption, console
+from counterflow.terminal import DEFAULT_STORE, DeviceOption, StoreOption, console, progress_bars
 from training.commands.models import print_quality
 from training.commands.source_options import SourceArgument, print_warnings, split_names, with_source_options
 
 if TYPE_CHECKING:
-    from training.fit.loop import Progress as Report
     from training.pipeline import Recipe
     from training.sources import SourceOptions
 
@@ -59,20 +55,7 @@ def train_and_publish(
         f"Training on {'synthetic data: ' if graph.synthetic else ''}{graph.num_nodes:,} nodes, "
         f"{graph.edges.shape[1]:,} edges, {len(graph.features):,} features, {len(graph.classes)} classes ({resolved})."
     )
-    with _progress_bars() as progress:
+    with progress_bars() as progress:
         contents = train(graph, recipe, device=resolved, progress=progress)
     console().print(f"Published {store.publish(name, contents)}.")
     print_quality(contents.metrics)
-
-
-@contextmanager
-def _progress_bars() -> Iterator["Report"]:
-    tasks: dict[str, TaskID] = {}
-    with Progress(console=console(stderr=True)) as bars:
-
-        def report(stage: str, done: int, total: int) -> None:
-            if stage not in tasks:
-                tasks[stage] = bars.add_task(stage, total=total)
-            bars.update(tasks[stage], completed=done)
-
-        yield report

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graph import Graph
@@ -61,13 +60,13 @@ def assemble(parts: Parts, source: str, options: SourceOptions) -> Loaded:
     label = nodes.find_label(table, free(), options, warnings)
     roles[label] = "label"
     table = nodes.without_totals(table, label, warnings)
-    split_columns = labels.split_columns(free())
+    split_columns = labels.split_columns(table, free())
     roles |= dict.fromkeys(split_columns, "split")
     id_column = nodes.find_id(table, free("text"), parts.links, options)
     if id_column:
         roles.setdefault(id_column, "id")
     ids, edges = _ids_and_edges(table, id_column, parts.links, options, warnings)
-    classes = labels.read_labels(table, label, warnings)
+    classes = labels.read_labels(table, label, options.unlabelled, warnings)
     title = nodes.find_title(table, [name for name in table.names if name != label])
 
     blocks, texts = _read_columns(table, roles, title, parts.matrix is not None, options, warnings)
@@ -116,12 +115,11 @@ def _named_roles(table: Table, options: SourceOptions) -> dict[str, str]:
 def _ids_and_edges(
     table: Table, column: str | None, links: Table | None, options: SourceOptions, warnings: list[str]
 ) -> tuple[list[str], np.ndarray]:
-    ids: pa.ChunkedArray = nodes.read_ids(table, column) if column else nodes.row_numbers(len(table))
+    ids = nodes.read_ids(table, column) if column else nodes.row_numbers(len(table))
     edges = np.empty((2, 0), np.int64)
     if links is not None and links.columns:
         ends = find_ends(links, ids, options)
-        if not column:
-            ids = nodes.row_numbers(len(table), nodes.first_row_number(len(table), ends, warnings))
+        ids = nodes.numbered_by(ends, ids if column else None, len(table), warnings)
         edges = read_links(ends, ids, warnings)
     if not edges.size:
         warnings.append("The graph has no links, so each node stands alone. Name an edge table with --edges.")

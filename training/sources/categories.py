@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from counterflow.errors import quote
 from training.sources.table import Table, counted
 
-_INTEGER = re.compile(r"(-?[0-9]{1,18})(?:\.0+)?")
+_INTEGER = re.compile(r"(-?[0-9]{1,18})(?:\.0+|,00?)?")
 
 
 @dataclass(frozen=True)
@@ -26,19 +27,24 @@ class Categories:
     codes: np.ndarray
 
 
-def read_categories(table: Table, column: str, warnings: list[str]) -> Categories:
-    """Spellings that differ only in case, spacing, a full stop or `.0` are one, called by the commonest."""
+def read_categories(table: Table, column: str, warnings: list[str], gaps: Sequence[str] = ()) -> Categories:
+    """Spellings that differ only in case, spacing, a full stop or `.0` are one, called by the commonest.
+
+    Those in `gaps` are read as an empty cell.
+    """
     cells = table.text(column)
     tally = sorted(
         pc.value_counts(cells).to_pylist(), key=lambda item: (-item["counts"], item["values"].swapcase())
     )
     spellings = [item["values"] for item in tally]
-    chosen: dict[str, str] = {}
+    chosen = dict.fromkeys(map(_fold, gaps), "")
     meant = [chosen.setdefault(_fold(spelling), _without_point(spelling)) for spelling in spellings]
     names = tuple(sorted(set(meant) - {""}, key=_order))
     position = {name: code for code, name in enumerate(names)}
     spelt = pc.index_in(cells, pa.array(spellings, cells.type)).to_numpy()
-    respelt = np.array([_without_point(a) != b for a, b in zip(spellings, meant, strict=True)], bool)[spelt]
+    respelt = np.array(
+        [b not in ("", _without_point(a)) for a, b in zip(spellings, meant, strict=True)], bool
+    )[spelt]
     if respelt.any():
         row = int(respelt.argmax())
         warnings.append(

@@ -13,7 +13,7 @@ from counterflow.errors import InvalidDataError, quote
 from counterflow.features import Feature
 from training.sources.blocks import BAG_DENSITY, BAG_WIDTH, Block, fill_gaps, kind_of, matrix_block
 from training.sources.categories import read_categories
-from training.sources.names import id_like
+from training.sources.names import id_like, is_index, may_identify
 from training.sources.numbers import Numbers, is_missing, mask
 from training.sources.table import Table, counted
 
@@ -23,13 +23,16 @@ MAX_NAMED_CATEGORIES = 1000
 _FEW_CATEGORIES = 20
 _WORDS_IN_TEXT = 4
 _SAMPLE = 1000
-_TRUE, _FALSE = ["true", "yes", "t", "y", "1"], ["false", "no", "f", "n", "0"]
+# Excel writes TRUE and FALSE in the user's language.
+_TRUE = ["true", "yes", "t", "y", "1", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"]
+_FALSE = ["false", "no", "f", "n", "0", "falsch", "faux", "falso", "onwaar"]
+_VECTOR = r"^[\[(][-+\d\s.eE]+[,\s][-+\d\s.,eE]+[\])]$"
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -]\pL{3,9}[ -]\d{2,4})([ T].*)?$"
 # The years 2000 to 2029, in days from 1900.
 _SERIAL_DATES = (36_526, 47_484)
 _ROUGHLY_A_NUMBER = r"^\PL*\pN\PL*([eE][+-]?\d+)?$|^[+-]?[iI]nf(inity)?$"
 # A leading zero marks a postcode or the like.
-_CODE = r"^0\d+$"
+_CODE = r"^\s*0\d+\s*$"
 
 
 @dataclass
@@ -56,18 +59,25 @@ class ColumnReader:
         return blocks
 
     def _guess(self, name: str) -> Block | None:
-        stored = self.table.columns[name].type
-        if not id_like(name) and (pa.types.is_integer(stored) or pa.types.is_floating(stored)):
-            return self._numbers(name, self.numbers.read(name)[0])
+        # Tables with thousands of columns hold plain numbers, and would spend their time on the tests below.
+        values = None if id_like(name) else self.numbers.plain(name)
+        if values is not None and not self._has_codes(name):
+            return self._numbers(name, values)
         cells = self.table.text(name)
         sample = _sample(cells)
         if not len(sample):
             return self._unused(name, "empty")
+        if is_index(name):
+            return self._unused(name, "row index")
         if id_like(name):
             return self._unused(name, "named like an id", "Rename it, or name it with --categorical.")
+        if _share(sample, _VECTOR) > 0.5:
+            return self._unused(
+                name, "lists of numbers", "Save them as a matrix, and name it with --features."
+            )
         if _share(sample, _DATE) > 0.5:
             return self._unused(name, "dates", "Give a year or an age as a number instead.")
-        if _share(sample, _ROUGHLY_A_NUMBER) > 0.25 and not _share(sample, _CODE):
+        if _share(sample, _ROUGHLY_A_NUMBER) > 0.25 and not self._has_codes(name):
             values, other = self.numbers.read(name)
             if not other.any():
                 return self._numbers(name, values)
@@ -77,11 +87,18 @@ class ColumnReader:
             return self._numbers(name, flags)
         return self._labels(name, cells)
 
+    def _has_codes(self, name: str) -> bool:
+        cells = self.table.columns[name]
+        is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+        return is_text and bool(pc.any(pc.match_substring_regex(cells, _CODE)).as_py())
+
     def _numbers(self, name: str, values: np.ndarray) -> Block | None:
         if np.isnan(values).all():
             return self._unused(name, "empty")
         if _counts_rows(values):
             return self._unused(name, "numbers the rows")
+        if may_identify(name) and kind_of(values) == "count" and 10 <= len(values) == len(np.unique(values)):
+            return self._unused(name, "looks like an id", "Rename it if it is a measurement.")
         x = values[:, None].copy()
         fill_gaps(x, [name], self.table.where, self.warnings)
         if len(x) >= 10 and _SERIAL_DATES[0] <= x.min() < x.max() < _SERIAL_DATES[1]:
@@ -138,7 +155,7 @@ class ColumnReader:
 
     def _unused(self, name: str, reason: str, remedy: str = "") -> Block | None:
         self.kinds[name] = f"unused: {reason}"
-        if reason != "empty" or not name.startswith("unnamed "):
+        if reason != "row index" and not (reason == "empty" and name.startswith("unnamed ")):
             self.warnings.append(f"Column {quote(name)} is not used as a feature: {reason}. {remedy}".strip())
         return None
 
@@ -184,11 +201,10 @@ def _flags(cells: pa.ChunkedArray) -> np.ndarray | None:
 
 
 def _counts_rows(values: np.ndarray) -> bool:
-    """Whether these are 0, 1, 2, … or 1, 2, 3, … in any order, as a data frame's old index is."""
+    """Whether these are consecutive, in any order. A short run must start at 0 or 1: it may be ages."""
     start = values.min()
     return (
-        len(values) >= 10
-        and start in (0, 1)
+        len(values) >= (10 if start in (0, 1) else 200)
         and values.max() == start + len(values) - 1
         and np.array_equal(np.sort(values), start + np.arange(len(values)))
     )

@@ -36,7 +36,7 @@ def read_feature_table(
         if (absent := rows < 0).any():
             raise InvalidDataError(
                 f"{path.name} has no row for {counted(absent.sum(), 'node')}, such as "
-                f"{quote(ids[absent.argmax()])}. Give one for each node."
+                f"{quote(ids[int(absent.argmax())])}. Give one for each node."
             )
         if len(table) > len(ids):
             warnings.append(f"{path.name}: {counted(len(table) - len(ids), 'unknown node')} left out.")

@@ -11,7 +11,7 @@ from typing import IO, cast
 from counterflow.errors import CounterflowError, InvalidDataError, quote
 from training.sources import limits
 
-PICKLES = {".pkl", ".pickle", ".gpickle", ".joblib", ".pt", ".pth"}
+PICKLES = {".pkl", ".pickle", ".p", ".pk", ".gpickle", ".joblib", ".pt", ".pth"}
 _PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _DOCUMENTS = {".json", ".jsonl", ".ndjson", ".graphml", ".gexf", ".xlsx"}
 _ARCHIVES = {".xlsx", ".npz"}
@@ -91,5 +91,6 @@ def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
         except UnicodeError as error:
             raise InvalidDataError(
                 f"{path.name} is not {encoding} text. Name its encoding with --encoding: "
-                "Excel writes cp1252 for CSV in Western Europe and America, and utf-16 for Unicode Text."
+                "Excel writes cp1252 for CSV in Western Europe and America, and utf-16 for Unicode Text. "
+                "If it is no text at all, give it its right extension."
             ) from error

@@ -13,7 +13,9 @@ from training.sources.options import SourceOptions
 from training.sources.tables import TABLES, has_sheet
 
 _NOT_DATA = {"readme", "license", "licence", "notes", "citation", "class_names", *VOCABULARIES}
-_AS_SOURCE = "that file as SOURCE"
+_AS_SOURCE = "the node table's path as SOURCE"
+_READABLE = TABLES | MATRICES
+_PARTS = names.EDGE_FILES | names.FEATURE_FILES
 
 
 class Files(NamedTuple):
@@ -48,8 +50,12 @@ def find_files(source: Path, options: SourceOptions, warnings: list[str]) -> Fil
         options.edges or _one(_of_same_stem(edges, nodes), "--edges", where),
         options.features or _one(features, "--features", where),
     )
+    if pickled := [path for path in files if suffix(path) in PICKLES and _called(path, _PARTS)]:
+        warnings.append(str(pickle_error(pickled[0].name)))
     if source.is_dir():
-        if unread := [path.name for path in files if path not in found and suffix(path) in TABLES]:
+        if unread := [
+            path.name for path in files if path not in found and suffix(path) in _READABLE - GRAPH_FILES
+        ]:
             warnings.append(
                 f"Not read: {names.listed(unread)}. Name a file with --edges or --features to use it."
             )
@@ -77,7 +83,7 @@ def _called(path: Path, words: Collection[str]) -> bool:
 
 def _is_features(path: Path) -> bool:
     called = _called(path, names.FEATURE_FILES) and not _called(path, names.EDGE_FILES)
-    return suffix(path) in MATRICES | TABLES and (called or stem(path) == "x")
+    return suffix(path) in _READABLE and (called or stem(path) == "x")
 
 
 def _is_edges(path: Path) -> bool:
@@ -107,7 +113,8 @@ def _find_nodes(files: Sequence[Path], where: str) -> Path:
         if suffix(path) in PICKLES:
             raise pickle_error(path.name)
     raise InvalidDataError(
-        f"{where} has no node table, such as nodes.csv, and no graph file. Give one as SOURCE."
+        f"{where} has no node table, such as nodes.csv, and no GraphML, GEXF or .npz graph. Export one, or "
+        "give its path as SOURCE."
     )
 
 

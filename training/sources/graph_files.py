@@ -1,7 +1,9 @@
 """Formats that hold more than a table: LINQS, gnn-benchmark's .npz, GraphML and GEXF."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -26,6 +28,9 @@ from training.sources.tables import read_table
 GRAPH_FILES = {".npz", ".graphml", ".gexf"}
 # Where and how a drawing program shows a node.
 _DRAWING = {"viz", "pid", "parents", "spells", "slices"}
+_GEPHI_DRAWING = {"r", "g", "b", "x", "y", "size"}
+# Each release of Gephi writes another namespace. NetworkX knows only some, but reads them all alike.
+_GEXF_NAMESPACE = rb'xmlns="http://(www\.)?gexf\.net/[^"]*"'
 
 
 def from_arrays(
@@ -135,14 +140,17 @@ def _without_common_folder(classes: list[str]) -> list[str]:
 def read_xml(path: Path) -> Parts:
     """GraphML or GEXF. The nodes' attributes are read as the columns of a table."""
     with open_bytes(path) as stream:
-        graph = nx.read_graphml(stream) if suffix(path) == ".graphml" else nx.read_gexf(stream)
+        content = re.sub(_GEXF_NAMESPACE, b'xmlns="http://www.gexf.net/1.2draft"', stream.read(), count=1)
         # NetworkX merges nodes of one id and invents those that only a link names, so both would go unseen.
-        stream.seek(0)
-        declared = [node.get("id") for node in ElementTree.parse(stream).iterfind(".//{*}node")]
+        declared = [node.get("id") for node in ElementTree.fromstring(content).iterfind(".//{*}node")]
+        limits.check(len(declared), limits.MAX_NODES, "nodes", path.name)
+        graph = (nx.read_graphml if suffix(path) == ".graphml" else nx.read_gexf)(BytesIO(content))
+        drawn = all(data.keys() >= _GEPHI_DRAWING for _, data in graph.nodes(data=True) if data)
+        unused = _DRAWING | _GEPHI_DRAWING if drawn else _DRAWING
         defaults = graph.graph.get("node_default", {})
         attributes = ((node, defaults | graph.nodes[node]) for node in declared if node in graph)
         nodes = (
-            {name: value for name, value in data.items() if name not in _DRAWING} | {"id": node}
+            {name: value for name, value in data.items() if name not in unused} | {"id": node}
             for node, data in attributes
         )
         links = (

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeClassifier
@@ -13,7 +14,7 @@ from training.sources import limits
 from training.sources.blocks import Block
 from training.sources.categories import Categories, read_categories
 from training.sources.names import key, listed
-from training.sources.numbers import MISSING, mask
+from training.sources.numbers import MISSING, is_missing, mask
 from training.sources.table import Table, counted
 
 SMALLEST_CLASS = 3
@@ -24,19 +25,21 @@ _PARTS = {
     **dict.fromkeys(["test", "testing"], Split.TEST),
 }
 _MASKS = {f"{name}_mask": part for name, part in _PARTS.items()}
+# These name a split only if their values do.
+_SPLIT_WORDS = ("split", "set", "partition", "fold")
 # A column gives the label away if it alone removes this share of the majority guess's errors.
 _LEAK = 0.9
 _LEAK_SAMPLE = 5000
 
 
-def read_labels(table: Table, column: str, warnings: list[str]) -> Categories:
+def read_labels(table: Table, column: str, unlabelled: Sequence[str], warnings: list[str]) -> Categories:
     where = f"Column {quote(column)} of {table.name}"
     if len(pc.unique(table.text(column))) > limits.MAX_CLASSES + 1:
         raise InvalidDataError(
             f"{where} has more than {limits.MAX_CLASSES:,} classes, which is the limit. "
             "Name a column of classes with --label."
         )
-    found = read_categories(table, column, warnings)
+    found = read_categories(table, column, warnings, unlabelled)
     labelled = np.flatnonzero(found.codes != UNLABELLED)
     if not found.names:
         raise InvalidDataError(f"{where} is empty. Name the column of classes with --label.")
@@ -49,7 +52,7 @@ def read_labels(table: Table, column: str, warnings: list[str]) -> Categories:
     if len(found.names) > max(10, len(labelled) / 2):
         raise InvalidDataError(
             f"{where} has {len(found.names):,} different values in {len(labelled):,} rows, so it does not "
-            "hold classes. Name another column with --label, or group its values."
+            f"hold classes. Group its values, or name another with --label: {listed(table.names)}."
         )
     warnings.extend(_doubtful_classes(table, found))
     return found
@@ -69,12 +72,21 @@ def _doubtful_classes(table: Table, found: Categories) -> Iterator[str]:
                 f"Class {quote(name)} has only {counted(sizes[code], 'node')} ({place}), too few to split "
                 "for training, validation and test. Correct it if it is misspelt, or label more."
             )
-        if name.lower() in MISSING or (name == "-1" and "0" in found.names):
-            yield f"{quote(name)} is read as a class ({place}). Leave the cell empty to give no label."
+        if name.lower() in (*MISSING, "unknown", "unlabelled", "unlabeled") or (
+            name == "-1" and "0" in found.names
+        ):
+            yield f"{quote(name)} is read as a class ({place}). If it means none, name it with --unlabelled."
 
 
-def split_columns(names: Sequence[str]) -> list[str]:
-    return [name for name in names if key(name) == "split" or key(name) in _MASKS]
+def split_columns(table: Table, names: Sequence[str]) -> list[str]:
+    def holds_parts(name: str) -> bool:
+        return 2 * pc.sum(pc.is_in(pc.utf8_lower(table.text(name)), pa.array(_PARTS))).as_py() > len(table)
+
+    return [
+        name
+        for name in names
+        if key(name) in ("split", *_MASKS) or (key(name).endswith(_SPLIT_WORDS) and holds_parts(name))
+    ]
 
 
 def read_split(
@@ -89,7 +101,7 @@ def read_split(
             continue
         for name, part in _PARTS.items():
             split[mask(pc.equal(cells, name))] = part
-        if (unknown := (split == Split.UNUSED) & mask(pc.not_equal(cells, ""))).any():
+        if (unknown := (split == Split.UNUSED) & ~is_missing(cells)).any():
             row = int(unknown.argmax())
             warnings.append(
                 f"Column {quote(column)}: {counted(unknown.sum(), 'value')} other than train, val and test, "

@@ -15,8 +15,9 @@ from training.sources import limits
 from training.sources.blocks import Block, matrix_block
 from training.sources.feature_tables import read_feature_table
 from training.sources.files import open_bytes, open_text, stem, suffix
+from training.sources.names import listed
 from training.sources.options import SourceOptions
-from training.sources.table import counted
+from training.sources.table import column_names, counted
 
 MATRICES = {".mtx", ".npy", ".npz", ".json"}
 VOCABULARIES = {"vocabulary", "vocab", "feature_names"}
@@ -49,7 +50,7 @@ def check_matrix(x: Any, nodes: int, where: str) -> None:
             f"{where} holds {x.dtype} values of shape {x.shape}. Features must be real numbers, a row for "
             "each node."
         )
-    limits.check_matrix(*x.shape, x.size, where)
+    limits.check_matrix(x.shape[0], x.shape[1], x.size, where)
     if x.shape[0] != nodes:
         remedy = (
             "Transpose it." if x.shape[1] == nodes else "Give one row for each node, in the nodes' order."
@@ -78,6 +79,11 @@ def _read_matrix(stream: IO[bytes], path: Path) -> Any:
     arrays = np.load(stream)
     if len(arrays.files) == 1:
         return arrays[arrays.files[0]]
+    if "format" not in arrays:
+        raise InvalidDataError(
+            f"{path.name} holds several arrays: {listed(arrays.files)}. Save the features alone, with "
+            "numpy.save or scipy.sparse.save_npz."
+        )
     stream.seek(0)
     return sparse.load_npz(stream)
 
@@ -86,7 +92,7 @@ def _vocabulary(beside: Path, encoding: str) -> list[str] | None:
     for path in sorted(beside.parent.iterdir()):
         if stem(path) in VOCABULARIES and suffix(path) == ".txt":
             with open_text(path, encoding) as stream:
-                return [name for line in stream if (name := line.strip())]
+                return column_names([line for line in stream if line.strip()], path.name)
     return None
 
 

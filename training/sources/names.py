@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from counterflow.errors import InvalidDataError, nearest, quote
 
 NODE_FILES = {"nodes", "node", "nodelist", "papers", "vertices"}
-EDGE_FILES = {"edges", "edge", "edgelist", "links", "citations", "cites", "relationships"}
+EDGE_FILES = {"edges", "edge", "edgelist", "links", "citations", "cites", "relationships", "relations"}
 FEATURE_FILES = {"features", "feature", "feats", "feat", "embeddings"}
 
 IDS = ({"id"}, {"node_id", "nodeid", "node", "paper_id", "paperid", "vertex"})
@@ -42,11 +42,19 @@ def key(name: str) -> str:
     return "_".join(parts(name)) or name.strip()
 
 
+def is_index(name: str) -> bool:
+    """Whether pandas or R would give a data frame's index this name, or none."""
+    return bool(re.fullmatch(r"unnamed_[01](_\d+)?|level_0|index", key(name)))
+
+
 def id_like(name: str) -> bool:
-    words = parts(name) or ["unnamed"]
-    return (
-        words[-1] in {"id", "uuid", "guid"} or words[0] == "unnamed" or words in (["index"], ["idx"], ["key"])
-    )
+    pattern = r"(.*_)?(id|uuid|guid)_?\d*|(id|unnamed)_.*|idx|key"
+    return is_index(name) or bool(re.fullmatch(pattern, key(name)))
+
+
+def may_identify(name: str) -> bool:
+    """Whether a column of this name holds ids if no value repeats, as `userid` and `Account No.` do."""
+    return bool(re.search(r"(?<!pa)(?<!\bb)(?<!_b)id$|(^|_)(no|nr|number|code|key|serial|row)$", key(name)))
 
 
 def named(wanted: str, names: Sequence[str], flag: str, where: str) -> str:

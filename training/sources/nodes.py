@@ -15,6 +15,8 @@ from training.sources.rows import Header
 from training.sources.table import Table
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+# How Excel saves a number of twelve digits or more.
+_ROUNDED = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
 
 
 def node_header(options: SourceOptions) -> Header:
@@ -25,16 +27,17 @@ def node_header(options: SourceOptions) -> Header:
 def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnings: list[str]) -> str:
     if options.label:
         return names.named(options.label, table.names, "--label", table.name)
-    candidates = [name for name in free if names.key(name) in names.LABELS[0]]
     # Gephi and GEXF give every node a caption, and call it Label.
-    captions = [name for name in candidates if names.key(name) == "label" and _is_caption(table.text(name))]
-    if len(captions) < len(candidates):
-        free = [name for name in free if name not in captions]
-    label = names.usual(names.LABELS, free, "--label", table.name)
+    captions = [name for name in free if names.key(name) == "label" and _is_caption(table.text(name))]
+    others = [name for name in free if name not in captions]
+    # In a tiny table, or with one class, the classes themselves look like captions.
+    surely = all(len(pc.unique(table.text(name))) > 10 for name in captions)
+    label = names.usual(names.LABELS if surely else names.LABELS[:1], others, "--label", table.name)
+    label = label or names.only(captions, "--label", table.name)
     if label is None:
         raise InvalidDataError(
             f"{table.name} has no column called label, class or decision. "
-            f"Name the column of classes with --label: it has {names.listed(table.names)}."
+            f"Name the column of classes with --label: its header has {names.listed(table.names)}."
         )
     if names.key(label) not in names.LABELS[0]:
         warnings.append(f"Column {quote(label)} is taken for the classes. Name another with --label.")
@@ -93,6 +96,11 @@ def read_ids(table: Table, column: str) -> pa.ChunkedArray:
         raise InvalidDataError(
             f"{table.where(row)} has no id in column {quote(column)}. Give it one, or delete the row."
         )
+    if (row := pc.index(pc.match_substring_regex(ids, _ROUNDED), True).as_py()) >= 0:
+        raise InvalidDataError(
+            f"{table.where(row)} has the id {quote(ids[row].as_py())}, which a spreadsheet has rounded. "
+            "Format the column as text, and export it again from the original."
+        )
     first = pc.index_in(ids, ids).to_numpy()
     if (repeated := first != np.arange(len(ids))).any():
         row = int(repeated.argmax())
@@ -107,18 +115,29 @@ def row_numbers(count: int, start: int = 0) -> pa.ChunkedArray:
     return pa.chunked_array([np.arange(start, start + count)]).cast(pa.large_string())
 
 
-def first_row_number(count: int, ends: Table, warnings: list[str]) -> int:
-    """0, unless the links name row `count` and never row 0, as those written by R or MATLAB do."""
+def numbered_by(ends: Table, ids: pa.ChunkedArray | None, count: int, warnings: list[str]) -> pa.ChunkedArray:
+    """The ids, or else row numbers: from 1 if the links name row `count` and never row 0, as R's do."""
+    from_zero = row_numbers(count)
+    if ids is not None and not ids.equals(from_zero):
+        return ids
     bounds = pa.chunked_array([["0", str(count)]], pa.large_string())
-    named = {int(bound) for end in ends.names for bound in np.unique(locate(ends.columns[end], bounds))}
+    named = {
+        int(bound) for end in ends.names for bound in np.unique(locate(ends.columns[end].unique(), bounds))
+    }
     if 0 in named or not len(ends):
-        return 0
+        return from_zero
     start = int(1 in named)
-    warnings.append(
-        f"There is no id column, and no link names node 0. Rows are numbered from {start}; "
-        "add an id column if that is wrong."
-    )
-    return start
+    if ids is None:
+        warnings.append(
+            f"There is no id column, and no link names node 0. Rows are numbered from {start}; "
+            "add an id column if that is wrong."
+        )
+        return row_numbers(count, start)
+    if start:
+        warnings.append(
+            f"The ids count from 0, but {ends.name} seems to count from 1. If so, make them agree."
+        )
+    return ids
 
 
 def find_title(table: Table, free: Sequence[str]) -> str | None:

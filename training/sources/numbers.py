@@ -11,7 +11,7 @@ from counterflow.errors import InvalidDataError, quote
 from training.sources.table import Table
 
 MISSING = ["", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "\\n", "?", "-", "–", "—", "."]
-_SPREADSHEET_ERROR = r"^#[a-z/0]+[!?]$|^#n/a$"
+_SPREADSHEET_ERROR = r"^#(\S+[!?]|n/?[a-z])$"
 _UNIT = r"[$€£¥%]"
 _SAMPLE = 1000
 
@@ -50,12 +50,9 @@ class Numbers:
 
     def read(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """A column's values, NaN where there is none, and which cells hold something else. Both (R,)."""
-        cells = self.table.columns[name]
-        if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-            return mask(cells.cast(pa.float64(), safe=False)), np.zeros(len(cells), bool)
+        if (values := self.plain(name)) is not None:
+            return values, np.zeros(len(values), bool)
         cells = self.table.text(name)
-        if (plain := _plain(cells)) is not None and self._points_are_decimal(cells, plain):
-            return plain, np.zeros(len(cells), bool)
         missing, cells = is_missing(cells), _tidy(cells)
         fits = {mark: mask(pc.match_substring_regex(cells, number)) for mark, number in _NUMBER.items()}
         mark = self._choose(name, cells, fits)
@@ -63,11 +60,19 @@ class Numbers:
         digits = pc.replace_substring(pc.replace_substring(digits, ",", "."), "∞", "inf")
         return mask(pc.if_else(fits[mark], digits, None).cast(pa.float64())), ~fits[mark] & ~missing
 
-    def _points_are_decimal(self, cells: pa.ChunkedArray, values: np.ndarray) -> bool:
-        """False if the points could all be grouping thousands, as in 1.234."""
-        if np.abs(values[:_SAMPLE]).max(initial=0) >= 1000 or self.table.delimiter is None:
-            return True
-        return not pc.any(pc.match_substring(cells, ".")).as_py() or _evidence(cells[:_SAMPLE]) == {"."}
+    def plain(self, name: str) -> np.ndarray | None:
+        """The quick way, for a column as a program writes it. None for any other."""
+        cells = self.table.columns[name]
+        if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+            return mask(cells.cast(pa.float64(), safe=False))
+        cells = self.table.text(name)
+        try:
+            values = mask(pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64()))
+        except pa.ArrowInvalid:
+            return None
+        # The points may all be grouping thousands, as in 1.234.
+        has_points = pc.any(pc.match_substring(cells, ".")).as_py()
+        return None if has_points and _evidence(cells[:_SAMPLE]) != {"."} else values
 
     def _choose(self, name: str, cells: pa.ChunkedArray, fits: dict[str, np.ndarray]) -> str:
         points, commas = fits["."].sum(), fits[","].sum()
@@ -76,10 +81,12 @@ class Numbers:
         open_cells = np.flatnonzero(fits["."] & mask(pc.match_substring_regex(cells, "[.,]")))
         if not len(open_cells):
             return "."
-        if mark := self.decimal or self._usual_mark:
-            return mark
         cell = cells[open_cells[0]].as_py()
-        if "," not in cell and self.table.delimiter != ";":
+        # Outside a text file, a true number has a point whatever the numbers typed as text beside it have.
+        mixed = self.table.delimiter is None and "." in cell and self._usual_mark == ","
+        if mark := self.decimal or (None if mixed else self._usual_mark):
+            return mark
+        if "," not in cell and self.table.delimiter != ";" and not mixed:
             return "."
         raise InvalidDataError(
             f"{self.table.where(open_cells[0])}: {quote(cell)} in column {quote(name)} may have a decimal "
@@ -91,14 +98,6 @@ class Numbers:
         head = self.table.slice(0, _SAMPLE)
         marks = set().union(*(_evidence(_tidy(head.text(name))) for name in head.names))
         return marks.pop() if len(marks) == 1 else None
-
-
-def _plain(cells: pa.ChunkedArray) -> np.ndarray | None:
-    """The quick way, for a column as a program writes it."""
-    try:
-        return mask(pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64()))
-    except pa.ArrowInvalid:
-        return None
 
 
 def _tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:

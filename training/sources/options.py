@@ -15,6 +15,7 @@ class SourceOptions:
         features: A file of features, beside or in place of the node table's columns.
         id: The node table's column of ids.
         label: Its column of classes.
+        unlabelled: Values of that column that mean no class, as an empty cell does.
         text: Its columns of free text, which become word features.
         categorical: Its columns whose values are categories, even if they look like numbers.
         ignore: Its columns that are not features.
@@ -28,6 +29,7 @@ class SourceOptions:
     features: Path | None = None
     id: str | None = None
     label: str | None = None
+    unlabelled: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()

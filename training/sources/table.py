@@ -82,6 +82,12 @@ class Table:
         columns = {name: cells[start:stop] for name, cells in self.columns.items()}
         return replace(self, columns=columns, places=self.places[start:stop])
 
+    def sample(self, size: int = 1000) -> Self:
+        """Up to `size` rows from all over the table."""
+        rows = np.arange(0, len(self), len(self) // size + 1)
+        columns = {name: cells.take(rows) for name, cells in self.columns.items()}
+        return replace(self, columns=columns, places=self.places[rows])
+
     def with_header(self) -> Self:
         """The table with its first row as the column names."""
         if self.has_header:

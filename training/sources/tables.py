@@ -1,12 +1,14 @@
 """Reading a table from delimited text, xlsx, Parquet or JSON."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import openpyxl
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +17,7 @@ import pyarrow.parquet as pq
 from counterflow.errors import InvalidDataError
 from training.sources import limits, rows
 from training.sources.files import open_bytes, open_text, suffix
-from training.sources.names import parts
+from training.sources.names import EDGE_FILES, NODE_FILES, listed, parts
 from training.sources.table import Table, cell_text, column_names
 
 __all__ = ["Table", "read_table"]
@@ -23,19 +25,10 @@ __all__ = ["Table", "read_table"]
 _JSON = {".jsonl", ".ndjson", ".json"}
 _PARQUET = {".parquet", ".pq"}
 TABLES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".edges", ".edgelist", ".cites", ".xlsx", *_JSON, *_PARQUET}
+_ARCHIVES = {".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z"}
 _OTHER_FORMATS = {
-    ".xls",
-    ".ods",
-    ".numbers",
-    ".zip",
-    ".tar",
-    ".bz2",
-    ".xz",
-    ".mtx",
-    ".npy",
-    ".npz",
-    ".mat",
-    ".gml",
+    *(".xls", ".xlsb", ".xlsm", ".ods", ".numbers", ".rds", ".rdata", ".sav", ".dta", ".feather", ".arrow"),
+    *(".mtx", ".npy", ".npz", ".mat", ".h5", ".gml", ".gephi", ".adjlist"),
 }
 
 
@@ -52,19 +45,22 @@ def read_table(
     Args:
         header: Groups of usual column names. In text and xlsx, the first row with a name from each group is
             the header, and what stands above it is left out. Without such a row `has_header` is false.
-        sheets: A workbook's sheet with one of these words in its name is read, or else its first.
+        sheets: A workbook's sheet with one of these words in its name is read, or else the first that has
+            the header, or else the first.
     """
     kind = suffix(path)
+    if kind in _ARCHIVES:
+        raise InvalidDataError(f"{path.name} is an archive, and only gzip is read. Unpack it first.")
     if kind in _OTHER_FORMATS:
         raise InvalidDataError(
-            f"{path.name} is not a table that can be read. Give CSV, TSV, xlsx, Parquet or JSON Lines."
+            f"{path.name} cannot be read as a table. Export it as CSV, TSV, xlsx, Parquet or JSON Lines."
         )
     if kind == ".xlsx":
         table = _read_sheet(path, header, sheets, max_rows)
     elif kind in _PARQUET:
         table = _read_parquet(path, max_rows)
     elif kind in _JSON:
-        table = _read_json(path, encoding)
+        table = _read_json(path, encoding, max_rows)
     else:
         with open_text(path, encoding) as stream:
             table = rows.from_text(stream, path.name, header, max_rows)
@@ -88,14 +84,26 @@ def _read_sheet(path: Path, header: rows.Header, sheets: Collection[str], max_ro
         open_bytes(path) as stream,
         closing(openpyxl.load_workbook(stream, read_only=True, data_only=True)) as book,
     ):
-        sheet = (_sheets(book, sheets) or book.worksheets)[0]
-        # The size that a sheet states for itself is often wrong.
-        sheet.reset_dimensions()
-        cells = [[cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True)]
+        candidates = _sheets(book, sheets) or book.worksheets
+        headed = (sheet for sheet in candidates if rows.holds_header(_cells(sheet), header))
+        sheet = next(headed, candidates[0])
+        cells = list(_cells(sheet))
         name = f"{path.name}, sheet {sheet.title}" if len(book.worksheets) > 1 else path.name
+        known = [sheet, *_sheets(book, NODE_FILES | EDGE_FILES)]
+        unread = [other.title for other in book.worksheets if other not in known and any(_cells(other))]
     width = max(map(len, cells), default=0)
     limits.check(len(cells) * width, limits.MAX_VALUES, "cells", name)
-    return rows.from_cells((row + [""] * (width - len(row)) for row in cells), name, header, max_rows)
+    table = rows.from_cells((row + [""] * (width - len(row)) for row in cells), name, header, max_rows)
+    if not unread:
+        return table
+    warning = f"{path.name} has other sheets: {listed(unread)}. Call a sheet nodes or edges to have it read."
+    return replace(table, warnings=(warning, *table.warnings))
+
+
+def _cells(sheet: Any) -> Iterator[list[str]]:
+    # The size that a sheet states for itself is often wrong.
+    sheet.reset_dimensions()
+    return ([cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True))
 
 
 def _read_parquet(path: Path, max_rows: int) -> Table:
@@ -110,6 +118,12 @@ def _read_parquet(path: Path, max_rows: int) -> Table:
         size = sum(group.total_byte_size for group in groups)
         limits.check(size, limits.MAX_BYTES, "bytes once decompressed", path.name)
         arrow = file.read(use_threads=False).flatten()
+        # Of an index that is a range, pandas stores only the bounds.
+        for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
+            if isinstance(index, dict) and (index["name"] or (index["start"], index["step"]) != (0, 1)):
+                cells = np.arange(index["start"], index["stop"], index["step"])
+                if len(cells) == len(arrow) and index["name"] not in arrow.column_names:
+                    arrow = arrow.add_column(0, str(index["name"] or ""), [cells])
         # pandas stores an index that has no name under this one.
         header = ["" if name.startswith("__index_level_") else name for name in arrow.column_names]
         columns = zip(column_names(header, path.name), arrow.columns, strict=True)
@@ -139,22 +153,27 @@ def _holds_vectors(cells: pa.ChunkedArray) -> bool:
     return numeric and pc.count_distinct(pc.list_value_length(cells)).as_py() == 1
 
 
-def _read_json(path: Path, encoding: str) -> Table:
+def _read_json(path: Path, encoding: str, max_rows: int) -> Table:
     """JSON Lines, or one array. Each row is an object, or else a list, as links often are."""
     with open_text(path, encoding) as stream:
         text = stream.read()
         records: list[Any]
-        if suffix(path) == ".json" and text.lstrip().startswith("["):
+        if re.match(r"\s*\[\s*[\[{\]]", text):
             records = json.loads(text)
         else:
+            limits.check(text.count("\n{"), max_rows, "rows", path.name)
             lines = enumerate(text.split("\n"), 1)
             records = [_record(line, f"{path.name}, line {place}") for place, line in lines if line.strip()]
         kinds = set(map(type, records))
         if kinds == {list}:
             numbered = ({str(position): cell for position, cell in enumerate(row, 1)} for row in records)
             return replace(Table.of_records(path.name, numbered), has_header=False)
-        if kinds != {dict}:
-            raise InvalidDataError(f"{path.name} must hold one JSON object for each row, keyed by column.")
+        # A single object that holds lists or objects is a whole graph, or a table stored column by column.
+        if kinds != {dict} or (len(records) == 1 and {list, dict} & set(map(type, records[0].values()))):
+            raise InvalidDataError(
+                f"{path.name} must hold one JSON object for each row, keyed by column. Export it with "
+                "DataFrame.to_json(orient='records'), or a graph with networkx.write_graphml."
+            )
         return Table.of_records(path.name, records)
 
 

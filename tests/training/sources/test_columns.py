@@ -38,6 +38,7 @@ def said(loaded, *phrases):
         (["$1,200.50", "$3", "-$4"], ("continuous", [1200.5, 3, -4])),
         (["1.234", "2.500", "3.125"], ("continuous", [1.234, 2.5, 3.125])),
         (["12.0", "n/a", "#DIV/0!", "3", "40"], ("count", [12, 12, 12, 3, 40])),
+        (["0,5", "#NV", "#WERT!", "1,5"], ("continuous", [0.5, 0.5, 0.5, 1.5])),
         (["Yes", "no", "", "YES"], ("binary", [1, 0, 1, 1])),
         (["0", "1", "1"], ("binary", [0, 1, 1])),
         (["5", "5", "5"], ("count", [5, 5, 5])),
@@ -77,6 +78,7 @@ def test_an_ambiguous_number_is_not_guessed(load, cell, delimiter, grouping):
         ({"x": ["1.5", "1e999", "n/a"]}, "line 3: 'x' is infinite"),
         ({"x": [1, 2, 4], "id": ["a", "b", "a"]}, "line 4 has the duplicate id 'a', as line 2"),
         ({"x": [1, 2, 4], "id": ["a", "", "c"]}, "line 3 has no id"),
+        ({"x": [1, 2], "id": ["1.23457E+14"] * 2}, "line 2 has the id .* rounded"),
         ({"x": [1, 2, 4], "label": ["p", "P", ""]}, "single class, 'p' from line 2"),
         ({"x": [1] * 30, "label": np.linspace(0, 1, 30)}, "does not hold classes"),
         ({"x": [1, 2, 4], "class": ["a", "b", "a"]}, "'label', 'class'. Choose with --label"),
@@ -90,7 +92,7 @@ def test_faults_name_the_row(load, columns, message):
 
 def test_flags_name_columns_in_any_case(load):
     nodes = "Ref,Year,Grade,Noise\na,2019,x,1\nb,2020,y,5\n"
-    with pytest.raises(InvalidDataError, match="--label: it has 'Ref', 'Year', 'Grade', 'Noise'"):
+    with pytest.raises(InvalidDataError, match="--label: its header has 'Ref', 'Year', 'Grade', 'Noise'"):
         load(nodes)
     with pytest.raises(InvalidDataError, match=r"no column 'nois' for --ignore. Did you mean 'Noise'"):
         load(label="grade", ignore=("nois",))
@@ -103,6 +105,18 @@ def test_flags_name_columns_in_any_case(load):
 def test_gephi_captions_are_titles(load):
     graph = load("Id,Label,size,class\n1,Oak,3,tree\n2,Elm,5,tree\n3,Ivy,1,vine\n").graph
     assert (graph.classes, graph.titles) == (("tree", "vine"), ["Oak", "Elm", "Ivy"])
+
+
+def test_captions_give_way_to_a_category(load):
+    nodes = table(label=[f"Tree {row}" for row in range(12)], x=[5] * 12, Category=[*"ab"] * 6)
+    assert load(nodes).graph.classes == ("a", "b")
+
+
+def test_a_label_may_be_declared_to_mean_none(load):
+    assert said(
+        load(table(x=[5] * 4, label=["p", "NA", "q", "-1.0"])), "'NA' is read as a class", "--unlabelled"
+    )
+    assert load(unlabelled=("na", "-1")).graph.labels.tolist() == [0, -1, 1, -1]
 
 
 def test_classes_have_a_stable_order(load):
@@ -132,6 +146,29 @@ def test_columns_that_only_tell_rows_apart_are_not_features(load):
     loaded = load(nodes)
     assert [feature.name for feature in loaded.graph.features] == ["x"]
     assert all(said(loaded, f"'{name}' is not used") for name in ("authorID", "position", "email", "joined"))
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "used"),
+    [
+        *((name, 7, False) for name in ("id_customer", "ID2", "level_0", "userid", "Account No.")),
+        *((name, 7, True) for name in ("amount_paid", "bid", "width")),
+        ("ticket", 1, False),
+    ],
+)
+def test_ids_are_told_from_measurements(load, name, step, used):
+    loaded = load(table(x=[5] * 200, **{name: 1000 + step * np.arange(200)}))
+    assert (loaded.columns[name] == "count") == used
+
+
+def test_lists_of_numbers_are_not_words(load):
+    loaded = load(table(x=[1, 5], vector=["[0.12, -0.25, 1e-3, 44]", "[0.5 0.25 0.75 1. ]"]))
+    assert loaded.columns["vector"] == "unused: lists of numbers"
+
+
+def test_a_split_is_known_by_its_values_under_another_name(load):
+    columns = load(table(Subset=["train", "train", "test"], stock_split=[0, 1, 1])).columns
+    assert (columns["Subset"], columns["stock_split"]) == ("split", "binary")
 
 
 def test_missing_values_are_reported(load):

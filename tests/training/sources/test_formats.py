@@ -1,5 +1,6 @@
 """One small graph, saved in every form and with every habit, reads the same."""
 
+import csv
 import gzip
 import io
 import json
@@ -35,6 +36,10 @@ def frame(text):
     return pd.read_csv(io.StringIO(text), dtype={"id": str, "source": str, "target": str}, na_filter=False)
 
 
+def from_r(text, quoting=csv.QUOTE_NONNUMERIC, **options):
+    return frame(text).rename(index=lambda row: str(row + 1)).to_csv(quoting=quoting, **options)
+
+
 def by_line(change):
     return lambda text: "".join(f"{change(line)}\n" for line in text.splitlines())
 
@@ -61,6 +66,15 @@ HABITS = {
     "last column empty": by_line(lambda line: line + ","),
     "decomposed accents": lambda text: text.replace("ü", "u\u0308"),
     "capitals": lambda text: text.replace("id,", "Id,").replace("label", "CLASS").replace("source", "Source"),
+    "tabs and spaces": lambda text: text.replace(",", "\t", 6).replace(",", " "),
+    "title over spaces": lambda text: "Links from one paper to a class of others\n" + text.replace(",", " "),
+    "space after quotes": lambda text: text.replace("\nNA,", '\n"NA" ,'),
+    "files joined": lambda text: text.replace("\nNA,", f"\n{text.splitlines()[0]}\nNA,"),
+    "pandas index": lambda text: frame(text).to_csv(),
+    "R write.csv2": lambda text: from_r(text, sep=";", decimal=","),
+    "R write.table": lambda text: from_r(text, sep=" ", index_label=False),
+    "R write.table, unquoted": lambda text: from_r(text, sep="\t", index_label=False, quoting=csv.QUOTE_NONE),
+    "German flags": lambda text: text.replace("true", "WAHR").replace("false", "FALSCH"),
     "totals": lambda text: text + ("Total,1233.85,22,,,\n" if "label" in text else ""),
 }
 
@@ -112,6 +126,31 @@ def test_one_workbook_holds_both_tables(load, plain, tmp_path):
     assert plain(load(source="network.xlsx").graph) == GRAPH
 
 
+def test_a_cover_sheet_is_passed_over_and_named(load, plain, tmp_path):
+    with pd.ExcelWriter(tmp_path / "nodes.xlsx") as book:
+        pd.DataFrame({"About": ["Spring"]}).to_excel(book, sheet_name="Cover")
+        frame(NODES).to_excel(book, sheet_name="Data")
+    loaded = load(edges=EDGES)
+    assert plain(loaded.graph) == GRAPH
+    assert "other sheets: 'Cover'" in loaded.warnings[0]
+
+
+def test_a_sheet_of_numbers_typed_as_text_is_not_guessed(load, tmp_path):
+    table = pd.DataFrame({"n": ["1.060", "5"], "x": ["0,5", "1"], "label": ["p", "q"]})
+    table.to_excel(tmp_path / "nodes.xlsx")
+    with pytest.raises(InvalidDataError, match=r"row 2: '1\.060'.*--decimal"):
+        load()
+    assert load(decimal=",").graph.x[0].tolist() == [1060, 0.5]
+
+
+@pytest.mark.parametrize("name", ["id", None])
+def test_parquet_keeps_an_index_that_is_a_range(load, tmp_path, name):
+    table = frame(NODES).drop(columns="id").set_axis(pd.RangeIndex(2, 6, name=name))
+    table.to_parquet(tmp_path / "nodes.parquet")
+    graph = load(edges="2 5\n").graph
+    assert (graph.ids, graph.edges.T.tolist()) == ([*"2345"], [[0, 3]])
+
+
 def test_a_workbook_without_rows_is_refused(load, tmp_path):
     openpyxl.Workbook().save(tmp_path / "nodes.xlsx")
     with pytest.raises(InvalidDataError, match="no rows"):
@@ -125,6 +164,45 @@ def test_graph_files(load, plain, tmp_path, extension, write):
     graph.add_edges_from(frame(EDGES).to_numpy())
     write(graph, tmp_path / f"network.{extension}")
     assert plain(load().graph) == GRAPH
+
+
+@pytest.mark.parametrize("namespace", ["gexf.net/1.2", "www.gexf.net/1.3", "gexf.net/1.3"])
+def test_gexf_of_any_gephi(load, plain, namespace):
+    graph = nx.Graph([("a", "b")])
+    nx.set_node_attributes(graph, {"a": {"class": "p", "x": 2}, "b": {"class": "q", "x": 5}})
+    text = "\n".join(nx.generate_gexf(graph)).replace("www.gexf.net/1.2draft", namespace)
+    assert plain(load(files={"g.gexf": text}).graph)["features"] == {"x": ("count", [2, 5])}
+
+
+def test_gephis_layout_is_no_feature(load, tmp_path):
+    graph = nx.Graph()
+    for node in (1, 2):
+        graph.add_node(node, label="pq"[node - 1], age=node, x=0.5, y=1.5, size=10.0, r=node, g=0, b=9)
+    nx.write_graphml(graph, tmp_path / "g.graphml")
+    assert [feature.name for feature in load().graph.features] == ["age"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("graph.json", '{"nodes": [{"id": 1}], "links": []}', "write_graphml"),
+        ("nodes.json", frame(NODES).to_json(), "orient='records'"),
+        ("graph.zip", "PK", "Unpack it"),
+        ("nodes.rds", "X", "Export it as CSV"),
+    ],
+)
+def test_another_format_is_told_how_to_export(load, name, content, message):
+    with pytest.raises(InvalidDataError, match=message):
+        load(files={name: content}, source=name)
+
+
+def test_a_mark_within_a_name_separates_nothing(load):
+    assert load(NODES.replace("score", "p(a)|b;c")).graph.features[0].name == "p(a)|b;c"
+
+
+def test_a_tsv_need_not_quote_its_quotation_marks(load):
+    nodes = 'title\tlabel\n"Good" flows\tp\nA 5" disk\tq\n'
+    assert load(files={"nodes.tsv": nodes}, text=("title",)).graph.titles == ["Good flows", 'A 5" disk']
 
 
 @pytest.mark.parametrize("extension", ["parquet", "jsonl"])
@@ -199,6 +277,8 @@ def test_another_encoding_must_be_named(load, plain, encoding):
         ("id,label\n", "no rows"),
         (NODES + "x,1,2,true,NA,accept,more\n", "line 6 has 7 fields"),
         (NODES.replace("-2.25", '"-2.25'), "line 3: a quotation mark"),
+        ('id,x,label\na,"1,p\nb,"2" ,q\n', "line 2: a quotation mark"),
+        ("id,x,label\n1,0,5,p\n2,1,5,q\n", "line 2 has 4 fields"),
         (NODES.replace("visits", "score"), "2 columns called 'score'"),
     ],
 )

@@ -17,6 +17,9 @@ NO_IDS = "x,label\n1,p\n5,q\n2,p\n"
         "838 7  # the first\n007 #tag\n",
         "8.38e+02 7.000000000000000000e+00\n007 #tag\n",
         "838;7;0,5\n007;#tag;1,5\n",
+        "838,0;7,0\n007;#tag\n",
+        "838\tcites\t7\n007\tcites\t#tag\n",
+        '"V1" "V2"\n"1" 838 7\n"2" "007" "#tag"\n',
         "left,right\n838,7\n007,#tag\n",
         "when,left,right\n2020,838,7\n2021,007,#tag\n",
         ",0,1\n0,838,7\n1,007,#tag\n",
@@ -32,7 +35,7 @@ def test_what_is_left_out_is_counted_with_an_example(load):
     assert loaded.graph.edges.T.tolist() == [[0, 1]]
     assert loaded.warnings[:4] == [
         "Links have no weight or direction here, so edges.csv has unused columns: 'weight' "
-        "(5 values in the first, such as '0.5' in line 2).",
+        "(5 values in 'weight', such as '0.5' in line 2).",
         "2 links to an unknown node left out, such as '07' – '838' (edges.csv, line 5).",
         "1 self-loop left out, such as '7' – '7' (edges.csv, line 4).",
         "1 duplicate link (in either direction) left out, such as '7' – '838' (edges.csv, line 3).",
@@ -53,6 +56,34 @@ def test_links_may_be_json_pairs(load):
 def test_a_matrix_is_not_taken_for_a_list_of_links(load):
     with pytest.raises(InvalidDataError, match="one link a row"):
         load(NO_IDS, "0,1," * 10 + "\n" + "1,2," * 10)
+
+
+@pytest.mark.parametrize("ids", [("100000.0", "7.0"), ("1e+05", "7")])
+def test_ids_written_as_floats_are_found(load, ids):
+    graph = load("id,x,label\n{},1,p\n{},5,q\n".format(*ids), "100000 7\n").graph
+    assert (tuple(graph.ids), graph.edges.T.tolist()) == (ids, [[0, 1]])
+
+
+@pytest.mark.parametrize(
+    ("nodes", "edges"),
+    [(4, "0,1,1,0\n1,0,0,1\n" * 2), (12, "".join(f"{row},{11 - row},{row // 2 * 2}\n" for row in range(12)))],
+    ids=["a small matrix", "row numbers in front"],
+)
+def test_numbers_that_may_not_be_ends_are_not_guessed(load, nodes, edges):
+    with pytest.raises(InvalidDataError, match="--edge-source"):
+        load("x,label\n" + "1,p\n5,q\n" * (nodes // 2), edges)
+
+
+def test_pandas_numbered_header_is_pointed_out(load):
+    assert "--edge-source 0 --edge-target 1" in load(NO_IDS, "0,1\n0,2\n").warnings[0]
+    assert load(edge_source="0", edge_target="1").graph.edges.T.tolist() == [[0, 2]]
+
+
+@pytest.mark.parametrize(
+    ("edges", "hint"), [("1 2\n2 3\n", "seems to count from 1"), ("0 1\n7 8\n8 9\n", "name it with --id")]
+)
+def test_links_that_fit_the_ids_badly_get_a_hint(load, edges, hint):
+    assert any(hint in warning for warning in load("id,x,label\n0,1,p\n1,5,q\n2,2,p\n", edges).warnings)
 
 
 def test_links_that_all_miss_are_an_error(load):

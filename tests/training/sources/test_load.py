@@ -27,6 +27,11 @@ def test_several_candidates_are_listed(load, tmp_path):
     assert loaded.warnings[0].startswith("Not read: 'edges.csv'")
 
 
+@pytest.mark.parametrize("name", ["tfidf.mtx", "edges.pkl"])
+def test_a_file_that_is_passed_over_is_named(load, name):
+    assert name in load(NODES, files={name: "x"}).warnings[0]
+
+
 def test_a_node_table_finds_the_edge_table_beside_it(load):
     loaded = load(edges=EDGES, files={"people.csv": NODES}, source="people.csv")
     assert (loaded.graph.source, loaded.graph.edges.T.tolist()) == ("people.csv", [[0, 1]])
@@ -98,6 +103,13 @@ def test_limits_are_exact(load, monkeypatch, limit, value, unit, zipped):
 def test_a_huge_matrix_is_refused_by_its_stated_size(load, files):
     with pytest.raises(InvalidDataError, match="which is the limit"):
         load(NODES, files=files)
+
+
+@pytest.mark.parametrize("name", ["nodes.csv", "nodes.jsonl"])
+def test_too_many_rows_are_refused_before_any_is_parsed(load, monkeypatch, name):
+    monkeypatch.setattr(limits, "MAX_NODES", 3)
+    with pytest.raises(InvalidDataError, match="more than 3 rows"):
+        load(files={name: "id,label\n" + "{,too,many,fields\n" * 300})
 
 
 def test_a_workbook_is_measured_unzipped(load, tmp_path, monkeypatch):

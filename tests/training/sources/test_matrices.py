@@ -79,6 +79,7 @@ def test_a_wrong_matrix_is_refused(load, tmp_path, x, message):
         ({"features.mtx": "%%MatrixMarket matrix coordinate real general\n3 2 2\n1 1 1\n"}, "cannot be read"),
         ({"features.json": '{"a": ["x"]}', "features.npy": "x"}, "Choose with --features"),
         ({"features.json": '{"a": [0.5]}', "vocab.txt": "x\ny\n"}, "1 columns, but the vocabulary"),
+        ({"features.json": '{"a": [1]}', "vocab.txt": "x\nx\n"}, "vocab.txt has 2 columns called 'x'"),
         ({"features.csv": "id,u\na,1\nb,2\n"}, "no row for 1 node, such as 'c'"),
         ({"features.csv": "id,u\na,1\nb,red\nc,2\n"}, "line 3: 'red' in column 'u' is not a number"),
         ({"features.json": '{"z": [1]}'}, "none of the node ids"),
