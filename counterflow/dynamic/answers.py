@@ -4,6 +4,7 @@ from pydantic import BaseModel, Field
 
 from counterflow.answers import Prediction, Timing
 from counterflow.descriptions import ModelCard
+from counterflow.display import as_text, number
 
 __all__ = [
     "Candidate",
@@ -17,6 +18,8 @@ __all__ = [
     "JudgedGraph",
     "SnapshotCard",
 ]
+
+_EDITS_SHOWN = 20
 
 
 class EdgeList(BaseModel):
@@ -32,6 +35,11 @@ class JudgedGraph(Prediction):
     graph: EdgeList
     oracle_class: str | None = Field(description="Null if the oracle was not asked.")
 
+    def _verdict(self) -> str:
+        if self.oracle_class is None:
+            return f"{self._likeliest()} to the model"
+        return f"{self.oracle_class} to the oracle, and {self._likeliest()} to the model"
+
 
 class DynamicReply(BaseModel):
     """What every answer about a graph says."""
@@ -41,9 +49,16 @@ class DynamicReply(BaseModel):
     node_names: list[str] | None = Field(description="The data's own ids of nodes 0 to n - 1, if it has any.")
     timing: Timing
 
+    def _subject(self) -> str:
+        return f"{'The graph' if self.graph_id is None else f'Graph {self.graph_id}'} ({self.model})"
+
 
 class DynamicClassification(Prediction, DynamicReply):
     graph: EdgeList
+
+    def __str__(self) -> str:
+        rows = [(name, f"{probability:.3f}") for name, probability in self.probabilities.items()]
+        return as_text(f"{self._subject()} is {self._likeliest()}.", [("Class", "Probability"), *rows])
 
 
 class Edit(BaseModel):
@@ -86,11 +101,39 @@ class DynamicExplanation(DynamicReply):
     pulling_factor: float
     oracle_calls: int
 
+    def __str__(self) -> str:
+        count = len(self.edits)
+        rows = [
+            (edit.action, self._node(edit.u), self._node(edit.v), number(edit.before), number(edit.after))
+            for edit in self.edits[:_EDITS_SHOWN]
+        ]
+        outcome = f"With {count:,} edit{'' if count == 1 else 's'} it is {self.counterfactual._verdict()}."
+        return as_text(
+            f"{self._subject()} is {self.original._verdict()}.",
+            f"Target {self.target_class}: {self.status.replace('_', ' ')} in {self.timing.total_ms:.1f} ms.",
+            self.detail or "",
+            *([outcome, [("Edit", "Node", "Node", "Before", "After"), *rows]] if rows else []),
+            f"… and {count - len(rows):,} more in `edits`." if count > len(rows) else "",
+        )
+
+    def _node(self, node: int) -> str:
+        if node >= self.original.graph.n:
+            return f"{node} (new)"
+        return self.node_names[node] if self.node_names else str(node)
+
 
 class GraphPage(BaseModel):
     model: str
     total: int
     graphs: list[GraphSummary] = Field(description="The latest snapshot's come first.")
+
+    def __str__(self) -> str:
+        rows = [
+            (each.graph_id, str(each.nodes), str(each.edges), each.label or "", each.predicted_class)
+            for each in self.graphs
+        ]
+        heading = f"{len(rows):,} of {self.total:,} graphs of {self.model}"
+        return as_text(heading, [("Graph", "Nodes", "Edges", "Label", "Predicted"), *rows] if rows else [])
 
 
 class SnapshotCard(BaseModel):

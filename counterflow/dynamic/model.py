@@ -22,7 +22,7 @@ from counterflow.dynamic.edits import Difference
 from counterflow.dynamic.features import Inputs
 from counterflow.dynamic.graphs import WeightedGraph
 from counterflow.dynamic.oracles import CALLABLE, GraphFunction, function_oracle
-from counterflow.dynamic.queries import DynamicClassifyQuery, DynamicCounterfactualQuery
+from counterflow.dynamic.queries import DynamicClassifyQuery, DynamicCounterfactualQuery, InlineGraph
 from counterflow.dynamic.search import Finding, Subject, search, verified_search
 from counterflow.dynamic.shrinking import MAX_ORACLE_CALLS, Judge
 from counterflow.dynamic.state import State
@@ -68,7 +68,7 @@ class DynamicModel:
 
     def warm(self) -> None:
         """Pay the first call's costs before a user does."""
-        self.explain(DynamicCounterfactualQuery(graph_id=self._state.graph_ids[0], verify=True))
+        self.explain(DynamicCounterfactualQuery(graph=InlineGraph(n=2, edges=[(0, 1, 1)]), verify=True))
 
     def card(self) -> DynamicModelCard:
         manifest, state = self._manifest, self._state

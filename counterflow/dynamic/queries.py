@@ -56,11 +56,14 @@ class DynamicClassifyQuery(Strict):
     """Which class does the model give this graph?"""
 
     graph_id: Id | None = Field(
-        None, description="A stored graph: SNAPSHOT/ID, or ID for its latest state. Give this or 'graph'."
+        default=None,
+        description="A stored graph: SNAPSHOT/ID, or ID for its latest state. Give this or 'graph'.",
     )
     graph: InlineGraph | None = None
-    model: Name | None = Field(None, description="NAME or NAME@VERSION. Default: the first dynamic model.")
-    deadline_ms: DeadlineMs | None = Field(None, description="Time limit, counted from arrival.")
+    model: Name | None = Field(
+        default=None, description="NAME or NAME@VERSION. Default: the first dynamic model."
+    )
+    deadline_ms: DeadlineMs | None = Field(default=None, description="Time limit, counted from arrival.")
 
     @model_validator(mode="after")
     def _has_one_subject(self) -> Self:
@@ -72,11 +75,15 @@ class DynamicClassifyQuery(Strict):
 class DynamicCounterfactualQuery(DynamicClassifyQuery):
     """What would this graph have to look like to get the other class?"""
 
-    k: int = Field(DEFAULT_K, ge=1, le=MAX_CANDIDATES, description="How many stored graphs to retrieve.")
+    k: int = Field(
+        default=DEFAULT_K, ge=1, le=MAX_CANDIDATES, description="How many stored graphs to retrieve."
+    )
     pulling_factor: float = Field(
-        DEFAULT_PULLING_FACTOR,
+        default=DEFAULT_PULLING_FACTOR,
         ge=0,
         le=1,
         description="0 searches from the target class's centre, 1 from the graph itself.",
     )
-    verify: bool = Field(False, description="Check with the oracle, and shrink the answer to a few edits.")
+    verify: bool = Field(
+        default=False, description="Check with the oracle, and shrink the answer to a few edits."
+    )

@@ -9,6 +9,7 @@ import typer
 from rich.table import Table
 
 from counterflow.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, console, printable
+from training.commands.source_options import split_names
 
 if TYPE_CHECKING:
     from training.dynamic import Update
@@ -28,6 +29,11 @@ def _edges(help: str, **settings: Any) -> Any:
 
 def _generator(help: str, **settings: Any) -> Any:
     return typer.Option(help=help, rich_help_panel="tree-cycles", **settings)
+
+
+_ENCODING = typer.Option(help="Of the file, such as cp1252 or utf-16.", metavar="NAME")
+Columns = Annotated[str, _edges("By name or position.", metavar="SOURCE,TARGET,WEIGHT,TIME")]
+Decimal = Annotated[str | None, _edges("The decimal mark, if 1,234 is ambiguous.", metavar=".|,")]
 
 
 def _say(message: str) -> None:
@@ -53,12 +59,12 @@ def train(
     ] = "improved",
     steps: Annotated[int, typer.Option(min=1, help="Training steps on the first snapshot.")] = 300,
     seed: Seed = 0,
-    encoding: Annotated[str, typer.Option(help="Of the file, such as cp1252 or utf-16.")] = "utf-8",
-    columns: Annotated[str, _edges("By name or position.", metavar="SOURCE,TARGET,WEIGHT,TIME")] = "",
+    encoding: Annotated[str, _ENCODING] = "utf-8",
+    columns: Columns = "",
     period: Annotated[Literal["year", "month", "week"], _edges("The length of a snapshot.")] = "year",
     egos: Annotated[float, _edges("The share of nodes that get an ego graph, earliest first.")] = 1.0,
     merge: Annotated[Literal["last", "sum"], _edges("The weight of a pair that recurs.")] = "last",
-    decimal: Annotated[str | None, _edges("The decimal mark, if 1,234 is ambiguous.", metavar=".|,")] = None,
+    decimal: Decimal = None,
     snapshots: Annotated[int, _generator("How many snapshots.", min=1, max=100)] = 4,
     graphs: Annotated[int, _generator("Graphs in each.", min=10, max=10_000)] = 500,
     drift: Annotated[float, _generator("Growth of size and weights per snapshot, such as 0.15.")] = 0.0,
@@ -72,7 +78,7 @@ def train(
     reading = dynamic.Reading(
         encoding=encoding,
         decimal=decimal,
-        columns=[column.strip() for column in columns.split(",") if column.strip()],
+        columns=split_names([columns]),
         period=period,
         egos=egos,
         merge=merge,
@@ -105,15 +111,30 @@ def train(
 def update(
     name: Annotated[str, typer.Option(help="NAME for its newest version, or NAME@VERSION.")],
     source: Source = "tree-cycles",
+    encoding: Annotated[str | None, _ENCODING] = None,
+    columns: Columns = "",
+    decimal: Decimal = None,
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Learn the source's next snapshot without the oracle, and publish the next version."""
+    """Learn the source's next snapshot without the oracle, and publish the next version.
+
+    The file is read with the options that the model was trained with, but for those given here.
+    """
     from counterflow.store import Store
     from training import dynamic
 
-    result = dynamic.update(source, name, Store(store), device=device, say=_say)
+    result = dynamic.update(
+        source,
+        name,
+        Store(store),
+        encoding=encoding,
+        decimal=decimal,
+        columns=split_names([columns]),
+        device=device,
+        say=_say,
+    )
     if as_json:
         print(json.dumps(asdict(result), indent=2))
     else:
@@ -167,8 +188,8 @@ def _print_update(result: "Update", store: Path) -> None:
         f"{drift.graphs:,} graphs.\n"
         f"Drift: {drift.unfamiliar:.0%} of them were unfamiliar to {result.parent} (about 5% without "
         f"drift), and the update changed the class of {drift.reclassified:.0%}.\n"
-        f"Predicted {result.classes[1]!r}: {drift.second_class:.0%}, after {drift.second_class_before:.0%} in "
-        "the snapshot before.\n"
+        f"Predicted {result.classes[1]!r}: {drift.second_class:.0%}, after {drift.second_class_before:.0%} "
+        "in the snapshot before.\n"
         f"Of {result.answers_checked:,} answers that {result.parent} gave for that snapshot, "
         f"{len(result.lapsed):,} no longer hold."
     )

@@ -9,7 +9,12 @@ from scipy.sparse import csr_array
 from counterflow.dynamic.graphs import Floats, Indices, Record, Snapshot, WeightedGraph
 from counterflow.dynamic.oracles import Rule
 from counterflow.dynamic.queries import MAX_EDGES, MAX_NODES
+from counterflow.errors import InvalidDataError, quote
 from training.dynamic.options import Merge, Reading
+
+# Of one snapshot. Ego graphs overlap, so a short file can make a great many edges.
+MAX_EGOS = 100_000
+MAX_EGO_EDGES = 5_000_000
 
 _PERIOD_NAMES = {"year": "%Y", "month": "%Y-%m", "week": "%G-W%V"}
 
@@ -27,14 +32,14 @@ def ego_snapshots(
     rule's class for the rows as they stand, before those of one pair are merged.
     """
     edges = edges.sort_values("time", kind="stable")
-    for name, rows in edges.groupby(edges["time"].dt.strftime(_PERIOD_NAMES[reading.period])):
-        if not wanted(name):
-            continue
+    periods = edges.groupby(edges["time"].dt.strftime(_PERIOD_NAMES[reading.period]))
+    for name, rows in [(name, rows) for name, rows in periods if wanted(name)]:
         records, too_large = _ego_records(rows, reading, rule)
         if too_large:
             warn(
                 f"Snapshot {name} leaves out {len(too_large):,} ego graphs of over {MAX_NODES:,} nodes or "
-                f"{MAX_EDGES:,} edges, such as that of {too_large[0]}. A shorter --period makes them smaller."
+                f"{MAX_EDGES:,} edges, such as that of {quote(too_large[0])}. A shorter --period makes "
+                "them smaller."
             )
         if records:
             yield Snapshot(name, records)
@@ -49,9 +54,11 @@ def _ego_records(rows: pd.DataFrame, reading: Reading, rule: Rule | None) -> tup
     count, numbers = len(names), np.arange(len(ends))
     neighbours = csr_array((np.ones(ends.size), (ends.ravel(), ends[:, ::-1].ravel())), shape=(count, count))
     outgoing = csr_array((np.ones(len(ends)), (ends[:, 0], numbers)), shape=(count, len(ends)))
-    records, too_large = [], []
+    egos = int(round(reading.egos * count, 6))
+    _check_size(egos, MAX_EGOS, "ego graphs")
+    records, too_large, edges = [], [], 0
     places = np.full(count, -1)
-    for ego in range(int(round(reading.egos * count, 6))):
+    for ego in range(egos):
         around = neighbours.indices[neighbours.indptr[ego] : neighbours.indptr[ego + 1]]
         nodes = np.append(ego, around[around != ego])
         places[nodes] = np.arange(len(nodes))
@@ -63,9 +70,19 @@ def _ego_records(rows: pd.DataFrame, reading: Reading, rule: Rule | None) -> tup
         if graph.n > MAX_NODES or len(graph.weights) > MAX_EDGES:
             too_large.append(names[ego])
         else:
+            edges += len(graph.weights)
+            _check_size(edges, MAX_EGO_EDGES, "edges in its ego graphs")
             label = rule.classes[rule.decide(unmerged)] if rule else None
             records.append(Record(names[ego], graph, label, names[nodes].tolist()))
     return records, too_large
+
+
+def _check_size(amount: int, limit: int, unit: str) -> None:
+    if amount > limit:
+        raise InvalidDataError(
+            f"A snapshot would have more than {limit:,} {unit}, which is the limit. Train with a smaller "
+            "share of --egos or a shorter --period."
+        )
 
 
 def _merged(n: int, ends: Indices, weights: Floats, merge: Merge) -> WeightedGraph:

@@ -1,5 +1,6 @@
 """Graphs from a JSON Lines file, one to a line."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import ConfigDict, ValidationError
@@ -8,28 +9,31 @@ from counterflow.dynamic.graphs import Record, Snapshot, WeightedGraph
 from counterflow.dynamic.queries import InlineGraph
 from counterflow.errors import InvalidDataError, quote
 from counterflow.queries import Id
+from training.sources import names
 from training.sources.files import open_text
 
 _EXAMPLE = '{"snapshot": 2020, "id": "a", "n": 3, "edges": [[0, 1, 2.5], [1, 2, -1]], "label": "good"}'
 
 
 class _Line(InlineGraph):
-    model_config = ConfigDict(extra="ignore")
+    model_config = ConfigDict(extra="allow")
 
     snapshot: Id
     id: Id | None = None
     label: Id | bool | float | None = None
 
 
-def read_json_lines(path: Path, encoding: str) -> list[Snapshot]:
+def read_json_lines(path: Path, encoding: str, warn: Callable[[str], None]) -> list[Snapshot]:
     """The file's snapshots, in the order in which they first appear."""
     snapshots: dict[str, dict[str, Record]] = {}
+    unused: set[str] = set()
     with open_text(path, encoding) as stream:
         lines = stream.readlines()
     for number, text in enumerate(lines, start=1):
         if not text.strip():
             continue
         line = _parse(text, f"Line {number} of {path.name}")
+        unused.update(line.model_extra or ())
         records = snapshots.setdefault(line.snapshot, {})
         # An id that came again in a later snapshot would claim to be the same subject.
         id_ = f"{line.snapshot}-{len(records)}" if line.id is None else line.id
@@ -40,6 +44,8 @@ def read_json_lines(path: Path, encoding: str) -> list[Snapshot]:
             )
         label = None if line.label is None else str(line.label)
         records[id_] = Record(id_, WeightedGraph.of(line.n, line.edges), label)
+    if unused:
+        warn(f"{path.name} has unused keys: {names.listed(sorted(unused))}.")
     return [Snapshot(name, list(records.values())) for name, records in snapshots.items()]
 
 

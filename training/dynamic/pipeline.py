@@ -1,6 +1,6 @@
 """From a source to a published bundle, and from one version to the next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,14 +8,15 @@ from typing import Any
 import torch
 
 from counterflow.devices import resolve_device
+from counterflow.dynamic.graphs import Snapshot
 from counterflow.dynamic.oracles import GCN, RULES, GraphFunction
 from counterflow.dynamic.state import State
 from counterflow.errors import InvalidDataError, quote
-from counterflow.store import Contents, Ref, Store
+from counterflow.store import Bundle, Contents, Ref, Store
 from training.dynamic.drift import Drift, LapsedAnswer, lapsed_answers
 from training.dynamic.learner import Learner
 from training.dynamic.options import TREE_CYCLES, Reading, Recipe
-from training.dynamic.sources import chronological, read_snapshots
+from training.dynamic.sources import check_options, chronological, read_snapshots
 from training.dynamic.teachers import check_oracle, consult, data_labels, held_out_quality
 
 Say = Callable[[str], None]
@@ -51,6 +52,7 @@ def train(
     if oracle is None:
         oracle = "cycle" if source == TREE_CYCLES else GCN
     check_oracle(oracle)
+    check_options(source, reading)
     store.prepare(name)
 
     def wanted(snapshot: str) -> bool:
@@ -93,12 +95,16 @@ def update(
     reference: str,
     store: Store,
     *,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    columns: Sequence[str] = (),
     device: str | torch.device | None = None,
     say: Say = _silently,
 ) -> Update:
     """Learn the first snapshot of `source` that is later than the model's, and publish the next version.
 
     A bare name means its newest version, even if another is promoted, so that updates follow on each other.
+    The file is read as the model's first was, but for any of `encoding`, `decimal` and `columns`.
     """
     source = str(source)
     name = store.resolve(reference).name
@@ -106,21 +112,10 @@ def update(
     old, manifest = State.load(bundle, resolve_device(device)), bundle.manifest
     store.prepare(name)
     reading, recipe = Reading(**manifest.recipe["reading"]), Recipe(**manifest.recipe["training"])
-    latest = old.snapshots[-1].name
-    # Only a model of generated data can go on with the generator's next snapshot.
-    generated = int(latest) + 2 if manifest.source == TREE_CYCLES and manifest.synthetic else 0
-    snapshots = read_snapshots(
-        source,
-        replace(reading, snapshots=generated),
-        lambda snapshot: chronological(snapshot) > chronological(latest),
-        rule=RULES.get(old.teacher.name),
-        seed=recipe.seed,
-        warn=say,
-    )
-    if (snapshot := next(snapshots, None)) is None:
-        raise InvalidDataError(
-            f"{source} has no snapshot after {quote(latest)}, the latest of {bundle.ref}. Give newer data."
-        )
+    given: dict[str, Any] = {"encoding": encoding, "decimal": decimal, "columns": columns}
+    given = {option: value for option, value in given.items() if value}
+    check_options(source, Reading(**given))
+    snapshot = _next_snapshot(source, replace(reading, **given), bundle, old, say)
     learner = Learner.resume(old, recipe)
     drift, new = learner.update(snapshot), learner.state()
     checked, lapsed = lapsed_answers(old, new)
@@ -129,6 +124,34 @@ def update(
     documents = {**contents.documents, "lapsed": [asdict(answer) for answer in lapsed]}
     ref = store.publish(name, replace(contents, documents=documents))
     return Update(str(ref), str(bundle.ref), new.teacher.classes, drift, checked, lapsed)
+
+
+def _next_snapshot(source: str, reading: Reading, bundle: Bundle, state: State, say: Say) -> Snapshot:
+    manifest, latest = bundle.manifest, state.snapshots[-1].name
+    if source == TREE_CYCLES:
+        if not (manifest.source == TREE_CYCLES and manifest.synthetic):
+            raise InvalidDataError(
+                f"{bundle.ref} learnt from {manifest.source}, not from the built-in {TREE_CYCLES}. Name the "
+                "file that holds its next snapshot."
+            )
+        reading = replace(reading, snapshots=int(latest) + 2)
+    offered = []
+
+    def is_new(name: str) -> bool:
+        offered.append(name)
+        return chronological(name) > chronological(latest)
+
+    rule = RULES.get(state.teacher.name)
+    snapshot = next(read_snapshots(source, reading, is_new, rule=rule, seed=manifest.seed, warn=say), None)
+    if snapshot is None:
+        raise InvalidDataError(
+            f"{source} has no snapshot after {quote(latest)}, the latest of {bundle.ref}. Give newer data."
+        )
+    if source != TREE_CYCLES and any(chronological(name) <= chronological(latest) for name in offered):
+        say(f"{source} is not read up to snapshot {latest}, which {bundle.ref} has already.")
+    if later := sum(chronological(name) > chronological(snapshot.name) for name in offered):
+        say(f"{source} has {later:,} more after snapshot {snapshot.name}. Update again for each.")
+    return snapshot
 
 
 def _contents(

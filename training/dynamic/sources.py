@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import fields
 from pathlib import Path
 
 from counterflow.dynamic.graphs import Snapshot
@@ -12,12 +13,27 @@ from training.dynamic.egos import ego_snapshots
 from training.dynamic.json_lines import read_json_lines
 from training.dynamic.options import TREE_CYCLES, Reading
 from training.dynamic.tree_cycles import tree_cycles
+from training.sources import names
 from training.sources.files import suffix
+
+_OPTIONS = {
+    TREE_CYCLES: {"snapshots", "graphs", "drift"},
+    "JSON Lines": {"encoding"},
+    "an edge list": {"encoding", "decimal", "columns", "period", "egos", "merge"},
+}
 
 
 def chronological(name: str) -> list[str | int]:
     """The order of snapshots' names: as text, but with runs of digits as numbers, so 9 is before 10."""
     return [int(part) if place % 2 else part for place, part in enumerate(re.split("([0-9]+)", name))]
+
+
+def check_options(source: str, reading: Reading) -> None:
+    """Refuse an option that this kind of source would ignore."""
+    kind = _kind(source)
+    for field in fields(reading):
+        if field.name not in _OPTIONS[kind] and getattr(reading, field.name) not in (field.default, []):
+            raise InvalidDataError(f"--{field.name} does not apply to {kind}. Leave it out.")
 
 
 def read_snapshots(
@@ -29,16 +45,30 @@ def read_snapshots(
     seed: int,
     warn: Callable[[str], None],
 ) -> Iterator[Snapshot]:
-    """The snapshots whose names are `wanted`. `rule` labels ego graphs, and `seed` is the generator's."""
-    if source == TREE_CYCLES:
-        times = (time for time in range(reading.snapshots) if wanted(str(time)))
+    """The snapshots whose names are `wanted`, which is asked about all of them before the first comes.
+
+    `rule` labels ego graphs, and `seed` is the generator's.
+    """
+    kind, path = _kind(source), Path(source)
+    if kind == TREE_CYCLES:
+        times = [time for time in range(reading.snapshots) if wanted(str(time))]
         return (tree_cycles(time, graphs=reading.graphs, drift=reading.drift, seed=seed) for time in times)
-    if not (path := Path(source)).is_file():
+    if kind == "an edge list":
+        return ego_snapshots(read_edge_list(path, reading, warn), reading, rule, wanted, warn)
+    snapshots = [each for each in read_json_lines(path, reading.encoding, warn) if wanted(each.name)]
+    ordered = sorted(snapshots, key=lambda each: chronological(each.name))
+    # Names such as "Jan" and "Feb" do not sort by time, and only the user can tell.
+    if (order := [each.name for each in ordered]) != [each.name for each in snapshots]:
+        warn(f"Snapshots are taken in the order of their names, not the file's: {names.listed(order)}.")
+    return iter(ordered)
+
+
+def _kind(source: str) -> str:
+    if source == TREE_CYCLES:
+        return TREE_CYCLES
+    if not Path(source).is_file():
         raise InvalidDataError(
             f"There is no file {quote(source, 300)}. Give graphs as .jsonl, a table of timestamped edges, "
             f"or the built-in {TREE_CYCLES}."
         )
-    if suffix(path) in (".jsonl", ".ndjson"):
-        snapshots = [each for each in read_json_lines(path, reading.encoding) if wanted(each.name)]
-        return iter(sorted(snapshots, key=lambda each: chronological(each.name)))
-    return ego_snapshots(read_edge_list(path, reading, warn), reading, rule, wanted, warn)
+    return "JSON Lines" if suffix(Path(source)) in (".jsonl", ".ndjson") else "an edge list"

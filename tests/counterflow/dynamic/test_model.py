@@ -1,15 +1,19 @@
 """Against the kept bundle of format 1, which was trained on synthetic tree-cycles."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import networkx as nx
 import pytest
+import torch
 from hypothesis import given, settings
 
+from counterflow.dynamic.features import Inputs
 from counterflow.dynamic.model import DynamicModel
 from counterflow.dynamic.queries import DynamicClassifyQuery, DynamicCounterfactualQuery
+from counterflow.dynamic.state import State
 from counterflow.errors import InvalidRequestError, UnknownClassError, UnknownGraphError
 from counterflow.store import Store
 from tests.counterflow.dynamic.strategies import graphs
@@ -37,6 +41,21 @@ def assert_edits_are_the_whole_difference(answer):
         if edit.after is not None:
             weights[edit.u, edit.v] = edit.after
     assert weights == {(u, v): weight for u, v, weight in answer.counterfactual.graph.edges}
+
+
+def test_the_kept_bundle_opens_whole():
+    bundle = STORE.open("tiny-dynamic@1")
+    state = State.load(bundle, torch.device("cpu"))
+    tensors, documents = state.tensors(), state.documents()
+    files = {f"{name}.safetensors" for name in tensors} | {f"{name}.json" for name in documents}
+    assert files == set(bundle.manifest.files)
+    for name, loaded in tensors.items():
+        torch.testing.assert_close(dict(loaded), bundle.tensors(name), rtol=0, atol=0)
+    assert json.loads(json.dumps(documents)) == {name: bundle.document(name) for name in documents}
+    # A change to the features or the networks would set stored graphs apart from inline ones.
+    today = state.classifier.assess([Inputs.of(record.graph) for record in state.records])
+    assert today.scores == pytest.approx(state.assessment.scores, rel=1e-4)
+    assert today.latents == pytest.approx(state.assessment.latents, abs=1e-4)
 
 
 def test_the_kept_bundle_describes_itself(model):
@@ -123,6 +142,22 @@ def test_browsing(model):
         model.graphs(predicted_class="cyclik")
     with pytest.raises(InvalidRequestError, match="no snapshot '9'"):
         model.graphs(snapshot="9")
+
+
+def test_answers_print_as_tables(model):
+    query = DynamicCounterfactualQuery(graph={"n": 3, "edges": [[0, 1], [1, 2], [0, 2]]}, verify=True)
+    answer = model.explain(query)
+    lines = str(answer.model_copy(update={"node_names": ["a", "b", "c"]})).splitlines()
+    edit = answer.edits[0]
+    assert lines[0].startswith("The graph (tiny-dynamic@1) is cyclic to the oracle")
+    assert lines[2].startswith("With 1 edit it is acyclic to the oracle")
+    assert lines[4].split() == ["remove", "abc"[edit.u], "abc"[edit.v], "1"]
+    long = model.explain(query.model_copy(update={"verify": False}))
+    assert "(new)" in str(long)
+    assert str(long).endswith(f"and {len(long.edits) - 20} more in `edits`.")
+    classified = model.classify(DynamicClassifyQuery(graph_id=40))
+    assert str(classified).startswith(f"Graph 1/40 (tiny-dynamic@1) is {classified.predicted_class} (")
+    assert str(model.graphs(limit=1)).splitlines()[2].split()[:2] == ["1/40", "28"]
 
 
 def test_a_stored_oracle_cannot_be_replaced():

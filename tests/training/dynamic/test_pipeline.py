@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -84,7 +86,10 @@ def test_updates_follow_on_each_other_and_name_the_answers_that_lapse(stars, sto
     store.promote(first)
     model = DynamicModel(store.open(first))
     answers = [model.explain(DynamicCounterfactualQuery(graph_id=id_)) for id_ in range(20)]
-    second = update(stars, "m", store)
+    said = []
+    second = update(stars, "m", store, say=said.append)
+    assert "not read up to snapshot 0" in said[0]
+    assert "has 1 more after snapshot 1" in said[1]
     assert (second.model, second.drift.snapshot, second.answers_checked) == ("m@2", "1", 20)
     assert (second.drift.second_class_before, second.drift.second_class) == (0.5, 0.45)
     assert [(each.graph_id, each.cause) for each in second.lapsed] == [
@@ -95,7 +100,27 @@ def test_updates_follow_on_each_other_and_name_the_answers_that_lapse(stars, sto
     assert (third.parent, third.drift.snapshot, third.lapsed) == ("m@2", "2", [])
     with pytest.raises(InvalidDataError, match="no snapshot after '2'"):
         update(stars, "m", store)
+    with pytest.raises(InvalidDataError, match="not from the built-in tree-cycles"):
+        update("tree-cycles", "m", store)
     assert store.versions("m") == [1, 2, 3]
+
+
+def test_the_kept_bundle_can_be_updated(store):
+    shutil.copytree(Path(__file__).parents[2] / "fixtures" / "store", store.root)
+    result = update("tree-cycles", "tiny-dynamic", store)
+    assert (result.model, result.drift.snapshot, result.answers_checked) == ("tiny-dynamic@2", "2", 40)
+    graphs = DynamicModel(store.open(result.model)).graphs(limit=120).graphs
+    assert [each.predicted_class for each in graphs] == [each.label for each in graphs]
+
+
+def test_the_next_file_may_be_saved_another_way(tmp_path, store):
+    (first := tmp_path / "a.csv").write_text("a,b,1,2020\nc,d,-1,2020\n")
+    (second := tmp_path / "b.csv").write_text("Jahr;Note;Wer;Wen\n2021;1,250;Zoë;b\n", encoding="cp1252")
+    train(first, "m", store, oracle="negative-log", recipe=Recipe(steps=1, update_steps=1))
+    options = ["--encoding", "cp1252", "--columns", "Wer,Wen,Note,Jahr", "--decimal", ","]
+    invoke("update", second, "--name", "m", "--store", store.root, *options)
+    answer = DynamicModel(store.open("m@2")).explain(DynamicCounterfactualQuery(graph_id="2021/Zoë"))
+    assert answer.original.graph.edges == [(0, 1, 1.25)]
 
 
 @pytest.mark.parametrize("mode", ["improved", "faithful"])
@@ -125,6 +150,8 @@ def test_until_a_year_takes_its_months(tmp_path, store):
         ({"oracle": "cycles"}, "Did you mean 'cycle'"),
         ({"oracle": "cycle"}, "only the class 'acyclic'"),
         ({"oracle": lambda network: network.number_of_edges()}, "3 classes"),
+        ({"reading": Reading(period="week")}, "--period does not apply to JSON Lines"),
+        ({"reading": Reading(drift=0.1)}, "--drift does not apply"),
         ({"since": "7"}, "no graphs from --since"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 
 from counterflow.dynamic.oracles import RULES
 from counterflow.errors import InvalidDataError
-from training.dynamic import Reading
+from training.dynamic import Reading, egos
 from training.dynamic.sources import read_snapshots
 from training.dynamic.tree_cycles import tree_cycles
 
@@ -92,7 +92,17 @@ def test_what_is_left_out_is_told(tmp_path):
     snapshots = read(write(tmp_path / "e.csv", [("from", "to", "year", "note"), *star]), warnings, egos=0.003)
     assert [record.id for record in snapshots[0].records] == ["0", "1"]
     assert "unused columns: 'note'" in warnings[0]
-    assert "such as that of hub" in warnings[1]
+    assert "such as that of 'hub'" in warnings[1]
+
+
+@pytest.mark.parametrize(("limit", "size"), [("MAX_EGOS", 3), ("MAX_EGO_EDGES", 4)])
+def test_a_snapshot_past_a_limit_is_refused(tmp_path, monkeypatch, limit, size):
+    path = write(tmp_path / "e.csv", ROWS)
+    monkeypatch.setattr(egos, limit, size)
+    assert len(read(path)[0].records) == 3
+    monkeypatch.setattr(egos, limit, size - 1)
+    with pytest.raises(InvalidDataError, match="smaller share of --egos"):
+        read(path)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +127,10 @@ def test_json_lines_from_windows_and_out_of_order(tmp_path):
     lines = [{"snapshot": time, "n": 2, "edges": [[1, 0, -2]], "label": 1, "note": ""} for time in (10, 9)]
     path = tmp_path / "g.jsonl.gz"
     path.write_bytes(gzip.compress("\r\n\r\n".join(map(json.dumps, lines)).encode("utf-8-sig")))
-    snapshots = read(path)
+    warnings = []
+    snapshots = read(path, warnings)
+    assert "unused keys: 'note'" in warnings[0]
+    assert "order of their names, not the file's: '9', '10'" in warnings[1]
     assert list(plain(snapshots).items()) == [(id_, (None, [(0, 1, -2)])) for id_ in ("9/9-0", "10/10-0")]
     assert snapshots[0].records[0].label == "1"
 

@@ -102,7 +102,7 @@ def _figure(
             style = "--" if method == "random" else ".-"
             axes.plot(x, curve(comparison.methods[method]), style, color=colour, label=method)
         axes.plot(published_at, comparison.data_set.published[0], "k*", markersize=9, label="published")
-        axes.set(title=comparison.data_set.name, xlabel=x_label, ylim=(0, 1.04))
+        axes.set(title=comparison.data_set.name, xlabel=x_label, xticks=x[::3], ylim=(0, 1.04))
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel(y_label)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)

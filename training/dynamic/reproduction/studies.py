@@ -4,6 +4,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +82,11 @@ def run(
         say(f"Running {data_set.name}.")
         source = str(data / data_set.file) if data else "tree-cycles"
         snapshots = read_snapshots(source, reading, lambda _: True, rule=None, seed=seed, warn=say)
+        if quick:
+            snapshots = (
+                Snapshot(each.name, each.records[: reading.graphs])
+                for each in islice(snapshots, reading.snapshots)
+            )
         splits = [_split(snapshot, time, seed) for time, snapshot in enumerate(snapshots)]
         comparisons.append(_compare(data_set, splits, recipe, device))
     say("Running drifting tree-cycles (synthetic).")
