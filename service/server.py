@@ -9,6 +9,8 @@ import socket
 
 import torch
 import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from counterflow.store import Store
 from counterflow.store.refs import parse_reference
@@ -27,17 +29,7 @@ _YOUNG_OBJECTS = 20_000
 def serve(settings: Settings) -> None:
     """Serve until SIGTERM or Ctrl-C, then finish the requests under way. Call it from the main thread."""
     _check_store(settings)
-    config = uvicorn.Config(
-        create_app(settings),
-        lifespan="on",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=settings.drain_seconds,
-    )
+    config = uvicorn_config(create_app(settings), settings.drain_seconds)
     with _listen(settings.host, settings.port) as listener:
         configure_logging()
         _announce(*listener.getsockname()[:2], settings)
@@ -49,6 +41,28 @@ def serve(settings: Settings) -> None:
             signal.signal(number, server.handle_exit)
         server.run([listener])
     log(logging.INFO, "Stopped")
+
+
+def uvicorn_config(app: ASGIApp, drain_seconds: int | None = None) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        http=_Http11,
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=drain_seconds,
+    )
+
+
+class _Http11(HttpToolsProtocol):
+    """Java's client and `curl --http2` offer HTTP/2, and httptools would then drop the request's body."""
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data.replace(b"\r\nUpgrade: h2c\r\n", b"\r\nIgnored: h2c\r\n"))
 
 
 def _check_store(settings: Settings) -> None:

@@ -38,6 +38,7 @@ async def metrics(request: Request) -> Response:
 
 
 def add_routes(app: FastAPI) -> None:
-    app.get("/healthz", tags=["Operations"])(healthz)
-    app.get("/readyz", tags=["Operations"])(readyz)
+    for path, probe in (("/healthz", healthz), ("/readyz", readyz)):
+        app.get(path, tags=["Operations"])(probe)
+        app.head(path, include_in_schema=False)(probe)
     app.get("/metrics", tags=["Operations"], response_class=PlainTextResponse)(metrics)

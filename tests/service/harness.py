@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import uvicorn
 
+from service.server import uvicorn_config
 from tests.service.fakes import PATIENCE, wait_until
 
 BODIES = ["/classify", "/counterfactual", "/classify/batch", "/counterfactual/batch"]
@@ -25,7 +26,7 @@ class Server(httpx.Client):
         )
         self.fakes = fakes
         self.pool = ThreadPoolExecutor(16)
-        self.uvicorn = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+        self.uvicorn = uvicorn.Server(uvicorn_config(app))
         self.thread = threading.Thread(target=self.uvicorn.run, args=[[listener]])
         self.thread.start()
         wait_until(lambda: self.uvicorn.started)

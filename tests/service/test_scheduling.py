@@ -183,4 +183,4 @@ def test_timing_counts_the_wait_and_matches_the_header(server):
     assert 15 < timing["queue_ms"] <= timing["total_ms"]
     header = waiting.result().headers["server-timing"]
     assert header.startswith("queue;dur={queue_ms:.3f}, compute;dur={compute_ms:.3f}, total".format(**timing))
-    assert 15 < held.result().json()["timing"]["compute_ms"]
+    assert held.result().json()["timing"]["compute_ms"] > 15

@@ -1,0 +1,308 @@
+"""What the service does under overload, reloads, a lost replica and long use. Prints a Markdown table.
+
+    python benchmarks/resilience.py --store DIR
+
+overload:   ten times the sustainable load, with a second client that times the recovery.
+promotions: one new version after another under load, one of them damaged.
+replicas:   two replicas behind nginx, of which one is killed under load.
+memory:     mixed requests, with the memory and threads of all the server's processes.
+
+It needs Linux. It starts its own servers, on loopback and with the default settings, and asks them about
+synthetic graphs. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import json
+import math
+import random
+import shutil
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from http_servers import counterflow_server, train_if_missing
+from resilience_rig import (
+    REPOSITORY,
+    Ask,
+    Footprint,
+    Record,
+    about_nodes,
+    load_of,
+    nginx_before,
+    processes_of,
+    wait_until,
+)
+
+from counterflow.client import Client
+from service.loadtest.loops import closed_loop, open_loop
+
+CONNECTIONS = 16
+FLOOD_CONNECTIONS = 2_000  # Well past the queues' limits.
+PROBES_A_SECOND = 20
+WINDOW = 0.5
+SECONDS_A_PROMOTION = 2.0
+MEMORY_SECONDS = 900
+
+
+class Row(NamedTuple):
+    test: str
+    measured: str
+    target: str
+    met: bool
+
+
+def overload(options: argparse.Namespace) -> Iterator[Row]:
+    with (
+        counterflow_server(options.store, ["synthetic"]) as url,
+        Client(url) as client,
+        ProcessPoolExecutor(1, get_context("spawn")) as aside,
+    ):
+        ecinn = about_nodes(client, "synthetic")
+        batches = [
+            Ask("/counterfactual/batch", {"requests": [ask.body for ask in ecinn[first : first + 50]]})
+            for first in range(0, len(ecinn), 50)
+        ]
+        for name, asks in (
+            ("`sparse`", about_nodes(client, "synthetic", "sparse")),
+            ("ECINN", ecinn),
+            ("ECINN in batches of 50", batches),
+        ):
+            yield _flood(name, url, asks, options.seconds, aside)
+
+
+def _flood(name: str, url: str, asks: Sequence[Ask], seconds: float, aside: ProcessPoolExecutor) -> Row:
+    steady = closed_loop(load_of(url, asks, 3), 48, Record())
+    sustainable = steady.statuses()[200] / steady.seconds
+    normal = median(reply.latency for reply in aside.submit(_probe, url, asks, 2).result().replies)
+    load = load_of(url, asks, seconds)
+    probing = aside.submit(_probe, url, asks, seconds + 6)
+    flood = open_loop(load, 10 * sustainable, FLOOD_CONNECTIONS, Record())
+    statuses, recovery = flood.statuses(), _recovery(probing.result(), seconds, normal)
+    others = flood.lost() + statuses.total() - statuses[200] - statuses[503]
+    return Row(
+        f"Ten times the sustainable {sustainable:,.0f} a second for {seconds:g} s: {name}",
+        f"{statuses[200]:,} 200s, {statuses[503]:,} 503s and {others:,} others, which is "
+        f"{statuses.total() / seconds / sustainable:.1f}× ({flood.errors['unsent']:,} could not be sent); "
+        + (f"normal {recovery:g} s after the end" if recovery < math.inf else "not normal again in 6 s"),
+        "only 200s and 503s; normal latency within 2 s",
+        not others and recovery <= 2,
+    )
+
+
+def _probe(url: str, asks: Sequence[Ask], seconds: float) -> Record:
+    return open_loop(load_of(url, asks, seconds), PROBES_A_SECOND, FLOOD_CONNECTIONS, Record())
+
+
+def _recovery(probes: Record, end: float, normal: float) -> float:
+    """From `end` to the first window with only 200s, whose median is at most twice the normal one."""
+    for delay in (WINDOW * step for step in range(int(6 / WINDOW))):
+        window = [probe for probe in probes.replies if 0 <= probe.due + 1e-6 - end - delay < WINDOW]
+        latencies = [probe.latency for probe in window if probe.status == 200]
+        if len(latencies) == WINDOW * PROBES_A_SECOND and median(latencies) <= 2 * normal:
+            return delay
+    return math.inf
+
+
+def promotions(options: argparse.Namespace) -> Iterator[Row]:
+    train_if_missing(options.store, "synthetic-b", "synthetic", "--seed", "1")
+    versions = range(2, options.promotions + 2)
+    damaged = versions[len(versions) // 2]
+    with TemporaryDirectory() as folder:
+        root = Path(folder)
+        for version in (1, *versions):  # Each sound version is the other model than the one before it.
+            source = ("synthetic", "synthetic-b")[(version - (version > damaged)) % 2]
+            shutil.copytree(options.store / source / "1", root / f"m/{version}")
+        weights = min((root / f"m/{damaged}").glob("*.safetensors"))
+        weights.chmod(0o644)
+        weights.write_bytes(weights.read_bytes()[:-4] + b"oops")
+        _promote(root, 1)
+        with counterflow_server(root, ["m"]) as url, Client(url) as client, ThreadPoolExecutor(1) as aside:
+            asks = about_nodes(client, "m")[:180] + about_nodes(client, "m", "sparse")[:20]
+            random.Random(0).shuffle(asks)
+            load = load_of(url, asks, SECONDS_A_PROMOTION * (len(versions) + 1))
+            sending = aside.submit(closed_loop, load, CONNECTIONS, Record(bodies=True))
+            noticed = [_promote_and_wait(client, root, version, version == damaged) for version in versions]
+            in_time, record = not sending.done(), sending.result()
+        answering, mixed = _check_versions(root, asks, record)
+    failed, sound = record.failed(asks), {f"m@{version}" for version in (1, *versions) if version != damaged}
+    yield Row(
+        f"{len(versions)} promotions under load, one to a damaged bundle",
+        f"{failed:,} of {len(record.replies):,} requests failed; {len(answering)} versions answered, and "
+        f"{mixed:,} answers differ from their version's own; {sum(noticed)} promotions served or reported",
+        "no failed request; every answer from one whole version",
+        not failed and not mixed and answering == sound and all(noticed) and in_time,
+    )
+
+
+def _promote(root: Path, version: int) -> None:
+    """As `counterflow models promote` does, which would refuse the damaged bundle."""
+    (root / "m/.next").write_text(f"{version}\n", encoding="ascii")
+    (root / "m/.next").replace(root / "m/PROMOTED")
+
+
+def _promote_and_wait(client: Client, root: Path, version: int, damaged: bool) -> bool:
+    time.sleep(0.3)
+    _promote(root, version)
+    if damaged:
+        return wait_until(lambda: client.models().problems, 10)
+    return wait_until(lambda: client.model("m").version == version, 10)
+
+
+def _check_versions(root: Path, asks: Sequence[Ask], record: Record) -> tuple[set[str], int]:
+    """The versions that answered, and how many answers are not what that bundle gives in this process."""
+    from counterflow.node_model import NodeModel
+    from counterflow.queries import CounterfactualQuery
+    from counterflow.store import Store
+
+    def figures(answer: dict) -> list[float]:
+        sides = (answer[side]["probabilities"].values() for side in ("original", "counterfactual"))
+        return [*(probability for side in sides for probability in side), answer["summary"]["l1"]]
+
+    @cache
+    def expected(ref: str) -> list[list[float]]:
+        answers = NodeModel(Store(root).open(ref), "cpu").answer(
+            [CounterfactualQuery(**a.body) for a in asks]
+        )
+        return [figures(answer.model_dump()) for answer in answers]
+
+    def agree(ours: list[float], theirs: list[float]) -> bool:
+        return all(math.isclose(a, b, rel_tol=1e-2, abs_tol=1e-20) for a, b in zip(ours, theirs, strict=True))
+
+    if any(map(agree, expected("m@1"), expected("m@2"))):
+        sys.exit("The two models give one answer alike, so a mix of them could go unseen.")
+    answering, mixed = set(), 0
+    for reply in record.replies:
+        if reply.status == 200:
+            answer = json.loads(reply.body)
+            answering.add(answer["model"])
+            mixed += not agree(figures(answer), expected(answer["model"])[reply.request])
+    return answering, mixed
+
+
+def replicas(options: argparse.Namespace) -> Iterator[Row]:
+    with (
+        counterflow_server(options.store, ["synthetic"]) as doomed,
+        counterflow_server(options.store, ["synthetic"]) as survivor,
+        nginx_before([doomed, survivor]) as url,
+        Client(doomed) as client,
+        ThreadPoolExecutor(1) as aside,
+    ):
+        asks = about_nodes(client, "synthetic")[:450] + about_nodes(client, "synthetic", "sparse")[:50]
+        random.Random(0).shuffle(asks)
+        half = options.seconds / 4
+        sending = aside.submit(closed_loop, load_of(url, asks, 2 * half), CONNECTIONS, Record())
+        time.sleep(half)
+        lines = client.metrics().splitlines()
+        taken = sum(float(line.split()[-1]) for line in lines if line.startswith("counterflow_answers_total"))
+        for process in processes_of(doomed):
+            process.kill()
+        record = sending.result()
+    failed, after = record.failed(asks), [reply.latency for reply in record.replies if reply.due > half - 0.5]
+    yield Row(
+        "Two replicas behind nginx, one killed under load",
+        f"{failed:,} of {len(record.replies):,} requests failed; it had answered {taken:,.0f}; "
+        f"the slowest request from then on took {1000 * max(after):,.0f} ms",
+        "no failed request",
+        not failed and taken > 0,
+    )
+
+
+def memory(options: argparse.Namespace) -> Iterator[Row]:
+    train_if_missing(options.store, "papers", "papers")
+    dynamic = REPOSITORY / "tests/fixtures/store/tiny-dynamic"
+    shutil.copytree(dynamic, options.store / dynamic.name, dirs_exist_ok=True)
+    with counterflow_server(options.store, ["synthetic", "papers", dynamic.name]) as url:
+        with Client(url) as client:
+            asks = _mix(client, dynamic.name)
+        _, _, (*_, warmed) = _soak(url, asks, options.requests // 10)
+        sent, failed, footprints = _soak(url, asks, options.requests)
+    resident, private, threads = zip(*footprints, strict=True)
+    growth = [max(resident) / warmed.resident - 1, max(private) / warmed.private - 1]
+    yield Row(
+        f"{sent:,} mixed requests, after {options.requests // 10:,} to warm up",
+        f"resident memory from {warmed.resident:,.0f} MiB to {max(resident):,.0f} ({growth[0]:+.1%}), "
+        f"its private part from {warmed.private:,.0f} to {max(private):,.0f} ({growth[1]:+.1%}); "
+        f"{warmed.threads} threads, then {min(threads)} to {max(threads)}; {failed:,} unexpected replies",
+        "memory within 5%; thread count steady",
+        sent >= options.requests and not failed and max(growth) <= 0.05 and set(threads) == {warmed.threads},
+    )
+
+
+def _mix(client: Client, dynamic: str) -> list[Ask]:
+    """10,000 requests of every route and method, in a random order. Some are at fault."""
+    rng, ecinn = random.Random(0), about_nodes(client, "synthetic")
+    words = [feature.name for feature in client.model("papers").features]
+    drafts = [{"text": " ".join([*rng.sample(words, 30), f"new{n}"]), "links": [n]} for n in range(100)]
+    lookups = [f"/nodes?model=papers&q={word}&limit=5" for word in words] + [
+        f"/node?node_id={n}" for n in range(500)
+    ]
+    kinds = [
+        (3500, ecinn),
+        (1500, about_nodes(client, "papers")),
+        (2000, about_nodes(client, "papers", "classify")),
+        (500, about_nodes(client, "synthetic", "classify", classifier="gcn", features={"f0": 0.5})),
+        (500, about_nodes(client, "synthetic", constraints={"immutable": ["f1"], "increase_only": ["f2"]})),
+        (200, about_nodes(client, "papers", "sparse")),
+        (50, about_nodes(client, "synthetic", classifier="gcn")),
+        (20, about_nodes(client, "papers", "sparse", alternatives=2)),
+        (10, about_nodes(client, "synthetic", "wachter", deadline_ms=2000)),
+        (100, [Ask("/counterfactual", {"model": "papers", "draft": draft}) for draft in drafts]),
+        (100, [Ask("/counterfactual/batch", {"requests": [ask.body for ask in ecinn[:8]]})]),
+        (100, about_nodes(client, dynamic, "classify") + about_nodes(client, dynamic, verify=True)),
+        (600, [Ask(path) for path in lookups]),
+        (120, [Ask(path) for path in ("/models", "/metrics", "/readyz", "/importance?model=papers")]),
+        (300, [Ask("/classify", {"node_id": f"nobody {n}"}, 404) for n in range(300)]),
+        (300, [Ask("/counterfactual", {"node_id": 0, f"field {n}": 1}, 422) for n in range(300)]),
+        (100, [Ask(f"/nowhere/{n}", None, 404) for n in range(100)]),
+    ]
+    asks = [ask for times, kind in kinds for ask in rng.choices(kind, k=times)]
+    return rng.sample(asks, len(asks))
+
+
+def _soak(url: str, asks: list[Ask], requests: int) -> tuple[int, int, list[Footprint]]:
+    """How many requests were answered and how many failed, and the footprint after every three seconds."""
+    sent, failed, footprints, load = 0, 0, [], load_of(url, asks, 3)
+    while sent < requests and len(footprints) * load.seconds < MEMORY_SECONDS:
+        first = sent % len(asks)
+        record = closed_loop(replace(load, requests=_from(first, load.requests)), CONNECTIONS, Record())
+        sent, failed = sent + len(record.replies), failed + record.failed(_from(first, asks))
+        footprints.append(Footprint.of(url))
+    return sent, failed, footprints
+
+
+def _from(first: int, items: Sequence) -> list:
+    return [*items[first:], *items[:first]]
+
+
+PARTS = {part.__name__: part for part in (overload, promotions, replicas, memory)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--store", type=Path, required=True, help="bundles that it lacks are trained into it")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--seconds", type=int, default=30, help="of each overload; replicas get half")
+    parser.add_argument("--promotions", type=int, default=20)
+    parser.add_argument("--requests", type=int, default=200_000, help="for the part 'memory'")
+    options = parser.parse_args()
+    if not (1 <= options.seconds <= 120 and 2 <= options.promotions <= 100 and options.requests >= 10):
+        parser.error("--seconds is 1 to 120, --promotions is 2 to 100, and --requests is at least 10")
+    train_if_missing(options.store, "synthetic", "synthetic")
+    print("| Test | Measured | Target | Met |\n| --- | --- | --- | --- |", flush=True)
+    missed = False
+    for row in (row for part in options.parts for row in PARTS[part](options)):
+        print(f"| {row.test} | {row.measured} | {row.target} | {'yes' if row.met else 'no'} |", flush=True)
+        missed |= not row.met
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()
