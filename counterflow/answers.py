@@ -1,5 +1,8 @@
 """What a node model replies to a query, in the user's ids, class names and units."""
 
+from dataclasses import dataclass
+from typing import Annotated
+
 from pydantic import BaseModel, Field
 
 from counterflow.display import as_text, number
@@ -56,11 +59,13 @@ class Classification(Prediction, Reply):
         return as_text(f"{self._subject()} is {self._likeliest()}.", rows, *self._notes())
 
 
-class Change(BaseModel):
+# An answer holds dozens of these, and a dataclass is made in a quarter of a model's time.
+@dataclass(slots=True)
+class Change:
     feature: str
     before: float | str
     after: float | str
-    delta: float | None = Field(description="Null for a categorical feature.")
+    delta: Annotated[float | None, Field(description="Null for a categorical feature.")]
 
 
 class Summary(BaseModel):

@@ -36,6 +36,14 @@ class ModelCard(BaseModel):
         default=None, description="Set when the model is barely better than its baseline."
     )
 
+    def __str__(self) -> str:
+        data = f"{self.source} (synthetic)" if self.synthetic else self.source
+        return as_text(
+            f"{self.model} is a {self.kind} model of {data}, on {self.device}.",
+            f"Classes: {', '.join(self.classes)}",
+            *([self.caveat] if self.caveat else []),
+        )
+
 
 class FeatureCard(BaseModel):
     name: str
@@ -68,6 +76,11 @@ class NodePage(BaseModel):
     model: str
     total: int
     nodes: list[NodeSummary]
+
+    def __str__(self) -> str:
+        rows = [(n.node_id, n.predicted_class, n.label or "", str(n.degree), n.title or "") for n in self.nodes]
+        heading = f"{len(rows):,} of {self.total:,} nodes ({self.model})."
+        return as_text(heading, [("Id", "Predicted", "Label", "Degree", "Title"), *rows])
 
 
 class NodeDetail(NodeSummary):

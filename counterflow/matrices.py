@@ -64,19 +64,24 @@ def from_tensors(name: str, tensors: Mapping[str, Tensor]) -> Matrix:
 
 @dataclass(frozen=True)
 class SparseRows:
-    """A sparse matrix on a device, from which a few rows are read at a time."""
+    """A sparse matrix on a device, from which a few rows are read at a time.
+
+    Attributes:
+        longest: The most entries that any row has.
+    """
 
     starts: Tensor
     columns: Tensor
     values: Tensor
     width: int
+    longest: int
 
     @classmethod
     def of(cls, matrix: csr_array, device: torch.device) -> Self:
         starts, columns, values = (
             torch.from_numpy(part).to(device) for part in (matrix.indptr, matrix.indices, matrix.data)
         )
-        return cls(starts, columns, values, matrix.shape[1])
+        return cls(starts, columns, values, matrix.shape[1], int(np.diff(matrix.indptr).max()))
 
     def entries(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each stored entry of `rows`: its row's place in `rows`, its column and its value."""
@@ -87,5 +92,10 @@ class SparseRows:
         return place, self.columns[entry].long(), self.values[entry]
 
     def __getitem__(self, rows: Tensor) -> Tensor:
-        place, column, value = self.entries(rows)
-        return value.new_zeros(len(rows), self.width).index_put_((place, column), value)
+        """The dense `rows`. Each reads as many entries as the longest, so that no shape depends on them."""
+        first, end = (starts.index_select(0, rows).unsqueeze(1) for starts in (self.starts, self.starts[1:]))
+        entry = first + torch.arange(self.longest, device=rows.device).unsqueeze(0)
+        own = entry < end
+        entry = entry.clamp_(max=len(self.values) - 1)
+        dense = self.values.new_zeros(len(rows), self.width)
+        return dense.scatter_add_(1, self.columns.take(entry).long(), self.values.take(entry) * own)

@@ -52,7 +52,7 @@ class NodeModel:
         self._importances: dict[tuple[int, int], Importance] = {}
 
     def warm(self) -> None:
-        """Pay now for what the first requests would: CUDA graphs, and the libraries' first calls."""
+        """Pay now for what the first requests would: the recordings, and the libraries' first calls."""
         self._engine.capture()
         if not self._whole_graph:
             node_id = self._trained.graph.ids[np.diff(self._trained.adjacency.indptr).argmin()]

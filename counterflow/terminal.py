@@ -1,11 +1,14 @@
 """What the commands share: their common options, and printing that keeps users' text as text."""
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
+from rich.progress import Progress, TaskID
 
 DEFAULT_STORE = Path("model_store")
 
@@ -26,3 +29,17 @@ def console(*, stderr: bool = False) -> Console:
 def printable(text: str) -> str:
     """`text` with the characters that would steer a terminal spelt out."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """One bar for each stage that is reported, with its steps done and in all."""
+    tasks: dict[str, TaskID] = {}
+    with Progress(console=console(stderr=True)) as bars:
+
+        def report(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage, total=total)
+            bars.update(tasks[stage], completed=done)
+
+        yield report

@@ -1,6 +1,6 @@
-"""Replaying a fixed-shape computation as CUDA graphs, over a few batch sizes.
+"""Replaying a fixed-shape computation from recordings at a few batch sizes.
 
-Run eagerly on a GPU, ECINN's few hundred small operations cost more to launch than to compute.
+Run eagerly, ECINN's two hundred small operations cost more to launch than to compute.
 """
 
 from bisect import bisect_left
@@ -9,8 +9,6 @@ from threading import Lock
 
 import torch
 from torch import Tensor
-
-BATCH_SIZES = (1, 8, 64, 512, 4096)
 
 Computation = Callable[[Tensor], Tensor]
 Recorder = Callable[[Computation, Tensor], Callable[[], Tensor]]
@@ -38,18 +36,13 @@ def record_cuda_graph(compute: Computation, inputs: Tensor) -> Callable[[], Tens
 
 
 class Captured:
-    """`compute`, (B, ·) → (B, ·), for any B, from recordings at fixed sizes.
+    """`compute`, (B, ·) → (B, ·), for any B up to `largest`, from the smallest recording that has room.
 
     Rows must not depend on each other: those past B keep whatever an earlier batch left in them.
     """
 
-    def __init__(
-        self,
-        compute: Computation,
-        example: Tensor,
-        sizes: Sequence[int],
-        record: Recorder = record_cuda_graph,
-    ) -> None:
+    def __init__(self, compute: Computation, example: Tensor, sizes: Sequence[int], record: Recorder) -> None:
+        self.largest = sizes[-1]
         self._sizes = sizes
         self._inputs = [example.repeat(size, 1) for size in sizes]
         self._replays = [record(compute, inputs) for inputs in self._inputs]
@@ -57,10 +50,8 @@ class Captured:
 
     def __call__(self, rows: Tensor, device: torch.device | str = "cpu") -> Tensor:
         """The outputs for `rows`, copied to `device`."""
-        outputs = []
+        count = rows.shape[0]
+        bucket = bisect_left(self._sizes, count)
         with self._lock:
-            for part in rows.split(self._sizes[-1]):
-                bucket = bisect_left(self._sizes, len(part))
-                self._inputs[bucket][: len(part)] = part
-                outputs.append(self._replays[bucket]()[: len(part)].to(device, copy=True))
-        return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+            self._inputs[bucket][:count] = rows
+            return self._replays[bucket]()[:count].to(device, copy=True)

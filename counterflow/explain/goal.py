@@ -1,6 +1,7 @@
 """What an answer must reach. `w` is defined by the margin, so that it means the same for every method."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import torch
@@ -35,15 +36,15 @@ class Goal:
     @classmethod
     def of(cls, logits: Tensor, target: Tensor, w: Tensor, min_probability: Tensor | None = None) -> Self:
         """The goal from the starting `logits`, (B, C). A target of -1 means the runner-up."""
-        runner_up = logits.scatter(1, logits.argmax(1, keepdim=True), -torch.inf).argmax(1)
+        hiding = _hiding(logits.shape[1], logits.device)
+        runner_up = (logits + hiding.index_select(0, logits.argmax(1))).argmax(1)
         target = target.where(target >= 0, runner_up)
-        index = target.unsqueeze(1)
-        hide = torch.zeros_like(logits).scatter_(1, index, -torch.inf)
-        lead = logits.gather(1, index) - logits
-        margin, rival = (lead - hide).min(1)
-        needed = (margin - w * margin).clamp_(min=LEAST_MARGIN).unsqueeze(1)
+        hide = hiding.index_select(0, target)
+        own, others = logits.gather(1, target.unsqueeze(1)), logits + hide
+        deficit = others.amax(1, keepdim=True) - own
+        needed = ((w - 1).unsqueeze(1) * deficit).clamp_(min=LEAST_MARGIN)
         log_odds = None if min_probability is None else min_probability.logit().unsqueeze(1) + 2 * TOLERANCE
-        return cls(target, rival, lead, needed, log_odds, hide.unsqueeze(1))
+        return cls(target, others.argmax(1), own - logits, needed, log_odds, hide.unsqueeze(1))
 
     def odds(self, logits: Tensor) -> Tensor:
         """The target's log-odds, a smooth stand-in for the margin: (B, K, C) → (B, K)."""
@@ -55,4 +56,11 @@ class Goal:
         return slack if self.log_odds is None else slack.minimum((self.odds(logits) - self.log_odds).float())
 
     def _own(self, logits: Tensor) -> Tensor:
-        return logits.take_along_dim(self.target.view(-1, 1, 1), 2).squeeze(2)
+        return logits.gather(2, self.target.view(-1, 1, 1).expand(-1, logits.shape[1], 1)).squeeze(2)
+
+
+@cache
+def _hiding(classes: int, device: torch.device) -> Tensor:
+    """Row c, added to logits, takes class c out of a maximum: (C, C)."""
+    with torch.inference_mode(False):
+        return torch.full((classes,), -torch.inf, device=device).diag()

@@ -34,12 +34,11 @@ def climb(problem: Problem, path: Path, ladder: tuple[float, ...]) -> Attempt:
     upper = _first_to_meet(slack)
     pair = torch.cat([(upper - 1).clamp_(min=0), upper], 1)
     (low, high), (short, past) = rungs.take(pair).chunk(2, 1), slack.gather(1, pair).chunk(2, 1)
-    crossing = (short / (short - past)).nan_to_num_(1.0).clamp_(0, 1)
+    crossing = (short / (short - past).clamp_(max=-1e-30)).clamp_(0, 1)
     blend = _constant(_OF_UPPER_RUNG, device).addcmul(crossing, _constant(_OF_CROSSING, device))
-    candidates = path(low.lerp(high, blend))
+    candidates = path(low.addcmul(high - low, blend))
     slack = problem.slack(candidates)
-    chosen = _first_to_meet(slack)
-    return Attempt(candidates.take_along_dim(chosen.unsqueeze(2), 1), slack.gather(1, chosen))
+    return Attempt.among(candidates, slack, _first_to_meet(slack))
 
 
 def _first_to_meet(slack: Tensor) -> Tensor:

@@ -38,6 +38,14 @@ class Attempt(NamedTuple):
     x: Tensor
     slack: Tensor
 
+    @classmethod
+    def among(cls, candidates: Tensor, slack: Tensor, chosen: Tensor) -> Self:
+        """Each node's `chosen`, (B, 1), of its candidates, (B, K, D), and their slacks, (B, K)."""
+        nodes, count, width = candidates.shape
+        places = chosen.squeeze(1) + torch.arange(0, nodes * count, count, device=chosen.device)
+        rows = candidates.reshape(-1, width).index_select(0, places)
+        return cls(rows.unsqueeze(1), slack.take(places).unsqueeze(1))
+
     @property
     def met(self) -> Tensor:
         return self.slack >= -TOLERANCE

@@ -91,8 +91,7 @@ def _prune(problem: Problem, attempt: Attempt) -> Attempt:
             slack[:, 1:] = problem.slack(candidates[:, 1:])
         counts = torch.arange(1, most + 1, device=slack.device)
         chosen = (counts * ((slack >= 0) & (counts <= spare))).argmax(1, keepdim=True)
-        shorter = Attempt(candidates.take_along_dim(chosen.unsqueeze(2), 1), slack.gather(1, chosen))
-        attempt = attempt.replaced(spare > 0, shorter)
+        attempt = attempt.replaced(spare > 0, Attempt.among(candidates, slack, chosen))
     return attempt
 
 

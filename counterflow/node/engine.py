@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from counterflow.columns import Columns
-from counterflow.explain.capture import BATCH_SIZES, Captured
+from counterflow.explain.capture import Captured, Recorder, record_cuda_graph
 from counterflow.explain.problem import Effort
 from counterflow.explain.solver import Result, Solver
+from counterflow.explain.tape import record_tape
 from counterflow.models.flow import Flow
 from counterflow.models.gcn import Gcn
 from counterflow.node.cases import RUNNER_UP, Case, CaseReader, plain_tasks, scalars
@@ -23,8 +24,16 @@ from counterflow.views.whole_graph import WholeGraphViewer
 RAGGED_BATCH = 8
 """The batch size where a node's cost depends on its neighbourhood."""
 
+_LARGEST_BATCH = 4096
 _BATCH_COLUMNS = {"cpu": 1 << 14, "cuda": 1 << 23}
 """Nodes times columns in one batch otherwise: what fits a CPU's cache, or fills a GPU."""
+
+_RECORDINGS: dict[str, tuple[Recorder, tuple[int, ...], int]] = {
+    "cpu": (record_tape, (1, 2, 4, 8, 12, 16, 24, 32), 1 << 11),
+    "cuda": (record_cuda_graph, (1, 8, 64, 512, _LARGEST_BATCH), _BATCH_COLUMNS["cuda"]),
+}
+"""How the constant-cost path is recorded, at which batch sizes, and up to how many nodes times columns.
+Beyond that, arithmetic outweighs launching, and a recording would only hold memory."""
 
 
 class Engine:
@@ -46,20 +55,21 @@ class Engine:
             self._viewer(self._gcn, graph, trained.caches["gcn"]),
         )
         self.constant_cost = flow.kind == "conditional" and not whole_graph
-        widest = max(1, _BATCH_COLUMNS[device.type] // len(columns.owner))
+        widest = min(max(1, _BATCH_COLUMNS[device.type] // len(columns.owner)), _LARGEST_BATCH)
         self.batch_size = widest if self.constant_cost else RAGGED_BATCH
         self.captured: Captured | None = None
         self._captured_passes = 0
 
     def capture(self) -> None:
-        """Record the constant-cost path, where the device gains from it."""
-        if self.device.type != "cuda" or not self.constant_cost or self.captured is not None:
+        """Record the constant-cost path."""
+        record, sizes, most = _RECORDINGS[self.device.type]
+        fitting = [size for size in sizes if size * len(self.solver.columns.owner) <= most]
+        if not (self.constant_cost and fitting) or self.captured is not None:
             return
         example = torch.tensor([[0, RUNNER_UP, 1, 1]], dtype=torch.float64, device=self.device)
         self.plain_ecinn(example, effort := Effort())
         self._captured_passes = effort.passes
-        sizes = [size for size in BATCH_SIZES if size <= self.batch_size]
-        self.captured = Captured(lambda table: self.plain_ecinn(table, Effort()), example, sizes)
+        self.captured = Captured(lambda table: self.plain_ecinn(table, Effort()), example, fitting, record)
 
     def plain_ecinn(self, table: Tensor, effort: Effort) -> Tensor:
         """Packed results for the `scalars` of plain cases."""
@@ -72,7 +82,7 @@ class Engine:
         return self.solver_for(cases[0]).classify(cases[0].query.classifier, nodes, overridden).tolist()
 
     def quick_ecinn(self, cases: Sequence[Case], effort: Effort) -> list[Result]:
-        if self.captured is not None and all(case.plain for case in cases):
+        if self.captured is not None and len(cases) <= self.captured.largest and all(case.plain for case in cases):
             effort.passes += self._captured_passes
             return self.solver.unpack(self.captured(scalars(cases)))
         with torch.inference_mode():

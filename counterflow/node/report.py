@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from counterflow.answers import Change
 from counterflow.explain.goal import TOLERANCE
 from counterflow.explain.solver import Result
 from counterflow.node.cases import Case
@@ -54,7 +55,7 @@ def _margin(logits: list[float], target: int) -> float:
 class Reporter:
     def __init__(self, trained: Trained, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._names = [feature.name for feature in vocabulary.features]
+        self._names = np.array([feature.name for feature in vocabulary.features], dtype=object)
         self._categorical = any(feature.categories for feature in vocabulary.features)
         self._densities = trained.statistics.densities.tolist()
 
@@ -77,11 +78,8 @@ class Reporter:
 
     def alternative(self, result: Result) -> dict[str, Any]:
         """The fields of an `Alternative`."""
-        changes = [
-            {"feature": name, "before": before, "after": after, "delta": _delta(before, after)}
-            for name, before, after in self._values(result)
-        ]
-        sizes = [1.0 if change["delta"] is None else abs(change["delta"]) for change in changes]
+        changes = self._changes(result)
+        sizes = [1.0 if change.delta is None else abs(change.delta) for change in changes]
         densities = self._densities[result.target]
         return {
             "changes": changes,
@@ -94,14 +92,11 @@ class Reporter:
             },
         }
 
-    def _values(self, result: Result) -> "zip[tuple[str, Any, Any]]":
+    def _changes(self, result: Result) -> list[Change]:
         changed, rows = self.changed(result), (result.original, result.x)
         if self._categorical:
             before, after = ([self._vocabulary.value(row, index) for index in changed] for row in rows)
+            deltas = [None if type(old) is str else new - old for old, new in zip(before, after, strict=True)]
         else:
-            before, after = (row[changed].tolist() for row in rows)
-        return zip(map(self._names.__getitem__, changed.tolist()), before, after, strict=True)
-
-
-def _delta(before: Any, after: Any) -> Any:
-    return None if type(before) is str else after - before
+            before, after, deltas = (row.take(changed).tolist() for row in (*rows, rows[1] - rows[0]))
+        return list(map(Change, self._names.take(changed).tolist(), before, after, deltas))

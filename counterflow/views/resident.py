@@ -23,7 +23,9 @@ class ResidentGraph:
 
     def rows(self, nodes: Tensor) -> Tensor:
         """The features of `nodes`: (B,) → (B, 1, D), float64."""
-        return self._rows[nodes].double().unsqueeze(1)
+        stored = self._rows
+        rows = stored.index_select(0, nodes) if isinstance(stored, Tensor) else stored[nodes]
+        return rows.double().unsqueeze(1)
 
     def inputs(self) -> tuple[Tensor, Tensor]:
         """The scaled features and Â, as a model takes them."""
