@@ -78,7 +78,9 @@ class NodePage(BaseModel):
     nodes: list[NodeSummary]
 
     def __str__(self) -> str:
-        rows = [(n.node_id, n.predicted_class, n.label or "", str(n.degree), n.title or "") for n in self.nodes]
+        rows = [
+            (n.node_id, n.predicted_class, n.label or "", str(n.degree), n.title or "") for n in self.nodes
+        ]
         heading = f"{len(rows):,} of {self.total:,} nodes ({self.model})."
         return as_text(heading, [("Id", "Predicted", "Label", "Degree", "Title"), *rows])
 

@@ -46,7 +46,9 @@ def random_graph(features=TABLE, *, nodes=90, classes=3, links=150, seed=0, spar
 
 
 def _column(feature, labels, classes, rng):
-    signal = (rng.permutation(np.linspace(-1.5, 1.5, classes))[labels] + rng.normal(size=len(labels)))[:, None]
+    signal = (rng.permutation(np.linspace(-1.5, 1.5, classes))[labels] + rng.normal(size=len(labels)))[
+        :, None
+    ]
     if feature.categories:
         return np.eye(feature.width)[np.digitize(signal[:, 0], np.linspace(-1, 1, feature.width - 1))]
     if feature.kind == "continuous":
@@ -54,7 +56,9 @@ def _column(feature, labels, classes, rng):
     if feature.word:
         size = {"binary": 1, "count": np.ceil(signal), "weight": signal / 10}[feature.kind]
         return np.where(signal > 0.7, size, 0.0)
-    return {"binary": 1.0 * (signal > 0), "count": (40 + 6 * signal).round(), "weight": np.exp(signal / 2)}[feature.kind]
+    return {"binary": 1.0 * (signal > 0), "count": (40 + 6 * signal).round(), "weight": np.exp(signal / 2)}[
+        feature.kind
+    ]
 
 
 def publish(root, graph, name="m", **recipe):

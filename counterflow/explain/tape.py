@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -91,7 +90,9 @@ def _in_numpy(op: Any, result: Any, args: Any, kwargs: dict[str, Any]) -> list[S
         case "relu", [x]:
             return [_ufunc(np.maximum, out, x, 0)]
         case "clamp", [x, *ends]:
-            bounds = [pair for pair in zip((np.maximum, np.minimum), ends, strict=False) if pair[1] is not None]
+            bounds = [
+                pair for pair in zip((np.maximum, np.minimum), ends, strict=False) if pair[1] is not None
+            ]
             return [_ufunc(bound, out, out if i else x, end) for i, (bound, end) in enumerate(bounds)]
         case "mm", [a, b] if out.flags.c_contiguous:
             return [partial(a.dot, b, out)]

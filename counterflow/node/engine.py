@@ -82,7 +82,11 @@ class Engine:
         return self.solver_for(cases[0]).classify(cases[0].query.classifier, nodes, overridden).tolist()
 
     def quick_ecinn(self, cases: Sequence[Case], effort: Effort) -> list[Result]:
-        if self.captured is not None and len(cases) <= self.captured.largest and all(case.plain for case in cases):
+        if (
+            self.captured is not None
+            and len(cases) <= self.captured.largest
+            and all(case.plain for case in cases)
+        ):
             effort.passes += self._captured_passes
             return self.solver.unpack(self.captured(scalars(cases)))
         with torch.inference_mode():

@@ -14,9 +14,9 @@ from counterflow.features import Feature
 from counterflow.graph import UNLABELLED
 from counterflow.models.flow import Encoding, Flow
 from training.fit.dataset import Dataset
-from training.fit.moments import class_moments
+from training.fit.moments import class_moments, membership
 
-_DISCRETE_NOISE = 0.3
+_DISCRETE_NOISE = 0.63
 _LEAST_NOISE = 0.05
 _WORD_DROPOUT = 0.5
 _SMOOTHING = 0.02
@@ -73,8 +73,9 @@ class Corruption:
 
 @torch.no_grad()
 def start_as_naive_bayes(flow: Flow, data: Dataset, corruption: Corruption) -> None:
-    """Whiten each column within classes and put the mixture at the class means. The couplings start as identities."""
-    counts, means, variances = class_moments(data.x, data.labels, data.num_classes)
+    """Whiten each column within classes, and put the mixture at the class means."""
+    weights = membership(data.labels, data.num_classes) if data.votes is None else data.votes
+    counts, means, variances = class_moments(data.x, weights)
     within = data.tensor((counts @ variances / counts.sum()).astype(np.float32))
     flow.gain.copy_((within + corruption.noise.square()).rsqrt())
     flow.means.copy_(data.tensor(means) * flow.gain)

@@ -1,7 +1,5 @@
 """Fitting the conditional flow, on plain mini-batches of nodes."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,20 +11,14 @@ from training.fit.dataset import Dataset
 from training.fit.loop import Objective, Progress, optimise
 from training.fit.sampling import context_rows
 
-
-@dataclass(frozen=True)
-class Settings:
-    steps_per_epoch: int = 3
-    batch: int = 128
-    beta: float = 0.1
-    prior_beta: float = 0.1
-    rate: float = 1e-3
-    decay: float = 3.0
-    context_rate: float = 5e-3
-    context_decay: float = 1.0
-
-
-SETTINGS = Settings()
+_STEPS_PER_EPOCH = 3
+_BATCH = 128
+_BETA = 0.1
+_PRIOR_BETA = 0.1
+_RATE = 1e-3
+_DECAY = 3.0
+_CONTEXT_RATE = 5e-3
+_CONTEXT_DECAY = 1.0
 
 
 def fit_conditional_flow(
@@ -34,13 +26,13 @@ def fit_conditional_flow(
 ) -> ConditionalFlow:
     flow = ConditionalFlow(data.x.shape[1], data.num_classes).to(data.device)
     start_as_naive_bayes(flow, data, corruption)
-    labelled, weights, s = data.labelled, data.class_weights(), SETTINGS
+    draw, weights = data.sampler(_BATCH, rng), data.class_weights()
 
     def batch(nodes: np.ndarray) -> tuple[Tensor, Tensor]:
         return data.tensor(dense(data.x[nodes])), data.tensor(context_rows(data.adjacency, data.x, nodes))
 
     def loss() -> Tensor:
-        nodes = rng.choice(labelled, s.batch)
+        nodes = draw()
         (x, c), labels = batch(nodes), data.tensor(data.labels[nodes])
         context = flow.embed(corruption.thinned(c))
         prior = flow.log_prior(context)
@@ -48,8 +40,8 @@ def fit_conditional_flow(
         logits = flow.encode(corruption.thinned(x), context).logits
         return (
             density
-            + s.beta * class_loss(logits, labels, weights)
-            + s.prior_beta * class_loss(prior, labels, weights)
+            + _BETA * class_loss(logits, labels, weights)
+            + _PRIOR_BETA * class_loss(prior, labels, weights)
         )
 
     (held_x, held_c), held_labels = batch(data.validation), data.tensor(data.validation_labels)
@@ -58,14 +50,14 @@ def fit_conditional_flow(
         context = flow.embed(held_c)
         encoding = flow.encode(held_x, context)
         density = density_loss(encoding, flow.log_prior(context), flow.means)
-        return encoding.logits, density + s.beta * class_loss(encoding.logits, held_labels, weights)
+        return encoding.logits, density + _BETA * class_loss(encoding.logits, held_labels, weights)
 
     context_head = [*flow.embedding.parameters(), *flow.prior.parameters()]
     groups = [
-        {"params": flow.blocks.parameters(), "lr": s.rate, "weight_decay": s.decay},
-        {"params": [flow.means], "lr": 3 * s.rate, "weight_decay": 0.0},
-        {"params": context_head, "lr": s.context_rate, "weight_decay": s.context_decay},
+        {"params": flow.blocks.parameters(), "lr": _RATE, "weight_decay": _DECAY},
+        {"params": [flow.means], "lr": 3 * _RATE, "weight_decay": 0.0},
+        {"params": context_head, "lr": _CONTEXT_RATE, "weight_decay": _CONTEXT_DECAY},
     ]
-    objective = Objective("Conditional flow", loss, validate, data.validation_labels)
-    optimise(flow, torch.optim.AdamW(groups, fused=True), objective, epochs * s.steps_per_epoch, progress)
+    objective = Objective("Conditional flow", loss, validate)
+    optimise(flow, torch.optim.AdamW(groups, fused=True), objective, epochs * _STEPS_PER_EPOCH, progress)
     return flow

@@ -1,5 +1,6 @@
 """A graph made ready for the fitting loops."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +14,7 @@ from counterflow.graph import UNLABELLED, Graph, Split
 from counterflow.matrices import Matrix, normalised_adjacency, to_torch
 
 _MOST_VALIDATION_NODES = 1_000
+_LEAST_TRUST = 1e-3
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,9 @@ class Dataset:
 
     Attributes:
         x: Scaled features, (N, W), float32.
-        labels: The training nodes' classes, and `UNLABELLED` for all others, so no loop can see a test label.
+        labels: The training nodes' classes, and `UNLABELLED` for all others. No loop sees a test label.
         validation: The nodes on which checkpoints are chosen, with their `validation_labels`.
+        votes: Where most labels are model-made, each node's nearness to real labels of each class, (N, C).
     """
 
     x: Matrix
@@ -32,6 +35,7 @@ class Dataset:
     validation_labels: np.ndarray
     num_classes: int
     device: torch.device
+    votes: np.ndarray | None = None
 
     @classmethod
     def of(cls, graph: Graph, scales: Scales, device: torch.device) -> Self:
@@ -51,6 +55,14 @@ class Dataset:
     @property
     def labelled(self) -> np.ndarray:
         return np.flatnonzero(self.labels != UNLABELLED)
+
+    def sampler(self, size: int, rng: np.random.Generator) -> Callable[[], np.ndarray]:
+        """Draws batches of labelled nodes. A model-made label is drawn more often near real ones."""
+        nodes, chances = self.labelled, None
+        if self.votes is not None:
+            trust = self.votes[nodes].sum(1, dtype=np.float64) + _LEAST_TRUST
+            chances = trust / trust.sum()
+        return lambda: rng.choice(nodes, size, p=chances)
 
     def tensor(self, matrix: Matrix) -> Tensor:
         return to_torch(matrix, self.device)

@@ -16,7 +16,7 @@ _LARGEST_WHOLE_GRAPH = 6_000
 _SEEDS = 256
 _FANOUTS = (8, 4)
 _RATE = 0.01
-_WEIGHT_DECAY = 5e-3
+_WEIGHT_DECAY = 0.015
 
 
 def fit_gcn(data: Dataset, epochs: int, rng: np.random.Generator, progress: Progress) -> Gcn:

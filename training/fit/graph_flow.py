@@ -1,7 +1,5 @@
 """Fitting the graph flow: on the whole graph where that is small, else on sampled pieces of it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,18 +12,12 @@ from training.fit.dataset import Dataset
 from training.fit.loop import Objective, Progress, optimise
 from training.fit.sampling import Subgraph, sample_around, whole
 
-
-@dataclass(frozen=True)
-class Settings:
-    steps_per_epoch: int = 2
-    seeds: int = 24
-    fanouts: tuple[int, ...] = (6, 4)
-    beta: float = 0.1
-    rate: float = 2e-3
-    decay: float = 3.0
-
-
-SETTINGS = Settings()
+_STEPS_PER_EPOCH = 2
+_SEEDS = 24
+_FANOUTS = (6, 4)
+_BETA = 0.1
+_RATE = 2e-3
+_DECAY = 3.0
 _LARGEST_WHOLE_GRAPH = 600
 _LARGEST_WHOLE_VALIDATION = 20_000_000
 _VALIDATION_FANOUTS = (6, 2)
@@ -37,7 +29,7 @@ def fit_graph_flow(
     count, width = data.x.shape
     flow = GraphFlow(width, data.num_classes).to(data.device)
     start_as_naive_bayes(flow, data, corruption)
-    labelled, weights, s = data.labelled, data.class_weights(), SETTINGS
+    draw, weights = data.sampler(_SEEDS, rng), data.class_weights()
 
     def tensors(piece: Subgraph) -> tuple[Tensor, Tensor]:
         return data.tensor(dense(data.x[piece.nodes])), data.tensor(piece.adjacency)
@@ -46,13 +38,13 @@ def fit_graph_flow(
         if count <= _LARGEST_WHOLE_GRAPH:
             piece = whole(data.adjacency)
         else:
-            piece = sample_around(data.adjacency, rng.choice(labelled, s.seeds), s.fanouts, rng)
+            piece = sample_around(data.adjacency, draw(), _FANOUTS, rng)
         x, adjacency = tensors(piece)
         density = density_loss(flow.encode(corruption.noisy(x), adjacency), flow.log_prior(x), flow.means)
         logits = flow.encode(corruption.thinned(x), adjacency).logits
         # A node at the piece's border has lost most of its neighbours, so it counts for less.
         labels, coverage = data.tensor(data.labels[piece.nodes]), data.tensor(piece.coverage)
-        return density + s.beta * class_loss(logits, labels, weights, coverage.square())
+        return density + _BETA * class_loss(logits, labels, weights, coverage.square())
 
     if count * width <= _LARGEST_WHOLE_VALIDATION:
         held = whole(data.adjacency)
@@ -66,14 +58,14 @@ def fit_graph_flow(
     def validate() -> tuple[Tensor, Tensor]:
         encoding = Encoding(*(part[places] for part in flow.encode(held_x, held_adjacency)))
         density = density_loss(encoding, flow.log_prior(held_x), flow.means)
-        return encoding.logits, density + s.beta * class_loss(
+        return encoding.logits, density + _BETA * class_loss(
             encoding.logits, data.tensor(data.validation_labels), weights
         )
 
     groups = [
-        {"params": flow.blocks.parameters(), "lr": s.rate, "weight_decay": s.decay},
-        {"params": [flow.means], "lr": 3 * s.rate, "weight_decay": 0.0},
+        {"params": flow.blocks.parameters(), "lr": _RATE, "weight_decay": _DECAY},
+        {"params": [flow.means], "lr": 3 * _RATE, "weight_decay": 0.0},
     ]
     objective = Objective("Graph flow", loss, validate, data.validation_labels)
-    optimise(flow, torch.optim.AdamW(groups, fused=True), objective, epochs * s.steps_per_epoch, progress)
+    optimise(flow, torch.optim.AdamW(groups, fused=True), objective, epochs * _STEPS_PER_EPOCH, progress)
     return flow

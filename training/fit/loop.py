@@ -19,18 +19,22 @@ Progress = Callable[[str, int, int], None]
 
 @dataclass(frozen=True)
 class Objective:
-    """`loss` is that of a fresh batch. `validate` gives the validation nodes' logits and loss."""
+    """`loss` is that of a fresh batch. `validate` gives the validation nodes' logits and loss.
+
+    Attributes:
+        validation_labels: With them, checkpoints are compared by macro F1 first. Without, by loss alone.
+    """
 
     name: str
     loss: Callable[[], Tensor]
     validate: Callable[[], tuple[Tensor, Tensor]]
-    validation_labels: np.ndarray
+    validation_labels: np.ndarray | None = None
 
 
 def optimise(
     model: nn.Module, optimiser: torch.optim.Optimizer, objective: Objective, steps: int, progress: Progress
 ) -> None:
-    """Leave `model` frozen, with the weights of best validation macro F1 and, among those, least loss."""
+    """Leave `model` frozen, with the weights that did best on the validation nodes."""
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     best, best_state = (-np.inf, -np.inf), deepcopy(model.state_dict())
     for step in range(1, steps + 1):
@@ -44,7 +48,8 @@ def optimise(
             with torch.no_grad():
                 model.eval()
                 logits, loss = objective.validate()
-            score = macro_f1(objective.validation_labels, logits.argmax(1).cpu().numpy()), -loss.item()
+            labels = objective.validation_labels
+            score = 0 if labels is None else macro_f1(labels, logits.argmax(1).cpu().numpy()), -loss.item()
             if score > best:
                 best, best_state = score, deepcopy(model.state_dict())
         progress(objective.name, step, steps)

@@ -11,7 +11,7 @@ from counterflow.graph import UNLABELLED, Graph
 from counterflow.matrices import dense
 from counterflow.models.flow import Encoding, Flow, log_density
 from training.fit.dataset import Dataset
-from training.fit.moments import class_moments
+from training.fit.moments import class_moments, membership
 
 _ELEMENTS = 1 << 22
 _QUANTILES = 200
@@ -32,7 +32,7 @@ def survey(
         done += len(predicted)
     all_logits, density = torch.cat(logits).cpu(), torch.cat(densities).cpu().numpy()
     classes = all_logits.argmax(1).numpy()
-    counts, means, variances = class_moments(graph.x, classes, data.num_classes)
+    counts, means, variances = class_moments(graph.x, membership(classes, data.num_classes))
     sizes = torch.from_numpy(counts)[:, None]
     real = np.where(graph.labels == UNLABELLED, classes, graph.labels)
     return all_logits, ClassStatistics(

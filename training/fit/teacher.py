@@ -14,6 +14,7 @@ from sklearn.preprocessing import normalize
 
 from counterflow.graph import UNLABELLED
 from training.fit.dataset import Dataset
+from training.fit.moments import membership
 from training.metrics import macro_f1
 
 _FEW_LABELS = 0.25
@@ -39,9 +40,12 @@ def with_pseudo_labels(data: Dataset) -> Dataset:
         scores = _spread(data.adjacency, x @ model.coef_.T, restart) + model.intercept_
         return model.classes_[scores.argmax(1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(int)]
 
-    guesses = (guess(*setting) for setting in product(_RESTARTS, _INVERSE_PENALTIES))
-    best = max(guesses, key=lambda labels: macro_f1(data.validation_labels, labels[data.validation]))
-    return replace(data, labels=np.where(data.labels == UNLABELLED, best, data.labels))
+    guesses = ((setting[0], guess(*setting)) for setting in product(_RESTARTS, _INVERSE_PENALTIES))
+    restart, best = max(guesses, key=lambda pair: macro_f1(data.validation_labels, pair[1][data.validation]))
+    votes = None
+    if restart < 1:  # Otherwise links say nothing of classes here, and neither does nearness.
+        votes = data.adjacency @ (data.adjacency @ membership(data.labels, data.num_classes))
+    return replace(data, labels=np.where(data.labels == UNLABELLED, best, data.labels), votes=votes)
 
 
 def _spread(adjacency: csr_array, values: np.ndarray, restart: float) -> np.ndarray:

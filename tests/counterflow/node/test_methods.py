@@ -49,7 +49,9 @@ def test_w_sets_the_margin_on_continuous_features(tmp_path, flow):
 
 def test_an_answer_short_of_w_is_found_and_says_how_far_it_got(load):
     answer = explain(load("words"), w=10)
-    reached = 1 - margin(answer.counterfactual, answer.target_class) / margin(answer.original, answer.target_class)
+    reached = 1 - margin(answer.counterfactual, answer.target_class) / margin(
+        answer.original, answer.target_class
+    )
     assert answer.status == "found"
     assert 1 < answer.w_achieved == pytest.approx(reached, abs=1e-3)
     assert answer.w_achieved < 10
@@ -74,11 +76,15 @@ def test_focus_widens_when_the_separating_features_may_not_change(tmp_path):
 @pytest.mark.parametrize("classifier", ["flow", "gcn"])
 def test_no_change_of_a_sparse_answer_can_be_dropped(load, name, classifier):
     model = load(name)
-    answers = [a for node in NODES if (a := explain(model, node, method="sparse", classifier=classifier)).valid]
+    answers = [
+        a for node in NODES if (a := explain(model, node, method="sparse", classifier=classifier)).valid
+    ]
     assert len(answers) >= 3
     for answer in answers:
         for kept in combinations(answer.changes, len(answer.changes) - 1):
-            rest = model.classify(ClassifyQuery(node_id=answer.node_id, classifier=classifier, features=applied(kept)))
+            rest = model.classify(
+                ClassifyQuery(node_id=answer.node_id, classifier=classifier, features=applied(kept))
+            )
             assert margin(rest, answer.target_class) < 0.021
 
 
@@ -88,7 +94,9 @@ def test_the_most_influential_change_comes_first(load, name, method):
 
     def left_without(answer, place):
         rest = applied(answer.changes[:place] + answer.changes[place + 1 :])
-        return margin(model.classify(ClassifyQuery(node_id=answer.node_id, features=rest)), answer.target_class)
+        return margin(
+            model.classify(ClassifyQuery(node_id=answer.node_id, features=rest)), answer.target_class
+        )
 
     answers = [a for node in NODES[:4] if len((a := explain(model, node, method=method, w=3)).changes) > 1]
     assert answers
@@ -96,8 +104,23 @@ def test_the_most_influential_change_comes_first(load, name, method):
 
 
 def test_a_categorical_feature_changes_as_one_named_value(load):
-    answer = explain(load("table"), features={"housing": "rent"}, constraints=Constraints(mutable=["housing"]), target_class="c0", min_probability=0.999)
-    others = [explain(load("table"), features={"housing": "rent"}, constraints=Constraints(mutable=["housing"]), target_class=c, min_probability=0.999) for c in ("c1", "c2")]
+    answer = explain(
+        load("table"),
+        features={"housing": "rent"},
+        constraints=Constraints(mutable=["housing"]),
+        target_class="c0",
+        min_probability=0.999,
+    )
+    others = [
+        explain(
+            load("table"),
+            features={"housing": "rent"},
+            constraints=Constraints(mutable=["housing"]),
+            target_class=c,
+            min_probability=0.999,
+        )
+        for c in ("c1", "c2")
+    ]
     (change,) = next(each.changes for each in (answer, *others) if each.changes)
     assert (change.feature, change.before, change.delta) == ("housing", "rent", None)
     assert change.after in ("own", "free")
@@ -147,7 +170,9 @@ def test_a_range_moves_a_feature_into_it_even_when_the_class_is_right(load):
 def test_alternatives_are_valid_and_differ(load, method):
     answer = explain(load("words"), method=method, alternatives=2)
     assert [each.counterfactual.predicted_class for each in answer.alternatives] == [answer.target_class] * 2
-    for one, other in combinations([set(applied(each.changes)) for each in (answer, *answer.alternatives)], 2):
+    for one, other in combinations(
+        [set(applied(each.changes)) for each in (answer, *answer.alternatives)], 2
+    ):
         assert len(one & other) <= len(one | other) / 2
 
 
@@ -177,7 +202,13 @@ def test_a_search_stops_at_its_deadline(load, method):
 def test_a_batch_gives_the_answers_of_single_queries(load, name):
     model = load(name)
     feature = model.card().features[2].name
-    extras = [{}, {"focus": False}, {"min_probability": 0.8}, {"features": {feature: 1}}, {"constraints": Constraints(max_changes=3)}]
+    extras = [
+        {},
+        {"focus": False},
+        {"min_probability": 0.8},
+        {"features": {feature: 1}},
+        {"constraints": Constraints(max_changes=3)},
+    ]
     queries = [
         CounterfactualQuery(node_id=node, target_class=i % 3, w=1 + i / 5, **extras[i % 5])
         for i, node in enumerate(["7", "n89", *NODES, "7"])

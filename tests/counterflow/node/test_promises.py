@@ -21,7 +21,9 @@ SHAPES = [TABLE, WORDS, WEIGHTS + COUNTS + TABLE[:4], TABLE + WEIGHTS[:2], TABLE
 def models(tmp_path_factory):
     @cache
     def models(shape, flow):
-        graph = random_graph(SHAPES[shape], nodes=45, classes=2 + shape % 3, links=20 * shape, seed=shape, sparse=shape % 3 > 0)
+        graph = random_graph(
+            SHAPES[shape], nodes=45, classes=2 + shape % 3, links=20 * shape, seed=shape, sparse=shape % 3 > 0
+        )
         immutable = ("age",) if shape == 3 else ()
         bundle = publish(tmp_path_factory.mktemp("store"), graph, flow=flow, epochs=5, immutable=immutable)
         return graph, NodeModel(bundle, "cpu"), NodeModel(bundle, "cpu", whole_graph=True)
@@ -57,7 +59,11 @@ def queries(draw, graph, card):
         max_changes=draw(st.none() | st.integers(0, 4)),
     )
     classifier, method = draw(
-        st.sampled_from([("flow", "ecinn")] * 4 + [("flow", "sparse"), ("gcn", "sparse")] * 2 + [("flow", "wachter"), ("gcn", "wachter")])
+        st.sampled_from(
+            [("flow", "ecinn")] * 4
+            + [("flow", "sparse"), ("gcn", "sparse")] * 2
+            + [("flow", "wachter"), ("gcn", "wachter")]
+        )
     )
     return CounterfactualQuery(
         node_id=draw(st.sampled_from(graph.ids)),
@@ -95,7 +101,11 @@ def check_value(feature, before, after, rules, always):
 
 
 @settings(max_examples=150, suppress_health_check=list(HealthCheck))
-@given(data=st.data(), shape=st.integers(0, len(SHAPES) - 1), flow=st.sampled_from(["conditional", "conditional", "graph"]))
+@given(
+    data=st.data(),
+    shape=st.integers(0, len(SHAPES) - 1),
+    flow=st.sampled_from(["conditional", "conditional", "graph"]),
+)
 def test_no_answer_is_false_impossible_or_against_its_constraints(models, data, shape, flow):
     graph, model, reference = models(shape, flow)
     card = model.card()
@@ -114,7 +124,9 @@ def test_no_answer_is_false_impossible_or_against_its_constraints(models, data, 
         assert rules.max_changes is None or len(each.changes) <= rules.max_changes
         for feature in card.features:
             check_value(feature, before[feature.name], after[feature.name], rules, card.immutable)
-        truth = reference.classify(ClassifyQuery(node_id=query.node_id, classifier=query.classifier, features=after))
+        truth = reference.classify(
+            ClassifyQuery(node_id=query.node_id, classifier=query.classifier, features=after)
+        )
         assert each.counterfactual.probabilities == pytest.approx(truth.probabilities, abs=1e-4)
         if answer.valid:
             assert truth.predicted_class == query.target_class

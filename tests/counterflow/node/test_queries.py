@@ -142,7 +142,9 @@ def test_a_draft_says_which_values_were_assumed(load):
 def test_nodes_are_searched_filtered_and_paged(tmp_path):
     graph = random_graph(WORDS)
     titles = [f"Straße {i}" if i % 2 else "Other" for i in range(graph.num_nodes)]
-    model = served(tmp_path, replace(graph, titles=titles, texts=["😀 Alpha and alpha"] * len(titles)), epochs=1)
+    model = served(
+        tmp_path, replace(graph, titles=titles, texts=["😀 Alpha and alpha"] * len(titles)), epochs=1
+    )
     page = model.nodes(q="STRASSE", limit=2, offset=1)
     assert (page.total, [node.node_id for node in page.nodes]) == (45, ["n3", "n5"])
     assert model.nodes(q="n8").nodes[0].node_id == "n8"
@@ -150,12 +152,20 @@ def test_nodes_are_searched_filtered_and_paged(tmp_path):
     hub = model.node("7", limit=3)
     assert (hub.degree, len(hub.neighbours)) == ((graph.edges == 0).sum(), 3)
     assert hub.spans == {"alpha": [(2, 7), (12, 17)]}
-    assert hub.features == {feature.name: 1 for feature, value in zip(WORDS, graph.x[0], strict=True) if value}
+    assert hub.features == {
+        feature.name: 1 for feature, value in zip(WORDS, graph.x[0], strict=True) if value
+    }
 
 
 def test_importance_follows_the_difference_between_the_classes(load):
     graph = random_graph(WORDS)
-    gaps = dict(zip((f.name for f in WORDS), graph.x[graph.labels == 2].mean(0) - graph.x[graph.labels == 0].mean(0), strict=True))
+    gaps = dict(
+        zip(
+            (f.name for f in WORDS),
+            graph.x[graph.labels == 2].mean(0) - graph.x[graph.labels == 0].mean(0),
+            strict=True,
+        )
+    )
     importance = load("words").importance("c0", "c2", limit=3)
     assert importance.found == importance.sampled > 20
     assert [gaps[each.feature] * each.mean_delta > 0.3 for each in importance.features] == [True] * 3

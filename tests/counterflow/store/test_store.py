@@ -103,7 +103,9 @@ def test_a_newer_format_is_refused_by_name(store):
         store.open("m")
 
 
-@pytest.mark.parametrize("reference", ["../outside", "m/../../outside", "m@../../outside/1", "m@0", "m@", "", "m\n"])
+@pytest.mark.parametrize(
+    "reference", ["../outside", "m/../../outside", "m@../../outside/1", "m@0", "m@", "", "m\n"]
+)
 def test_a_reference_never_leaves_the_store(store, reference):
     shutil.copytree(store.root / "m", store.root.parent / "outside")
     with pytest.raises(UnknownModelError, match="not a model reference"):

@@ -22,7 +22,9 @@ from tests.graphs import random_graph, scrambled
 NODES = 40
 HUB_TWICE_A_LEAF_AND_A_LONER = torch.tensor([0, 5, 0, NODES - 1])
 every_model = pytest.mark.parametrize("kind", [Gcn, ConditionalFlow, GraphFlow])
-shapes = given(seed=st.integers(0, 99), width=st.sampled_from([1, 2, 7]), links=st.integers(0, 90), sparse=st.booleans())
+shapes = given(
+    seed=st.integers(0, 99), width=st.sampled_from([1, 2, 7]), links=st.integers(0, 90), sparse=st.booleans()
+)
 
 
 def build(kind, seed, width, links, sparse):
@@ -64,7 +66,8 @@ def test_local_codes_and_inverses_agree_with_the_whole_graph(kind, override, see
     nodes = HUB_TWICE_A_LEAF_AND_A_LONER
     x = graph.rows(nodes) + override * torch.randn(4, 1, width)
     local, whole = (
-        viewer.view(nodes, x if override else None) for viewer in (local_viewer(flow, graph), WholeGraphViewer(flow, graph))
+        viewer.view(nodes, x if override else None)
+        for viewer in (local_viewer(flow, graph), WholeGraphViewer(flow, graph))
     )
     encoding = whole.encode(x)
     assert_close(local.encode(x), encoding)
@@ -80,9 +83,13 @@ def test_a_draft_equals_the_graph_with_the_node_added(kind, links, sparse):
     graph, resident, model = build(kind, 3, 5, 45, sparse)
     row = np.linspace(-1, 2, 5)
     edges = undirected(np.hstack([graph.edges, [links, [NODES] * len(links)]]), NODES + 1)
-    grown = ResidentGraph(np.vstack([dense(graph.x), row]), normalised_adjacency(edges, NODES + 1), resident.scaler)
+    grown = ResidentGraph(
+        np.vstack([dense(graph.x), row]), normalised_adjacency(edges, NODES + 1), resident.scaler
+    )
     x = torch.from_numpy(row) + torch.randn(1, 2, 5)
-    draft = local_viewer(model, resident.around_draft(row, np.array(links, dtype=int), model.hops)).view(torch.tensor([0]))
+    draft = local_viewer(model, resident.around_draft(row, np.array(links, dtype=int), model.hops)).view(
+        torch.tensor([0])
+    )
     whole = WholeGraphViewer(model, grown).view(torch.tensor([NODES]))
     assert_close(draft.logits(x), whole.logits(x))
     if kind is not Gcn:
