@@ -17,7 +17,7 @@ def resolve_device(name: str | torch.device | None = None) -> torch.device:
     index, count = int(number or 0), torch.cuda.device_count()
     if index >= count:
         raise DeviceError(
-            f"Device {quote(name)} was asked for, but PyTorch {torch.__version__} finds {count} CUDA devices. "
-            "Use --device cpu, or install a CUDA build of PyTorch on a machine with a GPU."
+            f"Device {quote(name)} was asked for, but PyTorch {torch.__version__} finds {count} CUDA "
+            "devices. Use --device cpu, or install a CUDA build of PyTorch on a machine with a GPU."
         )
     return torch.device("cuda", index)

@@ -3,14 +3,14 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-Matrix = np.ndarray | csr_array
+Matrix: TypeAlias = np.ndarray | csr_array
 
 
 def normalised_adjacency(edges: np.ndarray, num_nodes: int) -> csr_array:
@@ -23,7 +23,7 @@ def normalised_adjacency(edges: np.ndarray, num_nodes: int) -> csr_array:
 
 
 def submatrix(adjacency: csr_array, nodes: np.ndarray) -> csr_array:
-    """The rows and columns of the sorted `nodes`. Unlike SciPy's indexing, it costs nothing per other node."""
+    """The rows and columns of the sorted `nodes`. Unlike SciPy's indexing, other nodes cost nothing."""
     rows = adjacency[nodes]
     places = np.searchsorted(nodes, rows.indices).clip(max=len(nodes) - 1)
     inside = nodes[places] == rows.indices
@@ -49,7 +49,7 @@ def to_torch(matrix: Matrix, device: torch.device) -> Tensor:
 def to_tensors(name: str, matrix: Matrix) -> dict[str, Tensor]:
     """The dense tensors that store a matrix."""
     if isinstance(matrix, np.ndarray):
-        return {name: torch.from_numpy(np.require(matrix, requirements="CW"))}
+        return {name: torch.from_numpy(np.require(matrix, requirements=["C", "W"]))}
     parts = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr, "shape": matrix.shape}
     return {f"{name}.{part}": torch.as_tensor(values) for part, values in parts.items()}
 
@@ -93,6 +93,8 @@ class SparseRows:
 
     def __getitem__(self, rows: Tensor) -> Tensor:
         """The dense `rows`. Each reads as many entries as the longest, so that no shape depends on them."""
+        if not self.longest:
+            return self.values.new_zeros(len(rows), self.width)
         first, end = (starts.index_select(0, rows).unsqueeze(1) for starts in (self.starts, self.starts[1:]))
         entry = first + torch.arange(self.longest, device=rows.device).unsqueeze(0)
         own = entry < end

@@ -122,7 +122,7 @@ class NodeModel:
     def importance(
         self, from_class: str | None = None, to_class: str | None = None, *, limit: int = 50
     ) -> Importance:
-        """What `sparse` changes in a fixed sample of `from_class`. A class left out is the first other one."""
+        """What `sparse` changes in a fixed sample of `from_class`. A missing class is the first other one."""
         source, target = (
             None if name is None else self._vocabulary.class_index(name) for name in (from_class, to_class)
         )

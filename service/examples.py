@@ -20,7 +20,7 @@ def _node_examples(model: Any, private: bool) -> Examples:
         subject = {"node_id": node.node_id}
         target = {"target_class": next(name for name in card.classes if name != node.predicted_class)}
         words = " ".join([feature.name for feature in card.features if feature.word][:12])
-        content = {"text": words} if card.reads_text else {"features": {}}
+        content: dict[str, object] = {"text": words} if card.reads_text else {"features": {}}
         more = {"A node that is not in the graph": {"draft": content | {"links": [node.node_id]}}}
         lookups = {"/node": subject, "/models/{ref}": {"ref": card.name}}
     fewest = subject | target | {"method": "sparse"}

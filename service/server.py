@@ -32,7 +32,8 @@ def serve(settings: Settings) -> None:
     config = uvicorn_config(create_app(settings), settings.drain_seconds)
     with _listen(settings.host, settings.port) as listener:
         configure_logging()
-        _announce(*listener.getsockname()[:2], settings)
+        host, port, *_ = listener.getsockname()
+        _announce(host, port, settings)
         torch.set_num_threads(settings.threads)
         gc.set_threshold(_YOUNG_OBJECTS)
         server = uvicorn.Server(config)

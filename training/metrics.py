@@ -54,8 +54,8 @@ def _caveat(metrics: dict[str, Any]) -> str | None:
     if flow["auc"] is None or flow["auc"] >= _CLEAR_AUC or (avoids_errors and flow["auc"] >= 0.7):
         return None
     return (
-        f"The classes are barely predictable from this data. On held-out nodes the model's AUC is {flow['auc']:.2f}, "
-        f"where guessing gives 0.50, and its accuracy is {flow['accuracy']:.2f}, where always answering "
-        f"'{metrics['majority_class']}' gives {baseline['accuracy']:.2f}. Its explanations describe a weak model, "
-        "not the real decisions."
+        "The classes are barely predictable from this data. On held-out nodes the model's AUC is "
+        f"{flow['auc']:.2f}, where guessing gives 0.50, and its accuracy is {flow['accuracy']:.2f}, where "
+        f"always answering '{metrics['majority_class']}' gives {baseline['accuracy']:.2f}. Its explanations "
+        "describe a weak model, not the real decisions."
     )

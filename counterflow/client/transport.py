@@ -105,7 +105,7 @@ def exchange(http: httpx.Client, method: str, path: str, **options: Any) -> http
 def decode(response: httpx.Response, reply: type[T] | Any) -> T:
     """The body as a `reply`. Anything else came from a proxy, or from another kind of server."""
     try:
-        return _adapter(reply).validate_json(response.content)
+        return _adapter(cast(Hashable, reply)).validate_json(response.content)
     except ValidationError as error:
         detail = (
             f"The reply from {_origin(response.url)} is not Counterflow's: {quote(response.text)}. "

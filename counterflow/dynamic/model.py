@@ -138,8 +138,10 @@ class DynamicModel:
         results: list[DynamicClassification | DynamicExplanation | CounterflowError] = []
         for query, deadline in zip(queries, deadlines or [None] * len(queries), strict=True):
             try:
-                explains = isinstance(query, DynamicCounterfactualQuery)
-                results.append(self._explain(query, deadline) if explains else self.classify(query))
+                if isinstance(query, DynamicCounterfactualQuery):
+                    results.append(self._explain(query, deadline))
+                else:
+                    results.append(self.classify(query))
             except CounterflowError as error:
                 results.append(error)
         return results

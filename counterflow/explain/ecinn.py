@@ -22,7 +22,7 @@ _USUAL_WORDS = 128
 
 
 def decoded_shift(problem: Problem[FlowView], flow: Flow, z: Tensor) -> Tensor:
-    """f⁻¹(z + α·(m_target - m_rival)) - x, (B, 1, D), for the least α that leads every class by the margin."""
+    """f⁻¹(z + α·(m_target - m_rival)) - x, (B, 1, D), for the least α that beats all by the margin."""
     goal, means = problem.goal, problem.statistics.latent_means
     direction = means.index_select(0, goal.target) - means.index_select(0, goal.rival)
     # Logits are linear in α. A class on which the target gains nothing cannot set it.

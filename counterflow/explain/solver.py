@@ -48,7 +48,7 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class Solver:
-    """Both classifiers on one graph. Results are packed in one tensor, so a batch is copied to the host once."""
+    """Both classifiers on one graph. Results come as one tensor, to be copied to the host once."""
 
     graph: ResidentGraph
     columns: Columns
@@ -102,7 +102,7 @@ class Solver:
         ]
 
     def _thorough_ecinn(self, tasks: Tasks, effort: Effort) -> Tensor:
-        """Where focus falls short, all features; where the latent direction does too, the model's gradient."""
+        """Where focus falls short, all features; where the latent direction does too, the gradient."""
         problem, start, shift = self._start_ecinn(tasks, effort)
         attempt = ecinn(problem, shift, tasks.focus.view(-1, 1, 1))
         for further in (lambda: widened(problem, shift), lambda: sparse(problem)):

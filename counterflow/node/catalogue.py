@@ -59,7 +59,7 @@ class Catalogue:
         for word, start, end in word_spans(text or ""):
             if word in vocabulary.words:
                 spans[names[vocabulary.words[word]]].append((start, end))
-        (present,) = np.add.reduceat(row != 0, vocabulary.first).nonzero()
+        present = np.flatnonzero(np.add.reduceat(row != 0, vocabulary.first)).tolist()
         return NodeDetail(
             **dict(self._summary(node)),
             model=self._model,

@@ -72,7 +72,7 @@ def _ordered(vocabulary: Vocabulary, name: str, rule: str) -> tuple[Feature, sli
     feature, columns = vocabulary.feature(name)
     if feature.categories:
         raise InvalidRequestError(
-            f"{quote(name)} is categorical and has no order, so {rule} cannot apply. It can be made immutable."
+            f"{quote(name)} is categorical and has no order, so {rule} cannot apply. It can be immutable."
         )
     return feature, columns
 
@@ -93,7 +93,8 @@ def _range(
         low, high = math.ceil(low), math.floor(high)
     if low > high:
         raise ContradictoryConstraintsError(
-            f"The range [{given_low}, {given_high}] holds no value of the {feature.kind} feature {quote(name)}. "
+            f"The range [{given_low}, {given_high}] holds no value of the {feature.kind} feature "
+            f"{quote(name)}. "
             "Give [low, high], with a possible value between them."
         )
     return math.nan if given_low is None else low, math.nan if given_high is None else high
@@ -110,7 +111,8 @@ def _one_way(constraints: Constraints, row: np.ndarray, vocabulary: Vocabulary, 
             end[column] = tighter(end[column], row[column])
             if bounds.low[column] > bounds.high[column]:
                 raise ContradictoryConstraintsError(
-                    f"{quote(name)} is {row[column]:g} and {rule}, so it cannot reach its range. Drop one of the two."
+                    f"{quote(name)} is {row[column]:g} and {rule}, so it cannot reach its range. "
+                    "Drop one of the two."
                 )
 
 

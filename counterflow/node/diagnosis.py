@@ -16,7 +16,8 @@ from counterflow.node.trained import Trained
 def describe_attempt(case: Case, result: Result, trained: Trained) -> str:
     reached = probabilities(result.logits.tolist())[result.target]
     asked = f", and {case.min_probability} was asked for" if case.min_probability else ""
-    return f"The best attempt gives {quote(trained.graph.classes[result.target])} a probability of {reached:.3g}{asked}."
+    target = quote(trained.graph.classes[result.target])
+    return f"The best attempt gives {target} a probability of {reached:.3g}{asked}."
 
 
 def find_cause(

@@ -43,7 +43,7 @@ class Engine:
         self.device = device
         self._reader = reader
         self._whole_graph = whole_graph
-        self._gcn, flow = (deepcopy(model).to(device) for model in (trained.gcn, trained.flow))
+        self._gcn, flow = deepcopy(trained.gcn).to(device), deepcopy(trained.flow).to(device)
         columns = Columns(trained.graph.features, trained.scales.to(device), trained.immutable)
         graph = ResidentGraph(trained.graph.x, trained.adjacency, columns.scaler)
         self.solver = Solver(

@@ -52,6 +52,10 @@ def _margin(logits: list[float], target: int) -> float:
     return logits[target] - max(logits[:target] + logits[target + 1 :])
 
 
+def _delta(before: float | str, after: float | str) -> float | None:
+    return None if isinstance(before, str) or isinstance(after, str) else after - before
+
+
 class Reporter:
     def __init__(self, trained: Trained, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
@@ -96,7 +100,7 @@ class Reporter:
         changed, rows = self.changed(result), (result.original, result.x)
         if self._categorical:
             before, after = ([self._vocabulary.value(row, index) for index in changed] for row in rows)
-            deltas = [None if type(old) is str else new - old for old, new in zip(before, after, strict=True)]
+            deltas = list(map(_delta, before, after))
         else:
             before, after, deltas = (row.take(changed).tolist() for row in (*rows, rows[1] - rows[0]))
         return list(map(Change, self._names.take(changed).tolist(), before, after, deltas))

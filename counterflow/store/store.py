@@ -58,7 +58,7 @@ class Store:
         version = version or self.promoted(name) or versions[-1]
         if version not in versions:
             raise UnknownModelError(
-                f"The store has no {name}@{version}. Its latest versions: {', '.join(map(str, versions[-8:]))}."
+                f"The store has no {name}@{version}. Its latest are {', '.join(map(str, versions[-8:]))}."
             )
         return Ref(name, version)
 

@@ -53,7 +53,8 @@ def train_and_publish(
     graph = loaded.graph
     console().print(
         f"Training on {'synthetic data: ' if graph.synthetic else ''}{graph.num_nodes:,} nodes, "
-        f"{graph.edges.shape[1]:,} edges, {len(graph.features):,} features, {len(graph.classes)} classes ({resolved})."
+        f"{graph.edges.shape[1]:,} edges, {len(graph.features):,} features, "
+        f"{len(graph.classes)} classes ({resolved})."
     )
     with progress_bars() as progress:
         contents = train(graph, recipe, device=resolved, progress=progress)

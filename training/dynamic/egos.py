@@ -89,5 +89,5 @@ def _merged(n: int, ends: Indices, weights: Floats, merge: Merge) -> WeightedGra
     """One edge for each pair, from rows in time order."""
     if merge == "sum":
         _, pair = np.unique(np.sort(ends, axis=1) @ [n, 1], return_inverse=True)
-        weights = np.bincount(pair, weights)[pair]
+        weights = np.bincount(pair, weights).astype(np.float64)[pair]
     return WeightedGraph.of_arrays(n, ends[::-1], weights[::-1])

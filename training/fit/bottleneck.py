@@ -16,10 +16,12 @@ from counterflow.models.flow import Encoding, Flow
 from training.fit.dataset import Dataset
 from training.fit.moments import class_moments, membership
 
-_DISCRETE_NOISE = 0.63
+_DISCRETE_NOISE = 0.3
+_WORD_NOISE = 0.63
 _LEAST_NOISE = 0.05
 _WORD_DROPOUT = 0.5
 _SMOOTHING = 0.02
+_EMPTY_CLASS_DISTANCE = 6.0
 
 
 def density_loss(encoding: Encoding, log_prior: Tensor, means: Tensor) -> Tensor:
@@ -53,7 +55,7 @@ class Corruption:
         owners = (feature for feature in features for _ in range(feature.width))
         for column, (feature, scale) in enumerate(zip(owners, scales.scale.tolist(), strict=True)):
             if feature.word:
-                dropout[column] = _WORD_DROPOUT
+                noise[column], dropout[column] = _WORD_NOISE, _WORD_DROPOUT
             elif feature.kind == "count":
                 noise[column] = max(_DISCRETE_NOISE / max(scale, 1), _LEAST_NOISE)
             elif feature.kind in ("continuous", "weight"):
@@ -79,3 +81,6 @@ def start_as_naive_bayes(flow: Flow, data: Dataset, corruption: Corruption) -> N
     within = data.tensor((counts @ variances / counts.sum()).astype(np.float32))
     flow.gain.copy_((within + corruption.noise.square()).rsqrt())
     flow.means.copy_(data.tensor(means) * flow.gain)
+    # A class with no training node would otherwise lie at the origin, among the others, and be predicted.
+    outside = flow.means.norm(dim=1).max() + _EMPTY_CLASS_DISTANCE
+    flow.means[data.tensor(counts == 0)] = outside / len(flow.gain) ** 0.5
