@@ -6,6 +6,7 @@ gives only the direction here, and how far to go is found on allowed rows, throu
 Shapes are fixed and nothing waits for the device.
 """
 
+import torch
 from torch import Tensor
 
 from counterflow.explain.ladder import climb, doubling, prefixes
@@ -21,10 +22,27 @@ _WIDE_MULTIPLES = (*_MULTIPLES, 100.0, 1_000.0)
 _USUAL_WORDS = 128
 
 
-def decoded_shift(problem: Problem[FlowView], flow: Flow, z: Tensor) -> Tensor:
-    """f⁻¹(z + α·(m_target - m_rival)) - x, (B, 1, D), for the least α that beats all by the margin."""
-    goal, means = problem.goal, problem.statistics.latent_means
+def latent_direction(problem: Problem[FlowView], flow: Flow, focus: Tensor) -> Tensor:
+    """m_target - m_rival, (B, W).
+
+    The conditional flow scales each number by its spread among nodes of like context, so the mean codes,
+    each made in its own class's contexts, decode to a lopsided shift. With focus, m is therefore the code
+    of the class's mean row in this node's context. Words are ranked, not shifted, and gain nothing by it.
+    """
+    goal, statistics = problem.goal, problem.statistics
+    means = statistics.latent_means
     direction = means.index_select(0, goal.target) - means.index_select(0, goal.rival)
+    if flow.kind != "conditional" or problem.box.columns.mostly_words:
+        return direction
+    problem.effort.passes += 1
+    rows = torch.cat([pick(statistics.feature_means, each) for each in (goal.target, goal.rival)], 1)
+    target, rival = problem.view.encode(rows).z.unbind(1)
+    return (target - rival).where(focus.view(-1, 1), direction)
+
+
+def decoded_shift(problem: Problem[FlowView], flow: Flow, z: Tensor, direction: Tensor) -> Tensor:
+    """f⁻¹(z + α·direction) - x, (B, 1, D), for the least α that beats all classes by the margin."""
+    goal = problem.goal
     # Logits are linear in α. A class on which the target gains nothing cannot set it.
     rates = direction.mm(flow.means.T)
     gains = rates.gather(1, goal.target.unsqueeze(1)) - rates

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from counterflow.columns import Columns
 from counterflow.explain.box import Box, Limits
-from counterflow.explain.ecinn import decoded_shift, ecinn, widened
+from counterflow.explain.ecinn import decoded_shift, ecinn, latent_direction, widened
 from counterflow.explain.goal import Goal
 from counterflow.explain.problem import Attempt, Effort, Problem
 from counterflow.explain.sparse import sparse
@@ -114,7 +114,8 @@ class Solver:
         x, view = self._rows(tasks), self.flow_viewer.view(tasks.nodes, tasks.overridden)
         start = view.encode(x)
         problem = Problem(view, *self._pose(tasks, x, start.logits, effort))
-        return problem, start, decoded_shift(problem, self.flow, start.z)
+        direction = latent_direction(problem, self.flow, tasks.focus)
+        return problem, start, decoded_shift(problem, self.flow, start.z, direction)
 
     def _finish_ecinn(self, problem: Problem[FlowView], start: Encoding, attempt: Attempt) -> Tensor:
         end, goal = problem.view.encode(attempt.x), problem.goal

@@ -10,6 +10,8 @@ from counterflow.explain.statistics import pick
 _ROUNDS = 4
 _EDITS_A_ROUND = 256
 _CANDIDATES_A_PASS = 128
+_ASCENT_STEPS = 16
+_ASCENT_STEP = 0.15
 _SHARES = (0.0, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.4, 0.7, 1.0)
 
 
@@ -19,6 +21,8 @@ def sparse(problem: Problem) -> Attempt:
     attempt = _grow(problem, meaningful=columns.mostly_words)
     if columns.mostly_words and not attempt.met.all() and not problem.effort.out_of_time():
         attempt = attempt.improved(_grow(problem, meaningful=False))
+    if columns.gradual is not None and not attempt.met.all():
+        attempt = attempt.improved(_ascend(problem))
     attempt = _prune(problem, attempt)
     if columns.gradual is not None and not problem.effort.out_of_time():
         attempt = _prune(problem, _shrink(problem, attempt, columns.gradual))
@@ -47,6 +51,25 @@ def _grow(problem: Problem, meaningful: bool) -> Attempt:
         if torch.equal(attempt.slack, before.slack):
             break
     return attempt
+
+
+def _ascend(problem: Problem) -> Attempt:
+    """Follow the gradient in short steps, for a model that bends back before a number reaches its bound."""
+    box = problem.box
+    width, x = box.high - box.low, box.start
+    best = Attempt(x, torch.full_like(problem.goal.margin, -torch.inf))
+    gradient, _ = problem.gradient(x)
+    for _ in range(_ASCENT_STEPS):
+        if best.met.all() or problem.effort.out_of_time():
+            break
+        pull = gradient * width * torch.where(gradient > 0, x < box.high, x > box.low)
+        pull = pull / pull.abs().amax(2, keepdim=True).clamp(min=1e-12)
+        moved = (x + _ASCENT_STEP * width * pull).clamp(box.low, box.high)
+        x = box.affordable(box.start, moved, box.columns.total((moved - box.start) * gradient))
+        allowed = box.project(x)
+        gradients, logits = problem.gradient(torch.cat([x, allowed], 1))
+        gradient, best = gradients[:, :1], best.improved(Attempt(allowed, problem.goal.slack(logits[:, 1:])))
+    return best
 
 
 def _meaning(problem: Problem, move: Tensor) -> Tensor:

@@ -94,8 +94,7 @@ def _range(
     if low > high:
         raise ContradictoryConstraintsError(
             f"The range [{given_low}, {given_high}] holds no value of the {feature.kind} feature "
-            f"{quote(name)}. "
-            "Give [low, high], with a possible value between them."
+            f"{quote(name)}. Give [low, high], with a possible value between them."
         )
     return math.nan if given_low is None else low, math.nan if given_high is None else high
 

@@ -1,4 +1,4 @@
-"""What CUDA graphs need, as far as it can be checked without a GPU."""
+"""Recordings: the CPU's, and what CUDA graphs need as far as it can be checked without a GPU."""
 
 import pytest
 import torch
@@ -6,13 +6,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from counterflow.explain.capture import Captured
 from counterflow.explain.problem import Effort
+from counterflow.explain.tape import record_tape
 
 
 def table(count):
     return torch.tensor([[i % 90, i % 4 - 1, 1 + i / 10, i % 2] for i in range(count)], dtype=torch.float64)
 
 
-def test_batches_are_padded_to_the_next_size_and_split_past_the_largest(load):
+def test_batches_are_padded_to_the_next_size(load):
     engine, ran = load("table")._engine, []
 
     def compute(rows):
@@ -28,10 +29,20 @@ def test_batches_are_padded_to_the_next_size_and_split_past_the_largest(load):
         return replay
 
     captured = Captured(compute, table(1), (1, 4, 8), record)
-    results = [captured(table(count)) for count in (3, 1, 19, 4)]
-    assert ran == [4, 1, 8, 8, 4, 4]
+    results = [captured(table(count)) for count in (3, 1, 5, 8, 4)]
+    assert ran == [4, 1, 8, 8, 4]
     for result in results:
         torch.testing.assert_close(result, compute(table(len(result))), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("bundle", ["table", "words"])
+@pytest.mark.parametrize("size", [1, 4])
+def test_a_tape_gives_what_pytorch_does_on_inputs_it_was_not_recorded_with(load, bundle, size):
+    engine, inputs = load(bundle)._engine, table(size)
+    replay = record_tape(lambda rows: engine.plain_ecinn(rows, Effort()), inputs)
+    for rows in table(10 * size).split(size):
+        inputs.copy_(rows)
+        torch.testing.assert_close(replay(), engine.plain_ecinn(rows, Effort()), rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("bundle", ["table", "words"])

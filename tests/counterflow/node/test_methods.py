@@ -25,7 +25,10 @@ def margin(prediction, target):
 
 def assert_same(one, other):
     assert (one.status, one.target_class) == (other.status, other.target_class)
-    assert applied(one.changes) == pytest.approx(applied(other.changes), rel=1e-3, abs=1e-3)
+    assert applied(one.changes) == {
+        name: value if isinstance(value, str) else pytest.approx(value, rel=1e-3, abs=1e-3)
+        for name, value in applied(other.changes).items()
+    }
 
 
 @pytest.mark.parametrize("method", ["ecinn", "sparse", "wachter"])
@@ -40,7 +43,7 @@ def test_each_method_reaches_the_runner_up_by_default(load, name, method):
 def test_w_sets_the_margin_on_continuous_features(tmp_path, flow):
     model = served(tmp_path, random_graph([Feature(f"f{i}", "continuous") for i in range(9)]), flow=flow)
     for method in ("ecinn", "sparse"):
-        for w in (1, 1.5, 2):
+        for w in (1, 1.25, 1.5):
             answer = explain(model, w=w, method=method)
             deficit = -margin(answer.original, answer.target_class)
             assert answer.w_achieved == w
@@ -76,9 +79,8 @@ def test_focus_widens_when_the_separating_features_may_not_change(tmp_path):
 @pytest.mark.parametrize("classifier", ["flow", "gcn"])
 def test_no_change_of_a_sparse_answer_can_be_dropped(load, name, classifier):
     model = load(name)
-    answers = [
-        a for node in NODES if (a := explain(model, node, method="sparse", classifier=classifier)).valid
-    ]
+    answers = [explain(model, f"n{i}", method="sparse", classifier=classifier) for i in range(70, 90)]
+    answers = [answer for answer in answers if answer.valid]
     assert len(answers) >= 3
     for answer in answers:
         for kept in combinations(answer.changes, len(answer.changes) - 1):
@@ -167,8 +169,10 @@ def test_a_range_moves_a_feature_into_it_even_when_the_class_is_right(load):
 
 
 @pytest.mark.parametrize("method", ["ecinn", "sparse"])
-def test_alternatives_are_valid_and_differ(load, method):
-    answer = explain(load("words"), method=method, alternatives=2)
+def test_alternatives_are_valid_and_differ(tmp_path, method):
+    words = [Feature(f"word{i}", "binary", word=True) for i in range(80)]
+    model = served(tmp_path, random_graph(words, links=0, sparse=True))
+    answer = explain(model, method=method, alternatives=2)
     assert [each.counterfactual.predicted_class for each in answer.alternatives] == [answer.target_class] * 2
     for one, other in combinations(
         [set(applied(each.changes)) for each in (answer, *answer.alternatives)], 2

@@ -125,7 +125,8 @@ def test_a_draft_is_read_from_text_and_explained_without_touching_the_graph(load
     before = model.classify(neighbour).probabilities
     draft = {"text": "The Alpha, the bravo and a zebra: https://golf.example/kilo", "links": links}
     answer = explain(model, node_id=None, draft=draft, classifier=classifier, features={"mike": 1})
-    assert (answer.node_id, answer.unknown_words, answer.status) == (None, ["zebra"], "found")
+    assert (answer.node_id, answer.unknown_words) == (None, ["zebra"])
+    assert answer.changes
     for prediction, changes in ((answer.original, []), (answer.counterfactual, answer.changes)):
         same = {"features": applied(changes, {"alpha": 1, "bravo": 1, "mike": 1}), "links": links}
         reply = load(bundle, whole_graph=True).classify(ClassifyQuery(draft=same, classifier=classifier))

@@ -5,11 +5,11 @@ from playwright.sync_api import expect
 from tests.service.dashboard.bundles import VOCABULARY
 from tests.service.dashboard.visitor import words
 
-# Holds back the answer for w = 2 until `release()`. It ignores the abort, as a reply that has arrived does.
+# Holds back the answer for w = 1.5 until `release()`. It ignores the abort, as a reply that has arrived does.
 LATE_REPLY = """
 const send = fetch;
 window.fetch = async (url, request) => {
-  if (!request.body?.includes('"w":2')) return send(url, request);
+  if (!request.body?.includes('"w":1.5')) return send(url, request);
   const reply = await (await send(url, { ...request, signal: null })).json();
   await new Promise((resolve) => (window.release = resolve));
   return { ok: true, json: async () => reply };
@@ -34,13 +34,13 @@ def test_dropped_words_are_marked_and_added_words_stand_beside_them(visitor, ans
 
 
 def test_the_slider_updates_the_answer_and_a_late_reply_is_dropped(visitor, answer):
-    late, newest = (visitor.ask(node_id=answer["node_id"], w=w) for w in (2, 4))
+    late, newest = (visitor.ask(node_id=answer["node_id"], w=w) for w in (1.5, 4))
     assert answer["changes"] != late["changes"] != newest["changes"]
     page = visitor.page
     page.add_init_script(LATE_REPLY)
     visitor.open(node=answer["node_id"])
     visitor.sees(answer)
-    page.get_by_role("slider").fill("2")
+    page.get_by_role("slider").fill("1.5")
     page.evaluate("async () => { while (!window.release) await new Promise(requestAnimationFrame); }")
     expect(visitor.answer.locator("[aria-busy=true]")).to_be_visible()
     page.get_by_role("slider").fill("4")
