@@ -42,8 +42,10 @@ def to_torch(matrix: Matrix, device: torch.device) -> Tensor:
     matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-        parts = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
-        return torch.sparse_csr_tensor(*parts, size=matrix.shape, check_invariants=False).to(device)
+        starts, columns, values = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
+        return torch.sparse_csr_tensor(starts, columns, values, matrix.shape, check_invariants=False).to(
+            device
+        )
 
 
 def to_tensors(name: str, matrix: Matrix) -> dict[str, Tensor]:

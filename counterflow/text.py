@@ -6,8 +6,6 @@ from collections.abc import Iterator
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-__all__ = ["word_spans", "words"]
-
 # `\w` lacks accents and the vowel signs of scripts such as Devanagari, and would cut words at them.
 _MARKS = "".join(char for char in map(chr, range(0x300, 0x309B)) if unicodedata.category(char)[0] == "M")
 # Addresses match first, so that none of their parts is taken for a word.

@@ -21,7 +21,7 @@ def sparse(problem: Problem) -> Attempt:
     attempt = _grow(problem, meaningful=columns.mostly_words)
     if columns.mostly_words and not attempt.met.all() and not problem.effort.out_of_time():
         attempt = attempt.improved(_grow(problem, meaningful=False))
-    if columns.gradual is not None and not attempt.met.all():
+    if columns.gradual is not None and not attempt.met.all() and not problem.effort.out_of_time():
         attempt = attempt.improved(_ascend(problem))
     attempt = _prune(problem, attempt)
     if columns.gradual is not None and not problem.effort.out_of_time():

@@ -57,9 +57,8 @@ class Store:
             raise UnknownModelError(f"The store has no model {quote(name)}. {nearest(name, self.names())}")
         version = version or self.promoted(name) or versions[-1]
         if version not in versions:
-            raise UnknownModelError(
-                f"The store has no {name}@{version}. Its latest are {', '.join(map(str, versions[-8:]))}."
-            )
+            latest = ", ".join(map(str, versions[-8:]))
+            raise UnknownModelError(f"The store has no {name}@{version}. Its latest versions: {latest}.")
         return Ref(name, version)
 
     def manifest(self, reference: str | Ref) -> Manifest:

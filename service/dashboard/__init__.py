@@ -7,8 +7,6 @@ from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-__all__ = ["mount"]
-
 _FOLDER = Path(__file__).parent
 _POLICY = (
     "default-src 'none'",

@@ -72,6 +72,14 @@ def grounded(value, names, random, field=None):
     return random.choice(pool) if pool and value is not None else value
 
 
+def mended(body, path, names):
+    """Few bodies get all their fields right at once. This keeps one, and asks about something that exists."""
+    if not isinstance(body, dict) or path.endswith("/batch"):
+        return body
+    subject = "graph_id" if "dynamic" in path else "node_id"
+    return dict(list(body.items())[:1]) | {"model": names["model"], subject: names[subject][0]}
+
+
 def test_every_route_is_listed_here(description):
     assert sorted(description["paths"]) == sorted(BODIES + LOOKUPS + PLAIN)
 
@@ -90,7 +98,9 @@ def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(real, schema, names
     @given(st.one_of([operation.as_strategy(generation_mode=mode) for mode in modes]), st.randoms())
     def check(case, random):
         known = names["tiny-dynamic" if "dynamic" in path else random.choice(MODELS)]
-        for _ in ("as generated", "with real names"):
+        named = [grounded(part, known, random) for part in (case.body, case.query)]
+        for parts in [(case.body, case.query), named, (mended(named[0], path, known), named[1])]:
+            case.body, case.query = parts
             response = case.call_and_validate(
                 checks=[
                     checks.not_a_server_error,
@@ -101,7 +111,6 @@ def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(real, schema, names
             )
             assert b'"internal_error"' not in response.content  # As one item of a batch.
             statuses.add(response.status_code)
-            case.body, case.query = (grounded(part, known, random) for part in (case.body, case.query))
 
     check()
     assert 200 in statuses

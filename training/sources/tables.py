@@ -20,8 +20,6 @@ from training.sources.files import open_bytes, open_text, suffix
 from training.sources.names import EDGE_FILES, NODE_FILES, listed, parts
 from training.sources.table import Table, cell_text, column_names
 
-__all__ = ["Table", "read_table"]
-
 _JSON = {".jsonl", ".ndjson", ".json"}
 _PARQUET = {".parquet", ".pq"}
 TABLES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".edges", ".edgelist", ".cites", ".xlsx", *_JSON, *_PARQUET}

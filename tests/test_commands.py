@@ -1,0 +1,90 @@
+"""`train`, `models`, `explain` and `demo`, as typed."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+import counterflow_cli
+from counterflow.store import Store
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Runs a command line in an empty folder, and gives its output or its error."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["counterflow", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            counterflow_cli.main()
+        return stop.value.code or capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def two_versions(node_store, tmp_path):
+    for version in "12":
+        shutil.copytree(node_store / "table" / "1", tmp_path / "model_store" / "table" / version)
+    return tmp_path / "model_store" / "table"
+
+
+def test_train_publishes_and_reports_beside_the_baseline(run):
+    out = run("train synthetic --name s --epochs 3 --seed 4 --immutable f0,f1 --device cpu")
+    assert all(part in out for part in ("synthetic data", "Published s@1", "Macro F1", "Majority baseline"))
+    recipe = json.loads(run("models show s --json"))["recipe"]
+    assert recipe == {"flow": "conditional", "epochs": 3, "seed": 4, "immutable": ["f0", "f1"]}
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train synthetic --name ../up", "cannot name a model"),
+        ("train synthetic --name s --immutable g0", "'g0', which is no feature"),
+        ("train nowhere --name s", "nowhere"),
+        ("models show absent", "no model 'absent'"),
+        ("models verify", "holds no models"),
+    ],
+)
+def test_a_mistake_is_one_message_and_publishes_nothing(run, line, cause):
+    message = run(line)
+    assert message.startswith("Error: ")
+    assert cause in message
+    assert Store().names() == []
+
+
+def test_promoting_changes_what_the_name_means(run, two_versions):
+    assert run("models list").splitlines()[2].split()[:2] == ["table@2", "newest"]
+    assert "table now means table@1" in run("models promote table@1")
+    assert run("models list table").splitlines()[1].split()[:2] == ["table@1", "promoted"]
+    assert "table@1 (node, format 1)" in run("models show table")
+
+
+def test_a_damaged_bundle_fails_verification_and_cannot_be_promoted(run, two_versions):
+    assert run("models verify").count("is intact") == 2
+    (two_versions / "2" / "gcn.safetensors").unlink()
+    assert run("models verify") == "Error: 1 of 2 bundles failed."
+    assert "table@2 is damaged: gcn.safetensors" in run("models promote table@2")
+
+
+def test_explain_prints_the_answer_as_a_table_or_as_json(run, two_versions):
+    line = "explain table --node 007 --target c2 --method sparse --immutable income --device cpu"
+    answer, table = json.loads(run(f"{line} --json")), run(line)
+    changed = [change["feature"] for change in answer["changes"]]
+    assert (answer["status"], answer["counterfactual"]["predicted_class"]) == ("found", "c2")
+    assert "income" not in changed
+    assert all(name in table for name in changed)
+    assert run("explain table --node 007 --w 0.5").startswith("Error: --w: ")
+
+
+def test_demo_trains_once_and_then_serves(run, monkeypatch):
+    served = []
+    monkeypatch.setattr("service.server.serve", served.append)
+    assert "Published papers@1" in run("demo --no-serve --device cpu")
+    assert "Published" not in run("demo --port 8123 --device cpu")
+    assert [(settings.host, settings.port) for settings in served] == [("127.0.0.1", 8123)]
+    assert Store().versions("papers") == [1]
+    assert Store().manifest("papers").synthetic
