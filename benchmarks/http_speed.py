@@ -21,7 +21,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-from http_servers import counterflow_server, empty_server, train_if_missing
+from rig import counterflow_server, empty_server, print_table, train_if_missing
 
 from counterflow.client import Client
 from service.loadtest.connection import Target
@@ -146,12 +146,12 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seconds", type=float, default=10, help="for each side of each ratio (default 10)")
     options = parser.parse_args()
-    rows: list[Row] = [("ECINN over HTTP", "Measured", "Against", "Ratio", "Target"), ("---",) * 5]
+    rows: list[Row] = []
     if set(options.parts) - {"whole-graph"}:
         rows += on_synthetic(options.store, options.parts, options.seconds)
     if "whole-graph" in options.parts:
         rows += on_cora(options.store, options.cora, options.seconds)
-    print("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    print_table(("ECINN over HTTP", "Measured", "Against", "Ratio", "Target"), rows)
 
 
 if __name__ == "__main__":

@@ -28,18 +28,16 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from http_servers import counterflow_server, train_if_missing
 from resilience_rig import (
     REPOSITORY,
     Ask,
-    Footprint,
     Record,
     about_nodes,
     load_of,
     nginx_before,
-    processes_of,
     wait_until,
 )
+from rig import Footprint, counterflow_server, processes_of, train_if_missing
 
 from counterflow.client import Client
 from service.loadtest.loops import closed_loop, open_loop

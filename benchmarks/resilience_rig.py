@@ -1,4 +1,4 @@
-"""What resilience.py works with: traffic, a record of its replies, a server's processes, and nginx."""
+"""What resilience.py works with: traffic, a record of its replies, and nginx."""
 
 import re
 import shutil
@@ -14,7 +14,6 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import httpx
-import psutil
 
 from counterflow.client import Client
 from counterflow.client.transport import encode
@@ -72,31 +71,6 @@ class Record(Samples):
 
     def failed(self, asks: Sequence[Ask]) -> int:
         return self.lost() + sum(reply.status != asks[reply.request].status for reply in self.replies)
-
-
-def processes_of(url: str) -> list[psutil.Process]:
-    """The server that this process started at `url`, and then all that the server started."""
-    port = str(httpx.URL(url).port)
-    (server,) = (child for child in psutil.Process().children() if child.cmdline()[-2:] == ["--port", port])
-    return [server, *server.children(recursive=True)]
-
-
-class Footprint(NamedTuple):
-    """Summed over a server's processes. `resident` counts a file that two of them map twice."""
-
-    resident: float  # MiB
-    private: float  # MiB that no file backs, which is where a leak would show.
-    threads: int
-
-    @classmethod
-    def of(cls, url: str) -> "Footprint":
-        processes = processes_of(url)
-        memory = [process.memory_info() for process in processes]
-        return cls(
-            sum(each.rss for each in memory) / 2**20,
-            sum(each.rss - each.shared for each in memory) / 2**20,
-            sum(process.num_threads() for process in processes),
-        )
 
 
 def wait_until(condition: Callable[[], object], seconds: float) -> bool:

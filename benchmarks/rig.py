@@ -1,16 +1,19 @@
-"""Bundles and loopback servers for the benchmarks that go over HTTP."""
+"""The commands and loopback servers that benchmarks run, and what those cost."""
 
 import os
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import httpx
+import psutil
 
 _COUNTERFLOW = [sys.executable, "-c", "import counterflow_cli; counterflow_cli.main()"]
 # The defaults are what is measured.
@@ -18,10 +21,31 @@ _ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.st
 _START_SECONDS = 180
 
 
+class Cost(NamedTuple):
+    seconds: float
+    peak: float  # Resident MiB.
+
+
+def run_counterflow(*arguments: object) -> Cost:
+    """Run a command, and time it from the interpreter's start to its exit."""
+    started = time.monotonic()
+    process = subprocess.Popen([*_COUNTERFLOW, *map(str, arguments)], stdout=sys.stderr, env=_ENVIRONMENT)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"counterflow {arguments[0]} failed, so there is no figure.")
+    return Cost(time.monotonic() - started, usage.ru_maxrss / 1024)
+
+
 def train_if_missing(store: Path, name: str, source: str | Path, *options: str) -> None:
     if not any((store / name).glob("*/manifest.json")):
-        command = [*_COUNTERFLOW, "train", str(source), "--name", name, "--store", str(store), *options]
-        subprocess.run(command, stdout=sys.stderr, env=_ENVIRONMENT, check=True)
+        run_counterflow("train", source, "--name", name, "--store", store, *options)
+
+
+def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Markdown, a row at a time."""
+    for row in chain([heading, ["---"] * len(heading)], rows):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print()
 
 
 @contextmanager
@@ -45,12 +69,45 @@ def empty_server() -> Iterator[str]:
 
 
 @contextmanager
+def demo_server(store: Path) -> Iterator[str]:
+    with _server([*_COUNTERFLOW, "demo", "--store", str(store), "--device", "cpu"], "/readyz") as url:
+        yield url
+
+
+def processes_of(url: str) -> list[psutil.Process]:
+    """The server that this process started at `url`, and then all that the server started."""
+    port = str(httpx.URL(url).port)
+    (server,) = (child for child in psutil.Process().children() if child.cmdline()[-2:] == ["--port", port])
+    return [server, *server.children(recursive=True)]
+
+
+class Footprint(NamedTuple):
+    """Summed over a server's processes. `resident` counts a file that two of them map twice."""
+
+    resident: float  # MiB
+    private: float  # MiB that no file backs, which is where a leak would show.
+    threads: int
+
+    @classmethod
+    def of(cls, url: str) -> "Footprint":
+        processes = processes_of(url)
+        memory = [process.memory_info() for process in processes]
+        return cls(
+            sum(each.rss for each in memory) / 2**20,
+            sum(each.rss - each.shared for each in memory) / 2**20,
+            sum(process.num_threads() for process in processes),
+        )
+
+
+@contextmanager
 def _server(command: list[str], probe: str) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     with TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as stream:
-        process = subprocess.Popen([*command, "--port", str(port)], stderr=stream, env=_ENVIRONMENT)
+        process = subprocess.Popen(
+            [*command, "--port", str(port)], stdout=stream, stderr=stream, env=_ENVIRONMENT
+        )
         try:
             give_up = time.monotonic() + _START_SECONDS
             while not _answers(url + probe):

@@ -1,0 +1,118 @@
+"""`sparse` against DiCE, on the same model, nodes and targets. Prints a Markdown table.
+
+    python benchmarks/against_dice.py --store DIR
+
+DiCE (Mothilal, Sharma and Tan, "Explaining Machine Learning Classifiers through Diverse Counterfactual
+Explanations") gets the synthetic graph's features as float64 columns, and the node's local view as its
+model. It stops at a probability of 0.5, so `sparse` is asked for that too. DiCE's set-up is not timed.
+Both sides' answers are judged in the same way: by classifying the node with the changes made.
+"""
+
+import argparse
+import os
+import random
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+os.environ["TQDM_DISABLE"] = "1"  # Read on import, and DiCE has no switch for its progress bars.
+
+import dice_ml
+import numpy as np
+import pandas as pd
+import torch
+from raiutils.exceptions import UserConfigValidationException
+from rig import print_table, train_if_missing
+from timing import Trial, random_queries
+
+from counterflow.node.trained import Trained
+from counterflow.node_model import NodeModel
+from counterflow.queries import ClassifyQuery, CounterfactualQuery
+from counterflow.store import Store
+from counterflow.views.base import View
+
+Changes = Mapping[str, float | str]
+Outcome = tuple[Changes, float]
+
+
+class ViewAsEstimator:
+    """One node's view, behind the two methods of scikit-learn that DiCE calls."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    @torch.inference_mode()
+    def predict_proba(self, rows: pd.DataFrame) -> np.ndarray:
+        return self._view.logits(torch.tensor(np.array(rows, np.float64))[None])[0].softmax(1).numpy()
+
+    def predict(self, rows: pd.DataFrame) -> np.ndarray:
+        return self.predict_proba(rows).argmax(1)
+
+
+def ask_dice(model: NodeModel, trained: Trained, query: CounterfactualQuery, method: str) -> Outcome:
+    graph = trained.graph
+    names, node = [feature.name for feature in graph.features], graph.ids.index(query.node_id)
+    table = pd.DataFrame(graph.x.astype(np.float64), columns=names)
+    data = dice_ml.Data(dataframe=table.assign(y=graph.labels), continuous_features=names, outcome_name="y")
+    estimator = ViewAsEstimator(model._engine.solver.flow_viewer.view(torch.tensor([node])))
+    dice = dice_ml.Dice(data, dice_ml.Model(estimator, backend="sklearn"), method=method)
+    target, before = graph.classes.index(query.target_class), table.iloc[[node]]
+    random.seed(0)
+    np.random.seed(0)
+    started = perf_counter()
+    try:
+        with redirect_stdout(sys.stderr):
+            (found,) = dice.generate_counterfactuals(
+                before, total_CFs=1, desired_class=target
+            ).cf_examples_list
+    except UserConfigValidationException:  # Its way to say that it found nothing.
+        return {}, 1000 * (perf_counter() - started)
+    elapsed = 1000 * (perf_counter() - started)
+    answers = found.final_cfs_df if found.final_cfs_df_sparse is None else found.final_cfs_df_sparse
+    after = answers.iloc[0][names].astype(float)
+    return after[~np.isclose(after, before.iloc[0], atol=1e-5)].to_dict(), elapsed
+
+
+def edits_if_valid(model: NodeModel, query: CounterfactualQuery, changes: Changes) -> int | None:
+    verdict = model.classify(ClassifyQuery(node_id=query.node_id, features=changes))
+    return len(changes) if verdict.predicted_class == query.target_class else None
+
+
+def row(
+    name: str, edits: Sequence[int | None], ours: Sequence[int | None], times: list[float]
+) -> list[object]:
+    both = [(their, our) for their, our in zip(edits, ours, strict=True) if their and our]
+    medians = [median(column) for column in zip(*both, strict=True)] or ["", ""]
+    return [name, f"{sum(map(bool, edits))} of {len(edits)}", *medians, f"{median(times):,.1f}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--store", type=Path, required=True, help="the bundle is trained into it if missing")
+    parser.add_argument("--queries", type=int, default=30)
+    parser.add_argument("--methods", nargs="+", choices=["random", "genetic"], default=["random", "genetic"])
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    train_if_missing(options.store, "synthetic", "synthetic")
+    bundle = Store(options.store).open("synthetic")
+    model, trained = NodeModel(bundle, "cpu"), Trained.load(bundle)
+    model.warm()
+    queries = random_queries(trained, options.queries, method="sparse", min_probability=0.5)
+    trial = Trial(model, queries).run()
+    ours = [
+        edits_if_valid(model, query, {change.feature: change.after for change in answer.changes})
+        for query, answer in zip(queries, trial.answers, strict=True)
+    ]
+    rows = [row("Counterflow, `sparse`", ours, ours, trial.milliseconds)]
+    for method in options.methods:
+        changes, times = zip(*(ask_dice(model, trained, query, method) for query in queries), strict=True)
+        edits = [edits_if_valid(model, *pair) for pair in zip(queries, changes, strict=True)]
+        rows.append(row(f"DiCE, `{method}`", edits, ours, list(times)))
+    print_table(["Method", "Found", "Median edits", "Ours, on those nodes", "Median ms"], rows)
+
+
+if __name__ == "__main__":
+    main()
