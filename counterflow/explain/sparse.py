@@ -10,6 +10,7 @@ from counterflow.explain.statistics import pick
 _ROUNDS = 4
 _EDITS_A_ROUND = 256
 _CANDIDATES_A_PASS = 128
+_PADDING = 8
 _ASCENT_STEPS = 16
 _ASCENT_STEP = 0.15
 _SHARES = (0.0, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.4, 0.7, 1.0)
@@ -82,13 +83,13 @@ def _meaning(problem: Problem, move: Tensor) -> Tensor:
     return (columns.total(gap * move.sign()).clamp(min=0) + 1e-6).sqrt()
 
 
-def without_each(problem: Problem, x: Tensor) -> tuple[Tensor, Tensor]:
+def _without_each(problem: Problem, x: Tensor) -> tuple[Tensor, Tensor]:
     """The features that `x` changes, (B, n), and the slack with each one undone, -inf for padding."""
     box = problem.box
     changed = box.columns.differ(x, box.start).squeeze(1)
-    features = changed.int().argsort(dim=1, descending=True, stable=True)[
-        :, : max(1, int(changed.sum(1).max()))
-    ]
+    # Rounded up, so that most searches have the same shapes, and one tape can replay them.
+    count = _PADDING * int((changed.sum(1).max().clamp(min=1) / _PADDING).ceil())
+    features = changed.int().argsort(dim=1, descending=True, stable=True)[:, :count]
     slack = torch.full(features.shape, -torch.inf, device=x.device)
     for first in range(0, features.shape[1], _CANDIDATES_A_PASS):
         if first and problem.effort.out_of_time():
@@ -101,7 +102,7 @@ def without_each(problem: Problem, x: Tensor) -> tuple[Tensor, Tensor]:
 def _prune(problem: Problem, attempt: Attempt) -> Attempt:
     box = problem.box
     while attempt.met.any() and not problem.effort.out_of_time():
-        features, slack = without_each(problem, attempt.x)
+        features, slack = _without_each(problem, attempt.x)
         spare = ((slack >= 0) & attempt.met).sum(1, keepdim=True)
         if not spare.any():
             break

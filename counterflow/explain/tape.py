@@ -4,6 +4,8 @@ On a few hundred numbers, a PyTorch operation costs several times what NumPy's d
 with every intermediate tensor kept as a buffer, and a replay is a list of NumPy calls from buffer to
 buffer. Views need no replay, since they share those buffers. An operation with no entry here is
 replayed by PyTorch itself: the tables change the speed, not the result.
+
+Where the run read a value in order to branch, a replay checks that it finds the same one.
 """
 
 from collections.abc import Callable
@@ -11,6 +13,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -19,7 +22,12 @@ Step = Callable[[], object]
 _UFUNCS: dict[str, np.ufunc] = {
     "abs": np.absolute,
     "add": np.add,
+    "bitwise_and": np.bitwise_and,
+    "bitwise_not": np.invert,
+    "bitwise_or": np.bitwise_or,
+    "ceil": np.ceil,
     "div": np.divide,
+    "eq": np.equal,
     "exp": np.exp,
     "ge": np.greater_equal,
     "gt": np.greater,
@@ -29,12 +37,25 @@ _UFUNCS: dict[str, np.ufunc] = {
     "minimum": np.minimum,
     "mul": np.multiply,
     "ne": np.not_equal,
+    "neg": np.negative,
     "pow": np.power,
     "round": np.rint,
     "sub": np.subtract,
     "tanh": np.tanh,
 }
-_FACTORIES = {"arange", "full_like", "new_zeros", "scalar_tensor"}
+_REDUCTIONS: dict[str, np.ufunc] = {
+    "all": np.logical_and,
+    "amax": np.maximum,
+    "any": np.logical_or,
+    "logsumexp": np.logaddexp,
+    "max": np.maximum,
+    "sum": np.add,
+}
+_FACTORIES = {"arange", "full", "full_like", "new_zeros", "ones_like", "scalar_tensor", "zeros_like"}
+
+
+class DivergedError(Exception):
+    """With these inputs, the computation would take a branch that the tape does not hold."""
 
 
 def record_tape(compute: Callable[[Tensor], Tensor], inputs: Tensor) -> Callable[[], Tensor]:
@@ -44,7 +65,8 @@ def record_tape(compute: Callable[[Tensor], Tensor], inputs: Tensor) -> Callable
     steps = tape.steps
 
     def replay() -> Tensor:
-        with np.errstate(all="ignore"):  # As in PyTorch, infinities and NaN are ordinary values.
+        # As in PyTorch, infinities and NaN are ordinary values.
+        with np.errstate(all="ignore"), torch.no_grad():
             for step in steps:
                 step()
         return outputs
@@ -60,9 +82,16 @@ class _Tape(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         result = op(*args, **kwargs)
-        if not op.is_view:
+        if isinstance(result, int | float):
+            self.steps.append(partial(_expect, result, partial(op, *args, **kwargs)))
+        elif not op.is_view:
             self.steps += _in_numpy(op, result, args, kwargs) or [_in_torch(op, result, args, kwargs)]
         return result
+
+
+def _expect(recorded: float, read: Callable[[], float]) -> None:
+    if read() != recorded:
+        raise DivergedError
 
 
 def _in_torch(op: Any, result: Any, args: Any, kwargs: dict[str, Any]) -> Step:
@@ -81,11 +110,11 @@ def _in_numpy(op: Any, result: Any, args: Any, kwargs: dict[str, Any]) -> list[S
         return [partial(result.numpy().__setitem__, ..., result.numpy().copy())]
     if not isinstance(result, Tensor) or (kwargs and name not in ("to_copy", "clone")):
         return []
-    out, values = result.numpy(), [_as_numpy(arg) for arg in args]
+    out, values = _as_numpy(result), [_as_numpy(arg) for arg in args]
     if name in _UFUNCS and len(values) == _UFUNCS[name].nin:
         return [_ufunc(_UFUNCS[name], out, *values)]
     match name, values:
-        case "to_copy" | "clone", [x]:
+        case ("to_copy" | "clone", [x]) | ("copy", [_, x]):
             return [partial(out.__setitem__, ..., x)]
         case "relu", [x]:
             return [_ufunc(np.maximum, out, x, 0)]
@@ -114,9 +143,10 @@ def _in_numpy(op: Any, result: Any, args: Any, kwargs: dict[str, Any]) -> list[S
             starts = np.arange(x.size).reshape(x.shape)[..., :1][tuple(map(slice, index.shape))].copy()
             places = np.empty(index.shape, np.intp)
             return [_ufunc(np.add, places, starts, index), partial(x.take, places, None, out)]
-        case "amax" | "sum", [x, [axis], *_]:
-            reduce = np.maximum.reduce if name == "amax" else np.add.reduce
-            return [partial(reduce, x, axis, None, out, out.ndim == x.ndim)]
+        case _, [x, [axis], *_] if name in _REDUCTIONS:
+            return [partial(_REDUCTIONS[name].reduce, x, axis, None, out, out.ndim == x.ndim)]
+        case _, [x] if name in _REDUCTIONS:
+            return [partial(_REDUCTIONS[name].reduce, x, None, None, out)]
         case "argmax", [x, int(axis), *_]:
             return [partial(x.argmax, axis, out, keepdims=out.ndim == x.ndim)]
     return []
@@ -125,7 +155,7 @@ def _in_numpy(op: Any, result: Any, args: Any, kwargs: dict[str, Any]) -> list[S
 def _as_numpy(value: Any) -> Any:
     if isinstance(value, list):
         return [_as_numpy(each) for each in value]
-    return value.numpy() if isinstance(value, Tensor) else value
+    return value.detach().numpy() if isinstance(value, Tensor) else value
 
 
 def _ufunc(ufunc: np.ufunc, out: np.ndarray, *values: Any) -> Step:

@@ -17,6 +17,7 @@ from counterflow.models.flow import Flow
 from counterflow.models.gcn import Gcn
 from counterflow.node.cases import RUNNER_UP, Case, CaseReader, plain_tasks, scalars
 from counterflow.node.trained import Trained
+from counterflow.node.usual_search import UsualSearch
 from counterflow.views.local import local_viewer
 from counterflow.views.resident import ResidentGraph
 from counterflow.views.whole_graph import WholeGraphViewer
@@ -59,9 +60,11 @@ class Engine:
         self.batch_size = widest if self.constant_cost else RAGGED_BATCH
         self.captured: Captured | None = None
         self._captured_passes = 0
+        self._nodes = trained.graph.num_nodes
+        self._usual_search: UsualSearch | None = None
 
     def capture(self) -> None:
-        """Record the constant-cost path."""
+        """Record the constant-cost path and, on the CPU, the usual course of a search over numbers."""
         record, sizes, most = _RECORDINGS[self.device.type]
         fitting = [size for size in sizes if size * len(self.solver.columns.owner) <= most]
         if not (self.constant_cost and fitting) or self.captured is not None:
@@ -70,6 +73,8 @@ class Engine:
         self.plain_ecinn(example, effort := Effort())
         self._captured_passes = effort.passes
         self.captured = Captured(lambda table: self.plain_ecinn(table, Effort()), example, fitting, record)
+        if self.device.type == "cpu" and not self.solver.columns.mostly_words:
+            self._usual_search = UsualSearch.of(self.solver, self._nodes)
 
     def plain_ecinn(self, table: Tensor, effort: Effort) -> Tensor:
         """Packed results for the `scalars` of plain cases."""
@@ -93,6 +98,9 @@ class Engine:
             return self.solver.unpack(self.solver.quick_ecinn(self._reader.tasks(cases, self.device), effort))
 
     def search(self, solver: Solver, cases: Sequence[Case], effort: Effort) -> list[Result]:
+        usual = self._usual_search if len(cases) == 1 else None
+        if usual is not None and (packed := usual.attempt(cases[0], effort)) is not None:
+            return solver.unpack(packed)
         classifier, method = cases[0].query.classifier, cases[0].method or "ecinn"
         return solver.unpack(
             solver.search(classifier, method, self._reader.tasks(cases, self.device), effort)

@@ -6,7 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from counterflow.explain.capture import Captured
 from counterflow.explain.problem import Effort
-from counterflow.explain.tape import record_tape
+from counterflow.explain.tape import DivergedError, record_tape
 
 
 def table(count):
@@ -43,6 +43,16 @@ def test_a_tape_gives_what_pytorch_does_on_inputs_it_was_not_recorded_with(load,
     for rows in table(10 * size).split(size):
         inputs.copy_(rows)
         torch.testing.assert_close(replay(), engine.plain_ecinn(rows, Effort()), rtol=1e-3, atol=1e-3)
+
+
+def test_a_tape_refuses_inputs_that_would_take_another_branch():
+    inputs = torch.tensor([1.0, 2.0])
+    replay = record_tape(lambda x: x * 2 if (x > 0).all() else -x, inputs)
+    inputs[0] = -1
+    with pytest.raises(DivergedError):
+        replay()
+    inputs[0] = 5
+    assert replay().tolist() == [10, 4]
 
 
 @pytest.mark.parametrize("bundle", ["table", "words"])

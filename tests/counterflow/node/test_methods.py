@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 import torch
 
+from counterflow.explain.problem import Effort
 from counterflow.features import Feature
+from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, Constraints, CounterfactualQuery
+from counterflow.store import Store
 from tests.graphs import applied, random_graph, served
 
 NODES = [f"n{i}" for i in range(3, 11)]
@@ -219,6 +222,20 @@ def test_a_batch_gives_the_answers_of_single_queries(load, name):
     ]
     for together, query in zip(model.answer(queries), queries, strict=True):
         assert_same(together, model.explain(query))
+
+
+def test_a_warmed_model_searches_as_a_cold_one_does_on_its_tape_and_off_it(node_store):
+    warm, cold = (NodeModel(Store(node_store).open("table"), "cpu") for _ in range(2))
+    warm.warm()
+    on_tape = set()
+    for i in range(3, 63):
+        fields = {"target_class": i % 3, "w": 1 + i % 4, "min_probability": (None, 0.9)[i % 5 == 0]}
+        query = CounterfactualQuery(node_id=f"n{i}", method="sparse", **fields)
+        answers = warm.explain(query), cold.explain(query)
+        assert_same(*answers)
+        assert len({answer.timing.model_passes for answer in answers}) == 1
+        on_tape.add(warm._engine._usual_search.attempt(warm._reader.read(query), Effort()) is not None)
+    assert on_tape == {True, False}
 
 
 def test_the_whole_graph_gives_the_answers_of_the_local_views(load, name):
