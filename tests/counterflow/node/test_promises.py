@@ -26,7 +26,9 @@ def models(tmp_path_factory):
         )
         immutable = ("age",) if shape == 3 else ()
         bundle = publish(tmp_path_factory.mktemp("store"), graph, flow=flow, epochs=5, immutable=immutable)
-        return graph, NodeModel(bundle, "cpu"), NodeModel(bundle, "cpu", whole_graph=True)
+        model = NodeModel(bundle, "cpu")
+        model.warm()
+        return graph, model, NodeModel(bundle, "cpu", whole_graph=True)
 
     return models
 
