@@ -1,51 +1,58 @@
-"""Latency of POST /dynamic/counterfactual, one query at a time, for each dynamic model of a running server.
+"""GRACIE's cost on each data set: training, and one query at a time over HTTP. Prints a Markdown table.
 
-Usage: python benchmarks/dynamic_http.py [URL]
+    python benchmarks/dynamic_http.py --store DIR --data FOLDER
+
+FOLDER is that of `counterflow dynamic reproduce`. The queries are graphs at even steps through all snapshots,
+first by id, and then sent inline.
 """
 
-import sys
-import time
+import argparse
+from pathlib import Path
+from statistics import median
+from time import perf_counter
 from typing import Any
 
-import httpx
 import numpy as np
+from rig import counterflow_server, print_table, run_counterflow
+
+from counterflow.client import Client
+from training.dynamic.reproduction.studies import DATA_SETS, DataSet
 
 QUERIES = 100
 
 
-def spread_of_graphs(client: httpx.Client, model: str) -> list[str]:
-    """Ids at even steps through all snapshots."""
-
-    def page(offset: int) -> dict[str, Any]:
-        parameters = {"model": model, "limit": "1", "offset": str(offset)}
-        return client.get("/dynamic/graphs", params=parameters).raise_for_status().json()
-
-    offsets = np.linspace(0, page(0)["total"] - 1, QUERIES, dtype=int)
-    return [page(offset)["graphs"][0]["graph_id"] for offset in offsets]
-
-
-def measure(client: httpx.Client, title: str, queries: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    times, answers = [], []
+def median_ms(client: Client, queries: list[dict[str, Any]], verify: bool = False) -> str:
+    times, valid = [], 0
     for query in queries:
-        start = time.perf_counter()
-        answers.append(client.post("/dynamic/counterfactual", json=query).raise_for_status().json())
-        times.append(1000 * (time.perf_counter() - start))
-    median, tail = np.percentile(times, [50, 95])
-    valid = sum(answer["valid"] for answer in answers)
-    print(f"{title:<42} median {median:6.1f} ms   p95 {tail:6.1f} ms   valid {valid}/{len(answers)}")
-    return answers
+        started = perf_counter()
+        valid += client.dynamic_counterfactual(**query, verify=verify).valid
+        times.append(1000 * (perf_counter() - started))
+    return f"{median(times):.1f}" + ("" if valid == len(queries) else f" ({valid} of {len(queries)} valid)")
 
 
-def main(url: str = "http://127.0.0.1:8000") -> None:
-    with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-        cards = client.get("/models").raise_for_status().json()["models"]
-        for model in (card["model"] for card in cards if card["kind"] == "dynamic"):
-            stored = [{"model": model, "graph_id": id_} for id_ in spread_of_graphs(client, model)]
-            answers = measure(client, f"{model}, stored", stored)
-            inline = [{"model": model, "graph": answer["original"]["graph"]} for answer in answers]
-            measure(client, f"{model}, inline", inline)
-            measure(client, f"{model}, inline, verified", [query | {"verify": True} for query in inline])
+def row(store: Path, folder: Path, data_set: DataSet) -> list[str]:
+    name = data_set.file.split(".")[0]
+    options = "--name", name, "--oracle", data_set.oracle, "--store", store, "--device", "cpu"
+    cost = run_counterflow("dynamic", "train", folder / data_set.file, *options)
+    with counterflow_server(store, [name]) as url, Client(url) as client:
+        offsets = np.linspace(0, client.dynamic_graphs(limit=0).total - 1, QUERIES, dtype=int)
+        ids = [client.dynamic_graphs(limit=1, offset=offset).graphs[0].graph_id for offset in offsets]
+        stored = [{"graph_id": graph_id} for graph_id in ids]
+        inline = [{"graph": client.dynamic_classify(graph_id).graph} for graph_id in ids]
+        times = median_ms(client, stored), median_ms(client, inline), median_ms(client, inline, verify=True)
+    return [data_set.name, *(f"{value:,.0f}" for value in cost), *times]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--store", type=Path, required=True, help="where the bundles are published")
+    parser.add_argument("--data", type=Path, required=True, help="the folder of the five data sets")
+    options = parser.parse_args()
+    print_table(
+        ["Data set", "Training, s", "Training, MiB", "Stored, ms", "Inline, ms", "Inline and verified, ms"],
+        (row(options.store, options.data, data_set) for data_set in DATA_SETS),
+    )
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

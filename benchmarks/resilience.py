@@ -1,7 +1,8 @@
-"""What the service does under overload, reloads, a lost replica and long use. Prints a Markdown table.
+"""What the service does under bad input, overload, reloads, a lost replica and long use. Prints a Markdown table.
 
     python benchmarks/resilience.py --store DIR
 
+bad_bodies: bodies that are not sound JSON, or far too long.
 overload:   ten times the sustainable load, with a second client that times the recovery.
 promotions: one new version after another under load, one of them damaged.
 replicas:   two replicas behind nginx, of which one is killed under load.
@@ -22,12 +23,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
+from itertools import repeat
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import httpx
 from resilience_rig import (
     REPOSITORY,
     Ask,
@@ -55,6 +58,28 @@ class Row(NamedTuple):
     measured: str
     target: str
     met: bool
+
+
+def bad_bodies(options: argparse.Namespace) -> Iterator[Row]:
+    values = (b"NaN", b"1e999", b'"\\ud800"', b'"\xff"', b"[" * 500_000)
+    bodies = [b'{"node_id": 0, "features": {"f0": %b}}' % value for value in values]
+    with (
+        counterflow_server(options.store, ["synthetic"]) as url,
+        httpx.Client(base_url=url, trust_env=False) as client,
+    ):
+        before, replies = Footprint.of(url).resident, []
+        for _ in range(10):
+            for body in (*bodies, b" " * 100_000_000, repeat(b" " * 100_000, 1_000)):
+                replies.append(client.post("/counterfactual", content=body))
+        growth = Footprint.of(url).resident / before - 1
+    refused = sum(r.is_client_error and "problem" in r.headers["Content-Type"] for r in replies)
+    slowest = max(reply.elapsed.total_seconds() for reply in replies)
+    yield Row(
+        "NaN, `1e999`, a lone surrogate, bytes that are not UTF-8, deep nesting, 100 MB whole and chunked",
+        f"{refused} of {len(replies)} got a 4xx problem, the slowest in {slowest:.2f} s; memory {growth:+.1%}",
+        "a 4xx problem within a second; memory stays flat",
+        refused == len(replies) and slowest <= 1 and growth <= 0.05,
+    )
 
 
 def overload(options: argparse.Namespace) -> Iterator[Row]:
@@ -280,7 +305,7 @@ def _from(first: int, items: Sequence) -> list:
     return [*items[first:], *items[:first]]
 
 
-PARTS = {part.__name__: part for part in (overload, promotions, replicas, memory)}
+PARTS = {part.__name__: part for part in (bad_bodies, overload, promotions, replicas, memory)}
 
 
 def main() -> None:
