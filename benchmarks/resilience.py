@@ -1,4 +1,4 @@
-"""What the service does under bad input, overload, reloads, a lost replica and long use. Prints a Markdown table.
+"""The service under bad input, overload, reloads, a lost replica and long use. Prints a Markdown table.
 
     python benchmarks/resilience.py --store DIR
 
@@ -76,7 +76,7 @@ def bad_bodies(options: argparse.Namespace) -> Iterator[Row]:
     slowest = max(reply.elapsed.total_seconds() for reply in replies)
     yield Row(
         "NaN, `1e999`, a lone surrogate, bytes that are not UTF-8, deep nesting, 100 MB whole and chunked",
-        f"{refused} of {len(replies)} got a 4xx problem, the slowest in {slowest:.2f} s; memory {growth:+.1%}",
+        f"{refused} of {len(replies)} got one, the slowest in {slowest:.2f} s; memory {growth:+.1%}",
         "a 4xx problem within a second; memory stays flat",
         refused == len(replies) and slowest <= 1 and growth <= 0.05,
     )
