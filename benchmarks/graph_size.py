@@ -69,7 +69,10 @@ class Sized:
     def costs(self) -> list[float]:
         """Training's seconds and MiB, the bundle's MiB, loading's seconds, and a busy server's MiB."""
         with counterflow_server(self.store, [self.name]) as url, Client(url) as client:
-            for method, batches in (("ecinn", 40), ("sparse", 2)):
+            for method, batches in (
+                ("ecinn", 40 if self.trained.flow.kind == "conditional" else 2),
+                ("sparse", 1),
+            ):
                 queries = random_queries(self.trained, 100 * batches, method=method)
                 for first in range(0, len(queries), 100):
                     client.counterfactual_batch(queries[first : first + 100])
@@ -91,7 +94,9 @@ def latencies(conditional: Sequence[Sized], graph: Sequence[Sized]) -> dict[str,
         "ECINN, graph flow, equal neighbourhoods": in_turns(equal_neighbourhoods(graph)),
         "ECINN, graph flow, any node": in_turns([each.trial(200) for each in graph]),
         "Wachter, conditional flow": in_turns([each.trial(40, method="wachter") for each in conditional]),
-        "ECINN, conditional flow, whole graph": in_turns([each.trial(3, whole=True) for each in conditional]),
+        "ECINN, conditional flow, whole graph": in_turns(
+            [each.trial(3 if len(each.degrees) < 1_000_000 else 1, whole=True) for each in conditional]
+        ),
     }
 
 

@@ -78,6 +78,25 @@ def ecinn(problem: Problem, shift: Tensor, focus: Tensor) -> Attempt:
     return _scaled(problem, shift * weights, _MULTIPLES)
 
 
+def topped_up(problem: Problem, attempt: Attempt) -> Attempt:
+    """Where `attempt` has the target's class but not the whole margin, a short step along the gradient.
+
+    What is left is mostly a third class, on which the latent direction gains nothing. Starting again on
+    all features would then go far beyond what is needed.
+    """
+    box = problem.box
+    nearly = ~attempt.met & (attempt.slack + problem.goal.margin > 0)
+    if box.columns.mostly_words or not nearly.any():
+        return attempt
+    gradient, _ = problem.gradient(attempt.x)
+    free = torch.where(gradient > 0, attempt.x < box.high, attempt.x > box.low)
+    step = gradient * box.columns.scales.scale.square() * free
+    step = box.affordable(attempt.x, attempt.x + step, box.columns.total(step * gradient)) - attempt.x
+    step = step * (-attempt.slack / (step * gradient).sum(2).clamp(min=1e-30)).unsqueeze(2)
+    further = climb(problem, lambda steps: box.project(attempt.x + steps.unsqueeze(2) * step), _MULTIPLES)
+    return attempt.replaced(nearly & further.met, further)
+
+
 def widened(problem: Problem, shift: Tensor) -> Attempt:
     """The answer on all features, going as far as the bounds allow."""
     if problem.box.columns.mostly_words:

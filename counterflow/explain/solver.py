@@ -9,7 +9,7 @@ from torch import Tensor
 
 from counterflow.columns import Columns
 from counterflow.explain.box import Box, Limits
-from counterflow.explain.ecinn import decoded_shift, ecinn, latent_direction, widened
+from counterflow.explain.ecinn import decoded_shift, ecinn, latent_direction, topped_up, widened
 from counterflow.explain.goal import Goal
 from counterflow.explain.problem import Attempt, Effort, Problem
 from counterflow.explain.sparse import sparse
@@ -105,6 +105,8 @@ class Solver:
         """Where focus falls short, all features; where the latent direction does too, the gradient."""
         problem, start, shift = self._start_ecinn(tasks, effort)
         attempt = ecinn(problem, shift, tasks.focus.view(-1, 1, 1))
+        if not effort.out_of_time():
+            attempt = topped_up(problem, attempt)
         for further in (lambda: widened(problem, shift), lambda: sparse(problem)):
             if not attempt.met.all() and not effort.out_of_time():
                 attempt = attempt.improved(further())

@@ -65,8 +65,7 @@ def record_tape(compute: Callable[[Tensor], Tensor], inputs: Tensor) -> Callable
     steps = tape.steps
 
     def replay() -> Tensor:
-        # As in PyTorch, infinities and NaN are ordinary values.
-        with np.errstate(all="ignore"), torch.no_grad():
+        with np.errstate(all="ignore"):  # As in PyTorch, infinities and NaN are ordinary values.
             for step in steps:
                 step()
         return outputs
@@ -95,6 +94,7 @@ def _expect(recorded: float, read: Callable[[], float]) -> None:
 
 
 def _in_torch(op: Any, result: Any, args: Any, kwargs: dict[str, Any]) -> Step:
+    @torch.no_grad()
     def step() -> None:
         again = op(*args, **kwargs)
         for kept, new in [(result, again)] if isinstance(result, Tensor) else zip(result, again, strict=True):
@@ -162,4 +162,10 @@ def _ufunc(ufunc: np.ufunc, out: np.ndarray, *values: Any) -> Step:
     # NumPy would turn a Python number into an array anew at every call.
     dtype = np.result_type(*values)
     arrays = (value if isinstance(value, np.ndarray) else np.array(value, dtype) for value in values)
-    return partial(ufunc, *arrays, out=out)
+    # Operands of one shape, and single numbers, take a path that skips NumPy's general iterator.
+    units = tuple(axis for axis, size in enumerate(out.shape) if size == 1)
+
+    def squeezed(array: np.ndarray) -> np.ndarray:
+        return array[(None,) * (out.ndim - array.ndim) + (...,)].squeeze(None if array.size == 1 else units)
+
+    return partial(ufunc, *map(squeezed, arrays), out=squeezed(out))

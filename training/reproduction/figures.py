@@ -33,7 +33,7 @@ def figures(study: Study) -> Iterator[tuple[str, Figure]]:
         [(f"Wachter ({model}{edges}){WITH_ADAM}", None) for model in ("DC", "GC")]
         for edges in (", no edges", "")
     )
-    shown = [("ECINN", 1), ("ECINN", 2), *bare, (_UNFOCUSED, study.w), (FOCUSED, study.w)]
+    shown = [("ECINN", 1), ("ECINN", 2), *bare, (_UNFOCUSED, study.w[sigma]), (FOCUSED, study.w[sigma])]
     yield "5.4-examples.png", _examples(rows, shown)
     yield "A.1-wachter-with-edges.png", _examples(rows, linked)
 

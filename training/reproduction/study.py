@@ -12,7 +12,7 @@ from itertools import product
 import torch
 
 from training.reproduction.citation import Citations, fingerprint
-from training.reproduction.means import over_seeds, rows_of
+from training.reproduction.means import over_seeds, rows_of, select
 from training.reproduction.ours import FLOWS, FlowKind, run_citation, run_ours, run_papers
 from training.reproduction.plan import CURVE_W, Plan
 from training.reproduction.published import PUBLISHED
@@ -23,10 +23,10 @@ from training.reproduction.thesis import run_thesis
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """The rows of single seeds. Only `tuning` holds means, over the tuning seeds."""
+    """The rows of single seeds. Only `tuning` holds means, over the tuning seeds. `w` is by σ."""
 
     plan: Plan
-    w: float
+    w: dict[float, float]
     tuning: list[Result]
     thesis_runs: list[Result]
     answers: list[Result]
@@ -62,7 +62,7 @@ def conduct(plan: Plan, citations: Citations, runs: Runs) -> Study:
     with _one_thread():
         thesis_runs = _thesis(plan, runs)
         tuning = _answer_means(_tuning(plan, runs))
-        w = choose_w(tuning)
+        w = {sigma: choose_w(select(tuning, sigma=sigma)) for sigma in plan.sigmas}
         papers = {f"papers-seed{seed}": partial(run_papers, plan, seed) for seed in plan.seeds}
         return Study(
             plan=plan,
@@ -95,14 +95,14 @@ def _tuning(plan: Plan, runs: Runs) -> list[Result]:
     return rows_of(runs.gather("Choosing w", jobs))
 
 
-def _ours(plan: Plan, w: float, runs: Runs) -> list[Result]:
-    def settings(flow: FlowKind) -> list[tuple[bool, float]]:
+def _ours(plan: Plan, chosen: dict[float, float], runs: Runs) -> list[Result]:
+    def settings(flow: FlowKind, w: float) -> list[tuple[bool, float]]:
         # Only the default flow is drawn against w. The other's answers cost many times as much.
         return list(product((True, False), sorted({w, *(CURVE_W if flow == "conditional" else (1.0, 2.0))})))
 
     jobs = {
-        f"{flow}-w{w}-sigma{sigma}-seed{seed}": partial(run_ours, plan, sigma, seed, flow, settings(flow))
-        for flow, seed, sigma in product(FLOWS, plan.seeds, plan.sigmas)
+        f"{flow}-w{w}-sigma{sigma}-seed{seed}": partial(run_ours, plan, sigma, seed, flow, settings(flow, w))
+        for flow, seed, (sigma, w) in product(FLOWS, plan.seeds, chosen.items())
     }
     return rows_of(runs.gather("Our rows", jobs))
 

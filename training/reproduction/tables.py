@@ -19,7 +19,7 @@ def markdown(study: Study) -> str:
     means = study.means()
     tables = [
         targets_table(study),
-        *(_answers(sigma, study.w, select(means["answers"], sigma=sigma)) for sigma in study.plan.sigmas),
+        *(_answers(sigma, w, select(means["answers"], sigma=sigma)) for sigma, w in study.w.items()),
         _plain("Citation graphs", means["classifiers"], ("graph", "classifier"), ("macro_f1", "mean_recall")),
         _plain(
             "Synthetic papers",
@@ -34,9 +34,10 @@ def markdown(study: Study) -> str:
 
 def notes(study: Study) -> list[str]:
     plan = study.plan
+    chosen = " and ".join(f"{w:g} at σ = {sigma}" for sigma, w in study.w.items())
     return [
         *([] if plan == FULL else ["A quick run on barely trained models: a check, not a measurement."]),
-        f"Means over seeds {list(plan.seeds)}. w = {study.w:g}, chosen on seeds {list(plan.tuning_seeds)}.",
+        f"Means over seeds {list(plan.seeds)}. w = {chosen}, chosen on seeds {list(plan.tuning_seeds)}.",
         *(f"{name} was not run. {reason}" for name, reason in study.not_run.items()),
     ]
 

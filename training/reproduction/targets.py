@@ -1,6 +1,6 @@
-"""What this project set out to reach, and the one `w` at which it is judged."""
+"""What this project set out to reach, and the one `w` for each σ at which it is judged."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -52,12 +52,15 @@ def choose_w(answers: Sequence[Result]) -> float:
 
 
 def judge(
-    w: float, answers: Sequence[Result], classifiers: Sequence[Result], papers: Sequence[Result]
+    chosen: Mapping[float, float],
+    answers: Sequence[Result],
+    classifiers: Sequence[Result],
+    papers: Sequence[Result],
 ) -> list[Target]:
-    """Every target that the means over seeds can speak to."""
+    """Every target that the means over seeds can speak to. `chosen` gives each σ its `w`."""
     (default,) = select(papers, method="ecinn")
     return [
-        *_focused(answers, w),
+        *(target for sigma, w in chosen.items() for target in _focused(select(answers, sigma=sigma), w)),
         *_validity(answers),
         *_f1(classifiers),
         Target("ECINN on papers", "planted", "≥", _PLANTED, default.get("planted", 0.0)),

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from counterflow.explain.problem import Effort
+from counterflow.explain.ecinn import ecinn, topped_up
+from counterflow.explain.problem import Attempt, Effort
 from counterflow.features import Feature
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, Constraints, CounterfactualQuery
@@ -278,3 +279,21 @@ def test_a_target_that_is_never_predicted_gets_an_honest_answer(tmp_path, flow):
     assert answer.valid == (answer.counterfactual.predicted_class == "unseen")
     assert math.isclose(sum(answer.counterfactual.probabilities.values()), 1)
     assert 0 <= answer.summary.plausibility <= 1
+
+
+def test_an_answer_short_of_its_margin_is_topped_up_by_little(load):
+    model = load("table")
+    solver, cases = model._engine.solver, [CounterfactualQuery(node_id=node, w=1.5) for node in NODES]
+    tasks = model._reader.tasks([model._reader.read(case) for case in cases], torch.device("cpu"))
+    short, _, shift = solver._start_ecinn(tasks._replace(w=tasks.w - 0.1), Effort())
+    problem, _, _ = solver._start_ecinn(tasks, Effort())
+    x = ecinn(short, shift, tasks.focus.view(-1, 1, 1)).x
+    before = Attempt(x, problem.slack(x))
+    after = topped_up(problem, before)
+    mended = (after.met & ~before.met).squeeze(1)
+    assert mended.sum() >= len(NODES) / 2
+    assert (problem.slack(after.x)[mended] >= -1e-3).all()
+    added, moved = (
+        (end - x).div(solver.columns.scales.scale).norm(dim=2) for end in (after.x, problem.box.start)
+    )
+    assert (added < moved / 2).all()

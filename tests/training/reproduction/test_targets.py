@@ -27,7 +27,7 @@ def test_each_kind_of_target_can_be_missed():
     answers = [row(1, valid=0.999), row(1.5, fp=0.00011), row(2), row(2, method="ECINN", valid=0.3)]
     f1 = {"GCN": 0.8, "Conditional flow": 0.786, "Graph flow": 0.784}
     classifiers = [{"graph": "Cora", "classifier": name, "macro_f1": score} for name, score in f1.items()]
-    targets = judge(1.5, answers, classifiers, [{"method": "ecinn", "planted": 0.89}])
+    targets = judge({0.25: 1.5}, answers, classifiers, [{"method": "ecinn", "planted": 0.89}])
     assert len(targets) == 10
     assert [(target.metric, target.measured) for target in targets if not target.met] == [
         ("fp", 0.00011),
