@@ -30,8 +30,11 @@ def climb(problem: Problem, path: Path, ladder: tuple[float, ...]) -> Attempt:
     """The first row on the path that meets the goal or, failing that, the one that comes nearest."""
     device = problem.box.start.device
     rungs = _constant(ladder, device)
-    slack = problem.slack(path(rungs))
+    candidates = path(rungs)
+    slack = problem.slack(candidates)
     upper = _first_to_meet(slack)
+    if problem.effort.out_of_time():
+        return Attempt.among(candidates, slack, upper)
     pair = torch.cat([(upper - 1).clamp_(min=0), upper], 1)
     (low, high), (short, past) = rungs.take(pair).chunk(2, 1), slack.gather(1, pair).chunk(2, 1)
     crossing = (short / (short - past).clamp_(max=-1e-30)).clamp_(0, 1)

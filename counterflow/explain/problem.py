@@ -23,12 +23,13 @@ class Effort:
         self.ran_out = False
         self._deadline = deadline
         self._last_asked = monotonic()
+        self._longest_step = 0.0
 
     def out_of_time(self) -> bool:
-        """Whether one more step as long as the last, and the final check, would pass the deadline."""
+        """Whether one more step as long as the longest yet, and the final check, would pass the deadline."""
         now = monotonic()
-        step, self._last_asked = now - self._last_asked, now
-        self.ran_out |= self._deadline is not None and now + 1.5 * step >= self._deadline
+        self._longest_step, self._last_asked = max(self._longest_step, now - self._last_asked), now
+        self.ran_out |= self._deadline is not None and now + 1.5 * self._longest_step >= self._deadline
         return self.ran_out
 
 

@@ -9,7 +9,7 @@ from counterflow.explain.statistics import pick
 
 _ROUNDS = 4
 _EDITS_A_ROUND = 256
-_CANDIDATES_A_PASS = 128
+_CANDIDATES_A_PASS = 32  # A deadline is looked at only between passes.
 _PADDING = 8
 _ASCENT_STEPS = 16
 _ASCENT_STEP = 0.15
@@ -104,7 +104,7 @@ def _prune(problem: Problem, attempt: Attempt) -> Attempt:
     while attempt.met.any() and not problem.effort.out_of_time():
         features, slack = _without_each(problem, attempt.x)
         spare = ((slack >= 0) & attempt.met).sum(1, keepdim=True)
-        if not spare.any():
+        if not spare.any() or problem.effort.out_of_time():
             break
         # Undo the most dispensable one, the two most dispensable, …, and keep the most that still do.
         most = min(int(spare.max()), _CANDIDATES_A_PASS)
