@@ -34,7 +34,8 @@ _RECORDINGS: dict[str, tuple[Recorder, tuple[int, ...], int]] = {
     "cuda": (record_cuda_graph, (1, 8, 64, 512, _LARGEST_BATCH), _BATCH_COLUMNS["cuda"]),
 }
 """How the constant-cost path is recorded, at which batch sizes, and up to how many nodes times columns.
-Beyond that, arithmetic outweighs launching, and a recording would only hold memory."""
+Beyond that, arithmetic outweighs launching. NumPy's BLAS would also start threads, which stall for
+milliseconds on a busy machine."""
 
 
 class Engine:
