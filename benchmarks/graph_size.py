@@ -121,14 +121,11 @@ def ratios(store: Path, largest: Sized) -> Iterator[tuple[str, ...]]:
 
 
 def draw(sizes: Sequence[int], series: Mapping[str, Sequence[Trial]], path: Path) -> None:
-    figure = Figure(figsize=(8, 4), layout="constrained")
+    figure = Figure(figsize=(9, 4), layout="constrained")
     axes = figure.subplots()
     for (label, trials), marker in zip(series.items(), "osD^v", strict=True):
-        medians = [trial.median for trial in trials]
-        (line,) = axes.loglog(sizes, medians, marker=marker)
-        axes.annotate(
-            label, (sizes[-1], medians[-1]), (8, 0), textcoords="offset points", va="center", c=line.get_c()
-        )
+        axes.loglog(sizes, [trial.median for trial in trials], marker=marker, label=label)
+    figure.legend(loc="outside right center", frameon=False, reverse=True)
     axes.set(xlabel="Nodes (synthetic power-law graphs, 64 features)", ylabel="Median ms for one answer")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter("{x:,.0f}")
