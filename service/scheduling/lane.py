@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from math import inf
+from math import ceil, inf
 from queue import SimpleQueue
 from time import monotonic
 from typing import Any
@@ -21,8 +21,10 @@ from service.scheduling.work import Batch
 
 Run = Callable[[Served, Batch], list[Any]]
 
-# Towards a queue's limit, this many items of a batch request count as one request.
+# Towards a queue's limit, this many items of a batch request count as one request. In a lane that batches
+# it is about what they cost. Elsewhere it is generous, so that one long batch cannot fill the queue.
 _ITEMS_PER_PLACE = 16
+_BATCHED_ITEMS_PER_PLACE = 2
 # Watching for a hang-up costs as much as a place in a batch, so a batching lane does it only when behind.
 _UNWATCHED_SECONDS = 0.1
 
@@ -44,10 +46,6 @@ class Ticket:
 
     def __post_init__(self) -> None:
         self.deadline = self.caller.arrival + self.limit
-
-    @property
-    def places(self) -> int:
-        return -(-len(self.items) // _ITEMS_PER_PLACE)
 
     def settle(self, index: int, outcome: Any) -> None:
         self.outcomes[index] = outcome
@@ -95,7 +93,7 @@ class Lane:
     def submit(self, ticket: Ticket) -> None:
         """Queue a ticket. An idle lane starts on it however short its time limit, since it has not waited."""
         self._waiting[ticket] = None
-        self._places += ticket.places
+        self._places += self._places_of(ticket)
         if self._running:
             self._attend(ticket)
         else:
@@ -218,4 +216,7 @@ class Lane:
 
     def _remove(self, ticket: Ticket) -> None:
         del self._waiting[ticket]
-        self._places -= ticket.places
+        self._places -= self._places_of(ticket)
+
+    def _places_of(self, ticket: Ticket) -> int:
+        return ceil(len(ticket.items) / (_BATCHED_ITEMS_PER_PLACE if self._size > 1 else _ITEMS_PER_PLACE))
