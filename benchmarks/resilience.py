@@ -102,7 +102,9 @@ def overload(options: argparse.Namespace) -> Iterator[Row]:
 
 
 def _flood(name: str, url: str, asks: Sequence[Ask], seconds: float, aside: ProcessPoolExecutor) -> Row:
-    steady = closed_loop(load_of(url, asks, 3), 48, Record())
+    steady = closed_loop(load_of(url, asks, 3), 32, Record())
+    if steady.failed(asks):
+        sys.exit(f"{name} was refused before the overload, so its sustainable rate is not known.")
     sustainable = steady.statuses()[200] / steady.seconds
     normal = median(reply.latency for reply in aside.submit(_probe, url, asks, 2).result().replies)
     load = load_of(url, asks, seconds)

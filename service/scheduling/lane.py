@@ -21,10 +21,10 @@ from service.scheduling.work import Batch
 
 Run = Callable[[Served, Batch], list[Any]]
 
-# Towards a queue's limit, this many items of a batch request count as one request. In a lane that batches
-# it is about what they cost. Elsewhere it is generous, so that one long batch cannot fill the queue.
+# Towards a queue's limit, this many items of a batch request count as one request. The quick lane's queue
+# is long, and must still drain in a second or two. The others are short, and one batch must not fill them.
 _ITEMS_PER_PLACE = 16
-_BATCHED_ITEMS_PER_PLACE = 2
+_BATCHED_ITEMS_PER_PLACE = 4
 # Watching for a hang-up costs as much as a place in a batch, so a batching lane does it only when behind.
 _UNWATCHED_SECONDS = 0.1
 
