@@ -146,7 +146,7 @@ def _in_numpy(op: Any, result: Any, args: Any, kwargs: dict[str, Any]) -> list[S
         case _, [x, [axis], *_] if name in _REDUCTIONS:
             return [partial(_REDUCTIONS[name].reduce, x, axis, None, out, out.ndim == x.ndim)]
         case _, [x] if name in _REDUCTIONS:
-            return [partial(_REDUCTIONS[name].reduce, x, None, None, out)]
+            return [partial(_REDUCTIONS[name].reduce, x, None, out=out)]
         case "argmax", [x, int(axis), *_]:
             return [partial(x.argmax, axis, out, keepdims=out.ndim == x.ndim)]
     return []
