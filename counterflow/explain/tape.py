@@ -43,13 +43,13 @@ _UFUNCS: dict[str, np.ufunc] = {
     "sub": np.subtract,
     "tanh": np.tanh,
 }
-_REDUCTIONS: dict[str, np.ufunc] = {
-    "all": np.logical_and,
-    "amax": np.maximum,
-    "any": np.logical_or,
-    "logsumexp": np.logaddexp,
-    "max": np.maximum,
-    "sum": np.add,
+_REDUCTIONS: dict[str, Callable[..., object]] = {
+    "all": np.logical_and.reduce,
+    "amax": np.maximum.reduce,
+    "any": np.logical_or.reduce,
+    "logsumexp": np.logaddexp.reduce,
+    "max": np.maximum.reduce,
+    "sum": np.add.reduce,
 }
 _FACTORIES = {"arange", "full", "full_like", "new_zeros", "ones_like", "scalar_tensor", "zeros_like"}
 
@@ -144,9 +144,9 @@ def _in_numpy(op: Any, result: Any, args: Any, kwargs: dict[str, Any]) -> list[S
             places = np.empty(index.shape, np.intp)
             return [_ufunc(np.add, places, starts, index), partial(x.take, places, None, out)]
         case _, [x, [axis], *_] if name in _REDUCTIONS:
-            return [partial(_REDUCTIONS[name].reduce, x, axis, None, out, out.ndim == x.ndim)]
+            return [partial(_REDUCTIONS[name], x, axis, None, out, out.ndim == x.ndim)]
         case _, [x] if name in _REDUCTIONS:
-            return [partial(_REDUCTIONS[name].reduce, x, None, out=out)]
+            return [partial(_REDUCTIONS[name], x, None, None, out)]
         case "argmax", [x, int(axis), *_]:
             return [partial(x.argmax, axis, out, keepdims=out.ndim == x.ndim)]
     return []
