@@ -62,6 +62,10 @@ class Box:
         end = self.high.where(direction > 0, self.low).where(direction != 0, self.start)
         return self._with_categories(end, direction + 1e-12 * self.start)
 
+    def has_room(self, x: Tensor, direction: Tensor) -> Tensor:
+        """Which columns of `x` are short of the bound that `direction` points to, (B, 1, D)."""
+        return torch.where(direction > 0, x < self.high, x > self.low)
+
     def affordable(self, x: Tensor, proposed: Tensor, worth: Tensor) -> Tensor:
         """`proposed`, less the changes of least `worth`, (B, 1, F), that `max_changes` has no room for.
 

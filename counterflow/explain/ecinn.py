@@ -89,8 +89,7 @@ def topped_up(problem: Problem, attempt: Attempt) -> Attempt:
     if box.columns.mostly_words or not nearly.any():
         return attempt
     gradient, _ = problem.gradient(attempt.x)
-    free = torch.where(gradient > 0, attempt.x < box.high, attempt.x > box.low)
-    step = gradient * box.columns.scales.scale.square() * free
+    step = gradient * box.columns.scales.scale.square() * box.has_room(attempt.x, gradient)
     step = box.affordable(attempt.x, attempt.x + step, box.columns.total(step * gradient)) - attempt.x
     step = step * (-attempt.slack / (step * gradient).sum(2).clamp(min=1e-30)).unsqueeze(2)
     further = climb(problem, lambda steps: box.project(attempt.x + steps.unsqueeze(2) * step), _MULTIPLES)

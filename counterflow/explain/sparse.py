@@ -63,7 +63,7 @@ def _ascend(problem: Problem) -> Attempt:
     for _ in range(_ASCENT_STEPS):
         if best.met.all() or problem.effort.out_of_time():
             break
-        pull = gradient * width * torch.where(gradient > 0, x < box.high, x > box.low)
+        pull = gradient * width * box.has_room(x, gradient)
         pull = pull / pull.abs().amax(2, keepdim=True).clamp(min=1e-12)
         moved = (x + _ASCENT_STEP * width * pull).clamp(box.low, box.high)
         x = box.affordable(box.start, moved, box.columns.total((moved - box.start) * gradient))

@@ -44,5 +44,5 @@ def wachter(problem: Problem) -> Attempt:
 
 def _first_weight(problem: Problem, pull: Tensor) -> Tensor:
     box = problem.box
-    free = torch.where(pull > 0, box.high > box.start, box.low < box.start)
+    free = box.has_room(box.start, pull)
     return 1 / (pull.abs() * free).amax(2, keepdim=True).clamp(min=1e-12)

@@ -61,7 +61,6 @@ class Engine:
         self.batch_size = widest if self.constant_cost else RAGGED_BATCH
         self.captured: Captured | None = None
         self._captured_passes = 0
-        self._nodes = trained.graph.num_nodes
         self._usual_search: UsualSearch | None = None
 
     def capture(self) -> None:
@@ -75,7 +74,7 @@ class Engine:
         self._captured_passes = effort.passes
         self.captured = Captured(lambda table: self.plain_ecinn(table, Effort()), example, fitting, record)
         if self.device.type == "cpu" and not self.solver.columns.mostly_words:
-            self._usual_search = UsualSearch.of(self.solver, self._nodes)
+            self._usual_search = UsualSearch.of(self.solver)
 
     def plain_ecinn(self, table: Tensor, effort: Effort) -> Tensor:
         """Packed results for the `scalars` of plain cases."""

@@ -24,9 +24,10 @@ class UsualSearch:
         self._replay = Captured(lambda row: _search(solver, row, Effort()), example, (1,), record_tape)
 
     @classmethod
-    def of(cls, solver: Solver, nodes: int) -> Self | None:
+    def of(cls, solver: Solver) -> Self | None:
         """`None` if most of a sample of the nodes go different ways, so that a tape would seldom serve."""
-        examples = [_row(node, RUNNER_UP, 1.0, 0.0) for node in np.linspace(0, nodes - 1, _SAMPLE, dtype=int)]
+        nodes = np.linspace(0, solver.graph.x.shape[0] - 1, _SAMPLE, dtype=int)
+        examples = [_row(node, RUNNER_UP, 1.0, 0.0) for node in nodes]
         passes = []
         for example in examples:
             _search(solver, example, effort := Effort())
