@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from counterflow.errors import CounterflowError
-from counterflow.terminal import DEFAULT_STORE, DeviceOption, StoreOption, printable
+from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, StoreOption, printable
 from service import commands as service_commands
 from training import commands as training_commands
 

@@ -28,11 +28,11 @@ from raiutils.exceptions import UserConfigValidationException
 from rig import print_table, train_if_missing
 from timing import Trial, random_queries
 
-from counterflow.node.trained import Trained
+from counterflow.classifiers.base import View
+from counterflow.node.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.store import Store
-from counterflow.views.base import View
 
 Changes = Mapping[str, float | str]
 Outcome = tuple[Changes, float]
@@ -52,7 +52,7 @@ class ViewAsEstimator:
         return self.predict_proba(rows).argmax(1)
 
 
-def ask_dice(model: NodeModel, trained: Trained, query: CounterfactualQuery, method: str) -> Outcome:
+def ask_dice(model: NodeModel, trained: BundleParts, query: CounterfactualQuery, method: str) -> Outcome:
     graph = trained.graph
     names, node = [feature.name for feature in graph.features], graph.ids.index(query.node_id)
     table = pd.DataFrame(graph.x.astype(np.float64), columns=names)
@@ -98,7 +98,7 @@ def main() -> None:
     torch.set_num_threads(1)
     train_if_missing(options.store, "synthetic", "synthetic")
     bundle = Store(options.store).open("synthetic")
-    model, trained = NodeModel(bundle, "cpu"), Trained.load(bundle)
+    model, trained = NodeModel(bundle, "cpu"), BundleParts.load(bundle)
     model.warm()
     queries = random_queries(trained, options.queries, method="sparse", min_probability=0.5)
     trial = Trial(model, queries).run()

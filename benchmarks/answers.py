@@ -17,7 +17,7 @@ from rig import print_table, train_if_missing
 from timing import Trial, in_turns, random_queries
 
 from counterflow.answers import Explanation
-from counterflow.node.trained import Trained
+from counterflow.node.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import Classifier, ClassifyQuery
 from counterflow.store import Store
@@ -28,7 +28,7 @@ Row = Sequence[object]
 class Served:
     def __init__(self, store: Path, name: str) -> None:
         bundle = Store(store).open(name)
-        self.name, self.trained = name, Trained.load(bundle)
+        self.name, self.trained = name, BundleParts.load(bundle)
         self.local, self.whole = NodeModel(bundle, "cpu"), NodeModel(bundle, "cpu", whole_graph=True)
         self.local.warm()
 

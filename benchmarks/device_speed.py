@@ -18,9 +18,9 @@ from power_law import write_graph
 from rig import print_table, train_if_missing
 from timing import Trial, random_queries
 
-from counterflow.explain.problem import Effort
-from counterflow.node.cases import scalars
-from counterflow.node.trained import Trained
+from counterflow.explainers.search.problem import Effort
+from counterflow.node.parse import scalars
+from counterflow.node.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.store import Store
 
@@ -38,7 +38,7 @@ def calls_a_second(call: Callable[[], object]) -> float:
 
 def row(store: Path, name: str, device: str) -> list[str]:
     bundle = Store(store).open(name)
-    model, trained = NodeModel(bundle, device), Trained.load(bundle)
+    model, trained = NodeModel(bundle, device), BundleParts.load(bundle)
     model.warm()
     single = Trial(model, random_queries(trained, 500)).run()
     engine = model._engine

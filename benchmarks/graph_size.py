@@ -23,7 +23,7 @@ from rig import Cost, Footprint, counterflow_server, print_table, run_counterflo
 from timing import Trial, in_turns, random_queries
 
 from counterflow.client import Client
-from counterflow.node.trained import Trained
+from counterflow.node.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.store import Store
 
@@ -43,7 +43,7 @@ class Sized:
         self.model = NodeModel(self.bundle, "cpu")
         self.model.warm()
         self.load_seconds = time.perf_counter() - started
-        self.trained = Trained.load(self.bundle)
+        self.trained = BundleParts.load(self.bundle)
         self.degrees = np.diff(self.trained.adjacency.indptr) - 1
 
     def _train(self, flow: str, size: int) -> Cost:
@@ -105,7 +105,7 @@ def ratios(store: Path, largest: Sized) -> Iterator[tuple[str, ...]]:
     leaves = np.flatnonzero(largest.degrees == 1)
     train_if_missing(store, "synthetic", "synthetic")
     bundle = Store(store).open("synthetic")
-    model, trained = NodeModel(bundle, "cpu"), Trained.load(bundle)
+    model, trained = NodeModel(bundle, "cpu"), BundleParts.load(bundle)
     model.warm()
     comparisons = {
         f"Top 1% by degree (up to {largest.degrees.max():,}), over leaves": [

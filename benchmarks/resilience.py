@@ -242,7 +242,7 @@ def replicas(options: argparse.Namespace) -> Iterator[Row]:
 
 def memory(options: argparse.Namespace) -> Iterator[Row]:
     train_if_missing(options.store, "papers", "papers")
-    dynamic = REPOSITORY / "tests/fixtures/store/tiny-dynamic"
+    dynamic = REPOSITORY / "tests/fixtures/store-1/tiny-dynamic"
     shutil.copytree(dynamic, options.store / dynamic.name, dirs_exist_ok=True)
     with counterflow_server(options.store, ["synthetic", "papers", dynamic.name]) as url:
         with Client(url) as client:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from counterflow.answers import Explanation
-from counterflow.node.trained import Trained
+from counterflow.node.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
 
 
 def random_queries(
-    trained: Trained, count: int, nodes: np.ndarray | None = None, **fields: Any
+    trained: BundleParts, count: int, nodes: np.ndarray | None = None, **fields: Any
 ) -> list[CounterfactualQuery]:
     """Seeded. Each node gets a random target other than the class that the flow gives it."""
     graph, rng = trained.graph, np.random.default_rng(0)

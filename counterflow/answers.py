@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from counterflow.display import as_text, number
+from counterflow.support.display import as_text, number
 
 __all__ = ["Alternative", "Change", "Classification", "Explanation", "Prediction", "Summary", "Timing"]
 

@@ -5,12 +5,14 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from counterflow.display import as_text, number
+from counterflow.support.display import as_text, number
 
 __all__ = [
+    "ClassifierCard",
     "FeatureCard",
     "FeatureImportance",
     "Importance",
+    "MethodCard",
     "ModelCard",
     "NodeDetail",
     "NodeModelCard",
@@ -54,6 +56,21 @@ class FeatureCard(BaseModel):
     categories: list[str] | None
 
 
+class ClassifierCard(BaseModel):
+    name: str = Field(description="A request's `classifier`.")
+    methods: list[str] = Field(description="Those that work on it, its default first.")
+    caveat: str | None = Field(description="Set when it is barely better than its baseline.")
+    label: str
+    description: str
+
+
+class MethodCard(BaseModel):
+    name: str = Field(description="A request's `method`.")
+    label: str
+    description: str
+    default_w: float | None = Field(description="Null if it takes no `w`.")
+
+
 class NodeModelCard(ModelCard):
     flow: str = Field(description="'conditional' or 'graph'.")
     nodes: int
@@ -62,6 +79,8 @@ class NodeModelCard(ModelCard):
     immutable: list[str] = Field(description="Features that no answer changes.")
     default_w: float = Field(description="ECINN's `w` where a request gives none.")
     reads_text: bool = Field(description="A draft may be given as text.")
+    classifiers: list[ClassifierCard] = Field(default=[], description="The default first.")
+    methods: list[MethodCard] = []
 
 
 class NodeSummary(BaseModel):

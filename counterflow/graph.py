@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -36,6 +37,7 @@ class Graph:
         split: A `Split` for each node, (N,). Without one, training draws its own.
         texts: The text from which each node's word features were made.
         source: What the graph is called, for the model card. Never a full path.
+        reading: How its files were read, as JSON's types: the options given, and each column's role.
         truth: What a generator planted, for judging explanations. Training never reads it.
     """
 
@@ -50,6 +52,7 @@ class Graph:
     texts: Sequence[str] | None = None
     source: str = ""
     synthetic: bool = False
+    reading: Mapping[str, Any] | None = None
     truth: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,5 @@
 """A node bundle, loaded and ready to answer."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from time import monotonic
@@ -10,25 +9,25 @@ import numpy as np
 import torch
 
 from counterflow.answers import Classification, Explanation
+from counterflow.classifiers.flow import Flow
 from counterflow.descriptions import Importance, NodeDetail, NodeModelCard, NodePage
-from counterflow.devices import resolve_device
 from counterflow.errors import CounterflowError, InvalidRequestError
-from counterflow.node.answerer import Answerer
-from counterflow.node.cases import Case, CaseReader
 from counterflow.node.catalogue import Catalogue
-from counterflow.node.engine import RAGGED_BATCH, Engine
-from counterflow.node.importance import tally
-from counterflow.node.report import Reporter
-from counterflow.node.trained import Trained
+from counterflow.node.dispatch import Dispatcher
+from counterflow.node.importance import gather_importance
+from counterflow.node.menu import Menu
+from counterflow.node.parse import Parser
+from counterflow.node.parts import BundleParts
+from counterflow.node.run import Runner, Unfinished
 from counterflow.node.vocabulary import Vocabulary
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.store import Bundle
+from counterflow.support.cost import Cost
+from counterflow.support.devices import resolve_device
 
 __all__ = ["NodeModel"]
 
 Answer = Classification | Explanation | CounterflowError | None
-
-_IMPORTANCE_SAMPLE = 128
 
 
 class NodeModel:
@@ -42,44 +41,49 @@ class NodeModel:
     ) -> None:
         self.ref = bundle.ref
         self._manifest = bundle.manifest
-        self._trained = trained = Trained.load(bundle)
-        self._vocabulary = vocabulary = Vocabulary(trained)
-        self._reader = CaseReader(trained, vocabulary)
-        self._engine = engine = Engine(trained, self._reader, resolve_device(device), whole_graph)
-        self._answerer = Answerer(str(self.ref), trained, engine, Reporter(trained, vocabulary))
-        self._catalogue = Catalogue(str(self.ref), trained, vocabulary, engine.solver.graph)
+        self._device = resolve_device(device)
+        self._parts = parts = BundleParts.load(bundle)
+        self._vocabulary = vocabulary = Vocabulary(parts)
+        self._menu = Menu(parts)
+        self._parser = Parser(parts, vocabulary, self._menu)
+        self._dispatcher = dispatcher = Dispatcher(parts, self._device, whole_graph=whole_graph)
+        self._runner = Runner(str(self.ref), parts, self._parser, dispatcher)
+        self._catalogue = Catalogue(str(self.ref), parts, vocabulary, dispatcher.host.bound.graph)
         self._whole_graph = whole_graph
         self._importances: dict[tuple[int, int], Importance] = {}
 
-    def warm(self) -> None:
-        """Pay now for what the first requests would: the recordings, and the libraries' first calls."""
-        self._engine.capture()
+    def warm(self, *, wait: bool = True) -> None:
+        """Pay now for what the first requests would, and compile the CPU's kernels if this machine lacks them.
+
+        Args:
+            wait: For the compiler. Otherwise it works in the background, and PyTorch answers meanwhile.
+        """
+        self._dispatcher.warm(wait=wait)
         if not self._whole_graph:
-            node_id = self._trained.graph.ids[np.diff(self._trained.adjacency.indptr).argmin()]
+            node_id = self._parts.graph.ids[np.diff(self._parts.adjacency.indptr).argmin()]
             self.answer(
-                [CounterfactualQuery(node_id=node_id), CounterfactualQuery(node_id=node_id, classifier="gcn")]
+                [CounterfactualQuery(node_id=node_id, classifier=name) for name in self._parts.classifiers]
             )
 
     def classify(self, query: ClassifyQuery) -> Classification:
-        return self._answerer.classify([self._reader.read(query)])[0]
+        parsed = self._parser.parse(query)
+        parsed.explainer = None
+        return self._runner.classify([parsed])[0]
 
     def explain(self, query: CounterfactualQuery) -> Explanation:
         """The answer to one query. Its `deadline_ms` counts from now."""
         deadline = None if query.deadline_ms is None else monotonic() + query.deadline_ms / 1000
-        (answer,) = self.answer([query], [deadline])
-        if isinstance(answer, CounterflowError):
-            raise answer
-        return cast(Explanation, answer)
+        parsed = self._parser.parse(query)
+        (answer,) = self._runner.start([parsed], timed=deadline is not None)
+        return self._runner.finish(answer, deadline) if isinstance(answer, Unfinished) else answer
 
     def is_quick(self, query: ClassifyQuery) -> bool:
         """Whether a query normally takes a fixed number of passes, and not a search."""
-        if not isinstance(query, CounterfactualQuery):
-            return query.draft is None
-        return query.draft is None and query.chosen_method == "ecinn" and not query.alternatives
+        return self.cost(query) <= Cost.QUICK
 
     def answer(
         self,
-        queries: Sequence[ClassifyQuery],
+        queries: Sequence[ClassifyQuery | Unfinished],
         deadlines: Sequence[float | None] | None = None,
         *,
         defer: bool = False,
@@ -90,21 +94,36 @@ class NodeModel:
             deadlines: When each search must end, by `time.monotonic`.
             defer: Give `None` for a quick query that turns out to need a search.
         """
-        answers: list[Answer] = [None] * len(queries)
-        cases: dict[int, Case] = {}
-        for place, query in enumerate(queries):
-            try:
-                cases[place] = self._reader.read(query)
-            except CounterflowError as error:
-                answers[place] = error
-        for places in self._batches(cases):
-            run = self._answerer.classify if cases[places[0]].method is None else self._answerer.quick_ecinn
-            for place, answer in zip(places, run([cases[place] for place in places]), strict=True):
-                answers[place] = answer
-        for place, case in cases.items():
-            if answers[place] is None and not (defer and self.is_quick(case.query)):
-                answers[place] = self._answerer.search(case, deadlines[place] if deadlines else None)
+        answers = self._runner.start_all(queries, timed=deadlines is not None, strictly_quick=defer)
+        for place, (query, answer) in enumerate(zip(queries, answers, strict=True)):
+            if isinstance(answer, Unfinished):
+                put_off = defer and not isinstance(query, Unfinished) and self.is_quick(query)
+                answers[place] = (
+                    None if put_off else self._runner.finish(answer, deadlines[place] if deadlines else None)
+                )
         return answers
+
+    def cost(self, query: ClassifyQuery) -> Cost:
+        """For a scheduler: how long a query may take, found without parsing it."""
+        explainer, cost, plain = None, Cost.QUICK, not query.features
+        if isinstance(query, CounterfactualQuery):
+            if (offer := self._menu.offers.get((query.classifier, query.method))) is None:
+                return Cost.QUICK  # It will be refused.
+            explainer = offer[0]
+            cost = Cost.LONG if query.alternatives else explainer.cost
+            # Constraints and overrides can be long, and finding the names nearest to a wrong one takes a while.
+            plain = (
+                plain and query.constraints is None and self._vocabulary.is_plain_class(query.target_class)
+            )
+        if query.draft is not None:
+            return max(cost, Cost.SHORT)
+        if cost == Cost.QUICK and plain and self._dispatcher.instant_kernel(query.classifier, explainer):
+            return Cost.INSTANT
+        return cost
+
+    def start(self, queries: Sequence[ClassifyQuery]) -> list[Answer | Unfinished]:
+        """For a scheduler: only the quick work. `answer` takes what is `Unfinished` in place of its query."""
+        return self._runner.start_all(queries, timed=True)
 
     def card(self) -> NodeModelCard:
         return self._card
@@ -131,62 +150,30 @@ class NodeModel:
         if source == target:
             raise InvalidRequestError("'from_class' and 'to_class' are the same. Name two classes.")
         if (source, target) not in self._importances:
-            self._importances[source, target] = self._gather_importance(source, target)
+            self._importances[source, target] = gather_importance(
+                str(self.ref), self._parts.graph, self._catalogue.predicted, source, target, self._runner
+            )
         importance = self._importances[source, target]
         return importance.model_copy(update={"features": importance.features[:limit]})
 
-    def _batches(self, cases: dict[int, Case]) -> list[list[int]]:
-        """The places of the cases that need no search, in groups that can run as one."""
-        groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
-        for place, case in cases.items():
-            if case.method is None or self.is_quick(case.query):
-                groups[case.method, case.query.classifier, case.plain, case.links is None or (place,)].append(
-                    place
-                )
-        batches = []
-        for (_, classifier, *_), places in groups.items():
-            size = self._engine.batch_size if classifier == "flow" else RAGGED_BATCH
-            batches += [places[first : first + size] for first in range(0, len(places), size)]
-        return batches
-
-    def _gather_importance(self, source: int, target: int) -> Importance:
-        graph = self._trained.graph
-        (nodes,) = (self._catalogue.predicted == source).nonzero()
-        cases = [
-            self._reader.read(
-                CounterfactualQuery(
-                    node_id=graph.ids[node], target_class=graph.classes[target], method="sparse"
-                )
-            )
-            for node in np.random.default_rng(0).permutation(nodes)[:_IMPORTANCE_SAMPLE]
-        ]
-        batches = (cases[first : first + RAGGED_BATCH] for first in range(0, len(cases), RAGGED_BATCH))
-        answers = [answer for batch in batches for answer in self._answerer.valid_answers(batch)]
-        return Importance(
-            model=str(self.ref),
-            from_class=graph.classes[source],
-            to_class=graph.classes[target],
-            sampled=len(cases),
-            found=len(answers),
-            features=tally(answers),
-        )
-
     @cached_property
     def _card(self) -> NodeModelCard:
-        manifest, graph = self._manifest, self._trained.graph
+        manifest, graph = self._manifest, self._parts.graph
         return NodeModelCard(
             **manifest.model_dump(include={"kind", "created", "source", "synthetic", "metrics"}),
             model=str(self.ref),
             name=self.ref.name,
             version=self.ref.version,
-            device=str(self._engine.device),
+            device=str(self._device),
             classes=list(graph.classes),
             caveat=manifest.metrics.get("caveat"),
-            flow=self._trained.flow.kind,
+            flow=self._parts.flow.variant,
             nodes=graph.num_nodes,
             edges=graph.edges.shape[1],
             features=self._catalogue.features(),
-            immutable=list(self._trained.immutable),
-            default_w=self._reader.default_w,
-            reads_text=self._reader.reads_text,
+            immutable=list(self._parts.immutable),
+            default_w=cast(float, self._menu.method(Flow.name, None)[1]),
+            reads_text=self._parser.reads_text,
+            classifiers=self._menu.classifier_cards(),
+            methods=self._menu.method_cards(),
         )

@@ -1,6 +1,6 @@
 """The questions that can be put to a node model. The service and the client share these definitions."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -12,10 +12,12 @@ MAX_LINKS = 1_000
 MAX_ALTERNATIVES = 10
 MAX_DEADLINE_MS = 60_000
 MAX_BATCH_LENGTH = 256
+DEFAULT_CLASSIFIER = "flow"
 
-Classifier = Literal["flow", "gcn"]
-Method = Literal["ecinn", "sparse", "wachter"]
 Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
+# A model checks these against the registries, which need PyTorch. The client starts without it.
+Classifier: TypeAlias = Name
+Method: TypeAlias = Name
 Id = Annotated[
     Name,
     BeforeValidator(
@@ -81,7 +83,7 @@ class ClassifyQuery(Strict):
     model: Name | None = Field(
         default=None, description="NAME or NAME@VERSION. Default: the server's default model."
     )
-    classifier: Classifier = "flow"
+    classifier: Classifier = DEFAULT_CLASSIFIER
     features: Values | None = Field(
         default=None, description="Values that replace the node's, for this request."
     )
@@ -122,10 +124,10 @@ class CounterfactualQuery(ClassifyQuery):
 
     @property
     def chosen_method(self) -> Method:
-        return self.method or ("ecinn" if self.classifier == "flow" else "sparse")
+        """`method`, or else the default for the classifier."""
+        if self.method is not None:
+            return self.method
+        from counterflow.classifiers.registry import classifiers_by_name
+        from counterflow.explainers.registry import explainers_for
 
-    @model_validator(mode="after")
-    def _method_suits_classifier(self) -> Self:
-        if self.method == "ecinn" and self.classifier != "flow":
-            raise ValueError("method 'ecinn' needs classifier 'flow'; for the GCN use 'sparse' or 'wachter'")
-        return self
+        return next(iter(explainers_for(classifiers_by_name()[self.classifier])))

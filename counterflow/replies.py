@@ -3,8 +3,8 @@
 from pydantic import BaseModel, Field
 
 from counterflow.descriptions import NodeModelCard
-from counterflow.display import as_text
 from counterflow.dynamic.answers import DynamicModelCard
+from counterflow.support.display import as_text
 
 __all__ = ["Card", "Models", "Problem", "Refusal"]
 

@@ -10,8 +10,9 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from counterflow.devices import resolve_device
 from counterflow.errors import quote
+from counterflow.support.devices import resolve_device
+from counterflow.support.registry import outside_modules
 from service import dashboard
 from service.gateway import Gateway
 from service.metrics import Metrics
@@ -28,7 +29,7 @@ __all__ = ["create_app"]
 def create_app(settings: Settings, load: Load | None = None) -> FastAPI:
     """The service over `settings.store`. `load` makes a model of a bundle, and must be importable."""
     device, metrics = resolve_device(settings.device), Metrics()
-    load = load or partial(load_model, whole_graph=settings.whole_graph)
+    load = load or partial(load_model, whole_graph=settings.whole_graph, extensions=outside_modules())
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

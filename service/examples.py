@@ -11,30 +11,27 @@ def examples_for(model: Any, kind: str, *, private: bool) -> Examples:
 
 
 def _node_examples(model: Any, private: bool) -> Examples:
+    card = model.card()
     subject: dict[str, Any] = {"draft": {"features": {}}}
     target: dict[str, str] = {}
     more: Examples = {}
     lookups: Examples = {}
     if not private:
-        card, node = model.card(), model.nodes(limit=1).nodes[0]
+        node = model.nodes(limit=1).nodes[0]
         subject = {"node_id": node.node_id}
         target = {"target_class": next(name for name in card.classes if name != node.predicted_class)}
         words = " ".join([feature.name for feature in card.features if feature.word][:12])
         content: dict[str, object] = {"text": words} if card.reads_text else {"features": {}}
         more = {"A node that is not in the graph": {"draft": content | {"links": [node.node_id]}}}
         lookups = {"/node": subject, "/models/{ref}": {"ref": card.name}}
-    fewest = subject | target | {"method": "sparse"}
+    by_classifier = {f"By the {each.label}": subject | {"classifier": each.name} for each in card.classifiers}
+    by_method = {each.label: subject | target | {"method": each.name} for each in card.methods}
+    constrained = subject | target | {"constraints": {"max_changes": 20}, "alternatives": 2}
     return lookups | {
-        "/classify": {"By the flow": subject, "By the GCN": subject | {"classifier": "gcn"}} | more,
-        "/counterfactual": {
-            "ECINN": subject | target,
-            "Fewest changes": fewest,
-            "Constraints and alternatives": fewest | {"constraints": {"max_changes": 20}, "alternatives": 2},
-            "Wachter": subject | target | {"method": "wachter", "deadline_ms": 5000},
-        }
-        | more,
-        "/classify/batch": {"Both classifiers": {"requests": [subject, subject | {"classifier": "gcn"}]}},
-        "/counterfactual/batch": {"Two methods": {"requests": [subject | target, fewest]}},
+        "/classify": by_classifier | more,
+        "/counterfactual": by_method | {"Constraints and alternatives": constrained} | more,
+        "/classify/batch": {"Every classifier": {"requests": [*by_classifier.values()]}},
+        "/counterfactual/batch": {"Every method": {"requests": [*by_method.values()]}},
     }
 
 

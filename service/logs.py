@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from pydantic_core import to_json
 
-from counterflow.terminal import printable
+from counterflow.support.terminal import printable
 
 _logger = logging.getLogger("counterflow")
 _FLUSH_SECONDS = 0.1

@@ -1,19 +1,24 @@
 """What the service needs of a model, and how it makes one from a bundle."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from importlib import import_module
 from typing import Any, Protocol
 
 import torch
 
 from counterflow.descriptions import ModelCard
 from counterflow.store import Bundle
+from counterflow.support.cost import Cost
 
 
 class Model(Protocol):
-    """A node model or a dynamic one. Each also has its own look-ups, which are called by name."""
+    """A node model or a dynamic one. Each also has its own look-ups, which are called by name.
+
+    One that has `cost` and `start`, as `NodeModel` does, is scheduled by those instead of `is_quick`.
+    """
 
     def warm(self) -> None: ...
     def card(self) -> ModelCard: ...
@@ -34,8 +39,19 @@ class Served:
     card: bytes  # As JSON, since a card with thousands of features is slow to write.
     examples: dict[str, dict[str, Any]]  # Route → name → a request that this model can answer.
 
+    @cached_property
+    def cost(self) -> Callable[[Any], Cost]:
+        """Of a query."""
+        model = self.model
+        return getattr(model, "cost", lambda query: Cost.QUICK if model.is_quick(query) else Cost.SHORT)
 
-def load_model(bundle: Bundle, device: torch.device, *, whole_graph: bool = False) -> Model:
+
+def load_model(
+    bundle: Bundle, device: torch.device, *, whole_graph: bool = False, extensions: Sequence[str] = ()
+) -> Model:
+    """`extensions` are modules that register methods or classifiers, which a new process has yet to import."""
+    for module in extensions:
+        import_module(module)
     return _constructor(bundle.manifest.kind, whole_graph)(bundle, device)
 
 
@@ -46,7 +62,11 @@ def _constructor(kind: str, whole_graph: bool) -> Load:
     if kind == "node":
         from counterflow.node_model import NodeModel
 
-        constructor = partial(NodeModel, whole_graph=whole_graph)
+        class NeverWaiting(NodeModel):
+            def warm(self, *, wait: bool = False) -> None:
+                super().warm(wait=wait)
+
+        constructor = partial(NeverWaiting, whole_graph=whole_graph)
     else:
         from counterflow.dynamic.model import DynamicModel
 

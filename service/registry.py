@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from counterflow.errors import CounterflowError, StoreError, UnknownModelError
+from counterflow.kernels.cpu.compiler import COMPILER
 from counterflow.store import Ref, Store
 from counterflow.store.refs import parse_reference
 from service.loader import Loader
@@ -25,6 +26,8 @@ _TRAIN = {
     "dynamic": "counterflow dynamic train SOURCE --name NAME",
 }
 _ROUTES = {"node": "/classify or /counterfactual", "dynamic": "/dynamic/classify or /dynamic/counterfactual"}
+_LOADING = "The models are still loading."
+_COMPILING = "The kernels are still being compiled."
 _EMPTY = f"The store has no model yet. Publish one with '{_TRAIN['node']}', and it will be served at once."
 
 
@@ -42,6 +45,8 @@ class Registry:
         self._settings = settings
         self._thread = ThreadPoolExecutor(1, "loader")
         self._fault: str | None = None
+        self._was_ready = False
+        self._announced: str | None = _LOADING
 
     def resident(self, reference: str | None, kind: str | None) -> Served | None:
         """The model that a request means, if it is in memory. No reference means the default of `kind`."""
@@ -77,14 +82,18 @@ class Registry:
     def why_not_ready(self) -> str | None:
         """Said to anyone, so it names no model."""
         if not self.scanned.is_set():
-            return "The models are still loading."
+            return _LOADING
         if self._fault:
             return self._fault
+        # Requests are answered meanwhile, but more slowly. A server that was ready stays so.
+        if COMPILER.busy and not self._was_ready:
+            return _COMPILING
         if not self.current:
             return "No model in the store can be loaded. The log says why." if self.refused else _EMPTY
         default = self._settings.default_model
         if default and default not in self.current and default not in self.pinned:
             return "The default model is not in the store, or cannot be loaded."
+        self._was_ready = True
         return None
 
     async def watch(self) -> None:
@@ -98,7 +107,6 @@ class Registry:
 
     async def refresh(self) -> None:
         """Load what is new in the store, swap it in, and let go of what has left."""
-        before = self.why_not_ready()
         try:
             await self._scan()
             await self._blocking(self._loader.tidy)
@@ -108,8 +116,9 @@ class Registry:
         except Exception as error:  # What is in memory goes on serving.
             log_failure("The store could not be read", error)
         self.scanned.set()
-        if (reason := self.why_not_ready()) != before:
-            log(logging.WARNING if reason else logging.INFO, reason or "Ready")
+        if (reason := self.why_not_ready()) != self._announced:
+            self._announced = reason
+            log(logging.INFO if reason in (None, _COMPILING) else logging.WARNING, reason or "Ready")
 
     async def _scan(self) -> None:
         names = await self._blocking(self._store.names)

@@ -3,7 +3,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
+
+from counterflow.kernels.cpu.compiler import COMPILER
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,12 +23,36 @@ def data_dir():
 
 
 @pytest.fixture(scope="session")
-def node_store(tmp_path_factory):
+def once(tmp_path_factory):
+    """`once(name, fill)` is a read-only folder that `fill` has filled, once for all the workers of a run."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def once(name, fill):
+        with FileLock(shared / f"{name}.lock"):
+            if not (shared / name).exists():
+                fill(staged := tmp_path_factory.mktemp(name))
+                staged.rename(shared / name)
+        return shared / name
+
+    return once
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _kernels():
+    """The CPU's kernels are compiled, so that models answer as they do when served."""
+    COMPILER.start().wait()
+    assert COMPILER.entries is not None
+
+
+@pytest.fixture(scope="session")
+def node_store(once):
     """Read-only. `table` and `words`, and `table-graph` and `words-graph` with the graph flow."""
     from tests.graphs import TABLE, WORDS, publish, random_graph
 
-    root = tmp_path_factory.mktemp("node_store")
-    for name, graph in (("table", random_graph(TABLE)), ("words", random_graph(WORDS, sparse=True))):
-        publish(root, graph, name, epochs=20)
-        publish(root, graph, f"{name}-graph", flow="graph", epochs=20)
-    return root
+    def train(root):
+        for name, graph in (("table", random_graph(TABLE)), ("words", random_graph(WORDS, sparse=True))):
+            publish(root, graph, name, epochs=20)
+            publish(root, graph, f"{name}-graph", flow="graph", epochs=20)
+
+    return once("node_store", train)

@@ -20,7 +20,7 @@ def real_server(node_store, folder):
     for source in (
         node_store / "table",
         node_store / "words",
-        Path(__file__).parent / "fixtures/store/tiny-dynamic",
+        Path(__file__).parent / "fixtures/store-1/tiny-dynamic",
     ):
         shutil.copytree(source, folder / source.name)
     settings = Settings(

@@ -24,19 +24,20 @@ def held_out_metrics(graph: Graph, logits: Mapping[str, np.ndarray]) -> dict[str
     test = graph.split == Split.TEST
     labels = graph.labels[test]
     majority = np.bincount(graph.labels[graph.split == Split.TRAIN]).argmax()
+    baseline = _scores(labels, np.eye(len(graph.classes))[np.full(len(labels), majority)])
     metrics: dict[str, Any] = {
         "test_nodes": len(labels),
         "majority_class": graph.classes[majority],
-        "baseline": _scores(labels, np.eye(len(graph.classes))[np.full(len(labels), majority)]),
-        **{
-            name: _scores(labels, softmax(values[test].astype(float), axis=1))
-            for name, values in logits.items()
-        },
+        "baseline": baseline,
     }
-    return metrics | {"caveat": _caveat(metrics)}
+    for name, values in logits.items():
+        scores = _scores(labels, softmax(values[test].astype(float), axis=1))
+        metrics[name] = scores | {"caveat": _caveat(scores, baseline, graph.classes[majority])}
+    # The model's own caveat is that of the classifier which answers by default.
+    return metrics | {"caveat": metrics[next(iter(logits))]["caveat"]}
 
 
-def _scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
+def _scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
     predicted, present = probabilities.argmax(1), np.unique(labels)
     areas = [roc_auc_score(labels == c, probabilities[:, c]) for c in present if len(present) > 1]
     return {
@@ -46,16 +47,15 @@ def _scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float | 
     }
 
 
-def _caveat(metrics: dict[str, Any]) -> str | None:
-    flow, baseline = metrics["flow"], metrics["baseline"]
-    avoids_errors = flow["accuracy"] - baseline["accuracy"] > _CLEAR_ACCURACY_GAIN * (
+def _caveat(scores: dict[str, Any], baseline: dict[str, Any], majority: str) -> str | None:
+    avoids_errors = scores["accuracy"] - baseline["accuracy"] > _CLEAR_ACCURACY_GAIN * (
         1 - baseline["accuracy"]
     )
-    if flow["auc"] is None or flow["auc"] >= _CLEAR_AUC or (avoids_errors and flow["auc"] >= 0.7):
+    if scores["auc"] is None or scores["auc"] >= _CLEAR_AUC or (avoids_errors and scores["auc"] >= 0.7):
         return None
     return (
         "The classes are barely predictable from this data. On held-out nodes the model's AUC is "
-        f"{flow['auc']:.2f}, where guessing gives 0.50, and its accuracy is {flow['accuracy']:.2f}, where "
-        f"always answering '{metrics['majority_class']}' gives {baseline['accuracy']:.2f}. Its explanations "
+        f"{scores['auc']:.2f}, where guessing gives 0.50, and its accuracy is {scores['accuracy']:.2f}, where "
+        f"always answering '{majority}' gives {baseline['accuracy']:.2f}. Its explanations "
         "describe a weak model, not the real decisions."
     )

@@ -9,32 +9,35 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.columns import Scales
-from counterflow.devices import resolve_device
+from counterflow.classifiers.base import Cache
+from counterflow.classifiers.conditional_flow import ConditionalFlow
+from counterflow.classifiers.flow import Flow
+from counterflow.classifiers.graph_flow import GraphFlow
+from counterflow.classifiers.module import GraphModule
+from counterflow.classifiers.registry import classifiers_by_name
+from counterflow.data.columns import Scales
+from counterflow.data.topology import ResidentGraph
 from counterflow.errors import UnknownFeatureError, nearest, quote
 from counterflow.graph import Graph, Split
-from counterflow.models.flow import Flow
-from counterflow.models.gcn import Gcn
-from counterflow.node.trained import Trained
+from counterflow.node.parts import BundleParts
 from counterflow.store import Contents
-from counterflow.views.gcn import GcnViewer
-from counterflow.views.local import local_viewer
-from counterflow.views.resident import ResidentGraph
+from counterflow.support.devices import resolve_device
+from counterflow.support.precision import full_precision
 from training.fit.bottleneck import Corruption
 from training.fit.calibration import fit_temperature
 from training.fit.conditional_flow import fit_conditional_flow
 from training.fit.dataset import Dataset
-from training.fit.gcn import fit_gcn
 from training.fit.graph_flow import fit_graph_flow
 from training.fit.loop import Progress
 from training.fit.splits import complete_split
-from training.fit.survey import survey
+from training.fit.statistics import class_statistics
+from training.fit.supervised import fit_supervised
 from training.fit.teacher import with_pseudo_labels
 from training.metrics import held_out_metrics
 
 __all__ = ["Recipe", "train"]
 
-_FITTERS = {"conditional": fit_conditional_flow, "graph": fit_graph_flow}
+_FLOWS = {ConditionalFlow.variant: fit_conditional_flow, GraphFlow.variant: fit_graph_flow}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,9 +62,9 @@ def train(
     device: str | torch.device | None = None,
     progress: Progress = lambda stage, done, total: None,
 ) -> Contents:
-    """Fit the GCN and a flow, and return what `Store.publish` takes."""
+    """Fit a flow and every other registered classifier, and return what `Store.publish` takes."""
     recipe = recipe or Recipe()
-    trained = fit(graph, recipe, resolve_device(device), progress)
+    parts = fit(graph, recipe, resolve_device(device), progress)
     return Contents(
         kind="node",
         source=graph.source,
@@ -69,14 +72,14 @@ def train(
         seed=recipe.seed,
         recipe=asdict(recipe),
         metrics=held_out_metrics(
-            trained.graph, {name: logits.numpy() for name, logits in trained.logits.items()}
+            parts.graph, {name: logits.numpy() for name, logits in parts.logits.items()}
         ),
-        tensors=trained.tensors(),
-        documents=trained.documents(),
+        tensors=parts.tensors(),
+        documents=parts.documents(),
     )
 
 
-def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) -> Trained:
+def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) -> BundleParts:
     names = [feature.name for feature in graph.features]
     for name in set(recipe.immutable).difference(names):
         raise UnknownFeatureError(
@@ -85,31 +88,33 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
     graph = replace(graph, split=complete_split(graph, recipe.seed), labels=graph.labels.astype(np.int64))
     scales = Scales.fit(graph.features, graph.x)
     data = Dataset.of(graph, scales, device)
-    with _seeded(recipe.seed, device) as rng:
-        gcn = fit_gcn(data, recipe.epochs, rng, progress)
+    with _seeded(recipe.seed, device) as rng, full_precision(device):
+        others = {
+            name: fit_supervised(kind, data, recipe.epochs, rng, progress)
+            for name, kind in classifiers_by_name().items()
+            if not issubclass(kind, Flow)
+        }
         corruption = Corruption.of(graph.features, scales, data)
-        flow = _FITTERS[recipe.flow](with_pseudo_labels(data), corruption, recipe.epochs, rng, progress)
-    resident = ResidentGraph(graph.x, data.adjacency, scales.to(device).scaler)
-    flow_cache, gcn_viewer = local_viewer(flow, resident).cache, GcnViewer(gcn, resident)
-    flow_logits, statistics = survey(flow, flow_cache, graph, data)
-    logits = {
-        "flow": _calibrate(flow, flow_logits, graph),
-        "gcn": _calibrate(gcn, gcn_viewer.all_logits().cpu(), graph),
-    }
-    return Trained(
+        flow = _FLOWS[recipe.flow](with_pseudo_labels(data), corruption, recipe.epochs, rng, progress)
+        classifiers: dict[str, GraphModule] = {flow.name: flow, **others}
+        resident = ResidentGraph(graph.x, data.adjacency, scales.to(device).scaler)
+        caches: dict[str, Cache] = {name: model.bind(resident).cache for name, model in classifiers.items()}
+        flow_logits, statistics = class_statistics(flow, caches[flow.name], graph, data)
+        logits = {name: model.all_logits(resident, caches[name]).cpu() for name, model in others.items()}
+    logits = {flow.name: flow_logits, **logits}
+    return BundleParts(
         graph=graph,
         adjacency=data.adjacency,
         scales=scales,
         immutable=recipe.immutable,
-        flow=flow.cpu(),
-        gcn=gcn.cpu(),
-        caches={"flow": flow_cache, "gcn": gcn_viewer.cache},
-        logits=logits,
+        logits={name: _calibrate(model, logits[name], graph) for name, model in classifiers.items()},
+        classifiers={name: model.cpu() for name, model in classifiers.items()},
+        caches=caches,
         statistics=statistics,
     )
 
 
-def _calibrate(model: Flow | Gcn, logits: Tensor, graph: Graph) -> Tensor:
+def _calibrate(model: GraphModule, logits: Tensor, graph: Graph) -> Tensor:
     """Set the model's temperature on the validation nodes, and return the logits that it now gives."""
     held_out = graph.split == Split.VALIDATION
     temperature = fit_temperature(logits.numpy()[held_out].astype(float), graph.labels[held_out])

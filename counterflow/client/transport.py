@@ -12,7 +12,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from counterflow.errors import CounterflowError, InvalidRequestError, quote
 from counterflow.replies import Problem
-from counterflow.terminal import printable
+from counterflow.support.terminal import printable
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from counterflow.answers import Prediction, Timing
 from counterflow.descriptions import ModelCard
-from counterflow.display import as_text, number
+from counterflow.support.display import as_text, number
 
 __all__ = [
     "Candidate",

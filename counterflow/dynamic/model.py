@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from counterflow.answers import Timing
-from counterflow.devices import resolve_device
 from counterflow.dynamic.answers import (
     Candidate,
     DynamicClassification,
@@ -23,7 +22,7 @@ from counterflow.dynamic.features import Inputs
 from counterflow.dynamic.graphs import WeightedGraph
 from counterflow.dynamic.oracles import CALLABLE, GraphFunction, function_oracle
 from counterflow.dynamic.queries import DynamicClassifyQuery, DynamicCounterfactualQuery, InlineGraph
-from counterflow.dynamic.search import Finding, Subject, search, verified_search
+from counterflow.dynamic.search import Finding, QueriedGraph, search, verified_search
 from counterflow.dynamic.shrinking import MAX_ORACLE_CALLS, Judge
 from counterflow.dynamic.state import State
 from counterflow.dynamic.vgae import Assessment
@@ -36,6 +35,7 @@ from counterflow.errors import (
     quote,
 )
 from counterflow.store import Bundle
+from counterflow.support.devices import resolve_device
 
 __all__ = ["DynamicModel"]
 
@@ -188,17 +188,17 @@ class DynamicModel:
             **self._reply(subject, start, passes=finding.passes + 1),
         )
 
-    def _subject(self, query: DynamicClassifyQuery) -> Subject:
+    def _subject(self, query: DynamicClassifyQuery) -> QueriedGraph:
         if query.graph is not None:
-            return Subject.given(self._state, WeightedGraph.of(query.graph.n, query.graph.edges))
+            return QueriedGraph.given(self._state, WeightedGraph.of(query.graph.n, query.graph.edges))
         if query.graph_id not in self._rows:
             raise UnknownGraphError(
                 f"{self.ref} has no graph {quote(query.graph_id)}. Write SNAPSHOT/ID, such as "
                 f"{quote(self._state.graph_ids[-1])}, or send the edges as 'graph'."
             )
-        return Subject.stored(self._state, self._rows[query.graph_id])
+        return QueriedGraph.stored(self._state, self._rows[query.graph_id])
 
-    def _reply(self, subject: Subject, start: float, passes: int) -> dict[str, Any]:
+    def _reply(self, subject: QueriedGraph, start: float, passes: int) -> dict[str, Any]:
         row, elapsed = subject.row, (time.monotonic() - start) * 1000
         return {
             "model": str(self.ref),

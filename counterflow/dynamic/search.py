@@ -16,7 +16,7 @@ _CANDIDATES_TO_SHRINK = 3
 
 
 @dataclass(frozen=True)
-class Subject:
+class QueriedGraph:
     """The graph in question. One that is not stored has no `row`, and counts as of the latest snapshot."""
 
     graph: WeightedGraph
@@ -60,7 +60,7 @@ class Finding:
 
 
 def retrieve(
-    state: State, subject: Subject, target: int, k: int, pulling_factor: float
+    state: State, subject: QueriedGraph, target: int, k: int, pulling_factor: float
 ) -> tuple[Indices, Floats]:
     """The k rows that best stand for class `target`, and the distance to every row."""
     distances = state.pool.distances(subject.assessment.latents[0], target, pulling_factor)
@@ -71,7 +71,7 @@ def retrieve(
     return ranking[ranking != subject.row][:k], distances
 
 
-def search(state: State, subject: Subject, k: int, pulling_factor: float) -> Finding:
+def search(state: State, subject: QueriedGraph, k: int, pulling_factor: float) -> Finding:
     """The nearest candidate, laid over the subject. No oracle is asked."""
     target = 1 - subject.predicted
     candidates, distances = retrieve(state, subject, target, k, pulling_factor)
@@ -81,7 +81,9 @@ def search(state: State, subject: Subject, k: int, pulling_factor: float) -> Fin
     return Finding(target, candidates, distances, align(state.records[row].graph, subject.graph), row)
 
 
-def verified_search(state: State, subject: Subject, k: int, pulling_factor: float, judge: Judge) -> Finding:
+def verified_search(
+    state: State, subject: QueriedGraph, k: int, pulling_factor: float, judge: Judge
+) -> Finding:
     """The fewest edits found that give the subject the oracle's other class."""
     target = 1 - judge.ask(subject.graph)
     candidates, distances = retrieve(state, subject, target, k, pulling_factor)
@@ -104,7 +106,7 @@ def verified_search(state: State, subject: Subject, k: int, pulling_factor: floa
 
 
 def _fewest_edits(
-    state: State, subject: Subject, difference: Difference, target: int, judge: Judge, limit: int
+    state: State, subject: QueriedGraph, difference: Difference, target: int, judge: Judge, limit: int
 ) -> Indices | None:
     if not (groups := difference.kinds()):
         return None

@@ -1,1 +1,1 @@
-"""The parts of `NodeModel`: between the user's names and units, and the explainers' tensors."""
+"""One request's way through `NodeModel`: parse, batch, run, report."""

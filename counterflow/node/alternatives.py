@@ -1,16 +1,15 @@
 """Further answers that really differ: search again without the features that earlier ones leant on."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from counterflow.explain.problem import Effort
-from counterflow.explain.solver import Result
-from counterflow.node.cases import Case
-from counterflow.node.constraints import Bounds
-from counterflow.node.report import Reporter, judge
+from counterflow.kernels.base import Bounds
+from counterflow.node.constraints import excluded, holding
+from counterflow.node.parse import ParsedQuery
+from counterflow.node.result import Result, judge
+from counterflow.node.search import Searches
 
 _MOST_OVERLAP = 0.5
 # The share of each earlier answer that is barred, most influential first. Where barring most of it
@@ -18,42 +17,27 @@ _MOST_OVERLAP = 0.5
 _BARRED_SHARES = (0.6, 1e-9)
 
 
-def find_alternatives(
-    case: Case,
-    first: Result,
-    search: Callable[[Case], Result],
-    reporter: Reporter,
-    owner: np.ndarray,
-    effort: Effort,
-) -> list[Result]:
+def find_alternatives(query: ParsedQuery, row: np.ndarray, first: Result, searches: Searches) -> list[Result]:
     """Further valid results. The Jaccard overlap of any two sets of changed features is at most ½."""
-    bounds = case.bounds or Bounds.free(len(first.x))
-    forced = owner[bounds.exclude(first.original)]
+    bounds, owner = query.bounds or Bounds.free(len(row)), searches.dispatcher.host.columns.owner.numpy()
+    forced = set(owner[excluded(bounds, row)].tolist())  # Every answer moves these, so they do not count.
     results = [first]
-    chosen = [_chosen(first, reporter, forced)]
+    chosen = [[feature for feature in first.features if feature not in forced]]
     for share in _BARRED_SHARES:
-        while len(results) <= case.alternatives and chosen[-1] and not effort.out_of_time():
+        while len(results) <= query.alternatives and chosen[-1] and not searches.budget.out_of_time():
             barred = [
                 feature for features in chosen for feature in features[: math.ceil(share * len(features))]
             ]
-            result = search(
-                replace(
-                    case, target=first.target, bounds=bounds.holding(first.original, np.isin(owner, barred))
-                )
+            result = searches.run(
+                replace(query, target=first.target, bounds=holding(bounds, row, np.isin(owner, barred)))
             )
-            features = _chosen(result, reporter, forced)
+            features = [feature for feature in result.features if feature not in forced]
             differs = features and all(_overlap(features, other) <= _MOST_OVERLAP for other in chosen)
-            if not (differs and judge(case, result).valid):
+            if not (differs and judge(query, result).valid):
                 break
             results.append(result)
             chosen.append(features)
     return results[1:]
-
-
-def _chosen(result: Result, reporter: Reporter, forced: np.ndarray) -> list[int]:
-    """The changed features, without those that the constraints move in every answer."""
-    changed = reporter.changed(result)
-    return changed[~np.isin(changed, forced)].tolist()
 
 
 def _overlap(one: list[int], other: list[int]) -> float:

@@ -5,30 +5,33 @@ from functools import cached_property
 
 import numpy as np
 
+from counterflow.classifiers.flow import Flow
+from counterflow.data.matrices import dense
+from counterflow.data.text import word_spans
+from counterflow.data.topology import ResidentGraph
 from counterflow.descriptions import FeatureCard, NodeDetail, NodePage, NodeSummary
 from counterflow.graph import UNLABELLED
-from counterflow.matrices import dense
-from counterflow.node.trained import Trained
+from counterflow.node.parts import BundleParts
 from counterflow.node.vocabulary import Vocabulary
-from counterflow.text import word_spans
-from counterflow.views.resident import ResidentGraph
 
 
 class Catalogue:
-    def __init__(self, model: str, trained: Trained, vocabulary: Vocabulary, resident: ResidentGraph) -> None:
+    def __init__(
+        self, model: str, parts: BundleParts, vocabulary: Vocabulary, resident: ResidentGraph
+    ) -> None:
         self._model = model
-        self._trained = trained
-        self._graph = trained.graph
+        self._parts = parts
+        self._graph = parts.graph
         self._vocabulary = vocabulary
         self._resident = resident
 
     @cached_property
     def predicted(self) -> np.ndarray:
         """The flow's class for every node."""
-        return self._trained.logits["flow"].numpy().argmax(1)
+        return self._parts.logits[Flow.name].numpy().argmax(1)
 
     def features(self) -> list[FeatureCard]:
-        low, high = self._trained.scales.low.tolist(), self._trained.scales.high.tolist()
+        low, high = self._parts.scales.low.tolist(), self._parts.scales.high.tolist()
         return [
             FeatureCard(
                 name=feature.name,
@@ -82,7 +85,7 @@ class Catalogue:
         return [self._summary(node) for node in nodes[offset : offset + limit].tolist()]
 
     def _summary(self, node: int) -> NodeSummary:
-        graph, starts = self._graph, self._trained.adjacency.indptr
+        graph, starts = self._graph, self._parts.adjacency.indptr
         return NodeSummary(
             node_id=graph.ids[node],
             title=None if graph.titles is None else graph.titles[node],

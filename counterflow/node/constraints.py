@@ -2,70 +2,80 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
 
 import numpy as np
 
 from counterflow.errors import ContradictoryConstraintsError, InvalidRequestError, quote
 from counterflow.features import Feature
+from counterflow.kernels.base import Bounds
 from counterflow.node.vocabulary import Vocabulary
 from counterflow.queries import Constraints
 
 
-class Bounds(NamedTuple):
-    """`low` and `high` are (D,), and NaN where the request sets none."""
-
-    low: np.ndarray
-    high: np.ndarray
-    max_changes: int
-
-    @classmethod
-    def free(cls, columns: int) -> Self:
-        return cls(np.full(columns, np.nan), np.full(columns, np.nan), columns)
-
-    def holding(self, row: np.ndarray, columns: np.ndarray) -> Self:
-        """These bounds, with the masked `columns` kept as near to `row` as they allow."""
-        held = np.fmin(np.fmax(row, self.low), self.high)
-        return self._replace(low=np.where(columns, held, self.low), high=np.where(columns, held, self.high))
-
-    def exclude(self, row: np.ndarray) -> np.ndarray:
-        """Which columns of `row` must move."""
-        return (row < self.low) | (row > self.high)
-
-
-def resolve(
-    constraints: Constraints, row: np.ndarray, vocabulary: Vocabulary, always: Sequence[str]
-) -> Bounds:
-    """The bounds for a node whose features are `row`. `always` are the bundle's immutable features."""
-    bounds = Bounds.free(len(row))
+def resolve(constraints: Constraints, vocabulary: Vocabulary, always: Sequence[str]) -> Bounds:
+    """The bounds, for any node. `always` are the bundle's immutable features."""
+    bounds = Bounds.free(len(vocabulary.typical))
+    low, high, no_fall, no_rise = bounds.limits
     for name, ends in constraints.ranges.items():
         columns = _ordered(vocabulary, name, "a range")[1]
-        bounds.low[columns], bounds.high[columns] = _range(vocabulary, name, *ends)
-    _one_way(constraints, row, vocabulary, bounds)
+        low[columns], high[columns] = _range(vocabulary, name, *ends)
+    _refuse_both("increase_only", constraints.increase_only, "decrease_only", constraints.decrease_only)
+    for rule, barred in (("increase_only", no_fall), ("decrease_only", no_rise)):
+        for name in getattr(constraints, rule):
+            barred[_ordered(vocabulary, name, rule)[1]] = 1
 
-    fixed = np.full(len(row), constraints.mutable is not None)
+    fixed = np.full(len(low), constraints.mutable is not None)
     for name in constraints.mutable or ():
         fixed[vocabulary.feature(name)[1]] = False
     _refuse_both("mutable", constraints.mutable or (), "immutable", constraints.immutable)
     for name in (*constraints.immutable, *always):
         fixed[vocabulary.feature(name)[1]] = True
+    no_fall[fixed] = no_rise[fixed] = 1
+    return bounds if constraints.max_changes is None else bounds._replace(max_changes=constraints.max_changes)
 
-    outside = bounds.exclude(row)
-    forced = [name for name in constraints.ranges if outside[vocabulary.feature(name)[1]].any()]
+
+def excluded(bounds: Bounds, rows: np.ndarray) -> np.ndarray:
+    """Which columns of `rows`, (…, D), a range moves."""
+    return (rows < bounds.limits[0]) | (rows > bounds.limits[1])
+
+
+def stuck(bounds: Bounds, rows: np.ndarray) -> np.ndarray:
+    """Which of those may not go the way that their range lies."""
+    low, high, no_fall, no_rise = bounds.limits
+    return ((rows < low) & (no_rise > 0)) | ((rows > high) & (no_fall > 0))
+
+
+def holding(bounds: Bounds, row: np.ndarray, columns: np.ndarray) -> Bounds:
+    """These bounds, with the masked `columns` kept as near to `row` as they allow."""
+    limits = bounds.limits.copy()
+    limits[:2, columns] = np.fmin(np.fmax(row, limits[0]), limits[1])[columns]
+    return bounds._replace(limits=limits)
+
+
+def check_against(
+    row: np.ndarray, constraints: Constraints, bounds: Bounds, vocabulary: Vocabulary, always: Sequence[str]
+) -> None:
+    """Refuse ranges that the node whose features are `row` cannot be moved into."""
+    outside, barred = excluded(bounds, row), stuck(bounds, row)
+    ranged = {name: vocabulary.feature(name)[1].start for name in constraints.ranges}
+    forced = [name for name, column in ranged.items() if outside[column]]
     for name in forced:
-        if fixed[column := vocabulary.feature(name)[1].start]:
-            why = "was made immutable at training" if name in always else "may not change"
+        if not barred[column := ranged[name]]:
+            continue
+        rule = "decrease_only" if row[column] < bounds.limits[0, column] else "increase_only"
+        if name in getattr(constraints, rule):
             raise ContradictoryConstraintsError(
-                f"{quote(name)} {why}, but its range excludes its value, {row[column]:g}. Widen the range."
+                f"{quote(name)} is {row[column]:g} and {rule}, so it cannot reach its range. Drop one of the two."
             )
-    if constraints.max_changes is not None:
-        if len(forced) > constraints.max_changes:
-            raise ContradictoryConstraintsError(
-                f"The ranges move {len(forced)} features, such as {quote(forced[0])}, but max_changes is "
-                f"{constraints.max_changes}. Raise it, or widen the ranges."
-            )
-        bounds = bounds._replace(max_changes=constraints.max_changes)
-    return bounds.holding(row, fixed)
+        why = "was made immutable at training" if name in always else "may not change"
+        raise ContradictoryConstraintsError(
+            f"{quote(name)} {why}, but its range excludes its value, {row[column]:g}. Widen the range."
+        )
+    if len(forced) > bounds.max_changes:
+        raise ContradictoryConstraintsError(
+            f"The ranges move {len(forced)} features, such as {quote(forced[0])}, but max_changes is "
+            f"{constraints.max_changes}. Raise it, or widen the ranges."
+        )
 
 
 def _ordered(vocabulary: Vocabulary, name: str, rule: str) -> tuple[Feature, slice]:
@@ -97,22 +107,6 @@ def _range(
             f"{quote(name)}. Give [low, high], with a possible value between them."
         )
     return math.nan if given_low is None else low, math.nan if given_high is None else high
-
-
-def _one_way(constraints: Constraints, row: np.ndarray, vocabulary: Vocabulary, bounds: Bounds) -> None:
-    _refuse_both("increase_only", constraints.increase_only, "decrease_only", constraints.decrease_only)
-    for rule, end, tighter in (
-        ("increase_only", bounds.low, np.fmax),
-        ("decrease_only", bounds.high, np.fmin),
-    ):
-        for name in getattr(constraints, rule):
-            column = _ordered(vocabulary, name, rule)[1].start
-            end[column] = tighter(end[column], row[column])
-            if bounds.low[column] > bounds.high[column]:
-                raise ContradictoryConstraintsError(
-                    f"{quote(name)} is {row[column]:g} and {rule}, so it cannot reach its range. "
-                    "Drop one of the two."
-                )
 
 
 def _refuse_both(rule: str, names: Sequence[str], other_rule: str, others: Sequence[str]) -> None:

@@ -4,11 +4,42 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from counterflow.answers import Alternative, Change
-from counterflow.descriptions import FeatureImportance
+import numpy as np
+
+from counterflow.answers import Alternative, Change, Explanation
+from counterflow.classifiers.flow import Flow
+from counterflow.descriptions import FeatureImportance, Importance
+from counterflow.explainers.registry import EXPLAINERS
+from counterflow.explainers.sparse import Sparse
+from counterflow.graph import Graph
+from counterflow.node.parse import ParsedQuery
+from counterflow.node.run import Runner
+
+_SAMPLE = 128
 
 
-def tally(answers: Sequence[Alternative]) -> list[FeatureImportance]:
+def gather_importance(
+    model: str, graph: Graph, predicted: np.ndarray, source: int, target: int, runner: Runner
+) -> Importance:
+    """From `sparse`'s valid answers for a fixed sample of the nodes that are `predicted` as `source`."""
+    nodes = np.random.default_rng(0).permutation(np.flatnonzero(predicted == source))[:_SAMPLE].tolist()
+    queries = [
+        ParsedQuery(graph.ids[node], Flow.name, node, explainer=EXPLAINERS[Sparse.name], target=target, w=1.0)
+        for node in nodes
+    ]
+    answers = runner.together(queries, quick_only=False) if queries else []
+    valid = [answer for answer in answers if isinstance(answer, Explanation)]
+    return Importance(
+        model=model,
+        from_class=graph.classes[source],
+        to_class=graph.classes[target],
+        sampled=len(queries),
+        found=len(valid),
+        features=_tally(valid),
+    )
+
+
+def _tally(answers: Sequence[Alternative]) -> list[FeatureImportance]:
     """Every feature that some answer changes, the most often changed first."""
     by_feature: dict[str, list[Change]] = defaultdict(list)
     for answer in answers:

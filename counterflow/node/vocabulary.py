@@ -14,7 +14,7 @@ from counterflow.errors import (
     quote,
 )
 from counterflow.features import WORD_PREFIX, Feature
-from counterflow.node.trained import Trained
+from counterflow.node.parts import BundleParts
 
 _FURTHEST_SCALES = 1e4
 _KIND_RULES = {"binary": "0 or 1", "count": "a whole number from 0", "weight": "a number from 0"}
@@ -29,8 +29,8 @@ class Vocabulary:
         words: The column of each word feature, by its word.
     """
 
-    def __init__(self, trained: Trained) -> None:
-        graph, scales = trained.graph, trained.scales
+    def __init__(self, parts: BundleParts) -> None:
+        graph, scales = parts.graph, parts.scales
         self.features, self.classes = graph.features, graph.classes
         self.first = np.cumsum([0, *(feature.width for feature in self.features[:-1])])
         self.typical = scales.typical.numpy()
@@ -51,6 +51,10 @@ class Vocabulary:
                 f"The graph has no node {quote(node_id)}. Ids are text; /nodes lists them."
             )
         return self._nodes[node_id]
+
+    def is_plain_class(self, name: str | int | None) -> bool:
+        """Whether it is left out, or is exactly a class's name."""
+        return name is None or name in self.classes
 
     def class_index(self, name: str | int) -> int:
         if isinstance(name, int) and not self._numeric_classes:

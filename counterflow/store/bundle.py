@@ -17,7 +17,7 @@ from torch import Tensor
 from counterflow.errors import DamagedBundleError, NewerBundleError
 from counterflow.store.refs import Ref
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "manifest.json"
 _LIBRARIES = ("counterflow", "torch", "torch-geometric", "FrEIA", "scikit-learn")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Annotated, Any
@@ -10,25 +9,19 @@ from typing import Annotated, Any
 import typer
 
 from counterflow.errors import quote
-from counterflow.terminal import JsonOption, printable
+from counterflow.support.terminal import JsonOption, printable
 
 MAX_SECONDS = 600
 MAX_CONNECTIONS = 10_000
 MAX_RATE = 50_000
 
 
-class Method(StrEnum):
-    ECINN = "ecinn"
-    SPARSE = "sparse"
-    WACHTER = "wachter"
-    CLASSIFY = "classify"
-
-
 def loadtest(
     url: Annotated[str, typer.Argument(help="A server of yours, such as http://127.0.0.1:8000.")],
     model: Annotated[str | None, typer.Option(help="Default: the server's default model.")] = None,
     method: Annotated[
-        Method | None, typer.Option(help="Default: ECINN, or GRACIE for a dynamic model.")
+        str | None,
+        typer.Option(metavar="NAME", help="One of the model's methods, or classify. Default: the model's."),
     ] = None,
     concurrency: Annotated[
         str | None,
@@ -57,7 +50,7 @@ def loadtest(
         ),
         rates=_numbers("--rate", rate or "", float, MAX_RATE),
         model=model,
-        method=method.value if method else None,
+        method=method,
         fields=_object("--fields", fields),
         seconds=_numbers("--duration", str(duration), float, MAX_SECONDS)[0],
         timeout=_numbers("--timeout", str(timeout), float, MAX_SECONDS)[0],

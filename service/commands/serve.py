@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from counterflow.terminal import DEFAULT_STORE, DeviceOption, StoreOption
+from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, StoreOption
 
 
 def serve(

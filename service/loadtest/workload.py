@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from counterflow.client import Client
 from counterflow.client.transport import encode
 from counterflow.descriptions import NodeModelCard
-from counterflow.errors import InvalidRequestError, UnknownModelError
+from counterflow.errors import InvalidRequestError, UnknownModelError, nearest, quote
 from counterflow.replies import Card
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ def draw_workload(
         for query, node in zip(queries, nodes if explain else (), strict=False):
             query["target_class"] = rng.choice([c for c in card.classes if c != node.predicted_class])
             query |= {"method": method} if method else {}
-        method = method or ("sparse" if (fields or {}).get("classifier") == "gcn" else "ecinn")
+        method = _checked(card, method, (fields or {}).get("classifier")) if explain else "classify"
     elif method and explain:
         raise InvalidRequestError(
             f"{card.model} is a dynamic model, so it has no method {method}. Leave it out."
@@ -69,6 +69,16 @@ def draw_workload(
     return Workload(
         card, method, path, [{"model": name, **query, **(fields or {})} for query in queries], sizes
     )
+
+
+def _checked(card: NodeModelCard, method: str | None, classifier: object) -> str:
+    """The method that will answer. A server of an earlier release does not list them."""
+    offered = next((each.methods for each in card.classifiers if classifier in (None, each.name)), None)
+    if method and offered and method not in offered:
+        raise InvalidRequestError(
+            f"There is no method {quote(method)} here. {nearest(method, [*offered, 'classify'])}"
+        )
+    return method or (offered[0] if offered else "default")
 
 
 def _default_card(client: Client) -> Card:

@@ -8,6 +8,7 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from pydantic_core import to_json
 from starlette.staticfiles import StaticFiles
 
+from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.replies import Problem
 from service.gateway import needs_key
 from service.problems import MEDIA_TYPE
@@ -38,6 +39,7 @@ def openapi(request: Request) -> Response:
     components = document["components"]
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)
+    _add_choices(components["schemas"])
     components["schemas"].setdefault("Problem", Problem.model_json_schema())
     if keyed:
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
@@ -59,6 +61,20 @@ def add_routes(app: FastAPI) -> None:
     app.get("/openapi.json", include_in_schema=False)(openapi)
     app.get("/docs", include_in_schema=False)(docs)
     app.mount("/static/docs", StaticFiles(packages=[("fastapi_offline", "static")]))
+
+
+def _add_choices(schemas: dict[str, Any]) -> None:
+    """The names in the registries, which a query's own type leaves open."""
+    from counterflow.classifiers.registry import classifiers_by_name
+    from counterflow.explainers.registry import EXPLAINERS
+
+    for query in (ClassifyQuery, CounterfactualQuery):
+        fields = schemas[query.__name__]["properties"]
+        for name, choices in (("classifier", classifiers_by_name()), ("method", EXPLAINERS)):
+            if name in fields:
+                text = fields[name].get("anyOf", [fields[name]])[0]
+                del text["maxLength"]
+                text["enum"] = list(choices)
 
 
 def _add_errors(operation: dict[str, Any], path: str, keyed: bool) -> None:

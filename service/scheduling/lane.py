@@ -17,7 +17,7 @@ from service.logs import log_failure
 from service.metrics import Metrics
 from service.models import Served
 from service.problems import ClientGoneError, DeadlineExpiredError, InternalError, OverloadedError
-from service.scheduling.work import Batch
+from service.scheduling.work import ANSWER, Batch
 
 Run = Callable[[Served, Batch], list[Any]]
 
@@ -99,6 +99,23 @@ class Lane:
         else:
             self._dispatch_soon()
 
+    def run_now(self, caller: Caller, served: Served, query: Any, limit: float) -> list[Any] | None:
+        """The outcome of instant work, done on the loop's own thread. `None` if it must queue instead.
+
+        That is once for each turn of the loop, and only ahead of nobody. So under load the requests still
+        meet the queue, with its batches, its limit and its deadlines.
+        """
+        if self._dispatching or self._running:
+            return None
+        self._dispatch_soon()
+        batch = Batch(ANSWER, [query], [caller.arrival + limit], [caller.request_id], self._defer)
+        start = monotonic()
+        outcomes = self._outcomes(served, batch)
+        waited, seconds = start - caller.arrival, monotonic() - start
+        _stamp(outcomes[0], waited, seconds)
+        self._loop.call_soon(self._metrics.count_batch, self.name, [waited], seconds)
+        return outcomes
+
     def close(self) -> None:
         self._handed.put(None)
 
@@ -155,11 +172,10 @@ class Lane:
 
     def _finish(self, outcomes: list[Any], start: float, end: float) -> None:
         finished, self._running = self._running, []
-        compute_ms, waits = round(1000 * (end - start), 3), []
+        waits = []
         for (ticket, index), outcome in zip(finished, outcomes, strict=True):
             waits.append(waited := start - ticket.caller.arrival)
-            if timing := getattr(outcome, "timing", None):
-                timing.queue_ms, timing.compute_ms = round(1000 * waited, 3), compute_ms
+            _stamp(outcome, waited, end - start)
             ticket.settle(index, outcome)
             if ticket in self._waiting:
                 self._waiting[ticket] = self._waiting.pop(ticket)
@@ -220,3 +236,8 @@ class Lane:
 
     def _places_of(self, ticket: Ticket) -> int:
         return ceil(len(ticket.items) / (_BATCHED_ITEMS_PER_PLACE if self._size > 1 else _ITEMS_PER_PLACE))
+
+
+def _stamp(outcome: Any, waited: float, computed: float) -> None:
+    if timing := getattr(outcome, "timing", None):
+        timing.queue_ms, timing.compute_ms = round(1000 * waited, 3), round(1000 * computed, 3)

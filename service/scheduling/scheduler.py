@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from pydantic import BaseModel
+
 from counterflow.errors import CounterflowError
+from counterflow.support.cost import Cost
 from service.caller import Caller
 from service.metrics import Metrics
 from service.models import Served
@@ -20,13 +23,13 @@ SEARCH_LANES = ("short", "timed", "long")
 
 _QUICK_BATCH = 128
 _TIMED_SECONDS = 2.0
+_FINISHED = (BaseModel, CounterflowError)
 
 
 class Scheduler:
     """Five lanes, so that no kind of work waits behind a slower kind.
 
-    quick: classification and ECINN.    lookup: nodes and graphs, by id or by search.
-    short: `sparse`, drafts, GRACIE.    long: Wachter, alternatives and importance.
+    quick, short, long: work of that `Cost`.    lookup: nodes and graphs, by id or by search.
     timed: long searches that a near deadline keeps short.
 
     Only the quick lane runs queries together. Searches end at different times, so they take turns.
@@ -50,17 +53,23 @@ class Scheduler:
 
     async def answer(self, caller: Caller, served: Served, query: Any) -> Any:
         """The model's answer to one query."""
-        lane = self._lane_for(served, query)
-        lane.admit(1)
-        ticket = Ticket(caller, served, ANSWER, [query], self.limit(query))
-        lane.submit(ticket)
-        return _raised((await self._collect(ticket))[0])
+        cost, limit = served.cost(query), self.limit(query)
+        lane = self._lane_for(cost, limit)
+        outcomes = lane.run_now(caller, served, query, limit) if cost == Cost.INSTANT else None
+        if outcomes is None:
+            lane.admit(1)
+            lane.submit(ticket := Ticket(caller, served, ANSWER, [query], limit))
+            outcomes = await ticket.done
+        if _is_put_off(outcomes[0]):
+            outcomes = await self._search(caller, served, [query], outcomes, limit)
+        return _raised(outcomes[0])
 
     async def answer_all(self, caller: Caller, asked: Sequence[tuple[Served, Any]]) -> list[Any]:
         """Each query's answer or error. A full queue refuses all of them, before any has started."""
         groups: dict[tuple[Lane, Served, float], list[int]] = defaultdict(list)
         for index, (served, query) in enumerate(asked):
-            groups[self._lane_for(served, query), served, self.limit(query)].append(index)
+            limit = self.limit(query)
+            groups[self._lane_for(served.cost(query), limit), served, limit].append(index)
         for lane, _, _ in groups:
             lane.admit(len(asked))
         tickets = []
@@ -87,27 +96,34 @@ class Scheduler:
         for lane in self._lanes.values():
             lane.close()
 
-    def _lane_for(self, served: Served, query: Any) -> Lane:
-        if served.model.is_quick(query):
-            return self._lanes["quick"]
-        if getattr(query, "method", None) != "wachter" and not getattr(query, "alternatives", 0):
-            return self._lanes["short"]
-        return self._lanes["timed" if self.limit(query) <= _TIMED_SECONDS else "long"]
+    def _lane_for(self, cost: Cost, limit: float) -> Lane:
+        if cost == Cost.LONG:
+            return self._lanes["timed" if limit <= _TIMED_SECONDS else "long"]
+        return self._lanes["short" if cost == Cost.SHORT else "quick"]
 
     async def _collect(self, ticket: Ticket) -> list[Any]:
-        """A ticket's outcomes, after a search for those that the quick lane put off."""
-        outcomes = await ticket.done
-        put_off = [item for item, outcome in zip(ticket.items, outcomes, strict=True) if outcome is None]
+        return await self._search(ticket.caller, ticket.served, ticket.items, await ticket.done, ticket.limit)
+
+    async def _search(
+        self, caller: Caller, served: Served, queries: list[Any], outcomes: list[Any], limit: float
+    ) -> list[Any]:
+        """`outcomes`, with a search's for those that the quick lane put off. It goes on from their work."""
+        put_off = {place: each or queries[place] for place, each in enumerate(outcomes) if _is_put_off(each)}
         if not put_off:
             return outcomes
         try:
             self._lanes["short"].admit(len(put_off))
         except OverloadedError as error:
-            return [outcome or error.with_traceback(None) for outcome in outcomes]
-        search = Ticket(ticket.caller, ticket.served, ANSWER, put_off, ticket.limit)
-        self._lanes["short"].submit(search)
-        searched = iter(await search.done)
-        return [outcome or next(searched) for outcome in outcomes]
+            found = [error.with_traceback(None)] * len(put_off)
+        else:
+            self._lanes["short"].submit(search := Ticket(caller, served, ANSWER, [*put_off.values()], limit))
+            found = await search.done
+        replaced = dict(zip(put_off, found, strict=True))
+        return [replaced.get(place, outcome) for place, outcome in enumerate(outcomes)]
+
+
+def _is_put_off(outcome: Any) -> bool:
+    return not isinstance(outcome, _FINISHED)
 
 
 def _run_here(served: Served, batch: Batch) -> list[Any]:

@@ -25,9 +25,11 @@ class Batch:
 
 
 def run_batch(model: "Model", batch: Batch) -> list[Any]:
-    """One outcome for each item: its result, its error, or None if the model put it off."""
+    """One outcome for each item: its result, its error, or, if the model put it off, None or the work so far."""
     try:
         if batch.method == ANSWER:
+            if batch.defer and hasattr(model, "start"):
+                return model.start(batch.items)
             return model.answer(batch.items, batch.deadlines, defer=batch.defer)
         return [getattr(model, batch.method)(**arguments) for arguments in batch.items]
     except Exception as error:

@@ -20,6 +20,7 @@ from counterflow.dynamic.answers import (
 from counterflow.errors import UnknownNodeError
 from counterflow.queries import CounterfactualQuery
 from counterflow.store import Contents
+from counterflow.support.cost import Cost
 
 PATIENCE = 30
 PREDICTION = {"predicted_class": "a", "probabilities": {"a": 0.75, "b": 0.25}}
@@ -71,7 +72,7 @@ class Fakes:
         return (FakeModel if bundle.manifest.kind == "node" else FakeDynamicModel)(bundle, device, self)
 
 
-def load_in_any_process(bundle, device, whole_graph=False):
+def load_in_any_process(bundle, device, **_):
     return Fakes()(bundle, device)
 
 
@@ -97,8 +98,12 @@ class FakeModel:
         graph = {"flow": "conditional", "nodes": 1, "edges": 0, "features": [], "immutable": []}
         return NodeModelCard(**self.shared_card, **graph, default_w=2, reads_text=False)
 
-    def is_quick(self, query):
-        return getattr(query, "chosen_method", "ecinn") == "ecinn" and not getattr(query, "alternatives", 0)
+    def cost(self, query):
+        if getattr(query, "alternatives", 0):
+            return Cost.LONG
+        if str(getattr(query, "node_id", "")).startswith("instant"):
+            return Cost.INSTANT
+        return {"sparse": Cost.SHORT, "wachter": Cost.LONG}.get(getattr(query, "method", None), Cost.QUICK)
 
     def nodes(self, q=None, predicted_class=None, limit=50, offset=0):
         node = NodeSummary(node_id="private-id", title=q, label=None, predicted_class="a", degree=0)
@@ -125,7 +130,7 @@ class FakeModel:
             raise SystemExit
         if order == "missing":
             return UnknownNodeError("No such node.")
-        if order == "hard" and defer:
+        if order.endswith("hard") and defer:
             return None
         reply = {
             "model": self.ref,
@@ -137,7 +142,7 @@ class FakeModel:
             return Classification(**reply, **PREDICTION)
         return Explanation(
             **reply,
-            method=query.chosen_method,
+            method=query.method or "ecinn",
             w=None,
             target_class="b",
             valid=False,

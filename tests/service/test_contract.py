@@ -14,7 +14,7 @@ from service.settings import Settings
 from tests.service.harness import BODIES, Server, problem
 
 MODELS = ["table", "words"]
-DYNAMIC = "tests/fixtures/store/tiny-dynamic"
+DYNAMIC = "tests/fixtures/store-1/tiny-dynamic"
 LOOKUPS = ["/nodes", "/node", "/importance", "/dynamic/graphs", "/models/{ref}"]
 PLAIN = ["/models", "/healthz", "/readyz", "/metrics"]
 

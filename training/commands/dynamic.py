@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from rich.table import Table
 
-from counterflow.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, console, printable
+from counterflow.support.terminal import (
+    DEFAULT_STORE,
+    DeviceOption,
+    JsonOption,
+    StoreOption,
+    console,
+    printable,
+)
 from training.commands.source_options import split_names
 
 if TYPE_CHECKING:
@@ -155,7 +162,7 @@ def reproduce(
     as_json: JsonOption = False,
 ) -> None:
     """Compare the published validity with a random pick and with our three modes, on held-out graphs."""
-    from counterflow.devices import resolve_device
+    from counterflow.support.devices import resolve_device
     from training.dynamic.reproduction import report, studies
 
     report.prepare(out)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from counterflow.errors import InvalidRequestError
-from counterflow.terminal import (
+from counterflow.support.terminal import (
     DEFAULT_STORE,
     DeviceOption,
     JsonOption,
@@ -30,11 +30,11 @@ def evaluate(
         raise InvalidRequestError(f"--w takes a number from 1 to 10, not {w:g}.")
     from counterflow.store import Store
     from training.evaluation import report
-    from training.evaluation.subject import Subject
+    from training.evaluation.under_test import ModelUnderTest
 
-    subject = Subject(Store(store).open(reference), device)
+    tested = ModelUnderTest(Store(store).open(reference), device)
     with progress_bars() as progress:
-        result = report.evaluate(subject, pairs, w, progress)
+        result = report.evaluate(tested, pairs, w, progress)
     if as_json:
         typer.echo(json.dumps(result, indent=2))
         return

@@ -1,11 +1,12 @@
 """`counterflow explain`: one answer from a bundle, with no server."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from counterflow.errors import InvalidRequestError
-from counterflow.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, printable
+from counterflow.queries import DEFAULT_CLASSIFIER, Constraints, CounterfactualQuery
+from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, printable
 from training.commands.models import RefArgument
 from training.commands.source_options import split_names
 
@@ -14,10 +15,14 @@ def explain(
     reference: RefArgument,
     node: Annotated[str, typer.Option(metavar="ID", help="The node to explain.")],
     target: Annotated[str | None, typer.Option(metavar="CLASS", help="Default: the runner-up.")] = None,
-    classifier: Literal["flow", "gcn"] = "flow",
+    classifier: Annotated[
+        str, typer.Option(metavar="NAME", help="One that the model has, such as gcn.")
+    ] = DEFAULT_CLASSIFIER,
     method: Annotated[
-        Literal["ecinn", "sparse", "wachter"] | None,
-        typer.Option(help="Default: ecinn, or sparse for the GCN."),
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Such as sparse or wachter. Default: ecinn, or sparse for the GCN."
+        ),
     ] = None,
     w: Annotated[
         float | None, typer.Option(help="1 stops just past the boundary, 2 goes as far again.")
@@ -34,7 +39,6 @@ def explain(
     from pydantic import ValidationError
 
     from counterflow.node_model import NodeModel
-    from counterflow.queries import Constraints, CounterfactualQuery
     from counterflow.store import Store
 
     try:

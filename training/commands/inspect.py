@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
 
-from counterflow.terminal import JsonOption, console, printable
+from counterflow.support.terminal import JsonOption, console, printable
 from training.commands.source_options import SourceArgument, print_warnings, with_source_options
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import typer
 from rich.table import Table
 
 from counterflow.errors import StoreError
-from counterflow.terminal import DEFAULT_STORE, JsonOption, StoreOption, console, printable
+from counterflow.support.terminal import DEFAULT_STORE, JsonOption, StoreOption, console, printable
 
 if TYPE_CHECKING:
     from counterflow.store import Ref, Store
@@ -91,9 +91,12 @@ def verify(reference: RefsArgument = None, store: StoreOption = DEFAULT_STORE) -
 
 def print_quality(metrics: dict[str, Any]) -> None:
     """A node bundle's held-out scores, beside the majority baseline."""
+    from counterflow.classifiers.registry import classifiers_by_name
+
     table = Table(f"{metrics['test_nodes']:,} held-out nodes", "Macro F1", "Accuracy", "AUC", box=None)
     baseline = f"Majority baseline ({printable(metrics['majority_class'])})"
-    for heading, key in (("Flow", "flow"), ("GCN", "gcn"), (baseline, "baseline")):
+    labels = {name: kind.label for name, kind in classifiers_by_name().items() if name in metrics}
+    for key, heading in (labels | {"baseline": baseline}).items():
         scores = (metrics[key][score] for score in ("macro_f1", "accuracy", "auc"))
         table.add_row(heading, *("" if score is None else f"{score:.3f}" for score in scores))
     console().print(table)

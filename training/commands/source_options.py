@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from counterflow.terminal import console, printable
+from counterflow.support.terminal import console, printable
 
 if TYPE_CHECKING:
     from training.sources import SourceOptions
@@ -17,7 +17,7 @@ SourceArgument = Annotated[
     str,
     typer.Argument(
         help="A folder, a node table, a graph file, or one of "
-        "papers, synthetic, cora, citeseer, pubmed and cora-ml."
+        "papers, synthetic, loans, cora, citeseer, pubmed and cora-ml."
     ),
 ]
 

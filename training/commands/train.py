@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from counterflow.terminal import DEFAULT_STORE, DeviceOption, StoreOption, console, progress_bars
+from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, StoreOption, console, progress_bars
 from training.commands.models import print_quality
 from training.commands.source_options import SourceArgument, print_warnings, split_names, with_source_options
 
@@ -41,8 +41,8 @@ def train(
 def train_and_publish(
     source: str, options: "SourceOptions", name: str, root: Path, recipe: "Recipe", device: str
 ) -> None:
-    from counterflow.devices import resolve_device
     from counterflow.store import Store
+    from counterflow.support.devices import resolve_device
     from training.pipeline import train
     from training.sources import load_source
 

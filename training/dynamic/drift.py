@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from counterflow.dynamic.queries import DEFAULT_PULLING_FACTOR
-from counterflow.dynamic.search import Subject, retrieve
+from counterflow.dynamic.search import QueriedGraph, retrieve
 from counterflow.dynamic.state import State
 from counterflow.dynamic.vgae import Assessment
 
@@ -67,7 +67,9 @@ def lapsed_answers(old: State, new: State) -> tuple[int, list[LapsedAnswer]]:
     arrivals = {record.id: row for row, record in enumerate(new.snapshots[-1].records, start=first_new_row)}
     checked, lapsed = 0, []
     for row in range(first_new_row - len(old.snapshots[-1].records), first_new_row):
-        candidates, _ = retrieve(old, Subject.stored(old, row), 1 - before[row], 1, DEFAULT_PULLING_FACTOR)
+        candidates, _ = retrieve(
+            old, QueriedGraph.stored(old, row), 1 - before[row], 1, DEFAULT_PULLING_FACTOR
+        )
         if not len(candidates) or before[candidates[0]] == before[row]:
             continue
         checked += 1

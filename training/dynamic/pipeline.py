@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from counterflow.devices import resolve_device
 from counterflow.dynamic.graphs import Snapshot
 from counterflow.dynamic.oracles import GCN, RULES, GraphFunction
 from counterflow.dynamic.state import State
 from counterflow.errors import InvalidDataError, quote
 from counterflow.store import Bundle, Contents, Ref, Store
+from counterflow.support.devices import resolve_device
 from training.dynamic.drift import Drift, LapsedAnswer, lapsed_answers
 from training.dynamic.learner import Learner
 from training.dynamic.options import TREE_CYCLES, Reading, Recipe

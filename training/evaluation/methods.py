@@ -8,51 +8,61 @@ from typing import Any
 import numpy as np
 
 from counterflow.answers import Explanation
+from counterflow.explainers.registry import EXPLAINERS
 from counterflow.queries import Classifier
-from training.evaluation.subject import Subject
 from training.evaluation.truth import Pairs, truth_metrics
+from training.evaluation.under_test import ModelUnderTest
 from training.fit.loop import Progress
 
-METHODS: dict[str, dict[str, Any]] = {
-    "ecinn": {"classifier": "flow", "method": "ecinn"},
-    "ecinn, no focus": {"classifier": "flow", "method": "ecinn", "focus": False},
-    "sparse": {"classifier": "flow", "method": "sparse"},
-    "wachter": {"classifier": "flow", "method": "wachter"},
-    "sparse, GCN": {"classifier": "gcn", "method": "sparse"},
-    "wachter, GCN": {"classifier": "gcn", "method": "wachter"},
-}
-"""The request fields behind each row of a report."""
 
-_OTHER: dict[Classifier, Classifier] = {"flow": "gcn", "gcn": "flow"}
+def methods_of(tested: ModelUnderTest) -> dict[str, dict[str, Any]]:
+    """Each row of a report, with the request fields behind it: every method on every classifier."""
+    rows = {}
+    for place, card in enumerate(tested.model.card().classifiers):
+        for method in card.methods:
+            name = f"{method}, {card.label}" if place else method
+            rows[name] = fields = {"classifier": card.name, "method": method}
+            rows |= {
+                f"{name}, {variant}": fields | dict(more)
+                for variant, more in EXPLAINERS[method].variants.items()
+            }
+    return rows
 
 
 def judge_method(
-    subject: Subject, name: str, pairs: Pairs, w: float | None = None, progress: Progress = lambda *_: None
+    tested: ModelUnderTest,
+    name: str,
+    pairs: Pairs,
+    w: float | None = None,
+    progress: Progress = lambda *_: None,
 ) -> dict[str, Any]:
     """Ask for one answer at a time. `found` and the times cover all; the rest cover those that were found."""
-    answers, times = [], []
-    for query in subject.queries(pairs, w=w, **METHODS[name]):
+    answers, times, fields = [], [], methods_of(tested)[name]
+    for query in tested.queries(pairs, w=w, **fields):
         started = perf_counter()
-        answers.append(subject.model.explain(query))
+        answers.append(tested.model.explain(query))
         times.append(1000 * (perf_counter() - started))
         progress(name, len(answers), len(pairs.nodes))
-    classifier = METHODS[name]["classifier"]
-    found = subject.reach_target(answers, classifier) & [answer.valid for answer in answers]
+    classifier = fields["classifier"]
+    other = next(each for each in tested.logits if each != classifier)
+    found = tested.reach_target(answers, classifier) & [answer.valid for answer in answers]
     kept = Pairs(pairs.nodes[found], pairs.targets[found]), list(compress(answers, found))
     return {
         "w": answers[0].w,
         "found": float(found.mean()),
-        **(_quality(subject, *kept, _OTHER[classifier]) if found.any() else {}),
+        **(_quality(tested, *kept, other) if found.any() else {}),
         "median_ms": median(times),
         "p95_ms": float(np.quantile(times, 0.95)),
     }
 
 
-def _quality(subject: Subject, pairs: Pairs, answers: list[Explanation], other: Classifier) -> dict[str, Any]:
+def _quality(
+    tested: ModelUnderTest, pairs: Pairs, answers: list[Explanation], other: Classifier
+) -> dict[str, Any]:
     return {
         "edits": median(answer.summary.changed for answer in answers),
         "l1": median(answer.summary.l1 for answer in answers),
         "plausibility": fmean(answer.summary.plausibility for answer in answers),
-        "transfer": float(subject.reach_target(answers, other).mean()),
-        **truth_metrics(subject.graph, pairs, *subject.rows(pairs, answers)),
+        "transfer": float(tested.reach_target(answers, other).mean()),
+        **truth_metrics(tested.graph, pairs, *tested.rows(pairs, answers)),
     }

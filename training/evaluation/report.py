@@ -4,35 +4,37 @@ from typing import Any
 
 import numpy as np
 
+from counterflow.classifiers.registry import classifiers_by_name
 from counterflow.graph import Split
 from training.evaluation.classifiers import judge_classifier
-from training.evaluation.methods import METHODS, judge_method
-from training.evaluation.subject import Subject
-from training.evaluation.tables import Table, cells, headings
+from training.evaluation.methods import judge_method, methods_of
+from training.evaluation.tables import Table, cell, cells, headings
 from training.evaluation.truth import other_classes
+from training.evaluation.under_test import ModelUnderTest
 from training.fit.loop import Progress
 
 _ANSWER_COLUMNS = ("w", "found", "edits", "l1", "plausibility", "transfer", "median_ms", "p95_ms")
 _TRUTH_COLUMNS = ("tp", "fp", "magnitude", "irrelevant", "planted")
 
 
-def evaluate(subject: Subject, most_pairs: int, w: float | None, progress: Progress) -> dict[str, Any]:
-    """Every method gets the same pairs, whose targets neither classifier predicts to begin with."""
-    graph, card = subject.graph, subject.model.card()
-    pairs = other_classes(graph, *(logits.argmax(1) for logits in subject.logits.values()), most=most_pairs)
-    methods = METHODS if len(pairs.nodes) else {}
+def evaluate(tested: ModelUnderTest, most_pairs: int, w: float | None, progress: Progress) -> dict[str, Any]:
+    """Every method gets the same pairs, whose targets no classifier predicts to begin with."""
+    graph, card = tested.graph, tested.model.card()
+    pairs = other_classes(graph, *(logits.argmax(1) for logits in tested.logits.values()), most=most_pairs)
+    methods = methods_of(tested) if len(pairs.nodes) else {}
     return {
         **card.model_dump(include={"model", "source", "synthetic", "device", "caveat"}),
         "test_nodes": int(np.count_nonzero(graph.split == Split.TEST)),
         "pairs": len(pairs.nodes),
-        "classifiers": {name: judge_classifier(graph, logits) for name, logits in subject.logits.items()},
-        "methods": {name: judge_method(subject, name, pairs, w, progress) for name in methods},
+        "classifiers": {name: judge_classifier(graph, logits) for name, logits in tested.logits.items()},
+        "methods": {name: judge_method(tested, name, pairs, w, progress) for name in methods},
     }
 
 
 def tables(report: dict[str, Any]) -> list[Table]:
-    methods, flow, gcn = report["methods"], report["classifiers"]["flow"], report["classifiers"]["gcn"]
-    result = [_f1(report["test_nodes"], flow, gcn), _calibration("flow", flow), _calibration("GCN", gcn)]
+    methods, kinds = report["methods"], classifiers_by_name()
+    classifiers = {kinds[name].label: scores for name, scores in report["classifiers"].items()}
+    result = [_f1(report["test_nodes"], classifiers), *(_calibration(*each) for each in classifiers.items())]
     known = [column for column in _TRUTH_COLUMNS if any(column in row for row in methods.values())]
     for title, columns in (
         (f"Answers for {report['pairs']:,} pairs of a held-out node and another class", _ANSWER_COLUMNS),
@@ -44,19 +46,20 @@ def tables(report: dict[str, Any]) -> list[Table]:
     return result
 
 
-def _f1(nodes: int, flow: dict[str, Any], gcn: dict[str, Any]) -> Table:
+def _f1(nodes: int, classifiers: dict[str, Any]) -> Table:
+    scores = list(classifiers.values())
     rows = [
-        [name, f"{own['nodes']:,}", *cells(own, ["f1"]), *cells(gcn["classes"][name], ["f1"])]
-        for name, own in flow["classes"].items()
+        [name, f"{own['nodes']:,}", *(cell("f1", each["classes"][name]["f1"]) for each in scores)]
+        for name, own in scores[0]["classes"].items()
     ]
-    rows.append(["Macro F1", f"{nodes:,}", *cells(flow, ["macro_f1"]), *cells(gcn, ["macro_f1"])])
-    return Table("F1 on the held-out nodes", ["Class", "Nodes", "Flow", "GCN"], rows)
+    rows.append(["Macro F1", f"{nodes:,}", *(cell("macro_f1", each["macro_f1"]) for each in scores)])
+    return Table("F1 on the held-out nodes", ["Class", "Nodes", *classifiers], rows)
 
 
 def _calibration(name: str, scores: dict[str, Any]) -> Table:
     columns = ("nodes", "stated", "accuracy")
     return Table(
-        f"Calibration of the {name}: expected error {scores['calibration_error']:.3f}",
+        f"{name} calibration: expected error {scores['calibration_error']:.3f}",
         ["Probability", *headings(columns)],
         [[f"{b['low']:.1f} to {b['high']:.1f}", *cells(b, columns)] for b in scores["calibration"]],
     )

@@ -9,9 +9,9 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from counterflow.columns import Scales
+from counterflow.data.columns import Scales
+from counterflow.data.matrices import Matrix, normalised_adjacency, to_torch
 from counterflow.graph import UNLABELLED, Graph, Split
-from counterflow.matrices import Matrix, normalised_adjacency, to_torch
 
 _MOST_VALIDATION_NODES = 1_000
 _LEAST_TRUST = 1e-3

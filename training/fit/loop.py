@@ -1,4 +1,4 @@
-"""The optimisation loop that all three classifiers share."""
+"""The optimisation loop that all classifiers share."""
 
 from collections.abc import Callable
 from copy import deepcopy

@@ -10,8 +10,8 @@ import torch
 from counterflow.graph import Graph
 from training.evaluation.classifiers import judge_classifier
 from training.evaluation.methods import judge_method
-from training.evaluation.subject import Subject
 from training.evaluation.truth import other_classes
+from training.evaluation.under_test import ModelUnderTest
 from training.pipeline import Recipe, fit
 from training.reproduction.plan import Plan
 from training.reproduction.runs import Result
@@ -33,18 +33,18 @@ def run_ours(
 ) -> Result:
     """Served ECINN on a synthetic graph: a row for each `focus` and `w` of `settings`."""
     trial = Trial.of(sigma, seed)
-    subject = Subject.trained_on(trial.graph, Recipe(flow=flow, epochs=plan.epochs, seed=seed))
-    pairs, rows = trial.pairs(subject.logits["flow"].argmax(1), plan.pairs), []
+    tested = ModelUnderTest.trained_on(trial.graph, Recipe(flow=flow, epochs=plan.epochs, seed=seed))
+    pairs, rows = trial.pairs(tested.logits["flow"].argmax(1), plan.pairs), []
     for focus, w in settings:
-        queries = subject.queries(pairs, w=w, focus=focus)
+        queries = tested.queries(pairs, w=w, focus=focus)
         started = process_time()
-        answers = subject.answer(queries)
+        answers = tested.answer(queries)
         seconds = process_time() - started
         row = trial.row(
             pairs,
-            subject.rows(pairs, answers)[1],
+            tested.rows(pairs, answers)[1],
             found=np.array([answer.valid for answer in answers]),
-            valid=subject.reach_target(answers, "flow"),
+            valid=tested.reach_target(answers, "flow"),
             seconds=seconds,
         )
         rows.append({"method": method_name(flow, focus=focus), "w": w, **row})
@@ -65,11 +65,11 @@ def run_citation(plan: Plan, name: str, graph: Graph, seed: int, flow: FlowKind)
 
 def run_papers(plan: Plan, seed: int) -> Result:
     """The default recipe, and each method at its default `w`."""
-    subject = Subject.trained_on(papers_graph(seed), Recipe(epochs=plan.epochs, seed=seed))
-    predicted = (logits.argmax(1) for logits in subject.logits.values())
-    pairs, rows = other_classes(subject.graph, *predicted, seed=seed, most=plan.pairs), []
+    tested = ModelUnderTest.trained_on(papers_graph(seed), Recipe(epochs=plan.epochs, seed=seed))
+    predicted = (logits.argmax(1) for logits in tested.logits.values())
+    pairs, rows = other_classes(tested.graph, *predicted, seed=seed, most=plan.pairs), []
     for method in _PAPERS_METHODS:
-        scores = judge_method(subject, method, pairs)
+        scores = judge_method(tested, method, pairs)
         kept = {metric: scores.get(metric) for metric in ("found", "edits", "transfer", "planted")}
         rows.append({"method": method, "seed": seed, "pairs": len(pairs.nodes), **kept})
     return {"rows": rows}

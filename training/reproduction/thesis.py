@@ -1,27 +1,27 @@
-"""The rows of Table 5.2: the thesis's models, explained by the library's raw mode."""
+"""The rows of Table 5.2: the thesis's models, explained by its literal methods."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from time import process_time
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from counterflow.explain.literal import (
+from counterflow.classifiers.gcn import Gcn
+from counterflow.classifiers.graph_flow import GraphFlow
+from counterflow.data.matrices import normalised_adjacency
+from counterflow.data.scaling import Scaler
+from counterflow.data.topology import ResidentGraph
+from counterflow.graph import Split
+from training.reproduction.literal import (
     Descent,
     RawAnswers,
     literal_ecinn,
     literal_wachter,
     negative_distances,
 )
-from counterflow.graph import Split
-from counterflow.matrices import normalised_adjacency
-from counterflow.models.gcn import Gcn
-from counterflow.models.graph_flow import GraphFlow
-from counterflow.scaling import Scaler
-from counterflow.views.local import local_viewer
-from counterflow.views.resident import ResidentGraph
 from training.reproduction.plan import CURVE_W, Plan
 from training.reproduction.runs import Result
 from training.reproduction.thesis_models import fit_flow, fit_gcn
@@ -64,7 +64,7 @@ class _Bench:
 
     def __init__(self, trial: Trial, graph: ResidentGraph, model: Gcn | GraphFlow) -> None:
         self._trial, self._graph, self._model = trial, graph, model
-        self._viewer = local_viewer(model, graph)
+        self._viewer: Any = model.bind(graph)
         self._predicted = model(*graph.inputs()).argmax(1).numpy()
 
     def ecinn(self, w: float, most: int | None) -> Result:

@@ -1,16 +1,19 @@
 """Reading whatever SOURCE names."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
 from counterflow.errors import InvalidDataError, quote
+from counterflow.graph import Graph
 from training.sources import limits, names
 from training.sources.assemble import Loaded, Parts, assemble
 from training.sources.files import suffix
 from training.sources.folders import find_files
 from training.sources.graph_files import read_content, read_npz, read_xml
 from training.sources.links import edge_header
+from training.sources.loans import loans_graph
 from training.sources.matrices import read_features
 from training.sources.nodes import node_header
 from training.sources.options import SourceOptions
@@ -19,7 +22,11 @@ from training.sources.pyg import PUBLIC, planetoid_folder, read_public
 from training.sources.synthetic import synthetic_graph
 from training.sources.tables import read_table
 
-_GENERATED = ("papers", "synthetic")
+_GENERATED: dict[str, Callable[[], Graph]] = {
+    "papers": papers_graph,
+    "synthetic": synthetic_graph,
+    "loans": loans_graph,
+}
 _DEFAULTS = SourceOptions()
 
 
@@ -31,6 +38,17 @@ def load_source(source: str | Path, options: SourceOptions = _DEFAULTS) -> Loade
     Raises:
         InvalidDataError: If it cannot be read, or could be read in several ways.
     """
+    loaded = _load(source, options)
+    # Files are named without their folders, which say nothing on another machine and may be private.
+    given = asdict(options) | {
+        flag: file and Path(file).name
+        for flag, file in (("edges", options.edges), ("features", options.features))
+    }
+    reading = {"options": given, "files": list(loaded.files), "columns": dict(loaded.columns)}
+    return replace(loaded, graph=replace(loaded.graph, reading=reading))
+
+
+def _load(source: str | Path, options: SourceOptions) -> Loaded:
     if isinstance(source, str) and source in (*_GENERATED, *PUBLIC):
         loaded = _load_built_in(source, options)
         if Path(source).exists():
@@ -62,7 +80,7 @@ def _load_built_in(name: str, options: SourceOptions) -> Loaded:
             f"The built-in graph {name} takes no flags for files or columns. Write ./{name} for a folder of "
             "yours."
         )
-    return Loaded(papers_graph() if name == "papers" else synthetic_graph())
+    return Loaded(_GENERATED[name]())
 
 
 def _read_nodes(path: Path, options: SourceOptions) -> Parts:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import CountVectorizer
 
+from counterflow.data.text import words
 from counterflow.errors import InvalidDataError
 from counterflow.features import Feature
-from counterflow.text import words
 from training.sources.blocks import Block
 
 VOCABULARY_SIZE = 2000

@@ -18,7 +18,7 @@ from counterflow.errors import InvalidRequestError, UnknownClassError, UnknownGr
 from counterflow.store import Store
 from tests.counterflow.dynamic.strategies import graphs
 
-STORE = Store(Path(__file__).parents[2] / "fixtures" / "store")
+STORE = Store(Path(__file__).parents[2] / "fixtures" / "store-1")
 IDS = [f"1/{number}" for number in range(40, 52)]
 
 

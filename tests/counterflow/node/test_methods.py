@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from counterflow.explain.ecinn import ecinn, topped_up
-from counterflow.explain.problem import Attempt, Effort
+from counterflow.explainers.ecinn import Ecinn, topped_up
+from counterflow.explainers.search.budget import Budget
+from counterflow.explainers.search.problem import Attempt
 from counterflow.features import Feature
-from counterflow.node_model import NodeModel
+from counterflow.node.batch import as_batch
 from counterflow.queries import ClassifyQuery, Constraints, CounterfactualQuery
-from counterflow.store import Store
 from tests.graphs import applied, random_graph, served
 
 NODES = [f"n{i}" for i in range(3, 11)]
@@ -225,20 +225,6 @@ def test_a_batch_gives_the_answers_of_single_queries(load, name):
         assert_same(together, model.explain(query))
 
 
-def test_a_warmed_model_searches_as_a_cold_one_does_on_its_tape_and_off_it(node_store):
-    warm, cold = (NodeModel(Store(node_store).open("table"), "cpu") for _ in range(2))
-    warm.warm()
-    on_tape = set()
-    for i in range(3, 63):
-        fields = {"target_class": i % 3, "w": 1 + i % 4, "min_probability": (None, 0.9)[i % 5 == 0]}
-        query = CounterfactualQuery(node_id=f"n{i}", method="sparse", **fields)
-        answers = warm.explain(query), cold.explain(query)
-        assert_same(*answers)
-        assert len({answer.timing.model_passes for answer in answers}) == 1
-        on_tape.add(warm._engine._usual_search.attempt(warm._reader.read(query), Effort()) is not None)
-    assert on_tape == {True, False}
-
-
 def test_the_whole_graph_gives_the_answers_of_the_local_views(load, name):
     assert_same(explain(load(name)), explain(load(name, whole_graph=True)))
 
@@ -282,18 +268,23 @@ def test_a_target_that_is_never_predicted_gets_an_honest_answer(tmp_path, flow):
 
 
 def test_an_answer_short_of_its_margin_is_topped_up_by_little(load):
-    model = load("table")
-    solver, cases = model._engine.solver, [CounterfactualQuery(node_id=node, w=1.5) for node in NODES]
-    tasks = model._reader.tasks([model._reader.read(case) for case in cases], torch.device("cpu"))
-    short, _, shift = solver._start_ecinn(tasks._replace(w=tasks.w - 0.1), Effort())
-    problem, _, _ = solver._start_ecinn(tasks, Effort())
-    x = ecinn(short, shift, tasks.focus.view(-1, 1, 1)).x
+    model, posed = load("table"), []
+
+    class Spy(Ecinn):
+        def search(self, problem):
+            posed.append(problem)
+            return self.quick(problem).attempt
+
+    for w in (1.4, 1.5):
+        batch = as_batch([model._parser.parse(CounterfactualQuery(node_id=node, w=w)) for node in NODES])
+        model._dispatcher.host.explain(batch._replace(explainer=Spy()), Budget())
+    short, problem = posed
+    x = Ecinn().quick(short).attempt.x
     before = Attempt(x, problem.slack(x))
     after = topped_up(problem, before)
     mended = (after.met & ~before.met).squeeze(1)
     assert mended.sum() >= len(NODES) / 2
     assert (problem.slack(after.x)[mended] >= -1e-3).all()
-    added, moved = (
-        (end - x).div(solver.columns.scales.scale).norm(dim=2) for end in (after.x, problem.box.start)
-    )
+    scale = problem.feasible.columns.scales.scale
+    added, moved = ((end - x).div(scale).norm(dim=2) for end in (after.x, problem.feasible.start))
     assert (added < moved / 2).all()

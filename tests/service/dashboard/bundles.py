@@ -21,7 +21,7 @@ def fill_store(root):
     publish(root, loans, "loans", epochs=20)
     shuffled = np.random.default_rng(0).permutation(loans.labels)
     publish(root, replace(loans, labels=shuffled, synthetic=False), "weak", epochs=2)
-    shutil.copytree(Path(__file__).parents[2] / "fixtures/store/tiny-dynamic", root / "tiny-dynamic")
+    shutil.copytree(Path(__file__).parents[2] / "fixtures/store-1/tiny-dynamic", root / "tiny-dynamic")
 
 
 def _papers():

@@ -106,7 +106,7 @@ def test_updates_follow_on_each_other_and_name_the_answers_that_lapse(stars, sto
 
 
 def test_the_kept_bundle_can_be_updated(store):
-    shutil.copytree(Path(__file__).parents[2] / "fixtures" / "store", store.root)
+    shutil.copytree(Path(__file__).parents[2] / "fixtures" / "store-1", store.root)
     result = update("tree-cycles", "tiny-dynamic", store)
     assert (result.model, result.drift.snapshot, result.answers_checked) == ("tiny-dynamic@2", "2", 40)
     graphs = DynamicModel(store.open(result.model)).graphs(limit=120).graphs

@@ -12,9 +12,9 @@ from counterflow.store import Store
 from tests.graphs import applied, publish, random_graph
 from training.commands import app
 from training.evaluation import report
-from training.evaluation.methods import METHODS, judge_method
-from training.evaluation.subject import Subject
+from training.evaluation.methods import judge_method
 from training.evaluation.truth import other_classes
+from training.evaluation.under_test import ModelUnderTest
 from training.sources.synthetic import synthetic_graph
 
 
@@ -24,8 +24,8 @@ def evaluate(store, *arguments):
 
 
 @pytest.fixture(scope="module")
-def subject(node_store):
-    return Subject(Store(node_store).open("table"), "cpu")
+def tested(node_store):
+    return ModelUnderTest(Store(node_store).open("table"), "cpu")
 
 
 @pytest.mark.parametrize("name", ["table", "words-graph"])
@@ -35,7 +35,14 @@ def test_json_has_every_method_and_agrees_with_the_manifest(node_store, name):
     assert (result["model"], result["pairs"], result["test_nodes"]) == (f"{name}@1", 2, metrics["test_nodes"])
     for classifier in ("flow", "gcn"):
         assert result["classifiers"][classifier]["macro_f1"] == pytest.approx(metrics[classifier]["macro_f1"])
-    assert list(result["methods"]) == list(METHODS)
+    assert list(result["methods"]) == [
+        "ecinn",
+        "ecinn, no focus",
+        "sparse",
+        "wachter",
+        "sparse, GCN",
+        "wachter, GCN",
+    ]
     fields = {"w", "found", "edits", "l1", "plausibility", "transfer", "median_ms", "p95_ms"}
     assert set(result["methods"]["ecinn"]) == fields
 
@@ -50,30 +57,30 @@ def test_a_source_with_ground_truth_is_judged_against_it(tmp_path):
     assert any(line.split()[:2] == ["ecinn", "1.5"] for line in printed.splitlines())
 
 
-def test_the_figures_are_those_of_the_answers(subject):
-    pairs = other_classes(subject.graph, *(logits.argmax(1) for logits in subject.logits.values()))
-    answers = [a for a in map(subject.model.explain, subject.queries(pairs)) if a.valid]
+def test_the_figures_are_those_of_the_answers(tested):
+    pairs = other_classes(tested.graph, *(logits.argmax(1) for logits in tested.logits.values()))
+    answers = [a for a in map(tested.model.explain, tested.queries(pairs)) if a.valid]
     by_gcn = [
         ClassifyQuery(node_id=a.node_id, classifier="gcn", features=applied(a.changes)) for a in answers
     ]
     moved = [
-        subject.model.classify(q).predicted_class == a.target_class
+        tested.model.classify(q).predicted_class == a.target_class
         for q, a in zip(by_gcn, answers, strict=True)
     ]
-    scores = judge_method(subject, "ecinn", pairs)
+    scores = judge_method(tested, "ecinn", pairs)
     assert scores["found"] == pytest.approx(len(answers) / len(pairs.nodes))
     assert scores["edits"] == np.median([len(answer.changes) for answer in answers])
     assert 0 < scores["transfer"] == pytest.approx(np.mean(moved))
     assert scores["transfer"] < 1
 
 
-def test_an_answer_that_only_claims_to_be_valid_is_not_counted(subject, monkeypatch):
-    explain = subject.model.explain
+def test_an_answer_that_only_claims_to_be_valid_is_not_counted(tested, monkeypatch):
+    explain = tested.model.explain
     monkeypatch.setattr(
-        subject.model, "explain", lambda query: explain(query).model_copy(update={"changes": []})
+        tested.model, "explain", lambda query: explain(query).model_copy(update={"changes": []})
     )
     scores = judge_method(
-        subject, "ecinn", other_classes(subject.graph, subject.logits["flow"].argmax(1), most=3)
+        tested, "ecinn", other_classes(tested.graph, tested.logits["flow"].argmax(1), most=3)
     )
     assert scores["found"] == 0
     assert "edits" not in scores
@@ -81,9 +88,9 @@ def test_an_answer_that_only_claims_to_be_valid_is_not_counted(subject, monkeypa
 
 def test_a_model_with_no_pair_to_ask_about_still_gets_its_classifiers_judged(tmp_path):
     graph = replace(random_graph(classes=2), classes=("\x1b[2J[red]", "b"))
-    subject = Subject(publish(tmp_path, graph, epochs=1), "cpu")
-    subject.logits["gcn"] = -subject.logits["flow"]
-    result = report.evaluate(subject, 5, None, lambda *_: None)
+    tested = ModelUnderTest(publish(tmp_path, graph, epochs=1), "cpu")
+    tested.logits["gcn"] = -tested.logits["flow"]
+    result = report.evaluate(tested, 5, None, lambda *_: None)
     assert (result["pairs"], result["methods"]) == (0, {})
     assert r"\x1b[2J[red]" in report.tables(result)[0].text()
 
@@ -96,4 +103,4 @@ def test_a_w_out_of_range_is_refused(node_store, w):
 
 def test_a_dynamic_model_is_refused():
     with pytest.raises(UnknownModelError, match="dynamic model"):
-        evaluate(Path(__file__).parents[2] / "fixtures" / "store", "tiny-dynamic")
+        evaluate(Path(__file__).parents[2] / "fixtures" / "store-1", "tiny-dynamic")

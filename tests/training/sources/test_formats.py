@@ -51,7 +51,9 @@ HABITS = {
     "cr": lambda text: text.replace("\n", "\r"),
     "blank rows": lambda text: "\n" + text.replace("\n", "\n \n,,\n"),
     "title": lambda text: "Class list, spring\nExported by: the registry\n\n" + text,
-    "details": lambda text: ("Subject,Sales\nDate,2024\n\n" if "label" in text else "Source,CRM\n") + text,
+    "details": lambda text: (
+        ("QueriedGraph,Sales\nDate,2024\n\n" if "label" in text else "Source,CRM\n") + text
+    ),
     "trailing nul": lambda text: text.replace("\n", "\0\n").replace("\0", "", 1),
     "padded title": lambda text: "Labels,,,\n" + text,
     "comments": lambda text: '# From "the" source, to test\n' + text + "# end\n",

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+from counterflow.data.text import words
 from counterflow.graph import undirected
-from counterflow.text import words
 from training.sources.papers import papers_graph
 from training.sources.synthetic import synthetic_graph
 

@@ -12,7 +12,7 @@ from counterflow.dynamic.edits import Difference, align
 from counterflow.dynamic.graphs import WeightedGraph
 from counterflow.dynamic.oracles import Decide
 from counterflow.dynamic.queries import DEFAULT_K, DEFAULT_PULLING_FACTOR
-from counterflow.dynamic.search import Subject, retrieve, search, verified_search
+from counterflow.dynamic.search import QueriedGraph, retrieve, search, verified_search
 from counterflow.dynamic.shrinking import Judge
 from counterflow.dynamic.state import State
 
@@ -71,7 +71,7 @@ class Scorer:
 
     def unverified(self, query: WeightedGraph) -> Score:
         start = time.perf_counter()
-        subject = Subject.given(self.state, query)
+        subject = QueriedGraph.given(self.state, query)
         finding = search(self.state, subject, DEFAULT_K, DEFAULT_PULLING_FACTOR)
         ms = 1000 * (time.perf_counter() - start)
         is_valid = self._judge_rows(query)
@@ -81,7 +81,7 @@ class Scorer:
 
     def verified(self, query: WeightedGraph) -> Score:
         start, judge = time.perf_counter(), Judge(self.decide)
-        subject = Subject.given(self.state, query)
+        subject = QueriedGraph.given(self.state, query)
         finding = verified_search(self.state, subject, DEFAULT_K, DEFAULT_PULLING_FACTOR, judge)
         ms = 1000 * (time.perf_counter() - start)
         valid = float(self.decide(finding.graph) != self.decide(query))

@@ -21,7 +21,7 @@ export function modelPage(card, scope) {
 }
 
 function nodeModel(card, scope) {
-  const { flow, gcn, baseline, majority_class, test_nodes } = card.metrics;
+  const { baseline, majority_class, test_nodes } = card.metrics;
   const row = (name, scores, kind) => [name, ...["accuracy", "macro_f1", "auc"].map((key) => score(scores[key], kind))];
   return [
     overview(card, {
@@ -35,7 +35,10 @@ function nodeModel(card, scope) {
       h("span.muted", count(test_nodes, "test node")),
       table(
         ["Classifier", "Accuracy", "Macro F1", "AUC"],
-        [row("Flow", flow), row("GCN", gcn), row(`Baseline: always “${majority_class}”`, baseline, "plain")],
+        [
+          ...card.classifiers.map(({ name, label }) => row(label, card.metrics[name])),
+          row(`Baseline: always “${majority_class}”`, baseline, "plain"),
+        ],
       ),
     ),
     importance(card, scope),

@@ -17,7 +17,7 @@ const ALTERNATIVES = 4;
 /** `base` is the body for /classify. `mark` is told which changes are ticked. */
 export function answerCard(card, subject, base, mark, scope) {
   // Alternatives take a search each, so they are asked for only once someone steps to one.
-  const wanted = () => ({ ...question(base, chosenMethod()), alternatives: read("answer") && ALTERNATIVES });
+  const wanted = () => ({ ...question(base, chosenMethod(card)), alternatives: read("answer") && ALTERNATIVES });
   const answer = live(scope, wanted, async (query, signal) => {
     const reply = await post("counterfactual", query, signal).catch((error) => {
       if (!signal.aborted) mark([]);

@@ -21,16 +21,16 @@ export function comparison(card, base, scope) {
       { "aria-expanded": String(open), "data-key": "compare", onclick: () => update({ compare: open ? null : 1 }) },
       open ? "Hide" : "Compare methods",
     );
-    const column = ([method, label, hint]) =>
+    const column = (method) =>
       h(
         "article.stack",
-        { "aria-label": label },
-        h("div", h("h3", label), h("p.muted", hint)),
+        { "aria-label": method.label },
+        h("div", h("h3", method.label), h("p.muted", method.description)),
         live(signal, () => question(base, method), async (query, signal) =>
           summary(card, await post("counterfactual", query, signal)),
         ),
       );
-    return section("Methods side by side", toggle, open && h("div.comparison", methods().map(column)));
+    return section("Methods side by side", toggle, open && h("div.comparison", methods(card).map(column)));
   });
 }
 

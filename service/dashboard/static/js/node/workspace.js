@@ -9,12 +9,7 @@ import { live } from "../ui/live.js";
 import { answerCard } from "./answer.js";
 import { comparison } from "./compare.js";
 import { contents } from "./contents.js";
-import { classifier, questionBar } from "./question.js";
-
-const CLASSIFIERS = [
-  ["flow", "Flow", "The normalising flow, which ECINN needs"],
-  ["gcn", "GCN", "The graph convolutional network"],
-];
+import { choices, classifier, questionBar } from "./question.js";
 
 /**
  * `subject` has the `request` fields that name it, a `title`, `notes`, its `text` with each word's `spans`,
@@ -22,10 +17,10 @@ const CLASSIFIERS = [
  */
 export function workspace(card, subject, scope) {
   const shown = contents(card, subject);
-  const base = () => ({ model: card.model, ...subject.request, classifier: classifier() });
+  const base = () => ({ model: card.model, ...subject.request, classifier: classifier(card).name });
   const body = live(scope, base, async (query, signal) => {
     const prediction = await post("classify", query, signal);
-    const chooser = segments(signal, "classifier", "Classifier", CLASSIFIERS, classifier);
+    const chooser = segments(signal, "classifier", "Classifier", choices(card.classifiers), () => query.classifier);
     return h(
       "div.stack",
       questionBar(card, prediction, signal),

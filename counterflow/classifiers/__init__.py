@@ -1,0 +1,1 @@
+"""The classifiers, each with its view. Every module here is imported when the registry is first read."""

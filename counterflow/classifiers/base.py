@@ -1,0 +1,86 @@
+"""The seam between classifiers and explainers."""
+
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple, Protocol
+
+from torch import Tensor
+
+from counterflow.data.topology import ResidentGraph
+
+_MOST_ELEMENTS = 1 << 22
+
+Cache = Mapping[str, Tensor]
+
+
+class Encoding(NamedTuple):
+    """Latent codes, (…, W), with log|det J|, (…), and the calibrated class logits, (…, C)."""
+
+    z: Tensor
+    log_det: Tensor
+    logits: Tensor
+
+
+class View(Protocol):
+    """B nodes, each edited alone. Rows are in the user's units, as float64."""
+
+    def logits(self, x: Tensor) -> Tensor:
+        """The logits of K candidate rows for each node: (B, K, D) → (B, K, C). Differentiable."""
+
+
+class FlowView(View, Protocol):
+    """The view of an invertible classifier."""
+
+    def encode(self, x: Tensor) -> Encoding:
+        """As `logits`, with the latent codes, (B, K, W), and each row's log-determinant."""
+
+    def decode(self, z: Tensor) -> Tensor:
+        """The rows that K codes map back to while other nodes keep theirs: (B, K, W) → (B, K, D)."""
+
+
+class Viewer(Protocol):
+    """One classifier bound to one graph.
+
+    Attributes:
+        cache: Activations that its views reuse. A bundle stores them.
+        constant_cost: A view's shapes and time are the same for every node.
+    """
+
+    cache: Cache
+    constant_cost: bool
+
+    def view(self, nodes: Tensor, overridden: Tensor | None = None) -> View:
+        """The view of `nodes`, (B,). `overridden`, (B, 1, D), replaces their stored rows."""
+
+
+class Classifier(Protocol):
+    """Weights, and how they meet a graph. `module.GraphModule` supplies all that is not particular to one.
+
+    Attributes:
+        kind: What a bundle calls this architecture.
+        name: What a query calls it. A bundle has at most one classifier of each name.
+        label, description: What people are shown.
+        hops: How far away a node's features are felt.
+        invertible: Its views are `FlowView`s.
+    """
+
+    kind: ClassVar[str]
+    name: ClassVar[str]
+    label: ClassVar[str]
+    description: ClassVar[str]
+    hops: ClassVar[int]
+    invertible: ClassVar[bool]
+
+    @property
+    def reach(self) -> int:
+        """How many hops a piece of the graph must hold to give the logits of its centre."""
+
+    def __call__(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        """Every node's calibrated logits, (N, C), from the scaled features, (N, W), and Â."""
+
+    def bind(self, graph: ResidentGraph, cache: Cache | None = None) -> Viewer:
+        """Its viewer on `graph`. Without a stored `cache`, this may take a pass over the graph."""
+
+
+def chunks(candidates: Tensor, elements_each: int) -> tuple[Tensor, ...]:
+    """Split along K, so that a hub's neighbourhood is never held for all candidates at once."""
+    return candidates.split(max(1, _MOST_ELEMENTS // elements_each), dim=1)

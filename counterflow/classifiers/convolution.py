@@ -1,0 +1,22 @@
+"""The graph convolution that the GCN and the graph flow are made of."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import skip_init
+
+
+class GraphConvolution(nn.Module):
+    """Â X W + b: PyG's `GCNConv(normalize=False)`, with its parameters' names and its first weights.
+
+    Importing PyG for these two products would cost each of a server's processes 130 MB and two seconds.
+    """
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.lin: nn.Linear = skip_init(nn.Linear, inputs, outputs, bias=False)
+        for _ in range(2):  # `GCNConv` draws twice, and a seed must go on giving the same model.
+            nn.init.xavier_uniform_(self.lin.weight)
+
+    def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        return torch.sparse.mm(adjacency, self.lin(x)) + self.bias

@@ -1,0 +1,1 @@
+"""Features and links in the forms that models compute with."""

@@ -1,1 +1,0 @@
-"""The explainers. Each is written once, against a view, for a batch of nodes."""

@@ -1,0 +1,30 @@
+"""Every method that a query may name."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from counterflow.classifiers.base import Classifier
+from counterflow.explainers.base import Explainer
+from counterflow.support.registry import Registry
+
+Kind = TypeVar("Kind", bound=type[Explainer])
+
+EXPLAINERS: Registry[Explainer] = Registry("counterflow.explainers")
+"""By `name`."""
+
+
+def register_explainer(*, rank: int = 100) -> Callable[[Kind], Kind]:
+    """A class decorator. A query that names no method gets the one of lowest `rank` that suits it."""
+
+    def register(cls: Kind) -> Kind:
+        EXPLAINERS.add(cls.name, cls(), rank)
+        return cls
+
+    return register
+
+
+def explainers_for(classifier: Classifier | type[Classifier]) -> dict[str, Explainer]:
+    """The methods that work on a classifier, its default first."""
+    return {
+        name: each for name, each in EXPLAINERS.items() if classifier.invertible or not each.needs_inverse
+    }

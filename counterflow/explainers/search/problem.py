@@ -1,0 +1,78 @@
+"""What an explainer is given, and what it gives back."""
+
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Self, TypeVar
+
+import torch
+from torch import Tensor
+
+from counterflow.classifiers.base import View
+from counterflow.classifiers.flow import Flow
+from counterflow.explainers.search.budget import Budget
+from counterflow.explainers.search.feasible import FeasibleSet
+from counterflow.explainers.search.goal import Goal
+from counterflow.explainers.search.statistics import ClassStatistics
+from counterflow.explainers.tuning import TOLERANCE
+
+ViewT = TypeVar("ViewT", bound=View, covariant=True)
+
+
+class Attempt(NamedTuple):
+    """An allowed row for each node, (B, 1, D), and its slack on the goal, (B, 1)."""
+
+    x: Tensor
+    slack: Tensor
+
+    @classmethod
+    def among(cls, candidates: Tensor, slack: Tensor, chosen: Tensor) -> Self:
+        """Each node's `chosen`, (B, 1), of its candidates, (B, K, D), and their slacks, (B, K)."""
+        nodes, count, width = candidates.shape
+        places = chosen.squeeze(1) + torch.arange(0, nodes * count, count, device=chosen.device)
+        rows = candidates.reshape(-1, width).index_select(0, places)
+        return cls(rows.unsqueeze(1), slack.take(places).unsqueeze(1))
+
+    @property
+    def met(self) -> Tensor:
+        return self.slack >= -TOLERANCE
+
+    def replaced(self, where: Tensor, other: Self) -> Self:
+        return type(self)(other.x.where(where.unsqueeze(2), self.x), other.slack.where(where, self.slack))
+
+    def improved(self, other: Self) -> Self:
+        """`other` for the nodes whose goal is unmet here and clearly nearer there."""
+        return self.replaced(~self.met & (other.met | (other.slack > self.slack + TOLERANCE)), other)
+
+
+@dataclass(frozen=True)
+class SearchProblem(Generic[ViewT]):
+    """B nodes to take to their goals.
+
+    Attributes:
+        focus: Which nodes prefer the features that separate the classes, (B, 1, 1).
+        flow: The bundle's flow, whichever classifier is being explained.
+        code: The nodes' latent codes, (B, 1, W), if the method needs the inverse.
+    """
+
+    view: ViewT
+    feasible: FeasibleSet
+    goal: Goal
+    statistics: ClassStatistics
+    budget: Budget
+    focus: Tensor
+    flow: Flow
+    code: Tensor | None
+
+    def logits(self, x: Tensor) -> Tensor:
+        self.budget.passes += 1
+        return self.view.logits(x)
+
+    def slack(self, x: Tensor) -> Tensor:
+        return self.goal.slack(self.logits(x))
+
+    def gradient(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradient of the target's log-odds at each of the rows `x`, (B, K, D), and their logits."""
+        with torch.enable_grad():
+            x = x.detach().requires_grad_()
+            logits = self.logits(x)
+            (gradient,) = torch.autograd.grad(self.goal.odds(logits).sum(), x)
+        return gradient, logits.detach()

@@ -1,0 +1,150 @@
+"""The fewest meaningful changes: grow a set of edits until it is enough, then drop what is not needed."""
+
+import torch
+from torch import Tensor
+
+from counterflow.explainers.base import Explainer
+from counterflow.explainers.registry import register_explainer
+from counterflow.explainers.search.line_search import doubling, line_search, prefixes
+from counterflow.explainers.search.problem import Attempt, SearchProblem
+from counterflow.explainers.search.statistics import pick
+from counterflow.explainers.tuning import (
+    ASCENT_STEP,
+    ASCENT_STEPS,
+    CANDIDATES_A_PASS,
+    EDITS_A_ROUND,
+    LEAST_MEANING,
+    ROUNDS,
+    SHARES,
+)
+from counterflow.support.cost import Cost
+
+
+@register_explainer(rank=20)
+class Sparse(Explainer):
+    name = "sparse"
+    label = "Sparse"
+    description = "Looks for the fewest changes"
+    cost = Cost.SHORT
+    thorough = True
+
+    def search(self, problem: SearchProblem) -> Attempt:
+        return sparse(problem)
+
+
+def sparse(problem: SearchProblem) -> Attempt:
+    """An answer from which no single change can be dropped, unless time ran out."""
+    columns = problem.feasible.columns
+    attempt = _grow(problem, meaningful=columns.mostly_words)
+    if columns.mostly_words and not attempt.met.all() and not problem.budget.out_of_time():
+        attempt = attempt.improved(_grow(problem, meaningful=False))
+    if columns.gradual is not None and not attempt.met.all() and not problem.budget.out_of_time():
+        attempt = attempt.improved(_ascend(problem))
+    attempt = _prune(problem, attempt)
+    if columns.gradual is not None and not problem.budget.out_of_time():
+        attempt = _prune(problem, _shrink(problem, attempt, columns.gradual))
+    return attempt
+
+
+def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
+    """Take each feature to the bound that helps, best first, and rank anew if that is not enough."""
+    feasible, goal = problem.feasible, problem.goal
+    most = min(EDITS_A_ROUND, len(feasible.columns.features))
+    gradient, logits = problem.gradient(feasible.start)
+    attempt = Attempt(feasible.start, goal.slack(logits))
+    for done in range(ROUNDS):
+        if attempt.met.all() or problem.budget.out_of_time():
+            break
+        if done:
+            gradient, _ = problem.gradient(attempt.x)
+        edited = feasible.furthest(gradient)
+        worth = feasible.columns.total(gradient * (edited - attempt.x))
+        if meaningful:
+            worth = worth * _meaning(problem, edited - attempt.x)
+        before = attempt
+        attempt = attempt.improved(
+            line_search(problem, prefixes(problem, attempt.x, edited, worth, most), doubling(most))
+        )
+        if torch.equal(attempt.slack, before.slack):
+            break
+    return attempt
+
+
+def _ascend(problem: SearchProblem) -> Attempt:
+    """Follow the gradient in short steps, for a model that bends back before a number reaches its bound."""
+    feasible = problem.feasible
+    width, x = feasible.high - feasible.low, feasible.start
+    best = Attempt(x, torch.full_like(problem.goal.margin, -torch.inf))
+    gradient, _ = problem.gradient(x)
+    for _ in range(ASCENT_STEPS):
+        if best.met.all() or problem.budget.out_of_time():
+            break
+        pull = gradient * width * feasible.has_room(x, gradient)
+        pull = pull / pull.abs().amax(2, keepdim=True).clamp(min=1e-12)
+        moved = (x + ASCENT_STEP * width * pull).clamp(feasible.low, feasible.high)
+        x = feasible.affordable(
+            feasible.start, moved, feasible.columns.total((moved - feasible.start) * gradient)
+        )
+        allowed = feasible.project(x)
+        gradients, logits = problem.gradient(torch.cat([x, allowed], 1))
+        gradient, best = gradients[:, :1], best.improved(Attempt(allowed, problem.goal.slack(logits[:, 1:])))
+    return best
+
+
+def _meaning(problem: SearchProblem, move: Tensor) -> Tensor:
+    """√(how far each move follows the difference between the classes' means), (B, 1, F).
+
+    Among thousands of words the gradient alone finds the model's quirks, which no other model shares.
+    """
+    goal, means, columns = problem.goal, problem.statistics.feature_means, problem.feasible.columns
+    gap = (pick(means, goal.target) - pick(means, goal.rival)) / columns.scales.scale
+    return (columns.total(gap * move.sign()).clamp(min=0) + LEAST_MEANING).sqrt()
+
+
+def _without_each(problem: SearchProblem, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The features that `x` changes, (B, n), and the slack with each one undone, -inf for padding."""
+    feasible = problem.feasible
+    changed = feasible.columns.differ(x, feasible.start).squeeze(1)
+    count = max(1, int(changed.sum(1).max()))
+    features = changed.int().argsort(dim=1, descending=True, stable=True)[:, :count]
+    slack = torch.full(features.shape, -torch.inf, device=x.device)
+    for first in range(0, features.shape[1], CANDIDATES_A_PASS):
+        if first and problem.budget.out_of_time():
+            break
+        part = slice(first, first + CANDIDATES_A_PASS)
+        slack[:, part] = problem.slack(
+            feasible.start.where(feasible.columns.owner == features[:, part, None], x)
+        )
+    return features, slack.masked_fill_(~changed.gather(1, features), -torch.inf)
+
+
+def _prune(problem: SearchProblem, attempt: Attempt) -> Attempt:
+    """Undo changes for as long as the goal holds without them."""
+    feasible = problem.feasible
+    while attempt.met.any() and not problem.budget.out_of_time():
+        features, slack = _without_each(problem, attempt.x)
+        spare = ((slack >= 0) & attempt.met).sum(1, keepdim=True)
+        if not spare.any() or problem.budget.out_of_time():
+            break
+        # Undo the most dispensable one, the two most dispensable, …, and keep the most that still do.
+        most = min(int(spare.max()), CANDIDATES_A_PASS)
+        slack, order = slack.topk(most)
+        undone = (feasible.columns.owner == features.gather(1, order).unsqueeze(2)).cummax(1).values
+        candidates = feasible.start.where(undone, attempt.x)
+        if most > 1:
+            slack[:, 1:] = problem.slack(candidates[:, 1:])
+        counts = torch.arange(1, most + 1, device=slack.device)
+        chosen = (counts * ((slack >= 0) & (counts <= spare))).argmax(1, keepdim=True)
+        attempt = attempt.replaced(spare > 0, Attempt.among(candidates, slack, chosen))
+    return attempt
+
+
+def _shrink(problem: SearchProblem, attempt: Attempt, gradual: Tensor) -> Attempt:
+    """Pull the numbers back from their bounds together, to where the goal is just met."""
+    feasible = problem.feasible
+
+    def path(shares: Tensor) -> Tensor:
+        return feasible.project(feasible.start.lerp(attempt.x, shares.unsqueeze(2))).where(gradual, attempt.x)
+
+    nearer = line_search(problem, path, SHARES)
+    return attempt.replaced(attempt.met & nearer.met, nearer)

@@ -1,0 +1,65 @@
+"""Gradient descent on λ · cross-entropy + Σ|x' - x| / MAD, with λ growing until the target is reached.
+
+See Wachter, Mittelstadt and Russell, "Counterfactual Explanations Without Opening the Black FeasibleSet".
+The step, growth and limit are Ohly's. The distance term takes a proximal step, so that untouched
+features stay exactly as they were, and λ starts where the first feature begins to move.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softshrink
+
+from counterflow.explainers.base import Explainer
+from counterflow.explainers.registry import register_explainer
+from counterflow.explainers.search.problem import Attempt, SearchProblem
+from counterflow.support.cost import Cost
+
+_STEP = 0.1
+_GROWTH = 1.01
+_MOST_STEPS = 300
+_STRONGEST_PULL = 5.0
+
+
+@register_explainer(rank=30)
+class Wachter(Explainer):
+    name = "wachter"
+    label = "Wachter"
+    description = "Descends the gradient, step by step"
+    cost = Cost.LONG
+
+    def default_w(self, mostly_words: bool) -> None:
+        return None
+
+    def search(self, problem: SearchProblem) -> Attempt:
+        return _descend(problem)
+
+
+def _descend(problem: SearchProblem) -> Attempt:
+    """The descent is on real numbers. Its rounding to allowed values decides when to stop."""
+    feasible, goal = problem.feasible, problem.goal
+    spread = feasible.columns.scales.spread
+    relaxed = allowed = feasible.start
+    best = Attempt(allowed, torch.full_like(goal.margin, -torch.inf))
+    for step in range(_MOST_STEPS):
+        gradient, logits = problem.gradient(torch.cat([relaxed, allowed], 1))
+        best = best.improved(Attempt(allowed, goal.slack(logits[:, 1:])))
+        if best.met.all() or problem.budget.out_of_time():
+            break
+        # The cross-entropy's slope is (1 - p) times that of the log-odds. p is taken at the rounded row,
+        # and against the goal, so that the pull does not fade before the goal is really met.
+        pull = gradient[:, :1] * spread * torch.sigmoid(-goal.slack(logits[:, 1:])).unsqueeze(2)
+        if step == 0:
+            weight = _first_weight(problem, pull)
+        pull = (weight * _GROWTH**step * pull).clamp(-_STRONGEST_PULL, _STRONGEST_PULL)
+        moved = softshrink((relaxed - feasible.start) / spread + _STEP * pull, _STEP)
+        relaxed = (feasible.start + moved * spread).clamp(feasible.low, feasible.high)
+        distance = feasible.columns.total(((relaxed - feasible.start) / spread).abs())
+        relaxed = feasible.affordable(feasible.start, relaxed, distance)
+        allowed = feasible.project(relaxed)
+    return best
+
+
+def _first_weight(problem: SearchProblem, pull: Tensor) -> Tensor:
+    feasible = problem.feasible
+    free = feasible.has_room(feasible.start, pull)
+    return 1 / (pull.abs() * free).amax(2, keepdim=True).clamp(min=1e-12)

@@ -1,0 +1,1 @@
+"""Ways to run a batch: the PyTorch reference, and faster routes to the same answers."""

@@ -1,0 +1,149 @@
+"""The compiled entries as a `Kernel` for one model."""
+
+from time import monotonic
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from counterflow.classifiers.conditional_flow import ConditionalFlow, ConditionalViewer
+from counterflow.data.columns import Columns
+from counterflow.data.matrices import Matrix
+from counterflow.explainers.base import Explainer
+from counterflow.explainers.ecinn import Ecinn
+from counterflow.explainers.search.budget import Budget
+from counterflow.explainers.search.statistics import ClassStatistics
+from counterflow.explainers.sparse import Sparse
+from counterflow.kernels.base import Batch, Results
+from counterflow.kernels.cpu.arrays import (
+    COLUMN,
+    ECINN,
+    ECINN_QUICK,
+    NO_ROWS,
+    NODES_LIKE,
+    SPARSE,
+    Nodes,
+    Schema,
+    Weights,
+)
+from counterflow.kernels.cpu.compiler import COMPILER
+from counterflow.node.parts import BundleParts
+
+_METHODS: dict[type, int] = {Ecinn: ECINN, Sparse: SPARSE}
+_BATCH_COLUMNS = 1 << 18
+"""Nodes times columns in one call, which sets aside room for every column of every node to change."""
+_INSTANT_COLUMNS, _INSTANT_SEARCH_COLUMNS, _INSTANT_CLASSES = 1_024, 64, 32
+
+
+class CompiledKernel:
+    """It accepts nothing until `COMPILER` has the entries.
+
+    Attributes:
+        instant: A quick pass takes about a tenth of a millisecond at most.
+        instant_search: So does a usual search, and the longest takes a few.
+    """
+
+    def __init__(self, parts: BundleParts, viewer: ConditionalViewer, columns: Columns) -> None:
+        self._weights = _weights(viewer, float(parts.flow.temperature))
+        self._schema = _schema(columns, parts.statistics)
+        self._nodes = _nodes(parts.graph.x, viewer.cache["context"])
+        self._width = len(columns.owner)
+        self._capacity = max(1, _BATCH_COLUMNS // self._width)
+        self.instant = self._width <= _INSTANT_COLUMNS and len(parts.graph.classes) <= _INSTANT_CLASSES
+        self.instant_search = self.instant and self._width <= _INSTANT_SEARCH_COLUMNS
+
+    def accepts(self, classifier: str, explainer: Explainer | None) -> bool:
+        known = explainer is None or type(explainer) in _METHODS
+        return known and classifier == ConditionalFlow.name and COMPILER.entries is not None
+
+    def capacity(self, batch: Batch) -> int:
+        return self._capacity if self.accepts(batch.classifier, batch.explainer) else 0
+
+    def classify(self, batch: Batch) -> np.ndarray:
+        entries: Any = COMPILER.entries
+        rows = NO_ROWS if batch.rows is None else batch.rows
+        return entries.classify((self._weights, self._nodes_of(batch), batch.aims, rows, self._width))
+
+    def explain(self, batch: Batch, budget: Budget) -> Results:
+        entries: Any = COMPILER.entries
+        _, explainer, aims, rows, bounds, _, quick_only, head_starts = batch
+        if quick_only:
+            head_starts = np.empty((len(aims), 2 * self._width + 1))
+        arguments = (
+            self._weights,
+            self._schema,
+            self._nodes_of(batch),
+            ECINN_QUICK if quick_only else _METHODS[type(explainer)],
+            aims,
+            NO_ROWS if rows is None else rows,
+            *(bounds or (NO_ROWS, self._width + 1)),
+            NO_ROWS if head_starts is None else head_starts,
+            budget.passes,
+            budget.deadline - monotonic(),
+        )
+        table, features, values, ran_out = entries.explain(arguments)
+        budget.ran_out |= ran_out
+        return Results(table, features, values, head_starts if quick_only else None)
+
+    def _nodes_of(self, batch: Batch) -> Nodes:
+        if batch.draft is None:
+            return self._nodes
+        contexts = batch.draft.viewer(batch.classifier).cache["context"]
+        return self._nodes._replace(contexts=_array(contexts[:1], np.float32))
+
+
+def _array(tensor: Tensor, dtype: type) -> np.ndarray:
+    return np.ascontiguousarray(tensor.numpy(), dtype)
+
+
+def _weights(viewer: ConditionalViewer, temperature: float) -> Weights:
+    # In float64, so that neither the caller's precision settings nor a sum of thousands costs digits.
+    first, second = ([part.double() for part in layer] for layer in viewer.layers)
+    reads = torch.cat([second[0], first[0]])
+    scales, shifts = (
+        torch.cat(halves) for halves in zip(first[1].T.chunk(2), second[1].T.chunk(2), strict=True)
+    )
+    biases = torch.cat([first[2].view(2, -1), second[2].view(2, -1)], 1)
+    head, half = viewer.head.double(), viewer.halves[0]
+    # Where a shift of 1 in each column goes: the first half's into the second subnet, and all into the logits.
+    onwards = torch.cat([torch.cat([reads[:half], torch.zeros_like(reads[half:])]), head], 1)
+    shortcuts = torch.cat(
+        [shifts[:half].T @ onwards[:half], shifts[half:].T @ onwards[half:], biases[1:] @ onwards]
+    )
+    scaling = np.array([[1.0], [0.0]]).repeat(len(reads), axis=1)
+    scaling[:, : len(viewer.scaler.factor)] = viewer.scaler.factor.numpy(), viewer.scaler.offset.numpy()
+    context = torch.cat([viewer.context_weight, viewer.context_bias[None]])
+    singles: list[Any] = [
+        _array(table, np.float32) for table in (reads, scales, shifts, biases, head.T, context, shortcuts)
+    ]
+    return Weights._make([scaling, *singles, float(viewer.log_gain), temperature])
+
+
+def _schema(columns: Columns, statistics: ClassStatistics) -> Schema:
+    table = np.zeros(len(columns.owner), COLUMN)
+    facts = vars(columns.scales) | vars(columns) | {"feature": columns.owner, "word": columns.words}
+    for name in cast(tuple[str, ...], COLUMN.names):
+        if facts[name] is not None:
+            table[name] = facts[name].numpy()
+    return Schema(
+        table,
+        np.cumsum([0, *(feature.width for feature in columns.features)], dtype=np.int64),
+        _array(statistics.latent_means, np.float32),
+        _array(statistics.feature_means, np.float64),
+        _array(statistics.squared_errors, np.float64),
+        columns.mostly_words,
+        columns.gradual is not None,
+    )
+
+
+def _nodes(x: Matrix, contexts: Tensor) -> Nodes:
+    nodes = NODES_LIKE._replace(contexts=_array(contexts, np.float32))
+    if isinstance(x, np.ndarray):
+        values = x.ravel()
+    else:
+        values = x.data
+        nodes = nodes._replace(starts=np.asarray(x.indptr, np.int64), places=np.asarray(x.indices, np.int32))
+    if values.dtype == np.float32:
+        return nodes._replace(singles=values)
+    return nodes._replace(doubles=np.asarray(values, np.float64))

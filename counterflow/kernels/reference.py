@@ -1,0 +1,156 @@
+"""Any explainer on any classifier, through PyTorch, on any device. The other kernels are held to this one."""
+
+from copy import deepcopy
+from typing import Any, NamedTuple, Self, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from counterflow.classifiers.base import FlowView
+from counterflow.classifiers.bound import BoundClassifiers
+from counterflow.classifiers.flow import Flow, log_density
+from counterflow.data.columns import Columns
+from counterflow.data.topology import ResidentGraph
+from counterflow.explainers.base import Explainer, HeadStart, QuickExplainer
+from counterflow.explainers.search.budget import Budget
+from counterflow.explainers.search.feasible import FeasibleSet, Limits
+from counterflow.explainers.search.goal import Goal
+from counterflow.explainers.search.problem import Attempt, SearchProblem
+from counterflow.explainers.search.statistics import pick
+from counterflow.kernels import layout
+from counterflow.kernels.base import Batch, Results
+from counterflow.kernels.compaction import Outputs, compact
+from counterflow.node.parts import BundleParts
+from counterflow.support.precision import full_precision
+
+RAGGED_BATCH = 8
+"""The batch size where a node's cost depends on its neighbourhood."""
+
+_LARGEST_BATCH = 4096
+_BATCH_COLUMNS = {"cpu": 1 << 14, "cuda": 1 << 23}
+"""Nodes times columns in one batch otherwise: what fits a CPU's cache, or fills a GPU."""
+
+
+class Inputs(NamedTuple):
+    """A batch's arrays, on the device. The last of `limits`, (4D + 1,), is the most changes."""
+
+    aims: Tensor
+    rows: Tensor | None
+    limits: Tensor | None
+    head_starts: Tensor | None
+
+    @classmethod
+    def of(cls, batch: Batch, device: torch.device) -> Self:
+        limits = batch.bounds and np.append(batch.bounds.limits, batch.bounds.max_changes)
+        arrays: tuple[Any, ...] = batch.aims, batch.rows, limits, batch.head_starts
+        return cls(*(array if array is None else torch.from_numpy(array).to(device) for array in arrays))
+
+
+class ReferenceKernel:
+    """With `whole_graph`, every candidate goes through the whole graph."""
+
+    def __init__(self, parts: BundleParts, device: torch.device, *, whole_graph: bool) -> None:
+        self.device = device
+        self.columns = Columns(parts.graph.features, parts.scales.to(device), parts.immutable)
+        graph = ResidentGraph(parts.graph.x, parts.adjacency, self.columns.scaler)
+        models = {
+            name: model if device.type == "cpu" else deepcopy(model).to(device)
+            for name, model in parts.classifiers.items()
+        }
+        self._flow = cast(Flow, models[Flow.name])
+        self._statistics = parts.statistics.to(device)
+        self.bound = BoundClassifiers(models, graph, parts.caches, whole_graph=whole_graph)
+        with full_precision(device):
+            self._constant = {name: self.bound.viewer(name).constant_cost for name in models}
+        self._largest = min(max(1, _BATCH_COLUMNS[device.type] // len(self.columns.owner)), _LARGEST_BATCH)
+
+    def has_constant_cost(self, classifier: str) -> bool:
+        """Every answer also asks the flow, for its plausibility."""
+        return self._constant[classifier] and self._constant[Flow.name]
+
+    def capacity(self, batch: Batch) -> int:
+        return self._largest if self.has_constant_cost(batch.classifier) else RAGGED_BATCH
+
+    def classify(self, batch: Batch) -> np.ndarray:
+        bound = batch.draft or self.bound
+        with full_precision(self.device), torch.inference_mode():
+            nodes, x = _nodes_and_rows(Inputs.of(batch, self.device), bound)
+            return bound.viewer(batch.classifier).view(nodes).logits(x).squeeze(1).cpu().numpy()
+
+    def explain(self, batch: Batch, budget: Budget) -> Results:
+        # A search takes gradients, whatever mode the caller is in.
+        with full_precision(self.device), torch.inference_mode(batch.quick_only):
+            outputs = self.compute(batch, Inputs.of(batch, self.device), budget, _asks_probability(batch))
+            return compact(outputs)
+
+    def compute(self, batch: Batch, inputs: Inputs, budget: Budget, probability: bool) -> Outputs:
+        """The work on the device. Of `batch` it reads no array, so a capture can give it others."""
+        explainer, bound = cast(Explainer, batch.explainer), batch.draft or self.bound
+        nodes, x = _nodes_and_rows(inputs, bound)
+        overridden = None if inputs.rows is None else x
+        flow_view = cast(FlowView, bound.viewer(Flow.name).view(nodes, overridden))
+        on_flow = bound.classifiers[batch.classifier] is self._flow
+        view: Any = flow_view if on_flow else bound.viewer(batch.classifier).view(nodes, overridden)
+        start = view.encode(x) if explainer.needs_inverse else None
+        before = view.logits(x) if start is None else start.logits
+        budget.passes += 1
+
+        _, target, w, focus, least = inputs.aims.unbind(1)
+        goal = Goal.of(before.squeeze(1), target.long(), w.float(), least if probability else None)
+        limits = None
+        if inputs.limits is not None:
+            limits = Limits(*inputs.limits[:-1].view(4, -1), inputs.limits[-1])  # type: ignore[call-arg]
+        feasible = FeasibleSet.around(self.columns, x, limits)
+        problem = SearchProblem(
+            view,
+            feasible,
+            goal,
+            self._statistics,
+            budget,
+            focus.bool().view(-1, 1, 1),
+            self._flow,
+            start and start.z,
+        )
+        answer, head_starts = _run(explainer, problem, inputs.head_starts, batch.quick_only)
+
+        end = flow_view.encode(answer)
+        after = end.logits if on_flow else view.logits(answer)
+        influence = explainer.influence(problem, answer, end)
+        budget.passes += 1
+        slack = goal.slack(after).double()
+        by_column = {
+            layout.TARGET: goal.target.unsqueeze(1),
+            layout.SLACK: slack,
+            layout.LOG_DENSITY: log_density(end, pick(self._flow.means, goal.target)),
+            layout.FORCED: torch.zeros_like(slack) if limits is None else (feasible.start != x).any(2),
+            layout.PASSES: torch.full_like(slack, budget.passes),
+            layout.CHANGED: torch.zeros_like(slack),
+            layout.LOGITS: torch.cat([before, after], 2).squeeze(1),
+        }
+        by_feature = [self.columns.values(x), self.columns.values(answer), self.columns.total(influence)]
+        table = torch.cat([by_column[column] for column in sorted(by_column)], 1)
+        return Outputs(table, torch.cat(by_feature, 1), head_starts)
+
+
+def _run(
+    explainer: Explainer, problem: SearchProblem, head_starts: Tensor | None, quick_only: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The answers' rows, and what a quick pass hands on."""
+    if quick_only:
+        (x, slack), direction = cast(QuickExplainer, explainer).quick(problem)
+        return x, torch.cat([x.squeeze(1), direction.squeeze(1), slack], 1)
+    if head_starts is None:
+        return explainer.search(problem).x, None
+    x, direction = head_starts[:, None, :-1].chunk(2, dim=2)
+    start = HeadStart(Attempt(x, head_starts[:, -1:].float()), direction)
+    return cast(QuickExplainer, explainer).resume(problem, start).x, None
+
+
+def _nodes_and_rows(inputs: Inputs, bound: BoundClassifiers) -> tuple[Tensor, Tensor]:
+    nodes = inputs.aims[:, layout.NODE].long()
+    return nodes, bound.graph.rows(nodes) if inputs.rows is None else inputs.rows.unsqueeze(1)
+
+
+def _asks_probability(batch: Batch) -> bool:
+    return bool(batch.aims[:, layout.MIN_PROBABILITY].any())

@@ -1,1 +1,0 @@
-"""The classifiers. Each maps scaled features, (N, W), and the normalised adjacency Â to calibrated logits."""

@@ -1,0 +1,38 @@
+"""Parsed queries gathered into the batches that kernels take."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from counterflow.classifiers.bound import BoundClassifiers
+from counterflow.kernels.base import Batch
+from counterflow.node.parse import ParsedQuery
+
+
+def alike(queries: Mapping[int, ParsedQuery]) -> list[list[int]]:
+    """The keys of `queries`, in groups that can run as one batch. A draft has a graph, and a group, of its own."""
+    groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
+    for place, query in queries.items():
+        bounds = query.bounds and (query.bounds.limits.tobytes(), query.bounds.max_changes)
+        draft = query.links is not None and (place,)
+        groups[query.classifier, query.explainer, query.row is None, bounds, draft].append(place)
+    return list(groups.values())
+
+
+def aim(query: ParsedQuery) -> tuple[float, ...]:
+    """Its row of `Batch.aims`."""
+    return query.node, query.target, query.w or 1.0, query.focus, query.min_probability
+
+
+def as_batch(
+    queries: Sequence[ParsedQuery],
+    draft: BoundClassifiers | None = None,
+    quick_only: bool = False,
+    head_starts: np.ndarray | None = None,
+) -> Batch:
+    """Of queries that are `alike`."""
+    first = queries[0]
+    aims = np.array(list(map(aim, queries)), np.float64)
+    rows = None if first.row is None else np.array([query.row for query in queries], np.float64)
+    return Batch(first.classifier, first.explainer, aims, rows, first.bounds, draft, quick_only, head_starts)

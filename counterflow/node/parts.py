@@ -1,0 +1,145 @@
+"""All that serving a node model needs, and its files in a bundle."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self, cast
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from counterflow.classifiers.flow import Flow
+from counterflow.classifiers.module import GraphModule
+from counterflow.classifiers.registry import CLASSIFIERS
+from counterflow.data.columns import Scales
+from counterflow.data.matrices import Matrix, from_tensors, to_tensors
+from counterflow.data.scaling import model_width
+from counterflow.errors import NewerBundleError, UnknownModelError, quote
+from counterflow.explainers.search.statistics import ClassStatistics
+from counterflow.features import Feature
+from counterflow.graph import Graph
+from counterflow.store import Bundle
+
+
+@dataclass(frozen=True, kw_only=True)
+class BundleParts:
+    """A graph with its classifiers, on the host. Every mapping is by the classifiers' names.
+
+    Attributes:
+        caches: The activations that each one's views reuse.
+        logits: Each one's logits for every node, (N, C).
+        caveats: For those that are barely better than guessing, a sentence that says so.
+    """
+
+    graph: Graph
+    adjacency: csr_array
+    scales: Scales
+    immutable: tuple[str, ...]
+    classifiers: Mapping[str, GraphModule]
+    caches: Mapping[str, Mapping[str, Tensor]]
+    logits: Mapping[str, Tensor]
+    statistics: ClassStatistics
+    caveats: Mapping[str, str | None] = field(default_factory=dict)
+
+    @property
+    def flow(self) -> Flow:
+        """Every bundle has one. It gives the classes' statistics, and each answer's plausibility."""
+        return cast(Flow, self.classifiers[Flow.name])
+
+    def tensors(self) -> dict[str, Mapping[str, Tensor]]:
+        graph = self.graph
+        matrices: dict[str, Matrix | None] = {
+            "x": graph.x,
+            "adjacency": self.adjacency,
+            "edges": graph.edges,
+            "labels": graph.labels,
+            "split": graph.split,
+            **{f"truth.{name}": values for name, values in graph.truth.items()},
+        }
+        stored = (to_tensors(name, matrix) for name, matrix in matrices.items() if matrix is not None)
+        return {
+            "graph": {name: tensor for tensors in stored for name, tensor in tensors.items()},
+            "scales": vars(self.scales),
+            **{name: model.state_dict() for name, model in self.classifiers.items()},
+            **{f"{name}_cache": cache for name, cache in self.caches.items()},
+            "logits": self.logits,
+            "statistics": vars(self.statistics),
+        }
+
+    def documents(self) -> dict[str, Any]:
+        graph = self.graph
+        lists = {"ids": graph.ids, "titles": graph.titles, "texts": graph.texts}
+        return {
+            "nodes": {name: None if values is None else list(values) for name, values in lists.items()},
+            "schema": {
+                "classifiers": {name: {"kind": model.kind} for name, model in self.classifiers.items()},
+                "classes": graph.classes,
+                "features": [asdict(feature) for feature in graph.features],
+                "immutable": self.immutable,
+                "reading": graph.reading,
+            },
+        }
+
+    @classmethod
+    def load(cls, bundle: Bundle) -> Self:
+        if bundle.manifest.kind != "node":
+            raise UnknownModelError(f"{bundle.ref} is a {bundle.manifest.kind} model. Name a node model.")
+        schema, stored = _schema(bundle), bundle.tensors("graph")
+        arrays: dict[str, np.ndarray] = {name: tensor.numpy() for name, tensor in stored.items()}
+        graph = Graph(
+            **bundle.document("nodes"),
+            edges=arrays["edges"],
+            features=tuple(Feature(**f | {"categories": tuple(f["categories"])}) for f in schema["features"]),
+            x=from_tensors("x", stored),
+            classes=tuple(schema["classes"]),
+            labels=arrays["labels"],
+            split=arrays["split"],
+            reading=schema["reading"],
+            source=bundle.manifest.source,
+            synthetic=bundle.manifest.synthetic,
+            truth={name.removeprefix("truth."): arrays[name] for name in arrays if name.startswith("truth.")},
+        )
+        shape = model_width(graph.x.shape[1]), len(graph.classes)
+        classifiers = {
+            name: _classifier(bundle, name, entry["kind"], shape)
+            for name, entry in schema["classifiers"].items()
+        }
+        return cls(
+            graph=graph,
+            adjacency=csr_array(from_tensors("adjacency", stored)),
+            scales=Scales(**bundle.tensors("scales")),
+            immutable=tuple(schema["immutable"]),
+            classifiers=classifiers,
+            caches={name: bundle.tensors(f"{name}_cache") for name in classifiers},
+            logits=bundle.tensors("logits"),
+            statistics=ClassStatistics(**bundle.tensors("statistics")),
+            caveats=_caveats(bundle.manifest.metrics, classifiers),
+        )
+
+
+def _schema(bundle: Bundle) -> dict[str, Any]:
+    """In the form of the current format. Format 1 had the same two classifiers always, and listed none."""
+    schema = bundle.document("schema")
+    if "classifiers" in schema:
+        return schema
+    listed = {"flow": {"kind": f"{schema['flow']}_flow"}, "gcn": {"kind": "gcn"}}
+    return schema | {"classifiers": listed, "reading": None}
+
+
+def _caveats(metrics: Mapping[str, Any], names: Iterable[str]) -> dict[str, str | None]:
+    """Format 1 has only the bundle's own, which is about its flow."""
+    return {name: metrics.get(name, {}).get("caveat") for name in names} | {Flow.name: metrics.get("caveat")}
+
+
+def _classifier(bundle: Bundle, name: str, kind: str, shape: tuple[int, int]) -> GraphModule:
+    if kind not in CLASSIFIERS:
+        raise NewerBundleError(
+            f"Bundle {bundle.ref} holds a classifier of the kind {quote(kind)}, which this Counterflow lacks. "
+            "Upgrade Counterflow, or import the module that registers that kind."
+        )
+    # Building a model draws weights, which must not disturb the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        model = CLASSIFIERS[kind](*shape)
+    model.load_state_dict(bundle.tensors(name))
+    return model.eval().requires_grad_(False)

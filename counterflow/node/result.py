@@ -1,0 +1,99 @@
+"""One query's result, and the verdict on it."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from counterflow.explainers.tuning import TOLERANCE
+from counterflow.kernels.base import Results
+from counterflow.kernels.layout import LOGITS
+from counterflow.node.parse import ParsedQuery
+
+
+class Result(NamedTuple):
+    """One query's part of `Results`, as Python's own numbers."""
+
+    target: int
+    slack: float
+    log_density: float
+    forced: bool
+    passes: int
+    original_logits: list[float]
+    logits: list[float]
+    features: list[int]
+    before: list[float]
+    after: list[float]
+    head_start: np.ndarray | None
+
+    @property
+    def met(self) -> bool:
+        return self.slack >= -TOLERANCE
+
+
+class Verdict(NamedTuple):
+    """`already` means valid as it stands. `w_achieved` is at most the `w` that was asked for."""
+
+    valid: bool
+    already: bool
+    w_achieved: float
+
+
+def each_result(parts: Iterable[Results]) -> list[Result]:
+    results = []
+    for table, features, values, head_starts in parts:
+        changed, (before, after), end = features.tolist(), values.T.tolist(), 0
+        middle = (LOGITS + table.shape[1]) // 2
+        for place, row in enumerate(table.tolist()):
+            target, slack, log_density, forced, passes, count = row[:LOGITS]
+            start, end = end, end + int(count)
+            head_start = (
+                None if head_starts is None or slack >= -TOLERANCE else head_starts[place, None].copy()
+            )
+            results.append(
+                Result(
+                    int(target),
+                    slack,
+                    log_density,
+                    forced > 0,
+                    int(passes),
+                    row[LOGITS:middle],
+                    row[middle:],
+                    changed[start:end],
+                    before[start:end],
+                    after[start:end],
+                    head_start,
+                )
+            )
+    return results
+
+
+def probabilities(logits: list[float]) -> list[float]:
+    top = max(logits)
+    weights = [math.exp(logit - top) for logit in logits]
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
+def judge(query: ParsedQuery, result: Result) -> Verdict:
+    """Decide on the logits of the finished row alone, whatever the search believed."""
+    before, after, target = result.original_logits, result.logits, result.target
+    w, least = query.w or 1.0, query.min_probability
+    if before.index(max(before)) == target and not result.forced and _likely(before, target, least):
+        return Verdict(True, True, w)
+    margin = _margin(after, target)
+    valid = margin > TOLERANCE and _likely(after, target, least)
+    if valid and result.met:
+        return Verdict(True, False, w)
+    if (deficit := -_margin(before, target)) <= 0:
+        return Verdict(valid, False, w if valid else 0)
+    return Verdict(valid, False, min(max(1 + margin / deficit, 0), w))
+
+
+def _likely(logits: list[float], target: int, least: float) -> bool:
+    return not least or probabilities(logits)[target] >= least
+
+
+def _margin(logits: list[float], target: int) -> float:
+    return logits[target] - max(logits[:target] + logits[target + 1 :])

@@ -1,0 +1,1 @@
+"""Small helpers that the library, training and the service share."""

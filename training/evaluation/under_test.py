@@ -1,0 +1,77 @@
+"""A bundle under test, which is asked as a client would ask it."""
+
+from collections.abc import Sequence
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+import numpy as np
+
+from counterflow.answers import Explanation
+from counterflow.data.matrices import dense
+from counterflow.errors import CounterflowError
+from counterflow.graph import Graph
+from counterflow.node.parts import BundleParts
+from counterflow.node.vocabulary import Vocabulary
+from counterflow.node_model import NodeModel
+from counterflow.queries import Classifier, ClassifyQuery, CounterfactualQuery
+from counterflow.store import Bundle, Store
+from training.evaluation.truth import Pairs
+from training.pipeline import Recipe, train
+
+
+class ModelUnderTest:
+    """The served model, beside the graph that it was trained on.
+
+    Attributes:
+        logits: Each classifier's, for every node, (N, C).
+    """
+
+    def __init__(self, bundle: Bundle, device: str | None = None) -> None:
+        parts = BundleParts.load(bundle)
+        self.graph = parts.graph
+        self.logits = {name: logits.numpy() for name, logits in parts.logits.items()}
+        self.model = NodeModel(bundle, device)
+        self._vocabulary = Vocabulary(parts)
+        self.model.warm()
+
+    @classmethod
+    def trained_on(cls, graph: Graph, recipe: Recipe) -> Self:
+        """A new model, on the CPU, that is kept in no store."""
+        # Where a mapped file cannot be deleted, the folder is left to the system.
+        with TemporaryDirectory(ignore_cleanup_errors=True) as root:
+            store = Store(root)
+            return cls(store.open(store.publish("model", train(graph, recipe, device="cpu"))), "cpu")
+
+    def queries(self, pairs: Pairs, **settings: Any) -> list[CounterfactualQuery]:
+        ids, classes = self.graph.ids, self.graph.classes
+        return [
+            CounterfactualQuery(node_id=ids[node], target_class=classes[target], **settings)
+            for node, target in zip(*pairs, strict=True)
+        ]
+
+    def answer(self, queries: Sequence[ClassifyQuery]) -> list[Any]:
+        answers = self.model.answer(queries)
+        for answer in answers:
+            if isinstance(answer, CounterflowError):
+                raise answer
+        return answers
+
+    def reach_target(self, answers: Sequence[Explanation], classifier: Classifier) -> np.ndarray:
+        """Whether `classifier` gives each node its target once the answer's changes are in the graph."""
+        queries = [
+            ClassifyQuery(node_id=a.node_id, classifier=classifier, features=_values(a)) for a in answers
+        ]
+        checked = zip(self.answer(queries), answers, strict=True)
+        return np.array([check.predicted_class == answer.target_class for check, answer in checked], bool)
+
+    def rows(self, pairs: Pairs, answers: Sequence[Explanation]) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes' features before and after the answers' changes, (P, D) each."""
+        before = dense(self.graph.x[pairs.nodes]).astype(np.float64)
+        after = before.copy()
+        for row, answer in zip(after, answers, strict=True):
+            self._vocabulary.assign(row, _values(answer))
+        return before, after
+
+
+def _values(answer: Explanation) -> dict[str, float | str]:
+    return {change.feature: change.after for change in answer.changes}

@@ -1,0 +1,60 @@
+"""Fitting a classifier by cross-entropy: on the whole graph where that is small, else on sampled neighbourhoods."""
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from counterflow.classifiers.module import GraphModule
+from counterflow.data.matrices import Matrix
+from training.fit.dataset import Dataset
+from training.fit.loop import Objective, Progress, optimise
+from training.fit.sampling import sample_around, whole
+
+_LARGEST_WHOLE_GRAPH = 6_000
+_SEEDS = 256
+_FIRST_FANOUT, _FURTHER_FANOUT = 8, 4
+_RATE = 0.01
+_WEIGHT_DECAY = 0.015
+
+
+def fit_supervised(
+    kind: type[GraphModule], data: Dataset, epochs: int, rng: np.random.Generator, progress: Progress
+) -> GraphModule:
+    """One step an epoch."""
+    model = kind(data.x.shape[1], data.num_classes).to(data.device)
+    labelled, weights = data.labelled, data.class_weights()
+    fanouts = (_FIRST_FANOUT, *[_FURTHER_FANOUT] * kind.hops)[: kind.hops]
+    small = data.x.shape[0] <= _LARGEST_WHOLE_GRAPH
+
+    def logits_of(nodes: np.ndarray) -> Tensor:
+        piece = whole(data.adjacency) if small else sample_around(data.adjacency, nodes, fanouts, rng)
+        x = data.x if small else data.x[piece.nodes]
+        logits = model(
+            data.tensor(_drop_entries(x, rng) if model.training else x), data.tensor(piece.adjacency)
+        )
+        return logits[data.tensor(np.searchsorted(piece.nodes, nodes))]
+
+    def loss() -> Tensor:
+        nodes = labelled if small else rng.choice(labelled, _SEEDS)
+        return cross_entropy(logits_of(nodes), data.tensor(data.labels[nodes]), weights)
+
+    def validate() -> tuple[Tensor, Tensor]:
+        logits = logits_of(data.validation)
+        return logits, cross_entropy(logits, data.tensor(data.validation_labels))
+
+    optimiser = torch.optim.Adam(model.parameters(), _RATE, weight_decay=_WEIGHT_DECAY, fused=True)
+    optimise(
+        model, optimiser, Objective(kind.label, loss, validate, data.validation_labels), epochs, progress
+    )
+    return model
+
+
+def _drop_entries(x: Matrix, rng: np.random.Generator) -> Matrix:
+    """Dropout of half the entries of a sparse matrix. Dense features are too few to spare any."""
+    if isinstance(x, np.ndarray):
+        return x
+    return csr_array(
+        (x.data * 2 * rng.integers(2, size=x.nnz, dtype=np.int8), x.indices, x.indptr), shape=x.shape
+    )
