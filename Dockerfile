@@ -1,5 +1,6 @@
 # CPU:  docker build -t counterflow:0.1.0 .
 # CUDA: docker build -t counterflow:0.1.0-cuda --build-arg TORCH=cuda .
+# Another CUDA version, for an older driver or GPU: --build-arg TORCH=cu126
 FROM python:3.11-slim-bookworm AS build
 ARG TORCH=cpu
 ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1
@@ -7,22 +8,23 @@ RUN python -m venv /opt/venv
 WORKDIR /src
 
 # PyTorch has a layer of its own, which a change to the source leaves alone.
-# PyPI's build brings the CUDA libraries, several GB. The CPU build is on PyTorch's own index.
+# PyPI's build brings the CUDA libraries, several GB. The others are on PyTorch's own index.
 COPY constraints.txt ./
 RUN case "$TORCH" in \
       cpu) pip install -c constraints.txt --no-deps --index-url https://download.pytorch.org/whl/cpu torch ;; \
       cuda) pip install -c constraints.txt torch ;; \
-      *) echo "TORCH is cpu or cuda, not $TORCH" >&2; exit 1 ;; \
+      cu[0-9]*) pip install --index-url "https://download.pytorch.org/whl/$TORCH" "$(grep '^torch==' constraints.txt)" ;; \
+      *) echo "TORCH is cpu, cuda or a version such as cu126, not $TORCH" >&2; exit 1 ;; \
     esac
 COPY . .
 RUN pip install -c constraints.txt .
 
 FROM python:3.11-slim-bookworm
-# A new volume takes its owner from /store.
+# A new volume takes its owner from its folder here.
 RUN useradd --uid 10001 --user-group --home-dir /tmp --no-create-home counterflow \
-    && install --directory --owner counterflow --group counterflow /store
+    && install --directory --owner counterflow --group counterflow /store /cache
 COPY --from=build /opt/venv /opt/venv
-ENV PATH=/opt/venv/bin:$PATH HOME=/tmp COUNTERFLOW_STORE=/store COUNTERFLOW_HOST=0.0.0.0
+ENV PATH=/opt/venv/bin:$PATH HOME=/tmp NUMBA_CACHE_DIR=/cache COUNTERFLOW_STORE=/store COUNTERFLOW_HOST=0.0.0.0
 USER 10001:10001
 WORKDIR /tmp
 EXPOSE 8000

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from counterflow.errors import CounterflowError
-from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, StoreOption, printable
+from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, printable
 from service import commands as service_commands
 from training import commands as training_commands
 
@@ -29,6 +29,10 @@ def demo(
     serve: Annotated[bool, typer.Option(help="Go on to serve the store.")] = True,
 ) -> None:
     """Train the built-in synthetic papers if the store lacks them, then serve."""
+    from counterflow.kernels.cpu.compiler import COMPILER
+
+    if serve:  # While the libraries load and the model trains.
+        COMPILER.fill_cache()
     from counterflow.store import Store
     from service import server
     from service.settings import Settings
@@ -41,6 +45,23 @@ def demo(
         train_and_publish("papers", SourceOptions(), "papers", store, Recipe(), device)
     if serve:
         server.serve(settings)
+
+
+@app.command()
+def selftest(device: DeviceOption = "auto", as_json: JsonOption = False) -> None:
+    """Check this machine: train, serve, compare with the CPU, reload and time, all on synthetic graphs."""
+    from service.selftest.run import Trainers, run
+    from training import dynamic
+    from training.pipeline import Recipe, train
+
+    small = {"reading": dynamic.Reading(snapshots=1, graphs=40), "recipe": dynamic.Recipe(steps=30)}
+    trainers = Trainers(
+        node=lambda graph, flow, on: train(graph, Recipe(flow=flow, epochs=15), device=on),  # type: ignore[arg-type]
+        dynamic=lambda store, name, on: dynamic.train("tree-cycles", name, store, device=on, **small),  # type: ignore[arg-type]
+    )
+    report = run(device, trainers, lambda name: typer.echo(f"Checking: {name}", err=True))
+    typer.echo(report.model_dump_json(indent=2) if as_json else report)
+    raise typer.Exit(0 if report.ok else 1)
 
 
 def main() -> None:

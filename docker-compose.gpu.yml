@@ -2,7 +2,7 @@
 x-cuda: &cuda
   build:
     args:
-      TORCH: cuda
+      TORCH: ${TORCH:-cuda} # Such as cu126, for an older driver or GPU.
   environment:
     COUNTERFLOW_DEVICE: cuda # Not 'auto', so that a missing GPU is an error and not a slow server.
   deploy:

@@ -26,7 +26,7 @@ services:
     environment:
       COUNTERFLOW_API_KEY: ${COUNTERFLOW_API_KEY:-}
       COUNTERFLOW_DEFAULT_MODEL: ${COUNTERFLOW_DEFAULT_MODEL:-}
-    volumes: ["store:/store:ro"]
+    volumes: ["store:/store:ro", "kernels:/cache"] # One replica compiles them, for all and for good.
     depends_on:
       train:
         condition: service_completed_successfully
@@ -51,3 +51,4 @@ services:
 
 volumes:
   store:
+  kernels:

@@ -79,8 +79,17 @@ class NodeModelCard(ModelCard):
     immutable: list[str] = Field(description="Features that no answer changes.")
     default_w: float = Field(description="ECINN's `w` where a request gives none.")
     reads_text: bool = Field(description="A draft may be given as text.")
+    gpu_batch: int | None = Field(
+        default=None,
+        description="On a GPU, the fewest queries to the flow that run there together. "
+        "Smaller batches, drafts and lone searches run on the CPU.",
+    )
     classifiers: list[ClassifierCard] = Field(default=[], description="The default first.")
     methods: list[MethodCard] = []
+
+    def __str__(self) -> str:
+        placed = f"Batches of fewer than {self.gpu_batch}, drafts and lone searches run on the CPU."
+        return as_text(super().__str__(), placed if self.gpu_batch else "")
 
 
 class NodeSummary(BaseModel):

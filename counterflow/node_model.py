@@ -1,9 +1,9 @@
 """A node bundle, loaded and ready to answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from time import monotonic
-from typing import cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -25,19 +25,34 @@ from counterflow.store import Bundle
 from counterflow.support.cost import Cost
 from counterflow.support.devices import resolve_device
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 __all__ = ["NodeModel"]
 
 Answer = Classification | Explanation | CounterflowError | None
+Progress = bool | Callable[[int, int], None]
+
+_WORTH_COMPILING = 20_000
+"""PyTorch would take about as long over this many nodes as the compiler does, once for the machine."""
 
 
 class NodeModel:
     """Classifies and explains the nodes of one bundle. It is read-only, so threads may share it.
 
-    With `whole_graph`, every candidate goes through the whole graph: the slow reference.
+    Args:
+        device: Where large batches run. Whatever is too small for a GPU to pay runs on the CPU.
+        whole_graph: Put every candidate through the whole graph: the slow reference.
+        compiled: Use the CPU's compiled kernels. Without them, PyTorch gives the same answers more slowly.
     """
 
     def __init__(
-        self, bundle: Bundle, device: str | torch.device | None = None, *, whole_graph: bool = False
+        self,
+        bundle: Bundle,
+        device: str | torch.device | None = None,
+        *,
+        whole_graph: bool = False,
+        compiled: bool = True,
     ) -> None:
         self.ref = bundle.ref
         self._manifest = bundle.manifest
@@ -46,7 +61,9 @@ class NodeModel:
         self._vocabulary = vocabulary = Vocabulary(parts)
         self._menu = Menu(parts)
         self._parser = Parser(parts, vocabulary, self._menu)
-        self._dispatcher = dispatcher = Dispatcher(parts, self._device, whole_graph=whole_graph)
+        self._dispatcher = dispatcher = Dispatcher(
+            parts, self._device, whole_graph=whole_graph, compiled=compiled
+        )
         self._runner = Runner(str(self.ref), parts, self._parser, dispatcher)
         self._catalogue = Catalogue(str(self.ref), parts, vocabulary, dispatcher.host.bound.graph)
         self._whole_graph = whole_graph
@@ -58,7 +75,8 @@ class NodeModel:
         Args:
             wait: For the compiler. Otherwise it works in the background, and PyTorch answers meanwhile.
         """
-        self._dispatcher.warm(wait=wait)
+        self._dispatcher.compile(wait=wait)
+        self._dispatcher.capture()
         if not self._whole_graph:
             node_id = self._parts.graph.ids[np.diff(self._parts.adjacency.indptr).argmin()]
             self.answer(
@@ -102,6 +120,30 @@ class NodeModel:
                     None if put_off else self._runner.finish(answer, deadlines[place] if deadlines else None)
                 )
         return answers
+
+    def explain_many(
+        self, node_ids: Iterable[str | int] | None = None, *, progress: Progress = True, **options: Any
+    ) -> "pa.Table":
+        """One row for each node, in order, with no Python object for any answer.
+
+        Args:
+            node_ids: Default: every node.
+            progress: Whether to show a bar, or a function that is told the nodes done and their total.
+            options: Those fields of `CounterfactualQuery` that can hold for every node: `target_class`,
+                `classifier`, `method`, `w`, `focus`, `min_probability` and `constraints`.
+        """
+        return self.explain_stream(node_ids, progress=progress, **options).read_all()
+
+    def explain_stream(
+        self, node_ids: Iterable[str | int] | None = None, *, progress: Progress = True, **options: Any
+    ) -> "pa.RecordBatchReader":
+        """`explain_many` a part at a time, in memory that does not grow with the answers."""
+        from counterflow.node.bulk import Bulk
+
+        query, nodes = self._parser.parse_shared(options), self._vocabulary.nodes(node_ids)
+        if len(nodes) >= _WORTH_COMPILING:
+            self._dispatcher.compile(wait=True)
+        return Bulk(str(self.ref), self._parts, self._dispatcher, query, nodes).reader(progress)
 
     def cost(self, query: ClassifyQuery) -> Cost:
         """For a scheduler: how long a query may take, found without parsing it."""
@@ -173,6 +215,7 @@ class NodeModel:
             features=self._catalogue.features(),
             immutable=list(self._parts.immutable),
             default_w=cast(float, self._menu.method(Flow.name, None)[1]),
+            gpu_batch=self._dispatcher.least_gpu_batch(),
             reads_text=self._parser.reads_text,
             classifiers=self._menu.classifier_cards(),
             methods=self._menu.method_cards(),

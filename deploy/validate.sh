@@ -61,6 +61,9 @@ for overlay in base gpu; do
     "${kube[@]}" kustomize "deploy/kubernetes/$overlay" >"$work/$overlay.yaml"
     "${kube[@]}" apply -n "$overlay" --validate=strict -f "$work/$overlay.yaml"
 done
+applied() { "${kube[@]}" get -n gpu "$1" -o jsonpath="$2"; }
+[[ $(applied job/counterflow-train '{.spec.template.spec}') != *nvidia* ]] || fail "the training job waits for a GPU"
+[[ $(applied deployment/counterflow '{.spec.strategy.rollingUpdate.maxSurge}') == 0 ]] || fail "a rollout needs a spare GPU"
 refused 's/readinessProbe:/readynessProbe:/' 'unknown field'
 refused 's/runAsNonRoot: true/runAsNonRoot: false/' 'violate PodSecurity'
 echo "Kubernetes: $(kube-apiserver --version) accepts base and gpu under the restricted Pod Security Standard"

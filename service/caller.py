@@ -15,6 +15,7 @@ class Caller:
 
     request_id: str
     receive: Receive
+    headers: dict[bytes, bytes]
     arrival: float = field(default_factory=monotonic)
     # What the request's log line says beside its route and status. Never the user's text.
     logged: dict[str, Any] = field(default_factory=dict)

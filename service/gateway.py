@@ -44,7 +44,7 @@ class Gateway:
             await self._app(scope, receive, send)
             return
         headers = dict(scope["headers"])
-        caller = scope["caller"] = Caller(_request_id(headers.get(b"x-request-id", b"")), receive)
+        caller = scope["caller"] = Caller(_request_id(headers.get(b"x-request-id", b"")), receive, headers)
         status = 0
 
         async def send_stamped(message: Message) -> None:

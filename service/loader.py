@@ -97,17 +97,22 @@ class Loader:
     def _prepare(self, ref: Ref) -> Served:
         start = monotonic()
         key, bundle = next(self._keys), self._store.open(ref)
+        # Every answer of a dynamic model is a search, and the search process has no GPU.
+        device = torch.device("cpu") if self._searches and bundle.manifest.kind == "dynamic" else self._device
         # Side by side, since the first model of a kind costs each process seconds of imports.
         with ThreadPoolExecutor(1) as aside:
             theirs = aside.submit(self._searches.load, key, bundle) if self._searches else None
-            model = self._load(bundle, self._device)
+            model = self._load(bundle, device)
             model.warm()
         if theirs:
             theirs.result()
         examples = examples_for(model, bundle.manifest.kind, private=self._private)
-        served = Served(key, bundle, model, model.card().model_dump_json().encode(), examples)
+        served = Served(key, bundle, model, (card := model.card()).model_dump_json().encode(), examples)
         self._metrics.loads.labels("loaded").inc()
-        log(logging.INFO, f"Loaded {ref}", device=str(self._device), seconds=round(monotonic() - start, 2))
+        placed = {"gpu_batch": least} if (least := getattr(card, "gpu_batch", None)) else {}
+        log(
+            logging.INFO, f"Loaded {ref}", device=card.device, **placed, seconds=round(monotonic() - start, 2)
+        )
         return served
 
 

@@ -63,6 +63,10 @@ class WorkerLostError(UnavailableError):
     code = "worker_lost"
 
 
+class DeviceFailedError(UnavailableError):
+    code = "device_failed"
+
+
 class InternalError(CounterflowError):
     code = "internal_error"
 

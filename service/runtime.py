@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from counterflow.store import Store
+from service.device_watch import DeviceWatch
 from service.loader import Loader
 from service.metrics import Metrics
 from service.models import Load
@@ -25,6 +26,7 @@ class Runtime:
     metrics: Metrics
     registry: Registry
     scheduler: Scheduler
+    device_watch: DeviceWatch
 
 
 @asynccontextmanager
@@ -43,4 +45,7 @@ async def running(
         loader = Loader(store, load, device, searches, metrics, private=settings.api_key is not None)
         registry = Registry(store, loader, settings)
         stack.callback(asyncio.create_task(registry.watch()).cancel)
-        yield Runtime(settings, metrics, registry, scheduler)
+        device_watch = DeviceWatch(device)
+        if device.type == "cuda":
+            stack.callback(asyncio.create_task(device_watch.watch()).cancel)
+        yield Runtime(settings, metrics, registry, scheduler, device_watch)

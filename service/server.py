@@ -6,6 +6,7 @@ import ipaddress
 import logging
 import signal
 import socket
+import warnings
 
 import torch
 import uvicorn
@@ -29,11 +30,14 @@ _YOUNG_OBJECTS = 20_000
 def serve(settings: Settings) -> None:
     """Serve until SIGTERM or Ctrl-C, then finish the requests under way. Call it from the main thread."""
     _check_store(settings)
-    config = uvicorn_config(create_app(settings), settings.drain_seconds)
+    with warnings.catch_warnings(record=True) as early:  # Such as why `auto` passed over a GPU.
+        config = uvicorn_config(create_app(settings), settings.drain_seconds)
     with _listen(settings.host, settings.port) as listener:
         configure_logging()
         host, port, *_ = listener.getsockname()
         _announce(host, port, settings)
+        for warning in early:
+            log(logging.WARNING, str(warning.message))
         torch.set_num_threads(settings.threads)
         gc.set_threshold(_YOUNG_OBJECTS)
         server = uvicorn.Server(config)

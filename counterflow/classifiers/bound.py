@@ -9,6 +9,7 @@ from counterflow.classifiers.base import Cache, Classifier, Viewer
 from counterflow.classifiers.flow import Flow
 from counterflow.classifiers.general_view import WholeGraphViewer
 from counterflow.data.topology import ResidentGraph
+from counterflow.support.precision import full_precision
 
 
 class BoundClassifiers:
@@ -30,7 +31,8 @@ class BoundClassifiers:
 
     def viewer(self, name: str) -> Viewer:
         if name not in self._viewers:
-            self._viewers[name] = self._bind(name)
+            with full_precision(self.graph.device):
+                self._viewers[name] = self._bind(name)
         return self._viewers[name]
 
     def around_draft(self, row: np.ndarray, links: np.ndarray, name: str) -> Self:

@@ -12,6 +12,7 @@ from torch_geometric.nn import GCNConv
 from counterflow.dynamic.features import NUM_FEATURES, GraphBatch, Inputs, Standardiser
 from counterflow.dynamic.graphs import WeightedGraph
 from counterflow.errors import InvalidRequestError, quote
+from counterflow.support.precision import full_precision
 
 GCN = "gcn"
 CALLABLE = "callable"
@@ -78,7 +79,8 @@ class GcnClassifier(nn.Module):
 
     @torch.inference_mode()
     def decide(self, graph: WeightedGraph) -> int:
-        return int(self(GraphBatch.of([Inputs.of(graph)], self.head.weight.device)).argmax())
+        with full_precision(device := self.head.weight.device):
+            return int(self(GraphBatch.of([Inputs.of(graph)], device)).argmax())
 
 
 def ask_function(function: GraphFunction, graph: WeightedGraph) -> str:

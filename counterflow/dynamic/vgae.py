@@ -15,6 +15,7 @@ from torch_geometric.nn import SAGEConv
 
 from counterflow.dynamic.features import NUM_FEATURES, GraphBatch, Inputs, Standardiser
 from counterflow.dynamic.graphs import Floats, Indices
+from counterflow.support.precision import full_precision
 
 HIDDEN = 32
 LATENT = 4
@@ -115,9 +116,10 @@ class GenerativeClassifier(nn.Module):
     @torch.inference_mode()
     def assess(self, graphs: Sequence[Inputs]) -> Assessment:
         """Deterministic: each latent is its posterior mean."""
-        passes = [
-            self(GraphBatch.of(graphs[start : start + _GRAPHS_PER_PASS], self.device))
-            for start in range(0, len(graphs), _GRAPHS_PER_PASS)
-        ]
+        with full_precision(self.device):
+            passes = [
+                self(GraphBatch.of(graphs[start : start + _GRAPHS_PER_PASS], self.device))
+                for start in range(0, len(graphs), _GRAPHS_PER_PASS)
+            ]
         losses, latents = (torch.cat(parts) for parts in zip(*passes, strict=True))
         return Assessment((self.log_prior - losses).cpu().numpy(), latents.cpu().numpy())

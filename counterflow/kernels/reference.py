@@ -61,8 +61,7 @@ class ReferenceKernel:
         self._flow = cast(Flow, models[Flow.name])
         self._statistics = parts.statistics.to(device)
         self.bound = BoundClassifiers(models, graph, parts.caches, whole_graph=whole_graph)
-        with full_precision(device):
-            self._constant = {name: self.bound.viewer(name).constant_cost for name in models}
+        self._constant = {name: self.bound.viewer(name).constant_cost for name in models}
         self._largest = min(max(1, _BATCH_COLUMNS[device.type] // len(self.columns.owner)), _LARGEST_BATCH)
 
     def has_constant_cost(self, classifier: str) -> bool:

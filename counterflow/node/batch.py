@@ -12,6 +12,8 @@ from counterflow.node.parse import ParsedQuery
 
 def alike(queries: Mapping[int, ParsedQuery]) -> list[list[int]]:
     """The keys of `queries`, in groups that can run as one batch. A draft has a graph, and a group, of its own."""
+    if len(queries) == 1:
+        return [list(queries)]
     groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for place, query in queries.items():
         bounds = query.bounds and (query.bounds.limits.tobytes(), query.bounds.max_changes)

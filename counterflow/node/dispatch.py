@@ -1,5 +1,7 @@
 """Which kernel runs a batch."""
 
+from itertools import count
+
 import numpy as np
 import torch
 
@@ -31,10 +33,12 @@ class Dispatcher:
         on_gpu: The reference on the GPU, if the model is on one.
     """
 
-    def __init__(self, parts: BundleParts, device: torch.device, *, whole_graph: bool) -> None:
+    def __init__(
+        self, parts: BundleParts, device: torch.device, *, whole_graph: bool, compiled: bool
+    ) -> None:
         self.host = ReferenceKernel(parts, torch.device("cpu"), whole_graph=whole_graph)
         self.compiled: CompiledKernel | None = None
-        if isinstance(viewer := self.host.bound.viewer(Flow.name), ConditionalViewer):
+        if compiled and isinstance(viewer := self.host.bound.viewer(Flow.name), ConditionalViewer):
             self.compiled = CompiledKernel(parts, viewer, self.host.columns)
             COMPILER.load_if_cached()
         self.on_gpu = (
@@ -45,11 +49,13 @@ class Dispatcher:
         self._cpu_kernels: list[Kernel] = [self.compiled, self.host] if self.compiled else [self.host]
         self._captured: list[Kernel] | None = None
 
-    def warm(self, *, wait: bool) -> None:
+    def compile(self, *, wait: bool) -> None:
         if self.compiled is not None:
             finished = COMPILER.start()
             if wait:
                 finished.wait()
+
+    def capture(self) -> None:
         sizes = [size for size in CAPTURED_SIZES if self.uses_gpu(size)]
         if self.on_gpu is not None and self._captured is None and sizes:
             self._captured = [
@@ -75,6 +81,10 @@ class Dispatcher:
             return False
         wide = nodes * self._width >= LEAST_GPU_COLUMNS or not self.host.has_constant_cost(classifier)
         return self._whole_graph or (nodes >= LEAST_GPU_NODES and wide)
+
+    def least_gpu_batch(self) -> int | None:
+        """The fewest queries to the flow that run on the GPU, if there is one."""
+        return next(size for size in count(1) if self.uses_gpu(size)) if self.on_gpu else None
 
     def kernel_for(self, batch: Batch) -> tuple[Kernel, int]:
         """The first kernel that takes the batch, and how much of it at a time."""

@@ -1,5 +1,6 @@
 """A query checked against one model, and turned into numbers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from counterflow.data.matrices import dense
 from counterflow.data.text import words
-from counterflow.errors import InvalidRequestError
+from counterflow.errors import InvalidRequestError, nearest, quote
 from counterflow.explainers.base import Explainer
 from counterflow.kernels.base import Bounds
 from counterflow.kernels.layout import RUNNER_UP
@@ -16,6 +17,8 @@ from counterflow.node.menu import Menu
 from counterflow.node.parts import BundleParts
 from counterflow.node.vocabulary import Vocabulary
 from counterflow.queries import ClassifyQuery, CounterfactualQuery, Draft
+
+_SHARED_OPTIONS = ("target_class", "classifier", "method", "w", "focus", "min_probability", "constraints")
 
 
 @dataclass(slots=True)
@@ -62,7 +65,7 @@ class Parser:
             parsed.row = self.row(parsed)
             self._vocabulary.assign(parsed.row, query.features)
         if isinstance(query, CounterfactualQuery):
-            self.read_aim(parsed, query)
+            self._read_aim(parsed, query)
             if query.constraints is not None and query.constraints.ranges and parsed.bounds is not None:
                 check_against(
                     self.row(parsed),
@@ -73,7 +76,18 @@ class Parser:
                 )
         return parsed
 
-    def read_aim(self, parsed: ParsedQuery, query: CounterfactualQuery) -> None:
+    def parse_shared(self, options: Mapping[str, Any]) -> ParsedQuery:
+        """Options that are to hold for many nodes."""
+        for name in options.keys() - _SHARED_OPTIONS:
+            raise InvalidRequestError(
+                f"{quote(name)} is not an option for many nodes at once. {nearest(name, _SHARED_OPTIONS)}"
+            )
+        query = CounterfactualQuery(node_id="", **options)
+        parsed = ParsedQuery(None, self._menu.classifier(query.classifier))
+        self._read_aim(parsed, query)
+        return parsed
+
+    def _read_aim(self, parsed: ParsedQuery, query: CounterfactualQuery) -> None:
         """What the query asks, whichever node it is about."""
         parsed.explainer, default_w = self._menu.method(query.classifier, query.method)
         parsed.w = default_w and (query.w or default_w)

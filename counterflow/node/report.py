@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Sequence
 from operator import sub
 from typing import Any
 
@@ -24,31 +25,31 @@ class Reporter:
         self._densities = parts.statistics.densities.tolist()
 
     def classification(self, query: ParsedQuery, logits: list[float], milliseconds: float) -> Classification:
-        return _classification(self._heading(query, milliseconds, 1) | self._prediction(logits))
+        return _classification(self._with_heading(self._prediction(logits), query, milliseconds, 1))
 
     def explanation(
-        self, query: ParsedQuery, result: Result, verdict: Verdict, milliseconds: float, **fields: Any
+        self,
+        query: ParsedQuery,
+        result: Result,
+        verdict: Verdict,
+        milliseconds: float,
+        *,
+        status: str = "found",
+        detail: str | None = None,
+        alternatives: Sequence[Result] = (),
     ) -> Explanation:
         if verdict.already:  # A node within ε of the boundary was nudged, which it does not need.
             result = result._replace(features=[], before=[], after=[], logits=result.original_logits)
-        return _explanation(
-            {
-                **self._heading(query, milliseconds, result.passes),
-                **self.alternative(result),
-                "method": query.explainer and query.explainer.name,
-                "w": query.w,
-                "w_achieved": query.w and verdict.w_achieved,
-                "target_class": self._classes[result.target],
-                "valid": verdict.valid,
-                "status": "already_target" if verdict.already else "found",
-                "detail": None,
-                "original": self._prediction(result.original_logits),
-                "alternatives": [],
-                **fields,
-            }
-        )
+        reply = self._with_heading(self._alternative(result), query, milliseconds, result.passes)
+        reply["method"] = query.explainer and query.explainer.name
+        reply["w"], reply["w_achieved"] = query.w, query.w and verdict.w_achieved
+        reply["target_class"], reply["valid"] = self._classes[result.target], verdict.valid
+        reply["status"], reply["detail"] = "already_target" if verdict.already else status, detail
+        reply["original"] = self._prediction(result.original_logits)
+        reply["alternatives"] = list(map(self._alternative, alternatives))
+        return _explanation(reply)
 
-    def alternative(self, result: Result) -> dict[str, Any]:
+    def _alternative(self, result: Result) -> dict[str, Any]:
         """The fields of an `Alternative`."""
         features, before, after = result.features, result.before, result.after
         sizes = list(map(sub, after, before))
@@ -70,14 +71,13 @@ class Reporter:
             },
         }
 
-    def _heading(self, query: ParsedQuery, milliseconds: float, passes: int) -> dict[str, Any]:
-        return {
-            "model": self._model,
-            "node_id": query.node_id,
-            "classifier": query.classifier,
-            "timing": {"compute_ms": milliseconds, "total_ms": milliseconds, "model_passes": passes},
-            **query.notes,
-        }
+    def _with_heading(
+        self, reply: dict[str, Any], query: ParsedQuery, milliseconds: float, passes: int
+    ) -> dict[str, Any]:
+        reply["model"], reply["node_id"], reply["classifier"] = self._model, query.node_id, query.classifier
+        reply["timing"] = {"compute_ms": milliseconds, "total_ms": milliseconds, "model_passes": passes}
+        reply.update(query.notes)
+        return reply
 
     def _prediction(self, logits: list[float]) -> dict[str, Any]:
         return {

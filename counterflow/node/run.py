@@ -114,7 +114,7 @@ class Runner:
             others = []
             if query.alternatives:
                 others = find_alternatives(query, self._parser.row(query), result, searches)
-            fields = {"alternatives": [self._reporter.alternative(other) for other in others]}
+            fields = {"alternatives": others}
             if budget.ran_out:
                 fields["detail"] = "The answer is valid, but time ran out before the search had finished."
             elif len(others) < query.alternatives:

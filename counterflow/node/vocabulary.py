@@ -1,7 +1,7 @@
 """A model's names and values: from a request's to column numbers, and back."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -51,6 +51,16 @@ class Vocabulary:
                 f"The graph has no node {quote(node_id)}. Ids are text; /nodes lists them."
             )
         return self._nodes[node_id]
+
+    def nodes(self, node_ids: Iterable[str | int] | None) -> np.ndarray:
+        """Their positions, or else all."""
+        if node_ids is None:
+            return np.arange(len(self._nodes))
+        if isinstance(node_ids, str):
+            raise InvalidRequestError(
+                f"Give a list of node ids, such as [{quote(node_ids)}], and not one text."
+            )
+        return np.fromiter(map(self.node, map(str, node_ids)), np.int64)
 
     def is_plain_class(self, name: str | int | None) -> bool:
         """Whether it is left out, or is exactly a class's name."""

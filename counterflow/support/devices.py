@@ -1,14 +1,22 @@
-"""Choosing where tensors live."""
+"""Choosing where tensors live, and finding out whether a device works."""
+
+import warnings
 
 import torch
 
 from counterflow.errors import DeviceError, quote
 
+_REMEDY = "Update the NVIDIA driver, or install a build of PyTorch that suits this driver and GPU"
+
 
 def resolve_device(name: str | torch.device | None = None) -> torch.device:
-    """The device called `name`. `None` and `auto` mean CUDA where there is one, else the CPU."""
+    """The device called `name`, once it has been tried. `None` and `auto` mean a working GPU, else the CPU."""
     if name is None or name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        try:
+            return resolve_device("cuda" if torch.cuda.device_count() else "cpu")
+        except DeviceError as error:
+            warnings.warn(f"Using the CPU. {error}", RuntimeWarning, stacklevel=1)
+            return torch.device("cpu")
     kind, _, number = str(name).partition(":")
     if kind not in ("cpu", "cuda") or not (number == "" or number.isdecimal()):
         raise DeviceError(f"{quote(name)} is not a device. Use 'auto', 'cpu', 'cuda' or 'cuda:N'.")
@@ -20,4 +28,25 @@ def resolve_device(name: str | torch.device | None = None) -> torch.device:
             f"Device {quote(name)} was asked for, but PyTorch {torch.__version__} finds {count} CUDA "
             "devices. Use --device cpu, or install a CUDA build of PyTorch on a machine with a GPU."
         )
-    return torch.device("cuda", index)
+    device = torch.device("cuda", index)
+    if fault := device_fault(device):
+        raise DeviceError(
+            f"PyTorch {torch.__version__} cannot compute on {device}: {fault}. {_REMEDY}, or use --device cpu."
+        )
+    return device
+
+
+def device_fault(device: torch.device) -> str | None:
+    """Why a small product fails there, if it does.
+
+    A GPU is counted even if its driver is too old, or PyTorch has no kernels for it. And after an error such
+    as an illegal address, all further work in the process fails. Running out of memory passes, so is no fault.
+    """
+    try:
+        ones = torch.ones(2, 2, device=device)
+        total = (ones @ ones).sum().item()
+    except torch.OutOfMemoryError:
+        return None
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+    return None if total == 8 else f"a sum that should be 8 is {total}"

@@ -1,18 +1,18 @@
 """Keeping our own arithmetic in float32, in a program that has allowed PyTorch less."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Lock
 from typing import Any
 
 import torch
 
-_MATMUL: dict[str, Any] = {"cuda": torch.backends.cuda.matmul, "cpu": torch.backends.mkldnn.matmul}  # type: ignore[attr-defined]
-_FULL = ("none", "ieee")
+_BACKENDS: Any = torch.backends
+_MATMULS = _BACKENDS.cuda.matmul, _BACKENDS.mkldnn.matmul
 
 _lock = Lock()
-_users = dict.fromkeys(_MATMUL, 0)
-_callers_own: dict[str, str] = {}
+_users = 0
+_restore: Callable[[], None] | None = None
 
 
 @contextmanager
@@ -22,19 +22,36 @@ def full_precision(device: torch.device) -> Iterator[None]:
     PyTorch keeps the first two for the whole process. So the caller's choice is set aside while any thread
     is in here, and is put back when the last one leaves.
     """
-    kind, matmul = device.type, _MATMUL[device.type]
+    global _users, _restore
     with _lock:
-        _users[kind] += 1
-        if matmul.fp32_precision not in _FULL:
-            _callers_own[kind], matmul.fp32_precision = matmul.fp32_precision, "ieee"
+        _users += 1
+        if any(matmul.fp32_precision not in ("none", "ieee") for matmul in _MATMULS):
+            _restore = _set_aside()
     try:
-        with torch.autocast(kind, enabled=False):
+        with torch.autocast(device.type, enabled=False):
             yield
     finally:
         with _lock:
-            _users[kind] -= 1
-            if not _users[kind] and (own := _callers_own.pop(kind, None)):
-                # "none" inherits from the wider settings. If that was the caller's way, it stays so.
-                matmul.fp32_precision = "none"
-                if matmul.fp32_precision != own:
-                    matmul.fp32_precision = own
+            _users -= 1
+            if not _users and _restore:
+                _restore()
+                _restore = None
+
+
+def _set_aside() -> Callable[[], None]:
+    """PyTorch has an older and a newer setting, and refuses to read either while they contradict."""
+    newer = [matmul.fp32_precision for matmul in _MATMULS]
+    for matmul in _MATMULS:
+        matmul.fp32_precision = "ieee"
+    older = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+
+    def restore() -> None:
+        torch.set_float32_matmul_precision(older)
+        for matmul, own in zip(_MATMULS, newer, strict=True):
+            # "none" inherits from the wider settings. If that was the caller's way, it stays so.
+            matmul.fp32_precision = "none"
+            if matmul.fp32_precision != own:
+                matmul.fp32_precision = own
+
+    return restore

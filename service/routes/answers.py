@@ -4,7 +4,7 @@ import asyncio
 from time import monotonic
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Request
 from pydantic import BaseModel, Field, SkipValidation
 from pydantic_core import to_json
 
@@ -17,7 +17,7 @@ from counterflow.replies import Problem
 from service.caller import Caller
 from service.models import Served
 from service.problems import problem
-from service.routes.bodies import json_response, parse
+from service.routes.bodies import parse
 from service.runtime import Runtime
 
 
@@ -50,32 +50,32 @@ class Explanations(BaseModel):
     results: list[Explained | Failed] = Field(description="In the order of `requests`.")
 
 
-async def counterfactual(body: CounterfactualQuery, request: Request) -> Response:
+async def counterfactual(body: CounterfactualQuery, request: Request) -> bytes:
     """What would have to change about a node for the model to give it another class."""
     return await _answer(body, "node", request)
 
 
-async def classify(body: ClassifyQuery, request: Request) -> Response:
+async def classify(body: ClassifyQuery, request: Request) -> bytes:
     """The class that the model gives a node, or a draft of one."""
     return await _answer(body, "node", request)
 
 
-async def counterfactual_batch(body: CounterfactualBatch, request: Request) -> Response:
+async def counterfactual_batch(body: CounterfactualBatch, request: Request) -> bytes:
     """Many counterfactuals at once. One bad item does not fail the rest."""
     return await _answer_all(body.requests, CounterfactualQuery, request)
 
 
-async def classify_batch(body: ClassifyBatch, request: Request) -> Response:
+async def classify_batch(body: ClassifyBatch, request: Request) -> bytes:
     """Many classifications at once. One bad item does not fail the rest."""
     return await _answer_all(body.requests, ClassifyQuery, request)
 
 
-async def dynamic_counterfactual(body: DynamicCounterfactualQuery, request: Request) -> Response:
+async def dynamic_counterfactual(body: DynamicCounterfactualQuery, request: Request) -> bytes:
     """Which edges would have to change for a whole graph to get the other class."""
     return await _answer(body, "dynamic", request)
 
 
-async def dynamic_classify(body: DynamicClassifyQuery, request: Request) -> Response:
+async def dynamic_classify(body: DynamicClassifyQuery, request: Request) -> bytes:
     """The class that a dynamic model gives a whole graph."""
     return await _answer(body, "dynamic", request)
 
@@ -92,19 +92,22 @@ def add_routes(app: FastAPI) -> None:
         app.post(path, response_model=reply, tags=[tag])(endpoint)
 
 
-async def _answer(query: Any, kind: str, request: Request) -> Response:
+async def _answer(query: Any, kind: str, request: Request) -> bytes:
     runtime: Runtime = request.app.state.runtime
     caller: Caller = request.scope["caller"]
-    served = await runtime.registry.get(query.model, kind, caller.arrival + runtime.scheduler.limit(query))
+    registry = runtime.registry
+    served = registry.resident(query.model, kind) or await registry.get(
+        query.model, kind, caller.arrival + runtime.scheduler.limit(query)
+    )
     answer = await runtime.scheduler.answer(caller, served, query)
     _finish(answer, caller)
     caller.logged.update(
         model=answer.model, queue_ms=answer.timing.queue_ms, compute_ms=answer.timing.compute_ms
     )
-    return json_response(to_json(answer))
+    return answer.__pydantic_serializer__.to_json(answer)
 
 
-async def _answer_all(items: list[Any], schema: type[ClassifyQuery], request: Request) -> Response:
+async def _answer_all(items: list[Any], schema: type[ClassifyQuery], request: Request) -> bytes:
     runtime: Runtime = request.app.state.runtime
     caller: Caller = request.scope["caller"]
     caller.logged["items"] = len(items)
@@ -124,7 +127,7 @@ async def _answer_all(items: list[Any], schema: type[ClassifyQuery], request: Re
         asked, await runtime.scheduler.answer_all(caller, list(asked.values())), strict=True
     ):
         outcomes[index] = outcome
-    return json_response(b'{"results":[%b]}' % b",".join([await _entry(each, caller) for each in outcomes]))
+    return b'{"results":[%b]}' % b",".join([await _entry(each, caller) for each in outcomes])
 
 
 async def _entry(outcome: Any, caller: Caller) -> bytes:

@@ -17,10 +17,11 @@ from service.problems import BodyTooLargeError, ClientGoneError, invalid_fields
 Schema = TypeVar("Schema", bound=BaseModel)
 
 _MOST_FAULTS = 1_000
+_JSON = (b"content-type", b"application/json")
 
 
 class JsonRoutes:
-    """Middleware that calls each POST route's `endpoint(body, request)` itself.
+    """Middleware that calls each POST route's `endpoint(body, request)` itself, and sends the JSON it returns.
 
     FastAPI describes these routes, but its way to them, through the router, the dependency solver and a
     Python `dict` of the body, would take a third of a quick request's time.
@@ -41,12 +42,13 @@ class JsonRoutes:
             return
         route, schema = found
         scope["route"] = route
-        body = parse(schema, await self._read(scope, receive))
-        response = await route.endpoint(body, Request(scope))
-        await response(scope, receive, send)
+        reply = await route.endpoint(parse(schema, await self._read(scope, receive)), Request(scope))
+        headers = [(b"content-length", b"%d" % len(reply)), _JSON]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": reply})
 
     async def _read(self, scope: Scope, receive: Receive) -> bytes:
-        declared = int(dict(scope["headers"]).get(b"content-length", 0))
+        declared = int(scope["caller"].headers.get(b"content-length", 0))
         body, more = bytearray(), True
         while more and max(declared, len(body)) <= self._limit:
             message = await receive()
@@ -63,7 +65,7 @@ class JsonRoutes:
 
 def parse(schema: type[Schema], body: bytes) -> Schema:
     try:
-        return schema.model_validate_json(body)
+        return schema.__pydantic_validator__.validate_json(body)
     except ValidationError as error:
         if error.error_count() > _MOST_FAULTS:  # Listing them would take far longer than finding them.
             raise InvalidRequestError(

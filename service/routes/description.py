@@ -84,7 +84,7 @@ def _add_errors(operation: dict[str, Any], path: str, keyed: bool) -> None:
         "404": takes_input,
         "413": "requestBody" in operation,
         "422": takes_input,
-        "503": takes_input or path == "/readyz",
+        "503": takes_input or path in ("/healthz", "/readyz"),
     }
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     for status, meaning in _ERRORS.items():

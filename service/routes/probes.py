@@ -5,7 +5,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
-from service.problems import UnavailableError
+from service.problems import DeviceFailedError, UnavailableError
 from service.runtime import Runtime
 
 
@@ -13,13 +13,16 @@ class Health(BaseModel):
     status: str
 
 
-async def healthz() -> Health:
+async def healthz(request: Request) -> Health:
     """The process is alive."""
+    if request.app.state.runtime.device_watch.failed:
+        raise DeviceFailedError("The GPU has failed, and only a restart mends that. The log says how.")
     return Health(status="ok")
 
 
 async def readyz(request: Request) -> Health:
     """The models are loaded and warm."""
+    await healthz(request)
     if reason := request.app.state.runtime.registry.why_not_ready():
         raise UnavailableError(reason)
     return Health(status="ready")

@@ -13,6 +13,7 @@ from counterflow.dynamic.graphs import Indices
 from counterflow.dynamic.oracles import GcnClassifier
 from counterflow.dynamic.pseudolabels import confident_labels, published_labels
 from counterflow.dynamic.vgae import Assessment, GenerativeClassifier
+from counterflow.support.precision import full_precision
 from training.dynamic.options import Recipe
 
 _BATCH = 32
@@ -101,7 +102,8 @@ def _descend(
         graphs = GraphBatch.of([graph for part in parts for graph in part.graphs], device)
         labels = torch.from_numpy(np.concatenate([part.labels for part in parts])).to(device)
         optimiser.zero_grad()
-        loss(graphs, labels).backward()
+        with full_precision(device):
+            loss(graphs, labels).backward()
         nn.utils.clip_grad_norm_(network.parameters(), 5.0)
         optimiser.step()
         schedule.step()

@@ -1,12 +1,15 @@
 """A model as the arrays that Python hands to compiled code. Every model's have the same types.
 
-N nodes have F features in D columns, and C classes. The flow's input has W ≥ D columns, and its hidden
-layers H units. The comments give each array's shape.
+N nodes have F features in D columns, and C classes. The flow's input has W ≥ D columns, and its context
+and hidden layers have H units. The comments give each array's shape.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+
+UNITS = 64
+"""H, as every stored conditional flow has it."""
 
 ECINN_QUICK, ECINN, SPARSE = range(3)
 """What `entries.explain` can run: ECINN's quick pass alone, all of ECINN, and `sparse`."""
@@ -40,12 +43,16 @@ class Weights(NamedTuple):
     reads: np.ndarray  # (W, H)
     scales: np.ndarray  # (W, H)
     shifts: np.ndarray  # (W, H)
-    biases: np.ndarray  # (2, W): of the log-scales and of the shifts.
+    # The same outputs for when all are needed: a subnet's log-scales and then its shifts, in P blocks of H.
+    blocks: np.ndarray  # (2 · P · (H + 1), H): a row for each hidden unit, and the bias.
     head: np.ndarray  # (C, W): μ / temperature.
-    context: np.ndarray  # (context width + 1, 2H + C): to both hidden layers and the logits. Last, the bias.
-    # What the shifts add to the second hidden layer and to the logits, for each unit of the first hidden
-    # layer, for each of the second, and, in the last row, whatever the input.
-    shortcuts: np.ndarray  # (2H + 1, H + C)
+    context: np.ndarray  # (2H + 2, H): for each subnet, a row for each unit of the context, and its bias.
+    # What the first half's shifts add to the second hidden layer: for each unit of the first, and always.
+    onto_second: np.ndarray  # (H + 1, H)
+    # For each class, what the context adds to its logit, and what each hidden layer adds through the shifts.
+    onto_logits: np.ndarray  # (3C, H)
+    class_biases: np.ndarray  # (2, C): the prior's own, and what the shifts' biases add.
+    scale_biases: np.ndarray  # (W,)
     log_gain: float
     temperature: float
 
@@ -63,7 +70,7 @@ class Schema(NamedTuple):
 class Nodes(NamedTuple):
     """Stored rows, which stay in the bundle's own precision and layout so that they need no copy."""
 
-    contexts: np.ndarray  # (N, context width)
+    contexts: np.ndarray  # (N, H)
     singles: np.ndarray  # The values, if they are float32.
     doubles: np.ndarray  # The values, if they are float64.
     starts: np.ndarray  # (N + 1,) where the rows are sparse, and empty where they are dense.
@@ -77,7 +84,7 @@ def _empty(dtype: object, dimensions: int) -> np.ndarray:
 NO_ROWS = _empty(np.float64, 2)
 """Stands for an optional table that is not given."""
 
-WEIGHTS_LIKE = Weights(NO_ROWS, *(_empty(np.float32, 2),) * 7, 0.0, 1.0)  # type: ignore[call-arg, arg-type]
+WEIGHTS_LIKE = Weights(NO_ROWS, *(_empty(np.float32, 2),) * 9, _empty(np.float32, 1), 0.0, 1.0)  # type: ignore[call-arg, arg-type]
 SCHEMA_LIKE = Schema(
     _empty(COLUMN, 1), _empty(np.int64, 1), _empty(np.float32, 2), NO_ROWS, NO_ROWS, False, False
 )

@@ -107,4 +107,5 @@ if __name__ == "__main__":
 
     if sys.argv[1:]:
         Thread(target=_end_with, args=[int(sys.argv[1])], daemon=True).start()
-    compiled.build()
+    if compiled.CACHE:
+        compiled.build()

@@ -25,6 +25,7 @@ class Compiler:
         self.entries: Entries | None = None
         self._lock = Lock()
         self._looked = False
+        self._process: subprocess.Popen[bytes] | None = None
         self._finished: Event | None = None
 
     @property
@@ -37,6 +38,21 @@ class Compiler:
             if not self._looked and self._finished is None:
                 self._looked = True
                 self._load(compile=False)
+
+    def fill_cache(self) -> "subprocess.Popen[bytes]":
+        """The process that compiles whatever the cache lacks, started now if need be. It ends with this one."""
+        if self._process is None:
+            home = str(Path(counterflow.__file__).parents[1])
+            path = os.pathsep.join(filter(None, [home, os.environ.get("PYTHONPATH")]))
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "counterflow.kernels.cpu.compiled", str(os.getpid())],
+                env=os.environ | {"PYTHONPATH": path},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,  # If it fails, `build` meets the same error here, and reports it.
+                start_new_session=True,
+            )
+        return self._process
 
     def start(self) -> Event:
         """Load them in the background, compiled first if need be. The event is set when that has ended."""
@@ -60,8 +76,8 @@ class Compiler:
             self.entries = compiled.from_cache()
             if self.entries is None and compile:
                 # Compiling here would hold the GIL, and keep 200 MB for good.
-                if compiled.CACHE:
-                    fill_cache().wait()
+                if compiled.CACHE and (code := self.fill_cache().wait()) < 0:
+                    raise ChildProcessError(f"the compiler was ended by signal {-code}")
                 self.entries = compiled.build()
         except Exception as error:
             warnings.warn(
@@ -69,17 +85,6 @@ class Compiler:
                 RuntimeWarning,
                 stacklevel=1,
             )
-
-
-def fill_cache() -> "subprocess.Popen[bytes]":
-    """Start a process that compiles whatever the cache lacks. It ends early if this one does."""
-    home = str(Path(counterflow.__file__).parents[1])
-    path = os.pathsep.join(filter(None, [home, os.environ.get("PYTHONPATH")]))
-    command = [sys.executable, "-P", "-m", "counterflow.kernels.cpu.compiled", str(os.getpid())]
-    quiet = subprocess.DEVNULL  # If it fails, `build` meets the same error in this process, and reports it.
-    return subprocess.Popen(
-        command, env=os.environ | {"PYTHONPATH": path}, stdin=quiet, stdout=quiet, stderr=quiet
-    )
 
 
 COMPILER = Compiler()

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from counterflow.kernels.cpu.arrays import Weights
+from counterflow.kernels.cpu.arrays import UNITS, Weights
 from counterflow.kernels.cpu.jit import compiled, struct, vectorised
-from counterflow.kernels.cpu.vectors import add_row, dot, doubles, f32, floats, integers, relu, squash
+from counterflow.kernels.cpu.units import dot, no_units, plus, row, set_row, where_positive
+from counterflow.kernels.cpu.vectors import doubles, f32, floats, indices, inner, integers, squash
 
 
 @struct
@@ -15,12 +16,17 @@ class View:
     reads: np.ndarray
     scales: np.ndarray
     shifts: np.ndarray
-    biases: np.ndarray
+    scale_biases: np.ndarray
+    blocks: np.ndarray
     head: np.ndarray
-    shortcuts: np.ndarray
+    onto_second: np.ndarray
+    onto_logits: np.ndarray
+    class_biases: np.ndarray
     log_gain: float
-    conditioning: np.ndarray  # (2H + C,): what the context adds to both hidden layers and to the logits.
-    hidden: tuple[np.ndarray, np.ndarray]  # Each subnet's hidden layer, with room for the logits after it.
+    conditioning: np.ndarray  # (2, H): what the context adds to each subnet's hidden layer.
+    prior: np.ndarray  # (C,): what it adds to the logits.
+    hidden: np.ndarray  # (2, H)
+    outputs: np.ndarray  # (P, H): of one subnet.
     inputs: np.ndarray  # (W,), as are the rest.
     log_scales: np.ndarray
     stretches: np.ndarray
@@ -29,102 +35,113 @@ class View:
 
 @compiled
 def view_of(weights: Weights, contexts: np.ndarray, node: int) -> View:
-    width, units = weights.reads.shape
-    conditioning, bias = floats(weights.context.shape[1]), contexts.shape[1]
-    for k in range(len(conditioning)):
-        conditioning[k] = weights.context[bias, k]
-    for k in range(bias):
-        add_row(conditioning, weights.context, k, contexts[node, k])
-    room = units + len(weights.head)
+    width, prior = len(weights.reads), floats(len(weights.head))
+    conditioning = np.empty((2, UNITS), np.float32)
+    for layer in range(2):
+        first = layer * (UNITS + 1)
+        total = row(weights.context, first + UNITS)
+        for k in range(UNITS):
+            total = plus(total, contexts[node, k], row(weights.context, first + k))
+        set_row(conditioning, layer, total)
+    for c in range(len(prior)):
+        prior[c] = weights.class_biases[0, c] + dot(row(weights.onto_logits, 3 * c), row(contexts, node))
     return View(
         weights.scaling,
         weights.reads,
         weights.scales,
         weights.shifts,
-        weights.biases,
+        weights.scale_biases,
+        weights.blocks,
         weights.head,
-        weights.shortcuts,
+        weights.onto_second,
+        weights.onto_logits,
+        weights.class_biases,
         weights.log_gain,
         conditioning,
-        (floats(room), floats(room)),
+        prior,
+        np.empty((2, UNITS), np.float32),
+        np.empty((len(weights.blocks) // (2 * UNITS + 2), UNITS), np.float32),
         floats(width),
         floats(width),
         floats(width),
-        integers(width + 1),
+        integers(max(width, UNITS) + 1),
     )
 
 
 @vectorised
 def logits(view: View, x: np.ndarray) -> np.ndarray:
-    """As `encode` gives them, in a time that grows with the inputs that are not zero, and not with W.
+    """As `encode` gives them, with arithmetic only for the inputs that are not zero.
 
-    A coupling gives input · stretch + shift. The stretch matters only where the input is not zero, and
-    the shifts are linear in the hidden layer, so `shortcuts` carries them past the W columns.
+    A coupling gives input · stretch + shift. The stretch matters only where the input is not zero. The
+    shifts are linear in the hidden layer, so `onto_second` and `onto_logits` carry them past the W columns.
     """
-    reads, head, shortcuts, conditioning = view.reads, view.head, view.shortcuts, view.conditioning
-    inputs, present, stretches, (first, second) = _scale(view, x), view.present, view.stretches, view.hidden
-    (width, units), classes = reads.shape, len(head)
-    count = split = np.int64(0)
-    for half_end in (width // 2, width):
-        split = count
-        for j in range(0 if half_end < width else width // 2, half_end):
-            present[count] = j
-            count += inputs[j] != 0
+    reads, head, onto_second, onto_logits = view.reads, view.head, view.onto_second, view.onto_logits
+    inputs, present, stretched, hidden = _scale(view, x), view.present, view.stretches, view.hidden
+    # The columns that are present: the first half's up to `split`, and the second's up to `count`.
+    split = _find_present(inputs, present, np.int64(0), len(inputs) // 2, np.int64(0))
+    count = _find_present(inputs, present, len(inputs) // 2, len(inputs), split)
 
-    for k in range(units):
-        first[k] = conditioning[k]
-    for i in range(split, count):
-        add_row(first, reads, present[i], inputs[present[i]])
-    _stretch_present(view, first, np.int64(0), split)
+    first = row(view.conditioning, 0)
+    for i in indices(split, count):
+        first = plus(first, inputs[np.uint64(present[i])], row(reads, present[i]))
+    set_row(hidden, 0, where_positive(first, first))
+    _stretch_present(view, np.int64(0), np.int64(0), split)
 
-    # `second` gathers the logits too, after its own units.
-    for k in range(units + classes):
-        second[k] = conditioning[units + k] + shortcuts[2 * units, k]
-    for k in range(units):
-        if first[k] > 0:
-            add_row(second, shortcuts, k, first[k])
+    second = plus(row(view.conditioning, 1), 1, row(onto_second, UNITS))
+    for k in range(UNITS):
+        second = plus(second, hidden[0, k], row(onto_second, k))
     for i in range(split):
-        add_row(second, reads, present[i], stretches[i])
-    _stretch_present(view, second, split, count)
+        second = plus(second, stretched[i], row(reads, present[i]))
+    set_row(hidden, 1, where_positive(second, second))
+    _stretch_present(view, np.int64(1), split, count)
 
-    result = floats(classes)
-    for c in range(classes):
-        total = second[units + c]
-        for k in range(units):
-            total += second[k] * shortcuts[units + k, units + c]
+    result, prior, class_biases = floats(len(head)), view.prior, view.class_biases
+    for c in range(len(head)):
+        total = prior[c] + class_biases[1, c]
+        total += dot(row(onto_logits, 3 * c + 1), row(hidden, 0)) + dot(
+            row(onto_logits, 3 * c + 2), row(hidden, 1)
+        )
         for i in range(count):
-            total += stretches[i] * head[c, present[i]]
+            total += stretched[i] * head[c, np.uint64(present[i])]
         result[c] = total
     return result
 
 
+@compiled
+def _find_present(inputs: np.ndarray, present: np.ndarray, start: int, stop: int, count: int) -> int:
+    """List those places that are not zero from `present[count]` on, and give the new count."""
+    for j in indices(start, stop):
+        present[np.uint64(count)] = j
+        count += inputs[j] != 0
+    return count
+
+
 @vectorised
-def _stretch_present(view: View, hidden: np.ndarray, start: int, stop: int) -> None:
-    """Finish a hidden layer, and set `stretches[i]` to input · stretch for those of the present columns."""
-    scales, biases, inputs, present = view.scales, view.biases, view.inputs, view.present
-    log_scales, stretches = view.log_scales, view.stretches
-    relu(hidden, scales.shape[1])
-    for i in range(start, stop):
-        log_scales[i] = biases[0, present[i]] + dot(scales, present[i], hidden)
+def _stretch_present(view: View, layer: int, start: int, stop: int) -> None:
+    """Set `stretches[i]` to input · stretch, for those of the present columns."""
+    scales, biases, inputs, present = view.scales, view.scale_biases, view.inputs, view.present
+    log_scales, stretches, hidden = view.log_scales, view.stretches, row(view.hidden, layer)
+    for i in indices(start, stop):
+        log_scales[i] = biases[np.uint64(present[i])] + dot(row(scales, present[i]), hidden)
     squash(log_scales, stretches, start, stop)
-    for i in range(start, stop):
-        stretches[i] *= inputs[present[i]]
+    for i in indices(start, stop):
+        stretches[i] *= inputs[np.uint64(present[i])]
 
 
 @vectorised
 def encode(view: View, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The latent code and the logits. The view then holds this pass's activations."""
-    inputs, stretches, head, conditioning = _scale(view, x), view.stretches, view.head, view.conditioning
+    inputs, stretches, head, prior = _scale(view, x), view.stretches, view.head, view.prior
     z = floats(len(inputs))
     for j in range(len(z)):
         z[j] = inputs[j]
     for layer in range(2):
         start, stop, shifts = _subnet(view, layer, z)
-        for j in range(start, stop):
-            z[j] = z[j] * stretches[j] + shifts[j]
+        for j in indices(start, stop):
+            z[j] = z[j] * stretches[j] + shifts[j - np.uint64(start)]
     result = floats(len(head))
     for c in range(len(head)):
-        result[c] = conditioning[len(conditioning) - len(head) + c] + dot(head, c, z)
+        result[c] = prior[c] + inner(head, c, z)
     return z, result
 
 
@@ -134,8 +151,8 @@ def decode(view: View, z: np.ndarray, columns: int) -> np.ndarray:
     stretches, scaling = view.stretches, view.scaling
     for layer in range(1, -1, -1):
         start, stop, shifts = _subnet(view, layer, z)
-        for j in range(start, stop):
-            z[j] = (z[j] - shifts[j]) / stretches[j]
+        for j in indices(start, stop):
+            z[j] = (z[j] - shifts[j - np.uint64(start)]) / stretches[j]
     x = doubles(columns)
     for j in range(columns):
         x[j] = (z[j] - scaling[1, j]) / scaling[0, j]
@@ -155,29 +172,28 @@ def log_determinant(view: View) -> float:
 def backward(view: View, slopes: np.ndarray, columns: int) -> np.ndarray:
     """The gradient of Σ slopes · logits at the row that was last encoded."""
     reads, scales, shifts, head, scaling = view.reads, view.scales, view.shifts, view.head, view.scaling
-    inputs, log_scales, stretches = view.inputs, view.log_scales, view.stretches
-    width, units = reads.shape
-    at_columns, at_hidden = floats(width), floats(units)
-    for j in range(width):
+    inputs, log_scales, stretches, at_columns = (
+        view.inputs,
+        view.log_scales,
+        view.stretches,
+        floats(len(reads)),
+    )
+    for j in range(len(reads)):
         at_columns[j] = 0
     for c in range(len(head)):
-        add_row(at_columns, head, c, f32(slopes[c]))
+        for j in range(len(reads)):
+            at_columns[j] += f32(slopes[c]) * head[c, j]
     for layer in range(1, -1, -1):
-        (start, stop), hidden = _half(width, layer), view.hidden[layer]
-        for k in range(units):
-            at_hidden[k] = 0
-        for j in range(start, stop):
-            add_row(at_hidden, shifts, j, at_columns[j])
+        at_hidden = no_units()
+        for j in indices(*_half(len(reads), layer)):
+            at_hidden = plus(at_hidden, at_columns[j], row(shifts, j))
             at_columns[j] *= stretches[j]
             if inputs[j] != 0:
-                add_row(
-                    at_hidden, scales, j, at_columns[j] * inputs[j] * (f32(1) - log_scales[j] * log_scales[j])
-                )
-        for k in range(units):
-            at_hidden[k] = at_hidden[k] if hidden[k] > 0 else f32(0)
-        start, stop = _half(width, 1 - layer)
-        for j in range(start, stop):
-            at_columns[j] += dot(reads, j, at_hidden)
+                through_tanh = f32(1) - log_scales[j] * log_scales[j]
+                at_hidden = plus(at_hidden, at_columns[j] * inputs[j] * through_tanh, row(scales, j))
+        at_hidden = where_positive(row(view.hidden, layer), at_hidden)
+        for j in indices(*_half(len(reads), 1 - layer)):
+            at_columns[j] += dot(row(reads, j), at_hidden)
     gradient = doubles(columns)
     for j in range(columns):
         gradient[j] = at_columns[j] * scaling[0, j]
@@ -186,23 +202,28 @@ def backward(view: View, slopes: np.ndarray, columns: int) -> np.ndarray:
 
 @vectorised
 def _subnet(view: View, layer: int, z: np.ndarray) -> tuple[int, int, np.ndarray]:
-    """The half that a coupling changes, and its shifts. Its stretches are left in the view."""
-    reads, scales, shifts, biases = view.reads, view.scales, view.shifts, view.biases
-    conditioning, hidden, log_scales = view.conditioning, view.hidden[layer], view.log_scales
-    width, units = reads.shape
-    for k in range(units):
-        hidden[k] = conditioning[layer * units + k]
-    start, stop = _half(width, 1 - layer)
-    for j in range(start, stop):
+    """The half that a coupling changes, and that half's shifts. Its stretches are left in the view."""
+    reads, blocks, hidden, log_scales, active = view.reads, view.blocks, view.hidden, view.log_scales, view.present
+    total = row(view.conditioning, layer)
+    for j in indices(*_half(len(z), 1 - layer)):
         if z[j] != 0:
-            add_row(hidden, reads, j, z[j])
-    relu(hidden, units)
-    (start, stop), result = _half(width, layer), floats(width)
-    for j in range(start, stop):
-        log_scales[j] = biases[0, j] + dot(scales, j, hidden)
-        result[j] = biases[1, j] + dot(shifts, j, hidden)
+            total = plus(total, z[j], row(reads, j))
+    set_row(hidden, layer, where_positive(total, total))
+
+    # The outputs come H at a time, from the units that the ReLU has left on.
+    count, each = _find_present(hidden[layer], active, np.int64(0), np.int64(UNITS), np.int64(0)), len(view.outputs)
+    outputs = view.outputs
+    for block in range(each):
+        first = (layer * each + block) * (UNITS + 1)
+        total = row(blocks, first + UNITS)
+        for i in range(count):
+            total = plus(total, hidden[layer, np.uint64(active[i])], row(blocks, first + active[i]))
+        set_row(outputs, block, total)
+    (start, stop), flat = _half(len(z), layer), outputs.reshape(outputs.size)
+    for j in indices(start, stop):
+        log_scales[j] = flat[j - np.uint64(start)]
     squash(log_scales, view.stretches, start, stop)
-    return start, stop, result
+    return start, stop, flat[stop - start :]
 
 
 @compiled

@@ -8,7 +8,7 @@ from counterflow.kernels.cpu.feasible import affordable, furthest, gains, has_ro
 from counterflow.kernels.cpu.jit import compiled
 from counterflow.kernels.cpu.line_search import along, by_prefixes
 from counterflow.kernels.cpu.problem import Attempt, SearchProblem, gradient_at, improved, met, out_of_time
-from counterflow.kernels.cpu.vectors import copy, dot, doubles, floats
+from counterflow.kernels.cpu.vectors import copy, doubles, floats, inner
 
 _MULTIPLES, _WIDE_MULTIPLES = np.array(tuning.MULTIPLES), np.array(tuning.WIDE_MULTIPLES)
 
@@ -54,10 +54,10 @@ def _decoded_shift(
 ) -> np.ndarray:
     """f⁻¹(z + α·direction) - x, for the least α that beats all classes by the margin."""
     head, original, target = problem.flow.head, problem.feasible.original, problem.target
-    needed, own_rate, alpha = max(problem.margin, problem.log_odds), dot(head, target, direction), 0.0
+    needed, own_rate, alpha = max(problem.margin, problem.log_odds), inner(head, target, direction), 0.0
     # Logits are linear in α. A class on which the target gains nothing cannot set it.
     for c in range(len(head)):
-        gain = own_rate - dot(head, c, direction)
+        gain = own_rate - inner(head, c, direction)
         if c != target and gain > 0:
             alpha = max(alpha, (needed - (logits[target] - logits[c])) / gain)
     alpha = min(max(alpha, tuning.SHORTEST_STEP), tuning.LONGEST_STEP)

@@ -18,8 +18,9 @@ from counterflow.kernels.cpu.problem import (
     pose,
     slack_of,
 )
+from counterflow.kernels.cpu.ranking import best_first
 from counterflow.kernels.cpu.sparse import sparse
-from counterflow.kernels.cpu.vectors import best_first, copy, doubles, integers, zeros
+from counterflow.kernels.cpu.vectors import copy, doubles, integers, zeros
 
 
 @compiled

@@ -4,7 +4,8 @@ import numpy as np
 
 from counterflow.kernels.cpu.arrays import Schema
 from counterflow.kernels.cpu.jit import compiled, struct
-from counterflow.kernels.cpu.vectors import best_first, copy, doubles, integers, zeros
+from counterflow.kernels.cpu.ranking import best_first
+from counterflow.kernels.cpu.vectors import copy, doubles, integers, zeros
 
 
 @struct

@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from counterflow.classifiers.conditional_flow import ConditionalFlow, ConditionalViewer
 from counterflow.data.columns import Columns
@@ -23,6 +24,7 @@ from counterflow.kernels.cpu.arrays import (
     NO_ROWS,
     NODES_LIKE,
     SPARSE,
+    UNITS,
     Nodes,
     Schema,
     Weights,
@@ -106,17 +108,23 @@ def _weights(viewer: ConditionalViewer, temperature: float) -> Weights:
     )
     biases = torch.cat([first[2].view(2, -1), second[2].view(2, -1)], 1)
     head, half = viewer.head.double(), viewer.halves[0]
-    # Where a shift of 1 in each column goes: the first half's into the second subnet, and all into the logits.
-    onwards = torch.cat([torch.cat([reads[:half], torch.zeros_like(reads[half:])]), head], 1)
-    shortcuts = torch.cat(
-        [shifts[:half].T @ onwards[:half], shifts[half:].T @ onwards[half:], biases[1:] @ onwards]
+    to_first, to_second, prior = (
+        torch.cat([viewer.context_weight, viewer.context_bias[None]])
+        .double()
+        .split([UNITS, UNITS, head.shape[1]], dim=1)
     )
+    context = torch.cat([to_first, to_second])
+    onto_second = torch.cat([shifts[:half].T, biases[1:, :half]]) @ reads[:half]
+    by_class = [prior[:-1].T, head[:half].T @ shifts[:half], head[half:].T @ shifts[half:]]
+    onto_logits = torch.stack(by_class, 1).flatten(0, 1)
+    class_biases = torch.stack([prior[-1], biases[1] @ head])
     scaling = np.array([[1.0], [0.0]]).repeat(len(reads), axis=1)
     scaling[:, : len(viewer.scaler.factor)] = viewer.scaler.factor.numpy(), viewer.scaler.offset.numpy()
-    context = torch.cat([viewer.context_weight, viewer.context_bias[None]])
-    singles: list[Any] = [
-        _array(table, np.float32) for table in (reads, scales, shifts, biases, head.T, context, shortcuts)
-    ]
+    room = -(-len(second[2]) // UNITS) * UNITS
+    outputs = [pad(torch.cat([last, bias[None]]), (0, room - len(bias))) for _, last, bias in (first, second)]
+    blocks = torch.cat([block for layer in outputs for block in layer.split(UNITS, dim=1)])
+    tables = reads, scales, shifts, blocks, head.T, context, onto_second, onto_logits, class_biases, biases[0]
+    singles = [_array(table, np.float32) for table in tables]
     return Weights._make([scaling, *singles, float(viewer.log_gain), temperature])
 
 

@@ -9,25 +9,26 @@ from counterflow.explainers.tuning import OF_CROSSING, OF_UPPER_RUNG
 from counterflow.kernels.cpu.feasible import affordable, project, taking
 from counterflow.kernels.cpu.jit import compiled, struct
 from counterflow.kernels.cpu.problem import Attempt, SearchProblem, out_of_time, tried
-from counterflow.kernels.cpu.vectors import best_first, doubles, integers
+from counterflow.kernels.cpu.ranking import Ranking, ranking_of, top
+from counterflow.kernels.cpu.vectors import doubles
 
 _OF_CROSSING, _OF_UPPER_RUNG = np.array(OF_CROSSING), np.array(OF_UPPER_RUNG)
 
 
 @struct
 class Path:
-    """From `origin`: in a `straight` line along `towards`, or else taking its features over in `order`."""
+    """From `origin`: in a `straight` line along `towards`, or else taking its features over by `ranking`."""
 
     origin: np.ndarray
     towards: np.ndarray
-    order: np.ndarray
+    ranking: Ranking
     straight: bool
 
 
 @compiled
 def along(problem: SearchProblem, origin: np.ndarray, direction: np.ndarray, ladder: np.ndarray) -> Attempt:
     """The first allowed row near origin + step · direction that meets the goal, or the one nearest to it."""
-    return _line_search(problem, Path(origin, direction, integers(np.int64(0)), True), ladder)
+    return _line_search(problem, Path(origin, direction, ranking_of(ladder[:0], 0.0), True), ladder)
 
 
 @compiled
@@ -42,7 +43,7 @@ def by_prefixes(
         ladder[rungs] = 1 << rungs
         rungs += 1
     ladder[rungs] = most
-    path = Path(x, affordable(problem.feasible, x, edited, worth), best_first(worth, 0.0, most), False)
+    path = Path(x, affordable(problem.feasible, x, edited, worth), ranking_of(worth, 0.0), False)
     return _line_search(problem, path, ladder[: rungs + 1])
 
 
@@ -66,13 +67,13 @@ def _first_to_meet(problem: SearchProblem, path: Path, steps: np.ndarray) -> tup
     best = attempt = Attempt(path.origin, -np.inf)
     place, before, last_step = 0, -np.inf, -1.0
     for k in range(len(steps)):
-        step = steps[k] if path.straight else min(np.ceil(steps[k]), len(path.order))
+        step = steps[k] if path.straight else min(np.ceil(steps[k]), len(path.ranking.order))
         if step == last_step:
             continue
         if path.straight:
             row = project(problem.feasible, path.origin, path.towards, step)
         else:
-            row = taking(problem.feasible, path.origin, path.towards, path.order[: int(step)])
+            row = taking(problem.feasible, path.origin, path.towards, top(path.ranking, int(step)))
         previous, attempt, last_step = attempt, tried(problem, row), step
         if k == 0 or attempt.slack > best.slack:
             best, place, before = attempt, k, previous.slack if k else attempt.slack

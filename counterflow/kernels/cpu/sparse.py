@@ -23,7 +23,8 @@ from counterflow.kernels.cpu.problem import (
     out_of_time,
     tried,
 )
-from counterflow.kernels.cpu.vectors import best_first, copy, doubles, integers, zeros
+from counterflow.kernels.cpu.ranking import best_first
+from counterflow.kernels.cpu.vectors import copy, doubles, integers, zeros
 
 _SHARES = np.array(tuning.SHARES)
 

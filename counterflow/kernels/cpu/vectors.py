@@ -43,24 +43,18 @@ def zeros(size: int) -> np.ndarray:
     return result
 
 
+@compiled
+def indices(start: int, stop: int) -> range:
+    """Unsigned, which spares every access the check for an index that counts from the end."""
+    return range(np.uint64(start), np.uint64(stop))
+
+
 @vectorised
-def dot(table: np.ndarray, row: int, vector: np.ndarray) -> np.float32:
+def inner(table: np.ndarray, row: int, vector: np.ndarray) -> np.float32:
     total = f32(0)
     for k in range(table.shape[1]):
         total += table[row, k] * vector[k]
     return total
-
-
-@vectorised
-def add_row(total: np.ndarray, table: np.ndarray, row: int, amount: np.float32) -> None:
-    for k in range(table.shape[1]):
-        total[k] += amount * table[row, k]
-
-
-@vectorised
-def relu(hidden: np.ndarray, size: int) -> None:
-    for k in range(size):
-        hidden[k] = hidden[k] if hidden[k] > 0 else f32(0)
 
 
 @vectorised
@@ -70,7 +64,7 @@ def squash(values: np.ndarray, stretches: np.ndarray, start: int, stop: int) -> 
     A call to the C library's functions would keep the loop from being vectorised.
     """
     a, b, e = _TANH_ODD, _TANH_EVEN, _EXP_SERIES
-    for j in range(np.uint64(start), np.uint64(stop)):
+    for j in indices(start, stop):
         # tanh(s / 4) = p / q by Padé's approximant, and then the double-angle formula twice.
         x = min(max(values[j], -_TANH_IS_ONE), _TANH_IS_ONE) * f32(0.25)
         y = x * x
@@ -81,35 +75,3 @@ def squash(values: np.ndarray, stretches: np.ndarray, start: int, stop: int) -> 
         series = (((e[0] * s + e[1]) * s + e[2]) * s + e[3]) * s + e[4]
         series = (((series * s + e[5]) * s + e[6]) * s + e[7]) * s + e[8]
         values[j], stretches[j] = s, (series * s + e[9]) * s + e[10]
-
-
-@compiled
-def best_first(worth: np.ndarray, floor: float, most: int) -> np.ndarray:
-    """The places of the `most` highest values above `floor`, in falling order. A tie goes to the earlier."""
-    heap, size = integers(len(worth)), np.int64(0)
-    for place in range(len(worth)):
-        heap[size] = place
-        size += worth[place] > floor
-    for root in range(size // 2 - 1, -1, -1):
-        _sink(heap, worth, root, size)
-    order = integers(min(most, size))
-    for taken in range(len(order)):
-        size -= 1
-        order[taken], heap[0] = heap[0], heap[size]
-        _sink(heap, worth, np.int64(0), size)
-    return order
-
-
-@compiled
-def _sink(heap: np.ndarray, worth: np.ndarray, at: int, size: int) -> None:
-    sinking = heap[at]
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size:
-            left, right = heap[child], heap[child + 1]
-            child += (worth[right] > worth[left]) | ((worth[right] == worth[left]) & (right < left))
-        rising = heap[child]
-        if worth[sinking] > worth[rising] or (worth[sinking] == worth[rising] and sinking < rising):
-            break
-        heap[at], at = rising, child
-    heap[at] = sinking

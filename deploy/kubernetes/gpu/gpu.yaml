@@ -1,4 +1,4 @@
-# One GPU for each serving and training pod, and host memory for the CUDA libraries.
+# One GPU for each serving pod, and host memory for the CUDA libraries.
 - op: add
   path: /spec/template/spec/containers/0/env/-
   value:
@@ -18,3 +18,9 @@
     - key: nvidia.com/gpu
       operator: Exists
       effect: NoSchedule
+# An old pod gives up its GPU before its successor asks for one, so a rollout needs none to spare.
+- op: replace
+  path: /spec/strategy/rollingUpdate
+  value:
+    maxUnavailable: 1
+    maxSurge: 0

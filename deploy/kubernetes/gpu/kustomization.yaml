@@ -5,7 +5,20 @@ resources:
 patches:
   - path: gpu.yaml
     target:
-      kind: Deployment|Job
+      kind: Deployment
+  # The job gets no GPU. Serving pods hold theirs while they wait for a model, so it might never be given one.
+  - target:
+      kind: Job
+    patch: |-
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: COUNTERFLOW_DEVICE, value: cpu}
+  # Raise these to at most the GPUs that you have. A pod that can get none stalls every rollout.
+  - target:
+      kind: HorizontalPodAutoscaler
+    patch: |-
+      - {op: replace, path: /spec/minReplicas, value: 1}
+      - {op: replace, path: /spec/maxReplicas, value: 1}
 images:
   - name: counterflow # If the base has a 'newName', write that here.
     newTag: 0.1.0-cuda

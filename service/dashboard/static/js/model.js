@@ -9,11 +9,14 @@ import { h } from "./ui/dom.js";
 export function modelPage(card, scope) {
   const trained = new Date(card.created).toLocaleDateString("en-GB", { dateStyle: "long" });
   const source = `${card.synthetic ? "Synthetic data" : "Data"}: ${card.source || "unnamed"}`;
+  const served = card.gpu_batch
+    ? `Batches of ${card.gpu_batch} or more run on ${card.device}, and the rest on cpu`
+    : `Served on ${card.device}`;
   return h(
     "main.single",
     h(
       "div.stack",
-      heading(card.model, card.model, source, `Trained ${trained}`, `Served on ${card.device}`),
+      heading(card.model, card.model, source, `Trained ${trained}`, served),
       caveat(card),
       card.kind === "node" ? nodeModel(card, scope) : dynamicModel(card),
     ),

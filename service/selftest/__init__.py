@@ -1,0 +1,1 @@
+"""`counterflow selftest`: does this machine train, serve and answer rightly on its device?"""

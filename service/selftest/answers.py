@@ -1,0 +1,122 @@
+"""The checks that need no server: the device's answers against the CPU's, their truth, and their speed."""
+
+import warnings
+from collections.abc import Sequence
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import torch
+
+from counterflow.answers import Explanation
+from counterflow.dynamic.model import DynamicModel
+from counterflow.dynamic.queries import DynamicClassifyQuery, InlineGraph
+from counterflow.node_model import NodeModel
+from counterflow.queries import ClassifyQuery, Constraints, CounterfactualQuery
+from counterflow.store import Bundle
+from service.selftest.report import require
+
+_BATCH = 16
+_CLOSE = 0.01
+"""In probability. Devices round differently, and a search may then stop one step sooner or later."""
+_SHARE_ALIKE = 0.9
+_BULK_SECONDS = 1.0
+
+
+def warmed(bundle: Bundle, device: torch.device) -> NodeModel:
+    """A model whose kernels were all compiled or captured: a failure of either is only a warning."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = NodeModel(bundle, device)
+        model.warm()
+    for warning in caught:
+        require(warning.category is not RuntimeWarning, str(warning.message))
+    return model
+
+
+def alike(one: Explanation, other: Explanation) -> bool:
+    changed, theirs = ({change.feature for change in each.changes} for each in (one, other))
+    reached, their_reach = (each.counterfactual.probabilities[other.target_class] for each in (one, other))
+    return (
+        (one.status, one.target_class) == (other.status, other.target_class)
+        and len(changed & theirs) >= _SHARE_ALIKE * len(changed | theirs)
+        and abs(reached - their_reach) < _CLOSE
+    )
+
+
+def replay_of(answer: Explanation) -> ClassifyQuery:
+    name = answer.model.partition("@")[0]  # A server would keep a version that is asked for by number.
+    features = {change.feature: change.after for change in answer.changes}
+    return ClassifyQuery(node_id=answer.node_id, model=name, classifier=answer.classifier, features=features)
+
+
+def compare(bundle: Bundle, device: torch.device) -> list[Explanation]:
+    """Every method on every classifier, in batches, against plain PyTorch on the CPU. Gives the valid answers."""
+    model, reference = warmed(bundle, device), NodeModel(bundle, "cpu", compiled=False)
+    card, valid = model.card(), []
+    constraints = Constraints(immutable=[feature.name for feature in card.features[::3]])
+    settings: list[dict[str, Any]] = [
+        {"classifier": each.name, "method": method} for each in card.classifiers for method in each.methods
+    ]
+    for fields in [*settings, {"constraints": constraints, "min_probability": 0.7}]:
+        queries = [CounterfactualQuery(node_id=str(node), **fields) for node in range(_BATCH)]
+        ours: Any = model.answer(queries)
+        pairs: Any = list(zip(ours, reference.answer(queries), strict=True))
+        where = f"{bundle.ref}, {ours[0].method} on the {ours[0].classifier}"
+        for one, other in pairs:
+            gap = max(abs(p - other.original.probabilities[c]) for c, p in one.original.probabilities.items())
+            require(gap < 1e-4, f"{where}: node {one.node_id}'s probabilities are {gap:.2g} from the CPU's.")
+        same = sum(alike(*pair) for pair in pairs)
+        require(same >= _SHARE_ALIKE * _BATCH, f"{where}: only {same} of {_BATCH} answers are the CPU's.")
+        valid += [answer for answer in ours if answer.valid]
+    return valid
+
+
+def replay(bundle: Bundle, answers: Sequence[Explanation]) -> None:
+    """The whole graph on the CPU, with the changes made, gives what each answer said."""
+    require(answers, f"{bundle.ref} gave no valid answer.")
+    truth = NodeModel(bundle, "cpu", whole_graph=True)
+    for answer in answers:
+        again, target = truth.classify(replay_of(answer)), answer.target_class
+        gap = abs(again.probabilities[target] - answer.counterfactual.probabilities[target])
+        require(
+            again.predicted_class == target and gap < 1e-3,
+            f"{bundle.ref}: {answer.method}'s answer for node {answer.node_id} does not hold in the graph.",
+        )
+
+
+def compare_dynamic(bundle: Bundle, device: torch.device) -> None:
+    ours, reference = DynamicModel(bundle, device), DynamicModel(bundle, "cpu")
+    for length in (3, 4):  # A path, and then a ring.
+        query = DynamicClassifyQuery(
+            graph=InlineGraph(n=4, edges=[(i, (i + 1) % 4, 1) for i in range(length)])
+        )
+        one, other = ours.classify(query).probabilities, reference.classify(query).probabilities
+        require(
+            all(abs(one[c] - other[c]) < 1e-3 for c in one), f"{bundle.ref} gives {one}, and the CPU {other}."
+        )
+
+
+def time_model(bundle: Bundle, device: torch.device) -> dict[str, float]:
+    """One answer's compute, and the bulk call's rate, which on a GPU grows with the call's size."""
+    held = _reserved(device)
+    model = warmed(bundle, device)
+    figures = {"gpu_mb": round((_reserved(device) - held) / 1e6)} if device.type == "cuda" else {}
+    ids = [node.node_id for node in model.nodes(limit=200).nodes]
+    computes = [model.explain(CounterfactualQuery(node_id=each)).timing.compute_ms for each in ids]
+    seconds = 0.0
+    while seconds < _BULK_SECONDS and len(ids) < 1_000_000:
+        ids, started = ids * 4, perf_counter()
+        found = sum(batch["valid"].true_count for batch in model.explain_stream(ids, progress=False))
+        seconds = perf_counter() - started
+    require(
+        found >= _SHARE_ALIKE * len(ids), f"{bundle.ref}: only {found} of {len(ids)} bulk answers are valid."
+    )
+    return {"one_ms": round(median(computes), 3), "bulk_per_second": round(len(ids) / seconds), **figures}
+
+
+def _reserved(device: torch.device) -> int:
+    if device.type != "cuda":
+        return 0
+    torch.cuda.empty_cache()
+    return torch.cuda.memory_reserved(device)
