@@ -70,7 +70,7 @@ class NodeModel:
         self._importances: dict[tuple[int, int], Importance] = {}
 
     def warm(self, *, wait: bool = True) -> None:
-        """Pay now for what the first requests would, and compile the CPU's kernels if this machine lacks them.
+        """Pay now for what the first requests would, and compile the CPU's kernels if they are not cached.
 
         Args:
             wait: For the compiler. Otherwise it works in the background, and PyTorch answers meanwhile.
@@ -153,7 +153,7 @@ class NodeModel:
                 return Cost.QUICK  # It will be refused.
             explainer = offer[0]
             cost = Cost.LONG if query.alternatives else explainer.cost
-            # Constraints and overrides can be long, and finding the names nearest to a wrong one takes a while.
+            # Constraints and overrides can be long, and finding the names nearest to a wrong one is slow.
             plain = (
                 plain and query.constraints is None and self._vocabulary.is_plain_class(query.target_class)
             )

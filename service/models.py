@@ -49,7 +49,7 @@ class Served:
 def load_model(
     bundle: Bundle, device: torch.device, *, whole_graph: bool = False, extensions: Sequence[str] = ()
 ) -> Model:
-    """`extensions` are modules that register methods or classifiers, which a new process has yet to import."""
+    """`extensions` are modules that register methods or classifiers, for a new process to import."""
     for module in extensions:
         import_module(module)
     return _constructor(bundle.manifest.kind, whole_graph)(bundle, device)

@@ -1,6 +1,7 @@
 """Small synthetic graphs and models for tests."""
 
 import numpy as np
+import pytest
 import torch
 from scipy.sparse import csr_array
 
@@ -83,3 +84,12 @@ def scrambled(model, seed=0):
 
 def applied(changes, overrides=None):
     return (overrides or {}) | {change.feature: change.after for change in changes}
+
+
+def assert_same(one, other):
+    """Two answers that differ by rounding alone."""
+    assert (one.status, one.target_class) == (other.status, other.target_class)
+    assert applied(one.changes) == {
+        name: value if isinstance(value, str) else pytest.approx(value, rel=1e-3, abs=1e-3)
+        for name, value in applied(other.changes).items()
+    }

@@ -55,7 +55,7 @@ def _caveat(scores: dict[str, Any], baseline: dict[str, Any], majority: str) -> 
         return None
     return (
         "The classes are barely predictable from this data. On held-out nodes the model's AUC is "
-        f"{scores['auc']:.2f}, where guessing gives 0.50, and its accuracy is {scores['accuracy']:.2f}, where "
-        f"always answering '{majority}' gives {baseline['accuracy']:.2f}. Its explanations "
+        f"{scores['auc']:.2f}, where guessing gives 0.50, and its accuracy is {scores['accuracy']:.2f}, "
+        f"where always answering '{majority}' gives {baseline['accuracy']:.2f}. Its explanations "
         "describe a weak model, not the real decisions."
     )

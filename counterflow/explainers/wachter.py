@@ -1,6 +1,6 @@
 """Gradient descent on λ · cross-entropy + Σ|x' - x| / MAD, with λ growing until the target is reached.
 
-See Wachter, Mittelstadt and Russell, "Counterfactual Explanations Without Opening the Black FeasibleSet".
+See Wachter, Mittelstadt and Russell, "Counterfactual Explanations Without Opening the Black Box".
 The step, growth and limit are Ohly's. The distance term takes a proximal step, so that untouched
 features stay exactly as they were, and λ starts where the first feature begins to move.
 """

@@ -12,7 +12,7 @@ from counterflow.kernels.base import Results
 
 
 class Outputs(NamedTuple):
-    """`Results` in fixed shapes. `by_feature`, (B, 3, F), has the values before and after, and the influence."""
+    """`Results` in fixed shapes. `by_feature`, (B, 3, F), is the values before, after, and influence."""
 
     table: Tensor
     by_feature: Tensor

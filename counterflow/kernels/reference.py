@@ -44,7 +44,7 @@ class Inputs(NamedTuple):
     def of(cls, batch: Batch, device: torch.device) -> Self:
         limits = batch.bounds and np.append(batch.bounds.limits, batch.bounds.max_changes)
         arrays: tuple[Any, ...] = batch.aims, batch.rows, limits, batch.head_starts
-        return cls(*(array if array is None else torch.from_numpy(array).to(device) for array in arrays))
+        return cls._make(array if array is None else torch.from_numpy(array).to(device) for array in arrays)
 
 
 class ReferenceKernel:

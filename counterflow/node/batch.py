@@ -11,7 +11,7 @@ from counterflow.node.parse import ParsedQuery
 
 
 def alike(queries: Mapping[int, ParsedQuery]) -> list[list[int]]:
-    """The keys of `queries`, in groups that can run as one batch. A draft has a graph, and a group, of its own."""
+    """The keys of `queries`, in groups that can run as one batch. A draft has a group of its own."""
     if len(queries) == 1:
         return [list(queries)]
     groups: dict[tuple[object, ...], list[int]] = defaultdict(list)

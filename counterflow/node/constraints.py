@@ -65,7 +65,8 @@ def check_against(
         rule = "decrease_only" if row[column] < bounds.limits[0, column] else "increase_only"
         if name in getattr(constraints, rule):
             raise ContradictoryConstraintsError(
-                f"{quote(name)} is {row[column]:g} and {rule}, so it cannot reach its range. Drop one of the two."
+                f"{quote(name)} is {row[column]:g} and {rule}, so it cannot reach its range. "
+                "Drop one of the two."
             )
         why = "was made immutable at training" if name in always else "may not change"
         raise ContradictoryConstraintsError(

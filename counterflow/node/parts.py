@@ -15,6 +15,7 @@ from counterflow.classifiers.registry import CLASSIFIERS
 from counterflow.data.columns import Scales
 from counterflow.data.matrices import Matrix, from_tensors, to_tensors
 from counterflow.data.scaling import model_width
+from counterflow.data.survival import SurvivalCurve
 from counterflow.errors import NewerBundleError, UnknownModelError, quote
 from counterflow.explainers.search.statistics import ClassStatistics
 from counterflow.features import Feature
@@ -30,6 +31,7 @@ class BundleParts:
         caches: The activations that each one's views reuse.
         logits: Each one's logits for every node, (N, C).
         caveats: For those that are barely better than guessing, a sentence that says so.
+        survival: Each one's curves, by method, where they were measured.
     """
 
     graph: Graph
@@ -41,6 +43,7 @@ class BundleParts:
     logits: Mapping[str, Tensor]
     statistics: ClassStatistics
     caveats: Mapping[str, str | None] = field(default_factory=dict)
+    survival: Mapping[str, Mapping[str, SurvivalCurve]] = field(default_factory=dict)
 
     @property
     def flow(self) -> Flow:
@@ -78,6 +81,10 @@ class BundleParts:
                 "features": [asdict(feature) for feature in graph.features],
                 "immutable": self.immutable,
                 "reading": graph.reading,
+                "survival": {
+                    name: {method: curve._asdict() for method, curve in curves.items()}
+                    for name, curves in self.survival.items()
+                },
             },
         }
 
@@ -115,6 +122,10 @@ class BundleParts:
             logits=bundle.tensors("logits"),
             statistics=ClassStatistics(**bundle.tensors("statistics")),
             caveats=_caveats(bundle.manifest.metrics, classifiers),
+            survival={
+                name: {method: SurvivalCurve(**curve) for method, curve in curves.items()}
+                for name, curves in schema.get("survival", {}).items()
+            },
         )
 
 
@@ -135,7 +146,7 @@ def _caveats(metrics: Mapping[str, Any], names: Iterable[str]) -> dict[str, str 
 def _classifier(bundle: Bundle, name: str, kind: str, shape: tuple[int, int]) -> GraphModule:
     if kind not in CLASSIFIERS:
         raise NewerBundleError(
-            f"Bundle {bundle.ref} holds a classifier of the kind {quote(kind)}, which this Counterflow lacks. "
+            f"Bundle {bundle.ref} holds a classifier of the kind {quote(kind)}, which is not known here. "
             "Upgrade Counterflow, or import the module that registers that kind."
         )
     # Building a model draws weights, which must not disturb the caller's random numbers.

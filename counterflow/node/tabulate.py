@@ -64,7 +64,7 @@ class Tabulator:
     def record_batch(
         self, nodes: np.ndarray, results: Results, starts: np.ndarray, impossible: np.ndarray
     ) -> pa.RecordBatch:
-        """`starts` says where each node's changes begin. `impossible` marks those that contradict the ranges."""
+        """`starts` is where each node's changes begin. `impossible` marks those at odds with the ranges."""
         table, least, w = results.table, self._query.min_probability, self._query.w or 1.0
         target, (before, after) = (
             table[:, layout.TARGET].astype(np.int32),
@@ -73,6 +73,7 @@ class Tabulator:
         predicted, (deficit, chance_before) = before.argmax(1), _standing(before, target)
         deficit = -deficit
         already = (predicted == target) & (chance_before >= least) & (table[:, layout.FORCED] == 0)
+        already &= ~impossible
         unchanged = already | impossible
         margin, chance = _standing(np.where(unchanged[:, None], before, after), target)
         valid = already | ((margin > TOLERANCE) & (chance >= least) & ~impossible)

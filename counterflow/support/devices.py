@@ -10,7 +10,7 @@ _REMEDY = "Update the NVIDIA driver, or install a build of PyTorch that suits th
 
 
 def resolve_device(name: str | torch.device | None = None) -> torch.device:
-    """The device called `name`, once it has been tried. `None` and `auto` mean a working GPU, else the CPU."""
+    """The device called `name`, once tried. `None` and `auto` mean a working GPU, else the CPU."""
     if name is None or name == "auto":
         try:
             return resolve_device("cuda" if torch.cuda.device_count() else "cpu")
@@ -31,7 +31,8 @@ def resolve_device(name: str | torch.device | None = None) -> torch.device:
     device = torch.device("cuda", index)
     if fault := device_fault(device):
         raise DeviceError(
-            f"PyTorch {torch.__version__} cannot compute on {device}: {fault}. {_REMEDY}, or use --device cpu."
+            f"PyTorch {torch.__version__} cannot compute on {device}: {fault}. "
+            f"{_REMEDY}, or use --device cpu."
         )
     return device
 
@@ -40,7 +41,7 @@ def device_fault(device: torch.device) -> str | None:
     """Why a small product fails there, if it does.
 
     A GPU is counted even if its driver is too old, or PyTorch has no kernels for it. And after an error such
-    as an illegal address, all further work in the process fails. Running out of memory passes, so is no fault.
+    as an illegal address, all further work in the process fails. Running out of memory is no fault.
     """
     try:
         ones = torch.ones(2, 2, device=device)

@@ -21,7 +21,7 @@ _JSON = (b"content-type", b"application/json")
 
 
 class JsonRoutes:
-    """Middleware that calls each POST route's `endpoint(body, request)` itself, and sends the JSON it returns.
+    """Middleware that calls each POST route's `endpoint(body, request)` itself, and sends its JSON.
 
     FastAPI describes these routes, but its way to them, through the router, the dependency solver and a
     Python `dict` of the body, would take a third of a quick request's time.

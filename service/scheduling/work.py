@@ -25,7 +25,7 @@ class Batch:
 
 
 def run_batch(model: "Model", batch: Batch) -> list[Any]:
-    """One outcome for each item: its result, its error, or, if the model put it off, None or the work so far."""
+    """One outcome for each item: its result, its error, or, if it was put off, None or the work so far."""
     try:
         if batch.method == ANSWER:
             if batch.defer and hasattr(model, "start"):

@@ -51,7 +51,7 @@ def replay_of(answer: Explanation) -> ClassifyQuery:
 
 
 def compare(bundle: Bundle, device: torch.device) -> list[Explanation]:
-    """Every method on every classifier, in batches, against plain PyTorch on the CPU. Gives the valid answers."""
+    """Every method on every classifier, in batches, against PyTorch on the CPU. Gives the valid answers."""
     model, reference = warmed(bundle, device), NodeModel(bundle, "cpu", compiled=False)
     card, valid = model.card(), []
     constraints = Constraints(immutable=[feature.name for feature in card.features[::3]])

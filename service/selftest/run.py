@@ -119,6 +119,7 @@ class _SelfTest:
             figures |= {f"{name}.{figure}": value for figure, value in own.items()}
             memory = f", in {own['gpu_mb']} MB" if "gpu_mb" in own else ""
             found.append(
-                f"{name}, {own['one_ms']} ms for one answer and {own['bulk_per_second']:,} a second in bulk{memory}"
+                f"{name}, {own['one_ms']} ms for one answer "
+                f"and {own['bulk_per_second']:,} a second in bulk{memory}"
             )
         return f"At {graphs.WIDTH:,} features: {'; '.join(found)}."

@@ -112,16 +112,18 @@ class Serving:
                 ended.set()
             figures["answers"] = sum(asker.result() for asker in askers)
         require(figures["answers"], "No request was answered during the reloads.")
-        return f"{len(self._models)} models, {RELOADS} times each. All {figures['answers']:,} answers meanwhile were right."
+        right = f"All {figures['answers']:,} answers meanwhile were right."
+        return f"{len(self._models)} models, {RELOADS} times each. {right}"
 
     def memory(self, figures: dict[str, float]) -> str:
         figures["growth_mb"] = growth = round(self._memory[1] - self._memory[0])
-        found = f"Memory on {self._device} grew by {growth} MB over the last {RELOADS - _SETTLING_RELOADS} reloads."
+        reloads = RELOADS - _SETTLING_RELOADS
+        found = f"Memory on {self._device} grew by {growth} MB over the last {reloads} reloads."
         require(growth <= _MOST_GROWTH_MB[self._device.type], found)
         return found
 
     def _settled_memory(self) -> float:
-        """In MB, once the old versions have gone. The least of some readings leaves out requests under way."""
+        """In MB, once the old versions have gone. The least of some readings leaves out live requests."""
 
         def only_current() -> bool:
             gc.collect()

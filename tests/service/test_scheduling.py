@@ -1,6 +1,10 @@
+import asyncio
+
 import pytest
 
-from tests.service.fakes import PATIENCE, publish, wait_until
+from counterflow.queries import CounterfactualQuery
+from service.caller import Caller
+from tests.service.fakes import PATIENCE, FakeModel, publish, wait_until
 from tests.service.harness import problem
 
 
@@ -184,3 +188,39 @@ def test_timing_counts_the_wait_and_matches_the_header(server):
     header = waiting.result().headers["server-timing"]
     assert header.startswith("queue;dur={queue_ms:.3f}, compute;dur={compute_ms:.3f}, total".format(**timing))
     assert held.result().json()["timing"]["compute_ms"] > 15
+
+
+def test_instant_work_is_done_on_the_loop_and_is_counted_as_the_quick_lane_s(server):
+    response = server.ask("instant")
+    assert response.json()["detail"].split()[1] == server.thread.name.split()[0]
+    assert response.headers["server-timing"].startswith("queue;dur=")
+    wait_until(lambda: server.metric("compute_seconds_count", lane="quick") == 1)
+    assert lane_of(server.ask("instant-hard").json()) == "short"
+
+
+def test_instant_work_never_jumps_a_queue_nor_escapes_its_limit(store, start):
+    publish(store, "m")
+    server = start(queue_limit=1)
+    server.hold("g")
+    waiting = server.queue("quick", server.ask, "instant")
+    problem(server.ask("instant"), 503, "overloaded")
+    server.release("g")
+    assert lane_of(waiting.result().json()) == "quick"
+
+
+def test_of_instant_requests_that_arrive_together_only_the_first_skips_the_queue(server, fakes):
+    async def together():
+        served, scheduler = server.runtime.registry.default("node"), server.runtime.scheduler
+        queries = (CounterfactualQuery(node_id=f"instant{i}") for i in range(4))
+        await asyncio.gather(*(scheduler.answer(Caller("id", None, {}), served, query) for query in queries))
+
+    server.on_loop(together())
+    assert fakes.batches == [["instant0"], ["instant1", "instant2", "instant3"]]
+
+
+def test_a_model_that_only_says_what_is_quick_is_scheduled_by_that(store, start, monkeypatch):
+    monkeypatch.delattr(FakeModel, "cost")
+    monkeypatch.setattr(FakeModel, "is_quick", lambda self, query: query.method is None, raising=False)
+    publish(store, "m")
+    server = start()
+    assert [lane_of(server.ask(method=method).json()) for method in (None, "sparse")] == ["quick", "short"]

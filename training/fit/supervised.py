@@ -1,4 +1,4 @@
-"""Fitting a classifier by cross-entropy: on the whole graph where that is small, else on sampled neighbourhoods."""
+"""Fitting a classifier by cross-entropy: on a small graph whole, else on sampled neighbourhoods."""
 
 import numpy as np
 import torch

@@ -59,7 +59,7 @@ def loans_graph(seed: int = 0) -> Graph:
 
 
 def _applicants(means: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Each feature's values, of which many follow the applicant's unseen `means`. A category is its number."""
+    """Each feature's values, many following the applicant's unseen `means`. A category is its number."""
 
     def following(strength: float) -> np.ndarray:
         return strength * means + np.sqrt(1 - strength**2) * rng.normal(size=APPLICANTS)

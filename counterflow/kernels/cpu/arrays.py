@@ -84,7 +84,7 @@ def _empty(dtype: object, dimensions: int) -> np.ndarray:
 NO_ROWS = _empty(np.float64, 2)
 """Stands for an optional table that is not given."""
 
-WEIGHTS_LIKE = Weights(NO_ROWS, *(_empty(np.float32, 2),) * 9, _empty(np.float32, 1), 0.0, 1.0)  # type: ignore[call-arg, arg-type]
+WEIGHTS_LIKE = Weights(NO_ROWS, *(_empty(np.float32, 2),) * 9, _empty(np.float32, 1), 0.0, 1.0)
 SCHEMA_LIKE = Schema(
     _empty(COLUMN, 1), _empty(np.int64, 1), _empty(np.float32, 2), NO_ROWS, NO_ROWS, False, False
 )

@@ -44,7 +44,7 @@ def _dispatchers() -> list[Any]:
         _ = sources
         return entries.explain(*arguments)
 
-    options = {"nogil": True, "no_cfunc_wrapper": True}
+    options: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True}
     try:
         return [njit(cache=True, **options)(function) for function in (classify, explain)]
     except RuntimeError:  # No folder that Numba would use can be written to.

@@ -40,7 +40,7 @@ class Compiler:
                 self._load(compile=False)
 
     def fill_cache(self) -> "subprocess.Popen[bytes]":
-        """The process that compiles whatever the cache lacks, started now if need be. It ends with this one."""
+        """The process that compiles what the cache lacks, started now if need be. It ends with this one."""
         if self._process is None:
             home = str(Path(counterflow.__file__).parents[1])
             path = os.pathsep.join(filter(None, [home, os.environ.get("PYTHONPATH")]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from counterflow.kernels.cpu.arrays import UNITS, Weights
-from counterflow.kernels.cpu.jit import compiled, struct, vectorised
+from counterflow.kernels.cpu.jit import compiled, struct, variable, vectorised
 from counterflow.kernels.cpu.units import dot, no_units, plus, row, set_row, where_positive
 from counterflow.kernels.cpu.vectors import doubles, f32, floats, indices, inner, integers, squash
 
@@ -78,14 +78,14 @@ def logits(view: View, x: np.ndarray) -> np.ndarray:
     reads, head, onto_second, onto_logits = view.reads, view.head, view.onto_second, view.onto_logits
     inputs, present, stretched, hidden = _scale(view, x), view.present, view.stretches, view.hidden
     # The columns that are present: the first half's up to `split`, and the second's up to `count`.
-    split = _find_present(inputs, present, np.int64(0), len(inputs) // 2, np.int64(0))
+    split = _find_present(inputs, present, variable(0), len(inputs) // 2, variable(0))
     count = _find_present(inputs, present, len(inputs) // 2, len(inputs), split)
 
     first = row(view.conditioning, 0)
     for i in indices(split, count):
         first = plus(first, inputs[np.uint64(present[i])], row(reads, present[i]))
     set_row(hidden, 0, where_positive(first, first))
-    _stretch_present(view, np.int64(0), np.int64(0), split)
+    _stretch_present(view, variable(0), variable(0), split)
 
     second = plus(row(view.conditioning, 1), 1, row(onto_second, UNITS))
     for k in range(UNITS):
@@ -93,7 +93,7 @@ def logits(view: View, x: np.ndarray) -> np.ndarray:
     for i in range(split):
         second = plus(second, stretched[i], row(reads, present[i]))
     set_row(hidden, 1, where_positive(second, second))
-    _stretch_present(view, np.int64(1), split, count)
+    _stretch_present(view, variable(1), split, count)
 
     result, prior, class_biases = floats(len(head)), view.prior, view.class_biases
     for c in range(len(head)):
@@ -203,7 +203,13 @@ def backward(view: View, slopes: np.ndarray, columns: int) -> np.ndarray:
 @vectorised
 def _subnet(view: View, layer: int, z: np.ndarray) -> tuple[int, int, np.ndarray]:
     """The half that a coupling changes, and that half's shifts. Its stretches are left in the view."""
-    reads, blocks, hidden, log_scales, active = view.reads, view.blocks, view.hidden, view.log_scales, view.present
+    reads, blocks, hidden, log_scales, active = (
+        view.reads,
+        view.blocks,
+        view.hidden,
+        view.log_scales,
+        view.present,
+    )
     total = row(view.conditioning, layer)
     for j in indices(*_half(len(z), 1 - layer)):
         if z[j] != 0:
@@ -211,7 +217,10 @@ def _subnet(view: View, layer: int, z: np.ndarray) -> tuple[int, int, np.ndarray
     set_row(hidden, layer, where_positive(total, total))
 
     # The outputs come H at a time, from the units that the ReLU has left on.
-    count, each = _find_present(hidden[layer], active, np.int64(0), np.int64(UNITS), np.int64(0)), len(view.outputs)
+    count, each = (
+        _find_present(hidden[layer], active, variable(0), variable(UNITS), variable(0)),
+        len(view.outputs),
+    )
     outputs = view.outputs
     for block in range(each):
         first = (layer * each + block) * (UNITS + 1)

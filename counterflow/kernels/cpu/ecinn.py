@@ -5,7 +5,7 @@ import numpy as np
 from counterflow.explainers import tuning
 from counterflow.kernels.cpu.conditional_flow import decode, encode
 from counterflow.kernels.cpu.feasible import affordable, furthest, gains, has_room, project
-from counterflow.kernels.cpu.jit import compiled
+from counterflow.kernels.cpu.jit import compiled, variable
 from counterflow.kernels.cpu.line_search import along, by_prefixes
 from counterflow.kernels.cpu.problem import Attempt, SearchProblem, gradient_at, improved, met, out_of_time
 from counterflow.kernels.cpu.vectors import copy, doubles, floats, inner
@@ -20,7 +20,7 @@ def quick(
     """The fixed-cost answer for a node with that code and those logits, and the shift that it follows."""
     shift = _decoded_shift(problem, z, logits, _latent_direction(problem, focus))
     focused = _focused(problem, shift) if focus else shift
-    return _follow(problem, shift, focused, np.int64(tuning.USUAL_WORDS), copy(_MULTIPLES)), shift
+    return _follow(problem, shift, focused, variable(tuning.USUAL_WORDS), copy(_MULTIPLES)), shift
 
 
 @compiled
@@ -92,7 +92,7 @@ def _focused(problem: SearchProblem, shift: np.ndarray) -> np.ndarray:
 def _follow(
     problem: SearchProblem, shift: np.ndarray, focused: np.ndarray, most_words: int, multiples: np.ndarray
 ) -> Attempt:
-    """Scale the focused shift. It would nudge every word by a fraction, so those are added or dropped whole."""
+    """Scale the focused shift. It would nudge every word by a fraction, so words are edited whole instead."""
     feasible = problem.feasible
     start = feasible.start
     if problem.mostly_words:

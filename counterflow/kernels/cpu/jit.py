@@ -1,6 +1,7 @@
 """How this package's functions and classes are compiled."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar, dataclass_transform
 
@@ -11,6 +12,10 @@ from numba.core.compiler import Compiler
 from numba.experimental import structref
 
 T = TypeVar("T")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+variable: Callable[[int], int] = np.int64  # type: ignore[assignment]
+"""Wraps a constant argument, for each of whose values Numba would compile the function again."""
 
 
 class _OnlyForLinking(JITCodeLibrary):
@@ -33,13 +38,13 @@ class _InnerCompiler(Compiler):
         state.flags.no_compile = True
         state.library = _OnlyForLinking(state.targetctx.codegen(), function.__qualname__)
         result = super().compile_extra(function)
-        # Callers look a function up by its entry point. With no machine code, any built-in of its own will do.
+        # Callers look a function up by its entry point. With no machine code, any new built-in will do.
         result = result._replace(entry_point={}.update)
         state.targetctx.insert_user_function(result.entry_point, result.fndesc, [result.library])
         return result
 
 
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
@@ -47,12 +52,12 @@ _OPTIONS = {
 }
 
 
-def compiled(function: T) -> T:
+def compiled(function: Function) -> Function:
     """Arithmetic exactly as written, which rounding to allowed values depends on."""
     return njit(fastmath=False, **_OPTIONS)(function)
 
 
-def vectorised(function: T) -> T:
+def vectorised(function: Function) -> Function:
     """Sums may be reordered. Infinities and NaN keep their meaning, since bounds and masks use them."""
     return njit(fastmath={"reassoc", "contract", "nsz"}, **_OPTIONS)(function)
 
@@ -70,7 +75,7 @@ def struct(cls: type[T]) -> type[T]:
     return cls
 
 
-_clock_gettime = types.ExternalFunction("clock_gettime", types.int32(types.int32, types.voidptr))
+_clock_gettime: Any = types.ExternalFunction("clock_gettime", types.int32(types.int32, types.voidptr))
 _MONOTONIC = time.CLOCK_MONOTONIC
 
 

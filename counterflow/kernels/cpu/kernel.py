@@ -92,11 +92,12 @@ class CompiledKernel:
         if batch.draft is None:
             return self._nodes
         contexts = batch.draft.viewer(batch.classifier).cache["context"]
-        return self._nodes._replace(contexts=_array(contexts[:1], np.float32))
+        return self._nodes._replace(contexts=_array(contexts[:1], torch.float32))
 
 
-def _array(tensor: Tensor, dtype: type) -> np.ndarray:
-    return np.ascontiguousarray(tensor.numpy(), dtype)
+def _array(tensor: Tensor, dtype: torch.dtype) -> np.ndarray:
+    """Converted by PyTorch, whose memory starts on a cache line. NumPy's would split every other load."""
+    return tensor.to(dtype).contiguous().numpy()
 
 
 def _weights(viewer: ConditionalViewer, temperature: float) -> Weights:
@@ -124,7 +125,7 @@ def _weights(viewer: ConditionalViewer, temperature: float) -> Weights:
     outputs = [pad(torch.cat([last, bias[None]]), (0, room - len(bias))) for _, last, bias in (first, second)]
     blocks = torch.cat([block for layer in outputs for block in layer.split(UNITS, dim=1)])
     tables = reads, scales, shifts, blocks, head.T, context, onto_second, onto_logits, class_biases, biases[0]
-    singles = [_array(table, np.float32) for table in tables]
+    singles = [_array(table, torch.float32) for table in tables]
     return Weights._make([scaling, *singles, float(viewer.log_gain), temperature])
 
 
@@ -132,21 +133,21 @@ def _schema(columns: Columns, statistics: ClassStatistics) -> Schema:
     table = np.zeros(len(columns.owner), COLUMN)
     facts = vars(columns.scales) | vars(columns) | {"feature": columns.owner, "word": columns.words}
     for name in cast(tuple[str, ...], COLUMN.names):
-        if facts[name] is not None:
-            table[name] = facts[name].numpy()
+        if (values := facts[name]) is not None:
+            table[name] = values.numpy()
     return Schema(
         table,
         np.cumsum([0, *(feature.width for feature in columns.features)], dtype=np.int64),
-        _array(statistics.latent_means, np.float32),
-        _array(statistics.feature_means, np.float64),
-        _array(statistics.squared_errors, np.float64),
+        _array(statistics.latent_means, torch.float32),
+        _array(statistics.feature_means, torch.float64),
+        _array(statistics.squared_errors, torch.float64),
         columns.mostly_words,
         columns.gradual is not None,
     )
 
 
 def _nodes(x: Matrix, contexts: Tensor) -> Nodes:
-    nodes = NODES_LIKE._replace(contexts=_array(contexts, np.float32))
+    nodes = NODES_LIKE._replace(contexts=_array(contexts, torch.float32))
     if isinstance(x, np.ndarray):
         values = x.ravel()
     else:

@@ -7,7 +7,7 @@ import numpy as np
 
 from counterflow.explainers.tuning import OF_CROSSING, OF_UPPER_RUNG
 from counterflow.kernels.cpu.feasible import affordable, project, taking
-from counterflow.kernels.cpu.jit import compiled, struct
+from counterflow.kernels.cpu.jit import compiled, struct, variable
 from counterflow.kernels.cpu.problem import Attempt, SearchProblem, out_of_time, tried
 from counterflow.kernels.cpu.ranking import Ranking, ranking_of, top
 from counterflow.kernels.cpu.vectors import doubles
@@ -37,7 +37,7 @@ def by_prefixes(
 ) -> Attempt:
     """The same, taking over up to `most` features of `edited` one by one, by falling `worth`."""
     most = min(most, len(worth))
-    ladder, rungs = doubles(np.int64(64)), 1
+    ladder, rungs = doubles(variable(64)), 1
     ladder[0] = 0
     while 1 << rungs < most:
         ladder[rungs] = 1 << rungs

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from counterflow.kernels.cpu.jit import compiled, struct
+from counterflow.kernels.cpu.jit import compiled, struct, variable
 from counterflow.kernels.cpu.vectors import integers
 
 
@@ -19,7 +19,7 @@ class Ranking:
 @compiled
 def ranking_of(worth: np.ndarray, floor: float) -> Ranking:
     """Of the values above `floor`. A tie goes to the earlier."""
-    heap, size = integers(len(worth)), np.int64(0)
+    heap, size = integers(len(worth)), variable(0)
     for place in range(len(worth)):
         heap[size] = place
         size += worth[place] > floor
@@ -35,7 +35,7 @@ def top(ranking: Ranking, most: int) -> np.ndarray:
     for taken in range(ranking.ranked, min(most, len(order))):
         left = len(order) - taken - 1
         order[taken], heap[0] = heap[0], heap[left]
-        _sink(heap, worth, np.int64(0), left)
+        _sink(heap, worth, variable(0), left)
         ranking.ranked += 1
     return order[:most]
 

@@ -12,7 +12,7 @@ from counterflow.kernels.cpu.feasible import (
     project,
     taking,
 )
-from counterflow.kernels.cpu.jit import compiled
+from counterflow.kernels.cpu.jit import compiled, variable
 from counterflow.kernels.cpu.line_search import along, by_prefixes
 from counterflow.kernels.cpu.problem import (
     Attempt,
@@ -34,7 +34,7 @@ def sparse(problem: SearchProblem) -> Attempt:
     """An answer from which no single change can be dropped, unless time ran out."""
     attempt = _grow(problem, problem.mostly_words)
     if problem.mostly_words and not met(attempt) and not out_of_time(problem):
-        attempt = improved(attempt, _grow(problem, np.bool_(False)))
+        attempt = improved(attempt, _grow(problem, not problem.mostly_words))
     if problem.any_gradual and not met(attempt) and not out_of_time(problem):
         attempt = improved(attempt, _ascend(problem))
     attempt = _prune(problem, attempt)
@@ -58,7 +58,7 @@ def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
         if meaningful:
             _weigh_by_meaning(problem, worth, attempt.x, edited)
         before = attempt
-        further = by_prefixes(problem, attempt.x, edited, worth, np.int64(tuning.EDITS_A_ROUND))
+        further = by_prefixes(problem, attempt.x, edited, worth, variable(tuning.EDITS_A_ROUND))
         attempt = improved(attempt, further)
         if attempt.slack == before.slack:
             break
@@ -104,7 +104,7 @@ def _prune(problem: SearchProblem, attempt: Attempt) -> Attempt:
     while met(attempt) and not out_of_time(problem):
         changed = differing(feasible, attempt.x, feasible.start)
         slack = _without_each(problem, attempt.x, changed)
-        spare = best_first(slack, np.nextafter(0.0, -1.0), np.int64(tuning.CANDIDATES_A_PASS))
+        spare = best_first(slack, np.nextafter(0.0, -1.0), variable(tuning.CANDIDATES_A_PASS))
         if not len(spare) or out_of_time(problem):
             break
         # Undo as many of the most dispensable ones together as the goal allows. The first alone is safe.

@@ -3,13 +3,16 @@ import pytest
 import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from torch_geometric.nn import GCNConv
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from counterflow.classifiers import base
 from counterflow.classifiers.conditional_flow import ConditionalFlow
+from counterflow.classifiers.convolution import GraphConvolution
 from counterflow.classifiers.gcn import Gcn
-from counterflow.classifiers.general_view import WholeGraphViewer
+from counterflow.classifiers.general_view import PieceViewer, WholeGraphViewer
 from counterflow.classifiers.graph_flow import GraphFlow
+from counterflow.classifiers.module import GraphModule
 from counterflow.data.columns import Scales
 from counterflow.data.matrices import dense, normalised_adjacency
 from counterflow.data.scaling import model_width
@@ -18,9 +21,24 @@ from counterflow.features import Feature
 from counterflow.graph import undirected
 from tests.graphs import random_graph, scrambled
 
+
+class CountsDegrees(GraphModule):
+    """It takes only the links from Â, and works out their weights itself, as a user's PyG model does."""
+
+    hops = 2
+
+    def __init__(self, width, classes):
+        super().__init__(width, classes)
+        self.first, self.second = GCNConv(width, 8), GCNConv(8, classes)
+
+    def forward(self, x, adjacency):
+        links = adjacency.to_sparse_coo().indices()
+        return self.second(self.first(x, links).tanh(), links)
+
+
 NODES = 40
 HUB_TWICE_A_LEAF_AND_A_LONER = torch.tensor([0, 5, 0, NODES - 1])
-every_model = pytest.mark.parametrize("kind", [Gcn, ConditionalFlow, GraphFlow])
+every_model = pytest.mark.parametrize("kind", [Gcn, ConditionalFlow, GraphFlow, CountsDegrees])
 shapes = given(
     seed=st.integers(0, 99), width=st.sampled_from([1, 2, 7]), links=st.integers(0, 90), sparse=st.booleans()
 )
@@ -39,34 +57,45 @@ def assert_close(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
 
 
+def special(model, graph):
+    return model.bind(graph)
+
+
+either_view = pytest.mark.parametrize("bind", [special, PieceViewer])
+
+
 @every_model
+@either_view
 @settings(max_examples=8)
 @example(seed=0, width=7, links=0, sparse=False)
 @example(seed=1, width=300, links=90, sparse=True)
 @example(seed=2, width=1, links=60, sparse=True)
 @shapes
-def test_a_local_view_agrees_with_the_whole_graph(kind, seed, width, links, sparse):
+def test_a_local_view_agrees_with_the_whole_graph(kind, bind, seed, width, links, sparse):
     _, graph, model = build(kind, seed, width, links, sparse)
     nodes = HUB_TWICE_A_LEAF_AND_A_LONER
     x = (graph.rows(nodes) + torch.randn(4, 2, width)).requires_grad_()
-    local, whole = model.bind(graph).view(nodes), WholeGraphViewer(model, graph).view(nodes)
+    local, whole = bind(model, graph).view(nodes), WholeGraphViewer(model, graph).view(nodes)
     logits = [view.logits(x) for view in (local, whole)]
     assert_close(*logits)
     assert_close(*(torch.autograd.grad(each[..., 0].sum(), x) for each in logits))
 
 
 @pytest.mark.parametrize("kind", [ConditionalFlow, GraphFlow])
+@either_view
 @pytest.mark.parametrize("override", [False, True])
 @settings(max_examples=6)
 @example(seed=0, width=7, links=90, sparse=False)
 @shapes
-def test_local_codes_and_inverses_agree_with_the_whole_graph(kind, override, seed, width, links, sparse):
+def test_local_codes_and_inverses_agree_with_the_whole_graph(
+    kind, bind, override, seed, width, links, sparse
+):
     _, graph, flow = build(kind, seed, width, links, sparse)
     nodes = HUB_TWICE_A_LEAF_AND_A_LONER
     x = graph.rows(nodes) + override * torch.randn(4, 1, width)
     local, whole = (
         viewer.view(nodes, x if override else None)
-        for viewer in (flow.bind(graph), WholeGraphViewer(flow, graph))
+        for viewer in (bind(flow, graph), WholeGraphViewer(flow, graph))
     )
     encoding = whole.encode(x)
     assert_close(local.encode(x), encoding)
@@ -86,12 +115,12 @@ def test_a_draft_equals_the_graph_with_the_node_added(kind, links, sparse):
         np.vstack([dense(graph.x), row]), normalised_adjacency(edges, NODES + 1), resident.scaler
     )
     x = torch.from_numpy(row) + torch.randn(1, 2, 5)
-    draft = model.bind(resident.around_draft(row, np.array(links, dtype=int), model.hops)).view(
+    draft = model.bind(resident.around_draft(row, np.array(links, dtype=int), model.reach)).view(
         torch.tensor([0])
     )
     whole = WholeGraphViewer(model, grown).view(torch.tensor([NODES]))
     assert_close(draft.logits(x), whole.logits(x))
-    if kind is not Gcn:
+    if model.invertible:
         assert_close(draft.decode(x.float()), whole.decode(x.float()))
 
 
@@ -110,3 +139,21 @@ def test_the_adjacency_is_normalised_as_pyg_does_it():
     index, weight = gcn_norm(torch.from_numpy(np.hstack([edges, edges[::-1]])), num_nodes=NODES)
     expected = torch.zeros(NODES, NODES).index_put_(tuple(index), weight)
     assert_close(torch.from_numpy(normalised_adjacency(edges, NODES).toarray()), expected)
+
+
+def test_a_piece_needs_one_hop_more_than_a_model_that_counts_degrees_reads(monkeypatch):
+    _, graph, model = build(CountsDegrees, 0, 4, 50, False)
+    nodes = torch.arange(10)
+    monkeypatch.setattr(CountsDegrees, "reach", CountsDegrees.hops)
+    shallow, whole = (viewer(model, graph).view(nodes) for viewer in (PieceViewer, WholeGraphViewer))
+    assert (shallow.logits(graph.rows(nodes)) - whole.logits(graph.rows(nodes))).abs().max() > 1e-3
+
+
+def test_the_convolution_is_pyg_s_from_the_same_seed():
+    _, graph, _ = build(Gcn, 0, 4, 50, False)
+    outputs = []
+    for make in (GraphConvolution, lambda *shape: GCNConv(*shape, normalize=False)):
+        torch.manual_seed(0)
+        layer = make(4, 6)
+        outputs.append((layer.state_dict(), layer(*graph.inputs())))
+    assert_close(*outputs)

@@ -1,19 +1,22 @@
 import math
+import pickle
 import time
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pytest
-import torch
 
 from counterflow.explainers.ecinn import Ecinn, topped_up
 from counterflow.explainers.search.budget import Budget
 from counterflow.explainers.search.problem import Attempt
 from counterflow.features import Feature
 from counterflow.node.batch import as_batch
+from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, Constraints, CounterfactualQuery
-from tests.graphs import applied, random_graph, served
+from counterflow.store import Store
+from counterflow.support.cost import Cost
+from tests.graphs import applied, assert_same, random_graph, served
 
 NODES = [f"n{i}" for i in range(3, 11)]
 
@@ -25,14 +28,6 @@ def explain(model, node_id="n4", **fields):
 def margin(prediction, target):
     others = [p for name, p in prediction.probabilities.items() if name != target]
     return math.log(prediction.probabilities[target] / max(others))
-
-
-def assert_same(one, other):
-    assert (one.status, one.target_class) == (other.status, other.target_class)
-    assert applied(one.changes) == {
-        name: value if isinstance(value, str) else pytest.approx(value, rel=1e-3, abs=1e-3)
-        for name, value in applied(other.changes).items()
-    }
 
 
 @pytest.mark.parametrize("method", ["ecinn", "sparse", "wachter"])
@@ -229,16 +224,6 @@ def test_the_whole_graph_gives_the_answers_of_the_local_views(load, name):
     assert_same(explain(load(name)), explain(load(name, whole_graph=True)))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("method", ["ecinn", "sparse", "wachter"])
-def test_cuda_gives_the_answers_of_the_cpu(load, name, method):
-    on_gpu = load(name, "cuda")
-    on_gpu.warm()
-    queries = [CounterfactualQuery(node_id=node, method=method) for node in NODES[:5]]
-    for one, other in zip(on_gpu.answer(queries), load(name).answer(queries), strict=True):
-        assert_same(one, other)
-
-
 def test_a_quick_query_that_needs_a_search_can_be_deferred(load):
     easy, hard = (CounterfactualQuery(node_id="n4", w=w) for w in (1, 10))
     first, second = load("words").answer([easy, hard], defer=True)
@@ -288,3 +273,47 @@ def test_an_answer_short_of_its_margin_is_topped_up_by_little(load):
     scale = problem.feasible.columns.scales.scale
     added, moved = ((end - x).div(scale).norm(dim=2) for end in (after.x, problem.feasible.start))
     assert (added < moved / 2).all()
+
+
+def test_a_search_goes_on_from_the_quick_pass_and_does_not_repeat_it(node_store, monkeypatch):
+    model, query = (
+        NodeModel(Store(node_store).open("words"), "cpu", compiled=False),
+        CounterfactualQuery(node_id="n4", w=10),
+    )
+    quick, ran = Ecinn.quick, []
+    monkeypatch.setattr(Ecinn, "quick", lambda self, problem: ran.append(1) or quick(self, problem))
+    (unfinished,) = model.start([query])
+    (answer,) = model.answer([pickle.loads(pickle.dumps(unfinished))])
+    assert (answer.status, len(ran)) == ("found", 1)
+    assert answer.timing.model_passes > unfinished.result.passes
+    assert_same(answer, model.explain(query))
+
+
+@pytest.mark.parametrize(
+    ("bundle", "fields", "cost"),
+    [
+        ("table", {}, Cost.INSTANT),
+        ("table", {"target_class": "c1", "w": 3}, Cost.INSTANT),
+        ("table", {"target_class": "misspelt"}, Cost.QUICK),
+        ("table", {"features": {"misspelt": 1}}, Cost.QUICK),
+        ("table", {"constraints": {}}, Cost.QUICK),
+        ("table", {"method": "misspelt"}, Cost.QUICK),
+        ("table-graph", {}, Cost.QUICK),
+        ("table", {"classifier": "gcn"}, Cost.SHORT),
+        ("table", {"node_id": None, "draft": {"features": {}}}, Cost.SHORT),
+        ("table", {"method": "wachter"}, Cost.LONG),
+        ("table", {"alternatives": 1}, Cost.LONG),
+    ],
+)
+def test_only_bounded_compiled_work_is_instant(load, bundle, fields, cost):
+    query = CounterfactualQuery.model_validate({"node_id": "n4"} | fields)
+    assert (load(bundle).cost(query), load(bundle).is_quick(query)) == (cost, cost <= Cost.QUICK)
+
+
+def test_a_query_still_knows_its_default_method():
+    asked = ({}, {"classifier": "gcn"}, {"method": "wachter"})
+    assert [CounterfactualQuery(node_id=1, **each).chosen_method for each in asked] == [
+        "ecinn",
+        "sparse",
+        "wachter",
+    ]

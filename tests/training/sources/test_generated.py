@@ -4,6 +4,7 @@ from sklearn.linear_model import LogisticRegression
 
 from counterflow.data.text import words
 from counterflow.graph import undirected
+from training.sources import load_source
 from training.sources.papers import papers_graph
 from training.sources.synthetic import synthetic_graph
 
@@ -49,3 +50,19 @@ def test_planted_words_decide_and_no_other_word_stands_in_for_one(papers):
     varying = x.std(axis=0) > 0
     planted = (accept | reject)[varying]
     assert np.abs(np.corrcoef(x[:, varying].T)[planted][:, ~planted]).max() < 0.2
+
+
+def test_loans_hold_their_rules_a_planted_gap_and_its_proxy():
+    graph = load_source("loans").graph
+    names = [f"{f.name}={c}" if c else f.name for f in graph.features for c in f.categories or [""]]
+    column, approved = dict(zip(names, graph.x.T, strict=True)), graph.labels == 0
+    assert graph.synthetic
+    assert {feature.kind for feature in graph.features} == {"continuous", "count", "binary", "categorical"}
+    assert (column["savings_over_5000"] <= column["savings_over_500"]).all()
+    assert (column["has_mortgage"] <= column["owns_home"]).all()
+    assert (column["owns_home"] + column["rents_home"]).max() == 1
+    b, south = column["group=B"] == 1, column["district=south"] == 1
+    assert approved[~b].mean() - approved[b].mean() > 0.15
+    assert abs(np.corrcoef(b, column["income"])[0, 1]) < 0.05
+    assert (b == south).mean() > 0.8
+    assert abs(approved[b & south].mean() - approved[b & ~south].mean()) < 0.1

@@ -1,0 +1,38 @@
+import warnings
+
+import pytest
+import torch
+
+from counterflow.node import dispatch
+from tests.gpu.pretend import pretend_cuda
+
+
+@pytest.fixture(autouse=True)
+def _small_batches_use_the_gpu(monkeypatch):
+    """The test graphs are too narrow for a GPU to pay. A capture that fails must fail its test."""
+    monkeypatch.setattr(dispatch, "LEAST_GPU_COLUMNS", 0)
+    monkeypatch.setattr(dispatch, "CAPTURED_SIZES", (8, 16))
+    warnings.filterwarnings("error", ".*could not be captured")
+
+
+@pytest.fixture
+def pretend():
+    with pretend_cuda() as gpu:
+        yield gpu
+
+
+@pytest.fixture
+def tf32():
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    yield
+    torch.backends.cuda.matmul.fp32_precision = "none"
+
+
+@pytest.fixture(params=["pretend", "real"])
+def cuda(request):
+    """The name of a CUDA device: a pretend one always, and a real one where there is one."""
+    if request.param == "pretend":
+        request.getfixturevalue("pretend")
+    elif not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    return "cuda"

@@ -1,0 +1,113 @@
+"""The CUDA paths give the CPU's answers. Each test runs on the pretend device, and on a real one if any."""
+
+import gc
+from pathlib import Path
+
+import pytest
+import torch
+
+from counterflow.dynamic.model import DynamicModel
+from counterflow.dynamic.queries import DynamicCounterfactualQuery, InlineGraph
+from counterflow.kernels import reference
+from counterflow.node_model import NodeModel
+from counterflow.queries import ClassifyQuery, CounterfactualQuery
+from counterflow.store import Store
+from tests.graphs import applied, assert_same, random_graph
+from training import dynamic
+from training.pipeline import Recipe, train
+
+NODES = [f"n{i}" for i in range(3, 13)]
+CONSTRAINTS = {
+    "immutable": ["income"],
+    "increase_only": ["age"],
+    "ranges": {"score": [0, 1]},
+    "max_changes": 3,
+}
+
+
+def both(store, name, device):
+    on_gpu, on_cpu = (NodeModel(Store(store).open(name), each) for each in (device, "cpu"))
+    on_gpu._dispatcher.capture()
+    return on_gpu, on_cpu
+
+
+def assert_agree(on_gpu, on_cpu, nodes=NODES, **fields):
+    queries = [CounterfactualQuery.model_validate({"node_id": node} | fields) for node in nodes]
+    for one, other in zip(on_gpu.answer(queries), on_cpu.answer(queries), strict=True):
+        assert_same(one, other)
+        assert one.original.probabilities == pytest.approx(other.original.probabilities, abs=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        (
+            "table",
+            [
+                {},
+                {"min_probability": 0.9, "focus": False},
+                {"constraints": CONSTRAINTS},
+                {"features": {"age": 30}},
+                {"method": "sparse"},
+                {"classifier": "gcn"},
+            ],
+        ),
+        ("words", [{}, {"w": 10}, {"method": "sparse"}]),
+        ("table-graph", [{}]),
+    ],
+)
+def test_batches_get_the_answers_of_the_cpu(cuda, node_store, name, settings):
+    on_gpu, on_cpu = both(node_store, name, cuda)
+    for fields in settings:
+        assert_agree(on_gpu, on_cpu, **fields)
+    queries = [ClassifyQuery(node_id=node) for node in NODES]
+    for one, other in zip(on_gpu.answer(queries), on_cpu.answer(queries), strict=True):
+        assert one.probabilities == pytest.approx(other.probabilities, abs=2e-5)
+
+
+@pytest.mark.parametrize("options", [{"w": 3}, {"constraints": CONSTRAINTS}, {"method": "sparse"}])
+def test_the_bulk_call_gives_the_table_of_the_cpu(cuda, node_store, monkeypatch, options):
+    monkeypatch.setattr(reference, "_LARGEST_BATCH", 20)
+    models = (NodeModel(Store(node_store).open("table"), each) for each in (cuda, "cpu"))
+    ours, theirs = (model.explain_many(progress=False, **options).to_pydict() for model in models)
+    for column in ("node_id", "status", "changed"):
+        assert ours[column] == theirs[column]
+    assert ours["l1"] == pytest.approx(theirs["l1"], rel=1e-3, abs=1e-3)
+
+
+def test_tf32_changes_no_answer_and_stays_allowed(cuda, node_store, tf32):
+    on_gpu, on_cpu = both(node_store, "table", cuda)
+    for fields in ({}, {"method": "sparse"}):
+        assert_agree(on_gpu, on_cpu, **fields)
+    assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+def test_a_model_outlives_as_many_others_as_there_are_streams(cuda, node_store):
+    on_gpu, on_cpu = both(node_store, "words", cuda)
+    for _ in range(31):
+        torch.cuda.Stream()
+    both(node_store, "words", cuda)
+    gc.collect()
+    assert_agree(on_gpu, on_cpu)
+
+
+@pytest.mark.parametrize("flow", ["conditional", "graph"])
+def test_a_model_trained_on_the_gpu_is_true_on_the_cpu(cuda, tmp_path, flow):
+    store = Store(tmp_path)
+    contents = train(random_graph(sparse=flow == "graph"), Recipe(flow=flow, epochs=1), device=cuda)
+    bundle = store.open(store.publish("m", contents))
+    answer = NodeModel(bundle, "cpu").explain(CounterfactualQuery(node_id="n4", w=1))
+    again = NodeModel(bundle, "cpu", whole_graph=True).classify(
+        ClassifyQuery(node_id="n4", features=applied(answer.changes))
+    )
+    assert again.probabilities == pytest.approx(answer.counterfactual.probabilities, abs=1e-4)
+    assert answer.valid
+
+
+def test_a_dynamic_model_trains_and_answers_as_on_the_cpu(cuda, tmp_path):
+    settings = {"reading": dynamic.Reading(snapshots=1, graphs=20), "recipe": dynamic.Recipe(steps=2)}
+    assert dynamic.train("tree-cycles", "m", Store(tmp_path), device=cuda, **settings).version == 1
+    bundle = Store(Path(__file__).parents[1] / "fixtures/store-2").open("tiny-dynamic")
+    query = DynamicCounterfactualQuery(graph=InlineGraph(n=4, edges=[(0, 1, 1), (1, 2, 1)]))
+    one, other = (DynamicModel(bundle, each).explain(query) for each in (cuda, "cpu"))
+    assert (one.edits, one.valid) == (other.edits, True)

@@ -1,0 +1,104 @@
+"""A method and a classifier are each added by one file, with no other change."""
+
+import ast
+import json
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from counterflow.classifiers.registry import CLASSIFIERS
+from counterflow.explainers.registry import EXPLAINERS
+from counterflow.support import registry
+from service.app import create_app
+from service.settings import Settings
+from tests.graphs import publish, random_graph
+from tests.service.fakes import wait_until
+from tests.service.harness import Server, problem
+from training.commands import app
+
+TOYS = ("tests.toys.towards_the_mean", "tests.toys.linear")
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """A model trained while the toys are registered, which they are until this module ends."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(registry, "_outside_modules", [])
+        for each in (CLASSIFIERS, EXPLAINERS):
+            patch.setattr(each, "_entries", dict(each))
+        for toy in TOYS:
+            import_module(toy)
+        publish(root := tmp_path_factory.mktemp("toys"), random_graph(), epochs=40)
+        yield root
+        for toy in TOYS:
+            del sys.modules[toy]
+
+
+@pytest.fixture(scope="module")
+def server(store):
+    server = Server(create_app(Settings(store=store, device="cpu", search_process=True)))
+    wait_until(lambda: server.get("/readyz").is_success)
+    yield server
+    server.stop()
+
+
+def test_the_toys_are_on_the_card_and_in_the_description(server):
+    card = server.get("/models/m").json()
+    assert {each["name"]: each["methods"] for each in card["classifiers"]} == {
+        "flow": ["ecinn", "sparse", "wachter", "mean"],
+        "gcn": ["sparse", "wachter", "mean"],
+        "linear": ["sparse", "wachter", "mean"],
+    }
+    assert card["metrics"]["linear"]["accuracy"] > 0.6
+    fields = server.get("/openapi.json").json()["components"]["schemas"]["CounterfactualQuery"]["properties"]
+    assert fields["classifier"]["enum"] == ["flow", "gcn", "linear"]
+    assert fields["method"]["anyOf"][0]["enum"] == ["ecinn", "sparse", "wachter", "mean"]
+
+
+def test_the_toys_names_are_validated(server):
+    assert "Did you mean 'mean'" in problem(server.ask("n4", method="meen"), 422, "invalid_request")
+    assert "Did you mean 'linear'" in problem(server.ask("n4", classifier="liner"), 422, "invalid_request")
+    refusal = problem(server.ask("n4", classifier="linear", method="ecinn"), 422, "invalid_request")
+    assert "needs classifier 'flow'" in refusal
+
+
+@pytest.mark.parametrize("subject", [{"node_id": "n4"}, {"draft": {"features": {}, "links": ["n3"]}}])
+@pytest.mark.parametrize(
+    ("classifier", "method", "lane"),
+    [("flow", "mean", "long"), ("linear", "mean", "long"), ("linear", None, "short")],
+)
+def test_the_toys_are_scheduled_by_their_cost_and_answer_truly(server, subject, classifier, method, lane):
+    asked, before = subject | {"classifier": classifier}, server.metric("batch_size_count", lane=lane) or 0
+    answer = server.post("/counterfactual", json=asked | {"method": method}).json()
+    assert (answer["status"], answer["classifier"], answer["method"]) == (
+        "found",
+        classifier,
+        method or "sparse",
+    )
+    wait_until(lambda: server.metric("batch_size_count", lane=lane) == before + 1)
+    after = {change["feature"]: change["after"] for change in answer["changes"]}
+    again = server.post("/classify", json=asked | {"features": after}).json()
+    assert again["predicted_class"] == answer["target_class"] != answer["original"]["predicted_class"]
+
+
+def test_evaluate_reports_the_toys(store):
+    command = ["evaluate", "m", "--store", str(store), "--device", "cpu", "--pairs", "1", "--json"]
+    report = json.loads(CliRunner().invoke(app, command, catch_exceptions=False).stdout)
+    assert list(report["classifiers"]) == ["flow", "gcn", "linear"]
+    assert {"mean", "mean, GCN", "sparse, Linear", "mean, Linear"} <= set(report["methods"])
+
+
+def test_no_serving_code_compares_the_name_of_a_method_or_a_classifier():
+    names = {"flow", "gcn", "ecinn", "sparse", "wachter"}
+    for path in (*(ROOT / "counterflow").rglob("*.py"), *(ROOT / "service").rglob("*.py")):
+        comparisons = (
+            node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Compare)
+        )
+        compared = {
+            part.value for node in comparisons for part in ast.walk(node) if isinstance(part, ast.Constant)
+        }
+        assert not compared & names, path
