@@ -24,7 +24,7 @@ from counterflow.store import Contents
 from counterflow.support.devices import resolve_device
 from counterflow.support.precision import full_precision
 from training.fit.bottleneck import Corruption
-from training.fit.calibration import fit_temperature
+from training.fit.calibration import fit_calibration
 from training.fit.conditional_flow import fit_conditional_flow
 from training.fit.dataset import Dataset
 from training.fit.graph_flow import fit_graph_flow
@@ -46,12 +46,16 @@ class Recipe:
 
     Attributes:
         epochs: An epoch is a fixed amount of work whatever the graph's size: a step or a few.
+        seed: Of the weights, and of the split unless that has a `split_seed`.
+        balanced: Decide as if all classes were equally common. The probabilities then ignore their rates.
         immutable: Features that no answer of this bundle may change.
     """
 
     flow: Literal["conditional", "graph"] = "conditional"
     epochs: int = 100
     seed: int = 0
+    split_seed: int | None = None
+    balanced: bool = False
     immutable: tuple[str, ...] = ()
 
 
@@ -71,9 +75,8 @@ def train(
         synthetic=graph.synthetic,
         seed=recipe.seed,
         recipe=asdict(recipe),
-        metrics=held_out_metrics(
-            parts.graph, {name: logits.numpy() for name, logits in parts.logits.items()}
-        ),
+        metrics=held_out_metrics(parts.graph, {name: logits.numpy() for name, logits in parts.logits.items()})
+        | {"calibration": "balanced" if recipe.balanced else "base_rates"},
         tensors=parts.tensors(),
         documents=parts.documents(),
     )
@@ -85,7 +88,8 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
         raise UnknownFeatureError(
             f"--immutable names {quote(name)}, which is no feature. {nearest(name, names)}"
         )
-    graph = replace(graph, split=complete_split(graph, recipe.seed), labels=graph.labels.astype(np.int64))
+    split = complete_split(graph, recipe.seed if recipe.split_seed is None else recipe.split_seed)
+    graph = replace(graph, split=split, labels=graph.labels.astype(np.int64))
     scales = Scales.fit(graph.features, graph.x)
     data = Dataset.of(graph, scales, device)
     with _seeded(recipe.seed, device) as rng, full_precision(device):
@@ -99,6 +103,7 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
         classifiers: dict[str, GraphModule] = {flow.name: flow, **others}
         resident = ResidentGraph(graph.x, data.adjacency, scales.to(device).scaler)
         caches: dict[str, Cache] = {name: model.bind(resident).cache for name, model in classifiers.items()}
+        # Before calibration, after which a weak model hardly ever predicts a rare class.
         flow_logits, statistics = class_statistics(flow, caches[flow.name], graph, data)
         logits = {name: model.all_logits(resident, caches[name]).cpu() for name, model in others.items()}
     logits = {flow.name: flow_logits, **logits}
@@ -107,19 +112,24 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
         adjacency=data.adjacency,
         scales=scales,
         immutable=recipe.immutable,
-        logits={name: _calibrate(model, logits[name], graph) for name, model in classifiers.items()},
+        logits={
+            name: _calibrate(model, logits[name], graph, recipe.balanced)
+            for name, model in classifiers.items()
+        },
         classifiers={name: model.cpu() for name, model in classifiers.items()},
         caches=caches,
         statistics=statistics,
     )
 
 
-def _calibrate(model: GraphModule, logits: Tensor, graph: Graph) -> Tensor:
-    """Set the model's temperature on the validation nodes, and return the logits that it now gives."""
+def _calibrate(model: GraphModule, logits: Tensor, graph: Graph, balanced: bool) -> Tensor:
+    """Calibrate the model on the validation nodes, and return the logits that it now gives."""
     held_out = graph.split == Split.VALIDATION
-    temperature = fit_temperature(logits.numpy()[held_out].astype(float), graph.labels[held_out])
+    temperature, fitted = fit_calibration(logits.numpy()[held_out], graph.labels[held_out], balanced=balanced)
+    offsets = torch.from_numpy(fitted).float()
     model.temperature.fill_(temperature)
-    return logits / temperature
+    model.shift(offsets.to(model.temperature.device))
+    return logits / temperature + offsets
 
 
 @contextmanager

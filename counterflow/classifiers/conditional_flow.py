@@ -56,6 +56,9 @@ class ConditionalFlow(Flow):
     def log_prior(self, context: Tensor) -> Tensor:
         return self.prior(context)
 
+    def shift(self, offsets: Tensor) -> None:
+        self.prior.bias.add_(offsets * self.temperature)
+
     def bind(self, graph: ResidentGraph, cache: Cache | None = None) -> "ConditionalViewer":
         return ConditionalViewer(self, graph, cache)
 

@@ -80,6 +80,9 @@ class Flow(GraphModule, ABC):
     def _run_block(self, block: nn.Module, h: Tensor, context: Tensor, rev: bool) -> tuple[Tensor, Tensor]:
         """One FrEIA block's output and log-determinant."""
 
+    def __call__(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        return self.forward(x, adjacency)  # `classify` has added the offsets.
+
     def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
         return self.encode(x.to_dense(), self.context(x, adjacency)).logits
 
@@ -92,7 +95,8 @@ class Flow(GraphModule, ABC):
 
     def classify(self, z: Tensor, log_prior: Tensor) -> Tensor:
         # -|z - μ|²/2 without the |z|² that all classes share, which would swamp float32.
-        return (z @ self.means.T - self.means.square().sum(1) / 2 + log_prior) / self.temperature
+        exponents = z @ self.means.T - self.means.square().sum(1) / 2 + log_prior
+        return self.with_offsets(exponents / self.temperature)
 
     def decode(self, z: Tensor, context: Tensor) -> Tensor:
         for block in reversed(self.blocks):

@@ -36,6 +36,9 @@ class Gcn(GraphModule):
         hidden = self.dropout(self.first(x, adjacency).relu())
         return self.second(hidden, adjacency) / self.temperature
 
+    def shift(self, offsets: Tensor) -> None:
+        self.second.bias.add_(offsets * self.temperature)
+
     def bind(self, graph: ResidentGraph, cache: Cache | None = None) -> "GcnViewer":
         return GcnViewer(self, graph, cache)
 

@@ -1,6 +1,6 @@
 """The base of classifiers that are PyTorch modules."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ class GraphModule(nn.Module):
 
     Attributes:
         temperature: What `forward` divides its logits by. Training sets it on the validation nodes.
+        offsets: What a call adds to the logits of `forward`, (C,), if `shift` found no bias to hold that.
     """
 
     kind: ClassVar[str]
@@ -26,10 +27,24 @@ class GraphModule(nn.Module):
     hops: ClassVar[int]
     invertible: ClassVar[bool] = False
     temperature: Tensor
+    offsets: Tensor | None
 
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
         self.register_buffer("temperature", torch.ones(()))
+        self.register_buffer("offsets", None)
+        self.register_load_state_dict_pre_hook(_expect_offsets)
+
+    def __call__(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        return self.with_offsets(super().__call__(x, adjacency))
+
+    def with_offsets(self, logits: Tensor) -> Tensor:
+        """For a view that does not call the model."""
+        return logits if self.offsets is None else logits + self.offsets
+
+    def shift(self, offsets: Tensor) -> None:
+        """Add `offsets`, (C,), to every node's logits. A model that ends in a bias may add them there."""
+        self.offsets = self.with_offsets(offsets)
 
     @property
     def reach(self) -> int:
@@ -42,3 +57,9 @@ class GraphModule(nn.Module):
     def all_logits(self, graph: ResidentGraph, cache: Cache) -> Tensor:
         """Every node's logits, (N, C)."""
         return self(*graph.inputs())
+
+
+def _expect_offsets(module: GraphModule, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Only some models are stored with offsets."""
+    stored = state.get(f"{prefix}offsets")
+    module.offsets = None if stored is None else torch.empty_like(stored, device=module.temperature.device)

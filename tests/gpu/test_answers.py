@@ -72,7 +72,8 @@ def test_the_bulk_call_gives_the_table_of_the_cpu(cuda, node_store, monkeypatch,
     ours, theirs = (model.explain_many(progress=False, **options).to_pydict() for model in models)
     for column in ("node_id", "status", "changed"):
         assert ours[column] == theirs[column]
-    assert ours["l1"] == pytest.approx(theirs["l1"], rel=1e-3, abs=1e-3)
+    # Rounding may stop a line search one of its fine steps apart.
+    assert ours["l1"] == pytest.approx(theirs["l1"], rel=1e-2, abs=1e-3)
 
 
 def test_tf32_changes_no_answer_and_stays_allowed(cuda, node_store, tf32):

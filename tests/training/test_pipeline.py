@@ -46,6 +46,31 @@ def test_a_graph_too_large_to_train_whole_is_learnt_from_samples(flow):
     assert metrics["caveat"] is None
 
 
+def test_the_split_has_a_seed_of_its_own():
+    def split(**seeds):
+        return train(random_graph(), Recipe(epochs=1, **seeds), device="cpu").tensors["graph"]["split"]
+
+    assert torch.equal(split(seed=1), split(seed=2, split_seed=1))
+    assert not torch.equal(split(seed=1), split(seed=1, split_seed=0))
+
+
+@pytest.mark.parametrize("flow", FLOWS)
+def test_probabilities_follow_the_classes_rates_unless_they_are_to_be_balanced(tmp_path, flow):
+    graph = random_graph(nodes=590, links=600)
+    rare = np.random.default_rng(0).random(590) < np.where(graph.labels == 0, 0.4, 0.1)
+    graph = replace(graph, classes=("common", "rare"), labels=rare.astype(int))
+    for balanced, calibration in ((False, "base_rates"), (True, "balanced")):
+        bundle = publish(tmp_path, graph, flow=flow, balanced=balanced)
+        model = NodeModel(bundle, "cpu")
+        assert model.card().metrics["calibration"] == calibration
+        for name, logits in bundle.tensors("logits").items():
+            stored = logits.softmax(1)[:, 1].numpy()
+            assert stored.mean() > 0.35 if balanced else stored.mean() == pytest.approx(rare.mean(), abs=0.03)
+            for each in (model, NodeModel(bundle, "cpu", whole_graph=True)):
+                served = each.classify(ClassifyQuery(node_id="n5", classifier=name)).probabilities
+                assert served["rare"] == pytest.approx(stored[5], abs=1e-4)
+
+
 def test_a_model_no_better_than_guessing_says_so():
     metrics = held_out_metrics(GRAPH, {"flow": np.zeros((90, 3))})
     assert metrics["flow"]["auc"] == 0.5

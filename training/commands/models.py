@@ -8,6 +8,7 @@ from rich.table import Table
 
 from counterflow.errors import StoreError
 from counterflow.support.terminal import DEFAULT_STORE, JsonOption, StoreOption, console, printable
+from training.commands.quality import print_quality
 
 if TYPE_CHECKING:
     from counterflow.store import Ref, Store
@@ -87,21 +88,6 @@ def verify(reference: RefsArgument = None, store: StoreOption = DEFAULT_STORE) -
             failed += 1
     if failed or not refs:
         raise StoreError(f"{failed} of {len(refs)} bundles failed." if refs else f"{store} holds no models.")
-
-
-def print_quality(metrics: dict[str, Any]) -> None:
-    """A node bundle's held-out scores, beside the majority baseline."""
-    from counterflow.classifiers.registry import classifiers_by_name
-
-    table = Table(f"{metrics['test_nodes']:,} held-out nodes", "Macro F1", "Accuracy", "AUC", box=None)
-    baseline = f"Majority baseline ({printable(metrics['majority_class'])})"
-    labels = {name: kind.label for name, kind in classifiers_by_name().items() if name in metrics}
-    for key, heading in (labels | {"baseline": baseline}).items():
-        scores = (metrics[key][score] for score in ("macro_f1", "accuracy", "auc"))
-        table.add_row(heading, *("" if score is None else f"{score:.3f}" for score in scores))
-    console().print(table)
-    if metrics["caveat"]:
-        console().print(printable(metrics["caveat"]), style="yellow", soft_wrap=True)
 
 
 def _open_store(root: Path) -> "Store":

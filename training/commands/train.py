@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, StoreOption, console, progress_bars
-from training.commands.models import print_quality
+from training.commands.quality import print_quality
 from training.commands.source_options import SourceArgument, print_warnings, split_names, with_source_options
 
 if TYPE_CHECKING:
@@ -25,7 +25,13 @@ def train(
         typer.Option(help="'conditional' answers in constant time. 'graph' is Ohly's."),
     ] = "conditional",
     epochs: Annotated[int, typer.Option(min=1, help="An epoch is the same work on any size of graph.")] = 100,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Of the split and the weights.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Of the weights, and of the split.")] = 0,
+    split_seed: Annotated[
+        int | None, typer.Option(min=0, max=2**32 - 1, help="Of the split alone. Default: --seed.")
+    ] = None,
+    balanced: Annotated[
+        bool, typer.Option("--balanced", help="Decide as if all classes were equally common.")
+    ] = False,
     immutable: Annotated[
         list[str] | None, typer.Option(metavar="FEATURE,…", help="Features that no answer may change.")
     ] = None,
@@ -34,7 +40,14 @@ def train(
     """Train a GCN and a flow on a graph, and publish them as a bundle."""
     from training.pipeline import Recipe
 
-    recipe = Recipe(flow=flow, epochs=epochs, seed=seed, immutable=split_names(immutable))
+    recipe = Recipe(
+        flow=flow,
+        epochs=epochs,
+        seed=seed,
+        split_seed=split_seed,
+        balanced=balanced,
+        immutable=split_names(immutable),
+    )
     train_and_publish(source, options, name, store, recipe, device)
 
 

@@ -11,7 +11,7 @@ from counterflow.data.matrices import normalised_adjacency
 from counterflow.errors import InvalidDataError
 from counterflow.graph import UNLABELLED, Split
 from tests.graphs import WORDS, random_graph, scrambled
-from training.fit.calibration import fit_temperature
+from training.fit.calibration import fit_calibration
 from training.fit.dataset import Dataset
 from training.fit.sampling import context_rows, sample_around
 from training.fit.splits import complete_split
@@ -52,17 +52,26 @@ def test_too_few_labels_are_refused():
 
 
 @pytest.mark.parametrize("temperature", [0.5, 3.0])
-def test_calibration_recovers_a_known_temperature(temperature):
+def test_calibration_recovers_a_known_temperature_and_known_offsets(temperature):
     rng = np.random.default_rng(0)
     logits = 2 * rng.normal(size=(5_000, 4))
     labels = rng.multinomial(1, softmax(logits, axis=1)).argmax(1)
-    assert fit_temperature(logits * temperature, labels) == pytest.approx(temperature, rel=0.05)
+    offsets = np.array([1.5, 0.5, -0.5, -1.5])
+    fitted = fit_calibration((logits - offsets) * temperature, labels, balanced=False)
+    assert fitted.temperature == pytest.approx(temperature, rel=0.05)
+    assert fitted.offsets == pytest.approx(offsets, abs=0.1)
+
+
+def test_a_class_with_no_held_out_node_is_made_rare_but_not_impossible():
+    labels = np.arange(40) % 2
+    fitted = fit_calibration(np.zeros((40, 3)), labels, balanced=False)
+    assert 0.001 < softmax(fitted.offsets)[2] < 0.05
 
 
 def test_a_model_with_no_held_out_error_is_not_made_certain():
     labels = np.arange(18) % 2
     logits = 5.0 * np.eye(2)[labels]
-    sure = softmax(logits / fit_temperature(logits, labels), axis=1).max()
+    sure = softmax(logits / fit_calibration(logits, labels, balanced=True).temperature, axis=1).max()
     assert sure == pytest.approx(19 / 20, abs=1e-3)
 
 
