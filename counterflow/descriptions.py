@@ -62,6 +62,9 @@ class ClassifierCard(BaseModel):
     caveat: str | None = Field(description="Set when it is barely better than its baseline.")
     label: str
     description: str
+    best_survival: dict[str, float] = Field(
+        default={}, description="For each method whose survival was measured, the most `min_survival` can be."
+    )
 
 
 class MethodCard(BaseModel):
@@ -86,6 +89,11 @@ class NodeModelCard(ModelCard):
     )
     classifiers: list[ClassifierCard] = Field(default=[], description="The default first.")
     methods: list[MethodCard] = []
+    profile: dict[str, Any] | None = Field(default=None, description="As it was given to `train`.")
+    rules: list[dict[str, list[str]]] | None = Field(
+        default=None, description="The rules between features that answers keep, as a profile writes them."
+    )
+    on_topic: bool = Field(default=False, description="It holds topics, so that `on_topic` is the default.")
 
     def __str__(self) -> str:
         placed = f"Batches of fewer than {self.gpu_batch}, drafts and lone searches run on the CPU."

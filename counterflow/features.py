@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Literal
 
 __all__ = ["Feature", "FeatureKind"]
@@ -32,6 +33,23 @@ class Feature:
     def width(self) -> int:
         """How many columns of the feature matrix it takes."""
         return len(self.categories) or 1
+
+    @property
+    def gradual(self) -> bool:
+        """It is a number that can change by a little."""
+        return not self.word and self.kind not in ("binary", "categorical")
+
+
+def first_columns(features: Sequence[Feature]) -> dict[str, int]:
+    """Where each feature begins in the feature matrix, by its name."""
+    starts = accumulate((feature.width for feature in features), initial=0)
+    return dict(zip((feature.name for feature in features), starts, strict=False))
+
+
+def has_vocabulary(features: Sequence[Feature]) -> bool:
+    """Whether any word has a name. A matrix's columns are otherwise called f0, f1, and so on."""
+    first = first_columns(features)
+    return any(feature.word and feature.name != f"f{first[feature.name]}" for feature in features)
 
 
 def mostly_words(features: Sequence[Feature]) -> bool:

@@ -66,6 +66,7 @@ class NodeModel:
         )
         self._runner = Runner(str(self.ref), parts, self._parser, dispatcher)
         self._catalogue = Catalogue(str(self.ref), parts, vocabulary, dispatcher.host.bound.graph)
+        self.profile = parts.guidance.profile
         self._whole_graph = whole_graph
         self._importances: dict[tuple[int, int], Importance] = {}
 
@@ -116,9 +117,14 @@ class NodeModel:
         for place, (query, answer) in enumerate(zip(queries, answers, strict=True)):
             if isinstance(answer, Unfinished):
                 put_off = defer and not isinstance(query, Unfinished) and self.is_quick(query)
-                answers[place] = (
-                    None if put_off else self._runner.finish(answer, deadlines[place] if deadlines else None)
-                )
+                try:
+                    answers[place] = (
+                        None
+                        if put_off
+                        else self._runner.finish(answer, deadlines[place] if deadlines else None)
+                    )
+                except CounterflowError as error:
+                    answers[place] = error
         return answers
 
     def explain_many(
@@ -130,7 +136,8 @@ class NodeModel:
             node_ids: Default: every node.
             progress: Whether to show a bar, or a function that is told the nodes done and their total.
             options: Those fields of `CounterfactualQuery` that can hold for every node: `target_class`,
-                `classifier`, `method`, `w`, `focus`, `min_probability` and `constraints`.
+                `classifier`, `method`, `w`, `focus`, `min_probability`, `min_survival`, `constraints`,
+                `costs` and `on_topic`.
         """
         return self.explain_stream(node_ids, progress=progress, **options).read_all()
 
@@ -139,11 +146,13 @@ class NodeModel:
     ) -> "pa.RecordBatchReader":
         """`explain_many` a part at a time, in memory that does not grow with the answers."""
         from counterflow.node.bulk import Bulk
+        from counterflow.node.tabulate import Tabulator
 
         query, nodes = self._parser.parse_shared(options), self._vocabulary.nodes(node_ids)
         if len(nodes) >= _WORTH_COMPILING:
             self._dispatcher.compile(wait=True)
-        return Bulk(str(self.ref), self._parts, self._dispatcher, query, nodes).reader(progress)
+        tabulator = Tabulator(str(self.ref), self._parts, self._parser.notices, query)
+        return Bulk(tabulator, self._dispatcher, query, nodes).reader(progress)
 
     def cost(self, query: ClassifyQuery) -> Cost:
         """For a scheduler: how long a query may take, found without parsing it."""
@@ -155,7 +164,10 @@ class NodeModel:
             cost = Cost.LONG if query.alternatives else explainer.cost
             # Constraints and overrides can be long, and finding the names nearest to a wrong one is slow.
             plain = (
-                plain and query.constraints is None and self._vocabulary.is_plain_class(query.target_class)
+                plain
+                and query.constraints is None
+                and not query.costs
+                and self._vocabulary.is_plain_class(query.target_class)
             )
         if query.draft is not None:
             return max(cost, Cost.SHORT)
@@ -200,7 +212,7 @@ class NodeModel:
 
     @cached_property
     def _card(self) -> NodeModelCard:
-        manifest, graph = self._manifest, self._parts.graph
+        manifest, graph, guidance = self._manifest, self._parts.graph, self._parts.guidance
         return NodeModelCard(
             **manifest.model_dump(include={"kind", "created", "source", "synthetic", "metrics"}),
             model=str(self.ref),
@@ -219,4 +231,9 @@ class NodeModel:
             reads_text=self._parser.reads_text,
             classifiers=self._menu.classifier_cards(),
             methods=self._menu.method_cards(),
+            profile=None if guidance.profile is None else guidance.profile.as_json(),
+            rules=[rule.model_dump(exclude_none=True) for rule in guidance.rules]
+            if manifest.format_version > 1
+            else None,
+            on_topic=guidance.topics is not None,
         )

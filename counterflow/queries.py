@@ -1,8 +1,10 @@
 """The questions that can be put to a node model. The service and the client share these definitions."""
 
-from typing import Annotated, Self, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from counterflow.profile import MAX_COST
 
 __all__ = ["ClassifyQuery", "Constraints", "CounterfactualQuery", "Draft"]
 
@@ -26,11 +28,15 @@ Id = Annotated[
 ]
 DeadlineMs = Annotated[float, Field(gt=0, le=MAX_DEADLINE_MS)]
 Values = dict[Name, float | bool | Name]
-Range = Annotated[
-    list[float | None],
-    Field(min_length=2, max_length=2),
-    BeforeValidator(lambda value: list(value) if isinstance(value, tuple) else value),
-]
+
+
+def _as_range(ends: Any) -> Any:
+    if isinstance(ends, list | tuple) and any(isinstance(end, str) for end in ends):
+        raise ValueError("a range is two numbers. List a categorical feature's values under 'allowed'")
+    return list(ends) if isinstance(ends, tuple) else ends
+
+
+Range = Annotated[list[float | None], Field(min_length=2, max_length=2), BeforeValidator(_as_range)]
 
 
 class Strict(BaseModel):
@@ -73,6 +79,15 @@ class Constraints(Strict):
     max_changes: int | None = Field(
         default=None, ge=0, le=10**9, description="The most features that may change."
     )
+    max_shift: float | None = Field(
+        default=None,
+        ge=0,
+        le=1,
+        description="The furthest that any one number may move through the training distribution.",
+    )
+    allowed: dict[Name, Annotated[list[Name | float], Field(min_length=1)]] | None = Field(
+        default=None, description="Categorical feature to the values that it may end at."
+    )
 
 
 class ClassifyQuery(Strict):
@@ -110,13 +125,23 @@ class CounterfactualQuery(ClassifyQuery):
         ge=1,
         le=10,
         description="1 stops just past the decision boundary, 2 goes as far again. "
-        "Default: 2, but 1 for 'sparse' and for models of words.",
+        "Default: 2, but 1 for 'sparse', 'nearest' and models of words.",
     )
     focus: bool = Field(default=True, description="ECINN prefers the features that separate the two classes.")
     min_probability: float | None = Field(
         default=None, ge=0, lt=1, description="The least the target may get."
     )
+    min_survival: float | None = Field(
+        default=None, ge=0, le=1, description="Go on until `summary.survival` is at least this."
+    )
     constraints: Constraints | None = None
+    costs: dict[Name, Annotated[float, Field(gt=0, le=MAX_COST)]] | None = Field(
+        default=None, description="Feature to its weight in `summary.effort`. Default: the profile's, else 1."
+    )
+    on_topic: bool | None = Field(
+        default=None,
+        description="Prefer adding words that suit this text. Default: true where the model holds topics.",
+    )
     alternatives: int = Field(
         default=0, ge=0, le=MAX_ALTERNATIVES, description="How many other answers to look for."
     )

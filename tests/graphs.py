@@ -1,5 +1,7 @@
 """Small synthetic graphs and models for tests."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -44,6 +46,22 @@ def random_graph(features=TABLE, *, nodes=90, classes=3, links=150, seed=0, spar
         source="test",
         synthetic=True,
     )
+
+
+def flagged_graph(nodes=150, seed=0):
+    """`TABLE`'s features, and flags: a one-hot colour, a chain of savings, and two exclusive ones."""
+    graph, rng = random_graph(nodes=nodes, seed=seed), np.random.default_rng(seed)
+    colour, savings, home = (
+        _column(TABLE[-1], graph.labels, len(graph.classes), rng)[:, 0] for _ in range(3)
+    )
+    flags = {
+        **{name: np.digitize(colour, [-0.7, 0.7]) == i for i, name in enumerate(["red", "green", "blue"])},
+        **{f"over_{amount}": savings > amount - 2 for amount in (1, 2, 3)},
+        "owns": home > 0.5,
+        "rents": home < -0.5,
+    }
+    features = (*TABLE, *(Feature(name, "binary") for name in flags))
+    return replace(graph, features=features, x=np.column_stack([graph.x, *flags.values()]))
 
 
 def _column(feature, labels, classes, rng):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -20,6 +20,7 @@ from counterflow.data.topology import ResidentGraph
 from counterflow.errors import UnknownFeatureError, nearest, quote
 from counterflow.graph import Graph, Split
 from counterflow.node.parts import BundleParts
+from counterflow.profile import Profile
 from counterflow.store import Contents
 from counterflow.support.devices import resolve_device
 from counterflow.support.precision import full_precision
@@ -33,6 +34,7 @@ from training.fit.splits import complete_split
 from training.fit.statistics import class_statistics
 from training.fit.supervised import fit_supervised
 from training.fit.teacher import with_pseudo_labels
+from training.guidance import fit_guidance
 from training.metrics import held_out_metrics
 
 __all__ = ["Recipe", "train"]
@@ -49,6 +51,7 @@ class Recipe:
         seed: Of the weights, and of the split unless that has a `split_seed`.
         balanced: Decide as if all classes were equally common. The probabilities then ignore their rates.
         immutable: Features that no answer of this bundle may change.
+        profile: Wording, limits, costs and rules, which the bundle stores.
     """
 
     flow: Literal["conditional", "graph"] = "conditional"
@@ -57,6 +60,7 @@ class Recipe:
     split_seed: int | None = None
     balanced: bool = False
     immutable: tuple[str, ...] = ()
+    profile: Profile | None = None
 
 
 def train(
@@ -74,7 +78,7 @@ def train(
         source=graph.source,
         synthetic=graph.synthetic,
         seed=recipe.seed,
-        recipe=asdict(recipe),
+        recipe={name: value for name, value in vars(recipe).items() if name != "profile"},
         metrics=held_out_metrics(parts.graph, {name: logits.numpy() for name, logits in parts.logits.items()})
         | {"calibration": "balanced" if recipe.balanced else "base_rates"},
         tensors=parts.tensors(),
@@ -88,6 +92,8 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
         raise UnknownFeatureError(
             f"--immutable names {quote(name)}, which is no feature. {nearest(name, names)}"
         )
+    guidance = fit_guidance(graph, recipe.profile)
+    fixed = [name for name in names if guidance.of(name).direction == "none" and name not in recipe.immutable]
     split = complete_split(graph, recipe.seed if recipe.split_seed is None else recipe.split_seed)
     graph = replace(graph, split=split, labels=graph.labels.astype(np.int64))
     scales = Scales.fit(graph.features, graph.x)
@@ -111,7 +117,8 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
         graph=graph,
         adjacency=data.adjacency,
         scales=scales,
-        immutable=recipe.immutable,
+        immutable=(*recipe.immutable, *fixed),
+        guidance=guidance,
         logits={
             name: _calibrate(model, logits[name], graph, recipe.balanced)
             for name, model in classifiers.items()

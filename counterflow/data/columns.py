@@ -9,9 +9,13 @@ import torch
 from scipy.sparse import csc_array
 from torch import Tensor
 
+from counterflow.data.guidance import Guidance
 from counterflow.data.matrices import Matrix
+from counterflow.data.rules import FlagRules
 from counterflow.data.scaling import Scaler
-from counterflow.features import Feature, mostly_words
+from counterflow.data.steps import Grid
+from counterflow.features import Feature, first_columns, mostly_words
+from counterflow.profile import FeatureProfile
 
 _DIGITS = 4
 """A changed continuous value is rounded to this many places below its scale's first digit."""
@@ -87,13 +91,17 @@ class Columns:
 
     Attributes:
         owner: Each column's feature, (D,).
-        resolution: How many distinct values a changed column may take per unit, (D,).
+        stride, resolution: A changed column takes a multiple of stride / resolution, (D,) each.
+        low, high: The ends seen in training, within the profile's bounds and on its steps, (D,) each.
+        possible: The profile's bounds, (2, D), if it has any.
         gradual: Columns that can change by a little, (D,).
         groups: The columns of each categorical feature, (G, most categories), padded with its first.
-        frozen: Columns that never change, (D,).
+        no_fall, no_rise: Columns that never go that way, (D,) each.
     """
 
-    def __init__(self, features: Sequence[Feature], scales: Scales, immutable: Sequence[str] = ()) -> None:
+    def __init__(
+        self, features: Sequence[Feature], scales: Scales, immutable: Sequence[str], guidance: Guidance
+    ) -> None:
         self.features = features
         self.scales = scales
         self.scaler = scales.scaler
@@ -103,17 +111,45 @@ class Columns:
         self.owner = torch.repeat_interleave(widths)
         self.words = self._mask([feature.word for feature in features])
         self.categorical = self._mask([feature.kind == "categorical" for feature in features])
-        self.frozen = self._mask([feature.name in immutable for feature in features])
-        self.gradual = self._mask([not f.word and f.kind not in ("binary", "categorical") for f in features])
-        real = torch.tensor([f.kind in ("continuous", "weight") for f in features], device=device)[self.owner]
-        places = (_DIGITS - scales.scale.log10().floor()).clamp(0, 300)
-        self.resolution = torch.where(real, 10**places, 1.0)
+        self.gradual = self._mask([feature.gradual for feature in features])
+        self.ranks = guidance.ranks.to(device)
+        self.rules = FlagRules.of(guidance.rules, features, device) if guidance.rules else None
+        self.topics = guidance.topics and guidance.topics.to(device)
+        profiles, fixed = [guidance.of(feature.name) for feature in features], set(immutable)
+        self.costs = self._numbers([own.cost for own in profiles])
+        ways = [
+            "none" if f.name in fixed else own.direction for f, own in zip(features, profiles, strict=True)
+        ]
+        self.no_fall = self._mask([way in ("up", "none") for way in ways])
+        self.no_rise = self._mask([way in ("down", "none") for way in ways])
+        self._set_values(profiles)
         grouped = torch.tensor([feature.kind == "categorical" for feature in features], device=device)
         offsets = torch.arange(int(widths.max()), device=device)
         first = (widths.cumsum(0) - widths)[grouped, None]
         self.groups = first + offsets * (offsets < widths[grouped, None])
         codes = [code if f.categories else 1 for f in features for code in range(f.width)]
         self._codes = torch.tensor(codes, dtype=torch.float64, device=device)
+
+    def _set_values(self, profiles: Sequence[FeatureProfile]) -> None:
+        floor, ceiling = (
+            self._numbers([getattr(own, end) for own in profiles]) for end in ("floor", "ceiling")
+        )
+        self.possible = torch.stack([floor, ceiling]) if any(own.bounds for own in profiles) else None
+        self.low, self.high = self.scales.low.maximum(floor), self.scales.high.minimum(ceiling)
+        real = self._numbers([feature.kind in ("continuous", "weight") for feature in self.features])
+        self.resolution = 10 ** (real * (_DIGITS - self.scales.scale.log10().floor()).clamp(0, 300))
+        self.stride = torch.ones_like(self.resolution)
+        for column, own in zip(first_columns(self.features).values(), profiles, strict=True):
+            if own.step is not None:
+                self.stride[column], self.resolution[column] = grid = Grid.of(own.step)
+                self.low[column], self.high[column] = grid.inward(
+                    float(self.low[column]), float(self.high[column])
+                )
+        self.per_step = self.resolution / self.stride
+
+    def on_grid(self, steps: Tensor) -> Tensor:
+        """The values that lie whole numbers of `steps` from zero, (…, D), in place."""
+        return steps.mul_(self.stride).div_(self.resolution)
 
     def total(self, values: Tensor) -> Tensor:
         """Sum each feature's columns: (…, D) → (…, F)."""
@@ -132,6 +168,9 @@ class Columns:
     def differ(self, a: Tensor, b: Tensor) -> Tensor:
         """Which features differ between two rows: (…, D) → (…, F)."""
         return self.total((a != b).int()) > 0
+
+    def _numbers(self, values: Sequence[float]) -> Tensor:
+        return torch.tensor(values, dtype=torch.float64, device=self.owner.device)[self.owner]
 
     def _mask(self, flags: list[bool]) -> Tensor | None:
         return torch.tensor(flags, device=self.owner.device)[self.owner] if any(flags) else None

@@ -23,6 +23,7 @@ from counterflow.explainers.tuning import (
     LONGEST_STEP,
     MULTIPLES,
     OUT_OF_FOCUS,
+    OUT_OF_FOCUS_ON_TOPIC,
     SHORTEST_STEP,
     STANDARD_ERRORS,
     USUAL_WORDS,
@@ -75,10 +76,16 @@ def latent_direction(problem: SearchProblem[FlowView]) -> Tensor:
     class's mean code was made in its own members' contexts. Decoded in this node's, it moves some numbers
     too far and others too little. So with focus, m is the code that the class's mean row gets in this
     node's context. Words are only ranked by the shift, and do not need that.
+
+    Words that suit a text seldom differ much between the classes' members. So on topic, m is the mixture's
+    own mean μ, along which the margin rises fastest.
     """
     goal, statistics = problem.goal, problem.statistics
     means = statistics.latent_means
     direction = means.index_select(0, goal.target) - means.index_select(0, goal.rival)
+    if problem.feasible.columns.topics is not None:
+        steepest = pick(problem.flow.means, goal.target) - pick(problem.flow.means, goal.rival)
+        direction = steepest.squeeze(1).where(problem.on_topic.view(-1, 1), direction)
     if not isinstance(problem.flow, ConditionalFlow) or problem.feasible.columns.mostly_words:
         return direction
     problem.budget.passes += 1
@@ -162,7 +169,8 @@ def _whole_words(problem: SearchProblem, shift: Tensor, preferred: Tensor, most:
     edited = feasible.furthest(shift)
     if feasible.columns.gradual is not None:
         edited = feasible.project(feasible.start + 2 * shift).where(feasible.columns.gradual, edited)
-    worth = _worth(problem, shift.where(preferred, shift * OUT_OF_FOCUS), edited)
+    others = torch.full_like(shift, OUT_OF_FOCUS).masked_fill_(problem.on_topic, OUT_OF_FOCUS_ON_TOPIC)
+    worth = _worth(problem, shift.where(preferred, shift * others), edited) * problem.preference
     most = min(most, len(feasible.columns.features))
     return line_search(problem, prefixes(problem, feasible.start, edited, worth, most), doubling(most))
 

@@ -40,14 +40,17 @@ def sparse(problem: SearchProblem) -> Attempt:
         attempt = attempt.improved(_grow(problem, meaningful=False))
     if columns.gradual is not None and not attempt.met.all() and not problem.budget.out_of_time():
         attempt = attempt.improved(_ascend(problem))
-    attempt = _prune(problem, attempt)
+    attempt = prune(problem, attempt)
     if columns.gradual is not None and not problem.budget.out_of_time():
-        attempt = _prune(problem, _shrink(problem, attempt, columns.gradual))
+        attempt = prune(problem, _shrink(problem, attempt, columns.gradual))
     return attempt
 
 
 def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
-    """Take each feature to the bound that helps, best first, and rank anew if that is not enough."""
+    """Take each feature to the bound that helps, best first, and rank anew if that is not enough.
+
+    `meaningful` prefers words that separate the classes and suit the text.
+    """
     feasible, goal = problem.feasible, problem.goal
     most = min(EDITS_A_ROUND, len(feasible.columns.features))
     gradient, logits = problem.gradient(feasible.start)
@@ -60,7 +63,7 @@ def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
         edited = feasible.furthest(gradient)
         worth = feasible.columns.total(gradient * (edited - attempt.x))
         if meaningful:
-            worth = worth * _meaning(problem, edited - attempt.x)
+            worth = worth * _meaning(problem, edited - attempt.x) * problem.preference
         before = attempt
         attempt = attempt.improved(
             line_search(problem, prefixes(problem, attempt.x, edited, worth, most), doubling(most))
@@ -112,13 +115,15 @@ def _without_each(problem: SearchProblem, x: Tensor) -> tuple[Tensor, Tensor]:
         if first and problem.budget.out_of_time():
             break
         part = slice(first, first + CANDIDATES_A_PASS)
-        slack[:, part] = problem.slack(
-            feasible.start.where(feasible.columns.owner == features[:, part, None], x)
-        )
+        undone = feasible.columns.owner == features[:, part, None]
+        rows = feasible.obeying(feasible.start.where(undone, x))
+        slack[:, part] = problem.slack(rows)
+        if feasible.flips is not None:  # A flip comes back if another brings it along.
+            slack[:, part].masked_fill_((undone & (rows != feasible.start)).any(2), -torch.inf)
     return features, slack.masked_fill_(~changed.gather(1, features), -torch.inf)
 
 
-def _prune(problem: SearchProblem, attempt: Attempt) -> Attempt:
+def prune(problem: SearchProblem, attempt: Attempt) -> Attempt:
     """Undo changes for as long as the goal holds without them."""
     feasible = problem.feasible
     while attempt.met.any() and not problem.budget.out_of_time():
@@ -130,7 +135,7 @@ def _prune(problem: SearchProblem, attempt: Attempt) -> Attempt:
         most = min(int(spare.max()), CANDIDATES_A_PASS)
         slack, order = slack.topk(most)
         undone = (feasible.columns.owner == features.gather(1, order).unsqueeze(2)).cummax(1).values
-        candidates = feasible.start.where(undone, attempt.x)
+        candidates = feasible.obeying(feasible.start.where(undone, attempt.x))
         if most > 1:
             slack[:, 1:] = problem.slack(candidates[:, 1:])
         counts = torch.arange(1, most + 1, device=slack.device)

@@ -13,6 +13,12 @@ FINAL_CHECK = 1.5
 OF_CROSSING = (0.5, 0.8, 0.95, 0.995, 0.95, 0.8, 0.5, 0.0)
 OF_UPPER_RUNG = (0.0, 0.0, 0.0, 0.005, 0.05, 0.2, 0.5, 1.0)
 
+# Words that suit the text. These were chosen on validation nodes.
+ON_TOPIC_SHARE = 0.06
+"""Of the vocabulary: how many of the words that a text lacks count as suiting it."""
+OFF_TOPIC = 0.3
+"""What adding any other word counts for. So it is added only if it does far more than any that suits."""
+
 # ECINN.
 STANDARD_ERRORS = 3.3
 """How far apart two classes' means must be for focus to move a feature."""
@@ -25,6 +31,8 @@ USUAL_WORDS = 128
 """The most words that the quick pass edits."""
 OUT_OF_FOCUS = 1e-6
 """The weight of a word that does not separate the classes, which so comes after all that do."""
+OUT_OF_FOCUS_ON_TOPIC = 0.7
+"""The same where words are to suit the text. Those that separate the classes are alike for all texts."""
 
 # The sparse method.
 ROUNDS = 4

@@ -31,13 +31,17 @@ class Wachter(Explainer):
         return None
 
     def search(self, problem: SearchProblem) -> Attempt:
-        return _descend(problem)
+        attempt = _descend(problem, problem.preference)
+        if problem.on_topic.any() and not attempt.met.all() and not problem.budget.out_of_time():
+            attempt = attempt.improved(_descend(problem, 1.0))
+        return attempt
 
 
-def _descend(problem: SearchProblem) -> Attempt:
+def _descend(problem: SearchProblem, preference: Tensor | float) -> Attempt:
     """The descent is on real numbers. Its rounding to allowed values decides when to stop."""
     feasible, goal = problem.feasible, problem.goal
     spread = feasible.columns.scales.spread
+    reach = spread * (feasible.columns.repeat(preference) if isinstance(preference, Tensor) else preference)
     relaxed = allowed = feasible.start
     best = Attempt(allowed, torch.full_like(goal.margin, -torch.inf))
     for step in range(_MOST_STEPS):
@@ -47,7 +51,7 @@ def _descend(problem: SearchProblem) -> Attempt:
             break
         # The cross-entropy's slope is (1 - p) times that of the log-odds. p is taken at the rounded row,
         # and against the goal, so that the pull does not fade before the goal is really met.
-        pull = gradient[:, :1] * spread * torch.sigmoid(-goal.slack(logits[:, 1:])).unsqueeze(2)
+        pull = gradient[:, :1] * reach * torch.sigmoid(-goal.slack(logits[:, 1:])).unsqueeze(2)
         if step == 0:
             weight = _first_weight(problem, pull)
         pull = (weight * _GROWTH**step * pull).clamp(-_STRONGEST_PULL, _STRONGEST_PULL)

@@ -10,25 +10,26 @@ from counterflow.explainers.search.budget import Budget
 
 
 class Bounds(NamedTuple):
-    """Constraints that hold for any node.
+    """Constraints and costs that hold for any node.
 
     Attributes:
-        limits: The first four fields of `search.feasible.Limits`, (4, D).
+        limits: The first fields of `search.feasible.Limits`, (5, D).
     """
 
     limits: np.ndarray
     max_changes: int
+    max_shift: float = 1.0
 
     @classmethod
     def free(cls, columns: int) -> Self:
-        return cls(np.repeat([[np.nan], [np.nan], [0], [0]], columns, axis=1), columns)
+        return cls(np.repeat([[np.nan], [np.nan], [0], [0], [np.nan]], columns, axis=1), columns)
 
 
 class Batch(NamedTuple):
     """B queries that share a classifier, a method and constraints. Without a method, they only classify.
 
     Attributes:
-        aims: (B, 5), with the columns of `layout`.
+        aims: (B, 7), with the columns of `layout`.
         rows: The nodes' features, (B, D), unless they are the stored ones.
         draft: The classifiers on a draft's own piece of the graph.
         quick_only: Stop after the method's quick pass.

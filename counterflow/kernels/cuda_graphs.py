@@ -91,7 +91,7 @@ class CudaGraphKernel:
         pool, width = torch.cuda.graph_pool_handle(), len(self._reference.columns.owner)
         # The largest first, so that the others fit into the memory that it has used.
         for size in reversed(self._sizes):
-            aims = np.tile([0.0, RUNNER_UP, 1.0, 1.0, 0.0], (size, 1))
+            aims = np.tile([0.0, RUNNER_UP, 1.0, 1.0, 0.0, 0.0, 0.0], (size, 1))
             for bounded in constrained:
                 batch = Batch(
                     *self._job, aims, bounds=Bounds.free(width) if bounded else None, quick_only=True

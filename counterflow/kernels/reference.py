@@ -33,7 +33,7 @@ _BATCH_COLUMNS = {"cpu": 1 << 14, "cuda": 1 << 23}
 
 
 class Inputs(NamedTuple):
-    """A batch's arrays, on the device. The last of `limits`, (4D + 1,), is the most changes."""
+    """A batch's arrays, on the device. `limits`, (5D + 2,), holds all of `Bounds`."""
 
     aims: Tensor
     rows: Tensor | None
@@ -42,7 +42,7 @@ class Inputs(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, device: torch.device) -> Self:
-        limits = batch.bounds and np.append(batch.bounds.limits, batch.bounds.max_changes)
+        limits = batch.bounds and np.append(batch.bounds.limits, batch.bounds[1:])
         arrays: tuple[Any, ...] = batch.aims, batch.rows, limits, batch.head_starts
         return cls._make(array if array is None else torch.from_numpy(array).to(device) for array in arrays)
 
@@ -52,7 +52,7 @@ class ReferenceKernel:
 
     def __init__(self, parts: BundleParts, device: torch.device, *, whole_graph: bool) -> None:
         self.device = device
-        self.columns = Columns(parts.graph.features, parts.scales.to(device), parts.immutable)
+        self.columns = Columns(parts.graph.features, parts.scales.to(device), parts.immutable, parts.guidance)
         graph = ResidentGraph(parts.graph.x, parts.adjacency, self.columns.scaler)
         models = {
             name: model if device.type == "cpu" else deepcopy(model).to(device)
@@ -95,11 +95,13 @@ class ReferenceKernel:
         before = view.logits(x) if start is None else start.logits
         budget.passes += 1
 
-        _, target, w, focus, least = inputs.aims.unbind(1)
-        goal = Goal.of(before.squeeze(1), target.long(), w.float(), least if probability else None)
+        _, target, w, focus, least, margin, on_topic = inputs.aims.unbind(1)
+        goal = Goal.of(
+            before.squeeze(1), target.long(), w.float(), margin.float(), least if probability else None
+        )
         limits = None
         if inputs.limits is not None:
-            limits = Limits(*inputs.limits[:-1].view(4, -1), inputs.limits[-1])  # type: ignore[call-arg]
+            limits = Limits(*inputs.limits[:-2].view(5, -1), *inputs.limits[-2:])
         feasible = FeasibleSet.around(self.columns, x, limits)
         problem = SearchProblem(
             view,
@@ -110,6 +112,7 @@ class ReferenceKernel:
             focus.bool().view(-1, 1, 1),
             self._flow,
             start and start.z,
+            on_topic.bool().view(-1, 1, 1),
         )
         answer, head_starts = _run(explainer, problem, inputs.head_starts, batch.quick_only)
 
@@ -122,7 +125,8 @@ class ReferenceKernel:
             layout.TARGET: goal.target.unsqueeze(1),
             layout.SLACK: slack,
             layout.LOG_DENSITY: log_density(end, pick(self._flow.means, goal.target)),
-            layout.FORCED: torch.zeros_like(slack) if limits is None else (feasible.start != x).any(2),
+            layout.EFFORT: feasible.efforts(answer).sum(2),
+            layout.START: _start(feasible, slack),
             layout.PASSES: torch.full_like(slack, budget.passes),
             layout.CHANGED: torch.zeros_like(slack),
             layout.LOGITS: torch.cat([before, after], 2).squeeze(1),
@@ -144,6 +148,16 @@ def _run(
     x, direction = head_starts[:, None, :-1].chunk(2, dim=2)
     start = HeadStart(Attempt(x, head_starts[:, -1:].float()), direction)
     return cast(QuickExplainer, explainer).resume(problem, start).x, None
+
+
+def _start(feasible: FeasibleSet, like: Tensor) -> Tensor:
+    start = torch.full_like(like, layout.OWN)
+    if feasible.empty is None:
+        return start
+    forced = (feasible.start != feasible.original).any(2)
+    return start.masked_fill_(forced, layout.FORCED).masked_fill_(
+        feasible.empty.squeeze(2), layout.IMPOSSIBLE
+    )
 
 
 def _nodes_and_rows(inputs: Inputs, bound: BoundClassifiers) -> tuple[Tensor, Tensor]:

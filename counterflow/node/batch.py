@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from counterflow.classifiers.bound import BoundClassifiers
+from counterflow.explainers.tuning import TOLERANCE
 from counterflow.kernels.base import Batch
 from counterflow.node.parse import ParsedQuery
 
@@ -16,7 +17,7 @@ def alike(queries: Mapping[int, ParsedQuery]) -> list[list[int]]:
         return [list(queries)]
     groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for place, query in queries.items():
-        bounds = query.bounds and (query.bounds.limits.tobytes(), query.bounds.max_changes)
+        bounds = query.bounds and (query.bounds.limits.tobytes(), *query.bounds[1:])
         draft = query.links is not None and (place,)
         groups[query.classifier, query.explainer, query.row is None, bounds, draft].append(place)
     return list(groups.values())
@@ -24,7 +25,17 @@ def alike(queries: Mapping[int, ParsedQuery]) -> list[list[int]]:
 
 def aim(query: ParsedQuery) -> tuple[float, ...]:
     """Its row of `Batch.aims`."""
-    return query.node, query.target, query.w or 1.0, query.focus, query.min_probability
+    # A search may miss its margin by the tolerance, and the last check may round otherwise.
+    margin = query.least_margin and query.least_margin + 2 * TOLERANCE
+    return (
+        query.node,
+        query.target,
+        query.w or 1.0,
+        query.focus,
+        query.min_probability,
+        margin,
+        query.on_topic,
+    )
 
 
 def as_batch(

@@ -11,19 +11,16 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from counterflow.data.matrices import dense
 from counterflow.explainers.base import Explainer
 from counterflow.explainers.search.budget import Budget
 from counterflow.explainers.tuning import TOLERANCE
 from counterflow.kernels import layout
-from counterflow.kernels.base import Batch, Bounds, Kernel, Results
+from counterflow.kernels.base import Batch, Kernel, Results
 from counterflow.kernels.cuda_graphs import CudaGraphKernel
 from counterflow.kernels.reference import ReferenceKernel
 from counterflow.node.batch import as_batch
-from counterflow.node.constraints import excluded, stuck
 from counterflow.node.dispatch import Dispatcher
 from counterflow.node.parse import ParsedQuery
-from counterflow.node.parts import BundleParts
 from counterflow.node.tabulate import Tabulator
 from counterflow.support.cost import Cost
 from counterflow.support.terminal import progress_bars
@@ -38,10 +35,9 @@ class Bulk:
     """`query` has the options, and no node."""
 
     def __init__(
-        self, model: str, parts: BundleParts, dispatcher: Dispatcher, query: ParsedQuery, nodes: np.ndarray
+        self, tabulator: Tabulator, dispatcher: Dispatcher, query: ParsedQuery, nodes: np.ndarray
     ) -> None:
-        self._tabulator = Tabulator(model, parts, query)
-        self._x = parts.graph.x
+        self._tabulator = tabulator
         self._dispatcher = dispatcher
         self._nodes = nodes
         self._template = as_batch([query])
@@ -120,15 +116,7 @@ class Bulk:
                     np.concatenate([features, further.features]),
                     np.vstack([values, further.values]),
                 )
-        impossible = self._contradicted(nodes, batch.bounds)
-        return self._tabulator.record_batch(nodes, Results(table, features, values), starts, impossible)
-
-    def _contradicted(self, nodes: np.ndarray, bounds: Bounds | None) -> np.ndarray:
-        """The nodes for which a single query would be refused, since no row of theirs fits the ranges."""
-        if bounds is None or not (ranged := ~np.isnan(bounds.limits[:2]).all(0)).any():
-            return np.zeros(len(nodes), bool)
-        rows, bounds = dense(self._x[nodes][:, ranged]), bounds._replace(limits=bounds.limits[:, ranged])
-        return stuck(bounds, rows).any(1) | (excluded(bounds, rows).sum(1) > bounds.max_changes)
+        return self._tabulator.record_batch(nodes, Results(table, features, values), starts)
 
 
 def _starts(results: Results) -> np.ndarray:

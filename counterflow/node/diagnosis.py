@@ -1,5 +1,6 @@
 """Saying why no answer was found. Each cause is tested before it is named."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from counterflow.explainers.registry import EXPLAINERS
 from counterflow.explainers.sparse import Sparse
 from counterflow.node.parse import ParsedQuery
 from counterflow.node.parts import BundleParts
-from counterflow.node.result import Result, judge, probabilities
+from counterflow.node.result import Result, judge, margin_of, probabilities
 from counterflow.node.search import Searches
 
 
@@ -18,14 +19,23 @@ def describe_attempt(query: ParsedQuery, result: Result, parts: BundleParts) -> 
     reached = probabilities(result.logits)[result.target]
     asked = f", and {query.min_probability} was asked for" if query.min_probability else ""
     target = quote(parts.graph.classes[result.target])
-    return f"The best attempt gives {target} a probability of {reached:.3g}{asked}."
+    attempt = f"The best attempt gives {target} a probability of {reached:.3g}{asked}."
+    if query.min_survival and query.survival and (margin := margin_of(result.logits, result.target)) >= 0:
+        survival = math.floor(1000 * query.survival.at(margin)) / 1000
+        return f"{attempt} Its survival is {survival:g}, and {query.min_survival:g} was asked for."
+    return attempt
 
 
 def find_cause(
-    query: ParsedQuery, row: np.ndarray, target: int, parts: BundleParts, searches: Searches
+    query: ParsedQuery, row: np.ndarray, result: Result, parts: BundleParts, searches: Searches
 ) -> str:
     """Take away one obstacle at a time, for as long as there is time, and see which one it was."""
-    budget, method = searches.budget, query.explainer
+    budget, method, target = searches.budget, query.explainer, result.target
+    if query.hopeless and query.survival:
+        return (
+            f"No answer of this model has a survival of {query.min_survival:g}. The most that was measured "
+            f"in training is {math.floor(1000 * query.survival.shares[-1]) / 1000:g}. Ask for less."
+        )
 
     def succeeds(variant: ParsedQuery, within: Searches) -> bool:
         return not budget.out_of_time() and judge(variant, within.run(variant)).valid
@@ -35,6 +45,12 @@ def find_cause(
         return f"{method.label}'s search ended short of the target. Method {Sparse.name!r} reaches it."
     free = replace(probe, bounds=None)
     if query.bounds is not None and (succeeds(free, searches) or budget.ran_out):
+        if query.held:
+            names = ", ".join(map(quote, query.held[:3])) + (" and others" if len(query.held) > 3 else "")
+            return (
+                f"No answer was found within the constraints, and without changing the assumed {names}. "
+                "Give those values, or name them in 'constraints.mutable'."
+            )
         return "No answer was found within the constraints. Loosen them."
     neighbours, weights = _neighbours(query, searches.dispatcher.host.bound.graph)
     if len(neighbours) and not budget.out_of_time():
@@ -43,6 +59,7 @@ def find_cause(
             names = _most_opposed(neighbours, weights, target, query.classifier, parts)
             return f"The node's neighbours outweigh its own features. The most influential: {names}."
     limits = " and the constraints" if query.bounds is not None or parts.immutable else ""
+    limits = ", the profile" * (parts.guidance.profile is not None) + limits
     return f"No answer was found within the values seen in training{limits}."
 
 

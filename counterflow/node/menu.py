@@ -1,5 +1,8 @@
 """The classifiers and methods that one model offers. A query's names are checked here."""
 
+from typing import NamedTuple
+
+from counterflow.data.survival import SurvivalCurve
 from counterflow.descriptions import ClassifierCard, MethodCard
 from counterflow.errors import InvalidRequestError, nearest, quote
 from counterflow.explainers.base import Explainer
@@ -8,21 +11,29 @@ from counterflow.features import mostly_words
 from counterflow.node.parts import BundleParts
 
 
+class Offer(NamedTuple):
+    explainer: Explainer
+    default_w: float | None
+    survival: SurvivalCurve | None
+
+
 class Menu:
     """Attributes:
-    offers: By classifier and method, the explainer and its default `w`. A method of `None` is the default.
+    offers: By classifier and method. A method of `None` is the default.
     """
 
     def __init__(self, parts: BundleParts) -> None:
         self._classifiers = parts.classifiers
-        self._caveats = parts.caveats
+        self._caveats, self._survival = parts.caveats, parts.survival
         self._methods = {name: explainers_for(model) for name, model in parts.classifiers.items()}
         words = mostly_words(parts.graph.features)
         self._default_w = {name: explainer.default_w(words) for name, explainer in EXPLAINERS.items()}
-        self.offers: dict[tuple[str, str | None], tuple[Explainer, float | None]] = {}
+        self.offers: dict[tuple[str, str | None], Offer] = {}
         for classifier, methods in self._methods.items():
             for name, explainer in methods.items():
-                self.offers[classifier, name] = offer = explainer, self._default_w[name]
+                self.offers[classifier, name] = offer = Offer(
+                    explainer, self._default_w[name], parts.survival.get(classifier, {}).get(name)
+                )
                 self.offers.setdefault((classifier, None), offer)
 
     def classifier(self, name: str) -> str:
@@ -32,7 +43,7 @@ class Menu:
             )
         return name
 
-    def method(self, classifier: str, name: str | None) -> tuple[Explainer, float | None]:
+    def method(self, classifier: str, name: str | None) -> Offer:
         if offer := self.offers.get((classifier, name)):
             return offer
         methods = self._methods[self.classifier(classifier)]
@@ -54,6 +65,7 @@ class Menu:
                 description=model.description,
                 methods=list(self._methods[name]),
                 caveat=self._caveats.get(name),
+                best_survival={method: c.shares[-1] for method, c in self._survival.get(name, {}).items()},
             )
             for name, model in self._classifiers.items()
         ]

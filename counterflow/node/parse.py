@@ -1,24 +1,29 @@
 """A query checked against one model, and turned into numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from counterflow.data.matrices import dense
-from counterflow.data.text import words
+from counterflow.data.survival import SurvivalCurve
 from counterflow.errors import InvalidRequestError, nearest, quote
 from counterflow.explainers.base import Explainer
 from counterflow.kernels.base import Bounds
 from counterflow.kernels.layout import RUNNER_UP
-from counterflow.node.constraints import check_against, resolve
+from counterflow.node.constraints import ConstraintReader
+from counterflow.node.drafts import DraftReader
 from counterflow.node.menu import Menu
+from counterflow.node.notices import Notices
 from counterflow.node.parts import BundleParts
 from counterflow.node.vocabulary import Vocabulary
-from counterflow.queries import ClassifyQuery, CounterfactualQuery, Draft
+from counterflow.queries import ClassifyQuery, CounterfactualQuery
 
-_SHARED_OPTIONS = ("target_class", "classifier", "method", "w", "focus", "min_probability", "constraints")
+_SHARED_OPTIONS = (
+    *("target_class", "classifier", "method", "w", "focus", "min_probability", "min_survival"),
+    *("constraints", "costs", "on_topic"),
+)
 
 
 @dataclass(slots=True)
@@ -31,6 +36,9 @@ class ParsedQuery:
         links: A draft's neighbours.
         notes: Fields that the reply gains.
         w: `None` for a method that takes none.
+        least_margin: Where `survival` reaches `min_survival`, or else its highest.
+        hopeless: It never reaches that, so no answer is valid.
+        held: Assumed features that may not change.
     """
 
     node_id: str | None
@@ -44,7 +52,13 @@ class ParsedQuery:
     w: float | None = None
     focus: bool = True
     min_probability: float = 0.0
+    survival: SurvivalCurve | None = None
+    min_survival: float = 0.0
+    least_margin: float = 0.0
+    hopeless: bool = False
+    on_topic: bool = False
     bounds: Bounds | None = None
+    held: Sequence[str] = ()
     alternatives: int = 0
 
 
@@ -53,27 +67,24 @@ class Parser:
         self._parts = parts
         self._vocabulary = vocabulary
         self._menu = menu
-        self.reads_text = any(word != f"f{column}" for word, column in vocabulary.words.items())
+        self._constraints = ConstraintReader(parts, vocabulary)
+        self._drafts = DraftReader(parts, vocabulary)
+        self._has_topics = parts.guidance.topics is not None
+        self.notices = Notices(parts)
+        self.reads_text = self._drafts.reads_text
 
     def parse(self, query: ClassifyQuery) -> ParsedQuery:
         parsed = ParsedQuery(query.node_id, self._menu.classifier(query.classifier))
-        if query.draft is not None:
-            self._read_draft(parsed, query.draft, query)
-        elif query.node_id is not None:
+        if warnings := self.notices.of_model[parsed.classifier]:
+            parsed.notes["warnings"] = warnings
+        if query.node_id is not None:
             parsed.node = self._vocabulary.node(query.node_id)
-        if query.features:
-            parsed.row = self.row(parsed)
-            self._vocabulary.assign(parsed.row, query.features)
+        if query.draft is not None or query.features or parsed.node in self.notices.doubtful:
+            self._read_row(parsed, query)
         if isinstance(query, CounterfactualQuery):
             self._read_aim(parsed, query)
-            if query.constraints is not None and query.constraints.ranges and parsed.bounds is not None:
-                check_against(
-                    self.row(parsed),
-                    query.constraints,
-                    parsed.bounds,
-                    self._vocabulary,
-                    self._parts.immutable,
-                )
+            if query.constraints is not None and parsed.bounds is not None:
+                self._constraints.check(self.row(parsed), query.constraints, parsed.bounds, parsed.held)
         return parsed
 
     def parse_shared(self, options: Mapping[str, Any]) -> ParsedQuery:
@@ -87,43 +98,56 @@ class Parser:
         self._read_aim(parsed, query)
         return parsed
 
-    def _read_aim(self, parsed: ParsedQuery, query: CounterfactualQuery) -> None:
-        """What the query asks, whichever node it is about."""
-        parsed.explainer, default_w = self._menu.method(query.classifier, query.method)
-        parsed.w = default_w and (query.w or default_w)
-        parsed.focus, parsed.alternatives = query.focus, query.alternatives
-        parsed.min_probability = query.min_probability or 0.0
-        if query.target_class is not None:
-            parsed.target = self._vocabulary.class_index(query.target_class)
-        if query.constraints is not None:
-            parsed.bounds = resolve(query.constraints, self._vocabulary, self._parts.immutable)
-
     def row(self, parsed: ParsedQuery) -> np.ndarray:
         if parsed.row is not None:
             return parsed.row
         return dense(self._parts.graph.x[parsed.node : parsed.node + 1])[0].astype(np.float64)
 
-    def _read_draft(self, parsed: ParsedQuery, draft: Draft, query: ClassifyQuery) -> None:
-        vocabulary = self._vocabulary
-        parsed.links = np.array([vocabulary.node(link) for link in draft.links], dtype=np.int64)
-        parsed.row = row = np.zeros(len(vocabulary.typical))
-        given = {*(draft.features or ()), *(query.features or ())}
-        assumed = {
-            feature.name: vocabulary.value(vocabulary.typical, index)
-            for index, feature in enumerate(vocabulary.features)
-            if not feature.word and feature.name not in given
-        }
-        vocabulary.assign(row, assumed)
-        parsed.notes = {"unknown_words": self._read_text(row, draft.text or ""), "assumed_features": assumed}
-        vocabulary.assign(row, draft.features or {})
+    def _read_row(self, parsed: ParsedQuery, query: ClassifyQuery) -> None:
+        """Whatever the request says of the node itself, with the doubts that its features raise."""
+        given, of_draft = query.features or {}, []
+        if (draft := query.draft) is None:
+            row = self.row(parsed)
+            self._vocabulary.assign(row, given)
+            parsed.row = row if given else None
+        else:
+            parsed.links = np.array([self._vocabulary.node(link) for link in draft.links], dtype=np.int64)
+            row, assumed, unknown, wordless = self._drafts.read(draft, given)
+            parsed.row, given = row, (draft.features or {}) | given
+            parsed.notes |= {"unknown_words": unknown, "assumed_features": assumed}
+            of_draft = self.notices.of_draft(assumed, len(draft.links), wordless)
+        of_model = self.notices.of_model[parsed.classifier]
+        parsed.notes["warnings"] = [*of_model, *self.notices.of_row(row, given), *of_draft]
 
-    def _read_text(self, row: np.ndarray, text: str) -> list[str]:
-        """Add the text's words to `row` as an answer would add them, and return those that are unknown."""
-        if text and not self.reads_text:
+    def _read_aim(self, parsed: ParsedQuery, query: CounterfactualQuery) -> None:
+        """What the query asks, whichever node it is about."""
+        parsed.explainer, default_w, parsed.survival = self._menu.method(parsed.classifier, query.method)
+        parsed.w = default_w and (query.w or default_w)
+        parsed.focus, parsed.alternatives = query.focus, query.alternatives
+        parsed.min_probability = query.min_probability or 0.0
+        parsed.on_topic = self._has_topics if query.on_topic is None else query.on_topic
+        if parsed.on_topic and not self._has_topics:
             raise InvalidRequestError(
-                "This model has no vocabulary to read text with. Give the draft's 'features'."
+                "'on_topic': This model holds no topics. Train it again: it gets them if its features "
+                "are mostly named words, at least 128, of at least 128 nodes."
             )
-        known, found = self._vocabulary.words, dict.fromkeys(words(text))
-        columns = [known[word] for word in found if word in known]
-        row[columns] = self._vocabulary.typical[columns]
-        return [word for word in found if word not in known]
+        if query.min_survival is not None:
+            _read_survival(parsed, query.min_survival)
+        if query.target_class is not None:
+            parsed.target = self._vocabulary.class_index(query.target_class)
+        if self._parts.guidance.holds_assumed and (assumed := parsed.notes.get("assumed_features")):
+            freed = set((query.constraints and query.constraints.mutable) or ())
+            parsed.held = [name for name in assumed if name not in freed]
+        if query.constraints is not None or query.costs or parsed.held:
+            parsed.bounds = self._constraints.bounds(query.constraints, query.costs or {}, parsed.held)
+
+
+def _read_survival(parsed: ParsedQuery, least: float) -> None:
+    if (curve := parsed.survival) is None:
+        raise InvalidRequestError(
+            "'min_survival': Survival was not measured for this model's answers. "
+            "Train it again, with its twins."
+        )
+    parsed.min_survival, parsed.hopeless = least, least > curve.shares[-1]
+    if least > curve.shares[0]:
+        parsed.least_margin = curve.least_margin(min(least, curve.shares[-1])) or 0.0

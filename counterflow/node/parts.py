@@ -13,13 +13,17 @@ from counterflow.classifiers.flow import Flow
 from counterflow.classifiers.module import GraphModule
 from counterflow.classifiers.registry import CLASSIFIERS
 from counterflow.data.columns import Scales
+from counterflow.data.guidance import Guidance
 from counterflow.data.matrices import Matrix, from_tensors, to_tensors
+from counterflow.data.ranks import Ranks
 from counterflow.data.scaling import model_width
 from counterflow.data.survival import SurvivalCurve
+from counterflow.data.topics import Topics
 from counterflow.errors import NewerBundleError, UnknownModelError, quote
 from counterflow.explainers.search.statistics import ClassStatistics
 from counterflow.features import Feature
 from counterflow.graph import Graph
+from counterflow.profile import Profile, Rule
 from counterflow.store import Bundle
 
 
@@ -38,6 +42,7 @@ class BundleParts:
     adjacency: csr_array
     scales: Scales
     immutable: tuple[str, ...]
+    guidance: Guidance
     classifiers: Mapping[str, GraphModule]
     caches: Mapping[str, Mapping[str, Tensor]]
     logits: Mapping[str, Tensor]
@@ -64,6 +69,8 @@ class BundleParts:
         return {
             "graph": {name: tensor for tensors in stored for name, tensor in tensors.items()},
             "scales": vars(self.scales),
+            "ranks": self.guidance.ranks._asdict(),
+            **({"topics": topics._asdict()} if (topics := self.guidance.topics) else {}),
             **{name: model.state_dict() for name, model in self.classifiers.items()},
             **{f"{name}_cache": cache for name, cache in self.caches.items()},
             "logits": self.logits,
@@ -81,6 +88,8 @@ class BundleParts:
                 "features": [asdict(feature) for feature in graph.features],
                 "immutable": self.immutable,
                 "reading": graph.reading,
+                "profile": self.guidance.profile and self.guidance.profile.as_json(),
+                "rules": [rule.model_dump(exclude_none=True) for rule in self.guidance.rules],
                 "survival": {
                     name: {method: curve._asdict() for method, curve in curves.items()}
                     for name, curves in self.survival.items()
@@ -117,6 +126,7 @@ class BundleParts:
             adjacency=csr_array(from_tensors("adjacency", stored)),
             scales=Scales(**bundle.tensors("scales")),
             immutable=tuple(schema["immutable"]),
+            guidance=_guidance(bundle, schema, graph),
             classifiers=classifiers,
             caches={name: bundle.tensors(f"{name}_cache") for name in classifiers},
             logits=bundle.tensors("logits"),
@@ -136,6 +146,17 @@ def _schema(bundle: Bundle) -> dict[str, Any]:
         return schema
     listed = {"flow": {"kind": f"{schema['flow']}_flow"}, "gcn": {"kind": "gcn"}}
     return schema | {"classifiers": listed, "reading": None}
+
+
+def _guidance(bundle: Bundle, schema: Mapping[str, Any], graph: Graph) -> Guidance:
+    if "ranks.safetensors" not in bundle.manifest.files:  # Format 1.
+        return Guidance(Ranks.fit(graph.features, graph.x), holds_assumed=False)
+    return Guidance(
+        Ranks(**bundle.tensors("ranks")),
+        None if schema["profile"] is None else Profile.model_validate(schema["profile"]),
+        tuple(Rule(**rule) for rule in schema["rules"]),
+        Topics(**bundle.tensors("topics")) if "topics.safetensors" in bundle.manifest.files else None,
+    )
 
 
 def _caveats(metrics: Mapping[str, Any], names: Iterable[str]) -> dict[str, str | None]:

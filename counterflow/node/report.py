@@ -9,7 +9,7 @@ from typing import Any
 from counterflow.answers import Change, Classification, Explanation
 from counterflow.node.parse import ParsedQuery
 from counterflow.node.parts import BundleParts
-from counterflow.node.result import Result, Verdict, probabilities
+from counterflow.node.result import Result, Verdict, margin_of, probabilities
 
 # What `model_validate` calls, without its own microsecond.
 _classification = Classification.__pydantic_validator__.validate_python
@@ -39,17 +39,19 @@ class Reporter:
         alternatives: Sequence[Result] = (),
     ) -> Explanation:
         if verdict.already:  # A node within ε of the boundary was nudged, which it does not need.
-            result = result._replace(features=[], before=[], after=[], logits=result.original_logits)
-        reply = self._with_heading(self._alternative(result), query, milliseconds, result.passes)
+            result = result._replace(
+                features=[], before=[], after=[], effort=0.0, logits=result.original_logits
+            )
+        reply = self._with_heading(self._alternative(query, result), query, milliseconds, result.passes)
         reply["method"] = query.explainer and query.explainer.name
         reply["w"], reply["w_achieved"] = query.w, query.w and verdict.w_achieved
         reply["target_class"], reply["valid"] = self._classes[result.target], verdict.valid
         reply["status"], reply["detail"] = "already_target" if verdict.already else status, detail
         reply["original"] = self._prediction(result.original_logits)
-        reply["alternatives"] = list(map(self._alternative, alternatives))
+        reply["alternatives"] = [self._alternative(query, other) for other in alternatives]
         return _explanation(reply)
 
-    def _alternative(self, result: Result) -> dict[str, Any]:
+    def _alternative(self, query: ParsedQuery, result: Result) -> dict[str, Any]:
         """The fields of an `Alternative`."""
         features, before, after = result.features, result.before, result.after
         sizes = list(map(sub, after, before))
@@ -59,7 +61,9 @@ class Reporter:
                 if names := self._categories.get(feature):
                     values = names[int(before[place])], names[int(after[place])]
                     changes[place], sizes[place] = Change(self._names[feature], *values, None), 1.0
-        densities = self._densities[result.target]
+        densities, survival = self._densities[result.target], None
+        if query.survival is not None and (margin := margin_of(result.logits, result.target)) >= 0:
+            survival = query.survival.at(margin)
         return {
             "changes": changes,
             "counterfactual": self._prediction(result.logits),
@@ -68,6 +72,8 @@ class Reporter:
                 "l1": sum(map(abs, sizes)),
                 "l2": math.hypot(*sizes),
                 "plausibility": bisect_right(densities, result.log_density) / len(densities),
+                "effort": result.effort,
+                "survival": survival,
             },
         }
 

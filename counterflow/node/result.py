@@ -8,7 +8,7 @@ import numpy as np
 
 from counterflow.explainers.tuning import TOLERANCE
 from counterflow.kernels.base import Results
-from counterflow.kernels.layout import LOGITS
+from counterflow.kernels.layout import IMPOSSIBLE, LOGITS, OWN
 from counterflow.node.parse import ParsedQuery
 
 
@@ -18,7 +18,8 @@ class Result(NamedTuple):
     target: int
     slack: float
     log_density: float
-    forced: bool
+    effort: float
+    start: int
     passes: int
     original_logits: list[float]
     logits: list[float]
@@ -43,10 +44,11 @@ class Verdict(NamedTuple):
 def each_result(parts: Iterable[Results]) -> list[Result]:
     results = []
     for table, features, values, head_starts in parts:
-        changed, (before, after), end = features.tolist(), values.T.tolist(), 0
+        # Adding zero turns -0.0 into 0.0.
+        changed, (before, after), end = features.tolist(), (values.T + 0.0).tolist(), 0
         middle = (LOGITS + table.shape[1]) // 2
         for place, row in enumerate(table.tolist()):
-            target, slack, log_density, forced, passes, count = row[:LOGITS]
+            target, slack, log_density, effort, origin, passes, count = row[:LOGITS]
             start, end = end, end + int(count)
             head_start = (
                 None if head_starts is None or slack >= -TOLERANCE else head_starts[place, None].copy()
@@ -56,7 +58,8 @@ def each_result(parts: Iterable[Results]) -> list[Result]:
                     int(target),
                     slack,
                     log_density,
-                    forced > 0,
+                    effort,
+                    int(origin),
                     int(passes),
                     row[LOGITS:middle],
                     row[middle:],
@@ -80,13 +83,20 @@ def judge(query: ParsedQuery, result: Result) -> Verdict:
     """Decide on the logits of the finished row alone, whatever the search believed."""
     before, after, target = result.original_logits, result.logits, result.target
     w, least = query.w or 1.0, query.min_probability
-    if before.index(max(before)) == target and not result.forced and _likely(before, target, least):
+    possible = result.start != IMPOSSIBLE and not query.hopeless
+    if (
+        before.index(max(before)) == target
+        and result.start == OWN
+        and possible
+        and _likely(before, target, least)
+        and margin_of(before, target) >= query.least_margin
+    ):
         return Verdict(True, True, w)
-    margin = _margin(after, target)
-    valid = margin > TOLERANCE and _likely(after, target, least)
+    margin = margin_of(after, target)
+    valid = possible and margin > TOLERANCE and margin >= query.least_margin and _likely(after, target, least)
     if valid and result.met:
         return Verdict(True, False, w)
-    if (deficit := -_margin(before, target)) <= 0:
+    if (deficit := -margin_of(before, target)) <= 0:
         return Verdict(valid, False, w if valid else 0)
     return Verdict(valid, False, min(max(1 + margin / deficit, 0), w))
 
@@ -95,5 +105,5 @@ def _likely(logits: list[float], target: int, least: float) -> bool:
     return not least or probabilities(logits)[target] >= least
 
 
-def _margin(logits: list[float], target: int) -> float:
+def margin_of(logits: list[float], target: int) -> float:
     return logits[target] - max(logits[:target] + logits[target + 1 :])

@@ -5,8 +5,9 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from counterflow.answers import Classification, Explanation
-from counterflow.errors import CounterflowError
+from counterflow.errors import ContradictoryConstraintsError, CounterflowError
 from counterflow.explainers.search.budget import Budget
+from counterflow.kernels.layout import IMPOSSIBLE
 from counterflow.node.alternatives import find_alternatives
 from counterflow.node.batch import alike, as_batch
 from counterflow.node.diagnosis import describe_attempt, find_cause
@@ -103,12 +104,17 @@ class Runner:
         if result is None or result.head_start is not None:
             result = searches.run(query, result and result.head_start)
         verdict = judge(query, result)
+        if result.start == IMPOSSIBLE:
+            raise ContradictoryConstraintsError(
+                "The constraints exclude the node's own values, and no others obey them together with "
+                "the rules between features, 'max_shift' and 'max_changes'. Loosen them."
+            )
         fields: dict[str, Any] = {}
         if not verdict.valid:
             status, cause = "deadline", "Time ran out. Allow more with 'deadline_ms'."
             if not budget.ran_out:
                 row = self._parser.row(query)
-                status, cause = "not_found", find_cause(query, row, result.target, self._parts, searches)
+                status, cause = "not_found", find_cause(query, row, result, self._parts, searches)
             fields = {"status": status, "detail": f"{cause} {describe_attempt(query, result, self._parts)}"}
         elif not verdict.already:
             others = []

@@ -1,13 +1,17 @@
 """Results as Arrow columns. It is `result.judge` and `report` for a whole batch at once."""
 
+from dataclasses import asdict
+
 import numpy as np
 import pyarrow as pa
 from scipy.special import softmax
 
+from counterflow.data.matrices import dense
 from counterflow.errors import ContradictoryConstraintsError
 from counterflow.explainers.tuning import TOLERANCE
 from counterflow.kernels import layout
 from counterflow.kernels.base import Results
+from counterflow.node.notices import Notices
 from counterflow.node.parse import ParsedQuery
 from counterflow.node.parts import BundleParts
 
@@ -35,12 +39,15 @@ _COLUMNS = {
     "l1": pa.float64(),
     "l2": pa.float64(),
     "plausibility": pa.float64(),
+    "effort": pa.float64(),
+    "survival": pa.float64(),
     "changes": pa.list_(_CHANGE),
+    "warnings": pa.list_(pa.struct({"code": pa.string(), "feature": pa.string(), "detail": pa.string()})),
 }
 
 
 class Tabulator:
-    def __init__(self, model: str, parts: BundleParts, query: ParsedQuery) -> None:
+    def __init__(self, model: str, parts: BundleParts, notices: Notices, query: ParsedQuery) -> None:
         graph, self._query = parts.graph, query
         about = {
             "model": model,
@@ -48,7 +55,8 @@ class Tabulator:
             "method": query.explainer and query.explainer.name,
         }
         self.schema = pa.schema(_COLUMNS, about | ({"w": str(query.w)} if query.w else {}))
-        self._ids = graph.ids
+        self._ids, self._x = graph.ids, graph.x
+        self._notices, self._doubtful = notices, np.fromiter(notices.doubtful, np.int64)
         self._classes = pa.array(graph.classes, pa.string())
         self._names = pa.array([feature.name for feature in graph.features], pa.string())
         self._densities = parts.statistics.densities.numpy()
@@ -61,22 +69,25 @@ class Tabulator:
         widths = np.array([len(feature.categories) for feature in graph.features])
         self._is_categorical, self._first_category = widths > 0, widths.cumsum() - widths
 
-    def record_batch(
-        self, nodes: np.ndarray, results: Results, starts: np.ndarray, impossible: np.ndarray
-    ) -> pa.RecordBatch:
-        """`starts` is where each node's changes begin. `impossible` marks those at odds with the ranges."""
-        table, least, w = results.table, self._query.min_probability, self._query.w or 1.0
+    def record_batch(self, nodes: np.ndarray, results: Results, starts: np.ndarray) -> pa.RecordBatch:
+        """`starts` is where each node's changes begin."""
+        query = self._query
+        table, least, w = results.table, query.min_probability, query.w or 1.0
         target, (before, after) = (
             table[:, layout.TARGET].astype(np.int32),
             np.hsplit(table[:, layout.LOGITS :], 2),
         )
         predicted, (deficit, chance_before) = before.argmax(1), _standing(before, target)
         deficit = -deficit
-        already = (predicted == target) & (chance_before >= least) & (table[:, layout.FORCED] == 0)
-        already &= ~impossible
+        impossible, enough = (
+            table[:, layout.START] == layout.IMPOSSIBLE,
+            np.inf if query.hopeless else query.least_margin,
+        )
+        already = (predicted == target) & (chance_before >= least) & (-deficit >= enough)
+        already &= table[:, layout.START] == layout.OWN
         unchanged = already | impossible
         margin, chance = _standing(np.where(unchanged[:, None], before, after), target)
-        valid = already | ((margin > TOLERANCE) & (chance >= least) & ~impossible)
+        valid = already | ((margin > TOLERANCE) & (margin >= enough) & (chance >= least) & ~impossible)
         reached = 1 + np.divide(margin, deficit, out=np.full(len(nodes), -1.0), where=deficit > 0)
         whole = already | (valid & ((table[:, layout.SLACK] >= -TOLERANCE) | (deficit <= 0)))
 
@@ -84,7 +95,7 @@ class Tabulator:
         offsets = np.concatenate([[0], counts.cumsum()], dtype=np.int32)
         owners = np.repeat(np.arange(len(nodes)), counts)
         kept = np.arange(offsets[-1]) + (starts - offsets[:-1])[owners]
-        changes, sizes = self._changes(results.features[kept], results.values[kept])
+        changes, sizes = self._changes(results.features[kept], results.values[kept] + 0.0)
         plausibility = np.zeros(len(nodes))
         for c in np.unique(target):
             ranks = self._densities[c].searchsorted(table[target == c, layout.LOG_DENSITY], side="right")
@@ -97,16 +108,28 @@ class Tabulator:
             "valid": valid,
             "probability_before": chance_before,
             "probability_after": chance,
-            "w_achieved": pa.array(
-                np.where(whole, w, reached.clip(0, w)), mask=impossible | (not self._query.w)
-            ),
+            "w_achieved": pa.array(np.where(whole, w, reached.clip(0, w)), mask=impossible | (not query.w)),
             "changed": counts,
             "l1": np.bincount(owners, sizes, len(nodes)),
             "l2": np.sqrt(np.bincount(owners, sizes**2, len(nodes))),
             "plausibility": pa.array(plausibility, mask=impossible),
+            "effort": np.where(unchanged, 0, table[:, layout.EFFORT]),
+            "survival": pa.nulls(len(nodes), pa.float64())
+            if query.survival is None
+            else pa.array(np.interp(margin, *query.survival), mask=impossible | (margin < 0)),
             "changes": pa.ListArray.from_arrays(offsets, changes),
+            "warnings": self._warnings(nodes),
         }
         return pa.RecordBatch.from_pydict(columns, self.schema)
+
+    def _warnings(self, nodes: np.ndarray) -> pa.Array:
+        """Most nodes have only the model's."""
+        of_model, choices = self._notices.of_model[self._query.classifier], np.zeros(len(nodes), np.int64)
+        lists = [of_model]
+        for place in np.flatnonzero(np.isin(nodes, self._doubtful)):
+            choices[place] = len(lists)
+            lists.append(of_model + self._notices.of_row(dense(self._x[[nodes[place]]])[0], ()))
+        return pa.array([list(map(asdict, each)) for each in lists], _COLUMNS["warnings"]).take(choices)
 
     def _changes(self, features: np.ndarray, values: np.ndarray) -> tuple[pa.Array, np.ndarray]:
         """The changes, and their sizes."""

@@ -15,6 +15,7 @@ from counterflow.errors import (
 )
 from counterflow.features import WORD_PREFIX, Feature
 from counterflow.node.parts import BundleParts
+from counterflow.support.display import number, span
 
 _FURTHEST_SCALES = 1e4
 _KIND_RULES = {"binary": "0 or 1", "count": "a whole number from 0", "weight": "a number from 0"}
@@ -36,6 +37,7 @@ class Vocabulary:
         self.typical = scales.typical.numpy()
         self.floor = (scales.low - _FURTHEST_SCALES * scales.scale).numpy()
         self.ceiling = (scales.high + _FURTHEST_SCALES * scales.scale).numpy()
+        self._scales, self._guidance = scales, parts.guidance
         self._nodes = dict(zip(graph.ids, range(graph.num_nodes), strict=True))
         self._features = {
             f.name: (f, first) for f, first in zip(self.features, self.first.tolist(), strict=True)
@@ -92,22 +94,33 @@ class Vocabulary:
         """Write named values into a row, refusing any that its feature cannot take."""
         for name, value in values.items():
             feature, columns = self.feature(name)
-            row[columns] = self._one_hot(feature, value) if feature.categories else self._number(name, value)
+            if feature.categories:
+                row[columns] = np.arange(feature.width) == self.category(feature, value)
+            else:
+                row[columns] = self._number(name, value)
+
+    def copy(self, source: np.ndarray, row: np.ndarray, index: int) -> None:
+        """Give `row` the value that `source` holds, or comes nearest to, for the feature at `index`."""
+        feature, first = self.features[index], self.first[index]
+        if feature.categories:
+            row[first + source[first : first + feature.width].argmax()] = 1
+        else:
+            row[first] = source[first]
 
     def value(self, row: np.ndarray, index: int) -> float | str:
         """What a row holds for the feature at `index`."""
         feature, first = self.features[index], self.first[index]
         if feature.categories:
             return feature.categories[row[first : first + feature.width].argmax()]
-        return float(row[first])
+        return float(row[first]) + 0.0  # Never -0.0.
 
-    def _one_hot(self, feature: Feature, value: float | str) -> list[bool]:
+    def category(self, feature: Feature, value: float | str) -> int:
         text = value if isinstance(value, str) else f"{value:.15g}"
         if text not in feature.categories:
             raise InvalidRequestError(
                 f"{quote(value)} is not a value of {quote(feature.name)}. {nearest(text, feature.categories)}"
             )
-        return [category == text for category in feature.categories]
+        return feature.categories.index(text)
 
     def _number(self, name: str, value: float | str) -> float:
         feature, column = self._features[name]
@@ -116,15 +129,22 @@ class Vocabulary:
             raise InvalidRequestError(
                 f"{quote(name)} is {feature.kind}: give {expected}, not {quote(value)}."
             )
+        own = self._guidance.of(name)
+        if not own.floor <= value <= own.ceiling:
+            unit = f" ({own.unit})" if own.unit else ""
+            raise InvalidRequestError(
+                f"{quote(name)} cannot be {number(value)}. It must be {span(own.floor, own.ceiling)}{unit}."
+            )
         if not self.floor[column] <= value <= self.ceiling[column]:
             raise self.too_far(name, value)
         return value
 
     def too_far(self, name: str, value: float) -> InvalidRequestError:
         column = self._features[name][1]
+        seen = span(float(self._scales.low[column]), float(self._scales.high[column]))
         return InvalidRequestError(
-            f"{value:g} is too far from the values of {quote(name)} seen in training. "
-            f"Stay between {self.floor[column]:g} and {self.ceiling[column]:g}."
+            f"{number(value)} is too far from the values of {quote(name)} seen in training, {seen}. "
+            "Check the value and its unit."
         )
 
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from counterflow.errors import InvalidRequestError
+from counterflow.errors import InvalidRequestError, quote
 from counterflow.queries import DEFAULT_CLASSIFIER, Constraints, CounterfactualQuery
-from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, printable
+from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.models import RefArgument
 from training.commands.source_options import split_names
 
@@ -21,13 +21,32 @@ def explain(
     method: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="Such as sparse or wachter. Default: ecinn, or sparse for the GCN."
+            metavar="NAME", help="Such as sparse or nearest. Default: ecinn, or sparse for the GCN."
         ),
     ] = None,
     w: Annotated[
         float | None, typer.Option(help="1 stops just past the boundary, 2 goes as far again.")
     ] = None,
     min_probability: Annotated[float | None, typer.Option(help="The least the target may get.")] = None,
+    min_survival: Annotated[
+        float | None, typer.Option(help="The least chance that the answer holds after a retraining.")
+    ] = None,
+    on_topic: Annotated[
+        bool | None, typer.Option(help="Prefer words that suit the text. Default: if the model has topics.")
+    ] = None,
+    costs: Annotated[
+        list[str] | None,
+        typer.Option("--cost", "--costs", metavar="FEATURE=WEIGHT", help="In the effort. Repeatable."),
+    ] = None,
+    allowed: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FEATURE=VALUE,…", help="The values that a categorical feature may take. Repeatable."
+        ),
+    ] = None,
+    max_shift: Annotated[
+        float | None, typer.Option(help="From 0 to 1: how far a number may move through the training data.")
+    ] = None,
     immutable: Annotated[list[str] | None, typer.Option(metavar="FEATURE,…", help="Never changed.")] = None,
     max_changes: Annotated[int | None, typer.Option(help="The most features that may change.")] = None,
     alternatives: Annotated[int, typer.Option(help="How many other answers to look for.")] = 0,
@@ -42,7 +61,13 @@ def explain(
     from counterflow.store import Store
 
     try:
-        constraints = Constraints(immutable=list(split_names(immutable)), max_changes=max_changes)
+        constraints = Constraints(
+            immutable=list(split_names(immutable)),
+            max_changes=max_changes,
+            max_shift=max_shift,
+            allowed={name: list(split_names([values])) for name, values in _pairs("--allowed", allowed)}
+            or None,
+        )
         query = CounterfactualQuery(
             node_id=node,
             target_class=target,
@@ -50,6 +75,9 @@ def explain(
             method=method,
             w=w,
             min_probability=min_probability,
+            min_survival=min_survival,
+            on_topic=on_topic,
+            costs={name: _weight(name, text) for name, text in _pairs("--cost", costs)} or None,
             constraints=None if constraints == Constraints() else constraints,
             alternatives=alternatives,
         )
@@ -58,9 +86,22 @@ def explain(
         flag = "".join(f"--{str(field).replace('_', '-')}: " for field in first["loc"][:1])
         raise InvalidRequestError(f"{flag}{first['msg'].removeprefix('Value error, ')}.") from error
     bundle = Store(store).open(reference)
-    answer = NodeModel(bundle, device).explain(query)
+    model = NodeModel(bundle, device)
+    answer = model.explain(query)
     if bundle.manifest.synthetic:
         typer.echo(f"{bundle.ref} was trained on synthetic data.", err=True)
-    if caveat := bundle.manifest.metrics["caveat"]:
-        typer.echo(printable(caveat), err=True)
-    typer.echo(answer.model_dump_json(indent=2) if as_json else answer)
+    typer.echo(answer.model_dump_json(indent=2) if as_json else answer.worded(model.profile))
+
+
+def _pairs(flag: str, texts: list[str] | None) -> list[tuple[str, str]]:
+    for text in texts or ():
+        if "=" not in text:
+            raise InvalidRequestError(f"{flag} takes FEATURE=VALUE, and not {quote(text)}.")
+    return [(name, value) for name, _, value in (text.rpartition("=") for text in texts or ())]
+
+
+def _weight(name: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InvalidRequestError(f"--cost: {quote(name)} needs a number, and not {quote(text)}.") from None

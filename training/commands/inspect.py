@@ -1,8 +1,10 @@
 """`counterflow inspect`: what `train` would read."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
 from rich.table import Table
 
 from counterflow.support.terminal import JsonOption, console, printable
@@ -15,18 +17,37 @@ _COLUMNS_SHOWN = 60
 
 
 @with_source_options
-def inspect(source: SourceArgument, options: "SourceOptions", as_json: JsonOption = False) -> None:
+def inspect(
+    source: SourceArgument,
+    options: "SourceOptions",
+    as_json: JsonOption = False,
+    write_profile: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draft a profile for `train --profile`, as TOML.")
+    ] = None,
+) -> None:
     """Show how a source is understood, without training on it."""
+    from training.guidance import draft
+    from training.guidance.remarks import remarks
+    from training.guidance.rules import find_rules
     from training.sources import load_source
     from training.sources.summary import summarise
 
-    summary = summarise(load_source(source, options))
+    loaded = load_source(source, options)
+    summary, rules = summarise(loaded), find_rules(loaded.graph)
+    summary["rules"] = [rule.model_dump(exclude_none=True) for rule in rules]
+    summary["warnings"] = [*summary["warnings"], *remarks(loaded.graph)]
+    if write_profile is not None:
+        draft.write_profile(write_profile, loaded.graph, rules)
+        console(stderr=True).print(printable(f"Wrote {write_profile}."), soft_wrap=True)
     if as_json:
         print(json.dumps(summary, indent=2))
         return
     tables = [_overview(summary), _table(summary["classes"], "Class", "Nodes")]
     if summary["columns"]:
         tables.append(_table(summary["columns"], "Column", "Read as", limit=_COLUMNS_SHOWN))
+    if rules:
+        numbered = {str(place): str(rule) for place, rule in enumerate(rules, 1)}
+        tables.append(_table(numbered, "Rule", "That every node keeps", limit=_COLUMNS_SHOWN))
     for table in tables:
         console().print(table, "")
     print_warnings(summary["warnings"])

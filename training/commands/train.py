@@ -35,9 +35,14 @@ def train(
     immutable: Annotated[
         list[str] | None, typer.Option(metavar="FEATURE,…", help="Features that no answer may change.")
     ] = None,
+    profile: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Wording, limits, costs and rules. `inspect` drafts one."),
+    ] = None,
     device: DeviceOption = "auto",
 ) -> None:
     """Train a GCN and a flow on a graph, and publish them as a bundle."""
+    from counterflow.profile import Profile
     from training.pipeline import Recipe
 
     recipe = Recipe(
@@ -47,6 +52,7 @@ def train(
         split_seed=split_seed,
         balanced=balanced,
         immutable=split_names(immutable),
+        profile=None if profile is None else Profile.read(profile),
     )
     train_and_publish(source, options, name, store, recipe, device)
 
@@ -54,16 +60,21 @@ def train(
 def train_and_publish(
     source: str, options: "SourceOptions", name: str, root: Path, recipe: "Recipe", device: str
 ) -> None:
+    from counterflow.data.guidance import check_profile
     from counterflow.store import Store
     from counterflow.support.devices import resolve_device
+    from training.guidance.remarks import remarks
     from training.pipeline import train
     from training.sources import load_source
 
     store, resolved = Store(root), resolve_device(device)
     store.prepare(name)
     loaded = load_source(source, options)
-    print_warnings(loaded.warnings)
     graph = loaded.graph
+    print_warnings(loaded.warnings)
+    if recipe.profile is not None:
+        check_profile(recipe.profile, graph.features, graph.classes)
+    print_warnings(remarks(graph, recipe.profile, recipe.immutable))
     console().print(
         f"Training on {'synthetic data: ' if graph.synthetic else ''}{graph.num_nodes:,} nodes, "
         f"{graph.edges.shape[1]:,} edges, {len(graph.features):,} features, "

@@ -12,7 +12,7 @@ from counterflow.explainers.tuning import LEAST_MARGIN, TOLERANCE
 
 @dataclass(frozen=True)
 class Goal:
-    """With margin = the target's logit - the highest other: margin ≥ max((w - 1) · deficit, ε).
+    """With margin = the target's logit - the highest other: margin ≥ max((w - 1) · deficit, least, ε).
 
     Attributes:
         target: The class to reach, (B,).
@@ -30,7 +30,9 @@ class Goal:
     _hide_target: Tensor
 
     @classmethod
-    def of(cls, logits: Tensor, target: Tensor, w: Tensor, min_probability: Tensor | None = None) -> Self:
+    def of(
+        cls, logits: Tensor, target: Tensor, w: Tensor, least: Tensor, min_probability: Tensor | None = None
+    ) -> Self:
         """The goal from the starting `logits`, (B, C). A target of -1 means the runner-up."""
         hiding = _hiding(logits.shape[1], logits.device)
         runner_up = (logits + hiding.index_select(0, logits.argmax(1))).argmax(1)
@@ -38,7 +40,7 @@ class Goal:
         hide = hiding.index_select(0, target)
         own, others = logits.gather(1, target.unsqueeze(1)), logits + hide
         deficit = others.amax(1, keepdim=True) - own
-        needed = ((w - 1).unsqueeze(1) * deficit).clamp_(min=LEAST_MARGIN)
+        needed = ((w - 1).unsqueeze(1) * deficit).maximum(least.unsqueeze(1)).clamp_(min=LEAST_MARGIN)
         log_odds = None if min_probability is None else min_probability.logit().unsqueeze(1) + 2 * TOLERANCE
         return cls(target, others.argmax(1), own - logits, needed, log_odds, hide.unsqueeze(1))
 

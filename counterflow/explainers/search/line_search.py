@@ -50,11 +50,22 @@ def doubling(most: int) -> tuple[float, ...]:
     return (0, *(2**power for power in range(1, (most - 1).bit_length())), most)
 
 
-def prefixes(problem: SearchProblem, x: Tensor, edited: Tensor, worth: Tensor, most: int) -> Path:
-    """The path from `x` that takes over features of `edited` one by one, by falling `worth`, (B, 1, F)."""
-    best, order = worth.topk(most)
+def prefixes(
+    problem: SearchProblem,
+    x: Tensor,
+    edited: Tensor,
+    worth: Tensor,
+    most: int,
+    priority: Tensor | None = None,
+) -> Path:
+    """The path from `x` that takes over features of `edited` one by one, by falling `priority`, (B, 1, F).
+
+    That is by default each edit's `worth` with all that it brings along. `max_changes` keeps the worthiest.
+    """
+    feasible = problem.feasible
+    best, order = (feasible.with_consequences(worth, edited) if priority is None else priority).topk(most)
     places = torch.arange(most, dtype=worth.dtype, device=worth.device).expand_as(order)
     rank = torch.full_like(worth, torch.inf).scatter_(2, order, places.where(best > 0, torch.inf))
-    rank = problem.feasible.columns.repeat(rank)
-    edited = problem.feasible.affordable(x, edited, worth)
-    return lambda counts: edited.where(rank < counts.unsqueeze(2), x)
+    rank = feasible.columns.repeat(rank)
+    edited = feasible.affordable(x, edited, worth)
+    return lambda counts: feasible.obeying(edited.where(rank < counts.unsqueeze(2), x))

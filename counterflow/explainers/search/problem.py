@@ -1,6 +1,8 @@
 """What an explainer is given, and what it gives back."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Generic, NamedTuple, Self, TypeVar
 
 import torch
@@ -12,7 +14,7 @@ from counterflow.explainers.search.budget import Budget
 from counterflow.explainers.search.feasible import FeasibleSet
 from counterflow.explainers.search.goal import Goal
 from counterflow.explainers.search.statistics import ClassStatistics
-from counterflow.explainers.tuning import TOLERANCE
+from counterflow.explainers.tuning import OFF_TOPIC, ON_TOPIC_SHARE, TOLERANCE
 
 ViewT = TypeVar("ViewT", bound=View, covariant=True)
 
@@ -51,6 +53,7 @@ class SearchProblem(Generic[ViewT]):
         focus: Which nodes prefer the features that separate the classes, (B, 1, 1).
         flow: The bundle's flow, whichever classifier is being explained.
         code: The nodes' latent codes, (B, 1, W), if the method needs the inverse.
+        on_topic: Which nodes prefer adding words that suit their text, (B, 1, 1).
     """
 
     view: ViewT
@@ -61,6 +64,18 @@ class SearchProblem(Generic[ViewT]):
     focus: Tensor
     flow: Flow
     code: Tensor | None
+    on_topic: Tensor
+
+    @cached_property
+    def preference(self) -> Tensor | float:
+        """What each feature's edit counts for, (B, 1, F): less for adding a word that is off topic."""
+        columns, x = self.feasible.columns, self.feasible.original
+        if columns.topics is None or columns.words is None:
+            return 1.0
+        absent = columns.words & (x <= 0)
+        suitability = columns.topics.suitability(x).masked_fill(~absent, -torch.inf)
+        least = suitability.topk(math.ceil(ON_TOPIC_SHARE * x.shape[2])).values[..., -1:]
+        return 1 - (1 - OFF_TOPIC) * columns.total((self.on_topic & absent & (suitability < least)).double())
 
     def logits(self, x: Tensor) -> Tensor:
         self.budget.passes += 1

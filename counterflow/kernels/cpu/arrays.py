@@ -20,16 +20,24 @@ COLUMN = np.dtype(
         ("high", "f8"),
         ("typical", "f8"),
         ("scale", "f8"),
+        ("per_step", "f8"),
+        ("stride", "f8"),
         ("resolution", "f8"),
         ("feature", "i4"),
         ("word", "?"),
         ("categorical", "?"),
         ("gradual", "?"),
-        ("frozen", "?"),
+        ("bound", "?"),
     ],
     align=True,
 )
-"""One column, as `data.columns.Columns` describes it."""
+"""One column, as `data.columns.Columns` describes it. `bound` says that its `DETAIL` limits it."""
+
+DETAIL = np.dtype(
+    [("cost", "f8"), ("floor", "f8"), ("ceiling", "f8"), ("knots", "i4"), ("no_fall", "?"), ("no_rise", "?")],
+    align=True,
+)
+"""What is seldom read of a column. `knots` is its row of `Schema.knots`."""
 
 
 class Weights(NamedTuple):
@@ -63,6 +71,16 @@ class Schema(NamedTuple):
     latent_means: np.ndarray  # (C, W)
     feature_means: np.ndarray  # (C, D)
     squared_errors: np.ndarray  # (C, D)
+    details: np.ndarray  # (D,) of DETAIL.
+    knots: np.ndarray  # (2, G, Q): the values and ranks of `data.ranks.Ranks`.
+    # `data.rules.FlagRules`, with the statements that each one leads to as sparse rows.
+    flags: np.ndarray  # (R,)
+    starts: np.ndarray  # (2R + 1,)
+    statements: np.ndarray
+    groups: np.ndarray  # (groups, R)
+    # `data.topics.Topics`, or empty.
+    topics: np.ndarray  # (D, H)
+    word_weights: np.ndarray  # (D,)
     mostly_words: bool
     any_gradual: bool
 
@@ -86,7 +104,21 @@ NO_ROWS = _empty(np.float64, 2)
 
 WEIGHTS_LIKE = Weights(NO_ROWS, *(_empty(np.float32, 2),) * 9, _empty(np.float32, 1), 0.0, 1.0)
 SCHEMA_LIKE = Schema(
-    _empty(COLUMN, 1), _empty(np.int64, 1), _empty(np.float32, 2), NO_ROWS, NO_ROWS, False, False
+    _empty(COLUMN, 1),
+    _empty(np.int64, 1),
+    _empty(np.float32, 2),
+    NO_ROWS,
+    NO_ROWS,
+    _empty(DETAIL, 1),
+    _empty(np.float64, 3),
+    _empty(np.int64, 1),
+    _empty(np.int64, 1),
+    _empty(np.int64, 1),
+    NO_ROWS,
+    _empty(np.float32, 2),
+    _empty(np.float32, 1),
+    False,
+    False,
 )
 NODES_LIKE = Nodes(
     _empty(np.float32, 2),

@@ -54,7 +54,7 @@ def _dispatchers() -> list[Any]:
 _DISPATCHERS = _dispatchers()
 _EXAMPLES = (
     (WEIGHTS_LIKE, NODES_LIKE, NO_ROWS, NO_ROWS, 0),
-    (WEIGHTS_LIKE, SCHEMA_LIKE, NODES_LIKE, 0, NO_ROWS, NO_ROWS, NO_ROWS, 0, NO_ROWS, 0, 0.0),
+    (WEIGHTS_LIKE, SCHEMA_LIKE, NODES_LIKE, 0, NO_ROWS, NO_ROWS, NO_ROWS, 0, 0.0, NO_ROWS, 0, 0.0),
 )
 CACHE: str | None = _DISPATCHERS[0].stats.cache_path
 """The cache's folder, if there is one."""

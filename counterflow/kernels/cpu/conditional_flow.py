@@ -23,6 +23,7 @@ class View:
     onto_logits: np.ndarray
     class_biases: np.ndarray
     log_gain: float
+    temperature: float
     conditioning: np.ndarray  # (2, H): what the context adds to each subnet's hidden layer.
     prior: np.ndarray  # (C,): what it adds to the logits.
     hidden: np.ndarray  # (2, H)
@@ -57,6 +58,7 @@ def view_of(weights: Weights, contexts: np.ndarray, node: int) -> View:
         weights.onto_logits,
         weights.class_biases,
         weights.log_gain,
+        weights.temperature,
         conditioning,
         prior,
         np.empty((2, UNITS), np.float32),

@@ -7,7 +7,15 @@ from counterflow.kernels.cpu.conditional_flow import decode, encode
 from counterflow.kernels.cpu.feasible import affordable, furthest, gains, has_room, project
 from counterflow.kernels.cpu.jit import compiled, variable
 from counterflow.kernels.cpu.line_search import along, by_prefixes
-from counterflow.kernels.cpu.problem import Attempt, SearchProblem, gradient_at, improved, met, out_of_time
+from counterflow.kernels.cpu.problem import (
+    Attempt,
+    SearchProblem,
+    gradient_at,
+    improved,
+    met,
+    out_of_time,
+    preferring,
+)
 from counterflow.kernels.cpu.vectors import copy, doubles, floats, inner
 
 _MULTIPLES, _WIDE_MULTIPLES = np.array(tuning.MULTIPLES), np.array(tuning.WIDE_MULTIPLES)
@@ -35,8 +43,15 @@ def resume(problem: SearchProblem, attempt: Attempt, shift: np.ndarray) -> Attem
 
 @compiled
 def _latent_direction(problem: SearchProblem, focus: bool) -> np.ndarray:
-    """m_target - m_rival. For numbers with focus, m is the code of the class's mean row in this context."""
+    """m_target - m_rival, where m is a class's mean code.
+
+    For numbers with focus, it is the code of the class's mean row in this context. On topic it is μ.
+    """
     to, away = problem.latent_means[problem.target], problem.latent_means[problem.rival]
+    scale = np.float32(1)
+    if len(problem.preference):
+        to, away = problem.flow.head[problem.target], problem.flow.head[problem.rival]
+        scale = np.float32(problem.flow.temperature)
     if not problem.mostly_words:
         problem.passes += 1
         if focus:
@@ -44,7 +59,7 @@ def _latent_direction(problem: SearchProblem, focus: bool) -> np.ndarray:
             away, _ = encode(problem.flow, problem.feature_means[problem.rival])
     direction = floats(len(to))
     for j in range(len(direction)):
-        direction[j] = to[j] - away[j]
+        direction[j] = (to[j] - away[j]) * scale
     return direction
 
 
@@ -80,11 +95,12 @@ def _focused(problem: SearchProblem, shift: np.ndarray) -> np.ndarray:
     start, mostly_words, focused = problem.feasible.start, problem.mostly_words, doubles(len(shift))
     aim, away = problem.feature_means[problem.target], problem.feature_means[problem.rival]
     aim_error, away_error = problem.squared_errors[problem.target], problem.squared_errors[problem.rival]
+    others = tuning.OUT_OF_FOCUS_ON_TOPIC if len(problem.preference) else tuning.OUT_OF_FOCUS
     for j in range(len(shift)):
         gap = aim[j] - away[j]
         significant = gap * gap > tuning.STANDARD_ERRORS**2 * (aim_error[j] + away_error[j])
         share = min(max((aim[j] - start[j]) / gap, 0.0), 1.0) if significant else 0.0
-        focused[j] = shift[j] * ((1.0 if share > 0 else tuning.OUT_OF_FOCUS) if mostly_words else share)
+        focused[j] = shift[j] * ((1.0 if share > 0 else others) if mostly_words else share)
     return focused
 
 
@@ -101,7 +117,8 @@ def _follow(
             columns, nudged = feasible.columns, project(feasible, start, shift, 2.0)
             for j in range(len(shift)):
                 edited[j] = nudged[j] if columns[j]["gradual"] else edited[j]
-        return by_prefixes(problem, start, edited, _worth(problem, focused, edited), most_words)
+        worth = preferring(problem, _worth(problem, focused, edited))
+        return by_prefixes(problem, start, edited, worth, most_words)
     if feasible.max_changes < len(feasible.first):
         focused = _affordable_step(
             problem, start, focused, _worth(problem, focused, furthest(feasible, focused))

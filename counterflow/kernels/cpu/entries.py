@@ -19,6 +19,7 @@ from counterflow.kernels.cpu.problem import (
     slack_of,
 )
 from counterflow.kernels.cpu.ranking import best_first
+from counterflow.kernels.cpu.shifts import effort
 from counterflow.kernels.cpu.sparse import sparse
 from counterflow.kernels.cpu.vectors import copy, doubles, integers, zeros
 
@@ -46,6 +47,7 @@ def explain(
     rows: np.ndarray,
     limits: np.ndarray,
     max_changes: int,
+    max_shift: float,
     head_starts: np.ndarray,
     passes: int,
     allowed_seconds: float,
@@ -62,10 +64,14 @@ def explain(
         aim = aims[b]
         node = int(aim[layout.NODE])
         x = rows[b] if len(rows) else _stored_row(nodes, node, width)
-        view, feasible = view_of(weights, nodes.contexts, node), around(schema, x, limits, max_changes)
+        view, feasible = (
+            view_of(weights, nodes.contexts, node),
+            around(schema, x, limits, max_changes, max_shift),
+        )
         z, before = encode(view, x)
         target, w, probability = int(aim[layout.TARGET_ASKED]), aim[layout.W], aim[layout.MIN_PROBABILITY]
-        problem = pose(view, feasible, schema, before, target, w, probability, deadline)
+        least, on_topic = aim[layout.LEAST_MARGIN], aim[layout.ON_TOPIC] > 0 and len(schema.topics) > 0
+        problem = pose(view, feasible, schema, before, target, w, probability, least, on_topic, deadline)
 
         attempt = Attempt(x, -np.inf)
         if method == ECINN_QUICK:
@@ -89,12 +95,13 @@ def explain(
             influence = _influence_by_code(problem, z, end)
         result = table[b]
         result[layout.TARGET], result[layout.SLACK] = problem.target, slack_of(problem, after)
-        result[layout.LOG_DENSITY] = _log_density(problem, end, weights.temperature)
-        result[layout.FORCED] = len(limits) > 0 and len(differing(feasible, x, feasible.start)) > 0
+        result[layout.LOG_DENSITY] = _log_density(problem, end)
+        result[layout.START] = feasible.origin
         result[layout.PASSES] = passes + problem.passes + 1
         for c in range(classes):
             result[layout.LOGITS + c], result[layout.LOGITS + classes + c] = before[c], after[c]
         count = _list_changes(problem, attempt.x, influence, features[written:], values[written:])
+        result[layout.EFFORT] = effort(schema, limits, features[written : written + count], values[written:])
         result[layout.CHANGED], written, ran_out = count, written + count, ran_out or problem.ran_out
     return table, features[:written], values[:written], ran_out
 
@@ -140,11 +147,11 @@ def _influence_by_gradient(problem: SearchProblem, x: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _log_density(problem: SearchProblem, z: np.ndarray, temperature: float) -> float:
+def _log_density(problem: SearchProblem, z: np.ndarray) -> float:
     """log p(x | target), up to a constant, of the row that was last encoded."""
     head, squares = problem.flow.head[problem.target], 0.0
     for j in range(len(z)):
-        squares += (z[j] - head[j] * temperature) ** 2
+        squares += (z[j] - head[j] * problem.flow.temperature) ** 2
     return log_determinant(problem.flow) - squares / 2
 
 

@@ -1,10 +1,13 @@
-"""The values that an answer may hold: each feature's kind, within its bounds."""
+"""The values that an answer may hold: each feature's kind, within its bounds, and by the rules."""
 
 import numpy as np
 
+from counterflow.kernels import layout
 from counterflow.kernels.cpu.arrays import Schema
+from counterflow.kernels.cpu.flips import Flips, along, applied, choose, flips_from, towards
 from counterflow.kernels.cpu.jit import compiled, struct
 from counterflow.kernels.cpu.ranking import best_first
+from counterflow.kernels.cpu.shifts import within
 from counterflow.kernels.cpu.vectors import copy, doubles, integers, zeros
 
 
@@ -19,27 +22,94 @@ class FeasibleSet:
     low: np.ndarray
     high: np.ndarray
     max_changes: int
+    flips: Flips
+    origin: int  # A `layout.START`.
 
 
 @compiled
-def around(schema: Schema, x: np.ndarray, limits: np.ndarray, max_changes: int) -> FeasibleSet:
-    """An end that `limits`, (4, D) or empty, leaves open is that seen in training, widened to hold `x`."""
-    columns, start, lows, highs = schema.columns, copy(x), doubles(len(x)), doubles(len(x))
+def around(
+    schema: Schema, x: np.ndarray, limits: np.ndarray, max_changes: int, max_shift: float
+) -> FeasibleSet:
+    """`limits` is (5, D), or empty."""
+    columns, details, start = schema.columns, schema.details, copy(x)
+    low, high = _bounds(schema, x, limits, max_shift)
+    feasible = FeasibleSet(
+        columns,
+        schema.first,
+        x,
+        start,
+        low,
+        high,
+        max_changes,
+        flips_from(schema, x, low, high, len(x)),
+        layout.OWN,
+    )
+    if len(limits):
+        _push_inside(feasible)
+    for j in range(len(x)):
+        column = columns[j]
+        if column["word"]:
+            # A word that is there cannot be added again, and one that is not comes at its usual value.
+            high[j] = start[j] if start[j] > 0 else min(high[j], column["typical"])
+        if column["bound"] and not details[j]["floor"] <= start[j] <= details[j]["ceiling"]:
+            low[j] = high[j] = start[j]
+    if len(limits) and len(schema.flags):
+        feasible.flips = flips_from(schema, start, low, high, max_changes)
+    return feasible
+
+
+@compiled
+def _bounds(
+    schema: Schema, x: np.ndarray, limits: np.ndarray, max_shift: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """An end that `limits` leaves open is that seen in training, widened to hold `x`. The ends may cross."""
+    columns, details, knots, lows, highs = (
+        schema.columns,
+        schema.details,
+        schema.knots,
+        doubles(len(x)),
+        doubles(len(x)),
+    )
     for j in range(len(x)):
         column = columns[j]
         low, high = min(x[j], column["low"]), max(x[j], column["high"])
         if len(limits):
-            least, most, no_fall, no_rise = limits[0, j], limits[1, j], limits[2, j], limits[3, j]
-            least = x[j] if no_fall and not least > x[j] else least
-            most = x[j] if no_rise and not most < x[j] else most
+            least, most = limits[layout.LOW, j], limits[layout.HIGH, j]
+            least = x[j] if limits[layout.NO_FALL, j] and not least > x[j] else least
+            most = x[j] if limits[layout.NO_RISE, j] and not most < x[j] else most
             low = (most if most < low else low) if np.isnan(least) else least
             high = max(high, low) if np.isnan(most) else most
-            start[j] = min(max(x[j], low), high)
-        if column["word"]:
-            # A word that is there cannot be added again, and one that is not comes at its usual value.
-            high = start[j] if start[j] > 0 else min(high, column["typical"])
-        lows[j], highs[j] = (x[j], x[j]) if column["frozen"] else (low, high)
-    return FeasibleSet(columns, schema.first, x, start, lows, highs, max_changes)
+            if max_shift < 1 and column["gradual"]:
+                lowest, highest = within(knots, details[j]["knots"], x[j], max_shift)
+                per_step, stride, resolution = column["per_step"], column["stride"], column["resolution"]
+                low = max(low, min(np.ceil(lowest * per_step) * stride / resolution, x[j]))
+                high = min(high, max(np.floor(highest * per_step) * stride / resolution, x[j]))
+        if column["bound"]:
+            low = max(low, x[j]) if details[j]["no_fall"] else low
+            high = min(high, x[j]) if details[j]["no_rise"] else high
+        lows[j], highs[j] = low, high
+    return lows, highs
+
+
+@compiled
+def _push_inside(feasible: FeasibleSet) -> None:
+    """Give `start` the changes that the bounds force, and those that the rules then do."""
+    x, start, low, high = feasible.original, feasible.start, feasible.low, feasible.high
+    for j in range(len(x)):
+        start[j] = min(max(x[j], low[j]), high[j])
+    _choose_categories(feasible, start)
+    # A forced flip outweighs any number of others, of which the fewest are taken.
+    forced = towards(feasible.flips, start, x)
+    for i in range(len(forced)):
+        forced[i] = forced[i] * (len(forced) + 1) - 1
+    choose(feasible.flips, start, forced)
+    changes = len(differing(feasible, start, x))
+    empty = changes > feasible.max_changes
+    for j in range(len(x)):
+        empty |= not low[j] <= start[j] <= high[j]
+    feasible.origin = layout.IMPOSSIBLE if empty else layout.FORCED if changes else layout.OWN
+    for j in range(len(x) if empty else 0):
+        start[j] = low[j] = high[j] = x[j]
 
 
 @compiled
@@ -48,23 +118,30 @@ def project(feasible: FeasibleSet, origin: np.ndarray, direction: np.ndarray, st
     columns, start, low, high = feasible.columns, feasible.start, feasible.low, feasible.high
     row = doubles(len(start))
     for j in range(len(row)):
-        x, resolution = origin[j] + step * direction[j], columns[j]["resolution"]
+        x, column = origin[j] + step * direction[j], columns[j]
         move = x - start[j]
-        if columns[j]["categorical"]:
+        if column["categorical"]:
             row[j] = x
-        elif columns[j]["word"]:
+        elif column["word"]:
             end = high[j] if move > 0 else low[j]
             row[j] = end if 2 * abs(move) > abs(end - start[j]) else start[j]
         else:
-            rounded = min(max(np.rint(x * resolution) / resolution, low[j]), high[j])
-            row[j] = rounded if abs(move * resolution) > 0.5 else start[j]
+            rounded = np.rint(x * column["per_step"]) * column["stride"] / column["resolution"]
+            row[j] = min(max(rounded, low[j]), high[j]) if abs(move * column["per_step"]) > 0.5 else start[j]
     _choose_categories(feasible, row)
+    if len(feasible.flips.columns):
+        flags, nearer = feasible.flips.columns, doubles(len(feasible.flips.columns))
+        for i in range(len(flags)):
+            j = flags[i]
+            nearer[i] = (origin[j] + step * direction[j] - start[j]) * (1 - 2 * start[j]) - 0.5
+        choose(feasible.flips, row, nearer)
+        _keep_count(feasible, row)
     return row
 
 
 @compiled
 def furthest(feasible: FeasibleSet, direction: np.ndarray) -> np.ndarray:
-    """The allowed row that lies furthest along `direction`."""
+    """The row that lies furthest along `direction`. It is allowed but for `max_changes`."""
     columns, start, low, high = feasible.columns, feasible.start, feasible.low, feasible.high
     row = doubles(len(start))
     for j in range(len(row)):
@@ -74,7 +151,20 @@ def furthest(feasible: FeasibleSet, direction: np.ndarray) -> np.ndarray:
             if columns[j]["categorical"]:  # Of categories that do equally well, the node keeps its own.
                 row[j] = direction[j] + 1e-12 * start[j]
     _choose_categories(feasible, row)
+    if len(feasible.flips.columns):
+        choose(feasible.flips, row, towards(feasible.flips, direction, zeros(len(row))))
     return row
+
+
+@compiled
+def _keep_count(feasible: FeasibleSet, row: np.ndarray) -> None:
+    """Where flips have brought along more than `max_changes` has room for, take them all back."""
+    if (
+        feasible.max_changes < len(row)
+        and len(differing(feasible, row, feasible.original)) > feasible.max_changes
+    ):
+        for j in feasible.flips.columns:
+            row[j] = feasible.start[j]
 
 
 @compiled
@@ -121,12 +211,41 @@ def differing(feasible: FeasibleSet, one: np.ndarray, other: np.ndarray) -> np.n
 
 @compiled
 def taking(feasible: FeasibleSet, x: np.ndarray, source: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """`x`, with those `features` as `source` has them."""
+    """`x`, with those `features` as `source` has them, and made to keep the rules."""
+    row = _mixed(feasible, x, source, features)
+    if len(feasible.flips.columns):
+        flipped = towards(feasible.flips, row, feasible.start)
+        applied(feasible.flips, row, flipped, flipped)
+        _keep_count(feasible, row)
+    return row
+
+
+@compiled
+def _mixed(feasible: FeasibleSet, x: np.ndarray, source: np.ndarray, features: np.ndarray) -> np.ndarray:
     first, row = feasible.first, copy(x)
     for feature in features:
         for j in range(first[feature], first[feature + 1]):
             row[j] = source[j]
     return row
+
+
+@compiled
+def with_consequences(feasible: FeasibleSet, worth: np.ndarray, proposed: np.ndarray) -> np.ndarray:
+    """The `worth` of `proposed`'s changes, each with that of the flips that it brings along.
+
+    A flip that can only be brought along gets -inf.
+    """
+    flips, columns = feasible.flips, feasible.columns
+    if not len(flips.columns):
+        return worth
+    flipping, own, result = towards(flips, proposed, feasible.start), doubles(len(flips.columns)), copy(worth)
+    for i in range(len(own)):
+        own[i] = worth[columns[flips.columns[i]]["feature"]] * (flipping[i] > 0)
+    total = along(flips, own)
+    for i in range(len(own)):
+        if flipping[i] > 0:
+            result[columns[flips.columns[i]]["feature"]] = total[i] if flips.allowed[i] else -np.inf
+    return result
 
 
 @compiled
@@ -137,7 +256,17 @@ def affordable(feasible: FeasibleSet, x: np.ndarray, proposed: np.ndarray, worth
     """
     if feasible.max_changes >= len(worth):
         return proposed
-    priority = copy(worth)
+    flips, priority, more = (
+        feasible.flips,
+        copy(with_consequences(feasible, worth, proposed)),
+        zeros(len(worth)),
+    )
+    for i in range(len(flips.columns)):
+        more[feasible.columns[flips.columns[i]]["feature"]] = flips.sizes[i] - 1
     for feature in differing(feasible, x, feasible.original):
-        priority[feature] = np.inf
-    return taking(feasible, x, proposed, best_first(priority, -np.inf, feasible.max_changes))
+        priority[feature], more[feature] = np.inf, 0
+    order, needed, count = best_first(priority, -np.inf, feasible.max_changes), 0.0, 0
+    for feature in order:
+        needed += 1 + more[feature]
+        count += needed <= feasible.max_changes
+    return _mixed(feasible, x, proposed, order[:count])

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -19,10 +20,12 @@ from counterflow.explainers.sparse import Sparse
 from counterflow.kernels.base import Batch, Results
 from counterflow.kernels.cpu.arrays import (
     COLUMN,
+    DETAIL,
     ECINN,
     ECINN_QUICK,
     NO_ROWS,
     NODES_LIKE,
+    SCHEMA_LIKE,
     SPARSE,
     UNITS,
     Nodes,
@@ -79,7 +82,7 @@ class CompiledKernel:
             ECINN_QUICK if quick_only else _METHODS[type(explainer)],
             aims,
             NO_ROWS if rows is None else rows,
-            *(bounds or (NO_ROWS, self._width + 1)),
+            *(bounds or (NO_ROWS, self._width + 1, 1.0)),
             NO_ROWS if head_starts is None else head_starts,
             budget.passes,
             budget.deadline - monotonic(),
@@ -130,20 +133,42 @@ def _weights(viewer: ConditionalViewer, temperature: float) -> Weights:
 
 
 def _schema(columns: Columns, statistics: ClassStatistics) -> Schema:
-    table = np.zeros(len(columns.owner), COLUMN)
-    facts = vars(columns.scales) | vars(columns) | {"feature": columns.owner, "word": columns.words}
-    for name in cast(tuple[str, ...], COLUMN.names):
-        if (values := facts[name]) is not None:
-            table[name] = values.numpy()
-    return Schema(
-        table,
-        np.cumsum([0, *(feature.width for feature in columns.features)], dtype=np.int64),
-        _array(statistics.latent_means, torch.float32),
-        _array(statistics.feature_means, torch.float64),
-        _array(statistics.squared_errors, torch.float64),
-        columns.mostly_words,
-        columns.gradual is not None,
+    width, ranks = len(columns.owner), columns.ranks
+    floor, ceiling = torch.tensor([-torch.inf, torch.inf]) if columns.possible is None else columns.possible
+    facts = vars(columns.scales) | vars(columns) | {"floor": floor, "ceiling": ceiling}
+    facts |= {"feature": columns.owner, "word": columns.words, "cost": columns.costs}
+    table, details = np.zeros(width, COLUMN), np.zeros(width, DETAIL)
+    for each in (table, details):
+        for name in cast(tuple[str, ...], each.dtype.names):
+            if (values := facts.get(name)) is not None:
+                each[name] = values.numpy()
+    details["knots"][ranks.columns.numpy()] = np.arange(len(ranks.columns))
+    table["bound"] = (
+        details["no_fall"] | details["no_rise"] | np.isfinite([details["floor"], details["ceiling"]]).any(0)
     )
+    schema = SCHEMA_LIKE._replace(
+        columns=table,
+        first=np.cumsum([0, *(feature.width for feature in columns.features)], dtype=np.int64),
+        latent_means=_array(statistics.latent_means, torch.float32),
+        feature_means=_array(statistics.feature_means, torch.float64),
+        squared_errors=_array(statistics.squared_errors, torch.float64),
+        details=details,
+        knots=_array(torch.stack([ranks.values, ranks.ranks]), torch.float64),
+        mostly_words=columns.mostly_words,
+        any_gradual=columns.gradual is not None,
+    )
+    if rules := columns.rules:
+        follows = csr_array(rules.follows.numpy())
+        schema = schema._replace(
+            flags=rules.columns.numpy(),
+            starts=follows.indptr.astype(np.int64),
+            statements=follows.indices.astype(np.int64),
+            groups=rules.groups.numpy(),
+        )
+    if topics := columns.topics:
+        vectors, weights = (_array(part.clone(), torch.float32) for part in topics)
+        schema = schema._replace(topics=vectors, word_weights=weights)
+    return schema
 
 
 def _nodes(x: Matrix, contexts: Tensor) -> Nodes:

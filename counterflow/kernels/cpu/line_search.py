@@ -6,7 +6,7 @@ PyTorch tries all of a ladder as one batch. Here its rungs are tried in order, u
 import numpy as np
 
 from counterflow.explainers.tuning import OF_CROSSING, OF_UPPER_RUNG
-from counterflow.kernels.cpu.feasible import affordable, project, taking
+from counterflow.kernels.cpu.feasible import affordable, project, taking, with_consequences
 from counterflow.kernels.cpu.jit import compiled, struct, variable
 from counterflow.kernels.cpu.problem import Attempt, SearchProblem, out_of_time, tried
 from counterflow.kernels.cpu.ranking import Ranking, ranking_of, top
@@ -43,7 +43,8 @@ def by_prefixes(
         ladder[rungs] = 1 << rungs
         rungs += 1
     ladder[rungs] = most
-    path = Path(x, affordable(problem.feasible, x, edited, worth), ranking_of(worth, 0.0), False)
+    ranking = ranking_of(with_consequences(problem.feasible, worth, edited), 0.0)
+    path = Path(x, affordable(problem.feasible, x, edited, worth), ranking, False)
     return _line_search(problem, path, ladder[: rungs + 1])
 
 

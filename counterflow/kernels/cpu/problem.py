@@ -8,7 +8,8 @@ from counterflow.explainers.tuning import FINAL_CHECK, LEAST_MARGIN, TOLERANCE
 from counterflow.kernels.cpu.arrays import Schema
 from counterflow.kernels.cpu.conditional_flow import View, backward, encode, logits
 from counterflow.kernels.cpu.feasible import FeasibleSet
-from counterflow.kernels.cpu.jit import compiled, seconds, struct
+from counterflow.kernels.cpu.jit import compiled, seconds, struct, variable
+from counterflow.kernels.cpu.topics import preference
 from counterflow.kernels.cpu.vectors import doubles
 
 
@@ -28,6 +29,7 @@ class SearchProblem:
     squared_errors: np.ndarray
     mostly_words: bool
     any_gradual: bool
+    preference: np.ndarray  # Empty unless added words are to suit the text.
     # The goal. `log_odds` is -inf where no probability is asked for.
     target: int
     rival: int
@@ -50,13 +52,15 @@ def pose(
     target: int,
     w: float,
     min_probability: float,
+    least: float,
+    on_topic: bool,
     deadline: float,
 ) -> SearchProblem:
-    """The goal is margin ≥ max((w - 1) · deficit, ε). A `target` of -1 means the runner-up."""
+    """The goal is margin ≥ max((w - 1) · deficit, least, ε). A `target` of -1 means the runner-up."""
     if target < 0:
         target = _strongest_other(start_logits, _strongest_other(start_logits, target))
     rival = _strongest_other(start_logits, target)
-    margin = max((w - 1) * (start_logits[rival] - start_logits[target]), LEAST_MARGIN)
+    margin = max((w - 1) * (start_logits[rival] - start_logits[target]), least, LEAST_MARGIN)
     log_odds = np.log(min_probability / (1 - min_probability)) + 2 * TOLERANCE
     return SearchProblem(
         view,
@@ -66,6 +70,7 @@ def pose(
         schema.squared_errors,
         schema.mostly_words,
         schema.any_gradual,
+        preference(schema, feasible.original) if on_topic else doubles(variable(0)),
         target,
         rival,
         margin,
@@ -120,6 +125,15 @@ def gradient_at(problem: SearchProblem, x: np.ndarray) -> np.ndarray:
     for c in range(len(scores)):
         slopes[c] = 1.0 if c == problem.target else -slopes[c] / others
     return backward(problem.flow, slopes, len(x))
+
+
+@compiled
+def preferring(problem: SearchProblem, worth: np.ndarray) -> np.ndarray:
+    """`worth`, lowered in place for the words that do not suit the text."""
+    weights = problem.preference
+    for feature in range(len(weights)):
+        worth[feature] *= weights[feature]
+    return worth
 
 
 @compiled

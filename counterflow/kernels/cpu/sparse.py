@@ -21,6 +21,7 @@ from counterflow.kernels.cpu.problem import (
     improved,
     met,
     out_of_time,
+    preferring,
     tried,
 )
 from counterflow.kernels.cpu.ranking import best_first
@@ -56,7 +57,7 @@ def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
         edited = furthest(feasible, gradient)
         worth = gains(feasible, gradient, attempt.x, edited)
         if meaningful:
-            _weigh_by_meaning(problem, worth, attempt.x, edited)
+            _weigh_by_meaning(problem, preferring(problem, worth), attempt.x, edited)
         before = attempt
         further = by_prefixes(problem, attempt.x, edited, worth, variable(tuning.EDITS_A_ROUND))
         attempt = improved(attempt, further)
@@ -129,7 +130,9 @@ def _without_each(problem: SearchProblem, x: np.ndarray, changed: np.ndarray) ->
         if place and place % tuning.CANDIDATES_A_PASS == 0 and not out_of_time(problem):
             problem.passes += 1
         undone = taking(feasible, x, feasible.start, changed[place : place + 1])
-        slack[place] = -np.inf if problem.ran_out else tried(problem, undone).slack
+        first = feasible.first[changed[place]]
+        stays = undone[first] != feasible.start[first]  # A flip comes back if another brings it along.
+        slack[place] = -np.inf if problem.ran_out or stays else tried(problem, undone).slack
     return slack
 
 

@@ -15,7 +15,7 @@ from counterflow.kernels.reference import ReferenceKernel
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery, Draft
 from counterflow.store import Store
-from tests.counterflow.strategies import SHAPES, queries, shaped_graph
+from tests.counterflow.strategies import SHAPES, queries, recipe_of, shaped_graph
 from tests.graphs import assert_same, random_graph
 from training.pipeline import Recipe, train
 
@@ -32,13 +32,13 @@ def models(tmp_path_factory):
     @cache
     def models(shape):
         graph = (
-            random_graph(WIDE[shape], nodes=45, sparse=shape == "words")
+            random_graph(WIDE[shape], nodes=150, sparse=shape == "words")
             if shape in WIDE
             else shaped_graph(shape)
         )
         if shape in WIDE:
             object.__setattr__(graph, "x", graph.x.astype(np.float32))
-        contents = train(graph, Recipe(epochs=5, immutable=("age",) if shape == 3 else ()), device="cpu")
+        contents = train(graph, Recipe(epochs=5, **({} if shape in WIDE else recipe_of(shape))), device="cpu")
         generator = torch.Generator().manual_seed(0)
         for name, weights in contents.tensors["flow"].items():
             if ".3." in name:  # A subnet's last layer.
@@ -69,6 +69,7 @@ def assert_agree(ours, theirs):
             change.feature for change in other.changes[:1]
         ]
         assert one.counterfactual.probabilities == pytest.approx(other.counterfactual.probabilities, abs=2e-3)
+        assert one.summary.effort == pytest.approx(other.summary.effort, abs=5e-3)
         assert one.summary.plausibility == pytest.approx(other.summary.plausibility, abs=0.011)
 
 
@@ -80,6 +81,8 @@ def test_a_kernel_gives_its_explainer_s_answer(models, data, shape):
     try:
         theirs = reference.explain(query)
     except ContradictoryConstraintsError:
+        with pytest.raises(ContradictoryConstraintsError):
+            compiled.explain(query)
         assume(False)
     assert_agree(without_pytorch(compiled.explain, query), theirs)
 

@@ -2,20 +2,25 @@
 
 from functools import cache
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
+from scipy.stats import rankdata
 
+from counterflow.data.matrices import dense
 from counterflow.errors import ContradictoryConstraintsError
+from counterflow.features import first_columns
 from counterflow.node_model import NodeModel
+from counterflow.profile import Profile
 from counterflow.queries import ClassifyQuery, Constraints
-from tests.counterflow.strategies import SHAPES, queries, shaped_graph
+from tests.counterflow.strategies import SHAPES, queries, recipe_of, shaped_graph
 from tests.graphs import applied, publish
 
 METHODS = (
     [("flow", "ecinn")] * 4
     + [("flow", "sparse"), ("gcn", "sparse")] * 2
-    + [("flow", "wachter"), ("gcn", "wachter")]
+    + [("flow", "wachter"), ("gcn", "wachter"), ("flow", "nearest"), ("gcn", "nearest")]
 )
 
 
@@ -24,8 +29,7 @@ def models(tmp_path_factory):
     @cache
     def models(shape, flow):
         graph = shaped_graph(shape)
-        immutable = ("age",) if shape == 3 else ()
-        bundle = publish(tmp_path_factory.mktemp("store"), graph, flow=flow, epochs=5, immutable=immutable)
+        bundle = publish(tmp_path_factory.mktemp("store"), graph, flow=flow, epochs=5, **recipe_of(shape))
         model = NodeModel(bundle, "cpu")
         model.warm()
         return graph, model, NodeModel(bundle, "cpu", whole_graph=True)
@@ -33,7 +37,8 @@ def models(tmp_path_factory):
     return models
 
 
-def check_value(feature, before, after, rules, always):
+def check_value(feature, before, after, rules, always, own):
+    assert after in (rules.allowed or {}).get(feature.name, [after])
     low, high = rules.ranges.get(feature.name, (None, None))
     assert low is None or after >= low
     assert high is None or after <= high
@@ -46,6 +51,9 @@ def check_value(feature, before, after, rules, always):
         return
     assert after > before or feature.name not in rules.increase_only
     assert after < before or feature.name not in rules.decrease_only
+    assert own.floor <= after <= own.ceiling
+    assert own.direction in (None, "up" if after > before else "down")
+    assert own.step is None or after == round(round(after / own.step) * own.step, 9)
     assert after >= 0 or feature.kind == "continuous"
     assert after == int(after) or feature.kind in ("continuous", "weight")
     assert after <= 1 or feature.kind != "binary"
@@ -54,7 +62,26 @@ def check_value(feature, before, after, rules, always):
         assert not feature.word or 0 in (before, after)
 
 
-@settings(max_examples=150, suppress_health_check=list(HealthCheck))
+def keeps(rule, values):
+    ((kind, names),) = rule.items()
+    flags = [values[name] for name in names]
+    return {"implies": flags != [1, 0], "at_most_one": sum(flags) <= 1, "exactly_one": sum(flags) == 1}[kind]
+
+
+def shift(graph, change):
+    """From the ranks of the values themselves, between which it interpolates."""
+    feature = next(each for each in graph.features if each.name == change.feature)
+    if not feature.gradual:
+        return 1
+    column = dense(graph.x)[:, first_columns(graph.features)[feature.name]]
+    values, places = np.unique(column, return_index=True)
+    before, after = np.interp(
+        [change.before, change.after], values, (rankdata(column)[places] - 0.5) / len(column)
+    )
+    return abs(after - before)
+
+
+@settings(max_examples=200, suppress_health_check=list(HealthCheck))
 @given(
     data=st.data(),
     shape=st.integers(0, len(SHAPES) - 1),
@@ -68,7 +95,7 @@ def test_no_answer_is_false_impossible_or_against_its_constraints(models, data, 
         answer = model.explain(query)
     except ContradictoryConstraintsError:
         assume(False)
-    rules = query.constraints or Constraints()
+    rules, profile = query.constraints or Constraints(), Profile(**card.profile or {})
     before = {f.name: 0 for f in card.features} | model.node(query.node_id).features | query.features
     assert answer.valid == (answer.status in ("found", "already_target"))
     assert answer.valid or answer.detail
@@ -77,7 +104,21 @@ def test_no_answer_is_false_impossible_or_against_its_constraints(models, data, 
         assert all(change.before == before[change.feature] != change.after for change in each.changes)
         assert rules.max_changes is None or len(each.changes) <= rules.max_changes
         for feature in card.features:
-            check_value(feature, before[feature.name], after[feature.name], rules, card.immutable)
+            check_value(
+                feature,
+                before[feature.name],
+                after[feature.name],
+                rules,
+                card.immutable,
+                profile.of(feature.name),
+            )
+        assert all(keeps(rule, after) for rule in card.rules if keeps(rule, before))
+        shifts = {change.feature: shift(graph, change) for change in each.changes}
+        efforts = (query.costs.get(name, profile.of(name).cost) * size for name, size in shifts.items())
+        assert each.summary.effort == pytest.approx(sum(efforts), abs=0.05)
+        for feature in graph.features:
+            if feature.gradual and rules.max_shift is not None:
+                assert shifts.get(feature.name, 0) <= rules.max_shift + 0.01
         truth = reference.classify(
             ClassifyQuery(node_id=query.node_id, classifier=query.classifier, features=after)
         )

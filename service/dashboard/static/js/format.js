@@ -15,7 +15,7 @@ export function percent(share) {
 
 function digits(value, options) {
   if (typeof value === "string") return value;
-  return value.toLocaleString(LOCALE, { useGrouping: "min2", ...options }).replace("-", "−");
+  return value.toLocaleString(LOCALE, { useGrouping: "min2", signDisplay: "negative", ...options }).replace("-", "−");
 }
 
 /** A feature's value in full, since a rounded one might not give the same prediction. */

@@ -1,0 +1,34 @@
+"""Which words suit a text: those that a low-rank reconstruction of it would hold."""
+
+import numpy as np
+
+from counterflow.explainers.tuning import OFF_TOPIC, ON_TOPIC_SHARE
+from counterflow.kernels.cpu.arrays import Schema
+from counterflow.kernels.cpu.jit import compiled, vectorised
+from counterflow.kernels.cpu.ranking import best_first
+from counterflow.kernels.cpu.units import dot, no_units, plus, row
+from counterflow.kernels.cpu.vectors import doubles
+
+
+@compiled
+def preference(schema: Schema, x: np.ndarray) -> np.ndarray:
+    """What each feature's edit counts for, (F,): less for adding a word that does not suit the text `x`."""
+    columns, suitability = schema.columns, _suitability(schema.topics, schema.word_weights, x)
+    for j in range(len(x)):
+        suitability[j] = suitability[j] if columns[j]["word"] and not x[j] > 0 else -np.inf
+    best = best_first(suitability, -np.inf, int(np.ceil(ON_TOPIC_SHARE * len(x))))
+    least, weights = suitability[best[-1]] if len(best) else -np.inf, doubles(len(schema.first) - 1)
+    for j in range(len(x)):
+        weights[columns[j]["feature"]] = OFF_TOPIC if -np.inf < suitability[j] < least else 1.0
+    return weights
+
+
+@vectorised
+def _suitability(topics: np.ndarray, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+    mixture, result = no_units(), doubles(len(x))
+    for j in range(len(x)):
+        if x[j] > 0:
+            mixture = plus(mixture, weights[j], row(topics, j))
+    for j in range(len(x)):
+        result[j] = dot(row(topics, j), mixture)
+    return result

@@ -1,0 +1,147 @@
+"""What the owner of a data set knows that the data does not show: wording, limits, costs and rules."""
+
+import math
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from counterflow.errors import InvalidDataError, nearest, quote
+
+__all__ = ["FeatureProfile", "Profile", "Rule"]
+
+MAX_COST = 1e6
+RuleKind = Literal["implies", "at_most_one", "exactly_one"]
+
+_LARGEST_FILE = 16 << 20
+_Wording = Annotated[str, Field(max_length=200)]
+_Group = Annotated[list[str], Field(min_length=2)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class FeatureProfile(_Part):
+    label: _Wording | None = None
+    unit: _Wording | None = None
+    step: float | None = Field(default=None, gt=0, description="A changed value is a multiple of this.")
+    bounds: Annotated[list[float | None], Field(min_length=2, max_length=2)] | None = Field(
+        default=None, description="[low, high] of what is possible at all. Null is an open end."
+    )
+    cost: float = Field(default=1.0, gt=0, le=MAX_COST)
+    direction: Literal["up", "down", "none"] | None = Field(
+        default=None, description="The only way that advice may move it. 'none' makes it immutable."
+    )
+
+    @field_validator("bounds", mode="before")
+    @classmethod
+    def _open_ends(cls, bounds: Any) -> Any:
+        """TOML has no null, and JSON no infinity."""
+        if not isinstance(bounds, list | tuple) or len(bounds) != 2:
+            return bounds
+        return [None if end == far else end for end, far in zip(bounds, (-math.inf, math.inf), strict=True)]
+
+    @model_validator(mode="after")
+    def _bounds_in_order(self) -> Self:
+        if self.floor > self.ceiling:
+            raise ValueError("'bounds' must be [low, high], with the lower first")
+        return self
+
+    @property
+    def floor(self) -> float:
+        return -math.inf if self.bounds is None or self.bounds[0] is None else self.bounds[0]
+
+    @property
+    def ceiling(self) -> float:
+        return math.inf if self.bounds is None or self.bounds[1] is None else self.bounds[1]
+
+
+class Rule(_Part):
+    """A rule between features that are 0 or 1. Exactly one field is set."""
+
+    implies: Annotated[list[str], Field(min_length=2, max_length=2)] | None = Field(
+        default=None, description="Where the first is 1, so is the second."
+    )
+    at_most_one: _Group | None = None
+    exactly_one: _Group | None = None
+
+    @model_validator(mode="after")
+    def _is_one_rule(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give exactly one of 'implies', 'at_most_one' and 'exactly_one'")
+        if len(set(self.flags)) < len(self.flags):
+            raise ValueError(f"{self.kind!r} names a feature twice")
+        return self
+
+    @property
+    def kind(self) -> RuleKind:
+        return next(kind for kind in get_args(RuleKind) if getattr(self, kind) is not None)
+
+    @property
+    def flags(self) -> list[str]:
+        return getattr(self, self.kind)
+
+    def __str__(self) -> str:
+        names = list(map(quote, self.flags))
+        if self.implies:
+            return " implies ".join(names)
+        return f"{self.kind.replace('_', ' ')} of {', '.join(names)}"
+
+
+class Profile(_Part):
+    """Display names are for people. Requests and replies keep the real names."""
+
+    desired: str | None = Field(default=None, description="The class that people want.")
+    classes: dict[str, _Wording] = Field(default={}, description="Each class's display name.")
+    features: dict[str, FeatureProfile] = {}
+    rules: list[Rule] | None = Field(default=None, description="Null: those that the data shows.")
+
+    @field_validator("desired", mode="before")
+    @classmethod
+    def _as_name(cls, desired: Any) -> Any:
+        return str(desired) if type(desired) is int else desired
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        """From a TOML file. A mistake is an `InvalidDataError` that names its key."""
+        path = Path(path)
+        try:
+            if path.stat().st_size > _LARGEST_FILE:
+                raise InvalidDataError(f"The profile {quote(path.name)} is over {_LARGEST_FILE >> 20} MiB.")
+            fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            return cls.model_validate(fields, strict=True)
+        except OSError as error:
+            raise InvalidDataError(
+                f"The profile {quote(str(path))} cannot be read: {error.strerror}."
+            ) from error
+        except UnicodeDecodeError as error:
+            raise InvalidDataError(
+                f"The profile {quote(path.name)} is not UTF-8. Save it as that."
+            ) from error
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InvalidDataError(f"The profile {quote(path.name)} is not TOML: {error}.") from error
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place, reason = fault["loc"], f"{fault['msg'].removeprefix('Value error, ')}."
+            if fault["type"] == "extra_forbidden":
+                part = cls if len(place) == 1 else Rule if place[0] == "rules" else FeatureProfile
+                reason = f"No such key. {nearest(str(place[-1]), part.model_fields)}"
+            raise mistake(place, reason) from error
+
+    def as_json(self) -> dict[str, Any]:
+        """With only the keys that were given a value of their own."""
+        return self.model_dump(exclude_defaults=True)
+
+    def of(self, feature: str) -> FeatureProfile:
+        return self.features.get(feature, _PLAIN)
+
+
+_PLAIN = FeatureProfile()
+
+
+def mistake(key: tuple[str | int, ...], reason: str) -> InvalidDataError:
+    """The error for one key of a profile. A list's items count from 1, as people count them."""
+    name = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in key)[1:]
+    return InvalidDataError(f"In the profile, {quote(name, 200)}: {reason}")

@@ -1,0 +1,82 @@
+"""A first profile, from what the data shows, for a person to correct."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from counterflow.errors import InvalidDataError, quote
+from counterflow.graph import Graph
+from counterflow.profile import Rule
+from training.guidance.remarks import unchangeable, values_of
+
+_MOST_DECIMALS = 3
+_HEADING = """\
+# A profile drafted from {source}. Correct it, and give it to `counterflow train --profile`.
+#
+# desired    The class that people want. Set it here, above [classes]: desired = "NAME"
+# [classes]  What people are shown for each class.
+# label      What people are shown for the feature, and its unit.
+# step       A changed value is a multiple of this.
+# bounds     What is possible at all. A request outside is refused. An open end is inf or -inf.
+# cost       The weight of a change in an answer's effort.
+# direction  "up" or "down" if advice may move it only that way, or "none" if never.
+# rules      These replace the rules that the data shows. For none at all: rules = []
+
+"""
+
+
+def write_profile(path: Path, graph: Graph, rules: list[Rule]) -> None:
+    source = ascii(graph.source) + " (synthetic data)" * graph.synthetic
+    text = _HEADING.format(source=source) + tomli_w.dumps(_draft(graph, rules))
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError as error:
+        raise InvalidDataError(
+            f"{quote(str(path))} exists, and may hold your edits. Name a new file."
+        ) from error
+    except OSError as error:
+        raise InvalidDataError(f"{quote(str(path))} cannot be written: {error.strerror}.") from error
+
+
+def _draft(graph: Graph, rules: list[Rule]) -> dict[str, Any]:
+    features: dict[str, dict[str, Any]] = {
+        feature.name: {"label": feature.name[:200].replace("_", " "), "cost": 1}
+        for feature in graph.features
+        if not feature.word
+    }
+    for feature, values in values_of(graph):
+        features[feature.name] |= {"unit": "", **_step(values), "bounds": _bounds(values)}
+    for name in unchangeable(graph):
+        features[name]["direction"] = "none"
+    draft: dict[str, Any] = {"classes": {name: name[:200] for name in graph.classes}, "features": features}
+    return draft | ({"rules": [rule.model_dump(exclude_none=True) for rule in rules]} if rules else {})
+
+
+def _step(values: np.ndarray) -> dict[str, float]:
+    """The greatest number that divides every value, if people have rounded them."""
+    distinct = np.unique(values).astype(np.float64)
+    for decimals in range(_MOST_DECIMALS + 1):
+        scaled = distinct * 10**decimals
+        if np.abs(scaled).max() < 2**53 and np.abs(scaled - scaled.round()).max() < 1e-4:
+            divisor = int(np.gcd.reduce(scaled.round().astype(np.int64)))
+            return {"step": _plain(divisor / 10**decimals)} if divisor else {}
+    return {}
+
+
+def _bounds(values: np.ndarray) -> list[float]:
+    """Round numbers around those seen."""
+    low, high = float(values.min()), float(values.max())
+    if low == high:
+        return [-math.inf, math.inf]
+    digits = -math.floor(math.log10(high - low))
+    unit = 10.0**-digits
+    ends = round(math.floor(low / unit) * unit, digits), round(math.ceil(high / unit) * unit, digits)
+    return [_plain(min(ends[0], low)), _plain(max(ends[1], high))]
+
+
+def _plain(value: float) -> float:
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
