@@ -26,7 +26,7 @@ class _Part(BaseModel):
 class FeatureProfile(_Part):
     label: _Wording | None = None
     unit: _Wording | None = None
-    step: float | None = Field(default=None, gt=0, description="A changed value is a multiple of this.")
+    step: float | None = Field(default=None, ge=1e-12, description="A changed value is a multiple of this.")
     bounds: Annotated[list[float | None], Field(min_length=2, max_length=2)] | None = Field(
         default=None, description="[low, high] of what is possible at all. Null is an open end."
     )
@@ -43,11 +43,12 @@ class FeatureProfile(_Part):
             return bounds
         return [None if end == far else end for end, far in zip(bounds, (-math.inf, math.inf), strict=True)]
 
-    @model_validator(mode="after")
-    def _bounds_in_order(self) -> Self:
-        if self.floor > self.ceiling:
-            raise ValueError("'bounds' must be [low, high], with the lower first")
-        return self
+    @field_validator("bounds")
+    @classmethod
+    def _in_order(cls, bounds: Any) -> Any:
+        if bounds and None not in bounds and bounds[0] > bounds[1]:
+            raise ValueError("give [low, high], with the lower first")
+        return bounds
 
     @property
     def floor(self) -> float:

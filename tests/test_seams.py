@@ -23,6 +23,9 @@ TOYS = ("tests.toys.towards_the_mean", "tests.toys.linear")
 ROOT = Path(__file__).parents[1]
 
 
+VALUES = {"income": 52_000, "age": 40, "insured": 1, "housing": "own", "debt": 1, "score": 0}
+
+
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     """A model trained while the toys are registered, which they are until this module ends."""
@@ -49,14 +52,14 @@ def server(store):
 def test_the_toys_are_on_the_card_and_in_the_description(server):
     card = server.get("/models/m").json()
     assert {each["name"]: each["methods"] for each in card["classifiers"]} == {
-        "flow": ["ecinn", "sparse", "wachter", "mean"],
-        "gcn": ["sparse", "wachter", "mean"],
-        "linear": ["sparse", "wachter", "mean"],
+        "flow": ["ecinn", "sparse", "nearest", "wachter", "mean"],
+        "gcn": ["sparse", "nearest", "wachter", "mean"],
+        "linear": ["sparse", "nearest", "wachter", "mean"],
     }
     assert card["metrics"]["linear"]["accuracy"] > 0.6
     fields = server.get("/openapi.json").json()["components"]["schemas"]["CounterfactualQuery"]["properties"]
     assert fields["classifier"]["enum"] == ["flow", "gcn", "linear"]
-    assert fields["method"]["anyOf"][0]["enum"] == ["ecinn", "sparse", "wachter", "mean"]
+    assert fields["method"]["anyOf"][0]["enum"] == ["ecinn", "sparse", "nearest", "wachter", "mean"]
 
 
 def test_the_toys_names_are_validated(server):
@@ -66,7 +69,7 @@ def test_the_toys_names_are_validated(server):
     assert "needs classifier 'flow'" in refusal
 
 
-@pytest.mark.parametrize("subject", [{"node_id": "n4"}, {"draft": {"features": {}, "links": ["n3"]}}])
+@pytest.mark.parametrize("subject", [{"node_id": "n4"}, {"draft": {"features": VALUES, "links": ["n3"]}}])
 @pytest.mark.parametrize(
     ("classifier", "method", "lane"),
     [("flow", "mean", "long"), ("linear", "mean", "long"), ("linear", None, "short")],
@@ -93,7 +96,7 @@ def test_evaluate_reports_the_toys(store):
 
 
 def test_no_serving_code_compares_the_name_of_a_method_or_a_classifier():
-    names = {"flow", "gcn", "ecinn", "sparse", "wachter"}
+    names = {"flow", "gcn", "ecinn", "sparse", "nearest", "wachter"}
     for path in (*(ROOT / "counterflow").rglob("*.py"), *(ROOT / "service").rglob("*.py")):
         comparisons = (
             node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Compare)

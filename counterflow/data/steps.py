@@ -1,11 +1,8 @@
 """The multiples of a profile's step, each as the float that a person would type."""
 
+import math
 from fractions import Fraction
 from typing import NamedTuple, Self
-
-import numpy as np
-
-_SLACK = 1e-9
 
 
 class Grid(NamedTuple):
@@ -20,6 +17,8 @@ class Grid(NamedTuple):
 
     def inward(self, low: float, high: float) -> tuple[float, float]:
         """The first and last value from `low` to `high`. They cross if there is none."""
-        per_step = self.resolution / self.stride
-        first, last = np.ceil(low * per_step - _SLACK), np.floor(high * per_step + _SLACK)
-        return float(first * self.stride / self.resolution), float(last * self.stride / self.resolution)
+        step = Fraction(self.stride) / Fraction(self.resolution)
+        # As decimals, since 0.3 / 0.1 is just under 3 in floats.
+        first = low if math.isinf(low) else math.ceil(Fraction(str(low)) / step) * step
+        last = high if math.isinf(high) else math.floor(Fraction(str(high)) / step) * step
+        return float(first), float(last)

@@ -104,8 +104,9 @@ def _exchanges(problem: SearchProblem, attempt: Attempt) -> Tensor:
     bases = torch.cat([attempt.x, undone], 1)
     gradient, logits = problem.gradient(bases)
     missing = -problem.goal.slack(logits).unsqueeze(2)
-    mended = [_mended(problem, bases, gradient, missing + share * missing.abs()) for share in _SURPLUSES]
-    return torch.cat([undone, *mended], 1)
+    missing = torch.cat([missing + share * missing.abs() for share in _SURPLUSES], 1)
+    bases, gradient = (each.repeat(1, len(_SURPLUSES), 1) for each in (bases, gradient))
+    return torch.cat([undone, _mended(problem, bases, gradient, missing)], 1)
 
 
 def _mended(problem: SearchProblem, bases: Tensor, gradient: Tensor, missing: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ class Server(httpx.Client):
         self.fakes = fakes
         self.pool = ThreadPoolExecutor(16)
         self.uvicorn = uvicorn.Server(uvicorn_config(app))
-        self.thread = threading.Thread(target=self.uvicorn.run, args=[[listener]])
+        self.thread = threading.Thread(target=self.uvicorn.run, args=[[listener]], daemon=True)
         self.thread.start()
         wait_until(lambda: self.uvicorn.started)
         self.runtime = app.state.runtime

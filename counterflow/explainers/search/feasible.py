@@ -1,6 +1,7 @@
 """The values that an answer may hold: each feature's kind, within its bounds, and by the rules."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import torch
@@ -107,9 +108,13 @@ class FeasibleSet:
         if columns.categorical is not None:
             shifts = (shifts / 2).where(columns.categorical, shifts)
         if columns.gradual is not None:
-            moved = (columns.ranks.of(x) - columns.ranks.of(self.original)).abs_()
+            moved = (columns.ranks.of(x) - self._original_ranks).abs_()
             shifts = shifts.index_copy(-1, columns.ranks.columns, moved)
         return columns.total(shifts * self.costs)
+
+    @cached_property
+    def _original_ranks(self) -> Tensor:
+        return self.columns.ranks.of(self.original)
 
     def with_consequences(self, worth: Tensor, proposed: Tensor) -> Tensor:
         """The `worth`, (B, K, F), of `proposed`'s changes, each with that of the flips that it brings along.

@@ -19,7 +19,7 @@ def assert_row_is(row, answer):
         return
     target = answer.target_class
     changes = row.pop("changes")
-    named = answer.model_dump(include={"node_id", "target_class", "status", "valid"})
+    named = answer.model_dump(include={"node_id", "target_class", "status", "valid", "warnings"})
     named["predicted_class"] = answer.original.predicted_class
     assert {name: row.pop(name) for name in named} == named
     numbers = answer.summary.model_dump() | {
@@ -55,13 +55,22 @@ def assert_row_is(row, answer):
             {"target_class": 0, "constraints": {"ranges": {"age": [38, 44]}, "decrease_only": ["age"]}},
             {"found", "already_target", "contradictory_constraints"},
         ),
+        (
+            "table",
+            {
+                "method": "nearest",
+                "costs": {"age": 3},
+                "constraints": {"allowed": {"housing": ["own"]}, "max_shift": 0.3},
+            },
+            {"found"},
+        ),
         ("words-graph", {}, {"found"}),
         ("table", {"classifier": "gcn", "method": "wachter"}, {"found"}),
     ],
 )
 def test_the_table_holds_the_answers_of_single_queries(load, monkeypatch, bundle, options, statuses):
     monkeypatch.setattr(bulk, "_CPU_CHUNK", 7)
-    model, ids = load(bundle), IDS[::-1][: 60 if "classifier" not in options else 8]
+    model, ids = load(bundle), IDS[::-1][: 8 if {"classifier", "costs"} & set(options) else 60]
     table = model.explain_many(ids, progress=False, **options)
     table.validate(full=True)
     rows = table.to_pylist()
