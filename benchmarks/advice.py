@@ -53,7 +53,8 @@ def effort(model, ids):
         ("nearest", "sparse"), (nearest, sparse), zip(*both, strict=True), strict=True
     ):
         print(
-            f"  {name}: found {sum(a.valid for a in answers)}, effort {fmean(a.summary.effort for a in kept):.3f}, "
+            f"  {name}: found {sum(a.valid for a in answers)}, "
+            f"effort {fmean(a.summary.effort for a in kept):.3f}, "
             f"edits {fmean(a.summary.changed for a in kept):.1f}, "
             f"median {median(a.timing.total_ms for a in answers):.1f} ms"
         )

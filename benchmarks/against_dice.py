@@ -34,6 +34,8 @@ from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.store import Store
 
+METHODS = ["random", "genetic", "gradient"]
+
 Changes = Mapping[str, float | str]
 Outcome = tuple[Changes, float]
 
@@ -52,14 +54,32 @@ class ViewAsEstimator:
         return self.predict_proba(rows).argmax(1)
 
 
+class ViewAsModule(torch.nn.Module):
+    """For DiCE's gradient method, which scales the columns from 0 to 1, and knows only two classes."""
+
+    def __init__(self, view: View, table: pd.DataFrame, target: int) -> None:
+        super().__init__()
+        self._view, self._target = view, target
+        self._low, self._high = torch.tensor(table.min().to_numpy()), torch.tensor(table.max().to_numpy())
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        x = self._low + rows.double().reshape(1, -1, len(self._low)) * (self._high - self._low)
+        return self._view.logits(x).softmax(2)[..., self._target].reshape(*rows.shape[:-1], 1)
+
+
 def ask_dice(model: NodeModel, trained: BundleParts, query: CounterfactualQuery, method: str) -> Outcome:
     graph = trained.graph
     names, node = [feature.name for feature in graph.features], graph.ids.index(query.node_id)
     table = pd.DataFrame(graph.x.astype(np.float64), columns=names)
     data = dice_ml.Data(dataframe=table.assign(y=graph.labels), continuous_features=names, outcome_name="y")
-    estimator = ViewAsEstimator(model._engine.solver.flow_viewer.view(torch.tensor([node])))
-    dice = dice_ml.Dice(data, dice_ml.Model(estimator, backend="sklearn"), method=method)
+    view = model._dispatcher.host.bound.viewer("flow").view(torch.tensor([node]))
     target, before = graph.classes.index(query.target_class), table.iloc[[node]]
+    if method == "gradient":
+        wrapped = dice_ml.Model(ViewAsModule(view, table, target), backend="PYT", func="ohe-min-max")
+        target = 1
+    else:
+        wrapped = dice_ml.Model(ViewAsEstimator(view), backend="sklearn")
+    dice = dice_ml.Dice(data, wrapped, method=method)
     random.seed(0)
     np.random.seed(0)
     started = perf_counter()
@@ -86,14 +106,14 @@ def row(
 ) -> list[object]:
     both = [(their, our) for their, our in zip(edits, ours, strict=True) if their and our]
     medians = [median(column) for column in zip(*both, strict=True)] or ["", ""]
-    return [name, f"{sum(map(bool, edits))} of {len(edits)}", *medians, f"{median(times):,.1f}"]
+    return [name, f"{sum(map(bool, edits))} of {len(edits)}", *medians, f"{median(times):,.3f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--store", type=Path, required=True, help="the bundle is trained into it if missing")
     parser.add_argument("--queries", type=int, default=30)
-    parser.add_argument("--methods", nargs="+", choices=["random", "genetic"], default=["random", "genetic"])
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     options = parser.parse_args()
     torch.set_num_threads(1)
     train_if_missing(options.store, "synthetic", "synthetic")

@@ -85,7 +85,7 @@ def punctuality(models: Sequence[Served], count: int) -> Iterator[Row]:
         if any(trial.found for trial in trials):
             raise SystemExit("A search that was meant to be hopeless succeeded, so there is no figure.")
         longest = (f"{np.max(trial.milliseconds):.1f}" for trial in trials)
-        yield served.name, deadline, f"{max(1.2 * deadline, deadline + 10):g}", *longest
+        yield served.name, deadline, *longest
 
 
 def main() -> None:
@@ -108,7 +108,7 @@ def main() -> None:
     )
     print_table(["Three alternatives", "Method", "Mean returned", "Mean Jaccard"], variety(models[::2], 100))
     print_table(
-        ["Longest hopeless search, ms", "Deadline", "Allowed", "`ecinn`", "`sparse`", "`wachter`"],
+        ["Longest hopeless search, ms", "Deadline", "`ecinn`", "`sparse`", "`wachter`"],
         punctuality(models[:2], 20),
     )
     print_table(

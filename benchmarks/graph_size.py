@@ -70,7 +70,7 @@ class Sized:
         """Training's seconds and MiB, the bundle's MiB, loading's seconds, and a busy server's MiB."""
         with counterflow_server(self.store, [self.name]) as url, Client(url) as client:
             for method, batches in (
-                ("ecinn", 40 if self.trained.flow.kind == "conditional" else 2),
+                ("ecinn", 40 if self.trained.flow.variant == "conditional" else 2),
                 ("sparse", 1),
             ):
                 queries = random_queries(self.trained, 100 * batches, method=method)

@@ -2,7 +2,7 @@
 
     python benchmarks/http_speed.py --store DIR --cora FOLDER
 
-latency, throughput: ECINN on the synthetic graph, against an empty FastAPI route.
+latency, throughput: ECINN on the three built-in graphs, against an empty FastAPI route.
 isolation:           ECINN's p99 beside four clients that send Wachter requests, against its p99 alone.
 whole-graph:         ECINN on Cora with each flow, against `counterflow serve --whole-graph`.
 
@@ -30,10 +30,11 @@ from service.loadtest.samples import Samples
 from service.loadtest.workload import draw_workload
 
 PARTS = ("latency", "throughput", "isolation", "whole-graph")
-CORA_MODELS = {"cora": ("conditional", 100), "cora-graph": ("graph", 25)}
+CORA_MODELS = {"cora": "conditional", "cora-graph": "graph"}
+BUILT_IN = ("synthetic", "papers", "loans")
 ROUNDS = 5
 
-Row = tuple[str, str, str, str, str]
+Row = tuple[str, str, str, str]
 
 
 @dataclass(frozen=True)
@@ -77,16 +78,16 @@ def in_turns(seconds: float, *senders: Callable[[float, int], Samples]) -> list[
     return [Side(side) for side in zip(*rounds, strict=True)]
 
 
-def latency(ecinn: Traffic, empty: Traffic, seconds: float) -> Row:
+def latency(name: str, ecinn: Traffic, empty: Traffic, seconds: float) -> Row:
     ours, base = in_turns(seconds, partial(ecinn.send, 1), partial(empty.send, 1))
-    title = "Median at one connection, over the empty route's"
-    return title, ours.told("p50"), base.told("p50"), f"{ours.p50 / base.p50:.2f}×", "at most 5×"
+    title = f"`{name}`: median at one connection, over the empty route's"
+    return title, ours.told("p50"), base.told("p50"), f"{ours.p50 / base.p50:.2f}×"
 
 
-def throughput(ecinn: Traffic, empty: Traffic, seconds: float) -> Row:
+def throughput(name: str, ecinn: Traffic, empty: Traffic, seconds: float) -> Row:
     ours, base = in_turns(seconds, partial(ecinn.send, 64), partial(empty.send, 64))
-    title = "Throughput at 64 connections, over the empty route's"
-    return title, ours.told("rate"), base.told("rate"), f"{ours.rate / base.rate:.2f}", "at least 0.35"
+    title = f"`{name}`: throughput at 64 connections, over the empty route's"
+    return title, ours.told("rate"), base.told("rate"), f"{ours.rate / base.rate:.2f}"
 
 
 def isolation(ecinn: Traffic, seconds: float) -> Row:
@@ -103,38 +104,38 @@ def isolation(ecinn: Traffic, seconds: float) -> Row:
 
         beside, alone = in_turns(seconds, beside_searches, partial(ecinn.send, 1))
     title = f"p99 beside four Wachter clients ({Side(searches).rate:.0f} searches/s), over p99 alone"
-    return title, beside.told("p99"), alone.told("p99"), f"{beside.p99 / alone.p99:.2f}×", "at most 3×"
+    return title, beside.told("p99"), alone.told("p99"), f"{beside.p99 / alone.p99:.2f}×"
 
 
-def on_synthetic(store: Path, parts: Sequence[str], seconds: float) -> Iterator[Row]:
-    train_if_missing(store, "synthetic", "synthetic")
-    with counterflow_server(store, ["synthetic"]) as url, empty_server() as empty_url:
-        ecinn = Traffic.about("synthetic", url)
+def on_built_in(store: Path, name: str, parts: Sequence[str], seconds: float) -> Iterator[Row]:
+    train_if_missing(store, name, name)
+    with counterflow_server(store, [name]) as url, empty_server() as empty_url:
+        ecinn = Traffic.about(name, url)
         empty = replace(ecinn, url=empty_url)
         for traffic in (ecinn, empty):
             traffic.send(64, 0.5)
         if "latency" in parts:
-            yield latency(ecinn, empty, seconds)
+            yield latency(name, ecinn, empty, seconds)
         if "throughput" in parts:
-            yield throughput(ecinn, empty, seconds)
-        if "isolation" in parts:
+            yield throughput(name, ecinn, empty, seconds)
+        if "isolation" in parts and name == "synthetic":
             yield isolation(ecinn, seconds)
 
 
 def on_cora(store: Path, folder: Path, seconds: float) -> Iterator[Row]:
-    for name, (flow, _) in CORA_MODELS.items():
+    for name, flow in CORA_MODELS.items():
         train_if_missing(store, name, folder, "--flow", flow)
     with (
         counterflow_server(store, list(CORA_MODELS)) as url,
         counterflow_server(store, list(CORA_MODELS), "--whole-graph") as whole_url,
     ):
-        for name, (flow, target) in CORA_MODELS.items():
+        for name, flow in CORA_MODELS.items():
             ecinn = Traffic.about(name, url)
             reference = replace(ecinn, url=whole_url)
             whole, local = in_turns(seconds, partial(reference.send, 1), partial(ecinn.send, 1))
             title = f"Cora, {flow} flow: median with `--whole-graph`, over that without"
             ratio = f"{whole.p50 / local.p50:,.0f}×"
-            yield title, whole.told("p50"), local.told("p50"), ratio, f"at least {target}×"
+            yield title, whole.told("p50"), local.told("p50"), ratio
 
 
 def main() -> None:
@@ -148,10 +149,11 @@ def main() -> None:
     options = parser.parse_args()
     rows: list[Row] = []
     if set(options.parts) - {"whole-graph"}:
-        rows += on_synthetic(options.store, options.parts, options.seconds)
+        for name in BUILT_IN:
+            rows += on_built_in(options.store, name, options.parts, options.seconds)
     if "whole-graph" in options.parts:
         rows += on_cora(options.store, options.cora, options.seconds)
-    print_table(("ECINN over HTTP", "Measured", "Against", "Ratio", "Target"), rows)
+    print_table(("ECINN over HTTP", "Measured", "Against", "Ratio"), rows)
 
 
 if __name__ == "__main__":

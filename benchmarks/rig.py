@@ -70,7 +70,9 @@ def empty_server() -> Iterator[str]:
 
 @contextmanager
 def demo_server(store: Path) -> Iterator[str]:
-    with _server([*_COUNTERFLOW, "demo", "--store", str(store), "--device", "cpu"], "/readyz") as url:
+    """With no compiled kernels in its cache."""
+    command = [*_COUNTERFLOW, "demo", "--store", str(store), "--device", "cpu"]
+    with TemporaryDirectory() as cache, _server(command, "/readyz", NUMBA_CACHE_DIR=cache) as url:
         yield url
 
 
@@ -100,13 +102,13 @@ class Footprint(NamedTuple):
 
 
 @contextmanager
-def _server(command: list[str], probe: str) -> Iterator[str]:
+def _server(command: list[str], probe: str, **variables: str) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     with TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as stream:
         process = subprocess.Popen(
-            [*command, "--port", str(port)], stdout=stream, stderr=stream, env=_ENVIRONMENT
+            [*command, "--port", str(port)], stdout=stream, stderr=stream, env=_ENVIRONMENT | variables
         )
         try:
             give_up = time.monotonic() + _START_SECONDS

@@ -19,7 +19,7 @@ from counterflow.store import Store
 
 
 def demo_seconds() -> float:
-    """From an empty store to the first answer."""
+    """From an empty store and a cold cache to the first answer."""
     started = time.monotonic()
     with TemporaryDirectory() as store, demo_server(Path(store)) as url, Client(url) as client:
         client.counterfactual(client.nodes(limit=1).nodes[0].node_id)

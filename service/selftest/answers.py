@@ -54,12 +54,13 @@ def compare(bundle: Bundle, device: torch.device) -> list[Explanation]:
     """Every method on every classifier, in batches, against PyTorch on the CPU. Gives the valid answers."""
     model, reference = warmed(bundle, device), NodeModel(bundle, "cpu", compiled=False)
     card, valid = model.card(), []
-    constraints = Constraints(immutable=[feature.name for feature in card.features[::3]])
+    size = max(_BATCH, card.gpu_batch or 0)  # A narrow model's smaller batches would run on the CPU.
+    constraints = Constraints(immutable=[feature.name for feature in card.features[::3]], max_shift=0.6)
     settings: list[dict[str, Any]] = [
         {"classifier": each.name, "method": method} for each in card.classifiers for method in each.methods
     ]
-    for fields in [*settings, {"constraints": constraints, "min_probability": 0.7}]:
-        queries = [CounterfactualQuery(node_id=str(node), **fields) for node in range(_BATCH)]
+    for fields in [*settings, {"constraints": constraints, "min_probability": 0.7, "on_topic": False}]:
+        queries = [CounterfactualQuery(node_id=str(node), **fields) for node in range(size)]
         ours: Any = model.answer(queries)
         pairs: Any = list(zip(ours, reference.answer(queries), strict=True))
         where = f"{bundle.ref}, {ours[0].method} on the {ours[0].classifier}"
@@ -67,7 +68,7 @@ def compare(bundle: Bundle, device: torch.device) -> list[Explanation]:
             gap = max(abs(p - other.original.probabilities[c]) for c, p in one.original.probabilities.items())
             require(gap < 1e-4, f"{where}: node {one.node_id}'s probabilities are {gap:.2g} from the CPU's.")
         same = sum(alike(*pair) for pair in pairs)
-        require(same >= _SHARE_ALIKE * _BATCH, f"{where}: only {same} of {_BATCH} answers are the CPU's.")
+        require(same >= _SHARE_ALIKE * size, f"{where}: only {same} of {size} answers are the CPU's.")
         valid += [answer for answer in ours if answer.valid]
     return valid
 

@@ -26,6 +26,21 @@ def words(width: int = WIDTH) -> Graph:
     return _graph(tuple(Feature(f"word{j}", "binary", word=True) for j in range(width)), x, rng)
 
 
+def table(numbers: int = 120) -> Graph:
+    """Numbers, a category, and flags with rules between them: a one-hot group, and a chain."""
+    rng = np.random.default_rng(2)
+    signals = rng.normal(size=(CLASSES, numbers + 3))[np.arange(NODES) % CLASSES] / 3
+    signals += rng.normal(size=signals.shape)
+    thirds = [np.digitize(each, np.quantile(each, [1 / 3, 2 / 3])) for each in signals.T[numbers:]]
+    features = (
+        *(Feature(f"number{j}", "continuous") for j in range(numbers)),
+        Feature("category", "categorical", categories=("a", "b", "c")),
+        *(Feature(f"flag{j}", "binary") for j in range(5)),
+    )
+    columns = signals[:, :numbers], np.eye(3)[thirds[0]], np.eye(3)[thirds[1]], thirds[2] > 0, thirds[2] > 1
+    return _graph(features, np.column_stack(columns), rng)
+
+
 def _graph(features: tuple[Feature, ...], x: np.ndarray | csr_array, rng: np.random.Generator) -> Graph:
     """Each node has about two links, to others of its class."""
     first = np.arange(NODES)

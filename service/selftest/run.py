@@ -80,6 +80,7 @@ class _SelfTest:
         for name, graph, flow in (
             ("numbers", graphs.numbers(), "conditional"),
             ("words", graphs.words(), "conditional"),
+            ("table", graphs.table(), "conditional"),
             ("graph-flow", graphs.numbers(_NARROW), "graph"),
         ):
             self.contents[name] = contents = self._trainers.node(graph, flow, self.device)
@@ -92,7 +93,7 @@ class _SelfTest:
                 )
         self._trainers.dynamic(self._store, "dynamic", self.device)
         return (
-            f"Three node models and a dynamic one, on synthetic graphs. The lowest held-out accuracy is "
+            f"Four node models and a dynamic one, on synthetic graphs. The lowest held-out accuracy is "
             f"{min(figures.values()):.2f}, where guessing gives {1 / graphs.CLASSES:.2f}."
         )
 

@@ -1,8 +1,10 @@
+import gc
 import warnings
 
 import pytest
 import torch
 
+from counterflow.kernels import cuda_graphs
 from counterflow.node import dispatch
 from tests.gpu.pretend import pretend_cuda
 
@@ -11,14 +13,17 @@ from tests.gpu.pretend import pretend_cuda
 def _small_batches_use_the_gpu(monkeypatch):
     """The test graphs are too narrow for a GPU to pay. A capture that fails must fail its test."""
     monkeypatch.setattr(dispatch, "LEAST_GPU_COLUMNS", 0)
-    monkeypatch.setattr(dispatch, "CAPTURED_SIZES", (8, 16))
+    monkeypatch.setattr(dispatch, "CAPTURED_SIZES", (16,))
+    monkeypatch.setattr(cuda_graphs, "_WARM_UPS", 1)
     warnings.filterwarnings("error", ".*could not be captured")
 
 
 @pytest.fixture
 def pretend():
+    gc.freeze()  # Spares each collection the million objects that PyTorch has imported.
     with pretend_cuda() as gpu:
         yield gpu
+    gc.unfreeze()
 
 
 @pytest.fixture

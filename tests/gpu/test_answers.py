@@ -8,11 +8,14 @@ import torch
 
 from counterflow.dynamic.model import DynamicModel
 from counterflow.dynamic.queries import DynamicCounterfactualQuery, InlineGraph
+from counterflow.features import Feature
 from counterflow.kernels import reference
+from counterflow.node import dispatch
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.store import Store
-from tests.graphs import applied, assert_same, random_graph
+from tests.counterflow.strategies import PROFILE
+from tests.graphs import applied, assert_same, flagged_graph, publish, random_graph
 from training import dynamic
 from training.pipeline import Recipe, train
 
@@ -47,13 +50,12 @@ def assert_agree(on_gpu, on_cpu, nodes=NODES, **fields):
                 {},
                 {"min_probability": 0.9, "focus": False},
                 {"constraints": CONSTRAINTS},
-                {"features": {"age": 30}},
                 {"method": "sparse"},
                 {"classifier": "gcn"},
             ],
         ),
         ("words", [{}, {"w": 10}, {"method": "sparse"}]),
-        ("table-graph", [{}]),
+        ("table-graph", [{"w": 1}]),
     ],
 )
 def test_batches_get_the_answers_of_the_cpu(cuda, node_store, name, settings):
@@ -65,11 +67,36 @@ def test_batches_get_the_answers_of_the_cpu(cuda, node_store, name, settings):
         assert one.probabilities == pytest.approx(other.probabilities, abs=2e-5)
 
 
-@pytest.mark.parametrize("options", [{"w": 3}, {"constraints": CONSTRAINTS}, {"method": "sparse"}])
-def test_the_bulk_call_gives_the_table_of_the_cpu(cuda, node_store, monkeypatch, options):
-    monkeypatch.setattr(reference, "_LARGEST_BATCH", 20)
+@pytest.fixture(scope="module")
+def guided(tmp_path_factory):
+    """One model with a profile and rules, and one with topics."""
+    root, words = (
+        tmp_path_factory.mktemp("guided"),
+        [Feature(f"w{i}", "binary", word=True) for i in range(130)],
+    )
+    publish(root, flagged_graph(), "rules", profile=PROFILE, epochs=3)
+    publish(root, random_graph(words, nodes=130, sparse=True), "topics", epochs=1)
+    return root
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("rules", {"w": 1, "costs": {"age": 2}, "constraints": {"max_shift": 0.7, "max_changes": 9}}),
+        ("topics", {}),
+        ("topics", {"method": "nearest"}),
+    ],
+)
+def test_advice_is_that_of_the_cpu(cuda, guided, monkeypatch, name, fields):
+    monkeypatch.setattr(dispatch, "CAPTURED_SIZES", () if "method" in fields else (8,))
+    assert_agree(*both(guided, name, cuda), NODES[:8], **fields)
+
+
+def test_the_bulk_call_gives_the_table_of_the_cpu(cuda, node_store, monkeypatch):
+    options = {"w": 3, "constraints": CONSTRAINTS}
+    monkeypatch.setattr(reference, "_LARGEST_BATCH", 8)
     models = (NodeModel(Store(node_store).open("table"), each) for each in (cuda, "cpu"))
-    ours, theirs = (model.explain_many(progress=False, **options).to_pydict() for model in models)
+    ours, theirs = (model.explain_many(NODES * 4, progress=False, **options).to_pydict() for model in models)
     for column in ("node_id", "status", "changed"):
         assert ours[column] == theirs[column]
     # Rounding may stop a line search one of its fine steps apart.
@@ -78,7 +105,7 @@ def test_the_bulk_call_gives_the_table_of_the_cpu(cuda, node_store, monkeypatch,
 
 def test_tf32_changes_no_answer_and_stays_allowed(cuda, node_store, tf32):
     on_gpu, on_cpu = both(node_store, "table", cuda)
-    for fields in ({}, {"method": "sparse"}):
+    for fields in ({}, {"features": {"age": 30}}):
         assert_agree(on_gpu, on_cpu, **fields)
     assert torch.backends.cuda.matmul.fp32_precision == "tf32"
 

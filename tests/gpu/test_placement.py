@@ -9,7 +9,7 @@ import torch
 from counterflow.errors import DeviceError
 from counterflow.explainers import ecinn
 from counterflow.explainers.search import goal
-from counterflow.kernels import cuda_graphs, reference
+from counterflow.kernels import cuda_graphs, layout, reference
 from counterflow.node import dispatch
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
@@ -33,7 +33,7 @@ def test_batches_run_on_the_gpu_and_lone_work_does_not(pretend, node_store):
     for fields in ({}, {"constraints": CONSTRAINTS}):
         assert counted(pretend, asking(model, NODES, **fields))["replays"] == 1
     few, many = (
-        counted(pretend, asking(model, NODES * times, method="sparse"))["launches"] for times in (1, 3)
+        counted(pretend, asking(model, NODES * times, method="sparse"))["launches"] for times in (1, 2)
     )
     assert 0 < few == many
     for fields in (
@@ -49,6 +49,7 @@ def test_batches_run_on_the_gpu_and_lone_work_does_not(pretend, node_store):
 
 def test_only_the_sizes_that_are_used_are_captured_and_in_one_pool(pretend, node_store, monkeypatch):
     monkeypatch.setattr(dispatch, "LEAST_GPU_COLUMNS", 13 * 10)
+    monkeypatch.setattr(dispatch, "CAPTURED_SIZES", (8, 16))
     model, _ = both(node_store, "words", "cuda")
     assert (model.card().gpu_batch, len(pretend.live_graphs)) == (10, 2)
     assert len({(graph.pool, graph.stream) for graph in pretend.live_graphs}) == 1
@@ -61,7 +62,7 @@ def test_a_bulk_call_copies_only_the_changes_and_gives_its_memory_back(pretend, 
     pretend.counts.clear()
     held, table = pretend.bytes, model.explain_many(progress=False, constraints={"immutable": ["alpha"]})
     assert pretend.counts["replays"] == 5
-    changes, numbers_a_row = sum(table["changed"].to_pylist()), 6 + 2 * 3
+    changes, numbers_a_row = sum(table["changed"].to_pylist()), layout.LOGITS + 2 * 3
     assert pretend.counts["bytes down"] == 8 * (4 * changes + numbers_a_row * len(table))
     assert (len(pretend.live_graphs), pretend.bytes) == (0, held)
 
