@@ -4,6 +4,7 @@ import copy
 import itertools
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from time import monotonic
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -22,10 +23,10 @@ _RETRY_SECONDS = 60
 
 
 class _Version(NamedTuple):
-    """A version as it now lies on disk. A bundle that is mended or replaced is another one."""
+    """A version as it now lies on disk. Any change to its files makes it another one."""
 
     ref: Ref
-    files: frozenset[tuple[str, int, int]]
+    files: frozenset[tuple[str, int, int, int]]
 
 
 class Loader:
@@ -57,7 +58,7 @@ class Loader:
         refused, when, error = self._refused.get(version.ref, (None, 0.0, None))
         if error is None or refused != version or monotonic() > when + _RETRY_SECONDS:
             try:
-                served = self._alive[version] = self._prepare(version.ref)
+                served = self._alive[version] = self._restored(version.ref) or self._prepare(version.ref)
                 return served
             except Exception as cause:
                 error = _refusal(version.ref, cause)
@@ -67,17 +68,12 @@ class Loader:
 
     def open_earlier(self, name: str) -> Served | None:
         """The newest version that loads, which is what a server started earlier would still be serving."""
-        if self._store.promoted(name) is None:
-            for number in reversed(self._store.versions(name)):
-                try:
-                    return self.open(Ref(name, number))
-                except CounterflowError:
-                    continue
+        with suppress(StoreError):  # Nothing stands in for a promotion, even one that cannot be read.
+            if self._store.promoted(name) is None:
+                for number in reversed(self._store.versions(name)):
+                    with suppress(CounterflowError):
+                        return self.open(Ref(name, number))
         return None
-
-    def is_on_disk(self, served: Served) -> bool:
-        """Whether its bundle is still as it was when loaded."""
-        return self._alive.get(self._look_at(served.bundle.ref)) is served
 
     def tidy(self) -> None:
         """Have the search process hold the models that this one holds, and no others."""
@@ -92,7 +88,16 @@ class Loader:
             ]
         except OSError:
             files = []
-        return _Version(ref, frozenset((name, stat.st_size, stat.st_mtime_ns) for name, stat in files))
+        marks = ((name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in files)
+        return _Version(ref, frozenset(marks))
+
+    def _restored(self, ref: Ref) -> Served | None:
+        """The model in memory, if its files have been touched but are the same."""
+        for served in list(self._alive.values()):
+            if served.bundle.ref == ref and served.bundle.manifest == self._store.manifest(ref):
+                self._store.verify(ref)
+                return served
+        return None
 
     def _prepare(self, ref: Ref) -> Served:
         start = monotonic()

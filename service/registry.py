@@ -5,13 +5,13 @@ import logging
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 from time import monotonic
 from typing import Any, TypeVar
 
 from counterflow.errors import CounterflowError, StoreError, UnknownModelError
 from counterflow.kernels.cpu.compiler import COMPILER
 from counterflow.store import Ref, Store
+from counterflow.store.history import Origin
 from counterflow.store.refs import parse_reference
 from service.loader import Loader
 from service.logs import log, log_failure
@@ -26,6 +26,7 @@ _TRAIN = {
     "dynamic": "counterflow dynamic train SOURCE --name NAME",
 }
 _ROUTES = {"node": "/classify or /counterfactual", "dynamic": "/dynamic/classify or /dynamic/counterfactual"}
+_WHOLE_STORE = "*"
 _LOADING = "The models are still loading."
 _COMPILING = "The kernels are still being compiled."
 _EMPTY = f"The store has no model yet. Publish one with '{_TRAIN['node']}', and it will be served at once."
@@ -38,12 +39,13 @@ class Registry:
         self.current: dict[str, Served] = {}
         self.pinned: OrderedDict[str, Served] = OrderedDict()
         self.defaults: dict[str, str] = {}  # Kind → reference.
-        self.refused: dict[str, CounterflowError] = {}  # Name → why the version it means is not served.
+        self.refused: dict[str, CounterflowError] = {}  # Reference → why what it means cannot be loaded.
         self.scanned = asyncio.Event()
         self._store = store
         self._loader = loader
         self._settings = settings
         self._thread = ThreadPoolExecutor(1, "loader")
+        self._origins: dict[str, Origin] = {}
         self._fault: str | None = None
         self._was_ready = False
         self._announced: str | None = _LOADING
@@ -108,13 +110,18 @@ class Registry:
     async def refresh(self) -> None:
         """Load what is new in the store, swap it in, and let go of what has left."""
         try:
-            await self._scan()
+            try:
+                await self._scan()
+            except StoreError as error:  # What is in memory goes on serving.
+                self._refuse(_WHOLE_STORE, error)
             await self._blocking(self._loader.tidy)
             self._fault = None
-        except WorkerLostError:
-            self._fault = "The search process does not start. The log says why."
-        except Exception as error:  # What is in memory goes on serving.
-            log_failure("The store could not be read", error)
+        except (StoreError, WorkerLostError) as error:
+            if not self._fault:
+                log(logging.ERROR, str(error), code=error.code)
+            self._fault = "The search process does not start, or cannot load a model. The log says why."
+        except Exception as error:
+            log_failure("The store could not be followed", error)
         self.scanned.set()
         if (reason := self.why_not_ready()) != self._announced:
             self._announced = reason
@@ -122,23 +129,28 @@ class Registry:
 
     async def _scan(self) -> None:
         names = await self._blocking(self._store.names)
-        if not names and self.current:
+        if not names and self.current and not await self._blocking(self._all_retired, list(self.roles())):
             return  # More likely a lost mount than a wish to serve nothing.
-        defaults = await self._blocking(self._find_defaults)
+        defaults = await self._blocking(self._find_defaults, names)
         for name in sorted(names, key=lambda name: name not in defaults.values()):
             await self._update(name)
+        self._set_defaults(defaults)
+        pins = {*self.pinned, *(reference for reference in defaults.values() if "@" in reference)}
+        for reference in pins:
+            await self._update_pinned(reference)
+        wanted = {*await self._blocking(self._store.names), *pins}
+        for reference in (self.current.keys() | self.refused.keys()) - wanted:
+            self.current.pop(reference, None)
+            self.refused.pop(reference, None)
+
+    def _all_retired(self, refs: list[Ref]) -> bool:
+        return all(map(self._store.is_retired, refs))
+
+    def _set_defaults(self, defaults: dict[str, str]) -> None:
+        for kind, before in self.defaults.items():
+            if (now := defaults.get(kind, before)) != before:
+                log(logging.WARNING, f"Requests that name no {kind} model now go to {now}, not {before}")
         self.defaults = defaults
-        for name in (self.current.keys() | self.refused.keys()) - set(
-            await self._blocking(self._store.names)
-        ):
-            self.current.pop(name, None)
-            self.refused.pop(name, None)
-        for reference, served in list(self.pinned.items()):
-            if not await self._blocking(self._loader.is_on_disk, served):
-                self.pinned.pop(reference, None)
-        for reference in defaults.values():
-            if "@" in reference and reference not in self.pinned:
-                await self._pin_default(reference)
 
     async def _update(self, name: str) -> None:
         try:
@@ -151,11 +163,20 @@ class Registry:
             ):
                 self.current[name] = earlier
 
-    async def _pin_default(self, reference: str) -> None:
+    async def _update_pinned(self, reference: str) -> None:
+        """A loaded version outlives damage to its files, and the default one also their removal."""
+        is_default = reference == self._settings.default_model
         try:
-            self._pin(await self._blocking(self._loader.open, reference))
+            served = await self._blocking(self._loader.open, reference)
         except CounterflowError as error:
-            self._refuse(reference, error)
+            if isinstance(error, UnknownModelError) and not is_default:
+                self.pinned.pop(reference, None)
+            else:
+                self._refuse(reference, error)
+        else:
+            self.refused.pop(reference, None)
+            if is_default or reference in self.pinned:
+                self.pinned[reference] = served
 
     def _refuse(self, reference: str, error: CounterflowError) -> None:
         if str(error) != str(self.refused.get(reference)):
@@ -163,7 +184,7 @@ class Registry:
         self.refused[reference] = error.with_traceback(None)
 
     def _resolve(self, reference: str | None, kind: str) -> tuple[str, Ref]:
-        if reference is None and (reference := self._find_defaults().get(kind)) is None:
+        if reference is None and (reference := self._find_defaults(self._store.names()).get(kind)) is None:
             raise UnknownModelError(f"The store has no {kind} model. Publish one with '{_TRAIN[kind]}'.")
         return reference, self._store.resolve(reference)
 
@@ -191,23 +212,17 @@ class Registry:
             del self.pinned[old]
         return served
 
-    def _find_defaults(self) -> dict[str, str]:
+    def _find_defaults(self, names: list[str]) -> dict[str, str]:
         """For each kind, the configured default if it is of that kind, else the name first published."""
-        firsts = {name: first for name in self._store.names() if (first := self._first_published(name))}
-        defaults = {firsts[name][1]: name for name in sorted(firsts, key=firsts.__getitem__, reverse=True)}
+        # A name keeps its place while its files cannot be read.
+        known = {name: self._store.origin(name) or self._origins.get(name) for name in names}
+        self._origins = origins = {name: origin for name, origin in known.items() if origin}
+        latest_first = sorted(origins, key=lambda name: (origins[name].created, name), reverse=True)
+        defaults: dict[str, str] = {origins[name].kind: name for name in latest_first}
         if configured := self._settings.default_model:
-            first = firsts.get(parse_reference(configured)[0])
-            defaults[first[1] if first else "node"] = configured
+            origin = origins.get(parse_reference(configured)[0])
+            defaults[origin.kind if origin else "node"] = configured
         return defaults
-
-    def _first_published(self, name: str) -> tuple[datetime, str] | None:
-        for version in self._store.versions(name):
-            try:
-                manifest = self._store.manifest(Ref(name, version))
-            except (StoreError, UnknownModelError):
-                continue
-            return manifest.created, manifest.kind
-        return None
 
     async def _blocking(self, function: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)

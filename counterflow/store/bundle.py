@@ -1,9 +1,12 @@
 """One bundle's folder: safetensors and JSON files, and the manifest that vouches for them."""
 
+import errno
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -11,14 +14,18 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from counterflow.errors import DamagedBundleError, NewerBundleError
+from counterflow.store.copies import PrivateCopy
+from counterflow.store.files import open_file, sync
 from counterflow.store.refs import Ref
 
 FORMAT_VERSION = 2
 _MANIFEST = "manifest.json"
+_CHUNK = 2**20
 _LIBRARIES = ("counterflow", "torch", "torch-geometric", "FrEIA", "scikit-learn")
 
 BundleKind = Literal["node", "dynamic"]
@@ -57,25 +64,38 @@ class Contents:
 
 @dataclass(frozen=True)
 class Bundle:
-    """A published bundle whose files matched their checksums when it was opened."""
+    """A published bundle. It is read from verified `copies`, so what later happens at `path` is harmless."""
 
     ref: Ref
     path: Path
     manifest: Manifest
+    copies: dict[str, PrivateCopy] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def tensors(self, name: str) -> dict[str, Tensor]:
-        """A file's tensors, mapped from disk, so that processes share their memory."""
-        return load_file(self.path / f"{name}.safetensors")
+        """A file's tensors, mapped from its copy, so that all who hold that copy share their memory."""
+        return load_file(self.copy(f"{name}.safetensors").path)
 
     def document(self, name: str) -> Any:
-        return json.loads((self.path / f"{name}.json").read_bytes())
+        return json.loads(self.copy(f"{name}.json").read())
+
+    def copy(self, file: str) -> PrivateCopy:
+        """The file's copy, which is made from `path` if there is none yet."""
+        if file not in self.manifest.files:
+            raise FileNotFoundError(errno.ENOENT, f"Bundle {self.ref} has no such file", file)
+        return self.copies.get(file) or self.copies.setdefault(
+            file, PrivateCopy.of(_verified(self, file), str(self.ref))
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[Ref, Path, Manifest]]:
+        """Without the copies, whose descriptors mean nothing to another process."""
+        return Bundle, (self.ref, self.path, self.manifest)
 
 
-def write_bundle(folder: Path, contents: Contents) -> None:
+def write_bundle(folder: Path, contents: Contents) -> Manifest:
     """Fill an empty folder, and see that all of it has reached the disk."""
     for name, tensors in contents.tensors.items():
         on_host = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
-        save_file(on_host, folder / f"{name}.safetensors")
+        _save(on_host, folder / f"{name}.safetensors")
     for name, document in contents.documents.items():
         (folder / f"{name}.json").write_text(json.dumps(document, allow_nan=False), encoding="ascii")
     manifest = Manifest(
@@ -89,19 +109,22 @@ def write_bundle(folder: Path, contents: Contents) -> None:
         metrics=contents.metrics,
         libraries={library: version(library) for library in _LIBRARIES},
         files={path.name: _file_digest(path) for path in sorted(folder.iterdir())},
-    ).model_dump(mode="json")
-    sealed = manifest | {"checksum": _fields_digest(manifest)}
+    )
+    fields = manifest.model_dump(mode="json")
+    sealed = fields | {"checksum": _fields_digest(fields)}
     (folder / _MANIFEST).write_text(json.dumps(sealed, indent=2) + "\n", encoding="ascii")
     for path in folder.iterdir():
         path.chmod(0o444)
         sync(path)
     sync(folder)
+    return manifest
 
 
 def read_manifest(ref: Ref, folder: Path) -> Manifest:
     """The manifest alone, checked against its own checksum."""
     try:
-        fields = json.loads((folder / _MANIFEST).read_bytes())
+        with open_file(folder / _MANIFEST) as file:
+            fields = json.load(file)
         # A newer format may have changed anything else, so this is looked at first.
         if fields["format_version"] > FORMAT_VERSION:
             raise NewerBundleError(
@@ -111,30 +134,47 @@ def read_manifest(ref: Ref, folder: Path) -> Manifest:
         if fields.pop("checksum") != _fields_digest(fields):
             raise _damaged(ref, f"{_MANIFEST} does not match its checksum")
         return Manifest.model_validate(fields)
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise _damaged(ref, f"{_MANIFEST} is missing or unreadable") from error
 
 
 def open_bundle(ref: Ref, folder: Path) -> Bundle:
-    """The bundle in `folder`, after checking every file."""
-    manifest = read_manifest(ref, folder)
-    for name, expected in manifest.files.items():
-        try:
-            actual = _file_digest(folder / name)
-        except OSError as error:
-            raise _damaged(ref, f"{name} cannot be read ({error.strerror})") from error
-        if actual != expected:
-            raise _damaged(ref, f"{name} does not match its checksum")
-    return Bundle(ref, folder, manifest)
+    """The bundle in `folder`, with a copy of every file."""
+    bundle = Bundle(ref, folder, read_manifest(ref, folder))
+    for file in bundle.manifest.files:
+        bundle.copy(file)
+    return bundle
 
 
-def sync(path: Path) -> None:
-    """Flush a file, or a folder's list of names, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
+def verify_bundle(ref: Ref, folder: Path) -> Ref:
+    bundle = Bundle(ref, folder, read_manifest(ref, folder))
+    for file in bundle.manifest.files:
+        deque(_verified(bundle, file), maxlen=0)
+    return ref
+
+
+def _verified(bundle: Bundle, file: str) -> Iterator[bytes]:
+    """A file's content. The checksum is of the very bytes given out, however the file changes meanwhile."""
+    digest = hashlib.sha256()
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        with open_file(bundle.path / file) as stream:
+            while chunk := stream.read(_CHUNK):
+                digest.update(chunk)
+                yield chunk
+    except OSError as error:
+        raise _damaged(bundle.ref, f"{file} cannot be read ({error.strerror})") from error
+    if digest.hexdigest() != bundle.manifest.files[file]:
+        raise _damaged(bundle.ref, f"{file} does not match its checksum")
+
+
+def _save(tensors: dict[str, Tensor], path: Path) -> None:
+    try:
+        save_file(tensors, path)
+    except SafetensorError as error:
+        # The library gives the system's error, such as a full disk, only as text.
+        if found := re.search(r"os error (\d+)", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+        raise
 
 
 def _file_digest(path: Path) -> str:

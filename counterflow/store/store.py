@@ -1,130 +1,228 @@
-"""A folder of bundles: publish, list, resolve and promote."""
+"""A folder of bundles: publish, list, resolve, promote and retire."""
 
 import errno
+import os
 import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 from uuid import uuid4
 
-from counterflow.errors import StoreError, UnknownModelError, nearest, quote
+from counterflow.errors import DamagedBundleError, StoreError, UnknownModelError, nearest, quote
 from counterflow.store.bundle import (
     Bundle,
     Contents,
     Manifest,
     open_bundle,
     read_manifest,
-    sync,
+    verify_bundle,
     write_bundle,
 )
+from counterflow.store.files import open_file, replace_file, sync
+from counterflow.store.history import History, Origin
 from counterflow.store.refs import NAME, VERSION, Ref, check_name, parse_reference
+
+T = TypeVar("T")
 
 _PROMOTED = "PROMOTED"
 
 
 class Store:
-    """Bundles under `root/NAME/VERSION/`. Only `publish` and `promote` write."""
+    """Bundles under `root/NAME/VERSION/`. Only `prepare`, `publish`, `promote` and `retire` write."""
 
     def __init__(self, root: str | Path = "model_store") -> None:
         self.root = Path(root)
 
     def names(self) -> list[str]:
-        """Every name with at least one version, in alphabetical order."""
-        return sorted(path.name for path in self.root.glob("*/") if self.versions(path.name))
+        """Every name that has a version, or whose folder cannot be read, in alphabetical order."""
+        return sorted(filter(self._may_have_versions, _folders(self.root)))
 
     def versions(self, name: str) -> list[int]:
         """The published versions of `name`, oldest first."""
-        folders = (self.root / name).glob("*/") if NAME.fullmatch(name) else ()
-        return sorted(int(folder.name) for folder in folders if VERSION.fullmatch(folder.name))
+        folders = _folders(self.root / name) if NAME.fullmatch(name) else ()
+        return sorted(map(int, filter(VERSION.fullmatch, folders)))
 
     def promoted(self, name: str) -> int | None:
         """The version that `promote` last chose for `name`, if any."""
         check_name(name)
+        path = self.root / name / _PROMOTED
         try:
-            text = (self.root / name / _PROMOTED).read_text(encoding="ascii", errors="replace").strip()
-        except FileNotFoundError:
-            return None
+            with open_file(path) as file:
+                text = file.read(1024).decode("ascii", "replace").strip()
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) and not path.is_symlink():
+                return None
+            raise _bad_promotion(name, f"cannot be read ({error.strerror})") from error
         if not VERSION.fullmatch(text):
-            raise StoreError(
-                f"{name}/{_PROMOTED} holds {quote(text)}, not a version. "
-                f"Run 'counterflow models promote {name}@VERSION'."
-            )
+            raise _bad_promotion(name, f"holds {quote(text)}, not a version")
         return int(text)
+
+    def origin(self, name: str) -> Origin | None:
+        """When `name` was first published, even if that version has gone, and the kind that it now holds."""
+        recorded = History(self.root, name).origin()
+        with suppress(StoreError):
+            for version in self.versions(name):
+                with suppress(StoreError):
+                    manifest = read_manifest(ref := Ref(name, version), self._folder(ref))
+                    return Origin(created=(recorded or manifest).created, kind=manifest.kind)
+        return recorded
+
+    def is_retired(self, ref: Ref) -> bool:
+        """Whether `retire` removed it. A bundle that is merely missing may lie on a lost mount."""
+        return History(self.root, ref.name).is_retired(ref.version)
 
     def resolve(self, reference: str | Ref) -> Ref:
         """The version that a reference means now: the one named, else the promoted, else the newest."""
-        name, version = parse_reference(str(reference))
+        name, named = parse_reference(str(reference))
         versions = self.versions(name)
         if not versions:
             raise UnknownModelError(f"The store has no model {quote(name)}. {nearest(name, self.names())}")
-        version = version or self.promoted(name) or versions[-1]
-        if version not in versions:
-            latest = ", ".join(map(str, versions[-8:]))
-            raise UnknownModelError(f"The store has no {name}@{version}. Its latest versions: {latest}.")
-        return Ref(name, version)
+        ref = Ref(name, named or self.promoted(name) or versions[-1])
+        # A version may have been published, and promoted, since the folder was listed.
+        if ref.version in versions or ref.version in self.versions(name):
+            return ref
+        if not named:
+            raise _bad_promotion(name, f"names {ref}, which is not in the store")
+        gone = f"{ref} was retired" if self.is_retired(ref) else f"The store has no {ref}"
+        raise UnknownModelError(f"{gone}. Its latest versions: {', '.join(map(str, versions[-8:]))}.")
 
     def manifest(self, reference: str | Ref) -> Manifest:
         """A bundle's manifest, without reading its other files."""
-        ref = self.resolve(reference)
-        return read_manifest(ref, self._folder(ref))
+        return self._read(read_manifest, reference)
 
     def open(self, reference: str | Ref) -> Bundle:
-        """A bundle, with every checksum verified."""
-        ref = self.resolve(reference)
-        return open_bundle(ref, self._folder(ref))
+        """A private copy of a bundle, with every checksum verified."""
+        return self._read(open_bundle, reference)
+
+    def verify(self, reference: str | Ref) -> Ref:
+        """Check every file as `open` does, without copying any."""
+        return self._read(verify_bundle, reference)
 
     def prepare(self, name: str) -> None:
         """Find out before a long training whether its result could be published."""
         self._stage(name).rmdir()
+        with self._writing(), History(self.root, name).lock():
+            self.versions(name)
 
     def publish(self, name: str, contents: Contents) -> Ref:
-        """Write the next version of `name`. It appears whole or not at all."""
+        """Write the next version of `name`. It appears whole or not at all, under a number never used."""
         staged = self._stage(name)
         try:
-            write_bundle(staged, contents)
-            (self.root / name).mkdir(exist_ok=True)
-            return self._claim_version(name, staged)
-        except OSError as error:
-            raise self._unwritable(error) from error
+            with self._writing():
+                manifest = write_bundle(staged, contents)
+                (self.root / name).mkdir(exist_ok=True)
+                return self._claim_version(name, staged, manifest)
         finally:
             shutil.rmtree(staged, ignore_errors=True)
 
     def promote(self, reference: str | Ref) -> Ref:
         """Make the bare name mean this version, once it has been verified."""
-        ref = self.open(reference).ref
-        staged = self.root / ref.name / f".{uuid4().hex}"
-        try:
-            staged.write_text(f"{ref.version}\n", encoding="ascii")
-            sync(staged)
-            staged.replace(staged.with_name(_PROMOTED))
-        except OSError as error:
-            raise self._unwritable(error) from error
+        ref = self.verify(reference)
+        with self._changing(ref.name):
+            self.resolve(ref)  # It may have been retired meanwhile.
+            replace_file(self.root / ref.name / _PROMOTED, f"{ref.version}\n")
+        return ref
+
+    def retire(self, reference: str | Ref) -> Ref:
+        """Delete one version, which must be named by its number and must not be the promoted one."""
+        name, version = parse_reference(str(reference))
+        ref = self.resolve(reference)
+        if version is None:
+            raise StoreError(f"Name the version to retire, such as {name}@{self.versions(name)[0]}.")
+        with self._changing(name) as history:
+            if self.promoted(name) == version:
+                raise StoreError(
+                    f"{ref} is the promoted version. Promote another first, or delete {name}/{_PROMOTED}."
+                )
+            # Renamed first, so that no reader finds a part of it.
+            aside = self._folder(self.resolve(ref)).rename(self.root / name / f".retired-{uuid4().hex}")
+            sync(aside.parent)
+            if aside.is_symlink():
+                aside.unlink()
+            else:
+                shutil.rmtree(aside)
+            history.use(version, retired=True)
         return ref
 
     def _folder(self, ref: Ref) -> Path:
         return self.root / ref.name / str(ref.version)
 
+    def _may_have_versions(self, name: str) -> bool:
+        try:
+            return bool(self.versions(name))
+        except StoreError:
+            return True
+
+    def _read(self, read: Callable[[Ref, Path], T], reference: str | Ref) -> T:
+        ref = self.resolve(reference)
+        try:
+            return read(ref, self._folder(ref))
+        except DamagedBundleError:
+            self.resolve(ref)  # One that was retired while it was read is gone, not damaged.
+            raise
+
     def _stage(self, name: str) -> Path:
         check_name(name)
         # No name begins with a dot, so nothing ever lists what a killed training leaves here.
         staged = self.root / f".staging-{uuid4().hex}"
-        try:
+        with self._writing():
             staged.mkdir(parents=True)
-        except OSError as error:
-            raise self._unwritable(error) from error
         return staged
 
-    def _claim_version(self, name: str, staged: Path) -> Ref:
-        # Renaming onto a folder that has files fails, so of two writers exactly one gets each number.
-        ref = Ref(name, max(self.versions(name), default=0))
-        while True:
-            ref = Ref(name, ref.version + 1)
-            try:
-                staged.rename(self._folder(ref))
-            except OSError as error:
-                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
-                    raise
-            else:
-                sync(self.root / name)
-                return ref
+    def _claim_version(self, name: str, staged: Path, manifest: Manifest) -> Ref:
+        with self._changing(name) as history:
+            history.keep_origin(Origin(created=manifest.created, kind=manifest.kind))
+            ref = Ref(name, history.highest())
+            # A writer of an earlier release takes no lock, but renaming onto its bundle fails.
+            while True:
+                ref = Ref(name, ref.version + 1)
+                history.use(ref.version)
+                try:
+                    staged.rename(self._folder(ref))
+                except OSError as error:
+                    if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
+                        raise
+                else:
+                    sync(self.root / name)
+                    return ref
 
-    def _unwritable(self, error: OSError) -> StoreError:
-        return StoreError(f"Cannot write to the store {self.root}: {error.strerror}. Choose another --store.")
+    @contextmanager
+    def _changing(self, name: str) -> Iterator[History]:
+        """The name's history, locked, and told of any bundles that were copied in or are older than it."""
+        history = History(self.root, name)
+        with self._writing(), history.lock():
+            known = self.versions(name)
+            with suppress(StoreError):
+                known.append(self.promoted(name) or 0)
+            if max(known, default=0) > history.highest():
+                history.use(max(known))
+            if origin := self.origin(name):
+                history.keep_origin(origin)
+            yield history
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            remedy = "Free some space, or choose" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Choose"
+            raise StoreError(
+                f"Cannot write to the store {self.root}: {error.strerror or error}. {remedy} another --store."
+            ) from error
+
+
+def _folders(parent: Path) -> list[str]:
+    try:
+        return [path.name for path in parent.iterdir() if os.path.isdir(path)]  # noqa: PTH112 (never raises)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise StoreError(f"The folder {quote(parent.name)} cannot be read ({error.strerror}).") from error
+
+
+def _bad_promotion(name: str, fault: str) -> StoreError:
+    return StoreError(
+        f"{name}/{_PROMOTED} {fault}. Run 'counterflow models promote {name}@VERSION', or delete that file "
+        "to follow the newest version."
+    )

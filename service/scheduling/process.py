@@ -4,8 +4,9 @@ import logging
 import multiprocessing
 import pickle
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from multiprocessing.reduction import send_handle
+from typing import Any, TypeVar
 
 from counterflow.errors import CounterflowError
 from counterflow.store import Bundle
@@ -15,6 +16,8 @@ from service.models import Load, Served
 from service.problems import WorkerLostError
 from service.scheduling import worker
 from service.scheduling.work import Batch
+
+T = TypeVar("T")
 
 
 class _Child:
@@ -30,15 +33,38 @@ class _Child:
         for pipe in theirs:
             pipe.close()
 
+    def ask(self, channel: str, *message: Any, descriptors: Sequence[int] = ()) -> Any:
+        pipe = self.pipes[channel]
+        pipe.send(message)
+        for descriptor in descriptors:
+            send_handle(pipe, descriptor, self.process.pid)
+        if isinstance(reply := pipe.recv(), CounterflowError):
+            raise reply
+        return reply
+
+    def load(self, channel: str, key: int, bundle: Bundle) -> None:
+        descriptors = [bundle.copy(file).descriptor for file in bundle.manifest.files]
+        self.ask(channel, worker.LOAD, key, bundle, descriptors=descriptors)
+
+    def run(self, lane: str, served: Served, batch: Batch) -> list[Any]:
+        while (outcomes := self.ask(lane, "run", served.key, batch)) is None:
+            self.load(lane, served.key, served.bundle)
+        return outcomes
+
+    def keep(self, bundles: dict[int, Bundle]) -> None:
+        for key in self.ask(worker.CONTROL, "keep", set(bundles)):
+            self.load(worker.CONTROL, key, bundles[key])
+
     def stop(self) -> None:
         self.process.kill()
         self.process.join()
 
 
 class SearchProcess:
-    """Runs batches on a second copy of each model, on the CPU. Both copies map the same files.
+    """Runs batches on a second instance of each model, on the CPU.
 
-    Every message names its bundle, so a process that replaces a dead one needs no history.
+    It is handed the server's own copies of a bundle's files, so both map the same memory, and a process
+    that replaces a dead one does not need the store.
     """
 
     def __init__(self, lanes: Sequence[str], load: Load, threads: int, metrics: Metrics) -> None:
@@ -49,32 +75,27 @@ class SearchProcess:
         self._child = _Child(*self._recipe)
 
     def run(self, lane: str, served: Served, batch: Batch) -> list[Any]:
-        return self._call(lane, "run", served.key, served.bundle, batch)
+        return self._call(lambda child: child.run(lane, served, batch))
 
     def load(self, key: int, bundle: Bundle) -> None:
-        self._call(worker.CONTROL, "load", key, bundle)
+        self._call(lambda child: child.load(worker.CONTROL, key, bundle))
 
     def keep(self, models: Sequence[Served]) -> None:
-        self._call(worker.CONTROL, "keep", {served.key: served.bundle for served in models})
+        self._call(lambda child: child.keep({served.key: served.bundle for served in models}))
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             self._child.stop()
 
-    def _call(self, channel: str, *message: Any) -> Any:
+    def _call(self, exchange: Callable[[_Child], T]) -> T:
         # Work has no side effects, so what was lost with a process is tried once more on the next.
         for _ in range(2):
             child = self._child
             try:
-                child.pipes[channel].send(message)
-                reply = child.pipes[channel].recv()
+                return exchange(child)
             except (EOFError, OSError):
                 self._replace(child)
-                continue
-            if isinstance(reply, CounterflowError):
-                raise reply
-            return reply
         raise WorkerLostError("The search process died, and is being replaced. Try again.")
 
     def _replace(self, dead: _Child) -> None:

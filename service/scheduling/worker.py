@@ -7,6 +7,7 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
 from typing import TYPE_CHECKING, Any
 
 from counterflow.errors import CounterflowError, StoreError
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from service.models import Load, Model
 
 CONTROL = "control"
+LOAD = "load"
+"""A message that is followed by a descriptor for each file of its bundle."""
 
 _NICENESS = 5
 
@@ -54,13 +57,14 @@ class _Worker:
                 os.setpriority(os.PRIO_PROCESS, 0, niceness)
             with suppress(EOFError, OSError):
                 while True:
-                    pipe.send(self._reply(*pipe.recv()))
+                    pipe.send(self._reply(*_receive(pipe)))
         finally:
             self.ended.set()  # With one thread short, the process is better replaced.
 
-    def run(self, key: int, bundle: "Bundle", batch: Batch) -> list[Any]:
-        self.load(key, bundle)
-        return run_batch(self._models[key], batch)
+    def run(self, key: int, batch: Batch) -> list[Any] | None:
+        """`None` if the model must be loaded first."""
+        model = self._models.get(key)
+        return None if model is None else run_batch(model, batch)
 
     def load(self, key: int, bundle: "Bundle") -> None:
         if key in self._models:
@@ -69,12 +73,11 @@ class _Worker:
             if key not in self._models:
                 self._models[key] = self._warmed(bundle)
 
-    def keep(self, bundles: "dict[int, Bundle]") -> None:
+    def keep(self, keys: set[int]) -> set[int]:
+        """Let go of all other models, and say which of these are missing."""
         with self._loading:
-            self._models = {key: model for key, model in self._models.items() if key in bundles}
-        for key, bundle in bundles.items():
-            with suppress(CounterflowError):  # Its searches will report it.
-                self.load(key, bundle)
+            self._models = {key: model for key, model in self._models.items() if key in keys}
+            return keys - self._models.keys()
 
     def _warmed(self, bundle: "Bundle") -> "Model":
         try:
@@ -91,3 +94,13 @@ class _Worker:
             return getattr(self, operation)(*arguments)
         except CounterflowError as error:
             return error
+
+
+def _receive(pipe: Connection) -> tuple[Any, ...]:
+    message = pipe.recv()
+    if message[0] == LOAD:
+        from counterflow.store.copies import PrivateCopy
+
+        bundle = message[-1]
+        bundle.copies.update({file: PrivateCopy(recv_handle(pipe)) for file in bundle.manifest.files})
+    return message

@@ -24,6 +24,12 @@ from counterflow.support.cost import Cost
 
 PATIENCE = 30
 PREDICTION = {"predicted_class": "a", "probabilities": {"a": 0.75, "b": 0.25}}
+BAD_PROMOTIONS = {
+    "dangling": lambda path: path.write_text("9\n"),
+    "malformed": lambda path: path.write_bytes(b"\xff one"),
+    "broken link": lambda path: path.symlink_to("nowhere"),
+    "pipe": os.mkfifo,
+}
 
 
 def publish(store, name, kind="node", **recipe):
@@ -80,6 +86,7 @@ class FakeModel:
     def __init__(self, bundle, device, fakes):
         self.bundle, self.fakes = bundle, fakes
         self.ref = str(bundle.ref)
+        self.weights = bundle.tensors("weights")["w"]
         self.shared_card = {
             "model": self.ref,
             "device": str(device),
@@ -91,7 +98,7 @@ class FakeModel:
     def warm(self):
         if gate := self.bundle.manifest.recipe.get("hold"):
             self.fakes.gates[gate].hold()
-        if self.bundle.manifest.recipe.get("broken"):
+        if self.bundle.manifest.recipe.get("broken") or Path(self.bundle.path.parents[2], "broken").exists():
             raise ValueError("shapes do not match")
 
     def card(self):
@@ -152,7 +159,7 @@ class FakeModel:
             original=Prediction(**PREDICTION),
             counterfactual=Prediction(**PREDICTION),
             changes=[],
-            summary=Summary(changed=0, l1=0, l2=0, plausibility=0),
+            summary=Summary(changed=0, l1=self.weights.sum(), l2=0, plausibility=0),
             alternatives=[],
         )
 

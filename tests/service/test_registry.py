@@ -1,9 +1,12 @@
+import errno
 import shutil
 import weakref
+from pathlib import Path
 
 import pytest
 
-from tests.service.fakes import PATIENCE, publish, wait_until
+from counterflow.store import Store
+from tests.service.fakes import BAD_PROMOTIONS, PATIENCE, publish, wait_until
 from tests.service.harness import problem
 
 
@@ -169,8 +172,8 @@ def test_a_name_that_is_removed_or_trained_afresh_is_followed(store, server):
         shutil.rmtree(store.root / name)
     publish(store, "m", again=True)
     server.refresh()
-    assert server.get("/models/m@1").json()["created"] > created
-    for reference in ("other", "other@1"):
+    assert server.get("/models/m").json()["created"] > created
+    for reference in ("other", "other@1", "m@1"):
         problem(server.ask(model=reference), 404, "unknown_model")
 
 
@@ -187,3 +190,100 @@ def test_a_reference_reaches_nothing_outside_the_store(store, server, fakes, ref
     publish(type(store)(store.root.parent / "outside"), "x")
     problem(server.ask(model=reference), 404, "unknown_model")
     assert fakes.loads == ["m@1"]
+
+
+@pytest.mark.parametrize("remove", [Store.retire, lambda store, _: shutil.rmtree(store.root / "a/1")])
+def test_the_default_outlives_its_first_version(store, start, remove):
+    for name in "aea":
+        publish(store, name)
+    running = start()
+    remove(store, "a@1")
+    running.refresh()
+    assert running.answering() == start().answering() == "a@2"
+
+
+def test_the_default_stays_while_its_manifest_cannot_be_read(store, start):
+    for name in "ae":
+        publish(store, name)
+    running = start()
+    (store.root / "a/1/manifest.json").unlink()
+    problem(start().ask(), 503, "damaged_bundle")
+    (store.root / "a/origin.json").unlink()
+    running.refresh()
+    assert running.answering() == "a@1"
+
+
+def test_a_server_follows_retirements_to_the_last(store, server):
+    publish(store, "m")
+    server.refresh()
+    assert server.answering(model="m@2") == "m@2"
+    store.retire("m@2")
+    assert server.answering() == "m@2"
+    server.refresh()
+    assert server.answering() == "m@1"
+    assert "m@2 was retired" in problem(server.ask(model="m@2"), 404, "unknown_model")
+    store.retire("m@1")
+    server.refresh()
+    problem(server.ask(), 404, "unknown_model")
+
+
+def test_loaded_versions_outlive_damage_and_are_not_loaded_again_when_restored(store, start, fakes, caplog):
+    refs = [publish(store, "m"), publish(store, "m")]
+    server = start()
+    server.answering(model="m@1")
+    mends = [damage(store, ref) for ref in refs]
+    server.refresh()
+    server.refresh()
+    assert [server.answering(model=model) for model in ("m@1", "m")] == ["m@1", "m@2"]
+    assert {each["model"] for each in server.get("/models").json()["problems"]} == {"m", "m@1"}
+    assert caplog.text.count("m@1 is damaged") == 1
+    for mend in mends:
+        mend()
+    server.refresh()
+    assert (server.get("/models").json()["problems"], fakes.loads) == ([], ["m@2", "m@1"])
+
+
+def test_a_configured_default_version_outlives_its_retirement(store, start):
+    publish(store, "m")
+    publish(store, "m")
+    server = start(default_model="m@1")
+    store.retire("m@1")
+    server.refresh()
+    assert server.answering() == "m@1"
+    assert "m@1 was retired" in server.get("/models").json()["problems"][0]["detail"]
+
+
+@pytest.mark.parametrize("spoil", BAD_PROMOTIONS.values(), ids=BAD_PROMOTIONS)
+def test_a_bad_promotion_is_named_and_affects_only_its_own_name(store, start, spoil):
+    for name in "az":
+        publish(store, name)
+    running = start()
+    spoil(store.root / "a/PROMOTED")
+    for name in "az":
+        publish(store, name)
+    running.refresh()
+    restarted = start()
+    assert running.answering() == "a@1"
+    assert "a/PROMOTED" in problem(restarted.ask(), 503, "store_error")
+    for server in (running, restarted):
+        assert server.answering(model="z") == "z@2"
+        (reported,) = server.get("/models").json()["problems"]
+        assert (reported["model"], reported["detail"].split()[0]) == ("a", "a/PROMOTED")
+
+
+def test_a_folder_that_cannot_be_listed_is_named_and_unloads_nothing(store, start, monkeypatch):
+    for name in "az":
+        publish(store, name)
+    server, listing = start(), Path.iterdir
+
+    def stale(folder):
+        if folder == unreadable:
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return listing(folder)
+
+    publish(store, "z")
+    monkeypatch.setattr(Path, "iterdir", stale)
+    for unreadable, named, newest in ((store.root, "*", "z@1"), (store.root / "a", "a", "z@2")):  # noqa: B007
+        server.refresh()
+        assert (server.answering(), server.answering(model="z")) == ("a@1", newest)
+        assert [each["model"] for each in server.get("/models").json()["problems"]] == [named]
