@@ -20,7 +20,7 @@ class Citations(NamedTuple):
 
 
 def find_citations(data: Path | None, *, download: bool) -> Citations:
-    """From the subfolders of `data` or, without it, through PyG."""
+    """From the subfolders of `data` or, without it, downloaded."""
     if data is not None:
         return _from_folder(data)
     if not download:

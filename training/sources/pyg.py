@@ -1,7 +1,5 @@
-"""Graphs from PyTorch Geometric: a `Data`, and the public citation graphs that it downloads."""
+"""Graphs from PyTorch Geometric: a `Data`, and the public citation graphs in its layout."""
 
-import hashlib
-import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +12,7 @@ from scipy.sparse import coo_array
 from counterflow.errors import InvalidDataError
 from counterflow.graph import UNLABELLED, Graph
 from training.sources.assemble import Parts, assemble
+from training.sources.downloads import CHECKSUMS, fetch, is_published
 from training.sources.files import pickle_error
 from training.sources.graph_files import class_cells, from_arrays, read_npz
 from training.sources.options import SourceOptions
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 PLANETOID = {"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed"}
 PUBLIC = (*PLANETOID, "cora-ml")
 
-_PLANETOID_FILES = ("x", "tx", "allx", "y", "ty", "ally", "graph", "test.index")
 _CLASSES = {
     "cora": (
         "Theory",
@@ -36,11 +34,6 @@ _CLASSES = {
         "Rule_Learning",
     ),
     "citeseer": ("AI", "ML", "IR", "DB", "Agents", "HCI"),
-}
-# SHA-256 of the published files, joined in the order above.
-_PUBLISHED = {
-    "cora": "0ce1f9117972bdd087a19062d3decca8abfdfef042468c282c2b977642e057dd",
-    "citeseer": "cbadbc965a18fe92dd73960a02a21e4e098723aebcdbe7e03c407a3971644413",
 }
 
 
@@ -104,25 +97,11 @@ def _parts(
 
 
 def read_public(name: str) -> Parts:
-    """One of `PUBLIC`, which PyG downloads the first time."""
-    from torch_geometric.datasets import CitationFull, Planetoid
-
-    root = Path(os.environ.get("COUNTERFLOW_DOWNLOADS") or Path.home() / ".cache" / "counterflow")
-    dataset, folder = (Planetoid, PLANETOID[name]) if name in PLANETOID else (CitationFull, "cora_ml")
-    raw = root / folder / "raw"
-    files = _planetoid_files(raw, name) if name in PLANETOID else [raw / "cora_ml.npz"]
-    try:
-        if not all(file.is_file() for file in files):
-            dataset(str(root), folder)
-        # PyG's own reading of Cora-ML would drop its weights and words.
-        return _read_planetoid(raw, name) if name in PLANETOID else read_npz(files[0])
-    except Exception as error:
-        address = dataset.url.format("cora_ml")
-        raise InvalidDataError(
-            f"{name} could not be downloaded or read ({str(error)[:200]}). Without a network, fetch "
-            f"{', '.join(file.name for file in files)} from {address} elsewhere, and put the files in "
-            f"{raw}. COUNTERFLOW_DOWNLOADS moves that folder. papers and synthetic need no network."
-        ) from error
+    """One of `PUBLIC`, which is downloaded the first time."""
+    if name in PLANETOID:
+        return _read_planetoid(fetch(name, PLANETOID[name]), name)
+    # PyG's own reading of Cora-ML would drop its weights and words.
+    return read_npz(fetch(name, "cora_ml") / "cora_ml.npz")
 
 
 def planetoid_folder(folder: Path) -> Parts | None:
@@ -135,17 +114,9 @@ def planetoid_folder(folder: Path) -> Parts | None:
             f"{folder.name} holds several Planetoid graphs. Give each a folder of its own."
         )
     raw, name = graphs[0].parent, graphs[0].name.split(".")[1]
-    digest = hashlib.sha256()
-    for file in filter(Path.is_file, _planetoid_files(raw, name)):
-        with file.open("rb") as stream:
-            hashlib.file_digest(stream, lambda: digest)
-    if digest.hexdigest() != _PUBLISHED.get(name):
-        raise pickle_error(f"{graphs[0].name}, which is not part of the published Cora or CiteSeer,")
+    if name not in PLANETOID or not all(is_published(name, raw / file) for file in CHECKSUMS[name]):
+        raise pickle_error(f"{graphs[0].name}, which is not part of the published Cora, CiteSeer or PubMed,")
     return _read_planetoid(raw, name)
-
-
-def _planetoid_files(raw: Path, name: str) -> list[Path]:
-    return [raw / f"ind.{name}.{part}" for part in _PLANETOID_FILES]
 
 
 def _read_planetoid(raw: Path, name: str) -> Parts:

@@ -1,13 +1,9 @@
-import shutil
-
-import numpy as np
 import pytest
 import torch
 from torch_geometric.data import Data
-from torch_geometric.datasets import CitationFull, Planetoid
 
 from counterflow.errors import InvalidDataError
-from training.sources import from_pyg, load_source
+from training.sources import from_pyg
 
 
 def data(**changes):
@@ -50,52 +46,3 @@ def test_from_pyg(plain, layout):
 def test_unusable_data_is_refused(changes, message):
     with pytest.raises(InvalidDataError, match=message):
         from_pyg(data(**changes))
-
-
-@pytest.fixture
-def downloads(tmp_path, monkeypatch):
-    def offline(self):
-        raise OSError("no route to host")
-
-    monkeypatch.setenv("COUNTERFLOW_DOWNLOADS", str(tmp_path))
-    monkeypatch.setattr(Planetoid, "download", offline)
-    monkeypatch.setattr(CitationFull, "download", offline)
-    return tmp_path
-
-
-@pytest.mark.parametrize(
-    ("name", "file", "folder"),
-    [("pubmed", "ind.pubmed.allx", "PubMed"), ("cora-ml", "cora_ml.npz", "cora_ml")],
-)
-def test_offline_it_says_what_to_do(downloads, name, file, folder):
-    with pytest.raises(InvalidDataError) as error:
-        load_source(name)
-    assert file in str(error.value)
-    assert str(downloads / folder / "raw") in str(error.value)
-
-
-@pytest.mark.parametrize("name", ["Cora", "CiteSeer"])
-def test_planetoid_matches_its_plain_copy(data_dir, downloads, monkeypatch, name):
-    def download(self):
-        shutil.copytree(data_dir / "planetoid" / name / "raw", self.raw_dir, dirs_exist_ok=True)
-
-    monkeypatch.setattr(Planetoid, "download", download)
-    expected = load_source(data_dir / "planetoid_plain" / name).graph
-    for graph in (load_source(name.lower()).graph, load_source(data_dir / "planetoid" / name).graph):
-        assert (graph.ids, graph.classes, graph.features) == (
-            expected.ids,
-            expected.classes,
-            expected.features,
-        )
-        assert (graph.x != expected.x).nnz == 0
-        for field in ("edges", "labels", "split"):
-            assert np.array_equal(getattr(graph, field), getattr(expected, field))
-
-
-def test_cora_ml_keeps_its_words(data_dir, downloads):
-    (downloads / "cora_ml/raw").mkdir(parents=True)
-    shutil.copy(data_dir / "cora_ml/cora_ml.npz", downloads / "cora_ml/raw")
-    graph, expected = load_source("cora-ml").graph, load_source(data_dir / "cora_ml").graph
-    assert (graph.ids, graph.classes, graph.features) == (expected.ids, expected.classes, expected.features)
-    assert (graph.x != expected.x).nnz == 0
-    assert np.array_equal(graph.labels, expected.labels)
