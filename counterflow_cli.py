@@ -1,12 +1,21 @@
 """The `counterflow` command."""
 
+import io
 import sys
 from typing import Annotated
 
 import typer
 
 from counterflow.errors import CounterflowError
-from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, printable
+from counterflow.support.terminal import (
+    DEFAULT_STORE,
+    DeviceOption,
+    JsonOption,
+    StoreOption,
+    print_json,
+    printable,
+    quieten_libraries,
+)
 from service import commands as service_commands
 from training import commands as training_commands
 
@@ -60,13 +69,21 @@ def selftest(device: DeviceOption = "auto", as_json: JsonOption = False) -> None
         dynamic=lambda store, name, on: dynamic.train("tree-cycles", name, store, device=on, **small),  # type: ignore[arg-type]
     )
     report = run(device, trainers, lambda name: typer.echo(f"Checking: {name}", err=True))
-    typer.echo(report.model_dump_json(indent=2) if as_json else report)
+    if as_json:
+        print_json(report.model_dump_json(indent=2))
+    else:
+        typer.echo(report)
     raise typer.Exit(0 if report.ok else 1)
 
 
 def main() -> None:
     """Run a command. An error that the user can mend is one message, not a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal has every character.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    quieten_libraries()
     try:
         app()
     except CounterflowError as error:
         sys.exit(f"Error: {printable(str(error))}")
+    except OSError as error:  # Such as a full disk, under any command.
+        sys.exit(f"Error: {printable(str(error))}.")

@@ -97,7 +97,7 @@ class NodeModelCard(ModelCard):
 
     def __str__(self) -> str:
         placed = f"Batches of fewer than {self.gpu_batch}, drafts and lone searches run on the CPU."
-        return as_text(super().__str__(), placed if self.gpu_batch else "")
+        return as_text(*super().__str__().split("\n"), placed if self.gpu_batch else "")
 
 
 class NodeSummary(BaseModel):

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from pydantic_core import to_json
 
-from counterflow.support.terminal import printable
+from counterflow.support.terminal import printable, quieten_libraries
 
 _logger = logging.getLogger("counterflow")
 _FLUSH_SECONDS = 0.1
@@ -62,6 +62,7 @@ def configure_logging() -> None:
     _writer = LogWriter(sys.stderr)
     logging.basicConfig(handlers=[_writer], level=logging.WARNING, format="%(message)s", force=True)
     logging.captureWarnings(True)
+    quieten_libraries()
 
 
 def log(level: int, message: str, **fields: Any) -> None:
@@ -80,10 +81,10 @@ def log_failure(message: str, error: BaseException, **fields: Any) -> None:
 
 def _json_line(when: float, level: int, message: str, fields: dict[str, Any]) -> str:
     heading = {"time": datetime.fromtimestamp(when, UTC), "level": logging.getLevelName(level).lower()}
-    return to_json({**heading, "message": printable(message), **fields}).decode()
+    return to_json({**heading, "message": printable(message, lines=True), **fields}).decode()
 
 
 def _plain_line(when: float, level: int, message: str, fields: dict[str, Any]) -> str:
     label = f"{logging.getLevelName(level)}: " if level > logging.INFO else ""
     details = "".join(f" {name}={value}" for name, value in fields.items())
-    return printable(f"{datetime.fromtimestamp(when):%H:%M:%S} {label}{message}{details}")
+    return printable(f"{datetime.fromtimestamp(when):%H:%M:%S} {label}{message}{details}", lines=True)

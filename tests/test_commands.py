@@ -1,5 +1,6 @@
 """`train`, `models`, `explain` and `demo`, as typed."""
 
+import io
 import json
 import shutil
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 import counterflow_cli
 from counterflow.store import Store
+from tests.service.fakes import BAD_PROMOTIONS
 
 
 @pytest.fixture
@@ -88,3 +90,46 @@ def test_demo_trains_once_and_then_serves(run, monkeypatch):
     assert [(settings.host, settings.port) for settings in served] == [("127.0.0.1", 8123)]
     assert Store().versions("papers") == [1]
     assert Store().manifest("papers").synthetic
+
+
+def test_retire_refuses_the_promoted_version(run, two_versions):
+    run("models promote table@1")
+    assert "table@1 is the promoted version" in run("models retire table@1")
+    assert "Retired table@2" in run("models retire table@2")
+    assert Store().versions("table") == [1]
+
+
+@pytest.mark.parametrize("spoil", BAD_PROMOTIONS.values(), ids=BAD_PROMOTIONS)
+def test_a_bad_promotion_is_named_and_hides_nothing(run, two_versions, spoil):
+    shutil.copytree(two_versions, two_versions.with_name("zebra"))
+    spoil(two_versions / "PROMOTED")
+    *rows, fault = run("models list").splitlines()
+    assert [row.split()[:2] for row in rows[2:]] == [
+        ["table@2", "node"],
+        ["zebra@1", "node"],
+        ["zebra@2", "newest"],
+    ]
+    assert fault.startswith("table/PROMOTED")
+    assert "table@2" in run("models list table")
+    assert run("models verify").startswith("Error: table/PROMOTED")
+    run("models promote table@1")
+    assert "is intact" in run("models verify")
+
+
+def test_any_name_prints_on_one_line_in_any_terminal(run, tmp_path, monkeypatch):
+    classes = ("é😀", "可\n否")
+    rows = "".join(f'東京{i},"{classes[i % 2]}",{i % 2 + i / 99}\n' for i in range(40))
+    (tmp_path / "nodes.csv").write_text(f'id,label,"年\n収"\n{rows}', encoding="utf-8")
+    run("train nodes.csv --name m --epochs 3 --device cpu")
+
+    def printed(line):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+            assert not run(line)
+        terminal.flush()
+        return terminal.buffer.getvalue()
+
+    assert json.loads(printed("explain m --node 東京1 --json"))["original"]["probabilities"].keys() >= {"é😀"}
+    assert rb"\u6771\u4eac1" in printed("explain m --node 東京1")
+    assert "é".encode("cp1252") in printed("inspect nodes.csv")
+    assert any(line.split()[:1] == ["可\\n否"] for line in run("inspect nodes.csv").splitlines())

@@ -47,6 +47,7 @@ def _most_are_negative(graph: WeightedGraph) -> int:
 
 
 def _negatives_pass_log(graph: WeightedGraph) -> int:
+    """As published, with ln 0 = −∞. So a graph with no edges is distrusted: nobody vouches for it."""
     negative = int((graph.weights < 0).sum())
     others = len(graph.weights) - negative
     return int(others == 0 or negative > math.log(others))

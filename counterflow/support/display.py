@@ -25,14 +25,14 @@ def span(low: float, high: float) -> str:
 
 
 def as_text(*parts: str | Sequence[Sequence[str]]) -> str:
-    """Lines, and tables whose first row is their heading."""
+    """Single lines, and tables whose first row is their heading."""
     return "\n".join(printable(part) if isinstance(part, str) else _table(part) for part in parts if part)
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
     table = Table(box=None)
     for place, heading in enumerate(rows[0]):
-        table.add_column(heading, justify="right" if place else "left", overflow="fold")
+        table.add_column(printable(heading), justify="right" if place else "left", overflow="fold")
     for row in rows[1:]:
         table.add_row(*map(printable, row))
     text = StringIO()

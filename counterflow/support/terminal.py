@@ -1,6 +1,9 @@
 """What the commands share: their common options, and printing that keeps users' text as text."""
 
+import json
 import re
+import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +21,8 @@ DeviceOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -26,9 +30,37 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def printable(text: str) -> str:
-    """`text` with the characters that would steer a terminal spelt out."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+def quieten_libraries() -> None:
+    """Hide what the dependencies say of each other, which no user can act on. For our own processes only."""
+    warnings.filterwarnings("ignore", r"`torch\.jit\.script` is ")  # PyTorch Geometric calls it on import.
+    warnings.filterwarnings("ignore", ".*invalid escape sequence", SyntaxWarning)  # FrEIA's docstrings.
+
+
+def printable(text: str, *, lines: bool = False) -> str:
+    """`text` on one line, with what would steer the terminal, or is not in its encoding, spelt out.
+
+    Args:
+        lines: Keep the line breaks, which are then the program's own and not a user's.
+    """
+    if lines:
+        return "\n".join(map(printable, text.split("\n")))
+    encoding = _encoding()
+    return (
+        _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+        .encode(encoding, "backslashreplace")
+        .decode(encoding)
+    )
+
+
+def print_json(text: str) -> None:
+    """JSON is UTF-8, so it is written as ASCII where the terminal or the pipe is anything else."""
+    if not _encoding().lower().startswith("utf"):
+        text = _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)
+    typer.echo(text)
+
+
+def _encoding() -> str:
+    return getattr(sys.stdout, "encoding", None) or "utf-8"
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from counterflow.errors import quote
-from counterflow.support.terminal import JsonOption, printable
+from counterflow.support.terminal import JsonOption, print_json, printable
 
 MAX_SECONDS = 600
 MAX_CONNECTIONS = 10_000
@@ -60,7 +60,10 @@ def loadtest(
     with _writing(out):  # Found out now, and not after the test.
         TemporaryFile(dir=next(path for path in (out, *out.absolute().parents) if path.exists())).close()
     report = run(plan, lambda stage: typer.echo(stage, err=True))
-    typer.echo(report.model_dump_json(indent=2) if json else report)
+    if json:
+        print_json(report.model_dump_json(indent=2))
+    else:
+        typer.echo(report)
 
     from service.loadtest.plot import plot
 

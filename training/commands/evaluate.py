@@ -41,4 +41,4 @@ def evaluate(
     source = f"{result['source']}{' (synthetic data)' if result['synthetic'] else ''}"
     heading = f"{result['model']}, trained on {source}, answering on {result['device']}."
     parts = [heading, result["caveat"], *(table.text() for table in report.tables(result))]
-    typer.echo(printable("\n\n".join(filter(None, parts))))
+    typer.echo(printable("\n\n".join(filter(None, parts)), lines=True))

@@ -6,7 +6,7 @@ import typer
 
 from counterflow.errors import InvalidRequestError, quote
 from counterflow.queries import DEFAULT_CLASSIFIER, Constraints, CounterfactualQuery
-from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
+from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, print_json
 from training.commands.models import RefArgument
 from training.commands.source_options import split_names
 
@@ -90,7 +90,10 @@ def explain(
     answer = model.explain(query)
     if bundle.manifest.synthetic:
         typer.echo(f"{bundle.ref} was trained on synthetic data.", err=True)
-    typer.echo(answer.model_dump_json(indent=2) if as_json else answer.worded(model.profile))
+    if as_json:
+        print_json(answer.model_dump_json(indent=2))
+    else:
+        typer.echo(answer.worded(model.profile))
 
 
 def _pairs(flag: str, texts: list[str] | None) -> list[tuple[str, str]]:

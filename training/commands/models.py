@@ -1,4 +1,4 @@
-"""`counterflow models`: list, show, promote and verify the bundles of a store."""
+"""`counterflow models`: list, show, promote, retire and verify the bundles of a store."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
-from counterflow.errors import StoreError
-from counterflow.support.terminal import DEFAULT_STORE, JsonOption, StoreOption, console, printable
+from counterflow.errors import StoreError, UnknownModelError
+from counterflow.support.terminal import (
+    DEFAULT_STORE,
+    JsonOption,
+    StoreOption,
+    console,
+    print_json,
+    printable,
+)
 from training.commands.quality import print_quality
 
 if TYPE_CHECKING:
@@ -28,18 +35,20 @@ def list_models(reference: RefsArgument = None, store: StoreOption = DEFAULT_STO
     table = Table(box=None)
     for heading in ("Model", "In use", "Kind", "Source", "Published (UTC)"):
         table.add_column(heading, overflow="fold")
-    for ref in _refs(bundles, reference):
-        use = "promoted" if bundles.promoted(ref.name) else "newest"
+    refs, uses, faults = _survey(bundles, reference)
+    for ref in refs:
         try:
             manifest = bundles.manifest(ref)
             source = printable(manifest.source) + (" (synthetic)" if manifest.synthetic else "")
             facts = [manifest.kind, source, f"{manifest.created:%Y-%m-%d %H:%M}"]
-        except StoreError as error:
+        except (StoreError, UnknownModelError) as error:
             facts = [error.code.replace("_", " ")]
-        table.add_row(str(ref), use if bundles.resolve(ref.name) == ref else "", *facts)
+        table.add_row(str(ref), uses.get(ref, ""), *facts)
     console().print(
-        table if table.rows else f"{store} holds no models. Publish one with 'counterflow train'."
+        table if refs or faults else f"{store} holds no models. Publish one with 'counterflow train'."
     )
+    for fault in faults:
+        console().print(printable(fault), style="yellow", soft_wrap=True)
 
 
 @app.command()
@@ -49,7 +58,7 @@ def show(reference: RefArgument, store: StoreOption = DEFAULT_STORE, as_json: Js
     ref = bundles.resolve(reference)
     manifest = bundles.manifest(ref)
     if as_json:
-        typer.echo(manifest.model_dump_json(indent=2))
+        print_json(manifest.model_dump_json(indent=2))
         return
     facts = {
         "Model": f"{ref} ({manifest.kind}, format {manifest.format_version})",
@@ -76,18 +85,29 @@ def promote(reference: RefArgument, store: StoreOption = DEFAULT_STORE) -> None:
 
 
 @app.command()
+def retire(
+    reference: Annotated[str, typer.Argument(metavar="REF", help="NAME@VERSION.")],
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Delete one version, unless it is promoted. Servers follow, and its number is never used again."""
+    console().print(f"Retired {_open_store(store).retire(reference)}.")
+
+
+@app.command()
 def verify(reference: RefsArgument = None, store: StoreOption = DEFAULT_STORE) -> None:
-    """Check every file against its checksum."""
+    """Check every file against its checksum, and every promotion."""
     bundles = _open_store(store)
-    refs, failed = _refs(bundles, reference), 0
+    (refs, _, faults), failed = _survey(bundles, reference), 0
     for ref in refs:
         try:
-            console().print(f"{bundles.open(ref).ref} is intact.")
-        except StoreError as error:
-            console().print(str(error), soft_wrap=True)
+            console().print(f"{bundles.verify(ref)} is intact.")
+        except (StoreError, UnknownModelError) as error:
+            console().print(printable(str(error)), soft_wrap=True)
             failed += 1
-    if failed or not refs:
-        raise StoreError(f"{failed} of {len(refs)} bundles failed." if refs else f"{store} holds no models.")
+    if failed:
+        faults.append(f"{failed} of {len(refs)} bundles failed.")
+    if faults or not refs:
+        raise StoreError(" ".join(faults) or f"{store} holds no models.")
 
 
 def _open_store(root: Path) -> "Store":
@@ -96,14 +116,26 @@ def _open_store(root: Path) -> "Store":
     return Store(root)
 
 
-def _refs(store: "Store", reference: str | None) -> list["Ref"]:
-    """The one version named, every version of a bare name, or the whole store."""
+def _survey(store: "Store", reference: str | None) -> tuple[list["Ref"], dict["Ref", str], list[str]]:
+    """The version named, those of a bare name, or all; why each name means one; and what is amiss."""
     from counterflow.store import Ref
+    from counterflow.store.refs import parse_reference
 
-    if reference and "@" in reference:
-        return [store.resolve(reference)]
-    names = [store.resolve(reference).name] if reference else store.names()
-    return [Ref(name, version) for name in names for version in store.versions(name)]
+    names, named = store.names(), None
+    if reference:
+        name, named = parse_reference(reference)
+        if named or name not in names:
+            store.resolve(reference)
+        names = [name]
+    refs, uses, faults = [], {}, []
+    for name in names:
+        try:
+            refs += [Ref(name, version) for version in store.versions(name) if named in (None, version)]
+            uses[store.resolve(name)] = "promoted" if store.promoted(name) else "newest"
+        except (StoreError, UnknownModelError) as error:
+            if not named:
+                faults.append(str(error))
+    return refs, uses, faults
 
 
 def _pairs(values: dict[str, Any]) -> str:

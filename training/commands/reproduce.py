@@ -26,4 +26,4 @@ def reproduce(
 
     study = reproduce_into(out, QUICK if quick else FULL, data, partial(typer.echo, err=True))
     lines = [*tables.notes(study), "", tables.targets_table(study).text(), "", f"Tables and figures: {out}"]
-    typer.echo(printable("\n".join(lines)))
+    typer.echo(printable("\n".join(lines), lines=True))

@@ -19,6 +19,7 @@ from training.sources.table import Table, counted
 
 SMALLEST_CLASS = 3
 """One node each to train, validate and test on."""
+_SPELLINGS = 10
 _PARTS = {
     **dict.fromkeys(["train", "training"], Split.TRAIN),
     **dict.fromkeys(["val", "valid", "validation", "dev"], Split.VALIDATION),
@@ -34,12 +35,16 @@ _LEAK_SAMPLE = 5000
 
 def read_labels(table: Table, column: str, unlabelled: Sequence[str], warnings: list[str]) -> Categories:
     where = f"Column {quote(column)} of {table.name}"
-    if len(pc.unique(table.text(column))) > limits.MAX_CLASSES + 1:
-        raise InvalidDataError(
-            f"{where} has more than {limits.MAX_CLASSES:,} classes, which is the limit. "
-            "Name a column of classes with --label."
-        )
+    too_many = InvalidDataError(
+        f"{where} has more than {limits.MAX_CLASSES:,} classes, which is the limit. "
+        "Name a column of classes with --label."
+    )
+    # Gaps and other spellings are no classes, but millions of values must not be read to find that out.
+    if len(pc.unique(table.text(column))) > _SPELLINGS * limits.MAX_CLASSES:
+        raise too_many
     found = read_categories(table, column, warnings, unlabelled)
+    if len(found.names) > limits.MAX_CLASSES:
+        raise too_many
     labelled = np.flatnonzero(found.codes != UNLABELLED)
     if not found.names:
         raise InvalidDataError(f"{where} is empty. Name the column of classes with --label.")

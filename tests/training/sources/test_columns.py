@@ -235,3 +235,13 @@ def test_a_bag_of_words_written_out_as_columns_is_sparse(load):
     graph = load(table(age=np.arange(30) * 2, **{f"w{j}": column for j, column in enumerate(bag)})).graph
     assert [feature.word for feature in graph.features] == [False] + [True] * 110
     assert np.array_equal(graph.x.toarray()[:, 1:], bag.T)
+
+
+@pytest.mark.parametrize("gaps", ["", "a,,0\nb,NA,1\n"])
+def test_the_limit_of_classes_is_exact(load, gaps):
+    def nodes(classes):
+        return "id,label,x\n" + gaps + "".join(f"{i},c{i % classes},{i / 7}\n" for i in range(3003))
+
+    assert len(load(nodes(1000), unlabelled=("NA",)).graph.classes) == 1000
+    with pytest.raises(InvalidDataError, match="more than 1,000 classes"):
+        load(nodes(1001), unlabelled=("NA",))
