@@ -31,7 +31,7 @@ services:
       train:
         condition: service_completed_successfully
     restart: unless-stopped
-    stop_grace_period: 40s # The server drains for up to 35 s.
+    stop_grace_period: 70s # The server drains for up to 65 s.
 
   proxy:
     <<: *confined
@@ -47,7 +47,7 @@ services:
       api:
         condition: service_healthy
     restart: unless-stopped
-    stop_grace_period: 40s
+    stop_grace_period: 70s
 
 volumes:
   store:

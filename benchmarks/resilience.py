@@ -4,6 +4,7 @@
 
 bad_bodies: bodies that are not sound JSON, or far too long.
 overload:   ten times the sustainable load, with a second client that times the recovery.
+flood:      2,000 connections that never pause, with a probe on new connections.
 promotions: one new version after another under load, one of them damaged.
 replicas:   two replicas behind nginx, of which one is killed under load.
 memory:     mixed requests, with the memory and threads of all the server's processes.
@@ -28,13 +29,15 @@ from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import httpx
+from resilience_fairness import flood
 from resilience_rig import (
+    FLOOD_CONNECTIONS,
     REPOSITORY,
     Ask,
     Record,
+    Row,
     about_nodes,
     load_of,
     nginx_before,
@@ -46,18 +49,10 @@ from counterflow.client import Client
 from service.loadtest.loops import closed_loop, open_loop
 
 CONNECTIONS = 16
-FLOOD_CONNECTIONS = 2_000  # Well past the queues' limits.
 PROBES_A_SECOND = 20
 WINDOW = 0.5
 SECONDS_A_PROMOTION = 4.0
 MEMORY_SECONDS = 900
-
-
-class Row(NamedTuple):
-    test: str
-    measured: str
-    target: str
-    met: bool
 
 
 def bad_bodies(options: argparse.Namespace) -> Iterator[Row]:
@@ -98,10 +93,10 @@ def overload(options: argparse.Namespace) -> Iterator[Row]:
             ("ECINN", ecinn),
             ("ECINN in batches of 50", batches),
         ):
-            yield _flood(name, url, asks, options.seconds, aside)
+            yield _overload(name, url, asks, options.seconds, aside)
 
 
-def _flood(name: str, url: str, asks: Sequence[Ask], seconds: float, aside: ProcessPoolExecutor) -> Row:
+def _overload(name: str, url: str, asks: Sequence[Ask], seconds: float, aside: ProcessPoolExecutor) -> Row:
     steady = closed_loop(load_of(url, asks, 3), 32, Record())
     if steady.failed(asks):
         sys.exit(f"{name} was refused before the overload, so its sustainable rate is not known.")
@@ -109,13 +104,13 @@ def _flood(name: str, url: str, asks: Sequence[Ask], seconds: float, aside: Proc
     normal = median(reply.latency for reply in aside.submit(_probe, url, asks, 2).result().replies)
     load = load_of(url, asks, seconds)
     probing = aside.submit(_probe, url, asks, seconds + 6)
-    flood = open_loop(load, 10 * sustainable, FLOOD_CONNECTIONS, Record())
-    statuses, recovery = flood.statuses(), _recovery(probing.result(), seconds, normal)
-    others = flood.lost() + statuses.total() - statuses[200] - statuses[503]
+    record = open_loop(load, 10 * sustainable, FLOOD_CONNECTIONS, Record())
+    statuses, recovery = record.statuses(), _recovery(probing.result(), seconds, normal)
+    others = record.lost() + statuses.total() - statuses[200] - statuses[503]
     return Row(
         f"Ten times the sustainable {sustainable:,.0f} a second for {seconds:g} s: {name}",
         f"{statuses[200]:,} 200s, {statuses[503]:,} 503s and {others:,} others, which is "
-        f"{statuses.total() / seconds / sustainable:.1f}× ({flood.errors['unsent']:,} could not be sent); "
+        f"{statuses.total() / seconds / sustainable:.1f}× ({record.errors['unsent']:,} could not be sent); "
         + (f"normal {recovery:g} s after the end" if recovery < math.inf else "not normal again in 6 s"),
         "only 200s and 503s; normal latency within 2 s",
         not others and recovery <= 2,
@@ -307,7 +302,7 @@ def _from(first: int, items: Sequence) -> list:
     return [*items[first:], *items[:first]]
 
 
-PARTS = {part.__name__: part for part in (bad_bodies, overload, promotions, replicas, memory)}
+PARTS = {part.__name__: part for part in (bad_bodies, overload, flood, promotions, replicas, memory)}
 
 
 def main() -> None:

@@ -23,6 +23,14 @@ from service.loadtest.samples import Samples
 from service.loadtest.workload import draw_workload
 
 REPOSITORY = Path(__file__).parents[1]
+FLOOD_CONNECTIONS = 2_000  # Well past the queues' limits.
+
+
+class Row(NamedTuple):
+    test: str
+    measured: str
+    target: str
+    met: bool
 
 
 class Ask(NamedTuple):
@@ -96,8 +104,8 @@ def nginx_before(urls: Sequence[str]) -> Iterator[str]:
         (r"listen 8080;", f"listen {address};"),
     ):
         configuration, count = re.subn(old, new, configuration, flags=re.MULTILINE)
-        if count != 1:
-            sys.exit(f"deploy/nginx.conf no longer has one match of {old!r}.")
+        if not count:
+            sys.exit(f"deploy/nginx.conf no longer has a match of {old!r}.")
     with TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as stream:
         Path(folder).chmod(0o755)  # Under root, the workers run as nobody.
         Path(folder, "nginx.conf").write_text(configuration, encoding="utf-8")

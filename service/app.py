@@ -51,8 +51,8 @@ def create_app(settings: Settings, load: Load | None = None) -> FastAPI:
     for routes in (answers, catalogue, probes, description):
         routes.add_routes(app)
     dashboard.mount(app)
-    app.add_middleware(JsonRoutes, app.routes, settings.max_body_bytes)
-    app.add_middleware(Gateway, settings, metrics)
+    app.add_middleware(JsonRoutes, routes=app.routes, limit=settings.max_body_bytes)
+    app.add_middleware(Gateway, settings=settings, metrics=metrics)
     if settings.cors_origins:
         # Outside the gateway: a preflight carries no key, and a page must be able to read a 401.
         app.add_middleware(

@@ -13,7 +13,7 @@ from counterflow.errors import CounterflowError
 from service.caller import Caller
 from service.logs import log, log_failure
 from service.metrics import Metrics
-from service.problems import InternalError, UnauthorizedError, problem_response
+from service.problems import InternalError, ShuttingDownError, UnauthorizedError, problem_response
 from service.settings import Settings
 
 _PROBES = ("/healthz", "/readyz")
@@ -58,7 +58,7 @@ class Gateway:
             if self._key and needs_key(route_path(scope)):
                 _check_key(headers.get(b"authorization", b""), self._key)
             await self._app(scope, receive, send_stamped)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             known = _as_known(error, caller)
             caller.logged["code"] = known.code
             if not status:
@@ -79,8 +79,12 @@ class Gateway:
             log(logging.INFO, "request", **fields, total_ms=round(1000 * seconds, 3), **caller.logged)
 
 
+def new_request_id() -> str:
+    return f"{random.getrandbits(64):016x}"
+
+
 def _request_id(given: bytes) -> str:
-    return given.decode() if _REQUEST_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
+    return given.decode() if _REQUEST_ID.fullmatch(given) else new_request_id()
 
 
 def _check_key(authorization: bytes, key: bytes) -> None:
@@ -103,8 +107,10 @@ def _stamps(caller: Caller) -> list[tuple[bytes, bytes]]:
     ]
 
 
-def _as_known(error: Exception, caller: Caller) -> CounterflowError:
+def _as_known(error: BaseException, caller: Caller) -> CounterflowError:
     if isinstance(error, CounterflowError):
         return error
+    if isinstance(error, asyncio.CancelledError):  # By uvicorn, at the end of its drain.
+        return ShuttingDownError("The server stopped before this request was answered. Send it again.")
     log_failure("A request failed", error, request_id=caller.request_id)
     return InternalError()

@@ -19,6 +19,10 @@ class UnauthorizedError(CounterflowError):
     code = "unauthorized"
 
 
+class InvalidHttpError(CounterflowError):
+    code = "invalid_http"
+
+
 class UnknownRouteError(CounterflowError):
     code = "unknown_route"
 
@@ -63,6 +67,10 @@ class WorkerLostError(UnavailableError):
     code = "worker_lost"
 
 
+class ShuttingDownError(UnavailableError):
+    code = "shutting_down"
+
+
 class DeviceFailedError(UnavailableError):
     code = "device_failed"
 
@@ -75,6 +83,7 @@ class InternalError(CounterflowError):
 
 
 _STATUSES: dict[type, int] = {
+    InvalidHttpError: 400,
     UnauthorizedError: 401,
     errors.UnknownGraphError: 404,
     errors.UnknownModelError: 404,

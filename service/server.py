@@ -11,11 +11,12 @@ import warnings
 import torch
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from counterflow.store import Store
 from counterflow.store.refs import parse_reference
 from service.app import create_app
+from service.connections import Server
+from service.files import allow_many_files
 from service.logs import configure_logging, log
 from service.settings import Settings, SettingsError
 
@@ -23,6 +24,7 @@ __all__ = ["serve"]
 
 # Longer than a proxy keeps an idle connection, so that it never sends on one that is being closed.
 _KEEP_ALIVE_SECONDS = 75
+_BACKLOG = 4096
 # With Python's 700, the requests under way are walked again and again, although counting frees them all.
 _YOUNG_OBJECTS = 20_000
 
@@ -31,7 +33,7 @@ def serve(settings: Settings) -> None:
     """Serve until SIGTERM or Ctrl-C, then finish the requests under way. Call it from the main thread."""
     _check_store(settings)
     with warnings.catch_warnings(record=True) as early:  # Such as why `auto` passed over a GPU.
-        config = uvicorn_config(create_app(settings), settings.drain_seconds)
+        server = server_for(create_app(settings), settings.drain_seconds)
     with _listen(settings.host, settings.port) as listener:
         configure_logging()
         host, port, *_ = listener.getsockname()
@@ -40,7 +42,7 @@ def serve(settings: Settings) -> None:
             log(logging.WARNING, str(warning.message))
         torch.set_num_threads(settings.threads)
         gc.set_threshold(_YOUNG_OBJECTS)
-        server = uvicorn.Server(config)
+        allow_many_files()
         # After draining, uvicorn raises the signal again for the handler it found. This one exits with 0.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
@@ -48,26 +50,21 @@ def serve(settings: Settings) -> None:
     log(logging.INFO, "Stopped")
 
 
-def uvicorn_config(app: ASGIApp, drain_seconds: int | None = None) -> uvicorn.Config:
-    return uvicorn.Config(
+def server_for(app: ASGIApp, drain_seconds: int | None = None) -> Server:
+    """Its `run` takes the listening sockets."""
+    config = uvicorn.Config(
         app,
-        http=_Http11,
         lifespan="on",
         ws="none",
         log_config=None,
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        backlog=_BACKLOG,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=drain_seconds,
     )
-
-
-class _Http11(HttpToolsProtocol):
-    """Java's client and `curl --http2` offer HTTP/2, and httptools would then drop the request's body."""
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data.replace(b"\r\nUpgrade: h2c\r\n", b"\r\nIgnored: h2c\r\n"))
+    return Server(config)
 
 
 def _check_store(settings: Settings) -> None:

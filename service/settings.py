@@ -8,7 +8,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from counterflow.errors import CounterflowError, quote
-from counterflow.queries import DeadlineMs
+from counterflow.queries import MAX_DEADLINE_MS, DeadlineMs
 
 __all__ = ["Settings", "SettingsError"]
 
@@ -46,7 +46,7 @@ class Settings(BaseSettings):
 
     poll_seconds: float = Field(1.0, gt=0)
     max_pinned_versions: int = Field(4, ge=1)
-    drain_seconds: int = Field(35, ge=0)
+    drain_seconds: int = Field(MAX_DEADLINE_MS // 1000 + 5, ge=0)
     access_log: bool = True
 
     @classmethod

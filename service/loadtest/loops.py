@@ -3,11 +3,9 @@
 import asyncio
 import gc
 import math
-import resource
 import threading
 from collections import deque
 from collections.abc import Coroutine, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle
 from time import perf_counter, process_time
@@ -15,6 +13,7 @@ from typing import Any
 
 import uvloop
 
+from service.files import allow_many_files
 from service.loadtest.connection import Connection, Target
 from service.loadtest.samples import Samples
 
@@ -60,7 +59,7 @@ class _Run:
         self._start = self._end = 0.0
 
     def measure(self, sending: Coroutine[Any, Any, None]) -> Samples:
-        _allow_many_sockets()
+        allow_many_files()
         gc.freeze()  # A full collection's pause would be counted against the server.
         try:
             uvloop.run(self._bounded(sending))
@@ -152,10 +151,3 @@ class _Run:
             raise
         else:
             self._samples.add(turn, due - self._start, perf_counter() - due, status, body)
-
-
-def _allow_many_sockets() -> None:
-    """A shell's usual limit of 1,024 files, or 256, would pass for a fault of the server's."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else hard), hard))

@@ -16,6 +16,7 @@ from service.models import Served
 from service.problems import OverloadedError
 from service.scheduling.lane import Lane, Ticket
 from service.scheduling.process import SearchProcess
+from service.scheduling.refusals import Refusals
 from service.scheduling.work import ANSWER, Batch, run_batch
 from service.settings import Settings
 
@@ -37,6 +38,7 @@ class Scheduler:
 
     def __init__(self, settings: Settings, metrics: Metrics, searches: SearchProcess | None) -> None:
         self._default_ms = settings.default_deadline_ms
+        self._refusals = Refusals()
         self._lanes = {
             "quick": Lane(
                 "quick", _run_here, metrics, size=_QUICK_BATCH, limit=settings.queue_limit, defer=True
@@ -57,7 +59,7 @@ class Scheduler:
         lane = self._lane_for(cost, limit)
         outcomes = lane.run_now(caller, served, query, limit) if cost == Cost.INSTANT else None
         if outcomes is None:
-            lane.admit(1)
+            await self._admit(lane, 1, caller.arrival + limit)
             lane.submit(ticket := Ticket(caller, served, ANSWER, [query], limit))
             outcomes = await ticket.done
         if _is_put_off(outcomes[0]):
@@ -70,8 +72,8 @@ class Scheduler:
         for index, (served, query) in enumerate(asked):
             limit = self.limit(query)
             groups[self._lane_for(served.cost(query), limit), served, limit].append(index)
-        for lane, _, _ in groups:
-            lane.admit(len(asked))
+        for lane, _, limit in groups:
+            await self._admit(lane, len(asked), caller.arrival + limit)
         tickets = []
         for (lane, served, limit), indices in groups.items():
             tickets.append(Ticket(caller, served, ANSWER, [asked[index][1] for index in indices], limit))
@@ -87,7 +89,7 @@ class Scheduler:
         self, lane: str, caller: Caller, served: Served, method: str, arguments: dict[str, Any]
     ) -> Any:
         """What another of the model's methods returns."""
-        self._lanes[lane].admit(1)
+        await self._admit(self._lanes[lane], 1, caller.arrival + self.limit())
         ticket = Ticket(caller, served, method, [arguments], self.limit())
         self._lanes[lane].submit(ticket)
         return _raised((await ticket.done)[0])
@@ -95,6 +97,14 @@ class Scheduler:
     def close(self) -> None:
         for lane in self._lanes.values():
             lane.close()
+
+    async def _admit(self, lane: Lane, count: int, deadline: float) -> None:
+        """It yields to the loop only to refuse, so a place that it finds is still free."""
+        try:
+            lane.admit(count)
+        except OverloadedError:
+            await self._refusals.wait(deadline)
+            raise
 
     def _lane_for(self, cost: Cost, limit: float) -> Lane:
         if cost == Cost.LONG:
@@ -112,7 +122,7 @@ class Scheduler:
         if not put_off:
             return outcomes
         try:
-            self._lanes["short"].admit(len(put_off))
+            await self._admit(self._lanes["short"], len(put_off), caller.arrival + limit)
         except OverloadedError as error:
             found = [error.with_traceback(None)] * len(put_off)
         else:

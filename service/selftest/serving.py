@@ -12,7 +12,6 @@ from weakref import WeakSet
 
 import httpx
 import torch
-import uvicorn
 from prometheus_client import REGISTRY
 
 from counterflow.answers import Explanation
@@ -23,7 +22,7 @@ from service.app import create_app
 from service.models import Model, load_model
 from service.selftest.answers import alike, replay_of
 from service.selftest.report import require
-from service.server import uvicorn_config
+from service.server import server_for
 from service.settings import Settings
 
 RELOADS = 12
@@ -62,7 +61,7 @@ class Serving:
         )
         threads = torch.get_num_threads()
         torch.set_num_threads(settings.threads)
-        server = uvicorn.Server(uvicorn_config(create_app(settings, _tracked), drain_seconds=5))
+        server = server_for(create_app(settings, _tracked), drain_seconds=5)
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self._url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)

@@ -6,9 +6,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import uvicorn
 
-from service.server import uvicorn_config
+from service.server import server_for
 from tests.service.fakes import PATIENCE, wait_until
 
 BODIES = ["/classify", "/counterfactual", "/classify/batch", "/counterfactual/batch"]
@@ -26,7 +25,7 @@ class Server(httpx.Client):
         )
         self.fakes = fakes
         self.pool = ThreadPoolExecutor(16)
-        self.uvicorn = uvicorn.Server(uvicorn_config(app))
+        self.uvicorn = server_for(app)
         self.thread = threading.Thread(target=self.uvicorn.run, args=[[listener]], daemon=True)
         self.thread.start()
         wait_until(lambda: self.uvicorn.started)
@@ -39,9 +38,7 @@ class Server(httpx.Client):
         self.uvicorn.should_exit = True
 
     def on_loop(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self.uvicorn.servers[0].get_loop()).result(
-            PATIENCE
-        )
+        return asyncio.run_coroutine_threadsafe(coroutine, self.uvicorn.loop).result(PATIENCE)
 
     def send_raw(self, request):
         connection = socket.create_connection(self.address, timeout=PATIENCE)

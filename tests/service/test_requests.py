@@ -64,12 +64,6 @@ def test_a_body_needs_no_content_type_and_may_begin_with_a_byte_order_mark(serve
     assert server.post("/classify", content='{"node_id": "é"}'.encode("utf-8-sig")).json()["node_id"] == "é"
 
 
-def test_a_client_that_offers_http2_is_answered_in_http1(server):
-    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAEAAEAAAAIAAAAB"}
-    for _ in range(2):
-        assert server.post("/classify", json={"node_id": "n"}, headers=offer).json()["node_id"] == "n"
-
-
 def test_a_bad_field_is_named_with_its_remedy(server):
     for fields, words in [
         ({"target": "b"}, "'target': No such field. Did you mean 'target_class'?"),

@@ -16,7 +16,7 @@ spec:
       labels:
         app.kubernetes.io/component: api
     spec:
-      terminationGracePeriodSeconds: 45 # 5 s for preStop, and up to 35 s of draining.
+      terminationGracePeriodSeconds: 75 # 5 s for preStop, and up to 65 s of draining.
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -57,7 +57,7 @@ spec:
             timeoutSeconds: 5
           lifecycle:
             preStop: # The Service goes on sending for a moment after a pod is told to stop.
-              sleep: {seconds: 5}
+              sleep: {seconds: 5} # Kubernetes 1.30 or newer.
           volumeMounts:
             - name: store
               mountPath: /store
