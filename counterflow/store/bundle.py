@@ -172,7 +172,7 @@ def _save(tensors: dict[str, Tensor], path: Path) -> None:
         save_file(tensors, path)
     except SafetensorError as error:
         # The library gives the system's error, such as a full disk, only as text.
-        if found := re.search(r"os error (\d+)", str(error)):
+        if found := re.search(r"(?:os error|Os { code:) (\d+)", str(error)):
             raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
         raise
 
