@@ -1,7 +1,9 @@
 """The errors a user can cause or mend. Each has a stable `code`, and a message with cause and remedy."""
 
 import difflib
-from collections.abc import Iterable
+import heapq
+from collections import Counter
+from collections.abc import Collection, Iterable
 
 __all__ = [
     "ContradictoryConstraintsError",
@@ -18,6 +20,9 @@ __all__ = [
     "UnknownModelError",
     "UnknownNodeError",
 ]
+
+_SHORTLIST = 40
+_PIECES = 8
 
 
 class CounterflowError(Exception):
@@ -88,7 +93,20 @@ def nearest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known names closest to `name`, or else the first few."""
     names = list(known)
     by_folded = {candidate.casefold(): candidate for candidate in names}
-    if close := difflib.get_close_matches(name[:80].casefold(), by_folded, n=3):
+    wanted = name[:80].casefold()
+    if close := difflib.get_close_matches(wanted, _shortlist(wanted, by_folded), n=3):
         return f"Did you mean {' or '.join(quote(by_folded[match]) for match in close)}?"
     more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
     return f"Known: {', '.join(map(quote, names[:8])) or 'none'}{more}."
+
+
+def _shortlist(wanted: str, names: Collection[str]) -> Collection[str]:
+    """The names that hold the most pieces of `wanted`. A slip spoils only a few, and difflib is slow."""
+    if len(names) <= _SHORTLIST:
+        return names
+    step = -(-len(wanted) // _PIECES) or 1
+    held: Counter[str] = Counter()
+    for start in range(0, len(wanted), step):
+        piece = wanted[start : start + 2 * step]
+        held.update([name for name in names if piece in name])
+    return heapq.nlargest(_SHORTLIST, held, key=lambda name: (held[name], -abs(len(name) - len(wanted))))

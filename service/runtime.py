@@ -14,7 +14,7 @@ from service.metrics import Metrics
 from service.models import Load
 from service.registry import Registry
 from service.scheduling.process import SearchProcess
-from service.scheduling.scheduler import SEARCH_LANES, Scheduler
+from service.scheduling.scheduler import SEARCH_CHANNELS, Scheduler
 from service.settings import Settings
 
 
@@ -37,7 +37,7 @@ async def running(
     with ExitStack() as stack:
         searches = None
         if settings.search_process:
-            searches = SearchProcess(SEARCH_LANES, load, settings.threads, metrics)
+            searches = SearchProcess(SEARCH_CHANNELS, load, settings.threads, metrics)
             stack.callback(searches.close)
         scheduler = Scheduler(settings, metrics, searches)
         stack.callback(scheduler.close)

@@ -18,6 +18,7 @@ from service.app import create_app
 from service.connections import Server
 from service.files import allow_many_files
 from service.logs import configure_logging, log
+from service.scheduling.turns import shorten_thread_turns
 from service.settings import Settings, SettingsError
 
 __all__ = ["serve"]
@@ -43,6 +44,7 @@ def serve(settings: Settings) -> None:
         torch.set_num_threads(settings.threads)
         gc.set_threshold(_YOUNG_OBJECTS)
         allow_many_files()
+        shorten_thread_turns()
         # After draining, uvicorn raises the signal again for the handler it found. This one exits with 0.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)

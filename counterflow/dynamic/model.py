@@ -35,9 +35,12 @@ from counterflow.errors import (
     quote,
 )
 from counterflow.store import Bundle
+from counterflow.support.cost import Cost
 from counterflow.support.devices import resolve_device
 
 __all__ = ["DynamicModel"]
+
+_MANY_EDGES = 2_000
 
 
 class DynamicModel:
@@ -123,6 +126,15 @@ class DynamicModel:
     def is_quick(self, query: DynamicClassifyQuery) -> bool:
         """Never: the cost grows with the graph."""
         return False
+
+    def cost(self, query: DynamicClassifyQuery) -> Cost:
+        """For a scheduler. A verified search asks the oracle up to hundreds of times about such a graph."""
+        if query.graph is not None:
+            edges = len(query.graph.edges)
+        else:
+            row = self._rows.get(query.graph_id or "")
+            edges = 0 if row is None else len(self._state.records[row].graph.weights)
+        return Cost.LONG if edges > _MANY_EDGES and getattr(query, "verify", False) else Cost.SHORT
 
     def answer(
         self,

@@ -1,6 +1,5 @@
 """Classifications and counterfactuals, singly and in batches."""
 
-import asyncio
 from time import monotonic
 from typing import Any
 
@@ -19,6 +18,7 @@ from service.models import Served
 from service.problems import problem
 from service.routes.bodies import parse
 from service.runtime import Runtime
+from service.scheduling.turns import giving_way
 
 
 # Items are described here, but validated one by one, so that a bad one fails alone.
@@ -114,7 +114,7 @@ async def _answer_all(items: list[Any], schema: type[ClassifyQuery], request: Re
     outcomes: list[Any] = [None] * len(items)
     asked: dict[int, tuple[Served, ClassifyQuery]] = {}
     models: dict[str | None, Served] = {}  # A name means one version throughout a batch.
-    for index, item in enumerate(items):
+    async for index, item in giving_way(enumerate(items)):
         try:
             query = parse(schema, to_json(item))
             if query.model not in models:
@@ -127,14 +127,12 @@ async def _answer_all(items: list[Any], schema: type[ClassifyQuery], request: Re
         asked, await runtime.scheduler.answer_all(caller, list(asked.values())), strict=True
     ):
         outcomes[index] = outcome
-    return b'{"results":[%b]}' % b",".join([await _entry(each, caller) for each in outcomes])
+    return b'{"results":[%b]}' % b",".join([_entry(each, caller) async for each in giving_way(outcomes)])
 
 
-async def _entry(outcome: Any, caller: Caller) -> bytes:
+def _entry(outcome: Any, caller: Caller) -> bytes:
     if isinstance(outcome, CounterflowError):
         return to_json({"error": problem(outcome, caller.request_id)})
-    if len(getattr(outcome, "changes", ())) > 100:
-        await asyncio.sleep(0)  # Hundreds of long answers in a row would hold up every other request.
     _finish(outcome, caller)
     return to_json({"result": outcome})
 

@@ -1,8 +1,8 @@
-"""A bounded queue and the one thread that empties it."""
+"""A bounded queue and the threads that empty it."""
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,6 +20,7 @@ from service.problems import ClientGoneError, DeadlineExpiredError, InternalErro
 from service.scheduling.work import ANSWER, Batch
 
 Run = Callable[[Served, Batch], list[Any]]
+_Inbox = SimpleQueue[tuple[Served, Batch] | None]
 
 # Towards a queue's limit, this many items of a batch request count as one request. The quick lane's queue
 # is long, and must still drain in a second or two. The others are short, and one batch must not fill them.
@@ -27,6 +28,7 @@ _ITEMS_PER_PLACE = 16
 _BATCHED_ITEMS_PER_PLACE = 4
 # Watching for a hang-up costs as much as a place in a batch, so a batching lane does it only when behind.
 _UNWATCHED_SECONDS = 0.1
+_PATIENCE_SECONDS = 0.025
 
 
 @dataclass(eq=False, slots=True)
@@ -57,14 +59,23 @@ class Lane:
     """Runs whatever is queued, up to `size` items, as soon as the last batch has ended. No timer delays it.
 
     The queue belongs to the event loop, so it needs no lock, and the thread wakes the loop once a batch.
+    With more than one of `runs`, work that has taken 25 ms is left to its thread, and the queue moves on in
+    another. A request has one thread at most, so no search, however its cost was misjudged, stops the lane.
     With `defer`, the model may put off a query that turns out to need a search.
     """
 
     def __init__(
-        self, name: str, run: Run, metrics: Metrics, *, limit: int, size: int = 1, defer: bool = False
+        self,
+        name: str,
+        runs: Sequence[Run],
+        metrics: Metrics,
+        *,
+        limit: int,
+        size: int = 1,
+        defer: bool = False,
     ) -> None:
         self.name = name
-        self._run = run
+        self._run = runs[0]
         self._size = size
         self._limit = limit
         self._defer = defer
@@ -74,12 +85,15 @@ class Lane:
         self._unwatched = _UNWATCHED_SECONDS if size > 1 else 0.0
         self._sweep_time = inf
         self._sweep_timer: asyncio.TimerHandle | None = None
-        self._running: list[tuple[Ticket, int]] = []
+        self._running: dict[_Inbox, list[tuple[Ticket, int]]] = {}
+        self._awaited: _Inbox | None = None  # The thread that the queue waits for,
+        self._awaited_until = inf  # and for how long.
         self._dispatching = False
-        self._handed: SimpleQueue[tuple[Served, Batch] | None] = SimpleQueue()
+        self._inboxes: list[_Inbox] = [SimpleQueue() for _ in runs]
         self._metrics = metrics
         metrics.queue_depth.labels(name).set_function(self.depth)
-        threading.Thread(target=self._work, name=f"lane-{name}", daemon=True).start()
+        for arguments in zip(runs, self._inboxes, strict=True):
+            threading.Thread(target=self._work, args=arguments, name=f"lane-{name}", daemon=True).start()
 
     def depth(self) -> int:
         return sum(len(ticket.items) - ticket.taken for ticket in self._waiting)
@@ -96,7 +110,7 @@ class Lane:
         self._places += self._places_of(ticket)
         if self._running:
             self._attend(ticket)
-        else:
+        if self._awaited is None:
             self._dispatch_soon()
 
     def run_now(self, caller: Caller, served: Served, query: Any, limit: float) -> list[Any] | None:
@@ -110,14 +124,15 @@ class Lane:
         self._dispatch_soon()
         batch = Batch(ANSWER, [query], [caller.arrival + limit], [caller.request_id], self._defer)
         start = monotonic()
-        outcomes = self._outcomes(served, batch)
+        outcomes = self._outcomes(self._run, served, batch)
         waited, seconds = start - caller.arrival, monotonic() - start
         _stamp(outcomes[0], waited, seconds)
         self._loop.call_soon(self._metrics.count_batch, self.name, [waited], seconds)
         return outcomes
 
     def close(self) -> None:
-        self._handed.put(None)
+        for inbox in self._inboxes:
+            inbox.put(None)
 
     def _dispatch_soon(self) -> None:
         """Start after the loop's ready work, which holds the GIL anyway, and may add to the batch."""
@@ -127,42 +142,47 @@ class Lane:
 
     def _dispatch(self) -> None:
         self._dispatching = False
-        if not (company := self._next_company()):
+        if self._awaited or len(self._running) == len(self._inboxes) or not (company := self._next_company()):
             return
+        self._awaited = inbox = next(inbox for inbox in self._inboxes if inbox not in self._running)
+        running = self._running[inbox] = []
+        if len(self._inboxes) > 1:
+            self._awaited_until = monotonic() + _PATIENCE_SECONDS
         # Equal shares, with the rest sent to the back, keep a long batch request from holding up others.
         for ticket in company:
             stop = min(ticket.taken + self._size // len(company), len(ticket.items))
-            self._running += [(ticket, index) for index in range(ticket.taken, stop)]
+            running += [(ticket, index) for index in range(ticket.taken, stop)]
             ticket.taken = stop
             if stop == len(ticket.items):
                 self._remove(ticket)
         batch = Batch(
             company[0].method,
-            [ticket.items[index] for ticket, index in self._running],
-            [ticket.deadline for ticket, _ in self._running],
-            [ticket.caller.request_id for ticket, _ in self._running],
+            [ticket.items[index] for ticket, index in running],
+            [ticket.deadline for ticket, _ in running],
+            [ticket.caller.request_id for ticket, _ in running],
             defer=self._defer,
         )
         for ticket in self._waiting:
             self._attend(ticket)
-        self._handed.put((company[0].served, batch))
+        inbox.put((company[0].served, batch))
 
     def _next_company(self) -> list[Ticket]:
         """The ticket whose turn it is, and the next ones for the same model."""
-        first = next(iter(self._waiting), None)
-        return [ticket for ticket in self._waiting if first and ticket.served is first.served][: self._size]
+        busy = {id(ticket.caller) for running in self._running.values() for ticket, _ in running}
+        free = [ticket for ticket in self._waiting if id(ticket.caller) not in busy]
+        return [ticket for ticket in free if ticket.served is free[0].served][: self._size]
 
-    def _work(self) -> None:
-        while handed := self._handed.get():
+    def _work(self, run: Run, inbox: _Inbox) -> None:
+        while handed := inbox.get():
             start = monotonic()
-            outcomes = self._outcomes(*handed)
+            outcomes = self._outcomes(run, *handed)
             with suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(self._finish, outcomes, start, monotonic())
+                self._loop.call_soon_threadsafe(self._finish, inbox, outcomes, start, monotonic())
             del handed, outcomes  # An idle lane must not keep an old model in memory.
 
-    def _outcomes(self, served: Served, batch: Batch) -> list[Any]:
+    def _outcomes(self, run: Run, served: Served, batch: Batch) -> list[Any]:
         try:
-            outcomes = self._run(served, batch)
+            outcomes = run(served, batch)
             return [outcomes[index] for index in range(len(batch.items))]
         except CounterflowError as error:
             return [error.with_traceback(None)] * len(batch.items)
@@ -170,8 +190,10 @@ class Lane:
             log_failure("A lane failed", error, lane=self.name)
             return [InternalError()] * len(batch.items)
 
-    def _finish(self, outcomes: list[Any], start: float, end: float) -> None:
-        finished, self._running = self._running, []
+    def _finish(self, inbox: _Inbox, outcomes: list[Any], start: float, end: float) -> None:
+        finished = self._running.pop(inbox)
+        if inbox is self._awaited:
+            self._awaited, self._awaited_until = None, inf
         waits = []
         for (ticket, index), outcome in zip(finished, outcomes, strict=True):
             waits.append(waited := start - ticket.caller.arrival)
@@ -188,7 +210,7 @@ class Lane:
     def _attend(self, ticket: Ticket) -> None:
         """See that a ticket which has to wait is swept in time."""
         watch_from = inf if ticket.watched else ticket.caller.arrival + self._unwatched
-        self._sweep_by(min(ticket.deadline, watch_from))
+        self._sweep_by(min(ticket.deadline, watch_from, self._awaited_until))
 
     def _sweep_by(self, when: float) -> None:
         if when < self._sweep_time:
@@ -198,9 +220,12 @@ class Lane:
             self._sweep_timer = self._loop.call_later(when - monotonic(), self._sweep)
 
     def _sweep(self) -> None:
-        """Drop what has expired and, once anything has waited a while, watch for every client's leaving."""
+        """Drop what has expired, pass slow work by, and after a while watch for every client's leaving."""
         now, self._sweep_time = monotonic(), inf
         self._drop_expired(now)
+        if self._awaited_until <= now:
+            self._awaited, self._awaited_until = None, inf
+            self._dispatch_soon()
         unwatched = [ticket for ticket in self._waiting if not ticket.watched]
         watch_from = min((ticket.caller.arrival for ticket in unwatched), default=inf) + self._unwatched
         if watch_from <= now:
@@ -208,7 +233,7 @@ class Lane:
             for ticket in unwatched:
                 ticket.watched = True
                 ticket.caller.on_leave(partial(self._abandon, ticket))
-        soonest = min([watch_from, *(ticket.deadline for ticket in self._waiting)])
+        soonest = min([watch_from, self._awaited_until, *(ticket.deadline for ticket in self._waiting)])
         # The loop's timers count whole milliseconds, so a shorter one would fire at once.
         self._sweep_by(max(soonest, now + 0.001))
 

@@ -46,9 +46,9 @@ class _Child:
         descriptors = [bundle.copy(file).descriptor for file in bundle.manifest.files]
         self.ask(channel, worker.LOAD, key, bundle, descriptors=descriptors)
 
-    def run(self, lane: str, served: Served, batch: Batch) -> list[Any]:
-        while (outcomes := self.ask(lane, "run", served.key, batch)) is None:
-            self.load(lane, served.key, served.bundle)
+    def run(self, channel: str, served: Served, batch: Batch) -> list[Any]:
+        while (outcomes := self.ask(channel, "run", served.key, batch)) is None:
+            self.load(channel, served.key, served.bundle)
         return outcomes
 
     def keep(self, bundles: dict[int, Bundle]) -> None:
@@ -67,15 +67,15 @@ class SearchProcess:
     that replaces a dead one does not need the store.
     """
 
-    def __init__(self, lanes: Sequence[str], load: Load, threads: int, metrics: Metrics) -> None:
-        self._recipe = (*lanes, worker.CONTROL), load, threads
+    def __init__(self, channels: Sequence[str], load: Load, threads: int, metrics: Metrics) -> None:
+        self._recipe = (*channels, worker.CONTROL), load, threads
         self._metrics = metrics
         self._lock = threading.Lock()
         self._closed = False
         self._child = _Child(*self._recipe)
 
-    def run(self, lane: str, served: Served, batch: Batch) -> list[Any]:
-        return self._call(lambda child: child.run(lane, served, batch))
+    def run(self, channel: str, served: Served, batch: Batch) -> list[Any]:
+        return self._call(lambda child: child.run(channel, served, batch))
 
     def load(self, key: int, bundle: Bundle) -> None:
         self._call(lambda child: child.load(worker.CONTROL, key, bundle))

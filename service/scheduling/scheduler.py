@@ -20,34 +20,40 @@ from service.scheduling.refusals import Refusals
 from service.scheduling.work import ANSWER, Batch, run_batch
 from service.settings import Settings
 
-SEARCH_LANES = ("short", "timed", "long")
+_THREADS = 3
+"""Of the lanes whose work is usually over in milliseconds, and now and then is not."""
+_SEARCH_LANES = {"short": [f"short {each}" for each in range(_THREADS)], "timed": ["timed"], "long": ["long"]}
+SEARCH_CHANNELS = [channel for channels in _SEARCH_LANES.values() for channel in channels]
 
 _QUICK_BATCH = 128
+_FEW_ITEMS = 4
 _TIMED_SECONDS = 2.0
 _FINISHED = (BaseModel, CounterflowError)
 
 
 class Scheduler:
-    """Five lanes, so that no kind of work waits behind a slower kind.
+    """Six lanes, so that no kind of work waits behind a slower kind.
 
     quick, short, long: work of that `Cost`.    lookup: nodes and graphs, by id or by search.
     timed: long searches that a near deadline keeps short.
+    batch: the quick and heavy items of batch requests that are not small. Other heavy work is short.
 
-    Only the quick lane runs queries together. Searches end at different times, so they take turns.
+    Only the quick and batch lanes run queries together. Searches end at different times, so they take turns.
     """
 
     def __init__(self, settings: Settings, metrics: Metrics, searches: SearchProcess | None) -> None:
         self._default_ms = settings.default_deadline_ms
         self._refusals = Refusals()
         self._lanes = {
-            "quick": Lane(
-                "quick", _run_here, metrics, size=_QUICK_BATCH, limit=settings.queue_limit, defer=True
-            ),
-            "lookup": Lane("lookup", _run_here, metrics, limit=settings.search_queue_limit),
+            name: Lane(name, [_run_here], metrics, size=_QUICK_BATCH, limit=settings.queue_limit, defer=True)
+            for name in ("quick", "batch")
         }
-        for name in SEARCH_LANES:
-            run = partial(searches.run, name) if searches else _run_here
-            self._lanes[name] = Lane(name, run, metrics, limit=settings.search_queue_limit)
+        self._lanes["lookup"] = Lane(
+            "lookup", [_run_here] * _THREADS, metrics, limit=settings.search_queue_limit
+        )
+        for name, channels in _SEARCH_LANES.items():
+            runs = [partial(searches.run, channel) if searches else _run_here for channel in channels]
+            self._lanes[name] = Lane(name, runs, metrics, limit=settings.search_queue_limit)
 
     def limit(self, query: object = None) -> float:
         """A query's time limit in seconds."""
@@ -70,8 +76,13 @@ class Scheduler:
         """Each query's answer or error. A full queue refuses all of them, before any has started."""
         groups: dict[tuple[Lane, Served, float], list[int]] = defaultdict(list)
         for index, (served, query) in enumerate(asked):
-            limit = self.limit(query)
-            groups[self._lane_for(served.cost(query), limit), served, limit].append(index)
+            cost, limit = served.cost(query), self.limit(query)
+            # Heavy items that run together cannot keep to a deadline of their own.
+            together = cost <= (Cost.QUICK if getattr(query, "deadline_ms", None) else Cost.HEAVY)
+            lane = (
+                self._lanes["batch"] if together and len(asked) > _FEW_ITEMS else self._lane_for(cost, limit)
+            )
+            groups[lane, served, limit].append(index)
         for lane, _, limit in groups:
             await self._admit(lane, len(asked), caller.arrival + limit)
         tickets = []
@@ -109,7 +120,7 @@ class Scheduler:
     def _lane_for(self, cost: Cost, limit: float) -> Lane:
         if cost == Cost.LONG:
             return self._lanes["timed" if limit <= _TIMED_SECONDS else "long"]
-        return self._lanes["short" if cost == Cost.SHORT else "quick"]
+        return self._lanes["quick" if cost <= Cost.QUICK else "short"]
 
     async def _collect(self, ticket: Ticket) -> list[Any]:
         return await self._search(ticket.caller, ticket.served, ticket.items, await ticket.done, ticket.limit)

@@ -110,6 +110,8 @@ class FakeModel:
             return Cost.LONG
         if str(getattr(query, "node_id", "")).startswith("instant"):
             return Cost.INSTANT
+        if getattr(query, "node_id", "") == "heavy":
+            return Cost.HEAVY
         return {"sparse": Cost.SHORT, "wachter": Cost.LONG}.get(getattr(query, "method", None), Cost.QUICK)
 
     def nodes(self, q=None, predicted_class=None, limit=50, offset=0):

@@ -4,6 +4,7 @@ import pytest
 
 from counterflow.queries import CounterfactualQuery
 from service.caller import Caller
+from service.scheduling.refusals import Refusals
 from tests.service.fakes import PATIENCE, FakeModel, publish, wait_until
 from tests.service.harness import problem
 
@@ -21,6 +22,7 @@ def seconds_left(response):
     [
         ({}, "quick"),
         ({"node_id": "hard"}, "short"),
+        ({"node_id": "heavy"}, "short"),
         ({"method": "sparse"}, "short"),
         ({"method": "wachter"}, "long"),
         ({"alternatives": 2}, "long"),
@@ -71,16 +73,53 @@ def test_a_single_search_does_not_wait_for_all_of_a_long_batch(server, fakes):
     assert fakes.batches[:3] == [["hold:g"], ["single"], ["0"]]
 
 
-def test_a_long_batch_shares_the_quick_lane_equally(server, fakes):
-    server.hold("g")
-    body = {"requests": [{"node_id": index} for index in range(256)]}
-    batch = server.queue("quick", server.post, "/classify/batch", json=body)
-    server.queue("quick", server.ask, "single")
+def batch_of(server, *nodes, **fields):
+    body = {"requests": [{"node_id": node, **fields} for node in nodes]}
+    return [entry["result"] for entry in server.post("/counterfactual/batch", json=body).json()["results"]]
+
+
+def test_batch_requests_share_their_lane_equally_and_hold_up_no_quick_request(server, fakes):
+    server.pool.submit(batch_of, server, "hold:g", *"abcd")
+    assert fakes.gates["g"].reached.wait(PATIENCE)
+    long = server.queue("batch", batch_of, server, *range(256))
+    server.queue("batch", batch_of, server, *"abcde")
+    assert [lane_of(each) for each in (server.ask().json(), *batch_of(server, "few"))] == ["quick"] * 2
     server.release("g")
-    assert [entry["result"]["node_id"] for entry in batch.result().json()["results"]] == [
-        *map(str, range(256))
-    ]
-    assert [len(batch) for batch in fakes.batches] == [1, 65, 128, 64]
+    assert [answer["node_id"] for answer in long.result()] == [*map(str, range(256))]
+    assert [len(batch) for batch in fakes.batches] == [5, 1, 1, 69, 128, 64]
+
+
+def test_heavy_items_run_together_unless_they_have_deadlines(server):
+    assert {lane_of(each) for each in batch_of(server, *["heavy"] * 5)} == {"batch"}
+    assert {lane_of(each) for each in batch_of(server, *["heavy"] * 5, deadline_ms=9000)} == {"short"}
+
+
+def test_short_work_that_turns_out_long_is_passed_by_and_takes_one_thread_a_request(server, fakes):
+    stuck = server.pool.submit(batch_of, server, "hold:g", "hold:g", "hold:g", method="sparse")
+    assert fakes.gates["g"].reached.wait(PATIENCE)
+    server.hold("h", method="sparse")
+    assert lane_of(server.ask("next", method="sparse").json()) == "short"
+    assert fakes.batches == [["hold:g"], ["hold:h"], ["next"]]
+    server.release("g")
+    assert len(stuck.result()) == 3
+
+
+def test_refusals_are_at_once_until_they_flood_and_then_are_paced():
+    refusals = Refusals()
+    delays = [refusals.delay(100.0) for _ in range(5_000)]
+    assert (max(delays[:399]), delays[799], delays[-1]) == (0, pytest.approx(1), 5)
+    assert refusals.delay(106.0) == 0
+
+
+def test_a_refusal_that_is_held_back_still_keeps_to_its_deadline(store, start, monkeypatch):
+    publish(store, "m")
+    server = start(queue_limit=1)
+    monkeypatch.setattr(Refusals, "delay", lambda self, now: 10 * PATIENCE)
+    server.hold("g")
+    server.queue("quick", server.ask)
+    refusal = server.ask(deadline_ms=30)
+    problem(refusal, 503, "overloaded")
+    assert float(refusal.headers["server-timing"].removeprefix("total;dur=")) > 25
 
 
 def test_a_full_queue_refuses_at_once_and_recovers(store, start):
@@ -100,7 +139,8 @@ def test_a_full_queue_refuses_at_once_and_recovers(store, start):
 def test_work_put_off_to_a_full_lane_is_refused(store, start):
     publish(store, "m")
     server = start(search_queue_limit=1)
-    server.hold("g", method="sparse")
+    for gate in "ghi":
+        server.hold(gate, method="sparse")
     server.queue("short", server.ask, method="sparse")
     problem(server.ask("hard"), 503, "overloaded")
 
@@ -175,7 +215,7 @@ def test_a_batch_keeps_its_order_across_lanes_models_and_errors(server):
         *("x", "hard", "invalid_request", "unknown_node", "7"),
         *("unknown_model", "invalid_request", "internal_error"),
     ]
-    assert [lane_of(results[index]["result"]) for index in (0, 1, 4)] == ["long", "short", "quick"]
+    assert [lane_of(results[index]["result"]) for index in (0, 1, 4)] == ["long", "short", "batch"]
 
 
 def test_timing_counts_the_wait_and_matches_the_header(server):

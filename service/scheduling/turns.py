@@ -1,0 +1,30 @@
+"""Taking turns within a process: between its threads, and between the requests on its event loop."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Iterable
+from time import monotonic
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_THREAD_SECONDS = 0.0002
+_LOOP_SECONDS = 0.002
+
+
+def shorten_thread_turns() -> None:
+    """An answer lets go of the GIL at each of its hundreds of tensor operations.
+
+    Beside a thread that runs plain Python, it would wait Python's usual 5 ms to get it back each time.
+    """
+    sys.setswitchinterval(_THREAD_SECONDS)
+
+
+async def giving_way(items: Iterable[T]) -> AsyncIterator[T]:
+    """`items`, with a turn of the loop whenever the work on them has kept it for a while."""
+    since = monotonic()
+    for item in items:
+        if monotonic() - since > _LOOP_SECONDS:
+            await asyncio.sleep(0)
+            since = monotonic()
+        yield item
