@@ -5,12 +5,14 @@
 bad_bodies: bodies that are not sound JSON, or far too long.
 overload:   ten times the sustainable load, with a second client that times the recovery.
 flood:      2,000 connections that never pause, with a probe on new connections.
+bystanders: quick requests beside the costliest that the limits allow.
+deadlines:  short deadlines at the hubs of the graph flow.
 promotions: one new version after another under load, one of them damaged.
 replicas:   two replicas behind nginx, of which one is killed under load.
 memory:     mixed requests, with the memory and threads of all the server's processes.
 
 It needs Linux. It starts its own servers, on loopback and with the default settings, and asks them about
-synthetic graphs. The exit status is 1 if a target is missed.
+Cora and synthetic graphs. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -31,10 +33,10 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import httpx
-from resilience_fairness import flood
+from resilience_fairness import bystanders, deadlines, flood
 from resilience_rig import (
     FLOOD_CONNECTIONS,
-    REPOSITORY,
+    TINY_DYNAMIC,
     Ask,
     Record,
     Row,
@@ -237,11 +239,10 @@ def replicas(options: argparse.Namespace) -> Iterator[Row]:
 
 def memory(options: argparse.Namespace) -> Iterator[Row]:
     train_if_missing(options.store, "papers", "papers")
-    dynamic = REPOSITORY / "tests/fixtures/store-1/tiny-dynamic"
-    shutil.copytree(dynamic, options.store / dynamic.name, dirs_exist_ok=True)
-    with counterflow_server(options.store, ["synthetic", "papers", dynamic.name]) as url:
+    shutil.copytree(TINY_DYNAMIC, options.store / TINY_DYNAMIC.name, dirs_exist_ok=True)
+    with counterflow_server(options.store, ["synthetic", "papers", TINY_DYNAMIC.name]) as url:
         with Client(url) as client:
-            asks = _mix(client, dynamic.name)
+            asks = _mix(client, TINY_DYNAMIC.name)
         _, _, (*_, warmed) = _soak(url, asks, options.requests // 10)
         sent, failed, footprints = _soak(url, asks, options.requests)
     resident, private, threads = zip(*footprints, strict=True)
@@ -302,12 +303,16 @@ def _from(first: int, items: Sequence) -> list:
     return [*items[first:], *items[:first]]
 
 
-PARTS = {part.__name__: part for part in (bad_bodies, overload, flood, promotions, replicas, memory)}
+PARTS = {
+    part.__name__: part
+    for part in (bad_bodies, overload, flood, bystanders, deadlines, promotions, replicas, memory)
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--store", type=Path, required=True, help="bundles that it lacks are trained into it")
+    parser.add_argument("--cora", default="cora", help="Cora's folder; by default it is downloaded")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seconds", type=int, default=30, help="of each overload; replicas get half")
     parser.add_argument("--promotions", type=int, default=20)

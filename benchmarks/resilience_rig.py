@@ -23,6 +23,7 @@ from service.loadtest.samples import Samples
 from service.loadtest.workload import draw_workload
 
 REPOSITORY = Path(__file__).parents[1]
+TINY_DYNAMIC = REPOSITORY / "tests/fixtures/store-1/tiny-dynamic"
 FLOOD_CONNECTIONS = 2_000  # Well past the queues' limits.
 
 

@@ -13,6 +13,7 @@ from counterflow.classifiers.flow import Flow
 from counterflow.descriptions import Importance, NodeDetail, NodeModelCard, NodePage
 from counterflow.errors import CounterflowError, InvalidRequestError
 from counterflow.node.catalogue import Catalogue
+from counterflow.node.costs import Costs
 from counterflow.node.dispatch import Dispatcher
 from counterflow.node.importance import gather_importance
 from counterflow.node.menu import Menu
@@ -64,6 +65,7 @@ class NodeModel:
         self._dispatcher = dispatcher = Dispatcher(
             parts, self._device, whole_graph=whole_graph, compiled=compiled
         )
+        self._costs = Costs(self._menu, vocabulary, dispatcher, whole_graph=whole_graph)
         self._runner = Runner(str(self.ref), parts, self._parser, dispatcher)
         self._catalogue = Catalogue(str(self.ref), parts, vocabulary, dispatcher.host.bound.graph)
         self.profile = parts.guidance.profile
@@ -93,12 +95,12 @@ class NodeModel:
         """The answer to one query. Its `deadline_ms` counts from now."""
         deadline = None if query.deadline_ms is None else monotonic() + query.deadline_ms / 1000
         parsed = self._parser.parse(query)
-        (answer,) = self._runner.start([parsed], timed=deadline is not None)
+        (answer,) = self._runner.start([parsed], timed=deadline is not None, punctual=True)
         return self._runner.finish(answer, deadline) if isinstance(answer, Unfinished) else answer
 
     def is_quick(self, query: ClassifyQuery) -> bool:
         """Whether a query normally takes a fixed number of passes, and not a search."""
-        return self.cost(query) <= Cost.QUICK
+        return self.cost(query) <= Cost.HEAVY
 
     def answer(
         self,
@@ -113,7 +115,9 @@ class NodeModel:
             deadlines: When each search must end, by `time.monotonic`.
             defer: Give `None` for a quick query that turns out to need a search.
         """
-        answers = self._runner.start_all(queries, timed=deadlines is not None, strictly_quick=defer)
+        answers = self._runner.start_all(
+            queries, timed=deadlines is not None, strictly_quick=defer, punctual=not defer
+        )
         for place, (query, answer) in enumerate(zip(queries, answers, strict=True)):
             if isinstance(answer, Unfinished):
                 put_off = defer and not isinstance(query, Unfinished) and self.is_quick(query)
@@ -156,24 +160,7 @@ class NodeModel:
 
     def cost(self, query: ClassifyQuery) -> Cost:
         """For a scheduler: how long a query may take, found without parsing it."""
-        explainer, cost, plain = None, Cost.QUICK, not query.features
-        if isinstance(query, CounterfactualQuery):
-            if (offer := self._menu.offers.get((query.classifier, query.method))) is None:
-                return Cost.QUICK  # It will be refused.
-            explainer = offer[0]
-            cost = Cost.LONG if query.alternatives else explainer.cost
-            # Constraints and overrides can be long, and finding the names nearest to a wrong one is slow.
-            plain = (
-                plain
-                and query.constraints is None
-                and not query.costs
-                and self._vocabulary.is_plain_class(query.target_class)
-            )
-        if query.draft is not None:
-            return max(cost, Cost.SHORT)
-        if cost == Cost.QUICK and plain and self._dispatcher.instant_kernel(query.classifier, explainer):
-            return Cost.INSTANT
-        return cost
+        return self._costs.of(query)
 
     def start(self, queries: Sequence[ClassifyQuery]) -> list[Answer | Unfinished]:
         """For a scheduler: only the quick work. `answer` takes what is `Unfinished` in place of its query."""

@@ -21,7 +21,11 @@ class Encoding(NamedTuple):
 
 
 class View(Protocol):
-    """B nodes, each edited alone. Rows are in the user's units, as float64."""
+    """B nodes, each edited alone. Rows are in the user's units, as float64.
+
+    One that can be slow passes checkpoints of `support.interruption`, and may have `candidate_seconds`: about
+    how long each of the K rows takes. A search with a deadline then gives it a few at a time.
+    """
 
     def logits(self, x: Tensor) -> Tensor:
         """The logits of K candidate rows for each node: (B, K, D) → (B, K, C). Differentiable."""
@@ -42,7 +46,8 @@ class Viewer(Protocol):
 
     Attributes:
         cache: Activations that its views reuse. A bundle stores them.
-        constant_cost: A view's shapes and time are the same for every node.
+        constant_cost: A view's shapes and time are the same for every node. If not, a method
+            `pass_seconds(node)` may say about how long one row takes there, which helps to choose a lane.
     """
 
     cache: Cache

@@ -9,8 +9,11 @@ from counterflow.classifiers.module import GraphModule
 from counterflow.classifiers.registry import register_classifier
 from counterflow.data.matrices import to_torch
 from counterflow.data.topology import ResidentGraph
+from counterflow.support.interruption import checked
 
 _NODES_AT_A_TIME = 16_384
+_UNIT_SECONDS = 2e-9
+"""For one hidden unit of one neighbour, on one core."""
 
 
 @register_classifier(rank=20)
@@ -67,6 +70,10 @@ class GcnViewer:
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GcnView":
         return GcnView(self, nodes)
 
+    def pass_seconds(self, node: int) -> float:
+        first, end = self.graph.adjacency.indptr[node : node + 2].tolist()
+        return (end - first) * self.model.first.lin.out_features * _UNIT_SECONDS
+
     def sums(self, nodes: Tensor) -> Tensor:
         if "sums" in self.cache:
             return self.cache["sums"][nodes]
@@ -82,6 +89,7 @@ class GcnView:
         self._owner, neighbours, weights = viewer.graph.links.entries(nodes)
         self._weights = weights[:, None, None]
         self._sums = viewer.sums(neighbours).unsqueeze(1)
+        self.candidate_seconds = self._sums.numel() * _UNIT_SECONDS
 
     def logits(self, x: Tensor) -> Tensor:
         moved = self._model.first.lin(self._scaler(x) - self._stored)
@@ -89,6 +97,6 @@ class GcnView:
         return (gathered + self._model.second.bias) / self._model.temperature
 
     def _second_layer(self, moved: Tensor) -> Tensor:
-        hidden = torch.addcmul(self._sums, self._weights, moved[self._owner]).relu()
+        hidden = torch.addcmul(self._sums, self._weights, checked(moved)[self._owner]).relu()
         messages = self._weights * self._model.second.lin(hidden)
         return messages.new_zeros(len(moved), *messages.shape[1:]).index_add(0, self._owner, messages)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from counterflow.classifiers.base import Cache, Classifier, Encoding
 from counterflow.data.topology import ResidentGraph
+from counterflow.support.interruption import checked
 
 
 class WholeGraphViewer:
@@ -93,7 +94,7 @@ class GeneralView:
     def _each(self, run: Callable[[_Piece, Tensor], Sequence[Tensor]], rows: Tensor) -> list[Tensor]:
         """Run each of the (B, K) rows on its node's piece, and keep that node's part of each output."""
         outputs = [
-            [output[piece.centre] for output in run(piece, row)]
+            [output[piece.centre] for output in run(piece, checked(row))]
             for piece, candidates in zip(self._pieces, rows, strict=True)
             for row in candidates
         ]

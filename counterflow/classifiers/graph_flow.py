@@ -7,6 +7,7 @@ only differences. Its inverse runs the same way, from the last layer to the firs
 
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -20,11 +21,14 @@ from counterflow.classifiers.registry import register_classifier
 from counterflow.data.matrices import Matrix, dense, to_torch
 from counterflow.data.neighbourhood import Neighbourhood
 from counterflow.data.topology import ResidentGraph
+from counterflow.support.interruption import checked, checkpoint
 
 _LAYERS = range(4)
 _HOPS_BY_LAYER = (1, 2, 1, 0)
 _HOPS_FOR_AN_INVERSE = (2, 2, 2, 1)
 """How far each layer must be brought up to date after an override, for the inverse to start from."""
+# On one core: to find a link of a neighbourhood, and to work on one column of one of its nodes.
+_LINK_SECONDS, _COLUMN_SECONDS = 8e-7, 2e-8
 
 # FrEIA concatenates a condition to the features, so the graph cannot travel as one.
 # A context variable reaches the subnets without any state that two threads would share.
@@ -91,15 +95,26 @@ class GraphFlowViewer:
         self.graph = graph
         self.scaler = graph.scaler.then(model.gain)
         self.subnets = model.subnets()
+        self.node_seconds = _COLUMN_SECONDS * (len(model.gain) + 2 * self.subnets[0].out.in_features)
         self.cache = self._activations() if cache is None else cache
 
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GraphFlowView":
         return GraphFlowView(self, nodes, overridden)
 
+    def pass_seconds(self, node: int) -> float:
+        """At most, since neighbours may share theirs."""
+        return min(self.links_near(node), self.graph.links.width) * self.node_seconds
+
+    def links_near(self, node: int) -> int:
+        """How many links the node and its neighbours have."""
+        starts = self.graph.adjacency.indptr
+        near = self.graph.adjacency.indices[starts[node] : starts[node + 1]]
+        return int((starts[near + 1] - starts[near]).sum())
+
     def couple(self, k: int, half: Tensor, sums: Tensor, rev: bool = False) -> tuple[Tensor, Tensor]:
         """Layer k's half after the layer, or before it if `rev`, and the log-scales."""
-        s, t = self.subnets[k].out(sums.relu()).chunk(2, -1)
-        s = self.model.clamp * s.tanh()
+        s, t = checked(self.subnets[k].out(checked(sums).relu())).chunk(2, -1)
+        s = checked(self.model.clamp * s.tanh())
         return (half - t) / s.exp() if rev else t.addcmul(half, s.exp()), s
 
     def _activations(self) -> dict[str, Tensor]:
@@ -118,30 +133,60 @@ class GraphFlowView:
     def __init__(self, viewer: GraphFlowViewer, nodes: Tensor, overridden: Tensor | None) -> None:
         self._viewer = viewer
         self._overridden = overridden
-        self._area = area = Neighbourhood(viewer.graph.links, nodes)
-        self._stored = _State(
-            _split(viewer.scaler(viewer.graph.rows(area.nodes))),
-            [viewer.cache[f"messages.{k}"][area.nodes].unsqueeze(1) for k in _LAYERS],
-            [viewer.cache[f"sums.{k}"][area.nodes].unsqueeze(1) for k in _LAYERS],
+        self._nodes = nodes
+        self._rows = viewer.graph.rows(nodes)
+
+    @property
+    def candidate_seconds(self) -> float:
+        return self._area.sizes[2] * self._viewer.node_seconds
+
+    @cached_property
+    def _area(self) -> Neighbourhood:
+        checkpoint(_LINK_SECONDS * sum(map(self._viewer.links_near, self._nodes.tolist())))
+        return Neighbourhood(self._viewer.graph.links, self._nodes)
+
+    @cached_property
+    def _stored(self) -> _State:
+        checkpoint(2 * self.candidate_seconds)  # No search does with fewer passes.
+        viewer, nodes = self._viewer, self._area.nodes
+        return _State(
+            _split(viewer.scaler(checked(viewer.graph.rows(nodes)))),
+            [checked(viewer.cache[f"messages.{k}"][nodes]).unsqueeze(1) for k in _LAYERS],
+            [checked(viewer.cache[f"sums.{k}"][nodes]).unsqueeze(1) for k in _LAYERS],
         )
-        hidden = self._stored.sums[0].shape[-1]
-        self._elements = max(area.sizes[2] * len(viewer.model.gain), area.num_edges * hidden)
 
     def logits(self, x: Tensor) -> Tensor:
         return self.encode(x).logits
 
     def encode(self, x: Tensor) -> Encoding:
         model = self._viewer.model
-        z, log_det = self._centres(self._viewer.scaler(x), self._stored, rev=False)
+        if x.shape == self._rows.shape and not x.requires_grad and torch.equal(x, self._rows):
+            z, log_det = self._unedited()
+        else:
+            z, log_det = self._centres(self._viewer.scaler(x), self._stored, rev=False)
         return Encoding(z, log_det + model.gain.log().sum(), model.classify(z, model.log_prior(z)))
 
     def decode(self, z: Tensor) -> Tensor:
         return self._viewer.scaler.inverse(self._centres(z, self._latent_state(), rev=True)[0])
 
+    def _unedited(self) -> tuple[Tensor, Tensor]:
+        """`_centres` of the stored rows. The cache holds their sums, so no neighbour is needed."""
+        viewer = self._viewer
+        halves, log_det = _split(viewer.scaler(self._rows)), []
+        for k in _LAYERS:
+            halves[k % 2], s = viewer.couple(
+                k, halves[k % 2], viewer.cache[f"sums.{k}"][self._nodes].unsqueeze(1)
+            )
+            log_det.append(s.sum(-1))
+        return torch.cat(halves, -1), torch.stack(log_det).sum(0)
+
     def _centres(self, rows: Tensor, state: _State, rev: bool) -> tuple[Tensor, Tensor]:
         """The centres' rows on the flow's other side, and the sums of their log-scales."""
         results = []
-        for part in chunks(rows, self._elements):
+        hidden = state.sums[0].shape[-1]
+        elements = max(self._area.sizes[2] * len(self._viewer.model.gain), self._area.num_edges * hidden)
+        for part in chunks(rows, elements):
+            checkpoint(self.candidate_seconds * part.shape[1] / 2)
             after, log_det = self._sweep(part, state, _HOPS_BY_LAYER, rev)
             results.append((torch.cat([half[: len(rows)] for half in after.halves], -1), log_det))
         outputs, log_dets = zip(*results, strict=True)
@@ -166,8 +211,9 @@ class GraphFlowView:
         log_det = rows.new_zeros(rows.shape[:2])
         for k, target in zip(reversed(_LAYERS) if rev else _LAYERS, reach, strict=True):
             changed, read, size = k % 2, 1 - k % 2, self._area.sizes[target]
-            messages[k] = self._viewer.subnets[k].conv.lin(halves[read])
+            messages[k] = checked(self._viewer.subnets[k].conv.lin(checked(halves[read])))
             difference = messages[k] - before.messages[k][: len(messages[k])]
+            checkpoint(size * rows.shape[1] * self._viewer.node_seconds / 4)
             sums[k] = before.sums[k][:size] + self._area.propagate(difference, hops[read], target)
             half = _extend(halves[changed], before.halves[changed], size)
             halves[changed], s = self._viewer.couple(k, half, sums[k], rev)

@@ -37,7 +37,12 @@ class Runner:
         self._reporter = Reporter(model, parts)
 
     def start_all(
-        self, queries: Sequence[ClassifyQuery | Unfinished], *, timed: bool, strictly_quick: bool = False
+        self,
+        queries: Sequence[ClassifyQuery | Unfinished],
+        *,
+        timed: bool,
+        strictly_quick: bool = False,
+        punctual: bool = False,
     ) -> list[Any]:
         """Each query's answer, its error, or `Unfinished`. One that is `Unfinished` already stays so."""
         answers: list[Any] = list(queries)
@@ -50,26 +55,36 @@ class Runner:
                 answers[place] = error
         for places in alike(parsed):
             started = self.start(
-                [parsed[place] for place in places], timed=timed, strictly_quick=strictly_quick
+                [parsed[place] for place in places],
+                timed=timed,
+                strictly_quick=strictly_quick,
+                punctual=punctual,
             )
             for place, answer in zip(places, started, strict=True):
                 answers[place] = answer
         return answers
 
     def start(
-        self, queries: Sequence[ParsedQuery], *, timed: bool, strictly_quick: bool = False
+        self,
+        queries: Sequence[ParsedQuery],
+        *,
+        timed: bool,
+        strictly_quick: bool = False,
+        punctual: bool = False,
     ) -> list[Any]:
         """What queries that are `alike` can do together.
 
         Args:
             timed: They have deadlines, so each search must run alone.
             strictly_quick: A quick pass never goes on into a search, however short.
+            punctual: A quick pass runs alone too if its time depends on the node, so that it can be stopped.
         """
         first = queries[0]
         if first.explainer is None:
             return self.classify(queries)
         quick = first.explainer.cost == Cost.QUICK
-        if first.links is not None or first.alternatives or (timed and not quick):
+        uneven = punctual and not self._dispatcher.host.has_constant_cost(first.classifier)
+        if first.links is not None or first.alternatives or (timed and (uneven or not quick)):
             return [Unfinished(query) for query in queries]
         if quick and not strictly_quick:
             quick = not self._dispatcher.searches_instantly(first.classifier, first.explainer, len(queries))
@@ -102,7 +117,7 @@ class Runner:
         searches = Searches(query, self._dispatcher, budget)
         budget.passes = result.passes if result else 0
         if result is None or result.head_start is not None:
-            result = searches.run(query, result and result.head_start)
+            result = searches.run(query, result)
         verdict = judge(query, result)
         if result.start == IMPOSSIBLE:
             raise ContradictoryConstraintsError(

@@ -5,6 +5,8 @@ from time import monotonic
 
 from counterflow.explainers.tuning import FINAL_CHECK
 
+_LEAST_GRACE, _GRACE = 0.008, 0.08
+
 
 class Budget:
     """Counts one search's model passes, and says when it must stop. `deadline` is by `time.monotonic`."""
@@ -17,6 +19,10 @@ class Budget:
         self.deadline = inf if deadline is None else deadline
         self._last_asked = monotonic()
         self._longest_step = 0.0
+
+    def limit(self) -> float:
+        """When even a pass is broken off. That loses the search's progress, so it is a little later."""
+        return self.deadline + max(_LEAST_GRACE, _GRACE * (self.deadline - monotonic()))
 
     def out_of_time(self) -> bool:
         """Whether one more step as long as the longest yet, and the final check, would pass the deadline."""

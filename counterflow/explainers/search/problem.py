@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from counterflow.classifiers.base import View
 from counterflow.classifiers.flow import Flow
@@ -17,6 +18,8 @@ from counterflow.explainers.search.statistics import ClassStatistics
 from counterflow.explainers.tuning import OFF_TOPIC, ON_TOPIC_SHARE, TOLERANCE
 
 ViewT = TypeVar("ViewT", bound=View, covariant=True)
+
+_PART_SECONDS = 0.01
 
 
 class Attempt(NamedTuple):
@@ -82,7 +85,19 @@ class SearchProblem(Generic[ViewT]):
         return self.view.logits(x)
 
     def slack(self, x: Tensor) -> Tensor:
-        return self.goal.slack(self.logits(x))
+        """Of the rows `x`, (B, K, D). It is -inf for any that a slow view had no time for."""
+        seconds, count = getattr(self.view, "candidate_seconds", 0.0), x.shape[1]
+        if self.budget.deadline == math.inf or seconds * count <= _PART_SECONDS:
+            return self.goal.slack(self.logits(x))
+        self.budget.passes += 1
+        size, parts = max(1, int(_PART_SECONDS / seconds)), []
+        # From the end, since a line search puts there what is surest to meet the goal.
+        for end in range(count, 0, -size):
+            parts.append(self.goal.slack(self.view.logits(x[:, max(0, end - size) : end])))
+            if end > size and self.budget.out_of_time():
+                break
+        slack = torch.cat(parts[::-1], 1)
+        return pad(slack, (count - slack.shape[1], 0), value=-math.inf)
 
     def gradient(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The gradient of the target's log-odds at each of the rows `x`, (B, K, D), and their logits."""

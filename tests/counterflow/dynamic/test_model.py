@@ -163,3 +163,11 @@ def test_answers_print_as_tables(model):
 def test_a_stored_oracle_cannot_be_replaced():
     with pytest.raises(InvalidRequestError, match="its own oracle"):
         DynamicModel(STORE.open("tiny-dynamic"), "cpu", oracle=nx.is_tree)
+
+
+def test_only_verifying_a_large_graph_is_long():
+    model = DynamicModel(STORE.open("tiny-dynamic@1"), "cpu")
+    large = {"n": 1000, "edges": [(u, (u + step) % 1000) for u in range(1000) for step in (1, 2, 3)]}
+    asked = [{"graph": large, "verify": True}, {"graph": large}, {"graph_id": "1/40", "verify": True}]
+    costs = [model.cost(DynamicCounterfactualQuery.model_validate_json(json.dumps(each))) for each in asked]
+    assert [cost.name for cost in costs] == ["LONG", "SHORT", "SHORT"]

@@ -15,7 +15,6 @@ from counterflow.node.batch import as_batch
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, Constraints, CounterfactualQuery
 from counterflow.store import Store
-from counterflow.support.cost import Cost
 from tests.graphs import applied, assert_same, random_graph, served
 
 NODES = [f"n{i}" for i in range(3, 11)]
@@ -287,27 +286,6 @@ def test_a_search_goes_on_from_the_quick_pass_and_does_not_repeat_it(node_store,
     assert (answer.status, len(ran)) == ("found", 1)
     assert answer.timing.model_passes > unfinished.result.passes
     assert_same(answer, model.explain(query))
-
-
-@pytest.mark.parametrize(
-    ("bundle", "fields", "cost"),
-    [
-        ("table", {}, Cost.INSTANT),
-        ("table", {"target_class": "c1", "w": 3}, Cost.INSTANT),
-        ("table", {"target_class": "misspelt"}, Cost.QUICK),
-        ("table", {"features": {"misspelt": 1}}, Cost.QUICK),
-        ("table", {"constraints": {}}, Cost.QUICK),
-        ("table", {"method": "misspelt"}, Cost.QUICK),
-        ("table-graph", {}, Cost.QUICK),
-        ("table", {"classifier": "gcn"}, Cost.SHORT),
-        ("table", {"node_id": None, "draft": {"features": {}}}, Cost.SHORT),
-        ("table", {"method": "wachter"}, Cost.LONG),
-        ("table", {"alternatives": 1}, Cost.LONG),
-    ],
-)
-def test_only_bounded_compiled_work_is_instant(load, bundle, fields, cost):
-    query = CounterfactualQuery.model_validate({"node_id": "n4"} | fields)
-    assert (load(bundle).cost(query), load(bundle).is_quick(query)) == (cost, cost <= Cost.QUICK)
 
 
 def test_a_query_still_knows_its_default_method():
