@@ -119,8 +119,9 @@ def test_no_answer_is_false_impossible_or_against_its_constraints(models, data, 
         for feature in graph.features:
             if feature.gradual and rules.max_shift is not None:
                 assert shifts.get(feature.name, 0) <= rules.max_shift + 0.01
+        edits = applied(each.changes, query.features)  # A stored value may lie outside the profile's bounds.
         truth = reference.classify(
-            ClassifyQuery(node_id=query.node_id, classifier=query.classifier, features=after)
+            ClassifyQuery(node_id=query.node_id, classifier=query.classifier, features=edits)
         )
         assert each.counterfactual.probabilities == pytest.approx(truth.probabilities, abs=1e-4)
         if answer.valid:
