@@ -8,10 +8,16 @@ from scipy.special import softmax
 from sklearn.metrics import f1_score, roc_auc_score
 
 from counterflow.graph import Graph, Split
+from training.intervals import accuracy_interval, auc_interval, macro_f1_interval
+
+Scores = dict[str, Any]
 
 _CLEAR_ACCURACY_GAIN = 0.1
 """The share of the baseline's errors that a model must avoid to be clearly better than it."""
 _CLEAR_AUC = 0.75
+_CLEAR_LEAD = 0.03
+"""A plain model must lead by this much, and lie beyond the classifier's interval, to be clearly better."""
+_PLAIN_INPUTS = {"features": "a node's own features", "degree": "a node's number of links"}
 
 
 def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
@@ -19,43 +25,81 @@ def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
     return float(f1_score(labels, predicted, average="macro", zero_division=0))
 
 
-def held_out_metrics(graph: Graph, logits: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """Each classifier on the test nodes, beside always answering the training nodes' commonest class."""
+def held_out_metrics(
+    graph: Graph, logits: Mapping[str, np.ndarray], baselines: Mapping[str, np.ndarray] | None = None
+) -> dict[str, Any]:
+    """Each classifier on the test nodes, beside always answering the training nodes' commonest class.
+
+    Args:
+        logits: Each classifier's, (N, C), the default one first.
+        baselines: The same for the plain models, as `fit.baselines` gives them.
+    """
     test = graph.split == Split.TEST
-    labels = graph.labels[test]
+    labels, classes = graph.labels[test], graph.classes
     majority = np.bincount(graph.labels[graph.split == Split.TRAIN]).argmax()
-    baseline = _scores(labels, np.eye(len(graph.classes))[np.full(len(labels), majority)])
+    rates = np.bincount(labels, minlength=len(classes)) / len(labels)
+
+    def scored(values: np.ndarray) -> Scores:
+        return _scores(labels, softmax(values[test].astype(float), axis=1), classes)
+
     metrics: dict[str, Any] = {
         "test_nodes": len(labels),
-        "majority_class": graph.classes[majority],
-        "baseline": baseline,
+        "class_rates": dict(zip(classes, rates.tolist(), strict=True)),
+        "majority_class": classes[majority],
+        "baseline": _scores(labels, np.eye(len(classes))[np.full(len(labels), majority)], classes),
+        "baselines": {name: scored(values) for name, values in (baselines or {}).items()},
     }
-    for name, values in logits.items():
-        scores = _scores(labels, softmax(values[test].astype(float), axis=1))
-        metrics[name] = scores | {"caveat": _caveat(scores, baseline, graph.classes[majority])}
+    own = {name: scored(values) for name, values in logits.items()}
+    others = [*own.values(), *metrics["baselines"].values()]
+    hopeless = all(_is_weak(scores, metrics["baseline"]) for scores in others)
+    for name, scores in own.items():
+        metrics[name] = scores | {"caveat": _caveat(scores, metrics, hopeless)}
     # The model's own caveat is that of the classifier which answers by default.
     return metrics | {"caveat": metrics[next(iter(logits))]["caveat"]}
 
 
-def _scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
+def _scores(labels: np.ndarray, probabilities: np.ndarray, classes: tuple[str, ...]) -> Scores:
     predicted, present = probabilities.argmax(1), np.unique(labels)
     areas = [roc_auc_score(labels == c, probabilities[:, c]) for c in present if len(present) > 1]
     return {
         "macro_f1": macro_f1(labels, predicted),
         "accuracy": float(np.mean(labels == predicted)),
         "auc": float(np.mean(areas)) if areas else None,
+        "intervals": {
+            "macro_f1": macro_f1_interval(labels, predicted),
+            "accuracy": accuracy_interval(labels, predicted),
+            "auc": auc_interval(labels, probabilities) if areas else None,
+        },
+        "mean_probabilities": dict(zip(classes, probabilities.mean(0).tolist(), strict=True)),
+        "never_predicted": [classes[c] for c in np.setdiff1d(present, predicted)],
     }
 
 
-def _caveat(scores: dict[str, Any], baseline: dict[str, Any], majority: str) -> str | None:
-    avoids_errors = scores["accuracy"] - baseline["accuracy"] > _CLEAR_ACCURACY_GAIN * (
-        1 - baseline["accuracy"]
-    )
-    if scores["auc"] is None or scores["auc"] >= _CLEAR_AUC or (avoids_errors and scores["auc"] >= 0.7):
-        return None
-    return (
-        "The classes are barely predictable from this data. On held-out nodes the model's AUC is "
-        f"{scores['auc']:.2f}, where guessing gives 0.50, and its accuracy is {scores['accuracy']:.2f}, "
-        f"where always answering '{majority}' gives {baseline['accuracy']:.2f}. Its explanations "
-        "describe a weak model, not the real decisions."
-    )
+def _is_weak(scores: Scores, baseline: Scores) -> bool:
+    if scores["auc"] is None or scores["auc"] >= _CLEAR_AUC:
+        return False
+    avoided = scores["accuracy"] - baseline["accuracy"]
+    return scores["auc"] < 0.7 or avoided <= _CLEAR_ACCURACY_GAIN * (1 - baseline["accuracy"])
+
+
+def _caveat(scores: Scores, metrics: Mapping[str, Any], hopeless: bool) -> str | None:
+    """`hopeless` means that no model does better than weakly, which puts the fault on the data."""
+    if _is_weak(scores, baseline := metrics["baseline"]):
+        fault = "from this data" if hopeless else "by this classifier, though another model does better"
+        return (
+            f"The classes are barely predictable {fault}. On held-out nodes the model's AUC is "
+            f"{scores['auc']:.2f}, where guessing gives 0.50, and its accuracy is {scores['accuracy']:.2f}, "
+            f"where always answering '{metrics['majority_class']}' gives {baseline['accuracy']:.2f}. Its "
+            "explanations describe a weak model, not the real decisions."
+        )
+    for name, plain in metrics["baselines"].items():
+        for key, word in (("accuracy", "accuracy"), ("auc", "AUC")):
+            if scores[key] is not None and plain[key] > max(
+                scores["intervals"][key][1], scores[key] + _CLEAR_LEAD
+            ):
+                return (
+                    f"A plainer model does better. On held-out nodes this classifier's {word} is "
+                    f"{scores[key]:.2f}, where a logistic regression on {_PLAIN_INPUTS[name]} gives "
+                    f"{plain[key]:.2f}. Its explanations may describe its own mistakes."
+                )
+    return None

@@ -3,18 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from counterflow.classifiers.base import Cache
-from counterflow.classifiers.conditional_flow import ConditionalFlow
 from counterflow.classifiers.flow import Flow
-from counterflow.classifiers.graph_flow import GraphFlow
 from counterflow.classifiers.module import GraphModule
-from counterflow.classifiers.registry import classifiers_by_name
 from counterflow.data.columns import Scales
 from counterflow.data.topology import ResidentGraph
 from counterflow.errors import UnknownFeatureError, nearest, quote
@@ -24,22 +21,18 @@ from counterflow.profile import Profile
 from counterflow.store import Contents
 from counterflow.support.devices import resolve_device
 from counterflow.support.precision import full_precision
+from training.fit.baselines import baseline_logits
 from training.fit.bottleneck import Corruption
 from training.fit.calibration import fit_calibration
-from training.fit.conditional_flow import fit_conditional_flow
+from training.fit.classifiers import fit_classifiers
 from training.fit.dataset import Dataset
-from training.fit.graph_flow import fit_graph_flow
 from training.fit.loop import Progress
 from training.fit.splits import complete_split
 from training.fit.statistics import class_statistics
-from training.fit.supervised import fit_supervised
-from training.fit.teacher import with_pseudo_labels
 from training.guidance import fit_guidance
 from training.metrics import held_out_metrics
 
 __all__ = ["Recipe", "train"]
-
-_FLOWS = {ConditionalFlow.variant: fit_conditional_flow, GraphFlow.variant: fit_graph_flow}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,11 +72,17 @@ def train(
         synthetic=graph.synthetic,
         seed=recipe.seed,
         recipe={name: value for name, value in vars(recipe).items() if name != "profile"},
-        metrics=held_out_metrics(parts.graph, {name: logits.numpy() for name, logits in parts.logits.items()})
-        | {"calibration": "balanced" if recipe.balanced else "base_rates"},
+        metrics=quality_of(parts, balanced=recipe.balanced),
         tensors=parts.tensors(),
         documents=parts.documents(),
     )
+
+
+def quality_of(parts: BundleParts, *, balanced: bool) -> dict[str, Any]:
+    """A manifest's `metrics`."""
+    logits = {name: values.numpy() for name, values in parts.logits.items()}
+    metrics = held_out_metrics(parts.graph, logits, baseline_logits(parts, balanced=balanced))
+    return metrics | {"calibration": "balanced" if balanced else "base_rates"}
 
 
 def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) -> BundleParts:
@@ -99,14 +98,11 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
     scales = Scales.fit(graph.features, graph.x)
     data = Dataset.of(graph, scales, device)
     with _seeded(recipe.seed, device) as rng, full_precision(device):
-        others = {
-            name: fit_supervised(kind, data, recipe.epochs, rng, progress)
-            for name, kind in classifiers_by_name().items()
-            if not issubclass(kind, Flow)
-        }
         corruption = Corruption.of(graph.features, scales, data)
-        flow = _FLOWS[recipe.flow](with_pseudo_labels(data), corruption, recipe.epochs, rng, progress)
-        classifiers: dict[str, GraphModule] = {flow.name: flow, **others}
+        fitted = fit_classifiers(data, corruption, recipe.flow, recipe.epochs, rng, progress)
+        classifiers = {name: model for name, (model, _) in fitted.items()}
+        flow = cast(Flow, classifiers[Flow.name])
+        others = {name: model for name, model in classifiers.items() if model is not flow}
         resident = ResidentGraph(graph.x, data.adjacency, scales.to(device).scaler)
         caches: dict[str, Cache] = {name: model.bind(resident).cache for name, model in classifiers.items()}
         # Before calibration, after which a weak model hardly ever predicts a rare class.
@@ -132,11 +128,9 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
 def _calibrate(model: GraphModule, logits: Tensor, graph: Graph, balanced: bool) -> Tensor:
     """Calibrate the model on the validation nodes, and return the logits that it now gives."""
     held_out = graph.split == Split.VALIDATION
-    temperature, fitted = fit_calibration(logits.numpy()[held_out], graph.labels[held_out], balanced=balanced)
-    offsets = torch.from_numpy(fitted).float()
-    model.temperature.fill_(temperature)
-    model.shift(offsets.to(model.temperature.device))
-    return logits / temperature + offsets
+    calibration = fit_calibration(logits.numpy()[held_out], graph.labels[held_out], balanced=balanced)
+    calibration.apply(model)
+    return torch.from_numpy(calibration.logits(logits.numpy()))
 
 
 @contextmanager

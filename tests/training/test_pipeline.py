@@ -9,7 +9,6 @@ from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from tests.graphs import applied, publish, random_graph
 from training.fit.splits import complete_split
-from training.metrics import held_out_metrics
 from training.pipeline import Recipe, train
 from training.sources import load_source
 
@@ -69,12 +68,6 @@ def test_probabilities_follow_the_classes_rates_unless_they_are_to_be_balanced(t
             for each in (model, NodeModel(bundle, "cpu", whole_graph=True)):
                 served = each.classify(ClassifyQuery(node_id="n5", classifier=name)).probabilities
                 assert served["rare"] == pytest.approx(stored[5], abs=1e-4)
-
-
-def test_a_model_no_better_than_guessing_says_so():
-    metrics = held_out_metrics(GRAPH, {"flow": np.zeros((90, 3))})
-    assert metrics["flow"]["auc"] == 0.5
-    assert "barely predictable" in metrics["caveat"]
 
 
 @pytest.mark.parametrize("folder", ["planetoid_plain/Cora", "cora_ml"])

@@ -30,6 +30,7 @@ def evaluate(
         raise InvalidRequestError(f"--w takes a number from 1 to 10, not {w:g}.")
     from counterflow.store import Store
     from training.evaluation import report
+    from training.evaluation.quality import calibration_note, caveats
     from training.evaluation.under_test import ModelUnderTest
 
     tested = ModelUnderTest(Store(store).open(reference), device)
@@ -40,5 +41,11 @@ def evaluate(
         return
     source = f"{result['source']}{' (synthetic data)' if result['synthetic'] else ''}"
     heading = f"{result['model']}, trained on {source}, answering on {result['device']}."
-    parts = [heading, result["caveat"], *(table.text() for table in report.tables(result))]
+    metrics = result["metrics"]
+    parts = [
+        heading,
+        calibration_note(metrics),
+        *caveats(metrics),
+        *(table.text() for table in report.tables(result)),
+    ]
     typer.echo(printable("\n\n".join(filter(None, parts)), lines=True))

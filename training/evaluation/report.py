@@ -8,10 +8,12 @@ from counterflow.classifiers.registry import classifiers_by_name
 from counterflow.graph import Split
 from training.evaluation.classifiers import judge_classifier
 from training.evaluation.methods import judge_method, methods_of
+from training.evaluation.quality import quality_table
 from training.evaluation.tables import Table, cell, cells, headings
 from training.evaluation.truth import other_classes
 from training.evaluation.under_test import ModelUnderTest
 from training.fit.loop import Progress
+from training.pipeline import quality_of
 
 _ANSWER_COLUMNS = ("w", "found", "edits", "l1", "plausibility", "transfer", "median_ms", "p95_ms")
 _TRUTH_COLUMNS = ("tp", "fp", "magnitude", "irrelevant", "planted")
@@ -26,6 +28,8 @@ def evaluate(tested: ModelUnderTest, most_pairs: int, w: float | None, progress:
         **card.model_dump(include={"model", "source", "synthetic", "device", "caveat"}),
         "test_nodes": int(np.count_nonzero(graph.split == Split.TEST)),
         "pairs": len(pairs.nodes),
+        # An older bundle's own metrics lack the intervals and the plain models.
+        "metrics": card.metrics if "baselines" in card.metrics else quality_of(tested.parts, balanced=True),
         "classifiers": {name: judge_classifier(graph, logits) for name, logits in tested.logits.items()},
         "methods": {name: judge_method(tested, name, pairs, w, progress) for name in methods},
     }
@@ -34,7 +38,12 @@ def evaluate(tested: ModelUnderTest, most_pairs: int, w: float | None, progress:
 def tables(report: dict[str, Any]) -> list[Table]:
     methods, kinds = report["methods"], classifiers_by_name()
     classifiers = {kinds[name].label: scores for name, scores in report["classifiers"].items()}
-    result = [_f1(report["test_nodes"], classifiers), *(_calibration(*each) for each in classifiers.items())]
+    result = [
+        _f1(report["test_nodes"], classifiers),
+        quality_table(report["metrics"]),
+        _rates(report["metrics"], {kinds[name].label: name for name in report["classifiers"]}),
+        *(_calibration(*each) for each in classifiers.items()),
+    ]
     known = [column for column in _TRUTH_COLUMNS if any(column in row for row in methods.values())]
     for title, columns in (
         (f"Answers for {report['pairs']:,} pairs of a held-out node and another class", _ANSWER_COLUMNS),
@@ -54,6 +63,12 @@ def _f1(nodes: int, classifiers: dict[str, Any]) -> Table:
     ]
     rows.append(["Macro F1", f"{nodes:,}", *(cell("macro_f1", each["macro_f1"]) for each in scores)])
     return Table("F1 on the held-out nodes", ["Class", "Nodes", *classifiers], rows)
+
+
+def _rates(metrics: dict[str, Any], names: dict[str, str]) -> Table:
+    columns = [metrics["class_rates"], *(metrics[name]["mean_probabilities"] for name in names.values())]
+    rows = [[name, *(cell("stated", column[name]) for column in columns)] for name in columns[0]]
+    return Table("Each class's rate, and its mean probability", ["Class", "Rate", *names], rows)
 
 
 def _calibration(name: str, scores: dict[str, Any]) -> Table:

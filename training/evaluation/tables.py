@@ -29,6 +29,7 @@ _COLUMNS = {
     "nodes": ("Nodes", ","),
     "stated": ("Stated", ".3f"),
     "accuracy": ("Accuracy", ".3f"),
+    "auc": ("AUC", ".3f"),
 }
 
 

@@ -27,7 +27,7 @@ class ModelUnderTest:
     """
 
     def __init__(self, bundle: Bundle, device: str | None = None) -> None:
-        parts = BundleParts.load(bundle)
+        self.parts = parts = BundleParts.load(bundle)
         self.graph = parts.graph
         self.logits = {name: logits.numpy() for name, logits in parts.logits.items()}
         self.model = NodeModel(bundle, device)

@@ -21,7 +21,6 @@ _DISCRETE_NOISE = 0.3
 _WORD_NOISE = 0.72
 """More noise gives longer answers that more often convince another model. Chosen on validation nodes."""
 _LEAST_NOISE = 0.05
-_WORD_DROPOUT = 0.5
 _SMOOTHING = 0.02
 _EMPTY_CLASS_DISTANCE = 6.0
 
@@ -46,33 +45,33 @@ def class_loss(
 
 @dataclass(frozen=True)
 class Corruption:
-    """For each column, (W,): the noise that gives discrete values a density, and the dropout of words."""
+    """For each column, (W,): the noise that gives discrete values a density, and 1 if it is a word."""
 
     noise: Tensor
-    dropout: Tensor
+    words: Tensor
 
     @classmethod
     def of(cls, features: Sequence[Feature], scales: Scales, data: Dataset) -> Self:
-        noise, dropout = np.full((2, data.x.shape[1]), [[_DISCRETE_NOISE], [0.0]], dtype=np.float32)
+        noise, words = np.full((2, data.x.shape[1]), [[_DISCRETE_NOISE], [0.0]], dtype=np.float32)
         owners = (feature for feature in features for _ in range(feature.width))
         for column, (feature, scale) in enumerate(zip(owners, scales.scale.tolist(), strict=True)):
             if feature.word:
-                noise[column], dropout[column] = _WORD_NOISE, _WORD_DROPOUT
+                noise[column], words[column] = _WORD_NOISE, 1
             elif feature.kind == "count":
                 noise[column] = max(_DISCRETE_NOISE / max(scale, 1), _LEAST_NOISE)
             elif feature.kind in ("continuous", "weight"):
                 noise[column] = _LEAST_NOISE
-        return cls(data.tensor(noise), data.tensor(dropout))
+        return cls(data.tensor(noise), data.tensor(words))
 
     def noisy(self, x: Tensor) -> Tensor:
         return x.addcmul(torch.randn_like(x), self.noise)
 
-    def thinned(self, x: Tensor) -> Tensor:
-        """Dropout of the words in `x`, (B, W), or in several such matrices side by side."""
-        rows, columns = x.nonzero(as_tuple=True)
-        dropout = self.dropout[columns % len(self.dropout)]
-        kept = (torch.rand_like(dropout) >= dropout) / (1 - dropout)
-        return x.index_put((rows, columns), x[rows, columns] * kept)
+    def thinned(self, x: Tensor, rng: np.random.Generator) -> Tensor:
+        """Dropout of half the words in `x`, (B, W), or in several such matrices side by side."""
+        # One random bit for each entry costs a tenth of what a random number does.
+        bits = np.unpackbits(rng.integers(256, size=x.numel() // 8 + 1, dtype=np.uint8), count=x.numel())
+        kept = torch.from_numpy(bits).to(x.device).view(len(x), -1, len(self.words)).float()
+        return x * (1 - self.words).addcmul(kept, 2 * self.words).view_as(x)
 
 
 @torch.no_grad()

@@ -1,44 +1,85 @@
-"""Turning the logits of a model that weighed its classes equally into probabilities."""
+"""Turning the scores of models that weighed their classes equally into probabilities."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from counterflow.classifiers.module import GraphModule
+
 _SHARPNESS = (0.05, 20.0)
 """The bounds of 1 / temperature."""
-_OFFSET_SPREAD = 1.0
-"""How far, in logits, an offset is expected to lie from the log of its class's rate."""
+_AGREEMENT = 3.0
+"""The penalty, in nats, on the squared differences between the weights of a blend."""
 
 
 class Calibration(NamedTuple):
-    """Calibrated logits are the model's divided by `temperature`, plus `offsets`, (C,)."""
+    """Calibrated logits are the sum of K scores times their `weights`, (K,), plus `offsets`, (C,).
 
-    temperature: float
+    Attributes:
+        log_rates: The part of `offsets` that the classes' rates alone would give, (C,).
+        loss: The held-out nodes' summed cross-entropy, in nats.
+    """
+
+    weights: np.ndarray
     offsets: np.ndarray
+    log_rates: np.ndarray
+    loss: float
+
+    @property
+    def temperature(self) -> float:
+        """Where there is one score."""
+        return 1 / self.weights.item()
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        """Where there is one score, (N, C)."""
+        return (scores / self.temperature + self.offsets).astype(scores.dtype)
+
+    def apply(self, model: GraphModule) -> None:
+        """Make the model that gave the one score give the calibrated logits."""
+        model.temperature.mul_(self.temperature)
+        model.shift(torch.from_numpy(self.offsets).float().to(model.temperature.device))
 
 
-def fit_calibration(logits: np.ndarray, labels: np.ndarray, *, balanced: bool) -> Calibration:
-    """The calibration of least cross-entropy on held-out nodes. A `balanced` one changes no prediction.
+def fit_calibration(logits: np.ndarray, labels: np.ndarray, *, balanced: bool = False) -> Calibration:
+    """A temperature, and an offset for each class. A `balanced` one has none, and changes no prediction."""
+    return fit_blend([logits], labels, [_SHARPNESS], balanced=balanced)
+
+
+def fit_blend(
+    scores: Sequence[np.ndarray],
+    labels: np.ndarray,
+    bounds: Sequence[tuple[float, float]],
+    *,
+    balanced: bool = False,
+) -> Calibration:
+    """The weights, within their `bounds`, and the offsets of least cross-entropy on held-out nodes.
 
     Targets are smoothed as by Platt. Otherwise a model with no held-out error would be made infinitely sure.
-    Offsets are drawn towards the log of each class's rate, which is all that a rare class has to go by.
+    Offsets have a unit Gaussian prior around the log of each class's rate, which is all that a rare class
+    has to go by.
     """
-    count, classes = logits.shape
-    logits = logits.astype(float)
-    targets = np.full(logits.shape, 1 / (count + 2) / (classes - 1))
+    stacked = np.array(scores, dtype=float)
+    parts, count, classes = stacked.shape
+    targets = np.full((count, classes), 1 / (count + 2) / (classes - 1))
     targets[np.arange(count), labels] = (count + 1) / (count + 2)
-    log_rates = np.log(targets.mean(0))
-    expected = np.zeros(classes) if balanced else log_rates - log_rates.mean()
+    log_rates = np.zeros(classes) if balanced else np.log(targets.mean(0))
+    log_rates -= log_rates.mean()
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        sharpness, away = point[0], point[1:]
-        log_p = log_softmax(sharpness * logits + expected + _OFFSET_SPREAD * away, axis=1)
+        weights, away = np.split(point, [parts])
+        apart = weights - weights.mean()
+        log_p = log_softmax(np.tensordot(weights, stacked, 1) + log_rates + away, axis=1)
         excess = np.exp(log_p) - targets
-        slopes = np.append((excess * logits).sum(), _OFFSET_SPREAD * excess.sum(0) + away)
-        return away @ away / 2 - (targets * log_p).sum(), slopes
+        slopes = np.append(np.tensordot(stacked, excess, 2) + _AGREEMENT * apart, excess.sum(0) + away)
+        return (away @ away + _AGREEMENT * apart @ apart) / 2 - (targets * log_p).sum(), slopes
 
-    bounds = [_SHARPNESS, *[(0, 0) if balanced else (None, None)] * classes]
-    best = minimize(loss, np.append(1.0, np.zeros(classes)), jac=True, method="L-BFGS-B", bounds=bounds).x
-    return Calibration(float(1 / best[0]), expected + _OFFSET_SPREAD * best[1:])
+    start = np.append(np.full(parts, 1 / parts), np.zeros(classes))
+    limits = [*bounds, *[(0, 0) if balanced else (None, None)] * classes]
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=limits)
+    weights, offsets = best.x[:parts], log_rates + best.x[parts:]
+    log_p = log_softmax(np.tensordot(weights, stacked, 1) + offsets, axis=1)
+    return Calibration(weights, offsets, log_rates, float(-log_p[np.arange(count), labels].sum()))

@@ -38,19 +38,17 @@ class Dataset:
     votes: np.ndarray | None = None
 
     @classmethod
-    def of(cls, graph: Graph, scales: Scales, device: torch.device) -> Self:
+    def of(
+        cls, graph: Graph, scales: Scales, device: torch.device, adjacency: csr_array | None = None
+    ) -> Self:
         """`graph` has its complete split."""
-        held_out = np.flatnonzero(graph.split == Split.VALIDATION)
-        validation = np.sort(np.random.default_rng(0).permutation(held_out)[:_MOST_VALIDATION_NODES])
-        return cls(
-            x=scales.scaler.matrix(graph.x),
-            adjacency=normalised_adjacency(graph.edges, graph.num_nodes),
-            labels=np.where(graph.split == Split.TRAIN, graph.labels, UNLABELLED),
-            validation=validation,
-            validation_labels=graph.labels[validation],
-            num_classes=len(graph.classes),
-            device=device,
-        )
+        if adjacency is None:
+            adjacency = normalised_adjacency(graph.edges, graph.num_nodes)
+        return cls(scales.scaler.matrix(graph.x), adjacency, *_labels(graph), len(graph.classes), device)
+
+    def with_split(self, graph: Graph) -> Self:
+        """The same matrices, for a `graph` that differs only in its split."""
+        return type(self)(self.x, self.adjacency, *_labels(graph), self.num_classes, self.device)
 
     @property
     def labelled(self) -> np.ndarray:
@@ -71,3 +69,14 @@ class Dataset:
         """Inverse frequencies, so that a rare class counts as much as it does in macro F1."""
         counts = np.bincount(self.labels[self.labelled], minlength=self.num_classes)
         return self.tensor((counts.mean() / counts.clip(min=1) * (counts > 0)).astype(np.float32))
+
+
+def _labels(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A `Dataset`'s `labels`, `validation` and `validation_labels`."""
+    held_out = np.flatnonzero(graph.split == Split.VALIDATION)
+    validation = np.sort(np.random.default_rng(0).permutation(held_out)[:_MOST_VALIDATION_NODES])
+    return (
+        np.where(graph.split == Split.TRAIN, graph.labels, UNLABELLED),
+        validation,
+        graph.labels[validation],
+    )

@@ -9,7 +9,7 @@ from counterflow.classifiers.graph_flow import GraphFlow
 from counterflow.data.matrices import dense
 from training.fit.bottleneck import Corruption, class_loss, density_loss, start_as_naive_bayes
 from training.fit.dataset import Dataset
-from training.fit.loop import Objective, Progress, optimise
+from training.fit.loop import Fitted, Objective, Progress, optimise
 from training.fit.sampling import Subgraph, sample_around, whole
 
 _STEPS_PER_EPOCH = 2
@@ -25,7 +25,7 @@ _VALIDATION_FANOUTS = (6, 2)
 
 def fit_graph_flow(
     data: Dataset, corruption: Corruption, epochs: int, rng: np.random.Generator, progress: Progress
-) -> GraphFlow:
+) -> Fitted:
     count, width = data.x.shape
     flow = GraphFlow(width, data.num_classes).to(data.device)
     start_as_naive_bayes(flow, data, corruption)
@@ -41,7 +41,7 @@ def fit_graph_flow(
             piece = sample_around(data.adjacency, draw(), _FANOUTS, rng)
         x, adjacency = tensors(piece)
         density = density_loss(flow.encode(corruption.noisy(x), adjacency), flow.log_prior(x), flow.means)
-        logits = flow.encode(corruption.thinned(x), adjacency).logits
+        logits = flow.encode(corruption.thinned(x, rng), adjacency).logits
         # A node at the piece's border has lost most of its neighbours, so it counts for less.
         labels, coverage = data.tensor(data.labels[piece.nodes]), data.tensor(piece.coverage)
         return density + _BETA * class_loss(logits, labels, weights, coverage.square())
@@ -67,5 +67,6 @@ def fit_graph_flow(
         {"params": [flow.means], "lr": 3 * _RATE, "weight_decay": 0.0},
     ]
     objective = Objective("Graph flow", loss, validate, data.validation_labels)
-    optimise(flow, torch.optim.AdamW(groups, fused=True), objective, epochs * _STEPS_PER_EPOCH, progress)
-    return flow
+    return optimise(
+        flow, torch.optim.AdamW(groups, fused=True), objective, epochs * _STEPS_PER_EPOCH, progress
+    )

@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from counterflow.classifiers.module import GraphModule
 from training.metrics import macro_f1
 
 _GRADIENT_NORM = 5.0
 _CHECKS = 10
+_LEAST_STEPS_BETWEEN_CHECKS = 10
 
 Progress = Callable[[str, int, int], None]
 """Told the stage's name, how many of its steps are done, and how many it has."""
@@ -31,9 +34,16 @@ class Objective:
     validation_labels: np.ndarray | None = None
 
 
+class Fitted(NamedTuple):
+    """A frozen model, with the logits that it gives the validation nodes, on the host."""
+
+    model: GraphModule
+    validation_logits: np.ndarray
+
+
 def optimise(
-    model: nn.Module, optimiser: torch.optim.Optimizer, objective: Objective, steps: int, progress: Progress
-) -> None:
+    model: GraphModule, optimiser: torch.optim.Optimizer, objective: Objective, steps: int, progress: Progress
+) -> Fitted:
     """Leave `model` frozen, with the weights that did best on the validation nodes."""
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     best, best_state = (-np.inf, -np.inf), deepcopy(model.state_dict())
@@ -44,7 +54,7 @@ def optimise(
         if nn.utils.clip_grad_norm_(model.parameters(), _GRADIENT_NORM).isfinite():
             optimiser.step()
             schedule.step()
-        if step == steps or step % max(1, steps // _CHECKS) == 0:
+        if step == steps or step % max(_LEAST_STEPS_BETWEEN_CHECKS, steps // _CHECKS) == 0:
             with torch.no_grad():
                 model.eval()
                 logits, loss = objective.validate()
@@ -55,3 +65,4 @@ def optimise(
         progress(objective.name, step, steps)
     model.load_state_dict(best_state)
     model.eval().requires_grad_(False)
+    return Fitted(model, objective.validate()[0].cpu().numpy())

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 from counterflow.classifiers.module import GraphModule
 from counterflow.data.matrices import Matrix
 from training.fit.dataset import Dataset
-from training.fit.loop import Objective, Progress, optimise
+from training.fit.loop import Fitted, Objective, Progress, optimise
 from training.fit.sampling import sample_around, whole
 
 _LARGEST_WHOLE_GRAPH = 6_000
@@ -21,7 +21,7 @@ _WEIGHT_DECAY = 0.015
 
 def fit_supervised(
     kind: type[GraphModule], data: Dataset, epochs: int, rng: np.random.Generator, progress: Progress
-) -> GraphModule:
+) -> Fitted:
     """One step an epoch."""
     model = kind(data.x.shape[1], data.num_classes).to(data.device)
     labelled, weights = data.labelled, data.class_weights()
@@ -45,10 +45,9 @@ def fit_supervised(
         return logits, cross_entropy(logits, data.tensor(data.validation_labels))
 
     optimiser = torch.optim.Adam(model.parameters(), _RATE, weight_decay=_WEIGHT_DECAY, fused=True)
-    optimise(
+    return optimise(
         model, optimiser, Objective(kind.label, loss, validate, data.validation_labels), epochs, progress
     )
-    return model
 
 
 def _drop_entries(x: Matrix, rng: np.random.Generator) -> Matrix:

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.service.dashboard.bundles import SCRIPT_TITLE
@@ -60,11 +61,12 @@ def test_a_title_with_markup_stays_text(visitor):
 def test_the_model_page_sets_quality_beside_the_baseline_and_ranks_features(visitor):
     metrics = visitor.look_up("/models/papers")["metrics"]
     visitor.open(view="model", to="reject", **{"from": "accept"})
-    rows = [metrics[name] for name in ("flow", "gcn", "baseline")]
+    rows = [metrics["flow"], metrics["gcn"], *metrics["baselines"].values(), metrics["baseline"]]
     cells = visitor.region("Held-out quality").get_by_role("cell")
-    expect(cells).to_have_count(9)
+    expect(cells).to_have_count(15)
     for cell, score in zip(cells.all_inner_texts()[::3], rows, strict=True):
-        assert abs(float(cell) - score["accuracy"]) < 0.001
+        shown = [float(number) for number in cell.replace("–", " ").split()]
+        assert shown == pytest.approx([score["accuracy"], *score["intervals"]["accuracy"]], abs=0.0051)
     ranking = visitor.look_up("/importance", from_class="accept", to_class="reject", limit=20)["features"]
     expect(visitor.page.locator(".ranking .chip")).to_have_text(
         [f"{'+' if entry['mean_delta'] > 0 else '−'} {entry['feature']}" for entry in ranking]

@@ -57,14 +57,14 @@ def test_calibration_recovers_a_known_temperature_and_known_offsets(temperature)
     logits = 2 * rng.normal(size=(5_000, 4))
     labels = rng.multinomial(1, softmax(logits, axis=1)).argmax(1)
     offsets = np.array([1.5, 0.5, -0.5, -1.5])
-    fitted = fit_calibration((logits - offsets) * temperature, labels, balanced=False)
+    fitted = fit_calibration((logits - offsets) * temperature, labels)
     assert fitted.temperature == pytest.approx(temperature, rel=0.05)
     assert fitted.offsets == pytest.approx(offsets, abs=0.1)
 
 
 def test_a_class_with_no_held_out_node_is_made_rare_but_not_impossible():
     labels = np.arange(40) % 2
-    fitted = fit_calibration(np.zeros((40, 3)), labels, balanced=False)
+    fitted = fit_calibration(np.zeros((40, 3)), labels)
     assert 0.001 < softmax(fitted.offsets)[2] < 0.05
 
 

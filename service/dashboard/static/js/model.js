@@ -24,25 +24,33 @@ export function modelPage(card, scope) {
 }
 
 function nodeModel(card, scope) {
-  const { baseline, majority_class, test_nodes } = card.metrics;
-  const row = (name, scores, kind) => [name, ...["accuracy", "macro_f1", "auc"].map((key) => score(scores[key], kind))];
+  const { baseline, baselines = {}, calibration, majority_class, test_nodes } = card.metrics;
+  const row = (name, scores, kind) => [
+    name,
+    ...["accuracy", "macro_f1", "auc"].map((key) => score(scores[key], kind, scores.intervals?.[key])),
+  ];
   return [
     overview(card, {
       Nodes: whole(card.nodes),
       Links: whole(card.edges),
       Features: whole(card.features.length),
       Flow: card.flow,
+      Probabilities: calibration === "base_rates" ? "follow the classes’ rates" : "treat classes as equally common",
     }),
     section(
       "Held-out quality",
-      h("span.muted", count(test_nodes, "test node")),
+      h("span.muted", count(test_nodes, "test node"), baseline.intervals && ", with 95% intervals"),
       table(
         ["Classifier", "Accuracy", "Macro F1", "AUC"],
         [
           ...card.classifiers.map(({ name, label }) => row(label, card.metrics[name])),
+          ...Object.entries(baselines).map(([name, scores]) => row(`Baseline: ${name} only`, scores, "plain")),
           row(`Baseline: always “${majority_class}”`, baseline, "plain"),
         ],
       ),
+      ...card.classifiers
+        .filter((each) => each.caveat && each.caveat !== card.caveat)
+        .map((each) => caveat({ caveat: `${each.label}: ${each.caveat}` })),
     ),
     importance(card, scope),
   ];
@@ -88,4 +96,8 @@ function overview(card, entries) {
   );
 }
 
-const score = (value, kind) => (value === null ? "–" : h("span.score", value.toFixed(3), bar(0, value, kind)));
+function score(value, kind, interval) {
+  if (value === null) return "–";
+  const range = interval && h("span.muted", interval.map((end) => end.toFixed(2)).join("–"));
+  return h("span.score", value.toFixed(3), range, bar(0, value, kind));
+}

@@ -1,0 +1,57 @@
+"""A node bundle's held-out `metrics` as a table, with what is to be said beneath it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from counterflow.classifiers.registry import classifiers_by_name
+from training.evaluation.tables import Table, cell, headings
+
+_SCORES = ("macro_f1", "accuracy", "auc")
+_BASELINES = {"features": "Features only", "degree": "Degree only"}
+
+
+def quality_table(metrics: Mapping[str, Any]) -> Table:
+    """Older bundles have neither intervals nor any baseline but the majority."""
+    rows = _classifiers(metrics) | {
+        **{_BASELINES[name]: scores for name, scores in metrics.get("baselines", {}).items()},
+        f"Majority baseline ({metrics['majority_class']})": metrics["baseline"],
+    }
+    intervals = ", with 95% intervals" if "intervals" in metrics["baseline"] else ""
+    return Table(
+        f"{metrics['test_nodes']:,} held-out nodes{intervals}",
+        ["Model", *headings(_SCORES)],
+        [[label, *(_score(scores, key) for key in _SCORES)] for label, scores in rows.items()],
+    )
+
+
+def calibration_note(metrics: Mapping[str, Any]) -> str:
+    if is_balanced(metrics):
+        return "Balanced: decisions and probabilities treat all classes as equally common."
+    note = "Calibrated: probabilities follow each class's rate."
+    label, scores = next(iter(_classifiers(metrics).items()))
+    if never := scores["never_predicted"]:
+        names = ", ".join(f"'{name}'" for name in never[:5]) + (", …" if never[5:] else "")
+        note += f" {label} gives no held-out node {names}. --balanced treats all classes as equally common."
+    return note
+
+
+def is_balanced(metrics: Mapping[str, Any]) -> bool:
+    """A bundle that does not say was."""
+    return metrics.get("calibration", "balanced") == "balanced"
+
+
+def caveats(metrics: Mapping[str, Any]) -> list[str]:
+    """Format 1 has only the bundle's own."""
+    own = [
+        f"{label}: {each['caveat']}" for label, each in _classifiers(metrics).items() if each.get("caveat")
+    ]
+    return own or list(filter(None, [metrics["caveat"]]))
+
+
+def _classifiers(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    return {kind.label: metrics[name] for name, kind in classifiers_by_name().items() if name in metrics}
+
+
+def _score(scores: Mapping[str, Any], key: str) -> str:
+    interval = scores.get("intervals", {}).get(key)
+    return cell(key, scores[key]) + (" ({:.2f}–{:.2f})".format(*interval) if interval else "")
