@@ -82,7 +82,9 @@ def _column(feature, labels, classes, rng):
 
 def publish(root, graph, name="m", **recipe):
     store = Store(root)
-    return store.open(store.publish(name, train(graph, Recipe(**{"epochs": 10} | recipe), device="cpu")))
+    return store.open(
+        store.publish(name, train(graph, Recipe(**{"epochs": 10, "twins": False} | recipe), device="cpu"))
+    )
 
 
 def served(root, graph, **recipe):

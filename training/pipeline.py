@@ -1,6 +1,6 @@
 """From a graph to a bundle's contents."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal, cast
@@ -15,6 +15,7 @@ from counterflow.classifiers.module import GraphModule
 from counterflow.data.columns import Scales
 from counterflow.data.topology import ResidentGraph
 from counterflow.errors import UnknownFeatureError, nearest, quote
+from counterflow.explainers.search.statistics import ClassStatistics
 from counterflow.graph import Graph, Split
 from counterflow.node.parts import BundleParts
 from counterflow.profile import Profile
@@ -29,6 +30,8 @@ from training.fit.dataset import Dataset
 from training.fit.loop import Progress
 from training.fit.splits import complete_split
 from training.fit.statistics import class_statistics
+from training.fit.survival import measure_survival
+from training.fit.twins import fit_twins
 from training.guidance import fit_guidance
 from training.metrics import held_out_metrics
 
@@ -43,6 +46,7 @@ class Recipe:
         epochs: An epoch is a fixed amount of work whatever the graph's size: a step or a few.
         seed: Of the weights, and of the split unless that has a `split_seed`.
         balanced: Decide as if all classes were equally common. The probabilities then ignore their rates.
+        twins: Train briefly again on other nodes, to measure how often answers survive that.
         immutable: Features that no answer of this bundle may change.
         profile: Wording, limits, costs and rules, which the bundle stores.
     """
@@ -52,6 +56,7 @@ class Recipe:
     seed: int = 0
     split_seed: int | None = None
     balanced: bool = False
+    twins: bool = True
     immutable: tuple[str, ...] = ()
     profile: Profile | None = None
 
@@ -97,32 +102,49 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
     graph = replace(graph, split=split, labels=graph.labels.astype(np.int64))
     scales = Scales.fit(graph.features, graph.x)
     data = Dataset.of(graph, scales, device)
+    corruption = Corruption.of(graph.features, scales, data)
     with _seeded(recipe.seed, device) as rng, full_precision(device):
-        corruption = Corruption.of(graph.features, scales, data)
         fitted = fit_classifiers(data, corruption, recipe.flow, recipe.epochs, rng, progress)
         classifiers = {name: model for name, (model, _) in fitted.items()}
-        flow = cast(Flow, classifiers[Flow.name])
-        others = {name: model for name, model in classifiers.items() if model is not flow}
-        resident = ResidentGraph(graph.x, data.adjacency, scales.to(device).scaler)
-        caches: dict[str, Cache] = {name: model.bind(resident).cache for name, model in classifiers.items()}
-        # Before calibration, after which a weak model hardly ever predicts a rare class.
-        flow_logits, statistics = class_statistics(flow, caches[flow.name], graph, data)
-        logits = {name: model.all_logits(resident, caches[name]).cpu() for name, model in others.items()}
-    logits = {flow.name: flow_logits, **logits}
-    return BundleParts(
-        graph=graph,
-        adjacency=data.adjacency,
-        scales=scales,
-        immutable=(*recipe.immutable, *fixed),
-        guidance=guidance,
-        logits={
-            name: _calibrate(model, logits[name], graph, recipe.balanced)
-            for name, model in classifiers.items()
-        },
-        classifiers={name: model.cpu() for name, model in classifiers.items()},
-        caches=caches,
-        statistics=statistics,
-    )
+        caches, logits, statistics = _over_all_nodes(classifiers, graph, scales, data)
+        parts = BundleParts(
+            graph=graph,
+            adjacency=data.adjacency,
+            scales=scales,
+            immutable=(*recipe.immutable, *fixed),
+            guidance=guidance,
+            logits={
+                name: _calibrate(model, logits[name], graph, recipe.balanced)
+                for name, model in classifiers.items()
+            },
+            classifiers={name: model.cpu() for name, model in classifiers.items()},
+            caches=caches,
+            statistics=statistics,
+        )
+        if not recipe.twins:
+            return parts
+        twins = fit_twins(
+            graph, data, corruption, recipe.flow, recipe.epochs, rng, progress, balanced=recipe.balanced
+        )
+        return replace(parts, survival=measure_survival(parts, twins, rng, progress))
+
+
+def _over_all_nodes(
+    classifiers: Mapping[str, GraphModule], graph: Graph, scales: Scales, data: Dataset
+) -> tuple[dict[str, Cache], dict[str, Tensor], ClassStatistics]:
+    """Each classifier's cache and logits, and the classes' statistics.
+
+    This comes before calibration, after which a weak model hardly ever predicts a rare class.
+    """
+    resident = ResidentGraph(graph.x, data.adjacency, scales.to(data.device).scaler)
+    caches = {name: model.bind(resident).cache for name, model in classifiers.items()}
+    flow = cast(Flow, classifiers[Flow.name])
+    flow_logits, statistics = class_statistics(flow, caches[Flow.name], graph, data)
+    logits = {
+        name: flow_logits if model is flow else model.all_logits(resident, caches[name]).cpu()
+        for name, model in classifiers.items()
+    }
+    return caches, logits, statistics
 
 
 def _calibrate(model: GraphModule, logits: Tensor, graph: Graph, balanced: bool) -> Tensor:

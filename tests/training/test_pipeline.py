@@ -17,7 +17,7 @@ GRAPH = replace(random_graph(), split=complete_split(random_graph(), 0))
 
 
 def weights(graph, **recipe):
-    tensors = train(graph, Recipe(epochs=4, **recipe), device="cpu").tensors
+    tensors = train(graph, Recipe(epochs=4, twins=False, **recipe), device="cpu").tensors
     return torch.cat([part.flatten() for name in ("flow", "gcn") for part in tensors[name].values()])
 
 
@@ -40,14 +40,16 @@ def test_no_test_label_reaches_a_model(flow):
 @pytest.mark.parametrize("flow", FLOWS)
 def test_a_graph_too_large_to_train_whole_is_learnt_from_samples(flow):
     graph = random_graph(nodes=7_000, links=14_000)
-    metrics = train(graph, Recipe(flow=flow, epochs=20), device="cpu").metrics
+    metrics = train(graph, Recipe(flow=flow, epochs=20, twins=False), device="cpu").metrics
     assert min(metrics["flow"]["macro_f1"], metrics["gcn"]["macro_f1"]) > 0.85
     assert metrics["caveat"] is None
 
 
 def test_the_split_has_a_seed_of_its_own():
     def split(**seeds):
-        return train(random_graph(), Recipe(epochs=1, **seeds), device="cpu").tensors["graph"]["split"]
+        return train(random_graph(), Recipe(epochs=1, twins=False, **seeds), device="cpu").tensors["graph"][
+            "split"
+        ]
 
     assert torch.equal(split(seed=1), split(seed=2, split_seed=1))
     assert not torch.equal(split(seed=1), split(seed=1, split_seed=0))

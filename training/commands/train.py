@@ -32,6 +32,9 @@ def train(
     balanced: Annotated[
         bool, typer.Option("--balanced", help="Decide as if all classes were equally common.")
     ] = False,
+    twins: Annotated[
+        bool, typer.Option(help="Measure how often answers survive a retraining. Skipping that is faster.")
+    ] = True,
     immutable: Annotated[
         list[str] | None, typer.Option(metavar="FEATURE,…", help="Features that no answer may change.")
     ] = None,
@@ -51,6 +54,7 @@ def train(
         seed=seed,
         split_seed=split_seed,
         balanced=balanced,
+        twins=twins,
         immutable=split_names(immutable),
         profile=None if profile is None else Profile.read(profile),
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from counterflow.answers import Explanation
+from counterflow.data.rules import broken
 from counterflow.explainers.registry import EXPLAINERS
 from counterflow.queries import Classifier
 from training.evaluation.truth import Pairs, truth_metrics
@@ -59,10 +60,16 @@ def judge_method(
 def _quality(
     tested: ModelUnderTest, pairs: Pairs, answers: list[Explanation], other: Classifier
 ) -> dict[str, Any]:
+    rows = tested.rows(pairs, answers)
+    before, now = (broken(tested.parts.guidance.rules, tested.graph.features, each) for each in rows)
+    survival = [answer.summary.survival for answer in answers if answer.summary.survival is not None]
     return {
         "edits": median(answer.summary.changed for answer in answers),
         "l1": median(answer.summary.l1 for answer in answers),
         "plausibility": fmean(answer.summary.plausibility for answer in answers),
+        "effort": median(answer.summary.effort or 0.0 for answer in answers),
+        "survival": fmean(survival) if survival else None,
+        "broken_rules": int(np.sum((now & ~before).any(1))),
         "transfer": float(tested.reach_target(answers, other).mean()),
-        **truth_metrics(tested.graph, pairs, *tested.rows(pairs, answers)),
+        **truth_metrics(tested.graph, pairs, *rows),
     }

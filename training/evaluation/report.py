@@ -16,6 +16,7 @@ from training.fit.loop import Progress
 from training.pipeline import quality_of
 
 _ANSWER_COLUMNS = ("w", "found", "edits", "l1", "plausibility", "transfer", "median_ms", "p95_ms")
+_ADVICE_COLUMNS = ("survival", "effort", "broken_rules")
 _TRUTH_COLUMNS = ("tp", "fp", "magnitude", "irrelevant", "planted")
 
 
@@ -47,6 +48,7 @@ def tables(report: dict[str, Any]) -> list[Table]:
     known = [column for column in _TRUTH_COLUMNS if any(column in row for row in methods.values())]
     for title, columns in (
         (f"Answers for {report['pairs']:,} pairs of a held-out node and another class", _ANSWER_COLUMNS),
+        ("As advice. Survival is the answers' own estimate", _ADVICE_COLUMNS),
         ("Against the ground truth", known),
     ):
         if columns:

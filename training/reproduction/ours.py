@@ -33,7 +33,9 @@ def run_ours(
 ) -> Result:
     """Served ECINN on a synthetic graph: a row for each `focus` and `w` of `settings`."""
     trial = Trial.of(sigma, seed)
-    tested = ModelUnderTest.trained_on(trial.graph, Recipe(flow=flow, epochs=plan.epochs, seed=seed))
+    tested = ModelUnderTest.trained_on(
+        trial.graph, Recipe(flow=flow, epochs=plan.epochs, seed=seed, twins=False)
+    )
     pairs, rows = trial.pairs(tested.logits["flow"].argmax(1), plan.pairs), []
     for focus, w in settings:
         queries = tested.queries(pairs, w=w, focus=focus)
@@ -53,7 +55,7 @@ def run_ours(
 
 def run_citation(plan: Plan, name: str, graph: Graph, seed: int, flow: FlowKind) -> Result:
     """A flow's scores on the test nodes. A seed's GCN is the same beside either flow, and counts once."""
-    recipe = Recipe(flow=flow, epochs=plan.epochs, seed=seed)
+    recipe = Recipe(flow=flow, epochs=plan.epochs, seed=seed, twins=False)
     trained, rows = fit(graph, recipe, torch.device("cpu"), lambda *_: None), []
     classifiers = ({"gcn": "GCN"} if flow == "conditional" else {}) | {"flow": FLOWS[flow]}
     for key, classifier in classifiers.items():
@@ -65,7 +67,7 @@ def run_citation(plan: Plan, name: str, graph: Graph, seed: int, flow: FlowKind)
 
 def run_papers(plan: Plan, seed: int) -> Result:
     """The default recipe, and each method at its default `w`."""
-    tested = ModelUnderTest.trained_on(papers_graph(seed), Recipe(epochs=plan.epochs, seed=seed))
+    tested = ModelUnderTest.trained_on(papers_graph(seed), Recipe(epochs=plan.epochs, seed=seed, twins=False))
     predicted = (logits.argmax(1) for logits in tested.logits.values())
     pairs, rows = other_classes(tested.graph, *predicted, seed=seed, most=plan.pairs), []
     for method in _PAPERS_METHODS:

@@ -38,7 +38,9 @@ def models(tmp_path_factory):
         )
         if shape in WIDE:
             object.__setattr__(graph, "x", graph.x.astype(np.float32))
-        contents = train(graph, Recipe(epochs=5, **({} if shape in WIDE else recipe_of(shape))), device="cpu")
+        contents = train(
+            graph, Recipe(epochs=5, twins=False, **({} if shape in WIDE else recipe_of(shape))), device="cpu"
+        )
         generator = torch.Generator().manual_seed(0)
         for name, weights in contents.tensors["flow"].items():
             if ".3." in name:  # A subnet's last layer.

@@ -95,7 +95,7 @@ def test_a_bundle_keeps_how_its_source_was_read_but_not_where_it_lay(tmp_path):
 
 
 def test_a_classifier_of_an_unknown_kind_is_refused_by_name(tmp_path):
-    contents = train(random_graph(), Recipe(epochs=1), device="cpu")
+    contents = train(random_graph(), Recipe(epochs=1, twins=False), device="cpu")
     contents.documents["schema"]["classifiers"]["gcn"]["kind"] = "os.system"
     store = Store(tmp_path)
     with pytest.raises(NewerBundleError, match=r"kind 'os\.system'"):

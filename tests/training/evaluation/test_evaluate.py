@@ -7,6 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from counterflow.errors import InvalidRequestError, UnknownModelError
+from counterflow.features import Feature
+from counterflow.profile import Rule
 from counterflow.queries import ClassifyQuery
 from counterflow.store import Store
 from tests.graphs import applied, publish, random_graph
@@ -44,7 +46,27 @@ def test_json_has_every_method_and_agrees_with_the_manifest(node_store, name):
         "wachter, GCN",
     ]
     fields = {"w", "found", "edits", "l1", "plausibility", "transfer", "median_ms", "p95_ms"}
-    assert set(result["methods"]["ecinn"]) == fields
+    assert set(result["methods"]["ecinn"]) == fields | {"effort", "survival", "broken_rules"}
+    assert result["metrics"] == metrics
+
+
+def test_a_bundle_of_format_1_gets_its_intervals_and_baselines():
+    printed = evaluate(Path(__file__).parents[2] / "fixtures" / "store-1", "tiny-conditional", "--pairs", "1")
+    assert all(text in printed for text in ("95% intervals", "Features only", "Balanced:", "Broken rules"))
+
+
+def test_an_answer_that_breaks_a_rule_which_its_node_keeps_is_counted(tmp_path):
+    flags = [Feature(name, "binary") for name in "abcd"]
+    tested = ModelUnderTest(publish(tmp_path, random_graph(flags, classes=2)), "cpu")
+    pairs = other_classes(tested.graph, tested.logits["flow"].argmax(1))
+    assert judge_method(tested, "sparse", pairs)["broken_rules"] == 0
+    # The judge is given a rule that the model knows nothing of.
+    guidance = replace(tested.parts.guidance, rules=(Rule(at_most_one=("a", "b", "c")),))
+    tested.parts = replace(tested.parts, guidance=guidance)
+    answers = tested.answer(tested.queries(pairs, method="sparse"))
+    before, after = (rows[:, :3].sum(1) > 1 for rows in tested.rows(pairs, answers))
+    newly = np.sum(after & ~before & [answer.valid for answer in answers])
+    assert 0 < newly == judge_method(tested, "sparse", pairs)["broken_rules"]
 
 
 def test_a_source_with_ground_truth_is_judged_against_it(tmp_path):

@@ -1,0 +1,144 @@
+"""Measuring how often an answer holds for a classifier's twins, by how far past the boundary it ends."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from scipy.optimize import isotonic_regression
+
+from counterflow.classifiers.module import GraphModule
+from counterflow.data.matrices import dense, submatrix
+from counterflow.data.survival import SurvivalCurve
+from counterflow.data.topology import ResidentGraph
+from counterflow.explainers.base import Explainer
+from counterflow.explainers.registry import EXPLAINERS, explainers_for
+from counterflow.explainers.sparse import Sparse
+from counterflow.graph import Split
+from counterflow.node.batch import as_batch
+from counterflow.node.dispatch import Dispatcher
+from counterflow.node.parse import ParsedQuery
+from counterflow.node.parts import BundleParts
+from counterflow.node.result import Result, each_result, margin_of
+from counterflow.support.cost import Cost
+from training.fit.loop import Progress
+
+_MARGINS = (0.0, 0.25, 0.5, 1.0, 1.5, 2.25, 3.25, 4.5, 6.5, 9.0, 13.0)
+_ANSWERS = 48
+"""At each margin. A classifier whose cost grows with the neighbourhood gets `_COSTLY_ANSWERS`."""
+_COSTLY_ANSWERS = 16
+_MOST_NODES = 256
+_ENOUGH = 0.985
+"""Once a margin's answers hold this often, no higher one is tried."""
+_LEAST_REACHED = 0.25
+"""Nor once fewer than this share reach it."""
+_LEAST_POINT = 16
+"""The fewest answers behind a point of the curve."""
+
+
+def measure_survival(
+    parts: BundleParts,
+    twins: Sequence[Mapping[str, GraphModule]],
+    rng: np.random.Generator,
+    progress: Progress,
+) -> dict[str, dict[str, SurvivalCurve]]:
+    """Every classifier's curves, by method. A method that searches for longer takes that of `sparse`."""
+    nodes = rng.permutation(np.flatnonzero(parts.graph.split == Split.VALIDATION))[:_MOST_NODES]
+    # The compiled kernels are used if they are cached, and never waited for.
+    dispatcher = Dispatcher(parts, torch.device("cpu"), whole_graph=False, compiled=True)
+    stand_in, curves = EXPLAINERS[Sparse.name], {}
+    for name, model in parts.classifiers.items():
+        trial = _Trial(parts, dispatcher, name, nodes, [twin[name] for twin in twins])
+        methods = explainers_for(model)
+        sources = {key: each if each.cost == Cost.QUICK else stand_in for key, each in methods.items()}
+        measured = {each: trial.curve(each, rng) for each in dict.fromkeys(sources.values())}
+        curves[name] = {key: curve for key, each in sources.items() if (curve := measured[each])}
+        progress("Survival", len(curves), len(parts.classifiers))
+    return curves
+
+
+def rising_curve(margins: np.ndarray, shares: np.ndarray) -> SurvivalCurve:
+    """Through answers' margins, (P,), and the share of twins that each convinced, (P,).
+
+    Isotonic regression on groups of answers, with each level placed at its own mean margin. Half an answer
+    that fails is added to the highest group, since no sample shows that answers always hold.
+    """
+    groups = np.array_split(margins.argsort(), max(1, len(margins) // _LEAST_POINT))
+    sizes = np.array([len(group) for group in groups])
+    middles, held = (np.array([values[group].mean() for group in groups]) for values in (margins, shares))
+    fitted = isotonic_regression(held, weights=sizes)
+    firsts = fitted.blocks[:-1]
+    places = np.add.reduceat(middles * sizes, firsts) / fitted.weights
+    levels = fitted.x[firsts].clip(max=1 - 0.5 / (fitted.weights[-1] + 1))
+    places, distinct = np.unique(places.round(4), return_index=True)
+    return SurvivalCurve(places.tolist(), levels[distinct].round(4).tolist())
+
+
+class _Trial:
+    """One classifier's answers for some validation `nodes`, put to its twins."""
+
+    def __init__(
+        self,
+        parts: BundleParts,
+        dispatcher: Dispatcher,
+        name: str,
+        nodes: np.ndarray,
+        twins: Sequence[GraphModule],
+    ) -> None:
+        self._parts, self._dispatcher, self._name, self._nodes = parts, dispatcher, name, nodes
+        self._size = _ANSWERS if dispatcher.host.has_constant_cost(name) else _COSTLY_ANSWERS
+        # The twins are bound only to what these nodes can feel, however large the graph is.
+        whole = dispatcher.host.bound.graph
+        self._inside = whole.within(nodes, parts.classifiers[name].reach)
+        piece = ResidentGraph(whole.x[self._inside], submatrix(whole.adjacency, self._inside), whole.scaler)
+        self._twins = [twin.bind(piece) for twin in twins]
+        self._first_columns = np.cumsum([0, *(feature.width for feature in parts.graph.features)])
+
+    def curve(self, explainer: Explainer, rng: np.random.Generator) -> SurvivalCurve | None:
+        """`None` if the method finds no answer at all."""
+        margins, shares, size = [], [], min(self._size, len(self._nodes))
+        for rung, least in enumerate(_MARGINS):
+            nodes = self._nodes.take(np.arange(size) + rung * size, mode="wrap")
+            results = self._answers(explainer, nodes, least, rng)
+            ends = np.array([margin_of(result.logits, result.target) for result in results])
+            held = self._shares(nodes, results)
+            margins.append(ends[ends > 0])
+            shares.append(held[ends > 0])
+            if np.mean(ends > least) < _LEAST_REACHED or shares[-1].mean() >= _ENOUGH:
+                break
+        return (
+            rising_curve(np.concatenate(margins), np.concatenate(shares)) if any(map(len, margins)) else None
+        )
+
+    def _answers(
+        self, explainer: Explainer, nodes: np.ndarray, least: float, rng: np.random.Generator
+    ) -> list[Result]:
+        """Two in three aim at the runner-up, as a query does by default, and the rest at any other class."""
+        ranking = self._parts.logits[self._name].numpy()[nodes].argsort(1)[:, ::-1]
+        places = np.where(np.arange(len(nodes)) % 3 < 2, 1, rng.integers(1, ranking.shape[1], len(nodes)))
+        on_topic = self._parts.guidance.topics is not None
+        queries = [
+            ParsedQuery(
+                None,
+                self._name,
+                node,
+                explainer=explainer,
+                target=target,
+                least_margin=least,
+                on_topic=on_topic,
+            )
+            for node, target in zip(nodes, ranking[np.arange(len(nodes)), places], strict=True)
+        ]
+        return each_result(self._dispatcher.explain(as_batch(queries)))
+
+    def _shares(self, nodes: np.ndarray, results: Sequence[Result]) -> np.ndarray:
+        graph = self._parts.graph
+        rows = dense(graph.x[nodes]).astype(np.float64)
+        for row, result in zip(rows, results, strict=True):
+            for feature, value in zip(result.features, result.after, strict=True):
+                first, end = self._first_columns[feature : feature + 2]
+                row[first:end] = (
+                    np.arange(end - first) == value if graph.features[feature].categories else value
+                )
+        places, edited = torch.from_numpy(self._inside.searchsorted(nodes)), torch.from_numpy(rows[:, None])
+        predicted = [twin.view(places).logits(edited)[:, 0].argmax(1).numpy() for twin in self._twins]
+        return np.mean(np.equal(predicted, [result.target for result in results]), axis=0)
