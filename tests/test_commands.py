@@ -38,7 +38,11 @@ def test_train_publishes_and_reports_beside_the_baseline(run):
     out = run("train synthetic --name s --epochs 3 --seed 4 --immutable f0,f1 --device cpu")
     assert all(part in out for part in ("synthetic data", "Published s@1", "Macro F1", "Majority baseline"))
     recipe = json.loads(run("models show s --json"))["recipe"]
-    assert recipe == {"flow": "conditional", "epochs": 3, "seed": 4, "immutable": ["f0", "f1"]} | {"split_seed": None, "balanced": False, "twins": True}
+    assert recipe == {"flow": "conditional", "epochs": 3, "seed": 4, "immutable": ["f0", "f1"]} | {
+        "split_seed": None,
+        "balanced": False,
+        "twins": True,
+    }
 
 
 @pytest.mark.parametrize(
