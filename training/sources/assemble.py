@@ -135,7 +135,7 @@ def _read_columns(
     warnings: list[str],
 ) -> tuple[list[Block], list[str] | None]:
     """The features of the columns that have no other role, and each node's text. Fills in `roles`."""
-    reader = ColumnReader(table, Numbers(table, options.decimal), warnings)
+    reader = ColumnReader(table, Numbers(table, options.decimal), warnings, options.keep_columns)
     categorical = [name for name, role in roles.items() if role == "categorical"]
     text = [name for name, role in roles.items() if role == "text"]
     # A title may be text as well, but a name or a caption is only shown.

@@ -46,6 +46,7 @@ class ColumnReader:
     table: Table
     numbers: Numbers
     warnings: list[str]
+    keep_columns: bool = False
     kinds: dict[str, str] = field(default_factory=dict)
 
     def read(self, names: Sequence[str], categorical: Sequence[str]) -> list[Block]:
@@ -65,10 +66,10 @@ class ColumnReader:
             return self._numbers(name, values)
         cells = self.table.text(name)
         sample = _sample(cells)
-        if not len(sample):
-            return self._unused(name, "empty")
         if is_index(name):
             return self._unused(name, "row index")
+        if not len(sample):
+            return self._numbers(name, np.full(len(cells), np.nan))
         if id_like(name):
             return self._unused(name, "named like an id", "Rename it, or name it with --categorical.")
         if _share(sample, _VECTOR) > 0.5:
@@ -90,15 +91,13 @@ class ColumnReader:
     def _has_codes(self, name: str) -> bool:
         cells = self.table.columns[name]
         is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
-        return is_text and bool(pc.any(pc.match_substring_regex(cells, _CODE)).as_py())
+        return (
+            is_text and not self.keep_columns and bool(pc.any(pc.match_substring_regex(cells, _CODE)).as_py())
+        )
 
     def _numbers(self, name: str, values: np.ndarray) -> Block | None:
-        if np.isnan(values).all():
-            return self._unused(name, "empty")
-        if _counts_rows(values):
-            return self._unused(name, "numbers the rows")
-        if may_identify(name) and kind_of(values) == "count" and 10 <= len(values) == len(np.unique(values)):
-            return self._unused(name, "looks like an id", "Rename it if it is a measurement.")
+        if (not self.keep_columns or name.startswith("unnamed ")) and (fault := _useless(name, values)):
+            return self._unused(name, *fault)
         x = values[:, None].copy()
         fill_gaps(x, [name], self.table.where, self.warnings)
         if len(x) >= 10 and _SERIAL_DATES[0] <= x.min() < x.max() < _SERIAL_DATES[1]:
@@ -140,6 +139,8 @@ class ColumnReader:
                 "Merge the rare ones, or name it with --ignore."
             )
         found = read_categories(self.table, name, self.warnings)
+        if len(found.names) < 2 and self.keep_columns:
+            return self._numbers(name, (found.codes == 0).astype(float))
         if len(found.names) < 2:
             return self._unused(name, "one value only" if found.names else "empty")
         codes, gaps = found.codes, found.codes < 0
@@ -170,6 +171,8 @@ class ColumnReader:
         if all(block.features[0].kind == "binary" for block in compress(blocks, is_word)):
             # The commonest words are not mostly zero.
             is_word = [block.features[0].kind == "binary" for block in blocks]
+        if self.keep_columns and is_word != sorted(is_word):
+            return blocks
         words = list(compress(blocks, is_word))
         x, names = np.hstack([block.x for block in words]), [block.features[0].name for block in words]
         others = [block for block, word in zip(blocks, is_word, strict=True) if not word]
@@ -198,6 +201,17 @@ def _flags(cells: pa.ChunkedArray) -> np.ndarray | None:
     if not (true.any() and false.any()) or not is_missing(cells.filter(gaps)).all():
         return None
     return np.where(gaps, np.nan, true)
+
+
+def _useless(name: str, values: np.ndarray) -> tuple[str, str] | None:
+    """Why a column of numbers is no feature, and what to do about it."""
+    if np.isnan(values).all():
+        return "empty", ""
+    if _counts_rows(values):
+        return "numbers the rows", ""
+    if may_identify(name) and kind_of(values) == "count" and 10 <= len(values) == len(np.unique(values)):
+        return "looks like an id", "Rename it if it is a measurement."
+    return None
 
 
 def _counts_rows(values: np.ndarray) -> bool:

@@ -75,7 +75,7 @@ def _load_built_in(name: str, options: SourceOptions) -> Loaded:
         return assemble(
             _with_files(read_public(name), options.edges, options.features, options), name, options
         )
-    if options != _DEFAULTS:
+    if replace(options, keep_columns=False) != _DEFAULTS:
         raise InvalidDataError(
             f"The built-in graph {name} takes no flags for files or columns. Write ./{name} for a folder of "
             "yours."

@@ -23,6 +23,8 @@ class SourceOptions:
         edge_target: Its column of second ends.
         encoding: Of every text file.
         decimal: The decimal mark, where the numbers themselves leave it open.
+        keep_columns: For a model that was trained elsewhere: every column of numbers is a feature and stays
+            in its place, whatever its values. It has no flag.
     """
 
     edges: Path | None = None
@@ -37,6 +39,7 @@ class SourceOptions:
     edge_target: str | None = None
     encoding: str = "utf-8"
     decimal: str | None = None
+    keep_columns: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

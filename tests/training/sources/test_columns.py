@@ -245,3 +245,14 @@ def test_the_limit_of_classes_is_exact(load, gaps):
     assert len(load(nodes(1000), unlabelled=("NA",)).graph.classes) == 1000
     with pytest.raises(InvalidDataError, match="more than 1,000 classes"):
         load(nodes(1001), unlabelled=("NA",))
+
+
+def test_kept_columns_are_the_sources_own_in_its_order(load):
+    bag = (np.random.default_rng(0).random((110, 30)) < 0.05).astype(int)
+    columns = {f"w{j}": column for j, column in enumerate(bag)}
+    columns |= {"rank": np.arange(30), "same": [7] * 30, "again": bag[0], "serial": 5 + 3 * np.arange(30)}
+    nodes = table(**columns, padded=["01", "02"] * 15, blank=[""] * 30, always=["yes"] * 30)
+    graph = load(nodes, keep_columns=True).graph
+    assert [feature.name for feature in graph.features] == [*columns, "padded", "blank", "always"]
+    assert np.array_equal(graph.x.T, [*columns.values(), [1, 2] * 15, [0] * 30, [1] * 30])
+    assert graph.reading["options"]["keep_columns"]
