@@ -42,10 +42,5 @@ def evaluate(
     source = f"{result['source']}{' (synthetic data)' if result['synthetic'] else ''}"
     heading = f"{result['model']}, trained on {source}, answering on {result['device']}."
     metrics = result["metrics"]
-    parts = [
-        heading,
-        calibration_note(metrics),
-        *caveats(metrics),
-        *(table.text() for table in report.tables(result)),
-    ]
-    typer.echo(printable("\n\n".join(filter(None, parts)), lines=True))
+    notes = map(printable, (heading, calibration_note(metrics), *caveats(metrics)))
+    typer.echo("\n\n".join([*notes, *(table.text() for table in report.tables(result))]))

@@ -8,8 +8,7 @@ from counterflow.support.terminal import console, printable
 def print_quality(metrics: dict[str, Any]) -> None:
     from training.evaluation.quality import calibration_note, caveats, quality_table
 
-    console().print(
-        printable(f"{quality_table(metrics).text()}\n{calibration_note(metrics)}"), soft_wrap=True
-    )
+    console().print(quality_table(metrics).text(), soft_wrap=True)
+    console().print(printable(calibration_note(metrics)), soft_wrap=True)
     for caveat in caveats(metrics):
         console().print(printable(caveat), style="yellow", soft_wrap=True)

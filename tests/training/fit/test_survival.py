@@ -98,4 +98,6 @@ def test_the_flags_of_train_reach_the_recipe(tmp_path):
     bundle = Store(tmp_path).open("m")
     assert [bundle.manifest.recipe[key] for key in ("twins", "balanced", "split_seed")] == [False, True, 7]
     assert not BundleParts.load(bundle).survival
-    assert all(text in printed.stdout for text in ("95% intervals", "Degree only", "Balanced:"))
+    starts = {line.split()[0] for line in printed.stdout.splitlines() if line.strip()}
+    assert {"Flow", "GCN", "Features", "Degree", "Majority", "Balanced:"} <= starts
+    assert "95% intervals" in printed.stdout
