@@ -35,7 +35,7 @@ class Store:
         self.root = Path(root)
 
     def names(self) -> list[str]:
-        """Every name that has a version, or whose folder cannot be read, in alphabetical order."""
+        """Every name that has a version or a promotion, or cannot be read, in alphabetical order."""
         return sorted(filter(self._may_have_versions, _folders(self.root)))
 
     def versions(self, name: str) -> list[int]:
@@ -76,8 +76,9 @@ class Store:
         """The version that a reference means now: the one named, else the promoted, else the newest."""
         name, named = parse_reference(str(reference))
         versions = self.versions(name)
-        if not versions:
-            raise UnknownModelError(f"The store has no model {quote(name)}. {nearest(name, self.names())}")
+        if not versions and (named or not self.promoted(name)):
+            others = [other for other in self.names() if other != name]
+            raise UnknownModelError(f"The store has no model {quote(name)}. {nearest(name, others)}")
         ref = Ref(name, named or self.promoted(name) or versions[-1])
         # A version may have been published, and promoted, since the folder was listed.
         if ref.version in versions or ref.version in self.versions(name):
@@ -150,7 +151,7 @@ class Store:
 
     def _may_have_versions(self, name: str) -> bool:
         try:
-            return bool(self.versions(name))
+            return bool(self.versions(name) or (NAME.fullmatch(name) and self.promoted(name)))
         except StoreError:
             return True
 

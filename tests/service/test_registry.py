@@ -202,6 +202,17 @@ def test_the_default_outlives_its_first_version(store, start, remove):
     assert running.answering() == start().answering() == "a@2"
 
 
+def test_the_default_stays_when_its_only_and_promoted_version_is_deleted(store, start):
+    for name in "ae":
+        publish(store, name)
+    store.promote("a@1")
+    running = start()
+    shutil.rmtree(store.root / "a/1")
+    running.refresh()
+    assert running.answering() == "a@1"
+    assert "a/PROMOTED names a@1" in problem(start().ask(), 503, "store_error")
+
+
 def test_the_default_stays_while_its_manifest_cannot_be_read(store, start):
     for name in "ae":
         publish(store, name)
