@@ -37,6 +37,7 @@ def two_versions(node_store, tmp_path):
 def test_train_publishes_and_reports_beside_the_baseline(run):
     out = run("train synthetic --name s --epochs 3 --seed 4 --immutable f0,f1 --device cpu")
     assert all(part in out for part in ("synthetic data", "Published s@1", "Macro F1", "Majority baseline"))
+    assert any(line.split()[:1] == ["GCN"] for line in out.splitlines())
     recipe = json.loads(run("models show s --json"))["recipe"]
     assert recipe == {"flow": "conditional", "epochs": 3, "seed": 4, "immutable": ["f0", "f1"]} | {
         "split_seed": None,
