@@ -12,6 +12,8 @@ from counterflow.answers import Classification, Explanation
 from counterflow.classifiers.flow import Flow
 from counterflow.descriptions import Importance, NodeDetail, NodeModelCard, NodePage
 from counterflow.errors import CounterflowError, InvalidRequestError
+from counterflow.living.model import OverManyNodes
+from counterflow.living.subject import Subject
 from counterflow.node.catalogue import Catalogue
 from counterflow.node.costs import Costs
 from counterflow.node.dispatch import Dispatcher
@@ -38,7 +40,7 @@ _WORTH_COMPILING = 20_000
 """PyTorch would take about as long over this many nodes as the compiler does, once for the machine."""
 
 
-class NodeModel:
+class NodeModel(OverManyNodes):
     """Classifies and explains the nodes of one bundle. It is read-only, so threads may share it.
 
     Args:
@@ -196,6 +198,9 @@ class NodeModel:
             )
         importance = self._importances[source, target]
         return importance.model_copy(update={"features": importance.features[:limit]})
+
+    def _subject(self) -> Subject:
+        return Subject(self, self._parts, self._vocabulary, self._parser, self._dispatcher)
 
     @cached_property
     def _card(self) -> NodeModelCard:

@@ -23,7 +23,8 @@ def _node_examples(model: Any, private: bool) -> Examples:
         words = " ".join([feature.name for feature in card.features if feature.word][:12])
         content: dict[str, object] = {"text": words} if card.reads_text else {"features": {}}
         more = {"A node that is not in the graph": {"draft": content | {"links": [node.node_id]}}}
-        lookups = {"/node": subject, "/models/{ref}": {"ref": card.name}}
+        audit = {"by": card.features[-1].name, "to_class": target["target_class"]}
+        lookups = {"/node": subject, "/audit": audit, "/models/{ref}": {"ref": card.name}}
     by_classifier = {f"By the {each.label}": subject | {"classifier": each.name} for each in card.classifiers}
     by_method = {each.label: subject | target | {"method": each.name} for each in card.methods}
     constrained = subject | target | {"constraints": {"max_changes": 20}, "alternatives": 2}

@@ -8,6 +8,7 @@ import httpx
 from pydantic import BaseModel
 
 from counterflow.answers import Classification, Explanation
+from counterflow.audits import Audit
 from counterflow.client.transport import ServiceError, connect, decode, encode, exchange
 from counterflow.descriptions import Importance, ModelCard, NodeDetail, NodePage
 from counterflow.dynamic.answers import DynamicClassification, DynamicExplanation, EdgeList, GraphPage
@@ -184,6 +185,20 @@ class Client:
         """The features that counterfactuals from one class to the other change most often."""
         fields = self._given(from_class=from_class, to_class=to_class, limit=limit, model=model)
         return self._get("/importance", Importance, fields)
+
+    def audit(
+        self,
+        by: str,
+        to_class: str | int,
+        *,
+        request: Fields | None = None,
+        max_nodes: int | None = None,
+        model: str | None = None,
+    ) -> Audit:
+        """The groups that the feature `by` makes, compared. `request` holds a query's options for all."""
+        options = encode(request).decode() if request else None
+        fields = self._given(by=by, to_class=to_class, request=options, max_nodes=max_nodes, model=model)
+        return self._get("/audit", Audit, fields)
 
     def dynamic_classify(
         self,

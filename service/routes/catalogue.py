@@ -6,12 +6,14 @@ from fastapi import FastAPI, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 
+from counterflow.audits import MAX_AUDITED, Audit
 from counterflow.descriptions import Importance, NodeDetail, NodePage
 from counterflow.dynamic.answers import GraphPage
 from counterflow.queries import MAX_NAME_LENGTH
 from counterflow.replies import Card, Models, Refusal
 from service.routes.bodies import json_response
 from service.runtime import Runtime
+from service.scheduling.time_limit import TimeLimit
 
 MAX_PAGE = 1_000
 
@@ -24,7 +26,6 @@ class Lookup(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     model: Text = Field(None, description="NAME or NAME@VERSION. Default: the server's default model.")
-    limit: int = Field(50, ge=0, le=MAX_PAGE)
 
     @model_validator(mode="before")
     @classmethod
@@ -32,7 +33,11 @@ class Lookup(BaseModel):
         return {name: value for name, value in parameters.items() if value != ""}
 
 
-class Page(Lookup):
+class Listing(Lookup):
+    limit: int = Field(50, ge=0, le=MAX_PAGE)
+
+
+class Page(Listing):
     offset: int = Field(0, ge=0, le=10**12)
 
 
@@ -49,9 +54,16 @@ class NodeLookup(Page):
     node_id: str = Field(max_length=MAX_NAME_LENGTH)
 
 
-class ClassPair(Lookup):
+class ClassPair(Listing):
     from_class: Text = None
     to_class: Text = None
+
+
+class AuditLookup(Lookup):
+    by: str = Field(max_length=MAX_NAME_LENGTH, description="The feature that the groups differ in.")
+    to_class: str = Field(max_length=MAX_NAME_LENGTH, description="Nodes that do not get it are refused.")
+    request: str | None = Field(None, description="A query's options for every node, as JSON.")
+    max_nodes: int = Field(MAX_AUDITED, ge=1, le=MAX_AUDITED, description="A larger graph is sampled.")
 
 
 async def models(request: Request) -> Response:
@@ -95,6 +107,12 @@ async def importance(lookup: Annotated[ClassPair, Query()], request: Request) ->
     return await _call("long", "node", "importance", lookup, request)
 
 
+async def audit(lookup: Annotated[AuditLookup, Query()], request: Request) -> Response:
+    """Groups compared by who is refused, who has recourse, and at what effort."""
+    limit = TimeLimit(request.app.state.runtime.scheduler.limit())
+    return await _call("long", "node", "audit", lookup, request, progress=limit)
+
+
 async def dynamic_graphs(lookup: Annotated[GraphSearch, Query()], request: Request) -> Response:
     """A page of a dynamic model's stored graphs."""
     return await _call("lookup", "dynamic", "graphs", lookup, request)
@@ -104,15 +122,16 @@ def add_routes(app: FastAPI) -> None:
     app.get("/nodes", response_model=NodePage, tags=["Nodes"])(nodes)
     app.get("/node", response_model=NodeDetail, tags=["Nodes"])(node)
     app.get("/importance", response_model=Importance, tags=["Nodes"])(importance)
+    app.get("/audit", response_model=Audit, tags=["Nodes"])(audit)
     app.get("/dynamic/graphs", response_model=GraphPage, tags=["Whole graphs"])(dynamic_graphs)
     app.get("/models", response_model=Models, tags=["Models"])(models)
     app.get("/models/{ref}", response_model=Card, tags=["Models"])(model)
 
 
-async def _call(lane: str, kind: str, method: str, lookup: Lookup, request: Request) -> Response:
+async def _call(lane: str, kind: str, method: str, lookup: Lookup, request: Request, **more: Any) -> Response:
     runtime: Runtime = request.app.state.runtime
     caller = request.scope["caller"]
     served = await runtime.registry.get(lookup.model, kind, caller.arrival + runtime.scheduler.limit())
     caller.logged["model"] = str(served.bundle.ref)
-    arguments = lookup.model_dump(exclude={"model"})
+    arguments = lookup.model_dump(exclude={"model"}) | more
     return json_response(to_json(await runtime.scheduler.call(lane, caller, served, method, arguments)))

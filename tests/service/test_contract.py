@@ -15,7 +15,7 @@ from tests.service.harness import BODIES, Server, problem
 
 MODELS = ["table", "words"]
 DYNAMIC = "tests/fixtures/store-1/tiny-dynamic"
-LOOKUPS = ["/nodes", "/node", "/importance", "/dynamic/graphs", "/models/{ref}"]
+LOOKUPS = ["/nodes", "/node", "/importance", "/audit", "/dynamic/graphs", "/models/{ref}"]
 PLAIN = ["/models", "/healthz", "/readyz", "/metrics"]
 
 
@@ -68,7 +68,9 @@ def grounded(value, names, random, field=None):
         return {key: grounded(item, names, random, key) for key, item in value.items()} | model
     if field in ("immutable", "mutable", "increase_only", "decrease_only"):
         return random.choice(names["feature"])
-    pool = names.get({"links": "node_id"}.get(field, "class" if str(field).endswith("_class") else field))
+    pool = names.get(
+        {"links": "node_id", "by": "feature"}.get(field, "class" if str(field).endswith("_class") else field)
+    )
     return random.choice(pool) if pool and value is not None else value
 
 

@@ -2,12 +2,15 @@
 
 import typer
 
-from training.commands import dynamic, evaluate, explain, inspect, models, reproduce, train
+from training.commands import dynamic, evaluate, explain, inspect, living, models, reproduce, train
 
 app = typer.Typer()
 app.command()(train.train)
 app.command()(inspect.inspect)
 app.command()(explain.explain)
+app.command()(living.report)
+app.command()(living.recheck)
+app.command()(living.audit)
 app.command()(evaluate.evaluate)
 app.command()(reproduce.reproduce)
 app.add_typer(models.app, name="models")

@@ -164,3 +164,12 @@ def test_the_examples_in_the_manual_run(url, pytestconfig, monkeypatch, capsys):
     exec(code.replace("http://127.0.0.1:8000", url).replace('"papers"', '"words"'), names)
     names["client"].close()
     assert "unknown_node" in capsys.readouterr().out
+
+
+def test_a_served_audit_has_the_library_s_figures(client, load):
+    request = {"method": "sparse", "constraints": Constraints(max_changes=2)}
+    served = client.audit("housing", "c1", request=request, model="table")
+    assert served == load("table").audit("housing", "c1", request=request, progress=False)
+    with pytest.raises(ServiceError, match="'w'") as refused:
+        client.audit("housing", "c1", request={"w": 0}, model="table")
+    assert refused.value.status == 422

@@ -1,0 +1,235 @@
+"""What a node model finds over many nodes: an audit of groups, and a recheck of saved answers."""
+
+from pydantic import BaseModel, Field
+
+from counterflow.answers import Notice
+from counterflow.profile import Profile
+from counterflow.support.display import as_text, number
+
+__all__ = ["Action", "ActionChange", "Audit", "Estimate", "Gap", "Group", "Proxy", "Recheck"]
+
+MAX_AUDITED = 100_000
+"""The nodes that an audit takes by default, and the most that a server takes."""
+SMALLEST_GROUP = 30
+
+_NO_PROFILE = Profile()
+_LISTED = 20
+_SWITCHES = {"flag": ("no", "yes"), "word": ("drop the word", "use the word")}
+
+
+class Estimate(BaseModel):
+    """A figure with its 95% interval. An end is null where too few nodes bound it."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
+class Group(BaseModel):
+    value: str = Field(description="A category, a number, or a range of numbers.")
+    low: float | None = Field(description="The least value in the group. Null for a category.")
+    high: float | None
+    small: bool = Field(description=f"It has fewer than {SMALLEST_GROUP} nodes, and is left out of `gaps`.")
+    nodes: int
+    refused: int = Field(description="Nodes that are not predicted as the target.")
+    labelled: int
+    label_refused: int = Field(description="Labelled nodes whose label is not the target.")
+    with_recourse: int = Field(description="Refused nodes that have a valid answer.")
+    median_effort: float | None = Field(description="Of those answers.")
+    flipped: int = Field(description="Nodes whose decision changes if only their group's feature does.")
+    flipped_to_target: int = Field(description="Those of them that are refused now.")
+    estimates: dict[str, Estimate] = Field(
+        description="The shares `refused`, `label_refused` and `with_recourse`, and `median_effort`. "
+        "One that rests on no node is left out."
+    )
+
+
+class Gap(BaseModel):
+    measure: str = Field(description="A key of a group's `estimates`.")
+    highest: str = Field(description="That group's `value`.")
+    lowest: str
+    difference: float
+    p_value: float = Field(description="Of no difference between any groups, adjusted for all the gaps.")
+    could_be_chance: bool
+    detail: str
+
+
+class Proxy(BaseModel):
+    feature: str
+    strength: float = Field(description="Cramér's V with the group, from 0 to 1.")
+    accuracy: float = Field(description="The share of nodes whose group it gives by itself.")
+    baseline: float = Field(description="The share of the largest group.")
+
+
+class ActionChange(BaseModel):
+    feature: str
+    kind: str = Field(description="'number', 'flag', 'word' or 'category'.")
+    after: float | str
+    direction: str | None = Field(
+        description="'up' is to at least `after`, and 'down' to at most. Null for a category."
+    )
+
+
+class Action(BaseModel):
+    """The same advice for many nodes. Each follows it as far as the rules and constraints allow."""
+
+    changes: list[ActionChange]
+    served: int = Field(description="Refused nodes that it takes to the target, and no earlier action does.")
+    served_by_group: dict[str, int]
+    median_effort: float
+
+
+class Audit(BaseModel):
+    model: str
+    synthetic: bool = Field(description="The data was generated.")
+    classifier: str
+    method: str
+    by: str
+    to_class: str
+    total: int = Field(description="The graph's nodes.")
+    nodes: int = Field(description="Those audited: all, or else a fixed random sample. Counts are of these.")
+    refused: int
+    flipped: int = Field(description="Decisions that change when the feature `by` alone does.")
+    groups: list[Group]
+    gaps: list[Gap]
+    proxies: list[Proxy] = Field(description="Features that stand in for the group, the strongest first.")
+    actions: list[Action] = Field(description="At most three, the easiest first.")
+    warnings: list[Notice] = []
+
+    def __str__(self) -> str:
+        return self.worded()
+
+    def worded(self, profile: Profile | None = None) -> str:
+        """As text, in a profile's labels, units and names for the classes."""
+        wording = AuditWording(self, profile or _NO_PROFILE)
+        return "\n\n".join(
+            [
+                as_text(*wording.heading()),
+                as_text(wording.groups(), wording.small_groups()),
+                as_text(*wording.gaps()),
+                as_text(wording.flips(), *wording.proxies()),
+                as_text(wording.coverage(), *(f"{n}. {a}" for n, a in enumerate(wording.actions(), 1))),
+            ]
+        )
+
+
+class Recheck(BaseModel):
+    model: str = Field(description="The version that the answers were put to.")
+    checked: int = Field(description="Saved answers that were valid, and about a node of the graph.")
+    holding: int
+    lapsed: list[str] = Field(description="The node of each that no longer holds, those in `gone` too.")
+    gone: list[str] = Field(description="Nodes that this version lacks.")
+    reasons: dict[str, str] = Field(description="For each node in `lapsed`, why.")
+    skipped: int = Field(description="Saved answers that were not valid, or were about a draft.")
+
+    def __str__(self) -> str:
+        rest = len(self.lapsed) - _LISTED
+        return as_text(
+            f"{self.holding:,} of {self.checked:,} answers still hold on {self.model}.",
+            f"Skipped, as not valid or about a draft: {self.skipped:,}." if self.skipped else "",
+            f"Lapsed: {len(self.lapsed):,}, of which the node has gone: {len(self.gone):,}."
+            if self.lapsed
+            else "",
+            *(f"  {node}: {self.reasons[node]}" for node in self.lapsed[:_LISTED]),
+            f"  And {rest:,} more, which the JSON lists." if rest > 0 else "",
+        )
+
+
+MEASURES = {
+    "refused": "Refused by the model",
+    "label_refused": "Refused by the labels",
+    "with_recourse": "Refused who have recourse",
+    "median_effort": "Median effort",
+}
+
+
+def figure(measure: str, value: float | None) -> str:
+    if value is None:
+        return "?"
+    return f"{value:.2f}" if measure == "median_effort" else f"{value:.1%}"
+
+
+class AuditWording:
+    """An audit's sentences, for the terminal and the page alike."""
+
+    def __init__(self, audit: Audit, profile: Profile) -> None:
+        self._audit, self._profile = audit, profile
+        self.by = self._label(audit.by)
+        self.target = profile.classes.get(audit.to_class, audit.to_class)
+
+    def heading(self) -> list[str]:
+        audit = self._audit
+        sample = f", a random sample of {audit.total:,}," if audit.nodes < audit.total else ""
+        return [
+            f"Audit of {audit.model} by {self.by}{', on synthetic data' if audit.synthetic else ''}.",
+            f"Of {audit.nodes:,} nodes{sample} the classifier '{audit.classifier}' refuses "
+            f"{audit.refused:,}: it does not predict {self.target}. Recourse is by '{audit.method}'.",
+            *(f"Warning: {notice.detail}" for notice in audit.warnings),
+        ]
+
+    def groups(self) -> list[list[str]]:
+        def cell(group: Group, measure: str) -> str:
+            if (found := group.estimates.get(measure)) is None:
+                return ""
+            value, low, high = (figure(measure, each) for each in (found.value, found.low, found.high))
+            return f"{value} ({low}–{high})"
+
+        return [
+            [self.by, "Nodes", "Refused", *MEASURES.values(), "Flipped"],
+            *(
+                [
+                    f"{group.value}{' *' if group.small else ''}",
+                    f"{group.nodes:,}",
+                    f"{group.refused:,}",
+                    *(cell(group, measure) for measure in MEASURES),
+                    f"{group.flipped:,}",
+                ]
+                for group in self._audit.groups
+            ),
+        ]
+
+    def small_groups(self) -> str:
+        marked = any(group.small for group in self._audit.groups)
+        small = f" * Under {SMALLEST_GROUP} nodes: too few to compare." if marked else ""
+        return f"Intervals are at 95%.{small}"
+
+    def gaps(self) -> list[str]:
+        return [gap.detail for gap in self._audit.gaps] or ["No two groups are large enough to compare."]
+
+    def flips(self) -> str:
+        gained = sum(group.flipped_to_target for group in self._audit.groups)
+        return (
+            f"Changing {self.by} alone changes {self._audit.flipped:,} of {self._audit.nodes:,} decisions, "
+            f"{gained:,} of them to {self.target}."
+        )
+
+    def proxies(self) -> list[str]:
+        return [
+            f"{self._label(proxy.feature)} stands in for {self.by} (strength {proxy.strength:.2f}): alone it "
+            f"gives the group of {proxy.accuracy:.0%} of nodes, and the largest group holds "
+            f"{proxy.baseline:.0%}."
+            for proxy in self._audit.proxies
+        ] or [f"No other feature stands in for {self.by}."]
+
+    def coverage(self) -> str:
+        if not (actions := self._audit.actions):
+            return "No shared action was found."
+        served, refused = sum(action.served for action in actions), self._audit.refused
+        return f"Shared actions serve {served:,} of the {refused:,} refused ({served / refused:.1%})."
+
+    def actions(self) -> list[str]:
+        return [
+            f"For {action.served:,}, at a median effort of {action.median_effort:.2f}. "
+            f"{'; '.join(map(self._change, action.changes))}."
+            for action in self._audit.actions
+        ]
+
+    def _change(self, change: ActionChange) -> str:
+        if change.kind in _SWITCHES:
+            return f"{self._label(change.feature)}: {_SWITCHES[change.kind][bool(change.after)]}"
+        way = {"up": "at least ", "down": "at most "}.get(change.direction or "", "")
+        unit = self._profile.of(change.feature).unit
+        return f"{self._label(change.feature)}: {way}{number(change.after)}{f' {unit}' if unit else ''}"
+
+    def _label(self, feature: str) -> str:
+        return self._profile.of(feature).label or feature

@@ -1,0 +1,1 @@
+"""Work over many nodes of a loaded model: reports, rechecks and audits."""
