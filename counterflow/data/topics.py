@@ -12,7 +12,8 @@ class Topics(NamedTuple):
     """A truncated SVD of which texts hold which words. Other columns have zeros.
 
     Attributes:
-        vectors: The right singular vectors, (D, RANK), float32.
+        vectors: The right singular vectors, (D, RANK), float32. The first is left out: it only says which
+            words are common, and those would suit every text.
         weights: Each word's frequency^-½, by which its column was scaled, (D,), float32.
     """
 
@@ -22,6 +23,10 @@ class Topics(NamedTuple):
     def to(self, device: torch.device) -> Self:
         return type(self)(*(part.to(device) for part in self))
 
-    def suitability(self, x: Tensor) -> Tensor:
-        """Of every column to each text: (…, D) → (…, D)."""
-        return ((x > 0) * self.weights) @ self.vectors @ self.vectors.T
+    def of_classes(self, feature_means: Tensor, typical: Tensor) -> Tensor:
+        """Each class's mean mixture of topics, (C, RANK), given each word's usual value."""
+        return ((feature_means / typical).nan_to_num(0, 0, 0).float() * self.weights) @ self.vectors
+
+    def suitability(self, x: Tensor, shift: Tensor) -> Tensor:
+        """Of every column to each text, once its mixture has moved by `shift`: (…, D) → (…, D)."""
+        return (((x > 0) * self.weights) @ self.vectors + shift) @ self.vectors.T

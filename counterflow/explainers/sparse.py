@@ -49,7 +49,7 @@ def sparse(problem: SearchProblem) -> Attempt:
 def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
     """Take each feature to the bound that helps, best first, and rank anew if that is not enough.
 
-    `meaningful` prefers words that separate the classes and suit the text.
+    `meaningful` prefers words that suit the text, or off topic those that separate the classes.
     """
     feasible, goal = problem.feasible, problem.goal
     most = min(EDITS_A_ROUND, len(feasible.columns.features))
@@ -63,7 +63,8 @@ def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
         edited = feasible.furthest(gradient)
         worth = feasible.columns.total(gradient * (edited - attempt.x))
         if meaningful:
-            worth = worth * _meaning(problem, edited - attempt.x) * problem.preference
+            worth = worth * _meaning(problem, edited - attempt.x).masked_fill(problem.on_topic, 1)
+            worth = worth * problem.preference
         before = attempt
         attempt = attempt.improved(
             line_search(problem, prefixes(problem, attempt.x, edited, worth, most), doubling(most))

@@ -14,9 +14,9 @@ OF_CROSSING = (0.5, 0.8, 0.95, 0.995, 0.95, 0.8, 0.5, 0.0)
 OF_UPPER_RUNG = (0.0, 0.0, 0.0, 0.005, 0.05, 0.2, 0.5, 1.0)
 
 # Words that suit the text. These were chosen on validation nodes.
-ON_TOPIC_SHARE = 0.06
+ON_TOPIC_SHARE = 0.12
 """Of the vocabulary: how many of the words that a text lacks count as suiting it."""
-OFF_TOPIC = 0.3
+OFF_TOPIC = 0.15
 """What adding any other word counts for. So it is added only if it does far more than any that suits."""
 
 # ECINN.

@@ -23,5 +23,5 @@ def fit_topics(graph: Graph) -> Topics | None:
     holds = csr_array(graph.x[texts][:, columns] > 0).astype(np.float32)
     vectors, weights = np.zeros((graph.x.shape[1], RANK), np.float32), np.zeros(graph.x.shape[1], np.float32)
     weights[columns] = holds.sum(0).clip(min=1) ** -0.5
-    vectors[columns] = randomized_svd(csr_array(holds * weights[columns]), RANK, random_state=0)[2].T
+    vectors[columns] = randomized_svd(csr_array(holds * weights[columns]), RANK + 1, random_state=0)[2][1:].T
     return Topics(torch.from_numpy(vectors), torch.from_numpy(weights))

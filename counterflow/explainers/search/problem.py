@@ -14,7 +14,7 @@ from counterflow.classifiers.flow import Flow
 from counterflow.explainers.search.budget import Budget
 from counterflow.explainers.search.feasible import FeasibleSet
 from counterflow.explainers.search.goal import Goal
-from counterflow.explainers.search.statistics import ClassStatistics
+from counterflow.explainers.search.statistics import ClassStatistics, pick
 from counterflow.explainers.tuning import OFF_TOPIC, ON_TOPIC_SHARE, TOLERANCE
 
 ViewT = TypeVar("ViewT", bound=View, covariant=True)
@@ -71,12 +71,18 @@ class SearchProblem(Generic[ViewT]):
 
     @cached_property
     def preference(self) -> Tensor | float:
-        """What each feature's edit counts for, (B, 1, F): less for adding a word that is off topic."""
+        """What each feature's edit counts for, (B, 1, F): less for adding a word that is off topic.
+
+        The topic is the text's own, moved by the gap between the two classes'. Where classes are subjects,
+        no word of the target's would otherwise suit it.
+        """
         columns, x = self.feasible.columns, self.feasible.original
         if columns.topics is None or columns.words is None:
             return 1.0
         absent = columns.words & (x <= 0)
-        suitability = columns.topics.suitability(x).masked_fill(~absent, -torch.inf)
+        mixtures = columns.topics.of_classes(self.statistics.feature_means, columns.scales.typical)
+        shift = pick(mixtures, self.goal.target) - pick(mixtures, self.goal.rival)
+        suitability = columns.topics.suitability(x, shift).masked_fill(~absent, -torch.inf)
         least = suitability.topk(math.ceil(ON_TOPIC_SHARE * x.shape[2])).values[..., -1:]
         return 1 - (1 - OFF_TOPIC) * columns.total((self.on_topic & absent & (suitability < least)).double())
 

@@ -80,6 +80,7 @@ class Schema(NamedTuple):
     groups: np.ndarray  # (groups, R)
     # `data.topics.Topics`, or empty.
     topics: np.ndarray  # (D, H)
+    class_topics: np.ndarray  # (C, H)
     word_weights: np.ndarray  # (D,)
     mostly_words: bool
     any_gradual: bool
@@ -115,6 +116,7 @@ SCHEMA_LIKE = Schema(
     _empty(np.int64, 1),
     _empty(np.int64, 1),
     NO_ROWS,
+    _empty(np.float32, 2),
     _empty(np.float32, 2),
     _empty(np.float32, 1),
     False,

@@ -167,7 +167,10 @@ def _schema(columns: Columns, statistics: ClassStatistics) -> Schema:
         )
     if topics := columns.topics:
         vectors, weights = (_array(part.clone(), torch.float32) for part in topics)
-        schema = schema._replace(topics=vectors, word_weights=weights)
+        mixtures = topics.of_classes(statistics.feature_means, columns.scales.typical)
+        schema = schema._replace(
+            topics=vectors, class_topics=_array(mixtures, torch.float32), word_weights=weights
+        )
     return schema
 
 

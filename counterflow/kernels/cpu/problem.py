@@ -70,7 +70,7 @@ def pose(
         schema.squared_errors,
         schema.mostly_words,
         schema.any_gradual,
-        preference(schema, feasible.original) if on_topic else doubles(variable(0)),
+        preference(schema, feasible.original, target, rival) if on_topic else doubles(variable(0)),
         target,
         rival,
         margin,

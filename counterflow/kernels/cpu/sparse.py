@@ -56,8 +56,10 @@ def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
             gradient = gradient_at(problem, attempt.x)
         edited = furthest(feasible, gradient)
         worth = gains(feasible, gradient, attempt.x, edited)
-        if meaningful:
-            _weigh_by_meaning(problem, preferring(problem, worth), attempt.x, edited)
+        if meaningful and len(problem.preference):
+            preferring(problem, worth)
+        elif meaningful:
+            _weigh_by_meaning(problem, worth, attempt.x, edited)
         before = attempt
         further = by_prefixes(problem, attempt.x, edited, worth, variable(tuning.EDITS_A_ROUND))
         attempt = improved(attempt, further)

@@ -6,14 +6,14 @@ from counterflow.explainers.tuning import OFF_TOPIC, ON_TOPIC_SHARE
 from counterflow.kernels.cpu.arrays import Schema
 from counterflow.kernels.cpu.jit import compiled, vectorised
 from counterflow.kernels.cpu.ranking import best_first
-from counterflow.kernels.cpu.units import dot, no_units, plus, row
+from counterflow.kernels.cpu.units import dot, plus, row
 from counterflow.kernels.cpu.vectors import doubles
 
 
 @compiled
-def preference(schema: Schema, x: np.ndarray) -> np.ndarray:
+def preference(schema: Schema, x: np.ndarray, target: int, rival: int) -> np.ndarray:
     """What each feature's edit counts for, (F,): less for adding a word that does not suit the text `x`."""
-    columns, suitability = schema.columns, _suitability(schema.topics, schema.word_weights, x)
+    columns, suitability = schema.columns, _suitability(schema, x, target, rival)
     for j in range(len(x)):
         suitability[j] = suitability[j] if columns[j]["word"] and not x[j] > 0 else -np.inf
     best = best_first(suitability, -np.inf, int(np.ceil(ON_TOPIC_SHARE * len(x))))
@@ -24,8 +24,9 @@ def preference(schema: Schema, x: np.ndarray) -> np.ndarray:
 
 
 @vectorised
-def _suitability(topics: np.ndarray, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-    mixture, result = no_units(), doubles(len(x))
+def _suitability(schema: Schema, x: np.ndarray, target: int, rival: int) -> np.ndarray:
+    topics, weights, result = schema.topics, schema.word_weights, doubles(len(x))
+    mixture = plus(row(schema.class_topics, target), -1, row(schema.class_topics, rival))
     for j in range(len(x)):
         if x[j] > 0:
             mixture = plus(mixture, weights[j], row(topics, j))
