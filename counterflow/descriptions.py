@@ -94,6 +94,7 @@ class NodeModelCard(ModelCard):
         default=None, description="The rules between features that answers keep, as a profile writes them."
     )
     on_topic: bool = Field(default=False, description="It holds topics, so that `on_topic` is the default.")
+    label_column: str | None = Field(default=None, description="The source's column that held the classes.")
 
     def __str__(self) -> str:
         placed = f"Batches of fewer than {self.gpu_batch}, drafts and lone searches run on the CPU."
@@ -104,7 +105,7 @@ class NodeSummary(BaseModel):
     node_id: str
     title: str | None
     label: str | None
-    predicted_class: str = Field(description="By the flow.")
+    predicted_class: str = Field(description="By the classifier that was asked for.")
     degree: int
 
 

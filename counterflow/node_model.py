@@ -172,14 +172,25 @@ class NodeModel(OverManyNodes):
         return self._card
 
     def nodes(
-        self, *, q: str | None = None, predicted_class: str | None = None, limit: int = 50, offset: int = 0
+        self,
+        *,
+        q: str | None = None,
+        predicted_class: str | None = None,
+        label: str | None = None,
+        classifier: str | None = None,
+        limit: int = 50,
+        offset: int = 0,
     ) -> NodePage:
-        """A page of the nodes whose id or title holds `q`."""
-        return self._catalogue.nodes(q, predicted_class, limit, offset)
+        """A page of the nodes whose id or title holds the words of `q`, with their class by `classifier`."""
+        return self._catalogue.nodes(
+            q, predicted_class, label, self._menu.or_default(classifier), limit, offset
+        )
 
-    def node(self, node_id: str, *, limit: int = 50, offset: int = 0) -> NodeDetail:
+    def node(
+        self, node_id: str, *, classifier: str | None = None, limit: int = 50, offset: int = 0
+    ) -> NodeDetail:
         """One node, with a page of its neighbours."""
-        return self._catalogue.node(node_id, limit, offset)
+        return self._catalogue.node(node_id, self._menu.or_default(classifier), limit, offset)
 
     def importance(
         self, from_class: str | None = None, to_class: str | None = None, *, limit: int = 50
@@ -228,4 +239,5 @@ class NodeModel(OverManyNodes):
             if manifest.format_version > 1
             else None,
             on_topic=guidance.topics is not None,
+            label_column=(graph.reading or {}).get("columns", {}).get("label"),
         )

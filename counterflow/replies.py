@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from counterflow.descriptions import NodeModelCard
+from counterflow.descriptions import ModelCard, NodeModelCard
 from counterflow.dynamic.answers import DynamicModelCard
 from counterflow.support.display import as_text
 
@@ -29,10 +29,13 @@ class Refusal(BaseModel):
 
 
 class Models(BaseModel):
-    models: list[Card] = Field(description="Each name's current version, the defaults first.")
+    # The shared part is kept of a brief card, and of a later server's other kinds of model.
+    models: list[Card | ModelCard] = Field(description="Each name's current version, the defaults first.")
     defaults: dict[str, str] = Field(description="For each kind, what answers a request without `model`.")
     resident: list[str] = Field(description="Every version in memory.")
     problems: list[Refusal] = Field(description="Names whose newest or promoted version cannot be served.")
+    loading: list[str] = Field(default=[], description="Names in the store that are not served yet.")
+    store: str | None = Field(default=None, description="The folder to train into, while it holds no model.")
 
     def __str__(self) -> str:
         rows = [

@@ -40,6 +40,10 @@ class Served:
     examples: dict[str, dict[str, Any]]  # Route → name → a request that this model can answer.
 
     @cached_property
+    def brief_card(self) -> bytes:
+        return self.model.card().model_dump_json(include=set(ModelCard.model_fields)).encode()
+
+    @cached_property
     def cost(self) -> Callable[[Any], Cost]:
         """Of a query."""
         model = self.model

@@ -22,8 +22,8 @@ from service.settings import Settings
 T = TypeVar("T")
 
 _TRAIN = {
-    "node": "counterflow train SOURCE --name NAME",
-    "dynamic": "counterflow dynamic train SOURCE --name NAME",
+    "node": "counterflow train SOURCE --name NAME --store DIR",
+    "dynamic": "counterflow dynamic train SOURCE --name NAME --store DIR",
 }
 _ROUTES = {"node": "/classify or /counterfactual", "dynamic": "/dynamic/classify or /dynamic/counterfactual"}
 _WHOLE_STORE = "*"
@@ -40,6 +40,7 @@ class Registry:
         self.pinned: OrderedDict[str, Served] = OrderedDict()
         self.defaults: dict[str, str] = {}  # Kind → reference.
         self.refused: dict[str, CounterflowError] = {}  # Reference → why what it means cannot be loaded.
+        self.names: list[str] = []  # In the store, when it was last listed.
         self.scanned = asyncio.Event()
         self._store = store
         self._loader = loader
@@ -76,6 +77,9 @@ class Registry:
         reference = self.defaults.get(kind, "")
         return self.current.get(reference) or self.pinned.get(reference)
 
+    def loading(self) -> list[str]:
+        return [name for name in self.names if name not in self.current and name not in self.refused]
+
     def roles(self) -> dict[Ref, str]:
         """Each resident version, and why it is held."""
         pinned = {served.bundle.ref: "pinned" for served in self.pinned.values()}
@@ -90,6 +94,8 @@ class Registry:
         # Requests are answered meanwhile, but more slowly. A server that was ready stays so.
         if COMPILER.busy and not self._was_ready:
             return _COMPILING
+        if not self.current and self.loading():
+            return _LOADING
         if not self.current:
             return "No model in the store can be loaded. The log says why." if self.refused else _EMPTY
         default = self._settings.default_model
@@ -128,7 +134,7 @@ class Registry:
             log(logging.INFO if reason in (None, _COMPILING) else logging.WARNING, reason or "Ready")
 
     async def _scan(self) -> None:
-        names = await self._blocking(self._store.names)
+        self.names = names = await self._blocking(self._store.names)
         if not names and self.current and not await self._blocking(self._all_retired, list(self.roles())):
             return  # More likely a lost mount than a wish to serve nothing.
         defaults = await self._blocking(self._find_defaults, names)

@@ -41,12 +41,6 @@ class _Batch(BaseModel, Generic[T]):
     results: list[_Answered[T] | _Failed]
 
 
-class _Models(Models):
-    """A later server may have other kinds of model, of which the shared part of the card is kept."""
-
-    models: list[Card | ModelCard]  # type: ignore[assignment]
-
-
 class Client:
     """Asks one server. Threads may share it.
 
@@ -153,26 +147,29 @@ class Client:
         q: str | None = None,
         *,
         predicted_class: str | None = None,
+        label: str | None = None,
+        classifier: str | None = None,
         limit: int | None = None,
         offset: int | None = None,
         model: str | None = None,
     ) -> NodePage:
-        """A page of the nodes whose id or title holds `q`."""
-        fields = self._given(q=q, predicted_class=predicted_class, limit=limit, offset=offset, model=model)
+        """A page of the nodes whose id or title holds the words of `q`, with their class by `classifier`."""
+        filters = {"q": q, "predicted_class": predicted_class, "label": label, "classifier": classifier}
+        fields = self._given(**filters, limit=limit, offset=offset, model=model)
         return self._get("/nodes", NodePage, fields)
 
     def node(
         self,
         node_id: str | int,
         *,
+        classifier: str | None = None,
         limit: int | None = None,
         offset: int | None = None,
         model: str | None = None,
     ) -> NodeDetail:
         """One node's text and features, and a page of its neighbours."""
-        return self._get(
-            "/node", NodeDetail, self._given(node_id=node_id, limit=limit, offset=offset, model=model)
-        )
+        fields = self._given(node_id=node_id, classifier=classifier, limit=limit, offset=offset, model=model)
+        return self._get("/node", NodeDetail, fields)
 
     def importance(
         self,
@@ -251,13 +248,14 @@ class Client:
         )
         return self._get("/dynamic/graphs", GraphPage, fields)
 
-    def models(self) -> Models:
-        """The models being served."""
-        return self._get("/models", _Models, {})
+    def models(self, *, brief: bool = False) -> Models:
+        """The models being served. `brief` cards hold only what every kind of model says, and no features."""
+        return self._get("/models", Models, {"brief": True} if brief else {})
 
-    def model(self, ref: str) -> Card:
+    def model(self, ref: str, *, brief: bool = False) -> Card:
         """The card of NAME or NAME@VERSION."""
-        return self._get(f"/models/{quote(ref, safe='@', errors='replace')}", Card | ModelCard, {})
+        path = f"/models/{quote(ref, safe='@', errors='replace')}"
+        return self._get(path, Card | ModelCard, {"brief": True} if brief else {})
 
     def healthy(self) -> bool:
         """Whether the server's process answers."""

@@ -139,6 +139,7 @@ class GraphPage(BaseModel):
 class SnapshotCard(BaseModel):
     name: str
     graphs: int
+    classes: dict[str, int] = Field(default={}, description="How many of them this version gives each class.")
 
 
 class DynamicModelCard(ModelCard):

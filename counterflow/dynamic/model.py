@@ -90,8 +90,13 @@ class DynamicModel:
             mode=state.mode,
             oracle=state.teacher.name,
             can_verify=self._decide is not None,
-            snapshots=[SnapshotCard(name=each.name, graphs=len(each.records)) for each in state.snapshots],
+            snapshots=[self._snapshot_card(time) for time in range(len(state.snapshots))],
         )
+
+    def _snapshot_card(self, time: int) -> SnapshotCard:
+        predicted = self._predicted[self._state.pool.times == time]
+        classes = {name: int((predicted == index).sum()) for index, name in enumerate(self._classes)}
+        return SnapshotCard(name=self._state.snapshots[time].name, graphs=len(predicted), classes=classes)
 
     def graphs(
         self,

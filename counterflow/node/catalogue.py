@@ -1,7 +1,6 @@
 """Browsing a model: its card, its nodes, and one node's text and neighbours."""
 
 from collections import defaultdict
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from counterflow.data.text import word_spans
 from counterflow.data.topology import ResidentGraph
 from counterflow.descriptions import FeatureCard, NodeDetail, NodePage, NodeSummary
 from counterflow.graph import UNLABELLED
+from counterflow.node.finder import Finder
 from counterflow.node.parts import BundleParts
 from counterflow.node.vocabulary import Vocabulary
 
@@ -24,11 +24,13 @@ class Catalogue:
         self._graph = parts.graph
         self._vocabulary = vocabulary
         self._resident = resident
+        self._finder = Finder(parts.graph.ids, parts.graph.titles)
+        self._predictions: dict[str, np.ndarray] = {}
 
-    @cached_property
+    @property
     def predicted(self) -> np.ndarray:
         """The flow's class for every node."""
-        return self._parts.logits[Flow.name].numpy().argmax(1)
+        return self._predicted_by(Flow.name)
 
     def features(self) -> list[FeatureCard]:
         low, high = self._parts.scales.low.tolist(), self._parts.scales.high.tolist()
@@ -44,13 +46,23 @@ class Catalogue:
             for feature, first in zip(self._graph.features, self._vocabulary.first, strict=True)
         ]
 
-    def nodes(self, q: str | None, predicted_class: str | None, limit: int, offset: int) -> NodePage:
-        matches = self._search(q.strip()) if q and q.strip() else np.arange(self._graph.num_nodes)
-        if predicted_class is not None:
-            matches = matches[self.predicted[matches] == self._vocabulary.class_index(predicted_class)]
-        return NodePage(model=self._model, total=len(matches), nodes=self._page(matches, limit, offset))
+    def nodes(
+        self,
+        q: str | None,
+        predicted_class: str | None,
+        label: str | None,
+        classifier: str,
+        limit: int,
+        offset: int,
+    ) -> NodePage:
+        matches = self._finder.find(q.strip()) if q and q.strip() else np.arange(self._graph.num_nodes)
+        for name, classes in ((predicted_class, self._predicted_by(classifier)), (label, self._graph.labels)):
+            if name is not None:
+                matches = matches[classes[matches] == self._vocabulary.class_index(name)]
+        page = self._page(matches, classifier, limit, offset)
+        return NodePage(model=self._model, total=len(matches), nodes=page)
 
-    def node(self, node_id: str, limit: int, offset: int) -> NodeDetail:
+    def node(self, node_id: str, classifier: str, limit: int, offset: int) -> NodeDetail:
         vocabulary = self._vocabulary
         node = vocabulary.node(node_id)
         row = dense(self._graph.x[node : node + 1])[0]
@@ -64,32 +76,28 @@ class Catalogue:
                 spans[names[vocabulary.words[word]]].append((start, end))
         present = np.flatnonzero(np.add.reduceat(row != 0, vocabulary.first)).tolist()
         return NodeDetail(
-            **dict(self._summary(node)),
+            **dict(self._summary(node, classifier)),
             model=self._model,
             text=text,
             spans=spans,
             features={vocabulary.features[index].name: vocabulary.value(row, index) for index in present},
-            neighbours=self._page(self._resident.neighbours(node)[0], limit, offset),
+            neighbours=self._page(self._resident.neighbours(node)[0], classifier, limit, offset),
         )
 
-    def _search(self, q: str) -> np.ndarray:
-        """The nodes whose id or title holds `q`, in any case. The one whose id is `q` comes first."""
-        ids, folded = self._graph.ids, q.casefold()
-        found = np.zeros(len(ids), dtype=bool)
-        for texts in (ids, self._graph.titles or ()):
-            found[[node for node, text in enumerate(texts) if folded in text.casefold()]] = True
-        (matches,) = found.nonzero()
-        return matches[np.argsort([ids[node] != q for node in matches.tolist()], kind="stable")]
+    def _predicted_by(self, classifier: str) -> np.ndarray:
+        if classifier not in self._predictions:
+            self._predictions[classifier] = self._parts.logits[classifier].numpy().argmax(1)
+        return self._predictions[classifier]
 
-    def _page(self, nodes: np.ndarray, limit: int, offset: int) -> list[NodeSummary]:
-        return [self._summary(node) for node in nodes[offset : offset + limit].tolist()]
+    def _page(self, nodes: np.ndarray, classifier: str, limit: int, offset: int) -> list[NodeSummary]:
+        return [self._summary(node, classifier) for node in nodes[offset : offset + limit].tolist()]
 
-    def _summary(self, node: int) -> NodeSummary:
+    def _summary(self, node: int, classifier: str) -> NodeSummary:
         graph, starts = self._graph, self._parts.adjacency.indptr
         return NodeSummary(
             node_id=graph.ids[node],
             title=None if graph.titles is None else graph.titles[node],
             label=None if graph.labels[node] == UNLABELLED else graph.classes[graph.labels[node]],
-            predicted_class=graph.classes[self.predicted[node]],
+            predicted_class=graph.classes[self._predicted_by(classifier)[node]],
             degree=int(starts[node + 1] - starts[node]) - 1,
         )

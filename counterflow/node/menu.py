@@ -43,6 +43,9 @@ class Menu:
             )
         return name
 
+    def or_default(self, name: str | None) -> str:
+        return next(iter(self._classifiers)) if name is None else self.classifier(name)
+
     def method(self, classifier: str, name: str | None) -> Offer:
         if offer := self.offers.get((classifier, name)):
             return offer

@@ -82,8 +82,8 @@ def _checked(card: NodeModelCard, method: str | None, classifier: object) -> str
 
 
 def _default_card(client: Client) -> Card:
-    if cards := client.models().models:
-        return cards[0]
+    if cards := client.models(brief=True).models:
+        return client.model(cards[0].model)
     raise UnknownModelError("The server has no model to ask about. Train one into its store.")
 
 

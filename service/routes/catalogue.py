@@ -7,17 +7,23 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 
 from counterflow.audits import MAX_AUDITED, Audit
-from counterflow.descriptions import Importance, NodeDetail, NodePage
+from counterflow.descriptions import Importance, ModelCard, NodeDetail, NodePage
 from counterflow.dynamic.answers import GraphPage
 from counterflow.queries import MAX_NAME_LENGTH
 from counterflow.replies import Card, Models, Refusal
+from service.models import Served
 from service.routes.bodies import json_response
 from service.runtime import Runtime
 from service.scheduling.time_limit import TimeLimit
 
 MAX_PAGE = 1_000
+_CLASSIFIER = "Whose `predicted_class` is meant. Default: the card's first."
 
 Text = Annotated[str | None, Field(max_length=MAX_NAME_LENGTH)]
+Brief = Annotated[
+    bool,
+    Query(description="Only what every kind of model says. A full card lists every feature."),
+]
 
 
 class Lookup(BaseModel):
@@ -42,8 +48,14 @@ class Page(Listing):
 
 
 class Search(Page):
-    q: Text = Field(None, description="Part of an id or a title.")
+    q: Text = Field(None, description="Part of an id.")
     predicted_class: Text = None
+
+
+class NodeSearch(Search):
+    q: Text = Field(None, description="Words of an id or a title, whatever their order, case and accents.")
+    label: Text = Field(None, description="The class that the data gives.")
+    classifier: Text = Field(None, description=_CLASSIFIER)
 
 
 class GraphSearch(Search):
@@ -52,6 +64,7 @@ class GraphSearch(Search):
 
 class NodeLookup(Page):
     node_id: str = Field(max_length=MAX_NAME_LENGTH)
+    classifier: Text = Field(None, description=_CLASSIFIER)
 
 
 class ClassPair(Listing):
@@ -66,7 +79,7 @@ class AuditLookup(Lookup):
     max_nodes: int = Field(MAX_AUDITED, ge=1, le=MAX_AUDITED, description="A larger graph is sampled.")
 
 
-async def models(request: Request) -> Response:
+async def models(request: Request, brief: Brief = False) -> Response:
     """The models being served."""
     registry = request.app.state.runtime.registry
     await registry.scanned.wait()
@@ -80,19 +93,21 @@ async def models(request: Request) -> Response:
             Refusal(model=name, code=error.code, detail=str(error))
             for name, error in registry.refused.items()
         ],
+        "loading": registry.loading(),
+        "store": None if registry.names or names else str(request.app.state.runtime.settings.store),
     }
-    cards = b",".join(registry.current[name].card for name in names)
+    cards = b",".join(_card(registry.current[name], brief) for name in names)
     return json_response(b'{"models":[%b],%b' % (cards, to_json(rest)[1:]))
 
 
-async def model(ref: str, request: Request) -> Response:
+async def model(ref: str, request: Request, brief: Brief = False) -> Response:
     """One model's card: its classes, features, held-out quality and device. `ref` is NAME or NAME@VERSION."""
     runtime: Runtime = request.app.state.runtime
     deadline = request.scope["caller"].arrival + runtime.scheduler.limit()
-    return json_response((await runtime.registry.get(ref, None, deadline)).card)
+    return json_response(_card(await runtime.registry.get(ref, None, deadline), brief))
 
 
-async def nodes(lookup: Annotated[Search, Query()], request: Request) -> Response:
+async def nodes(lookup: Annotated[NodeSearch, Query()], request: Request) -> Response:
     """A page of the graph's nodes."""
     return await _call("lookup", "node", "nodes", lookup, request)
 
@@ -125,7 +140,11 @@ def add_routes(app: FastAPI) -> None:
     app.get("/audit", response_model=Audit, tags=["Nodes"])(audit)
     app.get("/dynamic/graphs", response_model=GraphPage, tags=["Whole graphs"])(dynamic_graphs)
     app.get("/models", response_model=Models, tags=["Models"])(models)
-    app.get("/models/{ref}", response_model=Card, tags=["Models"])(model)
+    app.get("/models/{ref}", response_model=Card | ModelCard, tags=["Models"])(model)
+
+
+def _card(served: Served, brief: bool) -> bytes:
+    return served.brief_card if brief else served.card
 
 
 async def _call(lane: str, kind: str, method: str, lookup: Lookup, request: Request, **more: Any) -> Response:

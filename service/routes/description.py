@@ -99,6 +99,7 @@ def _add_examples(operation: dict[str, Any], examples: dict[str, Any]) -> None:
     if "requestBody" in operation and examples:
         named = {name: {"value": value} for name, value in examples.items()}
         operation["requestBody"]["content"]["application/json"]["examples"] = named
+    examples = examples | {"brief": True}  # /docs takes most of a minute to show thousands of features.
     for parameter in operation.get("parameters", ()):
         if parameter["name"] in examples:
             parameter["example"] = examples[parameter["name"]]

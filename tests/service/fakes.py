@@ -114,7 +114,7 @@ class FakeModel:
             return Cost.HEAVY
         return {"sparse": Cost.SHORT, "wachter": Cost.LONG}.get(getattr(query, "method", None), Cost.QUICK)
 
-    def nodes(self, q=None, predicted_class=None, limit=50, offset=0):
+    def nodes(self, q=None, limit=50, offset=0, **_):
         node = NodeSummary(node_id="private-id", title=q, label=None, predicted_class="a", degree=0)
         return NodePage(model=self.ref, total=1, nodes=[node][offset:][:limit])
 

@@ -19,13 +19,19 @@ def damage(store, ref):
     return lambda: path.write_bytes(whole)
 
 
-def test_an_empty_store_says_what_to_do_and_serves_the_first_bundle(store, start):
+def test_an_empty_store_says_what_to_do_and_serves_the_first_bundle(store, start, fakes):
     server = start(poll_seconds=0.01)
     assert server.get("/healthz").status_code == 200
     assert "counterflow train" in problem(server.get("/readyz"), 503, "not_ready")
     assert "counterflow train" in problem(server.ask(), 404, "unknown_model")
-    assert server.get("/models").json()["models"] == []
-    publish(store, "m")
+    listed = server.get("/models").json()
+    assert (listed["models"], listed["loading"], listed["store"]) == ([], [], str(store.root))
+    publish(store, "m", hold="warming")
+    assert fakes.gates["warming"].reached.wait(PATIENCE)
+    listed = server.get("/models").json()
+    assert (listed["models"], listed["loading"], listed["store"]) == ([], ["m"], None)
+    assert "loading" in problem(server.get("/readyz"), 503, "not_ready")
+    fakes.gates["warming"].opened.set()
     wait_until(lambda: server.get("/readyz").status_code == 200)
     assert server.answering() == "m@1"
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from counterflow.client import ClassifyQuery, Client, Constraints, CounterfactualQuery, Draft, ServiceError
+from counterflow.descriptions import ModelCard
 from counterflow.dynamic.queries import DynamicClassifyQuery, DynamicCounterfactualQuery
 from counterflow.queries import MAX_BATCH_LENGTH
 from tests.graphs import applied
@@ -121,6 +122,14 @@ def test_the_catalogue(client):
     assert {node.predicted_class for node in client.nodes(predicted_class="c1").nodes} == {"c1"}
     assert client.node("a/b").node_id == "a/b"
     assert len(client.node(7, limit=3).neighbours) == 3
+    assert {node.label for node in client.nodes(label="c2", classifier="gcn").nodes} == {"c2"}
+    for ask in (client.nodes, client.node):
+        with pytest.raises(ServiceError, match="no classifier 'gnc'"):
+            ask("7", classifier="gnc")
+    full, brief = client.models().models, client.models(brief=True).models
+    assert [card.model_dump() for card in brief] == [
+        card.model_dump(include=set(ModelCard.model_fields)) for card in full
+    ]
     importance = client.importance("c2", "c1", limit=2)
     assert (importance.from_class, importance.to_class, len(importance.features)) == ("c2", "c1", 2)
 

@@ -171,3 +171,12 @@ def test_only_verifying_a_large_graph_is_long():
     asked = [{"graph": large, "verify": True}, {"graph": large}, {"graph_id": "1/40", "verify": True}]
     costs = [model.cost(DynamicCounterfactualQuery.model_validate_json(json.dumps(each))) for each in asked]
     assert [cost.name for cost in costs] == ["LONG", "SHORT", "SHORT"]
+
+
+def test_the_card_counts_each_snapshots_classes():
+    model = DynamicModel(STORE.open("tiny-dynamic@1"), "cpu")
+    card = model.card()
+    assert [snapshot.classes for snapshot in card.snapshots] == [
+        {name: model.graphs(snapshot=snapshot.name, predicted_class=name).total for name in card.classes}
+        for snapshot in card.snapshots
+    ]

@@ -152,6 +152,15 @@ def test_nodes_are_searched_filtered_and_paged(tmp_path):
     assert (page.total, [node.node_id for node in page.nodes]) == (45, ["n3", "n5"])
     assert model.nodes(q="n8").nodes[0].node_id == "n8"
     assert sum(model.nodes(predicted_class=name).total for name in graph.classes) == graph.num_nodes
+    assert [node.node_id for node in model.nodes(q="other", label="c2", limit=2).nodes] == ["a/b", "n8"]
+    by_gcn = {
+        n: model.classify(ClassifyQuery(node_id=n, classifier="gcn")).predicted_class for n in graph.ids
+    }
+    assert by_gcn != {node.node_id: node.predicted_class for node in model.nodes(limit=90).nodes}
+    listed = [model.nodes(predicted_class=name, classifier="gcn", limit=90).nodes for name in graph.classes]
+    assert [len(nodes) for nodes in listed] == [[*by_gcn.values()].count(name) for name in graph.classes]
+    for node in (*listed[0], *model.node("7", classifier="gcn").neighbours):
+        assert node.predicted_class == by_gcn[node.node_id]
     hub = model.node("7", limit=3)
     assert (hub.degree, len(hub.neighbours)) == ((graph.edges == 0).sum(), 3)
     assert hub.spans == {"alpha": [(2, 7), (12, 17)]}
