@@ -41,8 +41,10 @@ def test_json_has_every_method_and_agrees_with_the_manifest(node_store, name):
         "ecinn",
         "ecinn, no focus",
         "sparse",
+        "nearest",
         "wachter",
         "sparse, GCN",
+        "nearest, GCN",
         "wachter, GCN",
     ]
     fields = {"w", "found", "edits", "l1", "plausibility", "transfer", "median_ms", "p95_ms"}
