@@ -37,7 +37,8 @@ class Graph:
         split: A `Split` for each node, (N,). Without one, training draws its own.
         texts: The text from which each node's word features were made.
         source: What the graph is called, for the model card. Never a full path.
-        reading: How its files were read, as JSON's types: the options given, and each column's role.
+        reading: How its files were read, as JSON's types: the `options` given, the role of each of the
+            `columns`, and the `leaks`: columns that give the label away, with the share that each gets right.
         truth: What a generator planted, for judging explanations. Training never reads it.
     """
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.metrics import f1_score, roc_auc_score
 
+from counterflow.errors import quote
 from counterflow.graph import Graph, Split
 from training.intervals import accuracy_interval, auc_interval, macro_f1_interval
 
@@ -53,7 +54,8 @@ def held_out_metrics(
     others = [*own.values(), *metrics["baselines"].values()]
     hopeless = all(_is_weak(scores, metrics["baseline"]) for scores in others)
     for name, scores in own.items():
-        metrics[name] = scores | {"caveat": _caveat(scores, metrics, hopeless)}
+        doubts = filter(None, [_leak(graph), _caveat(scores, metrics, hopeless)])
+        metrics[name] = scores | {"caveat": " ".join(doubts) or None}
     # The model's own caveat is that of the classifier which answers by default.
     return metrics | {"caveat": metrics[next(iter(logits))]["caveat"]}
 
@@ -80,6 +82,17 @@ def _is_weak(scores: Scores, baseline: Scores) -> bool:
         return False
     avoided = scores["accuracy"] - baseline["accuracy"]
     return scores["auc"] < 0.7 or avoided <= _CLEAR_ACCURACY_GAIN * (1 - baseline["accuracy"])
+
+
+def _leak(graph: Graph) -> str | None:
+    if not (leaks := (graph.reading or {}).get("leaks")):
+        return None
+    name = max(leaks, key=leaks.get)
+    others = f" So do {len(leaks) - 1:,} more." if len(leaks) > 2 else " So does one more." * (len(leaks) - 1)
+    return (
+        f"Column {quote(name)} nearly gives the label away: alone it gets {leaks[name]:.0%} of nodes right."
+        f"{others} If it is known only once the label is, the scores mean nothing: train again with --ignore."
+    )
 
 
 def _caveat(scores: Scores, metrics: Mapping[str, Any], hopeless: bool) -> str | None:

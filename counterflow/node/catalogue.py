@@ -6,7 +6,7 @@ import numpy as np
 
 from counterflow.classifiers.flow import Flow
 from counterflow.data.matrices import dense
-from counterflow.data.text import word_spans
+from counterflow.data.text import stop_words_of, word_spans
 from counterflow.data.topology import ResidentGraph
 from counterflow.descriptions import FeatureCard, NodeDetail, NodePage, NodeSummary
 from counterflow.graph import UNLABELLED
@@ -71,7 +71,7 @@ class Catalogue:
             zip(vocabulary.first.tolist(), (feature.name for feature in vocabulary.features), strict=True)
         )
         spans = defaultdict(list)
-        for word, start, end in word_spans(text or ""):
+        for word, start, end in word_spans(text or "", stop_words_of(self._graph.reading)):
             if word in vocabulary.words:
                 spans[names[vocabulary.words[word]]].append((start, end))
         present = np.flatnonzero(np.add.reduceat(row != 0, vocabulary.first)).tolist()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from counterflow.data.rules import breaks
-from counterflow.data.text import words
+from counterflow.data.text import stop_words_of, words
 from counterflow.errors import InvalidRequestError
 from counterflow.features import first_columns, has_vocabulary
 from counterflow.node.parts import BundleParts
@@ -29,6 +29,7 @@ class DraftReader:
         self._first = first_columns(vocabulary.features)
         self._rules = parts.guidance.rules
         self._usual = parts.statistics.feature_means.numpy().mean(0)
+        self._stop_words = stop_words_of(parts.graph.reading)
         self.reads_text = has_vocabulary(vocabulary.features)
 
     def read(self, draft: Draft, overrides: Mapping[str, float | str]) -> ReadDraft:
@@ -44,7 +45,7 @@ class DraftReader:
         for index in missing.values():
             vocabulary.copy(vocabulary.typical, row, index)
         # The text's words are added as an answer would add them.
-        found = dict.fromkeys(words(draft.text or ""))
+        found = dict.fromkeys(words(draft.text or "", self._stop_words))
         columns = [vocabulary.words[word] for word in found if word in vocabulary.words]
         row[columns] = vocabulary.typical[columns]
         vocabulary.assign(row, draft.features or {})

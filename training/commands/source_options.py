@@ -42,6 +42,7 @@ def _from_flags(
     edge_target: Annotated[str | None, _option("The edge table's column of second ends.")] = None,
     encoding: Annotated[str, _option("Of the text files, such as cp1252 or utf-16.", "NAME")] = "utf-8",
     decimal: Annotated[str | None, _option("The decimal mark, where 1,234 is ambiguous.", ".|,")] = None,
+    stop_words: Annotated[Path | None, _option("In place of the English stop words.", "FILE")] = None,
 ) -> "SourceOptions":
     from training.sources import SourceOptions
 
@@ -58,7 +59,18 @@ def _from_flags(
         edge_target=edge_target,
         encoding=encoding,
         decimal=decimal,
+        stop_words=None if stop_words is None else _read_words(stop_words, encoding),
     )
+
+
+def _read_words(path: Path, encoding: str) -> tuple[str, ...]:
+    """Separated by blanks, line ends or commas. An empty file names none."""
+    from training.sources.files import open_text
+
+    if path.is_file() and not path.stat().st_size:
+        return ()
+    with open_text(path, encoding) as stream:
+        return tuple(stream.read().replace(",", " ").split())
 
 
 def split_names(lists: list[str] | None) -> tuple[str, ...]:

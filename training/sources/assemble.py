@@ -73,7 +73,7 @@ def assemble(parts: Parts, source: str, options: SourceOptions) -> Loaded:
     if parts.matrix:
         blocks.append(parts.matrix(ids, warnings))
     if texts:
-        blocks.append(bag_of_words(texts))
+        blocks.append(bag_of_words(texts, options.stop_words))
     if not blocks:
         unused = "".join(
             f" {quote(name)} is {role}." for name, role in roles.items() if role.startswith("unused")
@@ -82,7 +82,12 @@ def assemble(parts: Parts, source: str, options: SourceOptions) -> Loaded:
             f"{table.name} has no column that can be a feature.{unused[:500]} "
             "Name columns with --text or --categorical, or a file with --features."
         )
-    warnings.extend(labels.leaks(blocks, classes.codes))
+    leaks = dict(labels.leaks(blocks, classes.codes))
+    warnings.extend(
+        f"Column {quote(name)} nearly gives the label away: alone it gets {share:.0%} of nodes right. If it "
+        "is known only once the label is, leave it out with --ignore."
+        for name, share in leaks.items()
+    )
     features, x = join(blocks, table.name)
     graph = Graph(
         ids=ids,
@@ -95,6 +100,7 @@ def assemble(parts: Parts, source: str, options: SourceOptions) -> Loaded:
         titles=table.text(title).to_pylist() if title else None,
         texts=texts,
         source=source,
+        reading={"leaks": leaks},
     )
     return Loaded(graph, warnings, {name: roles[name] for name in table.names})
 

@@ -127,31 +127,27 @@ def read_split(
     return split
 
 
-def leaks(blocks: Sequence[Block], labels: np.ndarray) -> Iterator[str]:
-    """A warning for each column that nearly settles the class by itself."""
-    rows = np.flatnonzero(labels != UNLABELLED)
-    rows = np.random.default_rng(0).permutation(rows)[:_LEAK_SAMPLE]
+def leaks(blocks: Sequence[Block], labels: np.ndarray) -> Iterator[tuple[str, float]]:
+    """Each column that nearly settles the class by itself, with the share of nodes that it gets right."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(labels != UNLABELLED))[:_LEAK_SAMPLE]
     y = labels[rows]
-    classes, errors = len(np.unique(y)), len(y) - np.bincount(y).max()
+    classes, allowed = len(np.unique(y)), (1 - _LEAK) * (len(y) - np.bincount(y).max())
     for features, x in blocks:
-        if features[0].categories and isinstance(x, csr_array):
-            columns = x.indices[rows, None]
-        elif isinstance(x, np.ndarray):
-            columns = x[rows]
-        else:
+        # With fewer rows than this, any column can fit the labels by chance.
+        if len(y) < 5 * max(classes, features[0].width, 4) or not allowed:
             continue
-        for feature, values in zip(features, columns.T, strict=True):
-            # With fewer rows than this, any column can fit the labels by chance.
-            if not errors or len(y) < 5 * max(classes, feature.width, 4):
-                continue
-            groups = values if feature.categories else _intervals(values, y, classes + 1)
-            right = csr_array((np.ones(len(y)), (groups, y))).max(axis=1).sum()
-            if len(y) - right <= (1 - _LEAK) * errors:
-                yield (
-                    f"Column {quote(feature.name)} nearly gives the label away: alone it gets "
-                    f"{right / len(y):.0%} of nodes right. If it is known only once the label is, leave it "
-                    "out with --ignore."
-                )
+        groups = {}
+        if isinstance(x, np.ndarray):
+            # In a column's order the class changes once for each cut, and at most twice for each error.
+            changes = np.count_nonzero(np.diff(y[x[rows].argsort(axis=0)], axis=0), axis=0)
+            suspects = np.flatnonzero(changes <= classes + 2 * allowed)
+            groups = {features[j].name: _intervals(x[rows, j], y, classes + 1) for j in suspects}
+        elif features[0].categories:
+            groups = {features[0].name: x.indices[rows]}
+        for name, group in groups.items():
+            right = csr_array((np.ones(len(y)), (group, y))).max(axis=1).sum()
+            if len(y) - right <= allowed:
+                yield name, float(right / len(y))
 
 
 def _intervals(values: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:

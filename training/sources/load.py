@@ -44,7 +44,12 @@ def load_source(source: str | Path, options: SourceOptions = _DEFAULTS) -> Loade
         flag: file and Path(file).name
         for flag, file in (("edges", options.edges), ("features", options.features))
     }
-    reading = {"options": given, "files": list(loaded.files), "columns": dict(loaded.columns)}
+    reading = {
+        **(loaded.graph.reading or {}),
+        "options": given,
+        "files": list(loaded.files),
+        "columns": dict(loaded.columns),
+    }
     return replace(loaded, graph=replace(loaded.graph, reading=reading))
 
 

@@ -23,6 +23,7 @@ class SourceOptions:
         edge_target: Its column of second ends.
         encoding: Of every text file.
         decimal: The decimal mark, where the numbers themselves leave it open.
+        stop_words: The words that are no features, in place of the English ones.
         keep_columns: For a model that was trained elsewhere: every column of numbers is a feature and stays
             in its place, whatever its values. It has no flag.
     """
@@ -39,6 +40,7 @@ class SourceOptions:
     edge_target: str | None = None
     encoding: str = "utf-8"
     decimal: str | None = None
+    stop_words: tuple[str, ...] | None = None
     keep_columns: bool = False
 
     def __post_init__(self) -> None:

@@ -1,12 +1,13 @@
 """Free text as word features."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import CountVectorizer
 
-from counterflow.data.text import words
+from counterflow.data.text import folded, words
 from counterflow.errors import InvalidDataError
 from counterflow.features import Feature
 from training.sources.blocks import Block
@@ -14,12 +15,13 @@ from training.sources.blocks import Block
 VOCABULARY_SIZE = 2000
 
 
-def bag_of_words(texts: Sequence[str]) -> Block:
+def bag_of_words(texts: Sequence[str], stop_words: Sequence[str] | None = None) -> Block:
     """Which of the most widespread words each text holds, (N, V), with the words in alphabetical order.
 
     The features are binary, so that adding a word to a text changes one feature, and by a known amount.
     """
-    vectoriser = CountVectorizer(analyzer=words, binary=True, max_features=VOCABULARY_SIZE, dtype=np.float32)
+    cut = partial(words, stop_words=None if stop_words is None else frozenset(map(folded, stop_words)))
+    vectoriser = CountVectorizer(analyzer=cut, binary=True, max_features=VOCABULARY_SIZE, dtype=np.float32)
     try:
         x = csr_array(vectoriser.fit_transform(texts))
     except ValueError as error:
