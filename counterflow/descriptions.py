@@ -12,6 +12,7 @@ __all__ = [
     "FeatureCard",
     "FeatureImportance",
     "Importance",
+    "LineageStep",
     "MethodCard",
     "ModelCard",
     "NodeDetail",
@@ -74,6 +75,26 @@ class MethodCard(BaseModel):
     default_w: float | None = Field(description="Null if it takes no `w`.")
 
 
+class LineageStep(BaseModel):
+    """One extension. It holds counts, and nothing of any node."""
+
+    parent: str = Field(description="NAME@VERSION of the bundle that was extended.")
+    created: datetime
+    added_nodes: int
+    updated_nodes: int
+    removed_nodes: int
+    added_edges: int
+    removed_edges: int = Field(description="With those of the removed nodes.")
+    reclassified: int = Field(description="Nodes of both versions whose predicted class differs.")
+
+    def __str__(self) -> str:
+        return (
+            f"Extended from {self.parent}. Nodes: {self.added_nodes:,} added, "
+            f"{self.updated_nodes:,} updated, {self.removed_nodes:,} removed. "
+            f"Links: {self.added_edges:,} added, {self.removed_edges:,} removed."
+        )
+
+
 class NodeModelCard(ModelCard):
     flow: str = Field(description="'conditional' or 'graph'.")
     nodes: int
@@ -95,6 +116,9 @@ class NodeModelCard(ModelCard):
     )
     on_topic: bool = Field(default=False, description="It holds topics, so that `on_topic` is the default.")
     label_column: str | None = Field(default=None, description="The source's column that held the classes.")
+    lineage: list[LineageStep] = Field(
+        default=[], description="The extensions since `metrics` were measured at training, the oldest first."
+    )
 
     def __str__(self) -> str:
         placed = f"Batches of fewer than {self.gpu_batch}, drafts and lone searches run on the CPU."

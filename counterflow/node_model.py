@@ -217,7 +217,7 @@ class NodeModel(OverManyNodes):
     def _card(self) -> NodeModelCard:
         manifest, graph, guidance = self._manifest, self._parts.graph, self._parts.guidance
         return NodeModelCard(
-            **manifest.model_dump(include={"kind", "created", "source", "synthetic", "metrics"}),
+            **manifest.model_dump(include={"kind", "created", "source", "synthetic", "metrics", "lineage"}),
             model=str(self.ref),
             name=self.ref.name,
             version=self.ref.version,

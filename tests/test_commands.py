@@ -138,3 +138,14 @@ def test_any_name_prints_on_one_line_in_any_terminal(run, tmp_path, monkeypatch)
     assert rb"\u6771\u4eac1" in printed("explain m --node 東京1")
     assert "é".encode("cp1252") in printed("inspect nodes.csv")
     assert any(line.split()[:1] == ["可\\n否"] for line in run("inspect nodes.csv").splitlines())
+
+
+def test_a_model_is_reported_on_extended_rechecked_and_audited(run, two_versions, tmp_path):
+    assert "Wrote r.jsonl from table@2" in run("report table --to-class c0 --label c1 --out r.jsonl")
+    (tmp_path / "gone.txt").write_text("007\n", "utf-16")
+    assert "1 removed" in run("extend table --remove-nodes gone.txt --encoding utf-16")
+    assert "Extended from table@2" in run("models show table")
+    rechecked = json.loads(run("recheck r.jsonl table --json"))
+    assert ("007" in rechecked["lapsed"], rechecked["checked"]) == (True, 30)
+    audit = json.loads(run('audit table --by insured --to-class c0 --request {"method":"sparse"} --json'))
+    assert (audit["method"], sum(group["nodes"] for group in audit["groups"])) == ("sparse", 89)

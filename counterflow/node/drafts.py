@@ -58,6 +58,14 @@ class DraftReader:
             draft.text is not None and bool(vocabulary.words) and not columns,
         )
 
+    def assume(self, row: np.ndarray, names: set[str]) -> None:
+        """Give the features `names`, which are zero in `row`, the values of a draft that left them out."""
+        vocabulary = self._vocabulary
+        assumed = {self._first[name] for name in names if not vocabulary.feature(name)[0].word}
+        for index in vocabulary.first.searchsorted(list(assumed)):
+            vocabulary.copy(vocabulary.typical, row, index)
+        self._keep_rules(row, assumed)
+
     def _keep_rules(self, row: np.ndarray, assumed: set[int]) -> None:
         """Flip the `assumed` columns that a rule needs flipped. Each flips at most once, so this ends."""
         mended = True

@@ -18,7 +18,7 @@ _NEARLY_ALL = 0.8
 class Notices:
     """Attributes:
     of_model: By classifier, what every reply says.
-    doubtful: The stored nodes that the profile calls impossible. The data's own rules have no exception.
+    doubtful: The stored nodes that lie outside the profile's bounds, or break a rule.
     """
 
     def __init__(self, parts: BundleParts) -> None:
@@ -35,8 +35,8 @@ class Notices:
             for name in parts.classifiers
         }
         self.doubtful: set[int] = set()
-        if guidance.profile is not None:
-            marked = broken(guidance.profile.rules or (), graph.features, graph.x).any(1)
+        if guidance.rules or self._bounded:
+            marked = broken(guidance.rules, graph.features, graph.x).any(1)
             for name in self._bounded:
                 own, values = guidance.of(name), dense(graph.x[:, [first[name]]])[:, 0]
                 marked |= (values < own.floor) | (values > own.ceiling)

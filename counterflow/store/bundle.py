@@ -18,6 +18,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from counterflow.descriptions import LineageStep
 from counterflow.errors import DamagedBundleError, NewerBundleError
 from counterflow.store.copies import PrivateCopy
 from counterflow.store.files import open_file, sync
@@ -32,7 +33,12 @@ BundleKind = Literal["node", "dynamic"]
 
 
 class Manifest(BaseModel):
-    """What a bundle holds and how it was made. `files` maps each file to its SHA-256."""
+    """What a bundle holds and how it was made.
+
+    Attributes:
+        files: Each one's SHA-256.
+        lineage: The extensions since its weights were trained, the oldest first.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -46,6 +52,7 @@ class Manifest(BaseModel):
     metrics: dict[str, Any]
     libraries: dict[str, str]
     files: dict[Annotated[str, StringConstraints(pattern=r"^\w+\.(json|safetensors)$")], str]
+    lineage: list[LineageStep] = []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,12 +99,7 @@ class Bundle:
 
 
 def write_bundle(folder: Path, contents: Contents) -> Manifest:
-    """Fill an empty folder, and see that all of it has reached the disk."""
-    for name, tensors in contents.tensors.items():
-        on_host = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
-        _save(on_host, folder / f"{name}.safetensors")
-    for name, document in contents.documents.items():
-        (folder / f"{name}.json").write_text(json.dumps(document, allow_nan=False), encoding="ascii")
+    """Fill an empty folder."""
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         kind=contents.kind,
@@ -108,8 +110,25 @@ def write_bundle(folder: Path, contents: Contents) -> Manifest:
         recipe=contents.recipe,
         metrics=contents.metrics,
         libraries={library: version(library) for library in _LIBRARIES},
-        files={path.name: _file_digest(path) for path in sorted(folder.iterdir())},
+        files=write_files(folder, contents.tensors, contents.documents),
     )
+    return seal(folder, manifest)
+
+
+def write_files(
+    folder: Path, tensors: Mapping[str, Mapping[str, Tensor]], documents: Mapping[str, Any]
+) -> dict[str, str]:
+    """A file for each key, in an empty folder. Returns their checksums."""
+    for name, named in tensors.items():
+        on_host = {key: tensor.detach().cpu().contiguous() for key, tensor in named.items()}
+        _save(on_host, folder / f"{name}.safetensors")
+    for name, document in documents.items():
+        (folder / f"{name}.json").write_text(json.dumps(document, allow_nan=False), encoding="ascii")
+    return {path.name: file_digest(path) for path in sorted(folder.iterdir())}
+
+
+def seal(folder: Path, manifest: Manifest) -> Manifest:
+    """Add the manifest to a bundle's other files, and see that all have reached the disk."""
     fields = manifest.model_dump(mode="json")
     sealed = fields | {"checksum": _fields_digest(fields)}
     (folder / _MANIFEST).write_text(json.dumps(sealed, indent=2) + "\n", encoding="ascii")
@@ -177,7 +196,7 @@ def _save(tensors: dict[str, Tensor], path: Path) -> None:
         raise
 
 
-def _file_digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -28,10 +28,10 @@ class History:
         self._numbers = root / ".numbers" / name
         self._origin = root / name / "origin.json"
 
-    def lock(self) -> BaseFileLock:
-        """Held to change the name's versions or its promotion. Readers need none."""
+    def lock(self, file: str = "lock") -> BaseFileLock:
+        """The default one is held to change the name's versions or its promotion. Readers need none."""
         self._numbers.mkdir(parents=True, exist_ok=True)
-        return FileLock(self._numbers / "lock")
+        return FileLock(self._numbers / file)
 
     def highest(self) -> int:
         used = (path.stem for path in self._numbers.iterdir())

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
@@ -22,6 +23,7 @@ from counterflow.store.bundle import (
 from counterflow.store.files import open_file, replace_file, sync
 from counterflow.store.history import History, Origin
 from counterflow.store.refs import NAME, VERSION, Ref, check_name, parse_reference
+from counterflow.store.revision import Revision, write_revision
 
 T = TypeVar("T")
 
@@ -29,7 +31,7 @@ _PROMOTED = "PROMOTED"
 
 
 class Store:
-    """Bundles under `root/NAME/VERSION/`. Only `prepare`, `publish`, `promote` and `retire` write."""
+    """Bundles under `root/NAME/VERSION/`. Listing, resolving, opening and verifying never write."""
 
     def __init__(self, root: str | Path = "model_store") -> None:
         self.root = Path(root)
@@ -108,14 +110,28 @@ class Store:
 
     def publish(self, name: str, contents: Contents) -> Ref:
         """Write the next version of `name`. It appears whole or not at all, under a number never used."""
-        staged = self._stage(name)
-        try:
-            with self._writing():
-                manifest = write_bundle(staged, contents)
-                (self.root / name).mkdir(exist_ok=True)
-                return self._claim_version(name, staged, manifest)
-        finally:
-            shutil.rmtree(staged, ignore_errors=True)
+        return self._publish(name, lambda staged: write_bundle(staged, contents))
+
+    @contextmanager
+    def revising(self, reference: str | Ref) -> Iterator[tuple[Bundle, Callable[[Revision], Ref]]]:
+        """A bundle, and a function that publishes a revision of it. Revisions of one name take turns."""
+        name = self.resolve(reference).name
+        self.prepare(name)
+        with History(self.root, name).lock("revising"):
+            known, ref = self.versions(name), self.resolve(reference)
+            for later in (Ref(name, version) for version in reversed(known) if version > ref.version):
+                with suppress(DamagedBundleError):
+                    if any(step.parent == str(ref) for step in self.manifest(later).lineage):
+                        raise StoreError(
+                            f"{ref} has been extended already, and another extension would lack what {later} "
+                            f"has gained. Extend {later}, or retire it first."
+                        )
+            # Files are copied as they are read, so those that a revision replaces unread cost nothing.
+            parent = Bundle(ref, self._folder(ref), self.manifest(ref))
+            yield (
+                parent,
+                lambda revision: self._publish(name, partial(write_revision, parent, revision), known),
+            )
 
     def promote(self, reference: str | Ref) -> Ref:
         """Make the bare name mean this version, once it has been verified."""
@@ -171,8 +187,24 @@ class Store:
             staged.mkdir(parents=True)
         return staged
 
-    def _claim_version(self, name: str, staged: Path, manifest: Manifest) -> Ref:
+    def _publish(self, name: str, write: Callable[[Path], Manifest], known: list[int] | None = None) -> Ref:
+        """If the `known` versions are given, there must be no other by then."""
+        staged = self._stage(name)
+        try:
+            with self._writing():
+                manifest = write(staged)
+                (self.root / name).mkdir(exist_ok=True)
+                return self._claim_version(name, staged, manifest, known)
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
+
+    def _claim_version(self, name: str, staged: Path, manifest: Manifest, known: list[int] | None) -> Ref:
         with self._changing(name) as history:
+            if known is not None and (newer := set(self.versions(name)).difference(known)):
+                raise StoreError(
+                    f"{name}@{max(newer)} was published meanwhile, and this extension would take its place. "
+                    "Nothing was published: extend again."
+                )
             history.keep_origin(Origin(created=manifest.created, kind=manifest.kind))
             ref = Ref(name, history.highest())
             # A writer of an earlier release takes no lock, but renaming onto its bundle fails.

@@ -2,12 +2,13 @@
 
 import typer
 
-from training.commands import dynamic, evaluate, explain, inspect, living, models, reproduce, train
+from training.commands import dynamic, evaluate, explain, extend, inspect, living, models, reproduce, train
 
 app = typer.Typer()
 app.command()(train.train)
 app.command()(inspect.inspect)
 app.command()(explain.explain)
+app.command()(extend.extend)
 app.command()(living.report)
 app.command()(living.recheck)
 app.command()(living.audit)

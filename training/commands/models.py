@@ -67,6 +67,7 @@ def show(reference: RefArgument, store: StoreOption = DEFAULT_STORE, as_json: Js
         "Recipe": _pairs(manifest.recipe),
         "Libraries": _pairs(manifest.libraries),
     }
+    facts |= {f"Extension {place}": str(step) for place, step in enumerate(manifest.lineage, 1)}
     if manifest.kind != "node":
         facts["Metrics"] = _pairs(manifest.metrics)
     table = Table(box=None, show_header=False)

@@ -1,0 +1,45 @@
+"""A bundle that differs from another in some files, and shares the rest with it on the disk."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from counterflow.descriptions import LineageStep
+from counterflow.store.bundle import Bundle, Manifest, file_digest, seal, write_files
+
+
+class Revision(NamedTuple):
+    """Each key of `tensors` and `documents` replaces a file of the parent's."""
+
+    tensors: Mapping[str, Mapping[str, Tensor]]
+    documents: Mapping[str, Any]
+    step: LineageStep
+
+
+def write_revision(parent: Bundle, revision: Revision, folder: Path) -> Manifest:
+    """It keeps the parent's format, so whatever serves the parent can serve it."""
+    before = parent.manifest
+    files = before.files | write_files(folder, revision.tensors, revision.documents)
+    for file, digest in files.items():
+        if digest == before.files.get(file):
+            _share(parent, file, folder / file)
+    changed = {"created": datetime.now(UTC), "files": files, "lineage": [*before.lineage, revision.step]}
+    return seal(folder, before.model_copy(update=changed))
+
+
+def _share(parent: Bundle, file: str, path: Path) -> None:
+    """A hard link, which outlives the parent. Where the file system refuses one, a copy."""
+    link = path.with_name(".link")
+    with suppress(OSError):
+        link.hardlink_to((parent.path / file).resolve())
+        # Only a file's owner can seal it, and the parent's may have been damaged since it was read.
+        link.chmod(0o444)
+        if link.is_file() and file_digest(link) == parent.manifest.files[file]:
+            link.replace(path)
+    link.unlink(missing_ok=True)
+    if not path.exists():
+        path.write_bytes(parent.copy(file).read())

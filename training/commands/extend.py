@@ -1,0 +1,53 @@
+"""`counterflow extend`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, print_json
+from training.commands.models import RefArgument
+from training.commands.source_options import print_warnings, with_source_options
+
+if TYPE_CHECKING:
+    from training.sources import SourceOptions
+
+
+@with_source_options
+def extend(
+    context: typer.Context,
+    reference: RefArgument,
+    options: "SourceOptions",
+    nodes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Nodes to add. A known id updates that node.")
+    ] = None,
+    remove_nodes: Annotated[Path | None, typer.Option(metavar="FILE", help="Ids, one a line.")] = None,
+    remove_edges: Annotated[Path | None, typer.Option(metavar="FILE", help="An edge table.")] = None,
+    store: StoreOption = DEFAULT_STORE,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Publish the next version: the same weights, on a graph with nodes and links added or removed."""
+    from counterflow.store import Store
+    from training.extension import extend
+
+    # A flag that is left out means what it did at training, and not its default.
+    given = {
+        name: value
+        for name, value in vars(options).items()
+        if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"
+    }
+    result = extend(
+        Store(store),
+        reference,
+        nodes=nodes,
+        remove_nodes=remove_nodes,
+        remove_edges=remove_edges,
+        device=device,
+        **given,
+    )
+    print_warnings(result.warnings)
+    if as_json:
+        print_json(result.model_dump_json(indent=2))
+    else:
+        typer.echo(result)

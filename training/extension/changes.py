@@ -1,0 +1,82 @@
+"""A graph with nodes and links added, updated and removed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import vstack
+
+from counterflow.data.matrices import Matrix
+from counterflow.graph import Graph, Split, undirected
+
+
+class Rows(NamedTuple):
+    """R whole nodes, in a bundle's own columns.
+
+    Attributes:
+        positions: Of those that the graph has already, and -1 for the others, (R,).
+    """
+
+    ids: list[str]
+    positions: np.ndarray
+    x: Matrix
+    labels: np.ndarray
+    titles: list[str] | None
+    texts: list[str] | None
+
+
+def without(graph: Graph, nodes: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the nodes that stay, and the links that stay, between their new positions."""
+    stays = np.ones(graph.num_nodes, bool)
+    stays[nodes] = False
+    kept = stays[graph.edges].all(0) & ~among(graph.edges, links, graph.num_nodes)
+    return np.flatnonzero(stays), (stays.cumsum() - 1)[graph.edges[:, kept]]
+
+
+def among(links: np.ndarray, others: np.ndarray, nodes: int) -> np.ndarray:
+    """Which of `links` are in `others`. Both have the smaller end first."""
+    return np.isin(*(pairs[0].astype(np.int64) * nodes + pairs[1] for pairs in (links, others)))
+
+
+def with_rows(graph: Graph, kept: np.ndarray, rows: Rows | None) -> Graph:
+    """The `kept` nodes in their order, and then the new ones, as yet with the old graph's `edges`.
+
+    A new node belongs to no part of the split. What a generator planted is true only of its own graph.
+    """
+    old, sources = graph.num_nodes, kept
+    if rows is not None:
+        sources, known = np.arange(old), rows.positions >= 0
+        sources[rows.positions[known]] = old + np.flatnonzero(known)
+        sources = np.concatenate([sources[kept], old + np.flatnonzero(~known)])
+
+    def merged(before: Sequence[str] | None, given: list[str] | None) -> list[str] | None:
+        return before and list(map([*before, *(given or ())].__getitem__, sources.tolist()))  # type: ignore[return-value]
+
+    split = np.full(len(sources), Split.UNUSED, np.asarray(graph.split).dtype)
+    split[: len(kept)] = np.asarray(graph.split)[kept]
+    return replace(
+        graph,
+        ids=merged(graph.ids, rows and rows.ids) or [],
+        x=_taken(graph.x, None if rows is None else rows.x, sources),
+        labels=_taken(graph.labels, None if rows is None else rows.labels, sources),
+        split=split,
+        titles=merged(graph.titles, rows and rows.titles),
+        texts=merged(graph.texts, rows and rows.texts),
+        truth={},
+    )
+
+
+def with_links(graph: Graph, *links: np.ndarray) -> Graph:
+    return replace(graph, edges=undirected(np.hstack(links), graph.num_nodes))
+
+
+def _taken(before: Matrix, given: Matrix | None, sources: np.ndarray) -> Matrix:
+    """The rows `sources` of the two, one above the other."""
+    if given is None:
+        return before[sources]
+    if not isinstance(before, np.ndarray):
+        return vstack([before, given], format="csr", dtype=before.dtype)[sources]
+    taken, fresh = before.take(sources, 0, mode="clip"), sources >= len(before)
+    taken[fresh] = given[sources[fresh] - len(before)]
+    return taken

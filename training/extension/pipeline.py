@@ -1,0 +1,167 @@
+"""From a bundle and files of changes to the next version."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from counterflow.classifiers.flow import Flow, log_density
+from counterflow.data.matrices import normalised_adjacency
+from counterflow.data.topology import ResidentGraph
+from counterflow.descriptions import LineageStep
+from counterflow.errors import InvalidDataError
+from counterflow.graph import UNLABELLED, Graph
+from counterflow.living.subject import Stages, stages
+from counterflow.node.parts import BundleParts
+from counterflow.store import Ref, Store
+from counterflow.store.revision import Revision
+from counterflow.support.devices import resolve_device
+from counterflow.support.precision import full_precision
+from training.extension.changes import with_links, with_rows, without
+from training.extension.features import read_rows
+from training.extension.files import Files, Notes, added_links, removed_links, removed_nodes
+from training.extension.summary import LISTED, UNFAMILIAR, Extension
+from training.sources import SourceOptions, limits
+
+File = str | Path | None
+
+
+def extend(
+    store: Store,
+    reference: str | Ref,
+    *,
+    nodes: File = None,
+    edges: File = None,
+    remove_nodes: File = None,
+    remove_edges: File = None,
+    device: str | torch.device | None = None,
+    progress: bool | Stages = True,
+    **reading: Any,
+) -> Extension:
+    """Publish the next version of a node model: its weights, on its graph with these changes.
+
+    Args:
+        nodes: A node table. A row with a known id updates that node.
+        remove_nodes: A table or a list of ids.
+        progress: Whether to show bars, or a function that is told a stage, its steps done, and their total.
+        reading: Fields of `SourceOptions`, in place of those that the model was trained with.
+    """
+    files = Files(*(Path(file) if file else None for file in (nodes, edges, remove_nodes, remove_edges)))
+    if not any(files):
+        raise InvalidDataError(
+            "Nothing would change. Give --nodes, --edges, --remove-nodes or --remove-edges."
+        )
+    resolved, notes = resolve_device(device), Notes()
+    with store.revising(reference) as (parent, publish), stages(progress) as told:
+        told("Reading", 0, 2)
+        parts = BundleParts.load(parent)
+        told("Reading", 1, 2)
+        graph, kept, counts = _changed(parts, files, _options(parts.graph, reading), notes)
+        told("Reading", 2, 2)
+        classifier = next(iter(getattr(parts, "served", parts.classifiers)))
+        before = parts.logits[classifier].numpy().argmax(1)[kept]
+        # The old graph's memory is free from here on.
+        parts = replace(parts, graph=graph, adjacency=normalised_adjacency(graph.edges, graph.num_nodes))
+        parts, unfamiliar = _classified(parts, len(kept), resolved, told)
+        predicted = parts.logits[classifier].numpy().argmax(1)
+        moved = np.flatnonzero(predicted[: len(kept)] != before)
+        step = LineageStep(
+            parent=str(parent.ref), created=datetime.now(UTC), reclassified=len(moved), **counts
+        )
+        told("Publishing", 0, 1)
+        tensors, changing = parts.tensors(), ["graph", "logits", *(f"{name}_cache" for name in parts.caches)]
+        documents = {"nodes": parts.documents()["nodes"]}
+        ref = publish(Revision({name: tensors[name] for name in changing}, documents, step))
+        told("Publishing", 1, 1)
+    labels = graph.labels[len(kept) :]
+    return Extension(
+        **dict(step),
+        **vars(notes),
+        model=str(ref),
+        in_use=store.promoted(ref.name) in (None, ref.version),
+        synthetic=graph.synthetic,
+        classifier=classifier,
+        nodes=graph.num_nodes,
+        edges=graph.edges.shape[1],
+        reclassified_ids=[graph.ids[node] for node in moved[:LISTED]],
+        unfamiliar=unfamiliar,
+        isolated=int(np.sum(np.diff(parts.adjacency.indptr)[len(kept) :] == 1)),
+        labelled=int(np.sum(labels != UNLABELLED)),
+        correct=int(np.sum(labels == predicted[len(kept) :])),
+    )
+
+
+def _options(graph: Graph, given: Mapping[str, Any]) -> SourceOptions:
+    """Those of its training, but for the files, which were others."""
+    stored, known = (graph.reading or {}).get("options", {}), {field.name for field in fields(SourceOptions)}
+    own: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in stored.items()
+        if name in known - {"edges", "features", "labels"}
+    }
+    return SourceOptions(**own | dict(given))
+
+
+def _changed(
+    parts: BundleParts, files: Files, options: SourceOptions, notes: Notes
+) -> tuple[Graph, np.ndarray, dict[str, int]]:
+    """The new graph, the old positions of its first nodes, and the counts of a `LineageStep`."""
+    old = parts.graph
+    rows = read_rows(files.nodes, parts, options, notes) if files.nodes else None
+    gone = removed_nodes(files.remove_nodes, old, rows, options, notes)
+    kept, links = without(old, gone, removed_links(files.remove_edges, old, options, notes))
+    graph = with_rows(old, kept, rows)
+    if not graph.num_nodes:
+        raise InvalidDataError("No node would be left. To delete a version, use 'counterflow models retire'.")
+    limits.check_matrix(graph.num_nodes, graph.x.shape[1], graph.x.size, "The extended graph")
+    graph = with_links(graph, links, added_links(files.edges, graph.ids, options, notes))
+    counts = {
+        "added_nodes": graph.num_nodes - len(kept),
+        "updated_nodes": int(np.sum(rows.positions >= 0)) if rows else 0,
+        "removed_nodes": len(gone),
+        "added_edges": graph.edges.shape[1] - links.shape[1],
+        "removed_edges": old.edges.shape[1] - links.shape[1],
+    }
+    return graph, kept, counts
+
+
+def _classified(
+    parts: BundleParts, first_new: int, device: torch.device, progress: Stages
+) -> tuple[BundleParts, int | None]:
+    """With each classifier's cache and logits on the new graph, and how many new nodes are unfamiliar."""
+    resident = ResidentGraph(parts.graph.x, parts.adjacency, parts.scales.to(device).scaler)
+    caches, logits, unfamiliar = {}, {}, None
+    with full_precision(device), torch.no_grad():
+        for done, (name, model) in enumerate(parts.classifiers.items()):
+            progress("Classifying", done, len(parts.classifiers))
+            caches[name] = model.to(device).bind(resident).cache
+            if isinstance(model, Flow):
+                logits[name], unfamiliar = _through_flow(model, caches[name], parts, first_new)
+            else:
+                logits[name] = model.all_logits(resident, caches[name]).cpu()
+    progress("Classifying", len(logits), len(logits))
+    return replace(parts, caches=caches, logits=logits), unfamiliar
+
+
+def _through_flow(
+    flow: Flow, cache: Mapping[str, Tensor], parts: BundleParts, first_new: int
+) -> tuple[Tensor, int]:
+    """As at training, a node's density is under its label, or else its predicted class."""
+    logits, unfamiliar, done = [], 0, 0
+    least = parts.statistics.densities.quantile(UNFAMILIAR, dim=1).to(flow.means.device)
+    for encoding in flow.encodings(parts.scales.scaler.matrix(parts.graph.x), parts.adjacency, cache):
+        logits.append(encoding.logits.cpu())
+        if done + len(logits[-1]) > first_new:
+            labels = torch.tensor(
+                parts.graph.labels[done : done + len(logits[-1])], device=least.device
+            ).long()
+            classes = labels.where(labels != UNLABELLED, encoding.logits.argmax(1))
+            rare = log_density(encoding, flow.means[classes]) < least[classes]
+            unfamiliar += int(rare[max(first_new - done, 0) :].sum())
+        done += len(logits[-1])
+    return torch.cat(logits), unfamiliar

@@ -1,0 +1,159 @@
+"""A node table whose rows are matched to a bundle's nodes, and whose columns to those it was trained on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from counterflow.errors import InvalidDataError, nearest, quote
+from counterflow.graph import UNLABELLED, Graph
+from training.extension.files import as_cells, columns_with, id_names
+from training.sources import SourceOptions, limits, names, nodes
+from training.sources.categories import _fold as fold
+from training.sources.categories import read_categories
+from training.sources.links import locate
+from training.sources.tables import read_table
+
+_WORDS_IN_TEXT = 4
+
+
+class NodeTable:
+    """What a row leaves empty stays as it is in a known node.
+
+    Attributes:
+        positions: Each row's node, or -1 for a new one, (R,).
+    """
+
+    def __init__(self, path: Path, graph: Graph, options: SourceOptions, warnings: list[str]) -> None:
+        self._graph, self._options, self._warnings = graph, options, warnings
+        self._features = {feature.name for feature in graph.features if not (feature.word and graph.texts)}
+        self._roles = (graph.reading or {}).get("columns", {})
+        self._numbered = bool(self._roles) and not id_names(graph, options)[0]
+        header = set().union(*id_names(graph, options), map(names.key, self._roles) if self._numbered else ())
+        self.table = table = read_table(
+            path,
+            header=[header],
+            encoding=options.encoding,
+            sheets=names.NODE_FILES,
+            max_rows=limits.MAX_NODES,
+        ).with_header()
+        if not len(table):
+            raise InvalidDataError(f"{table.name} has no rows below its header. Export it again.")
+        warnings.extend(table.warnings)
+        self._by_key = {names.key(name): name for name in table.names if name not in self._features}
+        self._used: set[str] = set()
+        self._label = self._label_column()
+        if self._label:
+            self.table = nodes.without_totals(table, self._label, warnings)
+        given = self._read_ids()
+        self.positions = locate(as_cells(given), as_cells(graph.ids))
+        self.known = self.positions >= 0
+        self.ids = [graph.ids[at] if at >= 0 else own for own, at in zip(given, self.positions, strict=True)]
+        if len(set(self.ids)) < len(given):
+            raise InvalidDataError(f"{table.name} spells one id in two ways. Keep one row for each node.")
+        self._title = nodes.find_title(table, [name for name in table.names if name != self._label])
+
+    def column(self, name: str) -> str | None:
+        """The table's spelling of a column, which then counts as read."""
+        found = name if name in self.table.columns else self._by_key.get(names.key(name))
+        self._used.add(found or "")
+        return found
+
+    def has_feature(self, name: str) -> bool:
+        """A column that is only named like a word of the texts, such as `year`, is not that word."""
+        return name in self._features or self._roles.get(name) in ("binary", "count", "weight")
+
+    def categories(
+        self, column: str, known: Sequence[str], gaps: Sequence[str] = ()
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Each row's place in `known`, or -1, and the rows of each other value."""
+        distinct = len(pc.unique(self.table.text(column)))
+        limits.check(distinct, 10 * limits.MAX_CLASSES, "different values", f"Column {quote(column)}")
+        found = read_categories(self.table, column, [], gaps)
+        places = {fold(name): place for place, name in enumerate(known)}
+        codes = np.array([*(places.get(fold(name), -1) for name in found.names), -1])
+        unknown = {found.names[c]: np.flatnonzero(found.codes == c) for c in np.flatnonzero(codes[:-1] < 0)}
+        return codes[found.codes], unknown
+
+    def labels(self) -> np.ndarray:
+        graph = self._graph
+        labels = np.where(self.known, graph.labels[self.positions], UNLABELLED)
+        if self._label is None:
+            return labels
+        codes, unknown = self.categories(self._label, graph.classes, self._options.unlabelled)
+        for name, rows in unknown.items():
+            raise InvalidDataError(
+                f"{self.table.where(rows[0])}: The model has no class {quote(name)}. "
+                f"{nearest(name, graph.classes)} Name it with --unlabelled, or train again to learn it."
+            )
+        return np.where(codes < 0, labels, codes)
+
+    def titles(self) -> list[str] | None:
+        if self._graph.titles is None:
+            return None
+        return self._joined([self.column(self._title) or ""] if self._title else [], self._graph.titles)
+
+    def texts(self) -> list[str] | None:
+        """To be asked once the features' columns have been."""
+        if (stored := self._graph.texts) is None:
+            return None
+        wanted = self._options.text or columns_with(self._graph, "text") or self._free_text()
+        found = [column for column in map(self.column, wanted) if column]
+        # Rows that only update need no text. A part of one would lose the rest.
+        if (found or not self.known.all()) and len(found) < (len(wanted) or 1):
+            lacking = names.listed([name for name in wanted if not self.column(name)]) or "text"
+            raise InvalidDataError(
+                f"{self.table.name} has no column {lacking}, from which the model reads its words. "
+                "Add it, or name the columns of text with --text."
+            )
+        return self._joined(sorted(found, key=lambda name: name != self._title), stored)
+
+    def warn_of_unread(self) -> None:
+        spoken_for = set(map(names.key, (*self._options.ignore, *self._roles)))
+        unread = [name for name in self.table.names if name not in self._used and not names.is_index(name)]
+        if unread := [name for name in unread if names.key(name) not in spoken_for]:
+            self._warnings.append(f"The model has no use for {names.listed(unread)} in {self.table.name}.")
+
+    def _joined(self, columns: Sequence[str], stored: Sequence[str]) -> list[str]:
+        cells = [self.table.text(column).to_pylist() for column in columns] or [[""] * len(self.ids)]
+        texts = map("\n".join, zip(*cells, strict=True))
+        return [
+            stored[at] if at >= 0 and not t.strip() else t
+            for t, at in zip(texts, self.positions, strict=True)
+        ]
+
+    def _free_text(self) -> list[str]:
+        """Where the bundle does not say which columns its text came from."""
+        ignored = set(map(names.key, self._options.ignore))
+        found = [
+            name
+            for name in self.table.names
+            if (name not in self._used or name == self._title) and names.key(name) not in ignored
+            if names.key(name) == "title"
+            or pc.mean(pc.count_substring_regex(self.table.text(name), r"\S+")).as_py() >= _WORDS_IN_TEXT
+        ]
+        if found:
+            self._warnings.append(f"Free text in {names.listed(found)} is used as words. Choose with --text.")
+        return found
+
+    def _label_column(self) -> str | None:
+        if named := self._options.label or next(iter(columns_with(self._graph, "label")), None):
+            return self.column(named)
+        usual = names.usual(names.LABELS, list(self._by_key.values()), "--label", self.table.name)
+        return usual and self.column(usual)
+
+    def _read_ids(self) -> list[str]:
+        table, graph = self.table, self._graph
+        tiers = id_names(graph, self._options)
+        if column := names.usual(tiers, list(self._by_key.values()), "--id", table.name):
+            self._used.add(column)
+            return nodes.read_ids(table, column).to_pylist()
+        if not (self._numbered and all(map(str.isdecimal, graph.ids))):
+            raise InvalidDataError(
+                f"{table.name} has no column of ids. Name it with --id: its header has "
+                f"{names.listed(table.names)}."
+            )
+        start = max(map(int, graph.ids)) + 1
+        self._warnings.append(f"There is no id column, so the rows are new nodes, numbered from {start}.")
+        return nodes.row_numbers(len(table), start).to_pylist()

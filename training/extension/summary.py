@@ -1,0 +1,81 @@
+"""What an extension did, and the signs that it is time to train again."""
+
+from pydantic import Field
+
+from counterflow.descriptions import LineageStep
+from counterflow.errors import quote
+from counterflow.support.display import as_text
+
+UNFAMILIAR = 0.05
+"""A node is unfamiliar if less than this share of its class had a lower density at training."""
+LISTED = 20
+
+
+class Extension(LineageStep):
+    model: str = Field(description="NAME@VERSION of the new bundle.")
+    in_use: bool = Field(description="The bare name now means it. It does not while another is promoted.")
+    synthetic: bool
+    classifier: str = Field(description="Whose predictions are counted.")
+    nodes: int
+    edges: int
+    reclassified_ids: list[str] = Field(description=f"The first {LISTED}.")
+    unknown_words: dict[str, int] = Field(
+        description=f"The {LISTED} commonest, with the rows that hold each."
+    )
+    unknown_word_share: float | None = Field(description="Of the distinct words of each row's text.")
+    trained_unknown_word_share: float | None = Field(description="The same in a sample of the earlier texts.")
+    unknown_categories: dict[str, dict[str, int]] = Field(description="Feature to value to its rows.")
+    out_of_range: int = Field(description="Added nodes with a number outside those seen in training.")
+    unfamiliar: int | None = Field(description="Added nodes less plausible than 95% of their class.")
+    isolated: int = Field(description="Added nodes without a link.")
+    labelled: int = Field(description="Added nodes with a label.")
+    correct: int = Field(description="Those of them that are predicted as their label.")
+    warnings: list[str]
+
+    def __str__(self) -> str:
+        examples = (
+            f", such as {', '.join(map(quote, self.reclassified_ids[:5]))}" if self.reclassified else ""
+        )
+        return as_text(
+            f"Published {self.model}{', of synthetic data' if self.synthetic else ''}: "
+            f"{self.nodes:,} nodes and {self.edges:,} links.",
+            "" if self.in_use else f"Another version is promoted. To serve this: models promote {self.model}",
+            super().__str__(),
+            f"Old nodes that changed class: {self.reclassified:,}{examples}.",
+            *self._unknown(),
+            *(self._added() if self.added_nodes else ()),
+        )
+
+    def _unknown(self) -> list[str]:
+        lines = [
+            f"Unknown categories of {quote(feature)}: {_tally(values)}."
+            for feature, values in self.unknown_categories.items()
+        ]
+        if self.unknown_word_share is not None and self.trained_unknown_word_share is not None:
+            lines.append(
+                f"The model lacks {self.unknown_word_share:.0%} of the new texts' words, and "
+                f"{self.trained_unknown_word_share:.0%} of the earlier texts'."
+            )
+        return lines + ([f"Unknown words: {_tally(self.unknown_words)}."] if self.unknown_words else [])
+
+    def _added(self) -> list[str]:
+        lines = [
+            f"Added nodes with a value outside training's: {self.out_of_range:,}. "
+            f"Without a link: {self.isolated:,}."
+        ]
+        if self.unfamiliar is not None:
+            lines.append(
+                f"Unfamiliar: {self.unfamiliar:,} of {self.added_nodes:,} "
+                f"({self.unfamiliar / self.added_nodes:.0%}), against {UNFAMILIAR:.0%} at training. "
+                "If that is far higher, train again."
+            )
+        if self.labelled:
+            lines.append(
+                f"The model gives the label of {self.correct:,} of the {self.labelled:,} that have one "
+                f"({self.correct / self.labelled:.0%})."
+            )
+        return lines
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{quote(name)} ({count:,})" for name, count in counts.items())
