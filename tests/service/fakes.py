@@ -102,7 +102,8 @@ class FakeModel:
             raise ValueError("shapes do not match")
 
     def card(self):
-        graph = {"flow": "conditional", "nodes": 1, "edges": 0, "features": [], "immutable": []}
+        feature = {"name": "f", "kind": "binary", "word": False, "low": 0, "high": 1, "categories": None}
+        graph = {"flow": "conditional", "nodes": 1, "edges": 0, "features": [feature], "immutable": []}
         return NodeModelCard(**self.shared_card, **graph, default_w=2, reads_text=False)
 
     def cost(self, query):
