@@ -33,6 +33,7 @@ def console(*, stderr: bool = False) -> Console:
 def quieten_libraries() -> None:
     """Hide what the dependencies say of each other, which no user can act on. For our own processes only."""
     warnings.filterwarnings("ignore", r"`torch\.jit\.script` is ")  # PyTorch Geometric calls it on import.
+    warnings.filterwarnings("ignore", "'C' was deprecated")  # Older scikit-learn lacks its successor.
     warnings.filterwarnings("ignore", ".*invalid escape sequence", SyntaxWarning)  # FrEIA's docstrings.
 
 
