@@ -73,5 +73,8 @@ class Graph:
 
 def undirected(pairs: np.ndarray, num_nodes: int) -> np.ndarray:
     """The distinct links among `pairs`, (2, P), each once with its smaller end first, without self-loops."""
-    low, high = np.sort(np.asarray(pairs, dtype=np.int64).reshape(2, -1), axis=0)
-    return np.stack(np.divmod(np.unique((low * num_nodes + high)[low != high]), num_nodes))
+    ends = np.asarray(pairs, dtype=np.int64).reshape(2, -1)
+    low, high = ends.min(0), ends.max(0)
+    # `np.unique` hashes, which takes many times as long for millions of links.
+    keys = np.sort((low * num_nodes + high)[low != high])
+    return np.stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], num_nodes))

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import skip_init
 
 
 class GraphConvolution(nn.Module):
@@ -14,7 +13,8 @@ class GraphConvolution(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.lin: nn.Linear = skip_init(nn.Linear, inputs, outputs, bias=False)
+        with torch.random.fork_rng(devices=[]):  # `skip_init` would import SymPy, which takes a second.
+            self.lin = nn.Linear(inputs, outputs, bias=False)
         for _ in range(2):  # `GCNConv` draws twice, and a seed must go on giving the same model.
             nn.init.xavier_uniform_(self.lin.weight)
 
