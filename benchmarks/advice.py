@@ -9,6 +9,7 @@ about that are not predicted as the profile's desired class, or else as the firs
 import argparse
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 from statistics import fmean, median
 from unittest.mock import patch
 
@@ -29,21 +30,22 @@ def ask(model, ids, **fields):
 
 
 def rules(bundle, parts, model, nodes, ids):
-    """Beside the same weights with no rules."""
+    """Beside the same weights with no rules. With the numbers held still, the flags must do the work."""
     with patch.object(
         BundleParts, "load", return_value=replace(parts, guidance=replace(parts.guidance, rules=()))
     ):
         free = NodeModel(bundle, "cpu")
     vocabulary = Vocabulary(parts)
-    for method in ("ecinn", "sparse", "nearest", "wachter"):
+    for method, shift in product(("ecinn", "sparse", "nearest", "wachter"), (None, 0)):
         said = []
         for name, each in (("with rules", model), ("without", free)):
-            answers, rows = ask(each, ids, method=method), dense(parts.graph.x[nodes]).astype(float)
+            answers = ask(each, ids, method=method, constraints={"max_shift": shift})
+            rows = dense(parts.graph.x[nodes]).astype(float)
             for row, answer in zip(rows, answers, strict=True):
                 vocabulary.assign(row, {change.feature: change.after for change in answer.changes})
             impossible = broken(parts.guidance.rules, parts.graph.features, rows).any(1).mean()
             said.append(f"{name}: found {fmean(a.valid for a in answers):.1%}, break one {impossible:.1%}")
-        print(f"  {method}, {'; '.join(said)}")
+        print(f"  {method}, max_shift={shift}, {'; '.join(said)}")
 
 
 def effort(model, ids):

@@ -57,7 +57,12 @@ def test_the_toys_are_on_the_card_and_in_the_description(server):
         "linear": ["sparse", "nearest", "wachter", "mean"],
     }
     assert card["metrics"]["linear"]["accuracy"] > 0.6
-    fields = server.get("/openapi.json").json()["components"]["schemas"]["CounterfactualQuery"]["properties"]
+    schemas = server.get("/openapi.json").json()["components"]["schemas"]
+    fields = schemas["CounterfactualQuery"]["properties"]
+    assert (
+        schemas["CounterfactualBatch"]["properties"]["requests"]["items"]["properties"]["method"]
+        == fields["method"]
+    )
     assert fields["classifier"]["enum"] == ["flow", "gcn", "linear"]
     assert fields["method"]["anyOf"][0]["enum"] == ["ecinn", "sparse", "nearest", "wachter", "mean"]
 

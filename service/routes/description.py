@@ -12,6 +12,7 @@ from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.replies import Problem
 from service.gateway import needs_key
 from service.problems import MEDIA_TYPE
+from service.routes.answers import ClassifyBatch, CounterfactualBatch
 from service.routes.bodies import json_response
 from service.runtime import Runtime
 
@@ -68,8 +69,11 @@ def _add_choices(schemas: dict[str, Any]) -> None:
     from counterflow.classifiers.registry import classifiers_by_name
     from counterflow.explainers.registry import EXPLAINERS
 
-    for query in (ClassifyQuery, CounterfactualQuery):
-        fields = schemas[query.__name__]["properties"]
+    queries = [schemas[query.__name__] for query in (ClassifyQuery, CounterfactualQuery)]
+    queries += [
+        schemas[b.__name__]["properties"]["requests"]["items"] for b in (ClassifyBatch, CounterfactualBatch)
+    ]
+    for fields in (query["properties"] for query in queries):
         for name, choices in (("classifier", classifiers_by_name()), ("method", EXPLAINERS)):
             if name in fields:
                 text = fields[name].get("anyOf", [fields[name]])[0]

@@ -90,6 +90,28 @@ def test_nearest_never_takes_more_effort_than_sparse_and_mostly_far_less(model, 
     assert efforts[:, 0].mean() < 0.9 * efforts[:, 1].mean()
 
 
+def test_nearest_joins_a_cheap_move_that_is_not_enough_to_part_of_a_dear_one(model):
+    fields = {"costs": {"age": 0.2}, "constraints": {"mutable": ["age", "income", "score"]}}
+    ages = GRAPH.x[:, [feature.name for feature in GRAPH.features].index("age")]
+    efforts = []
+    for answer in ask_many(model, 8, method="nearest", **fields):
+        forced = [
+            ask(
+                model,
+                answer.node_id,
+                method="sparse",
+                costs=fields["costs"],
+                constraints={"mutable": ["age", other], "ranges": {"age": [age, age]}},
+            )
+            for age in np.quantile(ages, np.linspace(0, 1, 9), method="lower")
+            for other in ("income", "score")
+        ]
+        if pairs := [each.summary.effort for each in forced if each.valid]:
+            efforts.append((answer.summary.effort, min(pairs)))
+    ours, best_pair = np.mean(efforts, axis=0)
+    assert ours < best_pair
+
+
 def test_nearest_avoids_what_costs_more(model):
     usual = Counter(change.feature for each in ask_many(model, method="nearest") for change in each.changes)
     ((dear, count),) = usual.most_common(1)
