@@ -50,9 +50,8 @@ class ConditionalFlow(Flow):
         weights, zeros = adjacency.values(), near.new_zeros(len(near))
         own_near = zeros.index_add(0, rows, weights * (rows == adjacency.col_indices()))
         own_far = zeros.index_add(0, rows, weights.square())
-        # In place, since at a million nodes each of these is a quarter of a gigabyte.
-        spread = (adjacency @ (adjacency @ far).add_(near)).addcmul_(own_near[:, None], near, value=-1)
-        return spread.addcmul_(own_far[:, None], far, value=-1).add_(self.embedding.bias).tanh_()
+        spread = adjacency @ (near + adjacency @ far)
+        return (spread - own_near[:, None] * near - own_far[:, None] * far + self.embedding.bias).tanh()
 
     def log_prior(self, context: Tensor) -> Tensor:
         return self.prior(context)
