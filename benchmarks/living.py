@@ -5,6 +5,8 @@
 extend: 1% more nodes for a synthetic power-law graph, beside its training. The store must lack that model.
 report: every node of that graph, in each format.     iclr: every paper that the model refuses.
 audit:  the synthetic loans by their planted group.   chance: the same by groups that were drawn at random.
+
+Run `extend` by itself: a command's peak memory is never read as less than this process's own.
 """
 
 import argparse
@@ -21,9 +23,11 @@ from trained import SEEDS, bundle_of
 
 from counterflow.features import Feature
 from counterflow.graph import Graph
+from counterflow.kernels.cpu.compiler import COMPILER
+from counterflow.living.actions import Move, Plans
+from counterflow.living.trials import Trials
 from counterflow.node_model import NodeModel
 from counterflow.profile import Profile
-from counterflow.queries import ClassifyQuery
 from counterflow.store import Store
 from training.pipeline import Recipe, train
 from training.sources.loans import loans_graph
@@ -76,20 +80,18 @@ def _mebibytes(paths: list[Path]) -> float:
 
 
 def report(options: argparse.Namespace) -> None:
-    _reports(options, f"grown-{options.nodes}@1", "0")
+    _reports(options, f"grown-{options.nodes}@1", "0", "0")
 
 
 def iclr(options: argparse.Namespace) -> None:
     bundle = bundle_of(options, "iclr", 0, twins=True)
-    _reports(options, str(bundle.ref), "accept", "--predicted", "reject")
+    _reports(options, str(bundle.ref), bundle.document("nodes")["ids"][0], "accept", "--predicted", "reject")
 
 
-def _reports(options: argparse.Namespace, reference: str, target: str, *choice: str) -> None:
+def _reports(options: argparse.Namespace, reference: str, node: str, target: str, *choice: str) -> None:
     """Beside one answer by `explain`, which is little but start-up."""
-    model = NodeModel(Store(options.store).open(reference), "cpu")
-    model.warm()
-    node, store = model.nodes(limit=1).nodes[0].node_id, ["--store", options.store, "--device", "cpu"]
-    del model
+    COMPILER.start().wait()
+    store = ["--store", options.store, "--device", "cpu"]
 
     def row(command: str, *arguments: object) -> list[str]:
         cost = run_counterflow(*arguments, *store)
@@ -112,46 +114,59 @@ def audit(options: argparse.Namespace) -> None:
         started = time.monotonic()
         found = model.audit("group", "approved", progress=False)
         seconds, (gap, *_) = time.monotonic() - started, found.gaps
-        served = sum(action.served for action in found.actions)
+        ours = [[Move(c.feature, c.after, c.direction) for c in action.changes] for action in found.actions]
         return [
             seed,
             f"{100 * gap.difference:.0f} points{', could be chance' * gap.could_be_chance}",
             ", ".join(proxy.feature for proxy in found.proxies),
-            found.refused,
-            f"{served / found.refused:.1%}",
-            f"{_served_by_single_answers(model) / found.refused:.1%}",
+            f"{sum(action.served for action in found.actions) / found.refused:.1%}",
+            *_beside_single_answers(model, ours),
             f"{seconds:.1f}",
         ]
 
-    heading = ["Seed", "Gap", "Proxies", "Refused", "Served", "By three nodes' own answers", "Seconds"]
+    heading = [
+        "Seed",
+        "Gap",
+        "Proxies",
+        "Served",
+        "Mean effort",
+        "Baseline: served",
+        "Mean effort",
+        "Seconds",
+    ]
     print_table(heading, map(row, SEEDS))
 
 
-def _served_by_single_answers(model: NodeModel) -> int:
-    """The baseline: of 100 answers, the three that greedily serve the most, followed as actions are."""
-    refused = [node.node_id for node in model.nodes(predicted_class="refused", limit=10**6).nodes]
-    own = {node: model.node(node, limit=0).features for node in refused}
-    answers = model.explain_many(refused[:100], target_class="approved", progress=False)[
-        "changes"
-    ].to_pylist()
+def _beside_single_answers(model: NodeModel, actions: list[list[Move]]) -> list[str]:
+    """The baseline takes three of the nodes' own answers as actions, each time the one that serves most."""
+    subject = model._subject()
+    query = subject.query("approved", {})
+    trials, refused = (
+        Trials(subject, query),
+        np.flatnonzero(subject.predicted(query.classifier) != query.target),
+    )
+    answers = model.explain_many(subject.ids(refused), target_class="approved", progress=False)
 
-    def followed(node: str, change: dict) -> float | str:
+    def move(change: dict) -> Move:
         if change["category_after"]:
-            return change["category_after"]
-        further = max if change["after"] > change["before"] else min
-        return further(own[node].get(change["feature"], 0), change["after"])
+            return Move(change["feature"], change["category_after"], None)
+        return Move(
+            change["feature"], change["after"], "up" if change["after"] > change["before"] else "down"
+        )
 
-    def serves(changes: list[dict]) -> list[bool]:
-        queries = [
-            ClassifyQuery(node_id=n, features={c["feature"]: followed(n, c) for c in changes})
-            for n in refused
-        ]
-        return [answer.predicted_class == "approved" for answer in model.answer(queries)]
+    def efforts(each: list[list[Move]]) -> np.ndarray:
+        tried = trials.run(refused, list(map(Plans(trials.columns).of, each)), lambda done, total: None)
+        return np.where(tried.served, tried.effort, np.inf)
 
-    table, served = np.array(list(map(serves, answers))), np.zeros(len(refused), bool)
+    table = efforts([list(map(move, changes)) for changes in answers["changes"].to_pylist()])
+    theirs = np.full(len(refused), np.inf)
     for _ in range(3):
-        served |= table[(table & ~served).sum(1).argmax()]
-    return int(served.sum())
+        # Of those that serve equally many, the one that asks the least.
+        options = np.minimum(table, theirs[:, None])
+        theirs = options[:, options.clip(max=1e6).sum(0).argmin()]
+    ours = efforts(actions).min(1)
+    means = [f"{each[np.isfinite(each)].mean():.2f}" for each in (ours, theirs)]
+    return [means[0], f"{np.isfinite(theirs).mean():.1%}", means[1]]
 
 
 def chance(options: argparse.Namespace) -> None:

@@ -58,7 +58,7 @@ def find_actions(
     moves = list(_moves(trials, sample, [way for way, _ in ways.most_common(_MOST_WAYS)])) if ways else []
     if not moves:
         return []
-    plans = _Plans(trials.columns)
+    plans = Plans(trials.columns)
     single = trials.run(
         sample, [plans.of([]), *(plans.of([m]) for m in moves)], partial(progress, "Trying moves")
     )
@@ -165,7 +165,7 @@ def _best(costs: np.ndarray, count: int) -> list[int]:
         lowest = totals.min()
 
 
-class _Plans:
+class Plans:
     """Moves as `Trials` takes them, and as a reply gives them."""
 
     def __init__(self, columns: Columns) -> None:

@@ -44,5 +44,9 @@ def _writer(feature: Feature, profile: Profile) -> Callable[[float], str]:
     if feature.kind == "binary":
         return lambda value: "yes" if value else "no"
     unit = profile.of(feature.name).unit
-    # A number of four digits may be a year, which takes no comma.
-    return lambda value: f"{value:z{',' if abs(value) >= 10_000 else ''}.10g}{f' {unit}' if unit else ''}"
+    return lambda value: f"{_readable(value)} {unit}" if unit else _readable(value)
+
+
+def _readable(value: float) -> str:
+    """A number of four digits may be a year, which takes no comma."""
+    return number(value) if abs(value) < 10_000 else f"{round(value, 4):,.15g}"
