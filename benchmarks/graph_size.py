@@ -28,7 +28,6 @@ from counterflow.node_model import NodeModel
 from counterflow.store import Store
 
 SIZES = (1_000, 10_000, 100_000, 1_000_000)
-FLOWS = ("conditional", "graph")
 MOST_TWO_HOP_NODES = 200
 
 
@@ -36,6 +35,7 @@ class Sized:
     """One flow on one size of graph."""
 
     def __init__(self, store: Path, flow: str, size: int) -> None:
+        self.flow, self.size = flow, size
         self.store, self.name = store, f"power-law-{flow}-{size}"
         self.cost = self._train(flow, size)
         started = time.perf_counter()
@@ -89,13 +89,14 @@ def equal_neighbourhoods(graphs: Sequence[Sized]) -> list[Trial]:
 
 
 def latencies(conditional: Sequence[Sized], graph: Sequence[Sized]) -> dict[str, Sequence[Trial]]:
+    """The whole graph is asked only at the graph flow's sizes."""
     return {
         "ECINN, conditional flow": in_turns([each.trial(3_000) for each in conditional]),
         "ECINN, graph flow, equal neighbourhoods": in_turns(equal_neighbourhoods(graph)),
         "ECINN, graph flow, any node": in_turns([each.trial(200) for each in graph]),
         "Wachter, conditional flow": in_turns([each.trial(40, method="wachter") for each in conditional]),
         "ECINN, conditional flow, whole graph": in_turns(
-            [each.trial(3 if len(each.degrees) < 1_000_000 else 1, whole=True) for each in conditional]
+            [each.trial(3, whole=True) for each in conditional[: len(graph)]]
         ),
     }
 
@@ -124,11 +125,11 @@ def draw(sizes: Sequence[int], series: Mapping[str, Sequence[Trial]], path: Path
     figure = Figure(figsize=(9, 4), layout="constrained")
     axes = figure.subplots()
     for (label, trials), marker in zip(series.items(), "osD^v", strict=True):
-        axes.loglog(sizes, [trial.median for trial in trials], marker=marker, label=label)
+        axes.loglog(sizes[: len(trials)], [trial.median for trial in trials], marker=marker, label=label)
     figure.legend(loc="outside right center", frameon=False, reverse=True)
     axes.set(xlabel="Nodes (synthetic power-law graphs, 64 features)", ylabel="Median ms for one answer")
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:,.0f}")
+        axis.set_major_formatter("{x:,.10g}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.3)
     figure.savefig(path, dpi=120)
@@ -138,26 +139,36 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--store", type=Path, required=True, help="bundles that it lacks are trained into it")
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="at least two, ascending")
+    parser.add_argument(
+        "--slow-up-to",
+        type=int,
+        default=100_000,
+        help="the largest size for the graph flow and the whole graph; a million nodes take 10 GB",
+    )
     parser.add_argument("--plot", type=Path, default="graph-size.png")
     options = parser.parse_args()
     torch.set_num_threads(1)
     sizes = options.sizes
-    conditional, graph = ([Sized(options.store, flow, size) for size in sizes] for flow in FLOWS)
+    conditional = [Sized(options.store, "conditional", size) for size in sizes]
+    graph = [Sized(options.store, "graph", size) for size in sizes if size <= options.slow_up_to]
 
     series = latencies(conditional, graph)
     print_table(
         ["Median", *(f"{size:,} nodes" for size in sizes), "Last over first"],
-        ([name, *row, f"{row[-1].median / row[0].median:,.2f}×"] for name, row in series.items()),
+        (
+            [name, *row, *[""] * (len(sizes) - len(row)), f"{row[-1].median / row[0].median:,.2f}×"]
+            for name, row in series.items()
+        ),
     )
     draw(sizes, series, options.plot)
     print_table(["Median", "Measured", "Against", "Ratio"], ratios(options.store, conditional[-1]))
-    for flow, graphs in zip(FLOWS, (conditional, graph), strict=True):
-        less, more = (np.array(each.costs()) for each in graphs[-2:])
-        rows = {f"{sizes[-2]:,} nodes": less, f"{sizes[-1]:,} nodes": more, "Ratio": more / less}
-        print_table(
-            [f"{flow} flow", "Training, s", "Training, MiB", "Bundle, MiB", "Load, s", "Serving, MiB"],
-            ([name, *(f"{value:,.2f}" for value in row)] for name, row in rows.items()),
-        )
+    print_table(
+        ["Flow", "Nodes", "Training, s", "Training, MiB", "Bundle, MiB", "Load, s", "Serving, MiB"],
+        (
+            [each.flow, f"{each.size:,}", *(f"{value:,.1f}" for value in each.costs())]
+            for each in (*conditional[-2:], *graph[-2:])
+        ),
+    )
 
 
 if __name__ == "__main__":

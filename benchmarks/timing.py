@@ -52,7 +52,7 @@ class Trial:
         return fmean(answer.valid for answer in self.answers)
 
     def __str__(self) -> str:
-        return f"{self.median:,.2f} ms" + ("" if self.found == 1 else f" ({self.found:.1%} found)")
+        return f"{self.median:,.3f} ms" + ("" if self.found == 1 else f" ({self.found:.1%} found)")
 
 
 def in_turns(trials: Sequence[Trial], at_a_time: int = 1) -> Sequence[Trial]:
