@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from counterflow.errors import CounterflowError
+from counterflow.errors import CounterflowError, OwnModelError
 from counterflow.support.terminal import (
     DEFAULT_STORE,
     DeviceOption,
@@ -84,6 +84,6 @@ def main() -> None:
     try:
         app()
     except CounterflowError as error:
-        sys.exit(f"Error: {printable(str(error))}")
+        sys.exit(f"Error: {printable(str(error), lines=isinstance(error, OwnModelError))}")
     except OSError as error:  # Such as a full disk, under any command.
         sys.exit(f"Error: {printable(str(error))}.")

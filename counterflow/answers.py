@@ -1,18 +1,27 @@
 """What a node model replies to a query, in the user's ids, class names and units."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from counterflow.profile import Profile
+from counterflow.queries import LinkChange
 from counterflow.support.display import as_text, number
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from torch_geometric.data import Data
 
 __all__ = [
     "Alternative",
     "Change",
     "Classification",
     "Explanation",
+    "LinkEdit",
     "Notice",
     "Prediction",
     "Summary",
@@ -106,11 +115,23 @@ class Change:
     delta: Annotated[float | None, Field(description="Null for a categorical feature.")]
 
 
+class LinkEdit(LinkChange):
+    """A link that an answer adds or removes. The explained node is the source wherever it is an end."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    def _end(self, side: str) -> str:
+        node, title, name = (getattr(self, side + part) for part in ("", "_title", "_class"))
+        return "the draft" if node is None else f"{node}{f' “{title}”' if title else ''} ({name})"
+
+
 class Summary(BaseModel):
-    changed: int
+    changed: int = Field(description="How many features.")
     l1: float = Field(description="In the user's units. A categorical change counts 1.")
     l2: float
-    plausibility: float = Field(description="The share of the target class's nodes with a lower density.")
+    plausibility: float | None = Field(
+        description="The share of the target class's nodes with a lower density. Null without a flow."
+    )
     effort: float | None = Field(
         default=None,
         description="The sum of cost × shift. A number's shift is how far it moves through the training "
@@ -121,12 +142,18 @@ class Summary(BaseModel):
         description="The estimated chance that the answer holds once the model is trained again. "
         "Null if that was not measured, or the target is not reached.",
     )
+    links_changed: int = 0
+    minimal: bool = Field(
+        default=False,
+        description="For 'links' and 'mixed': every smaller set of the allowed edits was tried.",
+    )
 
 
 class Alternative(BaseModel):
     """One set of changes, and what the model makes of the node after them."""
 
     changes: list[Change] = Field(description="All of them, most influential first.")
+    link_changes: list[LinkEdit] = Field(default_factory=list, description="Beyond the request's own.")
     counterfactual: Prediction
     summary: Summary
 
@@ -136,10 +163,12 @@ class Alternative(BaseModel):
     def worded(self, profile: Profile | None = None) -> str:
         """As text, in a profile's labels, units and names for the classes."""
         profile, summary = profile or _NO_PROFILE, self.summary
+        count = summary.changed + summary.links_changed
+        figures = {"plausibility": summary.plausibility, "effort": summary.effort}
+        given = " and ".join(f"{name} {value:.2f}" for name, value in figures.items() if value is not None)
         heading = (
-            f"With {summary.changed} change{'' if summary.changed == 1 else 's'} it is "
-            f"{self.counterfactual._likeliest(profile)}, at plausibility {summary.plausibility:.2f}"
-            + ("." if summary.effort is None else f" and effort {summary.effort:.2f}.")
+            f"With {count} change{'' if count == 1 else 's'} it is {self.counterfactual._likeliest(profile)}"
+            f"{f', at {given}' if given else ''}.{' No fewer would do.' * (summary.minimal and count > 1)}"
         )
         survival = (
             ""
@@ -153,7 +182,30 @@ class Alternative(BaseModel):
             rows.append(
                 [own.label or change.feature, *(f"{v} {own.unit}" if v and own.unit else v for v in values)]
             )
-        return as_text(heading, survival, [("Feature", "Before", "After", "Change"), *rows] if rows else [])
+        links = [(edit.action, edit._end("source"), edit._end("target")) for edit in self.link_changes]
+        return as_text(
+            heading,
+            survival,
+            [("Feature", "Before", "After", "Change"), *rows] if rows else [],
+            [("Link", "From", "To"), *links] if links else [],
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each change. A link is a feature called "link A – B", that is 0 or 1."""
+        from counterflow.notebook.show import frame
+
+        return frame(self)
+
+    def plot(self, ax: "Axes | None" = None, *, most: int = 20) -> "Axes":
+        """Bars for the `most` influential changes."""
+        from counterflow.notebook.show import plot
+
+        return plot(self, ax, most)
+
+    def _repr_html_(self) -> str:
+        from counterflow.notebook.show import html
+
+        return html(self)
 
 
 class Explanation(Alternative, Reply):
@@ -166,6 +218,25 @@ class Explanation(Alternative, Reply):
     w_achieved: float | None = Field(description="How much of `w` the answer reaches.")
     original: Prediction
     alternatives: list[Alternative]
+
+    def apply(
+        self,
+        data: "Data",
+        *,
+        alternative: int | None = None,
+        ids: "Sequence[str] | None" = None,
+        feature_names: "Sequence[str] | None" = None,
+    ) -> "Data":
+        """A copy of `data` with the changes made, or with those of one of the `alternatives`.
+
+        An answer of `NodeModel.from_pyg` knows its rows and columns. Any other needs `ids` and
+        `feature_names`, unless those are the rows' numbers, and f0, f1 and so on.
+        """
+        from counterflow.notebook.apply import applied
+
+        return applied(
+            self, self if alternative is None else self.alternatives[alternative], data, ids, feature_names
+        )
 
     def worded(self, profile: Profile | None = None) -> str:
         profile = profile or _NO_PROFILE

@@ -63,6 +63,9 @@ class ClassifierCard(BaseModel):
     caveat: str | None = Field(description="Set when it is barely better than its baseline.")
     label: str
     description: str
+    hops: int | None = Field(
+        default=None, description="How far away a node is felt. Null if it needs the whole graph."
+    )
     best_survival: dict[str, float] = Field(
         default={}, description="For each method whose survival was measured, the most `min_survival` can be."
     )
@@ -73,6 +76,7 @@ class MethodCard(BaseModel):
     label: str
     description: str
     default_w: float | None = Field(description="Null if it takes no `w`.")
+    edits_links: bool = False
 
 
 class LineageStep(BaseModel):
@@ -96,7 +100,7 @@ class LineageStep(BaseModel):
 
 
 class NodeModelCard(ModelCard):
-    flow: str = Field(description="'conditional' or 'graph'.")
+    flow: str | None = Field(description="'conditional' or 'graph'. Null if it has none.")
     nodes: int
     edges: int
     features: list[FeatureCard]

@@ -13,6 +13,7 @@ __all__ = [
     "InvalidDataError",
     "InvalidRequestError",
     "NewerBundleError",
+    "OwnModelError",
     "StoreError",
     "UnknownClassError",
     "UnknownFeatureError",
@@ -81,6 +82,18 @@ class UnknownFeatureError(InvalidRequestError):
 
 class ContradictoryConstraintsError(InvalidRequestError):
     code = "contradictory_constraints"
+
+
+class OwnModelError(InvalidRequestError):
+    """A user's own model cannot be built, or fails on what it is given."""
+
+    code = "own_model_error"
+
+
+def summarise(error: BaseException, limit: int = 400) -> str:
+    """An error from other people's code, on one line."""
+    text = " ".join(str(error).split()).rstrip(".")
+    return f"{type(error).__name__}: {text[:limit]}{'…' * (len(text) > limit)}".removesuffix(": ")
 
 
 def quote(value: object, limit: int = 80) -> str:

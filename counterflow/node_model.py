@@ -1,17 +1,20 @@
 """A node bundle, loaded and ready to answer."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import torch
 
 from counterflow.answers import Classification, Explanation
 from counterflow.classifiers.flow import Flow
+from counterflow.classifiers.own.model import Output
 from counterflow.descriptions import Importance, NodeDetail, NodeModelCard, NodePage
 from counterflow.errors import CounterflowError, InvalidRequestError
+from counterflow.explainers.ecinn import Ecinn
 from counterflow.living.model import OverManyNodes
 from counterflow.living.subject import Subject
 from counterflow.node.catalogue import Catalogue
@@ -21,15 +24,19 @@ from counterflow.node.importance import gather_importance
 from counterflow.node.menu import Menu
 from counterflow.node.parse import Parser
 from counterflow.node.parts import BundleParts
+from counterflow.node.report import Reporter
 from counterflow.node.run import Runner, Unfinished
 from counterflow.node.vocabulary import Vocabulary
-from counterflow.queries import ClassifyQuery, CounterfactualQuery
-from counterflow.store import Bundle
+from counterflow.profile import Profile
+from counterflow.queries import ClassifyQuery, CounterfactualQuery, as_id, plain_integer
+from counterflow.store import Bundle, Contents
+from counterflow.store.unpublished import UNPUBLISHED, Unpublished, manifest_of
 from counterflow.support.cost import Cost
 from counterflow.support.devices import resolve_device
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from torch_geometric.data import Data
 
 __all__ = ["NodeModel"]
 
@@ -44,6 +51,7 @@ class NodeModel(OverManyNodes):
     """Classifies and explains the nodes of one bundle. It is read-only, so threads may share it.
 
     Args:
+        bundle: From a store, or what `train` or `adopt` has just returned.
         device: Where large batches run. Whatever is too small for a GPU to pay runs on the CPU.
         whole_graph: Put every candidate through the whole graph: the slow reference.
         compiled: Use the CPU's compiled kernels. Without them, PyTorch gives the same answers more slowly.
@@ -51,24 +59,82 @@ class NodeModel(OverManyNodes):
 
     def __init__(
         self,
-        bundle: Bundle,
+        bundle: Bundle | Contents,
         device: str | torch.device | None = None,
         *,
         whole_graph: bool = False,
         compiled: bool = True,
     ) -> None:
-        self.ref = bundle.ref
-        self._manifest = bundle.manifest
-        self._device = resolve_device(device)
-        self._parts = parts = BundleParts.load(bundle)
+        source = Unpublished(bundle) if isinstance(bundle, Contents) else bundle
+        self.ref, self._manifest, self._device = source.ref, source.manifest, resolve_device(device)
+        parts = BundleParts.load(source)
+        self._assemble(parts, Reporter(str(self.ref), parts), self._device, whole_graph, compiled)
+
+    @classmethod
+    def from_pyg(
+        cls,
+        module: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
+        data: "Data",
+        *,
+        ids: Iterable[str | int] | None = None,
+        classes: Iterable[str] | None = None,
+        feature_names: Iterable[str] | None = None,
+        kinds: str | Sequence[str] | Mapping[str, str] | None = None,
+        profile: Profile | Mapping[str, Any] | str | Path | None = None,
+        hops: int | None = None,
+        output: Output | None = None,
+        confirm: bool | None = None,
+    ) -> Self:
+        """Explain a copy of any module that is called as `module(x, edge_index)`, on its own device.
+
+        Args:
+            ids, classes, feature_names: One for each row of `data.x`, output and column. Default: their
+                numbers, and f0, f1 and so on.
+            kinds: 'continuous', 'weight', 'count', 'binary' or 'word': for all columns, for each in turn, or
+                by name. Default: told from the values.
+            profile: Or its file.
+            hops: How far the module looks. Default: the least at which pieces agree with the whole graph.
+            output: 'logits', 'log_probabilities' or 'probabilities'. Default: told from the values.
+            confirm: Check each answer on the whole graph. Default: up to 10,000 nodes.
+        """
+        from counterflow.notebook.apply import PlacingReporter
+        from counterflow.notebook.graphs import read_data
+        from counterflow.notebook.parts import own_parts, private_copy
+
+        with torch.inference_mode(False):
+            graph, edge_index = read_data(data, ids, feature_names, kinds)
+            own = private_copy(module, data.x, edge_index, confirm)
+            parts = own_parts(own, graph, getattr(data, "y", None), classes, profile, hops, output)
+            model = cls.__new__(cls)
+            described = Contents(
+                kind="node",
+                source=graph.source,
+                synthetic=False,
+                seed=0,
+                recipe={},
+                metrics={},
+                tensors={},
+                documents={},
+            )
+            model.ref, model._manifest, model._device = (
+                UNPUBLISHED,
+                manifest_of(described),
+                own.temperature.device,
+            )
+            # The search itself runs on the CPU, and hands each pass to the module's device.
+            model._assemble(parts, PlacingReporter(str(model.ref), parts), torch.device("cpu"), False, False)
+        return model
+
+    def _assemble(
+        self, parts: BundleParts, reporter: Reporter, device: torch.device, whole_graph: bool, compiled: bool
+    ) -> None:
+        self._parts = parts
         self._vocabulary = vocabulary = Vocabulary(parts)
         self._menu = Menu(parts)
         self._parser = Parser(parts, vocabulary, self._menu)
-        self._dispatcher = dispatcher = Dispatcher(
-            parts, self._device, whole_graph=whole_graph, compiled=compiled
-        )
+        self._dispatcher = dispatcher = Dispatcher(parts, device, whole_graph=whole_graph, compiled=compiled)
         self._costs = Costs(self._menu, vocabulary, dispatcher, whole_graph=whole_graph)
-        self._runner = Runner(str(self.ref), parts, self._parser, dispatcher)
+        self._runner = Runner(self._parser, dispatcher, reporter)
         self._catalogue = Catalogue(str(self.ref), parts, vocabulary, dispatcher.host.bound.graph)
         self.profile = parts.guidance.profile
         self._whole_graph = whole_graph
@@ -85,7 +151,7 @@ class NodeModel(OverManyNodes):
         if not self._whole_graph:
             node_id = self._parts.graph.ids[np.diff(self._parts.adjacency.indptr).argmin()]
             self.answer(
-                [CounterfactualQuery(node_id=node_id, classifier=name) for name in self._parts.classifiers]
+                [CounterfactualQuery(node_id=node_id, classifier=name) for name in self._parts.served]
             )
 
     def classify(self, query: ClassifyQuery) -> Classification:
@@ -187,17 +253,18 @@ class NodeModel(OverManyNodes):
         )
 
     def node(
-        self, node_id: str, *, classifier: str | None = None, limit: int = 50, offset: int = 0
+        self, node_id: str | int, *, classifier: str | None = None, limit: int = 50, offset: int = 0
     ) -> NodeDetail:
         """One node, with a page of its neighbours."""
-        return self._catalogue.node(node_id, self._menu.or_default(classifier), limit, offset)
+        return self._catalogue.node(as_id(node_id), self._menu.or_default(classifier), limit, offset)
 
     def importance(
         self, from_class: str | None = None, to_class: str | None = None, *, limit: int = 50
     ) -> Importance:
         """What `sparse` changes in a fixed sample of `from_class`. A missing class is the first other one."""
         source, target = (
-            None if name is None else self._vocabulary.class_index(name) for name in (from_class, to_class)
+            None if name is None else self._vocabulary.class_index(plain_integer(name))
+            for name in (from_class, to_class)
         )
         source = int(target == 0) if source is None else source
         target = int(source == 0) if target is None else target
@@ -205,7 +272,7 @@ class NodeModel(OverManyNodes):
             raise InvalidRequestError("'from_class' and 'to_class' are the same. Name two classes.")
         if (source, target) not in self._importances:
             self._importances[source, target] = gather_importance(
-                str(self.ref), self._parts.graph, self._catalogue.predicted, source, target, self._runner
+                str(self.ref), self._parts, self._catalogue.predicted, source, target, self._runner
             )
         importance = self._importances[source, target]
         return importance.model_copy(update={"features": importance.features[:limit]})
@@ -224,12 +291,12 @@ class NodeModel(OverManyNodes):
             device=str(self._device),
             classes=list(graph.classes),
             caveat=manifest.metrics.get("caveat"),
-            flow=self._parts.flow.variant,
+            flow=self._parts.flow.variant if Flow.name in self._parts.classifiers else None,
             nodes=graph.num_nodes,
             edges=graph.edges.shape[1],
             features=self._catalogue.features(),
             immutable=list(self._parts.immutable),
-            default_w=cast(float, self._menu.method(Flow.name, None)[1]),
+            default_w=cast(float, self._menu.default_w[Ecinn.name]),
             gpu_batch=self._dispatcher.least_gpu_batch(),
             reads_text=self._parser.reads_text,
             classifiers=self._menu.classifier_cards(),

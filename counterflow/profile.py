@@ -112,7 +112,6 @@ class Profile(_Part):
             if path.stat().st_size > _LARGEST_FILE:
                 raise InvalidDataError(f"The profile {quote(path.name)} is over {_LARGEST_FILE >> 20} MiB.")
             fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            return cls.model_validate(fields, strict=True)
         except OSError as error:
             raise InvalidDataError(
                 f"The profile {quote(str(path))} cannot be read: {error.strerror}."
@@ -123,6 +122,13 @@ class Profile(_Part):
             ) from error
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InvalidDataError(f"The profile {quote(path.name)} is not TOML: {error}.") from error
+        return cls.checked(fields)
+
+    @classmethod
+    def checked(cls, fields: Any) -> Self:
+        """From what such a file holds."""
+        try:
+            return cls.model_validate(fields, strict=True)
         except ValidationError as error:
             fault = error.errors()[0]
             place, reason = fault["loc"], f"{fault['msg'].removeprefix('Value error, ')}."

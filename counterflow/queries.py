@@ -1,12 +1,14 @@
 """The questions that can be put to a node model. The service and the client share these definitions."""
 
-from typing import Annotated, Any, Self, TypeAlias
+import operator
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from counterflow.profile import MAX_COST
 
-__all__ = ["ClassifyQuery", "Constraints", "CounterfactualQuery", "Draft"]
+__all__ = ["ClassifyQuery", "Constraints", "CounterfactualQuery", "Draft", "LinkChange", "LinkConstraints"]
 
 MAX_NAME_LENGTH = 1_000
 MAX_TEXT_LENGTH = 100_000
@@ -20,12 +22,23 @@ Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
 # A model checks these against the registries, which need PyTorch. The client starts without it.
 Classifier: TypeAlias = Name
 Method: TypeAlias = Name
-Id = Annotated[
-    Name,
-    BeforeValidator(
-        lambda value: str(value) if type(value) is int else value, json_schema_input_type=Name | int
-    ),
-]
+
+
+def plain_integer(value: Any) -> Any:
+    """NumPy's and PyTorch's integers as Python's. Anything else stays as it is."""
+    if not isinstance(value, str | int):
+        with suppress(TypeError):
+            return operator.index(value)
+    return value
+
+
+def as_id(value: Any) -> Any:
+    if type(value) is str:
+        return value
+    return str(number) if type(number := plain_integer(value)) is int else value
+
+
+Id = Annotated[Name, BeforeValidator(as_id, json_schema_input_type=Name | int)]
 DeadlineMs = Annotated[float, Field(gt=0, le=MAX_DEADLINE_MS)]
 Values = dict[Name, float | bool | Name]
 
@@ -63,6 +76,34 @@ class Draft(Strict):
         return self
 
 
+class LinkChange(Strict):
+    """One link to add or remove. An answer's can be sent back as it is: titles and classes are ignored."""
+
+    source: Id | None = Field(default=None, description="Null, or left out, for a draft's own end.")
+    target: Id | None = None
+    action: Literal["add", "remove"]
+    source_title: str | None = None
+    source_class: str | None = Field(default=None, description="As the classifier predicts it.")
+    target_title: str | None = None
+    target_class: str | None = None
+
+
+class LinkConstraints(Strict):
+    """Which links the methods 'links' and 'mixed' may change."""
+
+    scope: Literal["own", "nearby"] = Field(
+        default="own", description="'nearby' also allows links among the nodes that this one can feel."
+    )
+    add: bool = True
+    remove: bool = True
+    keep: list[Id] = Field(default=[], max_length=MAX_LINKS, description="Neighbours that must stay.")
+    candidates: list[Id] | None = Field(
+        default=None,
+        max_length=MAX_LINKS,
+        description="The only nodes that may be linked to. Default: some near ones and some similar ones.",
+    )
+
+
 class Constraints(Strict):
     """Limits that every answer obeys exactly."""
 
@@ -77,7 +118,7 @@ class Constraints(Strict):
     increase_only: list[Name] = []
     decrease_only: list[Name] = []
     max_changes: int | None = Field(
-        default=None, ge=0, le=10**9, description="The most features that may change."
+        default=None, ge=0, le=10**9, description="The most features and links that may change."
     )
     max_shift: float | None = Field(
         default=None,
@@ -88,6 +129,7 @@ class Constraints(Strict):
     allowed: dict[Name, Annotated[list[Name | float], Field(min_length=1)]] | None = Field(
         default=None, description="Categorical feature to the values that it may end at."
     )
+    links: LinkConstraints | None = None
 
 
 class ClassifyQuery(Strict):
@@ -98,9 +140,14 @@ class ClassifyQuery(Strict):
     model: Name | None = Field(
         default=None, description="NAME or NAME@VERSION. Default: the server's default model."
     )
-    classifier: Classifier = DEFAULT_CLASSIFIER
+    classifier: Classifier = Field(
+        default=DEFAULT_CLASSIFIER, description="Left out, it is 'own' on a model that holds a user's own."
+    )
     features: Values | None = Field(
         default=None, description="Values that replace the node's, for this request."
+    )
+    link_changes: list[LinkChange] | None = Field(
+        default=None, max_length=MAX_LINKS, description="Edits to the graph, in order, for this request."
     )
 
     @model_validator(mode="after")
@@ -113,19 +160,19 @@ class ClassifyQuery(Strict):
 class CounterfactualQuery(ClassifyQuery):
     """What would have to change about this node for the model to give it that class?"""
 
-    target_class: Name | int | None = Field(
+    target_class: Annotated[Name | int, BeforeValidator(plain_integer)] | None = Field(
         default=None,
         description="A class's name, or its index if no name is an integer. Default: the runner-up.",
     )
     method: Method | None = Field(
-        default=None, description="Default: 'ecinn' for the flow, 'sparse' for the GCN."
+        default=None, description="Default: 'ecinn' for the flow, and 'sparse' for any other."
     )
     w: float | None = Field(
         default=None,
         ge=1,
         le=10,
         description="1 stops just past the decision boundary, 2 goes as far again. "
-        "Default: 2, but 1 for 'sparse', 'nearest' and models of words.",
+        "Default: 2 for 'ecinn' on a model that is not mostly of words, and else 1.",
     )
     focus: bool = Field(default=True, description="ECINN prefers the features that separate the two classes.")
     min_probability: float | None = Field(

@@ -52,9 +52,9 @@ def server(store):
 def test_the_toys_are_on_the_card_and_in_the_description(server):
     card = server.get("/models/m").json()
     assert {each["name"]: each["methods"] for each in card["classifiers"]} == {
-        "flow": ["ecinn", "sparse", "nearest", "wachter", "mean"],
-        "gcn": ["sparse", "nearest", "wachter", "mean"],
-        "linear": ["sparse", "nearest", "wachter", "mean"],
+        "flow": ["ecinn", "sparse", "nearest", "wachter", "mean", "links", "mixed"],
+        "gcn": ["sparse", "nearest", "wachter", "mean", "ecinn", "links", "mixed"],
+        "linear": ["sparse", "nearest", "wachter", "mean", "ecinn", "links", "mixed"],
     }
     assert card["metrics"]["linear"]["accuracy"] > 0.6
     schemas = server.get("/openapi.json").json()["components"]["schemas"]
@@ -63,15 +63,21 @@ def test_the_toys_are_on_the_card_and_in_the_description(server):
         schemas["CounterfactualBatch"]["properties"]["requests"]["items"]["properties"]["method"]
         == fields["method"]
     )
-    assert fields["classifier"]["enum"] == ["flow", "gcn", "linear"]
-    assert fields["method"]["anyOf"][0]["enum"] == ["ecinn", "sparse", "nearest", "wachter", "mean"]
+    assert fields["classifier"]["enum"] == ["flow", "gcn", "own", "linear"]
+    assert fields["method"]["anyOf"][0]["enum"] == [
+        "ecinn",
+        "sparse",
+        "nearest",
+        "wachter",
+        "links",
+        "mixed",
+        "mean",
+    ]
 
 
 def test_the_toys_names_are_validated(server):
     assert "Did you mean 'mean'" in problem(server.ask("n4", method="meen"), 422, "invalid_request")
     assert "Did you mean 'linear'" in problem(server.ask("n4", classifier="liner"), 422, "invalid_request")
-    refusal = problem(server.ask("n4", classifier="linear", method="ecinn"), 422, "invalid_request")
-    assert "needs classifier 'flow'" in refusal
 
 
 @pytest.mark.parametrize("subject", [{"node_id": "n4"}, {"draft": {"features": VALUES, "links": ["n3"]}}])
@@ -101,7 +107,7 @@ def test_evaluate_reports_the_toys(store):
 
 
 def test_no_serving_code_compares_the_name_of_a_method_or_a_classifier():
-    names = {"flow", "gcn", "ecinn", "sparse", "nearest", "wachter"}
+    names = {"flow", "gcn", "ecinn", "sparse", "nearest", "wachter", "links", "mixed"}
     for path in (*(ROOT / "counterflow").rglob("*.py"), *(ROOT / "service").rglob("*.py")):
         comparisons = (
             node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Compare)

@@ -29,7 +29,18 @@ def test_every_check_passes_on_the_cpu(monkeypatch):
     result = selftest("--device", "cpu", "--json")
     report = json.loads(result.stdout)
     assert [check for check in report["checks"] if not check["ok"]] == []
-    names = ["device", "train", "kernels", "compare", "replay", "speed", "serve", "reload", "memory"]
+    names = [
+        "device",
+        "train",
+        "kernels",
+        "compare",
+        "replay",
+        "own model",
+        "speed",
+        "serve",
+        "reload",
+        "memory",
+    ]
     assert (result.exit_code, report["ok"], [check["name"] for check in report["checks"]]) == (0, True, names)
     assert report["versions"]["torch"]
     assert report["hardware"]["cores"]

@@ -85,7 +85,7 @@ def train(
 
 def quality_of(parts: BundleParts, *, balanced: bool) -> dict[str, Any]:
     """A manifest's `metrics`."""
-    logits = {name: values.numpy() for name, values in parts.logits.items()}
+    logits = {name: parts.logits[name].numpy() for name in parts.served}
     metrics = held_out_metrics(parts.graph, logits, baseline_logits(parts, balanced=balanced))
     return metrics | {"calibration": "balanced" if balanced else "base_rates"}
 
@@ -103,7 +103,7 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
     scales = Scales.fit(graph.features, graph.x)
     data = Dataset.of(graph, scales, device)
     corruption = Corruption.of(graph.features, scales, data)
-    with _seeded(recipe.seed, device) as rng, full_precision(device):
+    with seeded(recipe.seed, device) as rng, full_precision(device):
         fitted = fit_classifiers(data, corruption, recipe.flow, recipe.epochs, rng, progress)
         classifiers = {name: model for name, (model, _) in fitted.items()}
         caches, logits, statistics = _over_all_nodes(classifiers, graph, scales, data)
@@ -156,7 +156,7 @@ def _calibrate(model: GraphModule, logits: Tensor, graph: Graph, balanced: bool)
 
 
 @contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[np.random.Generator]:
+def seeded(seed: int, device: torch.device) -> Iterator[np.random.Generator]:
     """Seed PyTorch for a while, and leave the caller's random numbers as they were."""
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.manual_seed(seed)

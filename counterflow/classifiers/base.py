@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple, Protocol
 
+import numpy as np
 from torch import Tensor
 
 from counterflow.data.topology import ResidentGraph
 
-_MOST_ELEMENTS = 1 << 22
+MOST_ELEMENTS = 1 << 22
 
 Cache = Mapping[str, Tensor]
 
@@ -25,10 +26,29 @@ class View(Protocol):
 
     One that can be slow passes checkpoints of `support.interruption`, and may have `candidate_seconds`: about
     how long each of the K rows takes. A search with a deadline then gives it a few at a time.
+    One whose `differentiable` is false gets no gradient asked of it. One with a method `confirmed(x, logits)`
+    has the last word on a finished row, and may raise `Unconfirmed`.
     """
 
     def logits(self, x: Tensor) -> Tensor:
         """The logits of K candidate rows for each node: (B, K, D) → (B, K, C). Differentiable."""
+
+
+class Unconfirmed(Exception):
+    """A view has found that it was wrong. Its viewer's next views are right, so the search starts again."""
+
+
+class LinkView(Protocol):
+    """One node, under any set of some M link edits.
+
+    Attributes:
+        at_a_time: How many sets a call may be given, for its memory and time to stay bounded.
+    """
+
+    at_a_time: int
+
+    def logits(self, sets: np.ndarray) -> Tensor:
+        """(K, E) → (K, C). A set holds places in the edits, and is filled up with -1."""
 
 
 class FlowView(View, Protocol):
@@ -48,6 +68,9 @@ class Viewer(Protocol):
         cache: Activations that its views reuse. A bundle stores them.
         constant_cost: A view's shapes and time are the same for every node. If not, a method
             `pass_seconds(node)` may say about how long one row takes there, which helps to choose a lane.
+
+    It may have `link_view(situation, edits)`, a faster `LinkView` than the general one, and
+    `around(situation)`, a viewer of that one node, in place of being bound to a piece of the graph.
     """
 
     cache: Cache
@@ -66,6 +89,8 @@ class Classifier(Protocol):
         label, description: What people are shown.
         hops: How far away a node's features are felt.
         invertible: Its views are `FlowView`s.
+        differentiable: They have gradients.
+        local: A piece of the graph is enough for it.
     """
 
     kind: ClassVar[str]
@@ -74,6 +99,8 @@ class Classifier(Protocol):
     description: ClassVar[str]
     hops: ClassVar[int]
     invertible: ClassVar[bool]
+    differentiable: ClassVar[bool]
+    local: ClassVar[bool]
 
     @property
     def reach(self) -> int:
@@ -85,7 +112,10 @@ class Classifier(Protocol):
     def bind(self, graph: ResidentGraph, cache: Cache | None = None) -> Viewer:
         """Its viewer on `graph`. Without a stored `cache`, this may take a pass over the graph."""
 
+    def bind_whole(self, graph: ResidentGraph) -> Viewer:
+        """The slow reference, which puts every candidate through the whole graph."""
+
 
 def chunks(candidates: Tensor, elements_each: int) -> tuple[Tensor, ...]:
     """Split along K, so that a hub's neighbourhood is never held for all candidates at once."""
-    return candidates.split(max(1, _MOST_ELEMENTS // elements_each), dim=1)
+    return candidates.split(max(1, MOST_ELEMENTS // elements_each), dim=1)

@@ -1,19 +1,21 @@
 """A bundle's classifiers on one graph."""
 
 from collections.abc import Mapping
-from typing import Self
+from functools import cached_property
 
 import numpy as np
+import torch
 
-from counterflow.classifiers.base import Cache, Classifier, Viewer
+from counterflow.classifiers.base import Cache, Classifier, LinkView, Viewer
 from counterflow.classifiers.flow import Flow
-from counterflow.classifiers.general_view import WholeGraphViewer
+from counterflow.classifiers.link_view import PieceLinkView
+from counterflow.data.links import Situation
 from counterflow.data.topology import ResidentGraph
 from counterflow.support.precision import full_precision
 
 
 class BoundClassifiers:
-    """Each is bound when it is first asked for, since a draft's query needs only one or two."""
+    """Each is bound when it is first asked for."""
 
     def __init__(
         self,
@@ -25,25 +27,47 @@ class BoundClassifiers:
     ) -> None:
         self.classifiers = classifiers
         self.graph = graph
+        self.whole_graph = whole_graph
         self._caches = caches
-        self._whole_graph = whole_graph
         self._viewers: dict[str, Viewer] = {}
 
     def viewer(self, name: str) -> Viewer:
         if name not in self._viewers:
-            with full_precision(self.graph.device):
+            # The viewer outlives this call, and a later one may take gradients through it.
+            with full_precision(self.graph.device), torch.inference_mode(False), torch.no_grad():
                 self._viewers[name] = self._bind(name)
         return self._viewers[name]
 
-    def around_draft(self, row: np.ndarray, links: np.ndarray, name: str) -> Self:
-        """On the piece of the graph that a new node, numbered 0, feels through `name` and the flow."""
-        reach = max(self.classifiers[each].reach for each in (name, Flow.name))
-        piece = self.graph.around_draft(row, links, reach)
-        return type(self)(self.classifiers, piece, {}, whole_graph=self._whole_graph)
+    def link_view(self, name: str, situation: Situation, edits: np.ndarray) -> LinkView:
+        if special := getattr(self.viewer(name), "link_view", None):
+            return special(situation, edits)
+        return PieceLinkView(self.classifiers[name], self.graph, situation, edits)
 
     def _bind(self, name: str) -> Viewer:
-        if self._whole_graph:
-            return WholeGraphViewer(self.classifiers[name], self.graph)
+        if self.whole_graph:
+            return self.classifiers[name].bind_whole(self.graph)
         cache = self._caches.get(name)
         on_device = cache and {key: part.to(self.graph.device) for key, part in cache.items()}
         return self.classifiers[name].bind(self.graph, on_device)
+
+
+class SituatedClassifiers:
+    """The classifier `name` and the flow, for a draft or a node with other links. It is numbered 0."""
+
+    def __init__(self, resident: BoundClassifiers, situation: Situation, name: str) -> None:
+        self._resident, self._situation, self._name = resident, situation, name
+
+    def viewer(self, name: str) -> Viewer:
+        if around := getattr(self._resident.viewer(name), "around", None):
+            return around(self._situation)
+        return self._on_piece.viewer(name)
+
+    @cached_property
+    def _on_piece(self) -> BoundClassifiers:
+        resident = self._resident
+        names = resident.classifiers.keys() & {self._name, Flow.name}
+        reach = max(
+            resident.classifiers[name].reach for name in names if not hasattr(resident.viewer(name), "around")
+        )
+        piece = resident.graph.around(self._situation, reach)
+        return BoundClassifiers(resident.classifiers, piece, {}, whole_graph=resident.whole_graph)

@@ -1,15 +1,19 @@
 """A flow over one node's features, conditioned on a summary of the other nodes around it, and its view."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from counterflow.classifiers.base import Cache, Encoding
 from counterflow.classifiers.flow import Flow, zero_linear
+from counterflow.classifiers.link_view import JoinedLinkView
 from counterflow.classifiers.registry import register_classifier
+from counterflow.data.links import Situation
 from counterflow.data.matrices import Matrix, dense, to_torch
 from counterflow.data.topology import ResidentGraph
 
@@ -46,12 +50,17 @@ class ConditionalFlow(Flow):
     def context(self, x: Tensor, adjacency: Tensor) -> Tensor:
         """`embed` for every node. The linear map comes first, so that neither c nor Â² is ever formed."""
         near, far = (x @ weight.T for weight in self.embedding.weight.chunk(2, dim=1))
-        rows = torch.repeat_interleave(adjacency.crow_indices().diff())
-        weights, zeros = adjacency.values(), near.new_zeros(len(near))
-        own_near = zeros.index_add(0, rows, weights * (rows == adjacency.col_indices()))
+        return self.mixed(near, far, adjacency, len(near))
+
+    def mixed(self, near: Tensor, far: Tensor, adjacency: Tensor, count: int) -> Tensor:
+        """The first `count` nodes' contexts, from what each node sends one hop and two hops away."""
+        rows = torch.repeat_interleave(adjacency.crow_indices()[: count + 1].diff())
+        weights, zeros = adjacency.values()[: len(rows)], near.new_zeros(count)
+        own_near = zeros.index_add(0, rows, weights * (rows == adjacency.col_indices()[: len(rows)]))
         own_far = zeros.index_add(0, rows, weights.square())
-        spread = adjacency @ (near + adjacency @ far)
-        return (spread - own_near[:, None] * near - own_far[:, None] * far + self.embedding.bias).tanh()
+        spread = (adjacency @ (near + adjacency @ far))[:count]
+        own = own_near[:, None] * near[:count], own_far[:, None] * far[:count]
+        return (spread - own[0] - own[1] + self.embedding.bias).tanh()
 
     def log_prior(self, context: Tensor) -> Tensor:
         return self.prior(context)
@@ -102,6 +111,7 @@ class ConditionalViewer:
     constant_cost = True
 
     def __init__(self, model: ConditionalFlow, graph: ResidentGraph, cache: Cache | None) -> None:
+        self._model, self._graph = model, graph
         self.cache = {"context": model.context(*graph.inputs())} if cache is None else cache
         self.scaler = graph.scaler.then(model.gain)
         self.log_gain = model.gain.log().sum()
@@ -122,7 +132,27 @@ class ConditionalViewer:
         self._sizes = [len(weight) for weight in weights]
 
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "ConditionalView":
-        context = self.cache["context"].index_select(0, nodes)
+        return self._view_in(self.cache["context"].index_select(0, nodes))
+
+    def link_view(self, situation: Situation, edits: np.ndarray) -> JoinedLinkView:
+        """Links change only the context, so each set costs one row of the flow."""
+        row = to_torch(situation.row, self._graph.device)
+
+        def finish(projected: Tensor, adjacency: Tensor, count: int) -> Tensor:
+            near, far = projected.chunk(2, 1)
+            view = self._view_in(self._model.mixed(near, far.contiguous(), adjacency, count))
+            return view.logits(row.expand(count, 1, -1)).squeeze(1)
+
+        return JoinedLinkView(
+            self._graph, situation, edits, self._model.hops, lambda x: x @ self._sent, finish
+        )
+
+    @cached_property
+    def _sent(self) -> Tensor:
+        """The embedding's weights for one hop and for two, side by side, (W, 2 · `CONTEXT_WIDTH`)."""
+        return torch.cat(self._model.embedding.weight.chunk(2, dim=1)).T.contiguous()
+
+    def _view_in(self, context: Tensor) -> "ConditionalView":
         return ConditionalView(self, self.context_bias.addmm(context, self.context_weight), self._sizes)
 
 

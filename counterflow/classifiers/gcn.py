@@ -1,12 +1,15 @@
 """The discriminative baseline, Kipf and Welling's graph convolutional network, and its view."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from counterflow.classifiers.base import Cache, chunks
 from counterflow.classifiers.convolution import GraphConvolution
+from counterflow.classifiers.link_view import JoinedLinkView
 from counterflow.classifiers.module import GraphModule
 from counterflow.classifiers.registry import register_classifier
+from counterflow.data.links import Situation
 from counterflow.data.matrices import to_torch
 from counterflow.data.topology import ResidentGraph
 from counterflow.support.interruption import checked
@@ -69,6 +72,15 @@ class GcnViewer:
 
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GcnView":
         return GcnView(self, nodes)
+
+    def link_view(self, situation: Situation, edits: np.ndarray) -> JoinedLinkView:
+        model = self.model
+
+        def finish(projected: Tensor, adjacency: Tensor, count: int) -> Tensor:
+            hidden = (adjacency @ projected).add_(model.first.bias).relu_()
+            return model.with_offsets(model.second(hidden, adjacency)[:count] / model.temperature)
+
+        return JoinedLinkView(self.graph, situation, edits, model.hops, model.first.lin, finish)
 
     def pass_seconds(self, node: int) -> float:
         first, end = self.graph.adjacency.indptr[node : node + 2].tolist()

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
@@ -17,7 +18,9 @@ from torch import Tensor, nn
 from counterflow.classifiers.base import Cache, Encoding, chunks
 from counterflow.classifiers.convolution import GraphConvolution
 from counterflow.classifiers.flow import Flow, zero_linear
+from counterflow.classifiers.link_view import JoinedLinkView
 from counterflow.classifiers.registry import register_classifier
+from counterflow.data.links import Situation
 from counterflow.data.matrices import Matrix, dense, to_torch
 from counterflow.data.neighbourhood import Neighbourhood
 from counterflow.data.topology import ResidentGraph
@@ -100,6 +103,12 @@ class GraphFlowViewer:
 
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GraphFlowView":
         return GraphFlowView(self, nodes, overridden)
+
+    def link_view(self, situation: Situation, edits: np.ndarray) -> JoinedLinkView:
+        def finish(x: Tensor, adjacency: Tensor, count: int) -> Tensor:
+            return self.model(x, adjacency)[:count]
+
+        return JoinedLinkView(self.graph, situation, edits, self.model.hops, Tensor.to_dense, finish)
 
     def pass_seconds(self, node: int) -> float:
         """At most, since neighbours may share theirs."""

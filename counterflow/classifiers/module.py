@@ -1,12 +1,13 @@
 """The base of classifiers that are PyTorch modules."""
 
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
 from counterflow.classifiers.base import Cache, Viewer
-from counterflow.classifiers.general_view import PieceViewer
+from counterflow.classifiers.general_view import PieceViewer, WholeGraphViewer
 from counterflow.data.topology import ResidentGraph
 
 
@@ -16,6 +17,7 @@ class GraphModule(nn.Module):
     A subclass gives its names, its `hops` and `forward`. A view of its own is only an optimisation.
 
     Attributes:
+        trainable: `train` fits one for every bundle.
         temperature: What `forward` divides its logits by. Training sets it on the validation nodes.
         offsets: What a call adds to the logits of `forward`, (C,), if `shift` found no bias to hold that.
     """
@@ -26,6 +28,9 @@ class GraphModule(nn.Module):
     description: ClassVar[str]
     hops: ClassVar[int]
     invertible: ClassVar[bool] = False
+    differentiable: ClassVar[bool] = True
+    local: ClassVar[bool] = True
+    trainable: ClassVar[bool] = True
     temperature: Tensor
     offsets: Tensor | None
 
@@ -34,6 +39,21 @@ class GraphModule(nn.Module):
         self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("offsets", None)
         self.register_load_state_dict_pre_hook(_expect_offsets)
+
+    @classmethod
+    def restored(cls, width: int, classes: int, settings: Mapping[str, Any], *, trusted: bool) -> Self:
+        """From a bundle's `settings`, ready for its weights. `trusted` ones never left this process."""
+        return cls(width, classes)
+
+    def settings(self) -> dict[str, Any]:
+        """What a bundle stores of it beside its weights, as JSON's types."""
+        return {}
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.state_dict()
+
+    def restore_weights(self, weights: Mapping[str, Tensor]) -> None:
+        self.load_state_dict(weights)
 
     def __call__(self, x: Tensor, adjacency: Tensor) -> Tensor:
         return self.with_offsets(super().__call__(x, adjacency))
@@ -53,6 +73,9 @@ class GraphModule(nn.Module):
 
     def bind(self, graph: ResidentGraph, cache: Cache | None = None) -> Viewer:
         return PieceViewer(self, graph)
+
+    def bind_whole(self, graph: ResidentGraph) -> Viewer:
+        return WholeGraphViewer(self, graph)
 
     def all_logits(self, graph: ResidentGraph, cache: Cache) -> Tensor:
         """Every node's logits, (N, C)."""

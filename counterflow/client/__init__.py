@@ -3,7 +3,14 @@
 from counterflow.client.client import Client
 from counterflow.client.transport import ServiceError, UnreachableError
 from counterflow.dynamic.queries import InlineGraph
-from counterflow.queries import ClassifyQuery, Constraints, CounterfactualQuery, Draft
+from counterflow.queries import (
+    ClassifyQuery,
+    Constraints,
+    CounterfactualQuery,
+    Draft,
+    LinkChange,
+    LinkConstraints,
+)
 
 __all__ = [
     "ClassifyQuery",
@@ -12,6 +19,8 @@ __all__ = [
     "CounterfactualQuery",
     "Draft",
     "InlineGraph",
+    "LinkChange",
+    "LinkConstraints",
     "ServiceError",
     "UnreachableError",
 ]

@@ -1,6 +1,6 @@
 """A method for each route."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar
 from urllib.parse import quote
 
@@ -21,6 +21,7 @@ from counterflow.queries import (
     Constraints,
     CounterfactualQuery,
     Draft,
+    LinkChange,
     Method,
 )
 from counterflow.replies import Card, Models, Problem
@@ -80,12 +81,18 @@ class Client:
         *,
         draft: Draft | Fields | None = None,
         features: Fields | None = None,
+        link_changes: Sequence[LinkChange | Fields] | None = None,
         classifier: Classifier | None = None,
         model: str | None = None,
     ) -> Classification:
-        """The class of a node or a draft, with `features` in place of its own values."""
+        """The class of a node or a draft, with `features` in place of its own, and `link_changes` made."""
         fields = self._given(
-            node_id=node_id, draft=draft, features=features, classifier=classifier, model=model
+            node_id=node_id,
+            draft=draft,
+            features=features,
+            link_changes=link_changes,
+            classifier=classifier,
+            model=model,
         )
         return self._post("/classify", Classification, fields)
 
@@ -96,6 +103,7 @@ class Client:
         *,
         draft: Draft | Fields | None = None,
         features: Fields | None = None,
+        link_changes: Sequence[LinkChange | Fields] | None = None,
         classifier: Classifier | None = None,
         method: Method | None = None,
         w: float | None = None,
@@ -115,6 +123,7 @@ class Client:
             target_class=target_class,
             draft=draft,
             features=features,
+            link_changes=link_changes,
             classifier=classifier,
             method=method,
             w=w,
@@ -316,4 +325,4 @@ def _fields(query: BaseModel | Fields) -> dict[str, Any]:
             f"A batch is a list of queries, such as [{{'node_id': '7'}}], but this one holds a "
             f"{type(query).__name__}."
         )
-    return dict(query)
+    return query.model_dump(exclude_unset=True) if isinstance(query, BaseModel) else dict(query)

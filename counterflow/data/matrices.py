@@ -22,6 +22,16 @@ def normalised_adjacency(edges: np.ndarray, num_nodes: int) -> csr_array:
     return csr_array((root[rows] * root[columns], (rows, columns)), shape=(num_nodes, num_nodes))
 
 
+def weighted_adjacency(senders: np.ndarray, receivers: np.ndarray, degrees: np.ndarray) -> csr_array:
+    """Â's entries for those links and each node's loop, where the nodes have `degrees` in the whole graph."""
+    loops, root = np.arange(len(degrees)), (degrees + 1).astype(np.float32) ** -0.5
+    rows, columns = np.divmod(
+        np.sort(np.append(receivers, loops) * len(loops) + np.append(senders, loops)), len(loops)
+    )
+    starts = np.append(0, np.bincount(rows).cumsum())
+    return csr_array((root[rows] * root[columns], columns, starts), shape=(len(loops), len(loops)))
+
+
 def submatrix(adjacency: csr_array, nodes: np.ndarray) -> csr_array:
     """The rows and columns of the sorted `nodes`. Unlike SciPy's indexing, other nodes cost nothing."""
     rows = adjacency[nodes]

@@ -48,6 +48,8 @@ class Scaler:
                 u[first : first + _CHUNK, :columns] = x[first : first + _CHUNK] * factor + offset
             return u
         scaled = csr_array((x.data * factor[x.indices], x.indices, x.indptr), shape=x.shape)
-        shifted = (scaled + csr_array(np.ones((rows, 1))) @ csr_array(offset[None])).astype(np.float32)
+        if offset.any():
+            scaled = scaled + csr_array(np.ones((rows, 1))) @ csr_array(offset[None])
+        shifted = scaled.astype(np.float32)
         shifted.resize(rows, model_width(columns))
         return shifted

@@ -3,10 +3,11 @@
 from typing import Self
 
 import numpy as np
-from scipy.sparse import block_array, csr_array, diags_array, vstack
+from scipy.sparse import csr_array
 from torch import Tensor
 
-from counterflow.data.matrices import Matrix, SparseRows, submatrix, to_torch
+from counterflow.data.links import Links, Situation, spans
+from counterflow.data.matrices import Matrix, SparseRows, dense, submatrix, to_torch, weighted_adjacency
 from counterflow.data.scaling import Scaler
 
 
@@ -16,6 +17,7 @@ class ResidentGraph:
     def __init__(self, x: Matrix, adjacency: csr_array, scaler: Scaler) -> None:
         self.x = x
         self.adjacency = adjacency
+        self.structure = Links.of(adjacency)
         self.scaler = scaler
         self.device = scaler.factor.device
         self.links = SparseRows.of(adjacency, self.device)
@@ -26,6 +28,10 @@ class ResidentGraph:
         stored = self._rows
         rows = stored.index_select(0, nodes) if isinstance(stored, Tensor) else stored[nodes]
         return rows.double().unsqueeze(1)
+
+    def row(self, node: int) -> np.ndarray:
+        """One node's, on the host, (D,)."""
+        return dense(self.x[node : node + 1])[0].astype(np.float64)
 
     def inputs(self) -> tuple[Tensor, Tensor]:
         """The scaled features and Â, as a model takes them."""
@@ -50,24 +56,35 @@ class ResidentGraph:
         piece = type(self)(self.x[nodes], submatrix(self.adjacency, nodes), self.scaler)
         return piece, int(nodes.searchsorted(node))
 
-    def around_draft(self, row: np.ndarray, links: np.ndarray, hops: int) -> Self:
-        """A new node, numbered 0, with all that lies within `hops` of it.
+    def around(self, situation: Situation, hops: int) -> Self:
+        """The situation's node, numbered 0, with all that lies within `hops` of it.
 
-        The weights are those of the whole graph with the node added, so a model that looks no
-        further than `hops` cannot tell the two apart at that node.
+        The weights are those of the whole edited graph, so a model that looks no further than `hops` cannot
+        tell the two apart at that node.
         """
-        links = np.unique(links)
-        nodes = self.within(links, hops - 1)
-        degree = (self.adjacency.indptr[nodes + 1] - self.adjacency.indptr[nodes]).astype(np.float32)
-        linked = np.isin(nodes, links).astype(np.float32)
-        tie = csr_array(linked[None])
-        old = submatrix(self.adjacency, nodes).sign()
-        root = diags_array(np.concatenate([[len(links) + 1], degree + linked], dtype=np.float32) ** -0.5)
-        adjacency = (
-            root @ block_array([[np.ones((1, 1), np.float32), tie], [tie.T, old]], format="csr") @ root
+        links = self.structure.edited(situation.edits)
+        nodes, senders, receivers = links.piece(situation.node, hops)
+        ordered = np.sort(nodes)
+        adjacency = weighted_adjacency(
+            senders, receivers, links.degrees(ordered)[ordered.searchsorted(nodes)]
         )
-        if isinstance(self.x, np.ndarray):
-            x = np.vstack([row, self.x[nodes]])
-        else:
-            x = vstack([csr_array(row[None]), self.x[nodes]], format="csr")
-        return type(self)(x, csr_array(adjacency), self.scaler)
+        return type(self)(self.rows_in(situation, nodes), adjacency, self.scaler)
+
+    def rows_in(self, situation: Situation, nodes: np.ndarray) -> Matrix:
+        """The features of `nodes`, one of which is the situation's."""
+        x, row = self.x, situation.row
+        place, stored = int((nodes == situation.node).argmax()), nodes.clip(max=x.shape[0] - 1)
+        if isinstance(x, np.ndarray):
+            rows = x[stored].astype(np.float64)
+            rows[place] = row
+            return rows
+        (present,) = row.nonzero()
+        counts = x.indptr[stored + 1] - x.indptr[stored]
+        counts[place] = 0
+        entries, at = spans(x.indptr[stored], counts)[1], counts[:place].sum()
+        counts[place] = len(present)
+        values, columns = (
+            np.concatenate([table[entries[:at]], own, table[entries[at:]]])
+            for table, own in ((x.data, row[present]), (x.indices, present))
+        )
+        return csr_array((values, columns, np.append(0, counts.cumsum())), shape=(len(nodes), x.shape[1]))

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 from torch import Tensor
 
 from counterflow.classifiers.base import Encoding
+from counterflow.explainers.search.link_problem import LinkProblem, OutcomeT
 from counterflow.explainers.search.problem import Attempt, SearchProblem
 from counterflow.support.cost import Cost
 
@@ -20,7 +21,9 @@ class Explainer(Protocol):
         name: What a query calls it.
         label, description: What people are shown.
         cost: Picks its lane. `QUICK` is for a `QuickExplainer`.
-        needs_inverse: It works only on an invertible classifier.
+        needs_inverse: It needs the bundle's flow. On another classifier, the flow only proposes.
+        needs_gradient: It cannot do with the slopes that stand in where a classifier has no gradient.
+        edits_links: It is a `LinkExplainer`.
         thorough: It misses nothing that `sparse` finds, so a miss is never the method's fault.
         variants: Further settings that `evaluate` reports, by their names.
     """
@@ -30,6 +33,9 @@ class Explainer(Protocol):
     description: ClassVar[str]
     cost: ClassVar[Cost]
     needs_inverse: ClassVar[bool] = False
+    needs_gradient: ClassVar[bool] = False
+    edits_links: ClassVar[bool] = False
+    changes_features: ClassVar[bool] = True
     thorough: ClassVar[bool] = False
     variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
@@ -39,12 +45,21 @@ class Explainer(Protocol):
 
     def search(self, problem: SearchProblem) -> Attempt: ...
 
-    def influence(self, problem: SearchProblem, x: Tensor, end: Encoding) -> Tensor:
-        """What each column's change adds to the target, (B, 1, D). `end` is the flow's encoding of `x`."""
+    def influence(self, problem: SearchProblem, x: Tensor, end: Encoding | None) -> Tensor:
+        """What each column's change adds to the target, (B, 1, D). `end` is `x` as any flow encodes it."""
         # The gradient half way is a second-order estimate of it.
         original = problem.feasible.original
         gradient, _ = problem.gradient((original + x) / 2)
         return gradient * (x - original)
+
+
+class LinkExplainer(Explainer, Protocol):
+    """A method that edits links, for one node at a time. It has `search_links` in place of `search`."""
+
+    edits_links: ClassVar[bool] = True
+    changes_features: ClassVar[bool] = False
+
+    def search_links(self, problem: LinkProblem[OutcomeT]) -> OutcomeT: ...
 
 
 class HeadStart(NamedTuple):

@@ -2,7 +2,8 @@
 
 See Hvilshøj, Iosifidis and Assent, "ECINN: Efficient Counterfactuals from Invertible Neural Networks".
 The decoded row seldom holds allowed values, and the graph flow's inverse moves the neighbours too. So it
-gives only the direction here, and how far to go is found on allowed rows, through the model.
+gives only the direction here, and how far to go is found on allowed rows, through the model. That
+model need not be the flow: the flow proposes, and any classifier can judge.
 """
 
 from collections.abc import Mapping
@@ -11,12 +12,12 @@ from typing import Any, ClassVar, cast
 import torch
 from torch import Tensor
 
-from counterflow.classifiers.base import Encoding, FlowView
+from counterflow.classifiers.base import Encoding
 from counterflow.classifiers.conditional_flow import ConditionalFlow
 from counterflow.explainers.base import HeadStart, QuickExplainer
 from counterflow.explainers.registry import register_explainer
 from counterflow.explainers.search.line_search import doubling, line_search, prefixes
-from counterflow.explainers.search.problem import Attempt, SearchProblem
+from counterflow.explainers.search.problem import Attempt, Latent, SearchProblem
 from counterflow.explainers.search.statistics import pick
 from counterflow.explainers.sparse import sparse
 from counterflow.explainers.tuning import (
@@ -62,14 +63,15 @@ class Ecinn(QuickExplainer):
                 attempt = attempt.improved(further())
         return attempt
 
-    def influence(self, problem: SearchProblem, x: Tensor, end: Encoding) -> Tensor:
+    def influence(self, problem: SearchProblem, x: Tensor, end: Encoding | None) -> Tensor:
         """The margin is linear in the code, so it splits into one term for each coordinate."""
-        means, goal = problem.flow.means, problem.goal
-        terms = (end.z - cast(Tensor, problem.code)) * (pick(means, goal.target) - pick(means, goal.rival))
+        (flow, _, code), goal = cast(Latent, problem.latent), problem.goal
+        means = flow.means
+        terms = (cast(Encoding, end).z - code) * (pick(means, goal.target) - pick(means, goal.rival))
         return terms[..., : x.shape[2]]
 
 
-def latent_direction(problem: SearchProblem[FlowView]) -> Tensor:
+def latent_direction(problem: SearchProblem) -> Tensor:
     """m_target - m_rival, (B, W).
 
     m is a class's mean code. But the conditional flow scales a number differently in each context, and a
@@ -80,23 +82,23 @@ def latent_direction(problem: SearchProblem[FlowView]) -> Tensor:
     Words that suit a text seldom differ much between the classes' members. So on topic, m is the mixture's
     own mean μ, along which the margin rises fastest.
     """
-    goal, statistics = problem.goal, problem.statistics
+    (flow, view, _), goal, statistics = cast(Latent, problem.latent), problem.goal, problem.statistics
     means = statistics.latent_means
     direction = means.index_select(0, goal.target) - means.index_select(0, goal.rival)
     if problem.feasible.columns.topics is not None:
-        steepest = pick(problem.flow.means, goal.target) - pick(problem.flow.means, goal.rival)
+        steepest = pick(flow.means, goal.target) - pick(flow.means, goal.rival)
         direction = steepest.squeeze(1).where(problem.on_topic.view(-1, 1), direction)
-    if not isinstance(problem.flow, ConditionalFlow) or problem.feasible.columns.mostly_words:
+    if not isinstance(flow, ConditionalFlow) or problem.feasible.columns.mostly_words:
         return direction
     problem.budget.passes += 1
     rows = torch.cat([pick(statistics.feature_means, each) for each in (goal.target, goal.rival)], 1)
-    target, rival = problem.view.encode(rows).z.unbind(1)
+    target, rival = view.encode(rows).z.unbind(1)
     return (target - rival).where(problem.focus.view(-1, 1), direction)
 
 
-def decoded_shift(problem: SearchProblem[FlowView], direction: Tensor) -> Tensor:
+def decoded_shift(problem: SearchProblem, direction: Tensor) -> Tensor:
     """f⁻¹(z + α·direction) - x, (B, 1, D), for the least α that beats all classes by the margin."""
-    goal, flow, z = problem.goal, problem.flow, cast(Tensor, problem.code)
+    (flow, view, z), goal = cast(Latent, problem.latent), problem.goal
     # Logits are linear in α. A class on which the target gains nothing cannot set it.
     rates = direction.mm(flow.means.T)
     gains = rates.gather(1, goal.target.unsqueeze(1)) - rates
@@ -104,7 +106,7 @@ def decoded_shift(problem: SearchProblem[FlowView], direction: Tensor) -> Tensor
     steps = ((needed - goal.lead) / gains).masked_fill_(gains <= 0, 0)
     alpha = (steps.amax(1, keepdim=True) * flow.temperature).clamp_(SHORTEST_STEP, LONGEST_STEP)
     problem.budget.passes += 1
-    return problem.view.decode(z + (alpha * direction).unsqueeze(1)) - problem.feasible.original
+    return view.decode(z + (alpha * direction).unsqueeze(1)) - problem.feasible.original
 
 
 def focus_weights(problem: SearchProblem) -> Tensor:

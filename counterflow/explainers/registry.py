@@ -23,8 +23,14 @@ def register_explainer(*, rank: int = 100) -> Callable[[Kind], Kind]:
     return register
 
 
-def explainers_for(classifier: Classifier | type[Classifier]) -> dict[str, Explainer]:
-    """The methods that work on a classifier, its default first."""
-    return {
-        name: each for name, each in EXPLAINERS.items() if classifier.invertible or not each.needs_inverse
-    }
+def explainers_for(
+    classifier: Classifier | type[Classifier], *, has_flow: bool = True
+) -> dict[str, Explainer]:
+    """The methods that work on a classifier, its default first. One that borrows the flow is no default."""
+    suited = [
+        each
+        for each in EXPLAINERS.values()
+        if (has_flow or not each.needs_inverse) and (classifier.differentiable or not each.needs_gradient)
+    ]
+    suited.sort(key=lambda each: (each.edits_links, each.needs_inverse and not classifier.invertible))
+    return {each.name: each for each in suited}

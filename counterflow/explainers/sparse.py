@@ -35,8 +35,9 @@ class Sparse(Explainer):
 def sparse(problem: SearchProblem) -> Attempt:
     """An answer from which no single change can be dropped, unless time ran out."""
     columns = problem.feasible.columns
-    attempt = _grow(problem, meaningful=columns.mostly_words)
-    if columns.mostly_words and not attempt.met.all() and not problem.budget.out_of_time():
+    meaningful = columns.mostly_words and (problem.retrained or bool(problem.on_topic.any()))
+    attempt = _grow(problem, meaningful)
+    if meaningful and not attempt.met.all() and not problem.budget.out_of_time():
         attempt = attempt.improved(_grow(problem, meaningful=False))
     if columns.gradual is not None and not attempt.met.all() and not problem.budget.out_of_time():
         attempt = attempt.improved(_ascend(problem))

@@ -26,6 +26,7 @@ class Wachter(Explainer):
     label = "Wachter"
     description = "Descends the gradient, step by step"
     cost = Cost.LONG
+    needs_gradient = True
 
     def default_w(self, mostly_words: bool) -> None:
         return None

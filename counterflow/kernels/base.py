@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from counterflow.classifiers.bound import BoundClassifiers
+from counterflow.classifiers.bound import SituatedClassifiers
 from counterflow.explainers.base import Explainer
 from counterflow.explainers.search.budget import Budget
 
@@ -31,7 +31,7 @@ class Batch(NamedTuple):
     Attributes:
         aims: (B, 7), with the columns of `layout`.
         rows: The nodes' features, (B, D), unless they are the stored ones.
-        draft: The classifiers on a draft's own piece of the graph.
+        situated: The classifiers around a draft, or around a node with other links.
         quick_only: Stop after the method's quick pass.
         head_starts: Those of an earlier quick pass's `Results`, to go on from.
     """
@@ -41,7 +41,7 @@ class Batch(NamedTuple):
     aims: np.ndarray
     rows: np.ndarray | None = None
     bounds: Bounds | None = None
-    draft: BoundClassifiers | None = None
+    situated: SituatedClassifiers | None = None
     quick_only: bool = False
     head_starts: np.ndarray | None = None
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.classifiers.base import FlowView
+from counterflow.classifiers.base import Unconfirmed
 from counterflow.classifiers.bound import BoundClassifiers
 from counterflow.classifiers.flow import Flow, log_density
 from counterflow.data.columns import Columns
@@ -16,7 +16,7 @@ from counterflow.explainers.base import Explainer, HeadStart, QuickExplainer
 from counterflow.explainers.search.budget import Budget
 from counterflow.explainers.search.feasible import FeasibleSet, Limits
 from counterflow.explainers.search.goal import Goal
-from counterflow.explainers.search.problem import Attempt, SearchProblem
+from counterflow.explainers.search.problem import Attempt, Latent, SearchProblem
 from counterflow.explainers.search.statistics import pick
 from counterflow.kernels import layout
 from counterflow.kernels.base import Batch, Results
@@ -58,7 +58,8 @@ class ReferenceKernel:
             name: model if device.type == "cpu" else deepcopy(model).to(device)
             for name, model in parts.classifiers.items()
         }
-        self._flow = cast(Flow, models[Flow.name])
+        self._flow = cast(Flow | None, models.get(Flow.name))
+        self._retrained = {name: model.trainable for name, model in models.items()}
         self._statistics = parts.statistics.to(device)
         self.bound = BoundClassifiers(models, graph, parts.caches, whole_graph=whole_graph)
         self._constant = {name: self.bound.viewer(name).constant_cost for name in models}
@@ -66,33 +67,39 @@ class ReferenceKernel:
 
     def has_constant_cost(self, classifier: str) -> bool:
         """Every answer also asks the flow, for its plausibility."""
-        return self._constant[classifier] and self._constant[Flow.name]
+        return self._constant[classifier] and self._constant.get(Flow.name, True)
 
     def capacity(self, batch: Batch) -> int:
         return self._largest if self.has_constant_cost(batch.classifier) else RAGGED_BATCH
 
     def classify(self, batch: Batch) -> np.ndarray:
-        bound = batch.draft or self.bound
+        bound = batch.situated or self.bound
         with full_precision(self.device), torch.inference_mode():
-            nodes, x = _nodes_and_rows(Inputs.of(batch, self.device), bound)
-            return bound.viewer(batch.classifier).view(nodes).logits(x).squeeze(1).cpu().numpy()
+            nodes, x = _nodes_and_rows(Inputs.of(batch, self.device), self.bound)
+            try:
+                return _final(bound.viewer(batch.classifier).view(nodes), x).squeeze(1).cpu().numpy()
+            except Unconfirmed:
+                return self.classify(batch)
 
     def explain(self, batch: Batch, budget: Budget) -> Results:
         # A search takes gradients, whatever mode the caller is in.
         with full_precision(self.device), torch.inference_mode(batch.quick_only):
-            outputs = self.compute(batch, Inputs.of(batch, self.device), budget, _asks_probability(batch))
+            try:
+                outputs = self.compute(batch, Inputs.of(batch, self.device), budget, _asks_probability(batch))
+            except Unconfirmed:
+                return self.explain(batch._replace(head_starts=None), budget)
             return compact(outputs)
 
     def compute(self, batch: Batch, inputs: Inputs, budget: Budget, probability: bool) -> Outputs:
         """The work on the device. Of `batch` it reads no array, so a capture can give it others."""
-        explainer, bound = cast(Explainer, batch.explainer), batch.draft or self.bound
-        nodes, x = _nodes_and_rows(inputs, bound)
+        explainer, bound, flow = cast(Explainer, batch.explainer), batch.situated or self.bound, self._flow
+        nodes, x = _nodes_and_rows(inputs, self.bound)
         overridden = None if inputs.rows is None else x
-        flow_view = cast(FlowView, bound.viewer(Flow.name).view(nodes, overridden))
-        on_flow = bound.classifiers[batch.classifier] is self._flow
+        flow_view: Any = None if flow is None else bound.viewer(Flow.name).view(nodes, overridden)
+        on_flow = self.bound.classifiers[batch.classifier] is flow
         view: Any = flow_view if on_flow else bound.viewer(batch.classifier).view(nodes, overridden)
-        start = view.encode(x) if explainer.needs_inverse else None
-        before = view.logits(x) if start is None else start.logits
+        start = flow_view.encode(x) if explainer.needs_inverse else None
+        before = start.logits if start and on_flow else view.logits(x)
         budget.passes += 1
 
         _, target, w, focus, least, margin, on_topic = inputs.aims.unbind(1)
@@ -110,21 +117,23 @@ class ReferenceKernel:
             self._statistics,
             budget,
             focus.bool().view(-1, 1, 1),
-            self._flow,
-            start and start.z,
+            start and Latent(cast(Flow, flow), flow_view, start.z),
             on_topic.bool().view(-1, 1, 1),
+            self._retrained[batch.classifier],
         )
         answer, head_starts = _run(explainer, problem, inputs.head_starts, batch.quick_only)
 
-        end = flow_view.encode(answer)
-        after = end.logits if on_flow else view.logits(answer)
+        end = flow_view and flow_view.encode(answer)
+        after = end.logits if on_flow else _final(view, answer)
         influence = explainer.influence(problem, answer, end)
         budget.passes += 1
         slack = goal.slack(after).double()
         by_column = {
             layout.TARGET: goal.target.unsqueeze(1),
             layout.SLACK: slack,
-            layout.LOG_DENSITY: log_density(end, pick(self._flow.means, goal.target)),
+            layout.LOG_DENSITY: torch.zeros_like(slack)
+            if flow is None
+            else log_density(end, pick(flow.means, goal.target)),
             layout.EFFORT: feasible.efforts(answer).sum(2),
             layout.START: _start(feasible, slack),
             layout.PASSES: torch.full_like(slack, budget.passes),
@@ -148,6 +157,11 @@ def _run(
     x, direction = head_starts[:, None, :-1].chunk(2, dim=2)
     start = HeadStart(Attempt(x, head_starts[:, -1:].float()), direction)
     return cast(QuickExplainer, explainer).resume(problem, start).x, None
+
+
+def _final(view: Any, x: Tensor) -> Tensor:
+    logits = view.logits(x)
+    return view.confirmed(x, logits) if hasattr(view, "confirmed") else logits
 
 
 def _start(feasible: FeasibleSet, like: Tensor) -> Tensor:

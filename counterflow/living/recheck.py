@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from counterflow.answers import Classification, Explanation
+from counterflow.answers import Classification, Explanation, LinkEdit
 from counterflow.audits import Recheck
 from counterflow.errors import InvalidDataError, UnknownNodeError, quote
 from counterflow.living.subject import Stages, Subject
@@ -55,9 +55,20 @@ def _query(subject: Subject, answer: Explanation, known: set[str]) -> ClassifyQu
         "node_id": answer.node_id,
         "features": {change.feature: change.after for change in answer.changes if change.feature in known},
     }
-    if answer.classifier in subject.parts.classifiers:
+    if answer.link_changes:
+        fields["link_changes"] = [edit for edit in answer.link_changes if not _is_made(subject, edit)]
+    if answer.classifier in subject.parts.served:
         fields["classifier"] = answer.classifier
     return ClassifyQuery.model_construct(**fields)
+
+
+def _is_made(subject: Subject, edit: LinkEdit) -> bool:
+    """Whether this version's graph has that edit in it already. A link goes with either of its ends."""
+    try:
+        source, target = subject.vocabulary.nodes([edit.source or "", edit.target or ""])
+    except UnknownNodeError:
+        return edit.action == "remove"
+    return bool(subject.parts.adjacency[source, target]) == (edit.action == "add")
 
 
 def _reason(answer: Explanation, reply: Any) -> str:

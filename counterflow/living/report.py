@@ -179,6 +179,10 @@ def _columns(batch: pa.RecordBatch, wording: ChangeWording) -> dict[str, list[An
     columns = {name: _values(batch[name]) for name in _SHEET_COLUMNS if name not in ("changes", "warnings")}
     columns["changes"] = _split(batch["changes"], wording.of(batch["changes"].flatten()))
     columns["warnings"] = _split(batch["warnings"], _values(batch["warnings"].flatten().field("detail")))
+    if "link_changes" in batch.schema.names:
+        for row, edits in enumerate(batch["link_changes"].to_pylist()):
+            columns["changes"][row] += map(wording.of_link, edits)
+            columns["changed"][row] += len(edits)
     for row in np.flatnonzero(~valid):
         columns["changes"][row] = []
         for name in ("probability_after", "changed", "effort", "survival", "plausibility"):

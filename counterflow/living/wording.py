@@ -1,6 +1,6 @@
 """The bulk call's changes as text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -13,6 +13,7 @@ class ChangeWording:
     """With a profile it is for people: labels, units, and yes or no. Without, it is as a request would be."""
 
     def __init__(self, features: Sequence[Feature], profile: Profile | None = None) -> None:
+        self._for_people = profile is not None
         self._names = [f.name if profile is None else _label(f, profile) for f in features]
         self._values = [number if profile is None else _writer(f, profile) for f in features]
 
@@ -31,6 +32,13 @@ class ChangeWording:
         return list(
             zip(map(self._names.__getitem__, features), values("before"), values("after"), strict=True)
         )
+
+    def of_link(self, edit: Mapping[str, str]) -> tuple[str, str, str]:
+        source, target = (
+            (self._for_people and edit[f"{end}_title"]) or edit[end] for end in ("source", "target")
+        )
+        states = ("not linked", "linked")[:: 1 if edit["action"] == "add" else -1]
+        return f"{source} – {target}", states[0], states[1]
 
 
 def _label(feature: Feature, profile: Profile) -> str:

@@ -5,21 +5,21 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from counterflow.classifiers.bound import BoundClassifiers
+from counterflow.classifiers.bound import SituatedClassifiers
 from counterflow.explainers.tuning import TOLERANCE
 from counterflow.kernels.base import Batch
 from counterflow.node.parse import ParsedQuery
 
 
 def alike(queries: Mapping[int, ParsedQuery]) -> list[list[int]]:
-    """The keys of `queries`, in groups that can run as one batch. A draft has a group of its own."""
+    """The keys of `queries`, in groups that can run as one batch. One with other links is alone."""
     if len(queries) == 1:
         return [list(queries)]
     groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for place, query in queries.items():
         bounds = query.bounds and (query.bounds.limits.tobytes(), *query.bounds[1:])
-        draft = query.links is not None and (place,)
-        groups[query.classifier, query.explainer, query.row is None, bounds, draft].append(place)
+        alone = query.situation is not None and (place,)
+        groups[query.classifier, query.explainer, query.row is None, bounds, alone].append(place)
     return list(groups.values())
 
 
@@ -40,7 +40,7 @@ def aim(query: ParsedQuery) -> tuple[float, ...]:
 
 def as_batch(
     queries: Sequence[ParsedQuery],
-    draft: BoundClassifiers | None = None,
+    situated: SituatedClassifiers | None = None,
     quick_only: bool = False,
     head_starts: np.ndarray | None = None,
 ) -> Batch:
@@ -48,4 +48,6 @@ def as_batch(
     first = queries[0]
     aims = np.array(list(map(aim, queries)), np.float64)
     rows = None if first.row is None else np.array([query.row for query in queries], np.float64)
-    return Batch(first.classifier, first.explainer, aims, rows, first.bounds, draft, quick_only, head_starts)
+    return Batch(
+        first.classifier, first.explainer, aims, rows, first.bounds, situated, quick_only, head_starts
+    )

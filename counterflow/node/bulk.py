@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -21,12 +22,16 @@ from counterflow.kernels.reference import ReferenceKernel
 from counterflow.node.batch import as_batch
 from counterflow.node.dispatch import Dispatcher
 from counterflow.node.parse import ParsedQuery
+from counterflow.node.result import as_results
+from counterflow.node.search import Searches
 from counterflow.node.tabulate import Tabulator
 from counterflow.support.cost import Cost
 from counterflow.support.terminal import progress_bars
 
 _CPU_CHUNK = 1_024
 """At most. Smaller chunks spend their time in Python, and larger ones leave cores idle at the end."""
+_LINK_CHUNK = 16
+"""Links are searched for one node at a time, so this only paces the progress."""
 _WORTH_CAPTURING = 4
 """A capture of its own costs a call about this many chunks' time."""
 
@@ -39,10 +44,13 @@ class Bulk:
     ) -> None:
         self._tabulator = tabulator
         self._dispatcher = dispatcher
-        self._nodes = nodes
+        self._query, self._nodes = query, nodes
         self._template = as_batch([query])
         self._kernel: Kernel
         self._threads = 1
+        if query.link_limits is not None:
+            self._capacity = _LINK_CHUNK
+            return
         if dispatcher.on_gpu is not None and dispatcher.uses_gpu(len(nodes), query.classifier):
             self._prepare_gpu(dispatcher.on_gpu, cast(Explainer, query.explainer))
             return
@@ -102,6 +110,10 @@ class Bulk:
         return self._template._replace(aims=aims)
 
     def _answer(self, nodes: np.ndarray) -> pa.RecordBatch:
+        if self._query.link_limits is not None:
+            queries = [replace(self._query, node=node) for node in nodes.tolist()]
+            found = [Searches(query, self._dispatcher, Budget()).run(query) for query in queries]
+            return self._tabulator.record_batch(nodes, results := as_results(found), _starts(results), found)
         batch = self._batch(nodes)
         results = self._kernel.explain(batch, Budget())
         table, features, values, head_starts = results

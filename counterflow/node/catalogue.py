@@ -4,7 +4,6 @@ from collections import defaultdict
 
 import numpy as np
 
-from counterflow.classifiers.flow import Flow
 from counterflow.data.matrices import dense
 from counterflow.data.text import stop_words_of, word_spans
 from counterflow.data.topology import ResidentGraph
@@ -29,8 +28,8 @@ class Catalogue:
 
     @property
     def predicted(self) -> np.ndarray:
-        """The flow's class for every node."""
-        return self._predicted_by(Flow.name)
+        """The default classifier's class for every node."""
+        return self._predicted_by(self._parts.default_classifier)
 
     def features(self) -> list[FeatureCard]:
         low, high = self._parts.scales.low.tolist(), self._parts.scales.high.tolist()

@@ -32,25 +32,27 @@ class Costs:
         self._whole_graph = whole_graph
 
     def of(self, query: ClassifyQuery) -> Cost:
-        explainer, cost = None, Cost.QUICK
+        explainer, cost, classifier = None, Cost.QUICK, self._menu.asked_of(query)
         names, plain = len(query.features or ()), not query.features
         if isinstance(query, CounterfactualQuery):
-            if (offer := self._menu.offers.get((query.classifier, query.method))) is None:
+            if (offer := self._menu.offers.get((classifier, query.method))) is None:
                 return Cost.QUICK  # It will be refused.
             explainer = offer[0]
             cost = Cost.LONG if query.alternatives else explainer.cost
             if query.constraints is not None or query.costs:
                 names, plain = names + _names_in(query), False
             plain = plain and self._vocabulary.is_plain_class(query.target_class)
+        if query.link_changes or (explainer and explainer.edits_links):
+            return Cost.LONG if self._has_many_links(query, classifier) else max(cost, Cost.SHORT)
         if query.draft is not None:
             many = explainer and len(query.draft.links) > _SHORT_LINKS
-            slow = many and not self._dispatcher.host.has_constant_cost(query.classifier)
+            slow = many and not self._dispatcher.host.has_constant_cost(classifier)
             return Cost.LONG if slow else max(cost, Cost.SHORT)
-        if cost == Cost.QUICK and plain and self._dispatcher.instant_kernel(query.classifier, explainer):
+        if cost == Cost.QUICK and plain and self._dispatcher.instant_kernel(classifier, explainer):
             return Cost.INSTANT
         if cost == Cost.LONG or self._whole_graph:
             return cost
-        seconds = self._pass_seconds(query, explainer)
+        seconds = self._pass_seconds(query, classifier, explainer)
         if cost != Cost.QUICK:
             return Cost.LONG if (seconds or 0) > _SLOW_PASS_SECONDS else cost
         light = (
@@ -61,13 +63,32 @@ class Costs:
         )
         return Cost.QUICK if light else Cost.HEAVY
 
-    def _pass_seconds(self, query: ClassifyQuery, explainer: Explainer | None) -> float | None:
+    def _has_many_links(self, query: ClassifyQuery, classifier: str) -> bool:
+        """Whether work on links may be long: it grows with all that either end can feel."""
+        constraints = query.constraints if isinstance(query, CounterfactualQuery) else None
+        limits, bound = constraints and constraints.links, self._dispatcher.host.bound
+        named = [query.link_changes, query.draft and query.draft.links, limits and limits.candidates]
+        if sum(len(each or ()) for each in named) > _SHORT_LINKS or (limits and limits.scope == "nearby"):
+            return True
+        try:
+            node = self._vocabulary.node(query.node_id or "")
+        except UnknownNodeError:
+            return False
+        first, end = bound.graph.adjacency.indptr[node : node + 2]
+        return (
+            end - first > _SHORT_LINKS
+            or (self._pass_seconds(query, classifier, None) or 0) > _SLOW_PASS_SECONDS
+        )
+
+    def _pass_seconds(
+        self, query: ClassifyQuery, classifier: str, explainer: Explainer | None
+    ) -> float | None:
         """What the node's neighbourhood adds to a pass of one row. `None` if its classifier cannot tell."""
         bound, seconds = self._dispatcher.host.bound, 0.0
-        if query.classifier not in bound.classifiers:
+        if classifier not in bound.classifiers:
             return 0.0
         # Every explanation also asks the flow, for its plausibility.
-        for name in {query.classifier, Flow.name} if explainer else {query.classifier}:
+        for name in bound.classifiers.keys() & {classifier, Flow.name if explainer else classifier}:
             if not (viewer := bound.viewer(name)).constant_cost:
                 if not hasattr(viewer, "pass_seconds"):
                     return None

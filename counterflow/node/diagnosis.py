@@ -5,10 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from counterflow.data.topology import ResidentGraph
-from counterflow.errors import quote
+from counterflow.data.links import REMOVE, Situation, edits_at
+from counterflow.errors import OwnModelError, quote
+from counterflow.explainers.base import Explainer
+from counterflow.explainers.mixed import Mixed
 from counterflow.explainers.registry import EXPLAINERS
 from counterflow.explainers.sparse import Sparse
+from counterflow.node.link_choices import LinkLimits
+from counterflow.node.link_search import MOST_LINKS, USUAL_LINKS
 from counterflow.node.parse import ParsedQuery
 from counterflow.node.parts import BundleParts
 from counterflow.node.result import Result, judge, margin_of, probabilities
@@ -36,9 +40,14 @@ def find_cause(
             f"No answer of this model has a survival of {query.min_survival:g}. The most that was measured "
             f"in training is {math.floor(1000 * query.survival.shares[-1]) / 1000:g}. Ask for less."
         )
+    if method and query.link_limits:
+        return _link_cause(method, query.link_limits)
 
     def succeeds(variant: ParsedQuery, within: Searches) -> bool:
-        return not budget.out_of_time() and judge(variant, within.run(variant)).valid
+        try:
+            return not budget.out_of_time() and judge(variant, within.run(variant)).valid
+        except OwnModelError:  # Some cannot take a node without links.
+            return False
 
     probe = replace(query, explainer=EXPLAINERS[Sparse.name], w=1.0, target=target)
     if method and not method.thorough and succeeds(probe, searches):
@@ -52,23 +61,33 @@ def find_cause(
                 "Give those values, or name them in 'constraints.mutable'."
             )
         return "No answer was found within the constraints. Loosen them."
-    neighbours, weights = _neighbours(query, searches.dispatcher.host.bound.graph)
-    if len(neighbours) and not budget.out_of_time():
-        alone = replace(free, node=0, row=row, links=np.array([], dtype=np.int64))
-        if succeeds(alone, Searches(alone, searches.dispatcher, budget)):
+    situation = query.situation or Situation(query.node, row)
+    links = searches.dispatcher.host.bound.graph.structure.edited(situation.edits)
+    if len(neighbours := np.sort(links.neighbours(situation.node))) and not budget.out_of_time():
+        alone = free.placed(situation.edited(edits_at(situation.node, neighbours, REMOVE)))
+        if succeeds(alone, searches.elsewhere(alone)):
+            weights = (links.degrees(neighbours) + 1.0) ** -0.5
             names = _most_opposed(neighbours, weights, target, query.classifier, parts)
-            return f"The node's neighbours outweigh its own features. The most influential: {names}."
+            return (
+                f"The node's neighbours outweigh its own features. The most influential: {names}. "
+                f"Method {Mixed.name!r} may also change its links."
+            )
     limits = " and the constraints" if query.bounds is not None or parts.immutable else ""
     limits = ", the profile" * (parts.guidance.profile is not None) + limits
     return f"No answer was found within the values seen in training{limits}."
 
 
-def _neighbours(query: ParsedQuery, graph: ResidentGraph) -> tuple[np.ndarray, np.ndarray]:
-    """The node's neighbours, and their weights in Â up to a common factor."""
-    if query.links is None:
-        return graph.neighbours(query.node)
-    links = np.unique(query.links)
-    return links, (graph.adjacency.indptr[links + 1] - graph.adjacency.indptr[links] + 1.0) ** -0.5
+def _link_cause(method: Explainer, limits: LinkLimits) -> str:
+    most = USUAL_LINKS if limits.max_changes is None else min(limits.max_changes, MOST_LINKS)
+    remedies = {
+        "raise 'max_changes'": most < MOST_LINKS,
+        "set the scope to 'nearby'": not limits.nearby,
+        "allow both adding and removing": not (limits.add and limits.remove),
+        "name other 'candidates'": limits.add,
+        f"let {Mixed.name!r} change features too": not method.changes_features,
+    }
+    advice = ", or ".join(remedy for remedy, open_ in remedies.items() if open_)
+    return f"No answer was found with up to {most} of the allowed link edits. You could {advice}."
 
 
 def _most_opposed(

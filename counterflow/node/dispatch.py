@@ -15,6 +15,7 @@ from counterflow.kernels.cpu.compiler import COMPILER
 from counterflow.kernels.cpu.kernel import CompiledKernel
 from counterflow.kernels.cuda_graphs import CudaGraphKernel
 from counterflow.kernels.reference import RAGGED_BATCH, ReferenceKernel
+from counterflow.node.link_choices import LinkChooser
 from counterflow.node.parts import BundleParts
 from counterflow.support.cost import Cost
 
@@ -36,9 +37,12 @@ class Dispatcher:
     def __init__(
         self, parts: BundleParts, device: torch.device, *, whole_graph: bool, compiled: bool
     ) -> None:
+        self.parts = parts
         self.host = ReferenceKernel(parts, torch.device("cpu"), whole_graph=whole_graph)
+        self.link_chooser = LinkChooser(self.host.bound.graph)
         self.compiled: CompiledKernel | None = None
-        if compiled and isinstance(viewer := self.host.bound.viewer(Flow.name), ConditionalViewer):
+        viewer = self.host.bound.viewer(Flow.name) if Flow.name in parts.served else None
+        if compiled and isinstance(viewer, ConditionalViewer):
             self.compiled = CompiledKernel(parts, viewer, self.host.columns)
             COMPILER.load_if_cached()
         self.on_gpu = (
@@ -60,7 +64,7 @@ class Dispatcher:
         if self.on_gpu is not None and self._captured is None and sizes:
             self._captured = [
                 CudaGraphKernel(self.on_gpu, name, explainer, sizes)
-                for name, classifier in self.on_gpu.bound.classifiers.items()
+                for name, classifier in self.parts.served.items()
                 for explainer in explainers_for(classifier).values()
                 if explainer.cost == Cost.QUICK and self.on_gpu.has_constant_cost(name)
             ]
@@ -83,15 +87,16 @@ class Dispatcher:
         return self._whole_graph or (nodes >= LEAST_GPU_NODES and wide)
 
     def least_gpu_batch(self) -> int | None:
-        """The fewest queries to the flow that run on the GPU, if there is one."""
-        return next(size for size in count(1) if self.uses_gpu(size)) if self.on_gpu else None
+        """The fewest queries to the default classifier that run on the GPU, if there is one."""
+        name = self.parts.default_classifier
+        return next(size for size in count(1) if self.uses_gpu(size, name)) if self.on_gpu else None
 
     def kernel_for(self, batch: Batch) -> tuple[Kernel, int]:
         """The first kernel that takes the batch, and how much of it at a time."""
         kernels = self._cpu_kernels
         if (
             self.on_gpu is not None
-            and batch.draft is None
+            and batch.situated is None
             and self.uses_gpu(len(batch.aims), batch.classifier)
         ):
             kernels = [*(self._captured or ()), self.on_gpu]

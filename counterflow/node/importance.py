@@ -7,24 +7,24 @@ from statistics import fmean
 import numpy as np
 
 from counterflow.answers import Alternative, Change, Explanation
-from counterflow.classifiers.flow import Flow
 from counterflow.descriptions import FeatureImportance, Importance
 from counterflow.explainers.registry import EXPLAINERS
 from counterflow.explainers.sparse import Sparse
-from counterflow.graph import Graph
 from counterflow.node.parse import ParsedQuery
+from counterflow.node.parts import BundleParts
 from counterflow.node.run import Runner
 
 _SAMPLE = 128
 
 
 def gather_importance(
-    model: str, graph: Graph, predicted: np.ndarray, source: int, target: int, runner: Runner
+    model: str, parts: BundleParts, predicted: np.ndarray, source: int, target: int, runner: Runner
 ) -> Importance:
     """From `sparse`'s valid answers for a fixed sample of the nodes that are `predicted` as `source`."""
+    graph, sparse = parts.graph, EXPLAINERS[Sparse.name]
     nodes = np.random.default_rng(0).permutation(np.flatnonzero(predicted == source))[:_SAMPLE].tolist()
     queries = [
-        ParsedQuery(graph.ids[node], Flow.name, node, explainer=EXPLAINERS[Sparse.name], target=target, w=1.0)
+        ParsedQuery(graph.ids[node], parts.default_classifier, node, explainer=sparse, target=target, w=1.0)
         for node in nodes
     ]
     answers = runner.together(queries, quick_only=False) if queries else []

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from counterflow.classifiers.flow import Flow
 from counterflow.data.survival import SurvivalCurve
 from counterflow.descriptions import ClassifierCard, MethodCard
 from counterflow.errors import InvalidRequestError, nearest, quote
@@ -9,6 +10,7 @@ from counterflow.explainers.base import Explainer
 from counterflow.explainers.registry import EXPLAINERS, explainers_for
 from counterflow.features import mostly_words
 from counterflow.node.parts import BundleParts
+from counterflow.queries import ClassifyQuery
 
 
 class Offer(NamedTuple):
@@ -23,40 +25,58 @@ class Menu:
     """
 
     def __init__(self, parts: BundleParts) -> None:
-        self._classifiers = parts.classifiers
+        self._classifiers, self._default = parts.served, parts.default_classifier
+        self._stand_ins = parts.classifiers.keys() - parts.served.keys()
         self._caveats, self._survival = parts.caveats, parts.survival
-        self._methods = {name: explainers_for(model) for name, model in parts.classifiers.items()}
+        self._methods = {
+            name: explainers_for(model, has_flow=Flow.name in parts.classifiers)
+            for name, model in parts.served.items()
+        }
         words = mostly_words(parts.graph.features)
-        self._default_w = {name: explainer.default_w(words) for name, explainer in EXPLAINERS.items()}
+        self.default_w = {name: explainer.default_w(words) for name, explainer in EXPLAINERS.items()}
         self.offers: dict[tuple[str, str | None], Offer] = {}
         for classifier, methods in self._methods.items():
             for name, explainer in methods.items():
                 self.offers[classifier, name] = offer = Offer(
-                    explainer, self._default_w[name], parts.survival.get(classifier, {}).get(name)
+                    explainer, self.default_w[name], parts.survival.get(classifier, {}).get(name)
                 )
                 self.offers.setdefault((classifier, None), offer)
 
+    def asked_of(self, query: ClassifyQuery) -> str:
+        """The classifier that a query names, or else the default."""
+        name = query.classifier
+        return name if name == self._default or "classifier" in query.model_fields_set else self._default
+
     def classifier(self, name: str) -> str:
         if name not in self._classifiers:
+            if name in self._stand_ins:
+                raise InvalidRequestError(
+                    f"'classifier': Here {quote(name)} only stands in for {quote(self._default)}. "
+                    f"Ask for {quote(self._default)}, or leave 'classifier' out."
+                )
             raise InvalidRequestError(
                 f"'classifier': The model has no classifier {quote(name)}. {nearest(name, self._classifiers)}"
             )
         return name
 
     def or_default(self, name: str | None) -> str:
-        return next(iter(self._classifiers)) if name is None else self.classifier(name)
+        return self._default if name is None else self.classifier(name)
 
     def method(self, classifier: str, name: str | None) -> Offer:
         if offer := self.offers.get((classifier, name)):
             return offer
         methods = self._methods[self.classifier(classifier)]
-        if name not in self._default_w:
+        if name is None or name not in self.default_w:
             raise InvalidRequestError(
                 f"'method': There is no method {quote(name)}. {nearest(str(name), methods)}"
             )
-        suited = " or ".join(quote(each) for each, offered in self._methods.items() if name in offered)
+        lacking = (
+            "a flow, which `counterflow adopt` fits"
+            if EXPLAINERS[name].needs_inverse
+            else "gradients, which this model does not give"
+        )
         raise InvalidRequestError(
-            f"Method {quote(name)} needs classifier {suited}. "
+            f"Method {quote(name)} needs {lacking}. "
             f"For {quote(classifier)} use {' or '.join(map(quote, methods))}."
         )
 
@@ -67,6 +87,7 @@ class Menu:
                 label=model.label,
                 description=model.description,
                 methods=list(self._methods[name]),
+                hops=model.hops if model.local else None,
                 caveat=self._caveats.get(name),
                 best_survival={method: c.shares[-1] for method, c in self._survival.get(name, {}).items()},
             )
@@ -76,7 +97,12 @@ class Menu:
     def method_cards(self) -> list[MethodCard]:
         return [
             MethodCard(
-                name=name, label=EXPLAINERS[name].label, description=EXPLAINERS[name].description, default_w=w
+                name=name,
+                label=EXPLAINERS[name].label,
+                description=EXPLAINERS[name].description,
+                default_w=w,
+                edits_links=EXPLAINERS[name].edits_links,
             )
-            for name, w in self._default_w.items()
+            for name, w in self.default_w.items()
+            if any(name in methods for methods in self._methods.values())
         ]

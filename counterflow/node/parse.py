@@ -1,11 +1,12 @@
 """A query checked against one model, and turned into numbers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
+from counterflow.data.links import ADD, Links, Situation, edits_at
 from counterflow.data.matrices import dense
 from counterflow.data.survival import SurvivalCurve
 from counterflow.errors import InvalidRequestError, nearest, quote
@@ -14,6 +15,8 @@ from counterflow.kernels.base import Bounds
 from counterflow.kernels.layout import RUNNER_UP
 from counterflow.node.constraints import ConstraintReader
 from counterflow.node.drafts import DraftReader
+from counterflow.node.link_changes import LinkReader
+from counterflow.node.link_choices import LinkLimits
 from counterflow.node.menu import Menu
 from counterflow.node.notices import Notices
 from counterflow.node.parts import BundleParts
@@ -31,21 +34,22 @@ class ParsedQuery:
     """The one form that a query has from here on. Without an `explainer` it only classifies.
 
     Attributes:
-        node: The node's position. A draft is node 0 of a graph of its own.
+        node: The node's position. One with a `situation` is node 0 of a graph of its own.
         row: Its features, (D,), unless they are the stored ones.
-        links: A draft's neighbours.
+        situation: A draft's place in the graph, or a node's whose links the request changes.
         notes: Fields that the reply gains.
         w: `None` for a method that takes none.
         least_margin: Where `survival` reaches `min_survival`, or else its highest.
         hopeless: It never reaches that, so no answer is valid.
         held: Assumed features that may not change.
+        link_limits: Given if its method edits links.
     """
 
     node_id: str | None
     classifier: str
     node: int = 0
     row: np.ndarray | None = None
-    links: np.ndarray | None = None
+    situation: Situation | None = None
     notes: dict[str, Any] = field(default_factory=dict)
     explainer: Explainer | None = None
     target: int = RUNNER_UP
@@ -60,6 +64,10 @@ class ParsedQuery:
     bounds: Bounds | None = None
     held: Sequence[str] = ()
     alternatives: int = 0
+    link_limits: LinkLimits | None = None
+
+    def placed(self, situation: Situation) -> Self:
+        return replace(self, node=0, row=situation.row, situation=situation)
 
 
 class Parser:
@@ -69,18 +77,21 @@ class Parser:
         self._menu = menu
         self._constraints = ConstraintReader(parts, vocabulary)
         self._drafts = DraftReader(parts, vocabulary)
+        self._links = LinkReader(Links.of(parts.adjacency), vocabulary)
         self._has_topics = parts.guidance.topics is not None
         self.notices = Notices(parts)
         self.reads_text = self._drafts.reads_text
 
     def parse(self, query: ClassifyQuery) -> ParsedQuery:
-        parsed = ParsedQuery(query.node_id, self._menu.classifier(query.classifier))
+        parsed = ParsedQuery(query.node_id, self._menu.classifier(self._menu.asked_of(query)))
         if warnings := self.notices.of_model[parsed.classifier]:
             parsed.notes["warnings"] = warnings
         if query.node_id is not None:
             parsed.node = self._vocabulary.node(query.node_id)
         if query.draft is not None or query.features or parsed.node in self.notices.doubtful:
             self._read_row(parsed, query)
+        if query.draft is not None or query.link_changes:
+            parsed = parsed.placed(self._situation(parsed, query))
         if isinstance(query, CounterfactualQuery):
             self._read_aim(parsed, query)
             if query.constraints is not None and parsed.bounds is not None:
@@ -94,7 +105,7 @@ class Parser:
                 f"{quote(name)} is not an option for many nodes at once. {nearest(name, _SHARED_OPTIONS)}"
             )
         query = CounterfactualQuery(node_id="", **options)
-        parsed = ParsedQuery(None, self._menu.classifier(query.classifier))
+        parsed = ParsedQuery(None, self._menu.classifier(self._menu.asked_of(query)))
         self._read_aim(parsed, query)
         return parsed
 
@@ -111,13 +122,23 @@ class Parser:
             self._vocabulary.assign(row, given)
             parsed.row = row if given else None
         else:
-            parsed.links = np.array([self._vocabulary.node(link) for link in draft.links], dtype=np.int64)
             row, assumed, unknown, wordless = self._drafts.read(draft, given)
             parsed.row, given = row, (draft.features or {}) | given
             parsed.notes |= {"unknown_words": unknown, "assumed_features": assumed}
-            of_draft = self.notices.of_draft(assumed, len(draft.links), wordless)
+            of_draft = self.notices.of_draft(
+                assumed, len(draft.links) + len(query.link_changes or ()), wordless
+            )
         of_model = self.notices.of_model[parsed.classifier]
         parsed.notes["warnings"] = [*of_model, *self.notices.of_row(row, given), *of_draft]
+
+    def _situation(self, parsed: ParsedQuery, query: ClassifyQuery) -> Situation:
+        node, of_draft = parsed.node, None
+        if query.draft is not None:
+            node = self._parts.graph.num_nodes
+            of_draft = edits_at(node, np.unique(self._vocabulary.nodes(query.draft.links)), ADD)
+        if of_draft is not None and not query.link_changes:
+            return Situation(node, self.row(parsed), of_draft)
+        return Situation(node, self.row(parsed), self._links.edits(query.link_changes or (), of_draft))
 
     def _read_aim(self, parsed: ParsedQuery, query: CounterfactualQuery) -> None:
         """What the query asks, whichever node it is about."""
@@ -132,7 +153,11 @@ class Parser:
                 "are mostly named words, at least 128, of at least 128 nodes."
             )
         if query.min_survival is not None:
-            _read_survival(parsed, query.min_survival)
+            self._read_survival(parsed, query.min_survival)
+        if parsed.explainer.edits_links:
+            parsed.link_limits = self._links.limits(query.constraints)
+        elif query.constraints is not None and query.constraints.links is not None:
+            self._links.limits(query.constraints)  # Any answer obeys them, but a wrong id is still a mistake.
         if query.target_class is not None:
             parsed.target = self._vocabulary.class_index(query.target_class)
         if self._parts.guidance.holds_assumed and (assumed := parsed.notes.get("assumed_features")):
@@ -141,13 +166,18 @@ class Parser:
         if query.constraints is not None or query.costs or parsed.held:
             parsed.bounds = self._constraints.bounds(query.constraints, query.costs or {}, parsed.held)
 
-
-def _read_survival(parsed: ParsedQuery, least: float) -> None:
-    if (curve := parsed.survival) is None:
-        raise InvalidRequestError(
-            "'min_survival': Survival was not measured for this model's answers. "
-            "Train it again, with its twins."
-        )
-    parsed.min_survival, parsed.hopeless = least, least > curve.shares[-1]
-    if least > curve.shares[0]:
-        parsed.least_margin = curve.least_margin(min(least, curve.shares[-1])) or 0.0
+    def _read_survival(self, parsed: ParsedQuery, least: float) -> None:
+        if (curve := parsed.survival) is None:
+            remedy = "Train it again, with its twins."
+            if not self._parts.classifiers[parsed.classifier].trainable:
+                remedy = (
+                    "That takes retraining it, which only its owner can do. Use 'w' or 'min_probability'."
+                )
+            elif parsed.explainer and parsed.explainer.edits_links:
+                remedy = "It never is for link edits. Use 'w' or 'min_probability'."
+            raise InvalidRequestError(
+                f"'min_survival': Survival was not measured for this model's answers. {remedy}"
+            )
+        parsed.min_survival, parsed.hopeless = least, least > curve.shares[-1]
+        if least > curve.shares[0]:
+            parsed.least_margin = curve.least_margin(min(least, curve.shares[-1])) or 0.0

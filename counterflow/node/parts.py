@@ -25,6 +25,7 @@ from counterflow.features import Feature
 from counterflow.graph import Graph
 from counterflow.profile import Profile, Rule
 from counterflow.store import Bundle
+from counterflow.store.unpublished import Unpublished
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +53,18 @@ class BundleParts:
 
     @property
     def flow(self) -> Flow:
-        """Every bundle has one. It gives the classes' statistics, and each answer's plausibility."""
+        """Every stored bundle has one. It gives the classes' statistics, and each answer's plausibility."""
         return cast(Flow, self.classifiers[Flow.name])
+
+    @property
+    def served(self) -> Mapping[str, GraphModule]:
+        """Those that a query may name, the default first. Beside a user's model, the flow only stands in."""
+        given = {name: model for name, model in self.classifiers.items() if not model.trainable}
+        return given or self.classifiers
+
+    @property
+    def default_classifier(self) -> str:
+        return next(iter(self.served))
 
     def tensors(self) -> dict[str, Mapping[str, Tensor]]:
         graph = self.graph
@@ -71,7 +82,7 @@ class BundleParts:
             "scales": vars(self.scales),
             "ranks": self.guidance.ranks._asdict(),
             **({"topics": topics._asdict()} if (topics := self.guidance.topics) else {}),
-            **{name: model.state_dict() for name, model in self.classifiers.items()},
+            **{name: model.weights() for name, model in self.classifiers.items()},
             **{f"{name}_cache": cache for name, cache in self.caches.items()},
             "logits": self.logits,
             "statistics": vars(self.statistics),
@@ -83,7 +94,9 @@ class BundleParts:
         return {
             "nodes": {name: None if values is None else list(values) for name, values in lists.items()},
             "schema": {
-                "classifiers": {name: {"kind": model.kind} for name, model in self.classifiers.items()},
+                "classifiers": {
+                    name: {"kind": model.kind} | model.settings() for name, model in self.classifiers.items()
+                },
                 "classes": graph.classes,
                 "features": [asdict(feature) for feature in graph.features],
                 "immutable": self.immutable,
@@ -98,7 +111,7 @@ class BundleParts:
         }
 
     @classmethod
-    def load(cls, bundle: Bundle) -> Self:
+    def load(cls, bundle: Bundle | Unpublished) -> Self:
         if bundle.manifest.kind != "node":
             raise UnknownModelError(f"{bundle.ref} is a {bundle.manifest.kind} model. Name a node model.")
         schema, stored = _schema(bundle), bundle.tensors("graph")
@@ -118,8 +131,7 @@ class BundleParts:
         )
         shape = model_width(graph.x.shape[1]), len(graph.classes)
         classifiers = {
-            name: _classifier(bundle, name, entry["kind"], shape)
-            for name, entry in schema["classifiers"].items()
+            name: _classifier(bundle, name, entry, shape) for name, entry in schema["classifiers"].items()
         }
         return cls(
             graph=graph,
@@ -139,7 +151,7 @@ class BundleParts:
         )
 
 
-def _schema(bundle: Bundle) -> dict[str, Any]:
+def _schema(bundle: Bundle | Unpublished) -> dict[str, Any]:
     """In the form of the current format. Format 1 had the same two classifiers always, and listed none."""
     schema = bundle.document("schema")
     if "classifiers" in schema:
@@ -148,7 +160,7 @@ def _schema(bundle: Bundle) -> dict[str, Any]:
     return schema | {"classifiers": listed, "reading": None}
 
 
-def _guidance(bundle: Bundle, schema: Mapping[str, Any], graph: Graph) -> Guidance:
+def _guidance(bundle: Bundle | Unpublished, schema: Mapping[str, Any], graph: Graph) -> Guidance:
     if "ranks.safetensors" not in bundle.manifest.files:  # Format 1.
         return Guidance(Ranks.fit(graph.features, graph.x), holds_assumed=False)
     return Guidance(
@@ -161,17 +173,20 @@ def _guidance(bundle: Bundle, schema: Mapping[str, Any], graph: Graph) -> Guidan
 
 def _caveats(metrics: Mapping[str, Any], names: Iterable[str]) -> dict[str, str | None]:
     """Format 1 has only the bundle's own, which is about its flow."""
-    return {name: metrics.get(name, {}).get("caveat") for name in names} | {Flow.name: metrics.get("caveat")}
+    own = {name: metrics.get(name, {}).get("caveat") for name in names}
+    return own | {Flow.name: metrics.get("caveat")}
 
 
-def _classifier(bundle: Bundle, name: str, kind: str, shape: tuple[int, int]) -> GraphModule:
-    if kind not in CLASSIFIERS:
+def _classifier(
+    bundle: Bundle | Unpublished, name: str, entry: Mapping[str, Any], shape: tuple[int, int]
+) -> GraphModule:
+    if (kind := entry["kind"]) not in CLASSIFIERS:
         raise NewerBundleError(
             f"Bundle {bundle.ref} holds a classifier of the kind {quote(kind)}, which is not known here. "
             "Upgrade Counterflow, or import the module that registers that kind."
         )
     # Building a model draws weights, which must not disturb the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
-        model = CLASSIFIERS[kind](*shape)
-    model.load_state_dict(bundle.tensors(name))
+        model = CLASSIFIERS[kind].restored(*shape, entry, trusted=isinstance(bundle, Unpublished))
+    model.restore_weights(bundle.tensors(name))
     return model.eval().requires_grad_(False)

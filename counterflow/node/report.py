@@ -7,6 +7,7 @@ from operator import sub
 from typing import Any
 
 from counterflow.answers import Change, Classification, Explanation
+from counterflow.data.links import ADD, NO_EDITS
 from counterflow.node.parse import ParsedQuery
 from counterflow.node.parts import BundleParts
 from counterflow.node.result import Result, Verdict, margin_of, probabilities
@@ -18,7 +19,7 @@ _explanation = Explanation.__pydantic_validator__.validate_python
 
 class Reporter:
     def __init__(self, model: str, parts: BundleParts) -> None:
-        self._model = model
+        self._model, self._parts = model, parts
         self._classes = parts.graph.classes
         self._names = [feature.name for feature in parts.graph.features]
         self._categories = {i: f.categories for i, f in enumerate(parts.graph.features) if f.categories}
@@ -40,7 +41,7 @@ class Reporter:
     ) -> Explanation:
         if verdict.already:  # A node within ε of the boundary was nudged, which it does not need.
             result = result._replace(
-                features=[], before=[], after=[], effort=0.0, logits=result.original_logits
+                features=[], before=[], after=[], links=NO_EDITS, effort=0.0, logits=result.original_logits
             )
         reply = self._with_heading(self._alternative(query, result), query, milliseconds, result.passes)
         reply["method"] = query.explainer and query.explainer.name
@@ -64,18 +65,24 @@ class Reporter:
         densities, survival = self._densities[result.target], None
         if query.survival is not None and (margin := margin_of(result.logits, result.target)) >= 0:
             survival = query.survival.at(margin)
-        return {
+        fields: dict[str, Any] = {
             "changes": changes,
             "counterfactual": self._prediction(result.logits),
             "summary": {
                 "changed": len(changes),
                 "l1": sum(map(abs, sizes)),
                 "l2": math.hypot(*sizes),
-                "plausibility": bisect_right(densities, result.log_density) / len(densities),
+                "plausibility": bisect_right(densities, result.log_density) / len(densities)
+                if densities
+                else None,
                 "effort": result.effort,
                 "survival": survival,
             },
         }
+        if query.link_limits is not None:
+            fields["link_changes"] = link_edits(self._parts, query.classifier, result)
+            fields["summary"] |= {"links_changed": len(result.links), "minimal": result.minimal}
+        return fields
 
     def _with_heading(
         self, reply: dict[str, Any], query: ParsedQuery, milliseconds: float, passes: int
@@ -90,3 +97,19 @@ class Reporter:
             "predicted_class": self._classes[logits.index(max(logits))],
             "probabilities": dict(zip(self._classes, probabilities(logits), strict=True)),
         }
+
+
+def link_edits(parts: BundleParts, classifier: str, result: Result) -> list[dict[str, Any]]:
+    """The fields of each `LinkEdit`. A draft's end has none."""
+    graph, logits, edits = parts.graph, parts.logits[classifier], []
+    for *ends, action in result.links.tolist():
+        edits.append(fields := {"action": "add" if action == ADD else "remove"})
+        for side, node in zip(("source", "target"), ends, strict=True):
+            if node < graph.num_nodes:
+                fields[side], fields[f"{side}_class"] = (
+                    graph.ids[node],
+                    graph.classes[int(logits[node].argmax())],
+                )
+                if graph.titles:
+                    fields[f"{side}_title"] = graph.titles[node]
+    return edits

@@ -1,19 +1,21 @@
 """One query's result, and the verdict on it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from counterflow.data.links import NO_EDITS
 from counterflow.explainers.tuning import TOLERANCE
+from counterflow.features import Feature
 from counterflow.kernels.base import Results
 from counterflow.kernels.layout import IMPOSSIBLE, LOGITS, OWN
 from counterflow.node.parse import ParsedQuery
 
 
 class Result(NamedTuple):
-    """One query's part of `Results`, as Python's own numbers."""
+    """One query's part of `Results`, as Python's own numbers. `links` is a table of edits."""
 
     target: int
     slack: float
@@ -27,10 +29,20 @@ class Result(NamedTuple):
     before: list[float]
     after: list[float]
     head_start: np.ndarray | None
+    links: np.ndarray = NO_EDITS
+    minimal: bool = False
 
     @property
     def met(self) -> bool:
         return self.slack >= -TOLERANCE
+
+    def applied(self, row: np.ndarray, features: Sequence[Feature]) -> np.ndarray:
+        """A copy of `row` with the changed features."""
+        row, starts = row.copy(), np.cumsum([0, *(feature.width for feature in features)])
+        for feature, value in zip(self.features, self.after, strict=True):
+            first, end = starts[feature : feature + 2]
+            row[first:end] = np.arange(end - first) == value if features[feature].categories else value
+        return row
 
 
 class Verdict(NamedTuple):
@@ -70,6 +82,14 @@ def each_result(parts: Iterable[Results]) -> list[Result]:
                 )
             )
     return results
+
+
+def as_results(results: Sequence[Result]) -> Results:
+    """The inverse of `each_result`, without links."""
+    table = [(*each[:6], len(each.features), *each.original_logits, *each.logits) for each in results]
+    features = [feature for each in results for feature in each.features]
+    values = [pair for each in results for pair in zip(each.before, each.after, strict=True)]
+    return Results(np.array(table), np.array(features, np.int64), np.reshape(values, (-1, 2)))
 
 
 def probabilities(logits: list[float]) -> list[float]:

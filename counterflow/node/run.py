@@ -5,7 +5,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from counterflow.answers import Classification, Explanation
-from counterflow.errors import ContradictoryConstraintsError, CounterflowError
+from counterflow.errors import ContradictoryConstraintsError, CounterflowError, OwnModelError
 from counterflow.explainers.search.budget import Budget
 from counterflow.kernels.layout import IMPOSSIBLE
 from counterflow.node.alternatives import find_alternatives
@@ -13,10 +13,9 @@ from counterflow.node.batch import alike, as_batch
 from counterflow.node.diagnosis import describe_attempt, find_cause
 from counterflow.node.dispatch import Dispatcher
 from counterflow.node.parse import ParsedQuery, Parser
-from counterflow.node.parts import BundleParts
 from counterflow.node.report import Reporter
 from counterflow.node.result import Result, each_result, judge
-from counterflow.node.search import Searches, draft_of
+from counterflow.node.search import Searches, situated
 from counterflow.queries import ClassifyQuery
 from counterflow.support.cost import Cost
 
@@ -30,11 +29,11 @@ class Unfinished(NamedTuple):
 
 
 class Runner:
-    def __init__(self, model: str, parts: BundleParts, parser: Parser, dispatcher: Dispatcher) -> None:
-        self._parts = parts
+    def __init__(self, parser: Parser, dispatcher: Dispatcher, reporter: Reporter) -> None:
+        self._parts = dispatcher.parts
         self._parser = parser
         self._dispatcher = dispatcher
-        self._reporter = Reporter(model, parts)
+        self._reporter = reporter
 
     def start_all(
         self,
@@ -54,15 +53,23 @@ class Runner:
             except CounterflowError as error:
                 answers[place] = error
         for places in alike(parsed):
-            started = self.start(
-                [parsed[place] for place in places],
-                timed=timed,
-                strictly_quick=strictly_quick,
-                punctual=punctual,
+            started = self._start_or_fail(
+                [parsed[place] for place in places], timed, strictly_quick, punctual
             )
             for place, answer in zip(places, started, strict=True):
                 answers[place] = answer
         return answers
+
+    def _start_or_fail(
+        self, queries: Sequence[ParsedQuery], timed: bool, strictly_quick: bool, punctual: bool
+    ) -> list[Any]:
+        """A user's model may fail on one node, which must not cost the others their answers."""
+        try:
+            return self.start(queries, timed=timed, strictly_quick=strictly_quick, punctual=punctual)
+        except OwnModelError as error:
+            if len(queries) == 1:
+                return [error]
+        return [self._start_or_fail([query], timed, strictly_quick, punctual)[0] for query in queries]
 
     def start(
         self,
@@ -84,7 +91,7 @@ class Runner:
             return self.classify(queries)
         quick = first.explainer.cost == Cost.QUICK
         uneven = punctual and not self._dispatcher.host.has_constant_cost(first.classifier)
-        if first.links is not None or first.alternatives or (timed and (uneven or not quick)):
+        if first.situation or first.link_limits or first.alternatives or (timed and (uneven or not quick)):
             return [Unfinished(query) for query in queries]
         if quick and not strictly_quick:
             quick = not self._dispatcher.searches_instantly(first.classifier, first.explainer, len(queries))
@@ -93,12 +100,12 @@ class Runner:
     def classify(self, queries: Sequence[ParsedQuery]) -> list[Classification]:
         """Of queries that are `alike`."""
         started = perf_counter()
-        parts = self._dispatcher.classify(as_batch(queries, draft_of(queries[0], self._dispatcher)))
+        parts = self._dispatcher.classify(as_batch(queries, situated(queries[0], self._dispatcher)))
         logits, elapsed = [row for part in parts for row in part.tolist()], _since(started)
         return [self._reporter.classification(*pair, elapsed) for pair in zip(queries, logits, strict=True)]
 
     def together(self, queries: Sequence[ParsedQuery], *, quick_only: bool) -> list[Explanation | Unfinished]:
-        """Of queries that are `alike`, and have neither a draft nor alternatives."""
+        """Of queries that are `alike`, and involve neither links nor alternatives."""
         started = perf_counter()
         results = each_result(self._dispatcher.explain(as_batch(queries, quick_only=quick_only)))
         elapsed = _since(started)

@@ -1,5 +1,6 @@
 """Results as Arrow columns. It is `result.judge` and `report` for a whole batch at once."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -14,6 +15,9 @@ from counterflow.kernels.base import Results
 from counterflow.node.notices import Notices
 from counterflow.node.parse import ParsedQuery
 from counterflow.node.parts import BundleParts
+from counterflow.node.report import link_edits
+from counterflow.node.result import Result
+from counterflow.queries import LinkChange
 
 _STATUSES = pa.array(["not_found", "found", "already_target", ContradictoryConstraintsError.code])
 _NAME = pa.dictionary(pa.int32(), pa.string())
@@ -44,17 +48,23 @@ _COLUMNS = {
     "changes": pa.list_(_CHANGE),
     "warnings": pa.list_(pa.struct({"code": pa.string(), "feature": pa.string(), "detail": pa.string()})),
 }
+_LINK_COLUMNS = {
+    "link_changes": pa.list_(pa.struct(dict.fromkeys(LinkChange.model_fields, pa.string()))),
+    "minimal": pa.bool_(),
+}
+"""For methods that edit links."""
 
 
 class Tabulator:
     def __init__(self, model: str, parts: BundleParts, notices: Notices, query: ParsedQuery) -> None:
-        graph, self._query = parts.graph, query
+        graph, self._parts, self._query = parts.graph, parts, query
         about = {
             "model": model,
             "classifier": query.classifier,
             "method": query.explainer and query.explainer.name,
         }
-        self.schema = pa.schema(_COLUMNS, about | ({"w": str(query.w)} if query.w else {}))
+        columns = _COLUMNS | (_LINK_COLUMNS if query.link_limits else {})
+        self.schema = pa.schema(columns, about | ({"w": str(query.w)} if query.w else {}))
         self._ids, self._x = graph.ids, graph.x
         self._notices, self._doubtful = notices, np.fromiter(notices.doubtful, np.int64)
         self._classes = pa.array(graph.classes, pa.string())
@@ -69,8 +79,10 @@ class Tabulator:
         widths = np.array([len(feature.categories) for feature in graph.features])
         self._is_categorical, self._first_category = widths > 0, widths.cumsum() - widths
 
-    def record_batch(self, nodes: np.ndarray, results: Results, starts: np.ndarray) -> pa.RecordBatch:
-        """`starts` is where each node's changes begin."""
+    def record_batch(
+        self, nodes: np.ndarray, results: Results, starts: np.ndarray, with_links: Sequence[Result] = ()
+    ) -> pa.RecordBatch:
+        """`starts` is where each node's changes begin. A method that edits links also gives each result."""
         query = self._query
         table, least, w = results.table, query.min_probability, query.w or 1.0
         target, (before, after) = (
@@ -97,7 +109,7 @@ class Tabulator:
         kept = np.arange(offsets[-1]) + (starts - offsets[:-1])[owners]
         changes, sizes = self._changes(results.features[kept], results.values[kept] + 0.0)
         plausibility = np.zeros(len(nodes))
-        for c in np.unique(target):
+        for c in np.unique(target) if self._densities.size else ():
             ranks = self._densities[c].searchsorted(table[target == c, layout.LOG_DENSITY], side="right")
             plausibility[target == c] = ranks / self._densities.shape[1]
         columns = {
@@ -112,7 +124,7 @@ class Tabulator:
             "changed": counts,
             "l1": np.bincount(owners, sizes, len(nodes)),
             "l2": np.sqrt(np.bincount(owners, sizes**2, len(nodes))),
-            "plausibility": pa.array(plausibility, mask=impossible),
+            "plausibility": pa.array(plausibility, mask=impossible | (not self._densities.size)),
             "effort": np.where(unchanged, 0, table[:, layout.EFFORT]),
             "survival": pa.nulls(len(nodes), pa.float64())
             if query.survival is None
@@ -120,6 +132,12 @@ class Tabulator:
             "changes": pa.ListArray.from_arrays(offsets, changes),
             "warnings": self._warnings(nodes),
         }
+        if with_links:
+            columns["minimal"] = [result.minimal for result in with_links]
+            columns["link_changes"] = [
+                [] if skipped else link_edits(self._parts, query.classifier, result)
+                for result, skipped in zip(with_links, unchanged, strict=True)
+            ]
         return pa.RecordBatch.from_pydict(columns, self.schema)
 
     def _warnings(self, nodes: np.ndarray) -> pa.Array:

@@ -15,6 +15,7 @@ from counterflow.errors import (
 )
 from counterflow.features import WORD_PREFIX, Feature
 from counterflow.node.parts import BundleParts
+from counterflow.queries import as_id
 from counterflow.support.display import number, span
 
 _FURTHEST_SCALES = 1e4
@@ -62,7 +63,7 @@ class Vocabulary:
             raise InvalidRequestError(
                 f"Give a list of node ids, such as [{quote(node_ids)}], and not one text."
             )
-        return np.fromiter(map(self.node, map(str, node_ids)), np.int64)
+        return np.fromiter(map(self.node, map(str, map(as_id, node_ids))), np.int64)
 
     def is_plain_class(self, name: str | int | None) -> bool:
         """Whether it is left out, or is exactly a class's name."""

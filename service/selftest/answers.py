@@ -47,7 +47,13 @@ def alike(one: Explanation, other: Explanation) -> bool:
 def replay_of(answer: Explanation) -> ClassifyQuery:
     name = answer.model.partition("@")[0]  # A server would keep a version that is asked for by number.
     features = {change.feature: change.after for change in answer.changes}
-    return ClassifyQuery(node_id=answer.node_id, model=name, classifier=answer.classifier, features=features)
+    return ClassifyQuery(
+        node_id=answer.node_id,
+        model=name,
+        classifier=answer.classifier,
+        features=features,
+        link_changes=list(answer.link_changes),
+    )
 
 
 def compare(bundle: Bundle, device: torch.device) -> list[Explanation]:
@@ -56,8 +62,12 @@ def compare(bundle: Bundle, device: torch.device) -> list[Explanation]:
     card, valid = model.card(), []
     size = max(_BATCH, card.gpu_batch or 0)  # A narrow model's smaller batches would run on the CPU.
     constraints = Constraints(immutable=[feature.name for feature in card.features[::3]], max_shift=0.6)
+    batched = {each.name for each in card.methods if not each.edits_links}  # The others run on the CPU.
     settings: list[dict[str, Any]] = [
-        {"classifier": each.name, "method": method} for each in card.classifiers for method in each.methods
+        {"classifier": each.name, "method": method}
+        for each in card.classifiers
+        for method in each.methods
+        if method in batched
     ]
     for fields in [*settings, {"constraints": constraints, "min_probability": 0.7, "on_topic": False}]:
         queries = [CounterfactualQuery(node_id=str(node), **fields) for node in range(size)]

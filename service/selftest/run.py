@@ -13,6 +13,7 @@ from counterflow.kernels.cpu.compiler import COMPILER
 from counterflow.store import Bundle, Contents, Store
 from counterflow.support.devices import resolve_device
 from service.selftest import answers, graphs
+from service.selftest.own_model import check_own_model
 from service.selftest.report import Report, hardware, require, versions
 from service.selftest.serving import Serving
 
@@ -52,6 +53,7 @@ def run(device: str, trainers: Trainers, say: Callable[[str], None]) -> Report:
             check("kernels", test.compile)
             if check("compare", test.compare):
                 check("replay", test.replay)
+            check("own model", test.own_model)
             check("speed", test.time)
             served = {name: test.contents[name] for name in _SERVED}
             serving = Serving(Store(Path(folder, "served")), served, test.device)
@@ -105,13 +107,16 @@ class _SelfTest:
     def compare(self, figures: Figures) -> str:
         self._valid = {name: answers.compare(bundle, self.device) for name, bundle in self._bundles.items()}
         answers.compare_dynamic(self._store.open("dynamic"), self.device)
-        return "Every method on every classifier gives the answers of plain PyTorch on the CPU."
+        return "Every batched method on every classifier gives the answers of plain PyTorch on the CPU."
 
     def replay(self, figures: Figures) -> str:
         sample = {name: valid[::_ONE_IN] for name, valid in self._valid.items()}
         for name, valid in sample.items():
             answers.replay(self._bundles[name], valid)
         return f"The whole graph confirms a sample of {sum(map(len, sample.values()))} answers."
+
+    def own_model(self, figures: Figures) -> str:
+        return f"Plain PyG confirms {check_own_model(self.device)} answers for a module on {self.device}."
 
     def time(self, figures: Figures) -> str:
         found = []

@@ -2,10 +2,22 @@
 
 import typer
 
-from training.commands import dynamic, evaluate, explain, extend, inspect, living, models, reproduce, train
+from training.commands import (
+    adopt,
+    dynamic,
+    evaluate,
+    explain,
+    extend,
+    inspect,
+    living,
+    models,
+    reproduce,
+    train,
+)
 
 app = typer.Typer()
 app.command()(train.train)
+app.command()(adopt.adopt)
 app.command()(inspect.inspect)
 app.command()(explain.explain)
 app.command()(extend.extend)

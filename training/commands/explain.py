@@ -1,11 +1,11 @@
 """`counterflow explain`: one answer from a bundle, with no server."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
 from counterflow.errors import InvalidRequestError, quote
-from counterflow.queries import DEFAULT_CLASSIFIER, Constraints, CounterfactualQuery
+from counterflow.queries import Constraints, CounterfactualQuery, LinkChange, LinkConstraints
 from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, print_json
 from training.commands.models import RefArgument
 from training.commands.source_options import split_names
@@ -16,12 +16,12 @@ def explain(
     node: Annotated[str, typer.Option(metavar="ID", help="The node to explain.")],
     target: Annotated[str | None, typer.Option(metavar="CLASS", help="Default: the runner-up.")] = None,
     classifier: Annotated[
-        str, typer.Option(metavar="NAME", help="One that the model has, such as gcn.")
-    ] = DEFAULT_CLASSIFIER,
+        str | None, typer.Option(metavar="NAME", help="Such as gcn. Default: flow, or own if adopted.")
+    ] = None,
     method: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="Such as sparse or nearest. Default: ecinn, or sparse for the GCN."
+            metavar="NAME", help="Such as nearest, links or mixed. Default: ecinn on the flow, else sparse."
         ),
     ] = None,
     w: Annotated[
@@ -48,7 +48,24 @@ def explain(
         float | None, typer.Option(help="From 0 to 1: how far a number may move through the training data.")
     ] = None,
     immutable: Annotated[list[str] | None, typer.Option(metavar="FEATURE,…", help="Never changed.")] = None,
-    max_changes: Annotated[int | None, typer.Option(help="The most features that may change.")] = None,
+    max_changes: Annotated[
+        int | None, typer.Option(help="The most features and links that may change.")
+    ] = None,
+    scope: Annotated[
+        Literal["own", "nearby"] | None, typer.Option(help="Whose links may change. Default: its own.")
+    ] = None,
+    add_links: Annotated[bool | None, typer.Option(help="Whether links may be added.")] = None,
+    remove_links: Annotated[bool | None, typer.Option(help="Whether links may be removed.")] = None,
+    keep: Annotated[list[str] | None, typer.Option(metavar="ID,…", help="Neighbours that must stay.")] = None,
+    candidates: Annotated[
+        list[str] | None, typer.Option(metavar="ID,…", help="The only nodes that may be linked to.")
+    ] = None,
+    with_link: Annotated[
+        list[str] | None, typer.Option(metavar="ID,…", help="What if the node were linked to these?")
+    ] = None,
+    without_link: Annotated[
+        list[str] | None, typer.Option(metavar="ID,…", help="What if it were not linked to these?")
+    ] = None,
     alternatives: Annotated[int, typer.Option(help="How many other answers to look for.")] = 0,
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
@@ -60,8 +77,20 @@ def explain(
     from counterflow.node_model import NodeModel
     from counterflow.store import Store
 
+    links = _given(
+        scope=scope,
+        add=add_links,
+        remove=remove_links,
+        keep=keep and list(split_names(keep)),
+        candidates=candidates and list(split_names(candidates)),
+    )
     try:
+        link_changes = [
+            *(LinkChange(source=node, target=other, action="remove") for other in split_names(without_link)),
+            *(LinkChange(source=node, target=other, action="add") for other in split_names(with_link)),
+        ]
         constraints = Constraints(
+            links=LinkConstraints(**links) if links else None,
             immutable=list(split_names(immutable)),
             max_changes=max_changes,
             max_shift=max_shift,
@@ -71,7 +100,7 @@ def explain(
         query = CounterfactualQuery(
             node_id=node,
             target_class=target,
-            classifier=classifier,
+            link_changes=link_changes or None,
             method=method,
             w=w,
             min_probability=min_probability,
@@ -80,6 +109,7 @@ def explain(
             costs={name: _weight(name, text) for name, text in _pairs("--cost", costs)} or None,
             constraints=None if constraints == Constraints() else constraints,
             alternatives=alternatives,
+            **_given(classifier=classifier),
         )
     except ValidationError as error:
         first = error.errors()[0]
@@ -94,6 +124,10 @@ def explain(
         print_json(answer.model_dump_json(indent=2))
     else:
         typer.echo(answer.worded(model.profile))
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _pairs(flag: str, texts: list[str] | None) -> list[tuple[str, str]]:

@@ -26,9 +26,9 @@ def inspect(
     ] = None,
 ) -> None:
     """Show how a source is understood, without training on it."""
+    from counterflow.data.rule_mining import find_rules
     from training.guidance import draft
     from training.guidance.remarks import remarks
-    from training.guidance.rules import find_rules
     from training.sources import load_source
     from training.sources.summary import summarise
 

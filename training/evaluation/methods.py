@@ -45,7 +45,7 @@ def judge_method(
         times.append(1000 * (perf_counter() - started))
         progress(name, len(answers), len(pairs.nodes))
     classifier = fields["classifier"]
-    other = next(each for each in tested.logits if each != classifier)
+    other = next((each for each in tested.logits if each != classifier), None)
     found = tested.reach_target(answers, classifier) & [answer.valid for answer in answers]
     kept = Pairs(pairs.nodes[found], pairs.targets[found]), list(compress(answers, found))
     return {
@@ -58,18 +58,19 @@ def judge_method(
 
 
 def _quality(
-    tested: ModelUnderTest, pairs: Pairs, answers: list[Explanation], other: Classifier
+    tested: ModelUnderTest, pairs: Pairs, answers: list[Explanation], other: Classifier | None
 ) -> dict[str, Any]:
     rows = tested.rows(pairs, answers)
     before, now = (broken(tested.parts.guidance.rules, tested.graph.features, each) for each in rows)
     survival = [answer.summary.survival for answer in answers if answer.summary.survival is not None]
     return {
-        "edits": median(answer.summary.changed for answer in answers),
+        "edits": median(answer.summary.changed + answer.summary.links_changed for answer in answers),
         "l1": median(answer.summary.l1 for answer in answers),
-        "plausibility": fmean(answer.summary.plausibility for answer in answers),
+        "plausibility": fmean(answer.summary.plausibility or 0.0 for answer in answers),
         "effort": median(answer.summary.effort or 0.0 for answer in answers),
         "survival": fmean(survival) if survival else None,
         "broken_rules": int(np.sum((now & ~before).any(1))),
-        "transfer": float(tested.reach_target(answers, other).mean()),
-        **truth_metrics(tested.graph, pairs, *rows),
+        "transfer": None if other is None else float(tested.reach_target(answers, other).mean()),
+        # The ground truth says how features should move, and nothing of links.
+        **({} if EXPLAINERS[answers[0].method].edits_links else truth_metrics(tested.graph, pairs, *rows)),
     }

@@ -25,6 +25,11 @@ def quality_table(metrics: Mapping[str, Any]) -> Table:
 
 
 def calibration_note(metrics: Mapping[str, Any]) -> str:
+    if metrics.get("calibration") == "own":
+        return (
+            "The probabilities are the model's own. The flow that proposes for ECINN agrees with it on "
+            f"{metrics['flow_agreement']:.0%} of the validation nodes."
+        )
     if is_balanced(metrics):
         return "Balanced: decisions and probabilities treat all classes as equally common."
     note = "Calibrated: probabilities follow each class's rate."

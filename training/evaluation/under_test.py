@@ -1,7 +1,6 @@
 """A bundle under test, which is asked as a client would ask it."""
 
 from collections.abc import Sequence
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,8 @@ from counterflow.node.parts import BundleParts
 from counterflow.node.vocabulary import Vocabulary
 from counterflow.node_model import NodeModel
 from counterflow.queries import Classifier, ClassifyQuery, CounterfactualQuery
-from counterflow.store import Bundle, Store
+from counterflow.store import Bundle, Contents
+from counterflow.store.unpublished import Unpublished
 from training.evaluation.truth import Pairs
 from training.pipeline import Recipe, train
 
@@ -26,10 +26,10 @@ class ModelUnderTest:
         logits: Each classifier's, for every node, (N, C).
     """
 
-    def __init__(self, bundle: Bundle, device: str | None = None) -> None:
-        self.parts = parts = BundleParts.load(bundle)
+    def __init__(self, bundle: Bundle | Contents, device: str | None = None) -> None:
+        self.parts = parts = BundleParts.load(Unpublished(bundle) if isinstance(bundle, Contents) else bundle)
         self.graph = parts.graph
-        self.logits = {name: logits.numpy() for name, logits in parts.logits.items()}
+        self.logits = {name: parts.logits[name].numpy() for name in parts.served}
         self.model = NodeModel(bundle, device)
         self._vocabulary = Vocabulary(parts)
         self.model.warm()
@@ -37,10 +37,7 @@ class ModelUnderTest:
     @classmethod
     def trained_on(cls, graph: Graph, recipe: Recipe) -> Self:
         """A new model, on the CPU, that is kept in no store."""
-        # Where a mapped file cannot be deleted, the folder is left to the system.
-        with TemporaryDirectory(ignore_cleanup_errors=True) as root:
-            store = Store(root)
-            return cls(store.open(store.publish("model", train(graph, recipe, device="cpu"))), "cpu")
+        return cls(train(graph, recipe, device="cpu"), "cpu")
 
     def queries(self, pairs: Pairs, **settings: Any) -> list[CounterfactualQuery]:
         ids, classes = self.graph.ids, self.graph.classes
@@ -59,7 +56,13 @@ class ModelUnderTest:
     def reach_target(self, answers: Sequence[Explanation], classifier: Classifier) -> np.ndarray:
         """Whether `classifier` gives each node its target once the answer's changes are in the graph."""
         queries = [
-            ClassifyQuery(node_id=a.node_id, classifier=classifier, features=_values(a)) for a in answers
+            ClassifyQuery(
+                node_id=a.node_id,
+                classifier=classifier,
+                features=_values(a),
+                link_changes=list(a.link_changes),
+            )
+            for a in answers
         ]
         checked = zip(self.answer(queries), answers, strict=True)
         return np.array([check.predicted_class == answer.target_class for check, answer in checked], bool)

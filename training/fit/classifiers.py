@@ -29,6 +29,6 @@ def fit_classifiers(
     others = {
         name: fit_supervised(kind, data, epochs, rng, progress)
         for name, kind in classifiers_by_name().items()
-        if not issubclass(kind, Flow)
+        if kind.trainable and not issubclass(kind, Flow)
     }
     return {Flow.name: _FLOWS[flow](with_pseudo_labels(data), corruption, epochs, rng, progress), **others}

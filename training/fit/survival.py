@@ -48,8 +48,11 @@ def measure_survival(
     stand_in, curves = EXPLAINERS[Sparse.name], {}
     for name, model in parts.classifiers.items():
         trial = _Trial(parts, dispatcher, name, nodes, [twin[name] for twin in twins])
-        methods = explainers_for(model)
-        sources = {key: each if each.cost == Cost.QUICK else stand_in for key, each in methods.items()}
+        methods = {key: each for key, each in explainers_for(model).items() if not each.edits_links}
+        sources = {
+            key: each if each.cost == Cost.QUICK and model.invertible else stand_in
+            for key, each in methods.items()
+        }
         measured = {each: trial.curve(each, rng) for each in dict.fromkeys(sources.values())}
         curves[name] = {key: curve for key, each in sources.items() if (curve := measured[each])}
         progress("Survival", len(curves), len(parts.classifiers))

@@ -2,9 +2,9 @@
 
 from counterflow.data.guidance import Guidance, check_profile
 from counterflow.data.ranks import Ranks
+from counterflow.data.rule_mining import find_rules
 from counterflow.graph import Graph
 from counterflow.profile import Profile
-from training.guidance.rules import find_rules
 from training.guidance.topics import fit_topics
 
 

@@ -8,15 +8,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
+from counterflow.data.kinds import matrix_features
 from counterflow.errors import InvalidDataError, quote
-from counterflow.features import WORD_PREFIX, Feature, FeatureKind
+from counterflow.features import WORD_PREFIX, Feature
 from training.sources import limits
 from training.sources.table import counted
 
 _LARGEST = float(np.finfo(np.float32).max)
-# A matrix that is stored dense is a bag of words if it is this wide, and this empty.
-BAG_WIDTH = 100
-BAG_DENSITY = 0.2
 
 
 class Block(NamedTuple):
@@ -37,29 +35,7 @@ def matrix_block(
     dtype = np.float32 if x.dtype == np.float32 else np.float64
     x = csr_array(x, dtype=dtype, copy=True) if sparse.issparse(x) else np.array(x, dtype=dtype)
     fill_gaps(x, names, where, warnings)
-    if _is_bag(x):
-        bag = csr_array(x, dtype=np.float32)
-        kind = kind_of(bag.data, otherwise="weight")
-        return Block(tuple(Feature(name, kind, word=True) for name in names), bag)
-    columns = (
-        x.T if isinstance(x, np.ndarray) else np.split((by_column := x.tocsc()).data, by_column.indptr[1:-1])
-    )
-    return Block(
-        tuple(Feature(name, kind_of(values)) for name, values in zip(names, columns, strict=True)), x
-    )
-
-
-def kind_of(values: np.ndarray, otherwise: FeatureKind = "continuous") -> FeatureKind:
-    if values.min(initial=0) < 0 or (values != np.trunc(values)).any():
-        return otherwise
-    return "binary" if values.max(initial=0) <= 1 else "count"
-
-
-def _is_bag(x: np.ndarray | csr_array) -> bool:
-    size = x.shape[0] * x.shape[1]
-    if isinstance(x, np.ndarray):
-        return x.shape[1] >= BAG_WIDTH and x.min() >= 0 and np.count_nonzero(x) <= BAG_DENSITY * size
-    return x.data.min(initial=0) >= 0 and x.nnz <= size / 2
+    return Block(*matrix_features(x, names))
 
 
 def fill_gaps(

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
+from counterflow.data.kinds import BAG_DENSITY, BAG_WIDTH, kind_of
 from counterflow.errors import InvalidDataError, quote
 from counterflow.features import Feature
-from training.sources.blocks import BAG_DENSITY, BAG_WIDTH, Block, fill_gaps, kind_of, matrix_block
+from training.sources.blocks import Block, fill_gaps, matrix_block
 from training.sources.categories import read_categories
 from training.sources.names import id_like, is_index, may_identify
 from training.sources.numbers import Numbers, is_missing, mask

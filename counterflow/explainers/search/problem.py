@@ -3,21 +3,20 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from counterflow.classifiers.base import View
+from counterflow.classifiers.base import FlowView, View
 from counterflow.classifiers.flow import Flow
 from counterflow.explainers.search.budget import Budget
 from counterflow.explainers.search.feasible import FeasibleSet
 from counterflow.explainers.search.goal import Goal
+from counterflow.explainers.search.slopes import slopes
 from counterflow.explainers.search.statistics import ClassStatistics, pick
 from counterflow.explainers.tuning import OFF_TOPIC, ON_TOPIC_SHARE, TOLERANCE
-
-ViewT = TypeVar("ViewT", bound=View, covariant=True)
 
 _PART_SECONDS = 0.01
 
@@ -48,26 +47,34 @@ class Attempt(NamedTuple):
         return self.replaced(~self.met & (other.met | (other.slack > self.slack + TOLERANCE)), other)
 
 
+class Latent(NamedTuple):
+    """The bundle's flow, whichever classifier is being explained, and the nodes' codes in it, (B, 1, W)."""
+
+    flow: Flow
+    view: FlowView
+    code: Tensor
+
+
 @dataclass(frozen=True)
-class SearchProblem(Generic[ViewT]):
+class SearchProblem:
     """B nodes to take to their goals.
 
     Attributes:
         focus: Which nodes prefer the features that separate the classes, (B, 1, 1).
-        flow: The bundle's flow, whichever classifier is being explained.
-        code: The nodes' latent codes, (B, 1, W), if the method needs the inverse.
+        latent: Given if the method needs the inverse.
         on_topic: Which nodes prefer adding words that suit their text, (B, 1, 1).
+        retrained: The classifier is one that we train, so an answer should suit its next version too.
     """
 
-    view: ViewT
+    view: View
     feasible: FeasibleSet
     goal: Goal
     statistics: ClassStatistics
     budget: Budget
     focus: Tensor
-    flow: Flow
-    code: Tensor | None
+    latent: Latent | None
     on_topic: Tensor
+    retrained: bool = True
 
     @cached_property
     def preference(self) -> Tensor | float:
@@ -107,8 +114,10 @@ class SearchProblem(Generic[ViewT]):
 
     def gradient(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The gradient of the target's log-odds at each of the rows `x`, (B, K, D), and their logits."""
+        if not getattr(self.view, "differentiable", True):
+            return slopes(self, x[:, :1]).expand_as(x), self.logits(x)
         with torch.enable_grad():
             x = x.detach().requires_grad_()
             logits = self.logits(x)
             (gradient,) = torch.autograd.grad(self.goal.odds(logits).sum(), x)
-        return gradient, logits.detach()
+        return gradient.nan_to_num(), logits.detach()

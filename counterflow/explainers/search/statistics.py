@@ -16,6 +16,7 @@ class ClassStatistics:
         feature_means: In the user's units, (C, D).
         squared_errors: The squared standard errors of `feature_means`, (C, D).
         densities: Evenly spaced quantiles of the log density of each class's real nodes, (C, Q).
+            Without a flow, Q and W are 0.
     """
 
     latent_means: Tensor

@@ -92,9 +92,9 @@ class CompiledKernel:
         return Results(table, features, values, head_starts if quick_only else None)
 
     def _nodes_of(self, batch: Batch) -> Nodes:
-        if batch.draft is None:
+        if batch.situated is None:
             return self._nodes
-        contexts = batch.draft.viewer(batch.classifier).cache["context"]
+        contexts = batch.situated.viewer(batch.classifier).cache["context"]
         return self._nodes._replace(contexts=_array(contexts[:1], torch.float32))
 
 

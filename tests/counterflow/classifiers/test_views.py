@@ -14,6 +14,7 @@ from counterflow.classifiers.general_view import PieceViewer, WholeGraphViewer
 from counterflow.classifiers.graph_flow import GraphFlow
 from counterflow.classifiers.module import GraphModule
 from counterflow.data.columns import Scales
+from counterflow.data.links import ADD, Situation, edits_at
 from counterflow.data.matrices import dense, normalised_adjacency
 from counterflow.data.scaling import model_width
 from counterflow.data.topology import ResidentGraph
@@ -115,9 +116,8 @@ def test_a_draft_equals_the_graph_with_the_node_added(kind, links, sparse):
         np.vstack([dense(graph.x), row]), normalised_adjacency(edges, NODES + 1), resident.scaler
     )
     x = torch.from_numpy(row) + torch.randn(1, 2, 5)
-    draft = model.bind(resident.around_draft(row, np.array(links, dtype=int), model.reach)).view(
-        torch.tensor([0])
-    )
+    situation = Situation(NODES, row, edits_at(NODES, np.unique(links), ADD))
+    draft = model.bind(resident.around(situation, model.reach)).view(torch.tensor([0]))
     whole = WholeGraphViewer(model, grown).view(torch.tensor([NODES]))
     assert_close(draft.logits(x), whole.logits(x))
     if model.invertible:
@@ -130,7 +130,7 @@ def test_candidates_taken_a_few_at_a_time_give_the_same_logits(kind, monkeypatch
     view = model.bind(graph).view(HUB_TWICE_A_LEAF_AND_A_LONER)
     x = torch.randn(4, 5, 4, dtype=torch.float64)
     together = view.logits(x)
-    monkeypatch.setattr(base, "_MOST_ELEMENTS", 1)
+    monkeypatch.setattr(base, "MOST_ELEMENTS", 1)
     assert_close(view.logits(x), together)
 
 

@@ -55,7 +55,7 @@ def test_every_route_has_a_method_that_takes_its_parameters(url):
 def test_every_field_of_a_query_is_an_argument_that_is_sent(client, method, query):
     assert arguments(method) == set(query.model_fields)
     for name in query.model_fields:
-        with pytest.raises(ServiceError, match=f"'{name}'") as refused:
+        with pytest.raises(ServiceError, match=f"'{name}['.]") as refused:
             method(client, **{name: [[]]})
         assert refused.value.status == 422
 

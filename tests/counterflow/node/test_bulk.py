@@ -22,7 +22,7 @@ def assert_row_is(row, answer):
     named = answer.model_dump(include={"node_id", "target_class", "status", "valid", "warnings"})
     named["predicted_class"] = answer.original.predicted_class
     assert {name: row.pop(name) for name in named} == named
-    numbers = answer.summary.model_dump() | {
+    numbers = answer.summary.model_dump(exclude={"links_changed", "minimal"}) | {
         "w_achieved": answer.w_achieved,
         "probability_before": answer.original.probabilities[target],
         "probability_after": answer.counterfactual.probabilities[target],
@@ -114,7 +114,7 @@ def test_no_nodes_give_an_empty_table_and_integers_are_ids(load):
         ("n3", {}, InvalidRequestError, "list of node ids"),
         (None, {"target": "c1"}, InvalidRequestError, "Did you mean 'target_class'"),
         (None, {"alternatives": 2}, InvalidRequestError, "not an option for many"),
-        (None, {"method": "ecinn", "classifier": "gcn"}, InvalidRequestError, "needs classifier"),
+        (None, {"method": "ecin"}, InvalidRequestError, "no method"),
         (None, {"w": 0.5}, ValidationError, "greater than or equal to 1"),
     ],
 )

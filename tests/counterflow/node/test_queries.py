@@ -49,7 +49,6 @@ def test_malformed_queries_are_refused(fields):
         ({"target_class": "C1"}, UnknownClassError, "Did you mean 'c1'"),
         ({"classifier": "gnc"}, InvalidRequestError, "no classifier 'gnc'. Did you mean 'gcn'"),
         ({"method": "spars"}, InvalidRequestError, "no method 'spars'. Did you mean 'sparse'"),
-        ({"classifier": "gcn", "method": "ecinn"}, InvalidRequestError, "needs classifier 'flow'.*'sparse'"),
         ({"target_class": -1}, UnknownClassError, "from 0 to 2"),
         ({"features": {"incom": 1}}, UnknownFeatureError, "Did you mean 'income'"),
         ({"features": {"insured": 0.5}}, InvalidRequestError, "0 or 1"),

@@ -54,8 +54,8 @@ def test_a_stored_bundle_answers_as_it_did(version, name, classifier, whole_grap
     card = model.card()
     assert (card.nodes, model.nodes().total, f"tiny-{card.flow}") == (45, 45, name)
     assert {each.name: each.methods for each in card.classifiers} == {
-        "flow": ["ecinn", "sparse", "nearest", "wachter"],
-        "gcn": ["sparse", "nearest", "wachter"],
+        "flow": ["ecinn", "sparse", "nearest", "wachter", "links", "mixed"],
+        "gcn": ["sparse", "nearest", "wachter", "ecinn", "links", "mixed"],
     }
 
 

@@ -1,0 +1,199 @@
+"""Six PyG models on a real graph: our answers beside a greedy gradient search, and GNNExplainer's time.
+
+    python benchmarks/own_models.py --data FOLDER --cache FOLDER GRAPH... [--nodes 200] [--seed 0] [--times]
+
+Each node gets a random class that is not its predicted one. Every valid answer is put to the module in plain
+PyG, on the whole edited graph.
+"""
+
+import argparse
+from pathlib import Path
+from statistics import fmean, median
+from time import perf_counter
+
+import numpy as np
+import torch
+from safetensors.torch import load_model, save_model
+from torch import nn
+from torch_geometric.data import Data
+from torch_geometric.explain import Explainer, GNNExplainer
+from torch_geometric.nn import APPNP, GCNConv, SAGEConv, models
+from torch_geometric.utils import k_hop_subgraph, to_undirected
+
+from counterflow.data.matrices import dense
+from counterflow.graph import Split
+from counterflow.node_model import NodeModel
+from counterflow.queries import CounterfactualQuery
+from training.adopt import adopt
+from training.fit.splits import complete_split
+from training.sources import SourceOptions, load_source
+
+FOLDERS = {"cora": "planetoid_plain/Cora", "cora-ml": "cora_ml"}
+MOST_GREEDY_EDITS = 200
+
+
+class Propagated(nn.Module):
+    def __init__(self, width, classes):
+        super().__init__()
+        self.mlp = models.MLP([width, 32, classes], dropout=0.5, norm=None)
+        self.spread = APPNP(K=10, alpha=0.1)
+
+    def forward(self, x, edge_index):
+        return self.spread(self.mlp(x), edge_index)
+
+
+class Skipping(nn.Module):
+    def __init__(self, width, classes):
+        super().__init__()
+        self.entry, self.out = nn.Linear(width, 32), nn.Linear(64, classes)
+        self.layers = nn.ModuleList([GCNConv(32, 32), SAGEConv(32, 32)])
+        self.norms = nn.ModuleList(nn.BatchNorm1d(32) for _ in self.layers)
+
+    def forward(self, x, edge_index):
+        first = hidden = self.entry(x).relu()
+        for layer, norm in zip(self.layers, self.norms, strict=True):
+            hidden = hidden + nn.functional.dropout(
+                norm(layer(hidden, edge_index)).relu(), 0.5, self.training
+            )
+        return self.out(torch.cat([first, hidden], 1)).log_softmax(1)
+
+
+def build(name, width, classes):
+    if name in ("APPNP", "Skipping"):
+        return (Propagated if name == "APPNP" else Skipping)(width, classes)
+    return getattr(models, name)(
+        width, 32, 2, classes, dropout=0.5, **({"heads": 4} if name == "GAT" else {})
+    )
+
+
+def trained(name, data, classes, path):
+    torch.manual_seed(0)
+    module = build(name, data.num_features, classes)
+    if not path.exists():
+        optimiser = torch.optim.Adam(module.parameters(), 0.01, weight_decay=5e-4)
+        for _ in range(60):
+            optimiser.zero_grad()
+            output = module(data.x, data.edge_index)[data.train_mask]
+            nn.functional.cross_entropy(output, data.y[data.train_mask]).backward()
+            optimiser.step()
+        save_model(module, path)
+    load_model(module, path)
+    return module.eval().requires_grad_(False)
+
+
+def greedy(module, data, hops, node, target, usual):
+    """Add or drop the word that the gradient favours, one at a time. The number of edits, or `None`.
+
+    It runs on all nodes within one hop more than the model reads, which gives the whole graph's numbers.
+    """
+    nodes, links, centre, _ = k_hop_subgraph(node, hops + 1, data.edge_index, True, data.num_nodes)
+    x, row = data.x[nodes], data.x[node].clone()
+    flipped, free = usual.where(row == 0, 0), torch.ones_like(row, dtype=torch.bool)
+    for edits in range(MOST_GREEDY_EDITS + 1):
+        tried = row[None].clone().requires_grad_()
+        logits = module(x.index_copy(0, centre, tried), links)[centre[0]]
+        if logits.argmax() == target:
+            return edits
+        (logits[target] - logits[torch.arange(len(logits)) != target].max()).backward()
+        gain, word = (tried.grad[0] * (flipped - row) * free).max(0)
+        if gain <= 0:
+            break
+        row[word], free[word] = flipped[word], False
+    return None
+
+
+def gnn_explainer_seconds(module, data, nodes):
+    """With its default settings, and the masks of PyG's own example."""
+    config = {"mode": "multiclass_classification", "task_level": "node", "return_type": "raw"}
+    explainer, seconds = Explainer(module, GNNExplainer(), "model", config, "attributes", "object"), []
+    for node in nodes:
+        started = perf_counter()
+        explainer(data.x, data.edge_index, index=int(node))
+        seconds.append(perf_counter() - started)
+    return median(seconds)
+
+
+def ask(model, pairs, classes, **fields):
+    return [
+        model.explain(CounterfactualQuery(node_id=n, target_class=classes[c], **fields)) for n, c in pairs
+    ]
+
+
+def holding(module, data, answers, graph):
+    names = {"ids": graph.ids, "feature_names": [feature.name for feature in graph.features]}
+    held = 0
+    for answer in answers:
+        edited, node = answer.apply(data, **names), graph.ids.index(answer.node_id)
+        held += graph.classes[module(edited.x, edited.edge_index)[node].argmax()] == answer.target_class
+    return held
+
+
+def measure(options, graph, data, name, path):
+    module = trained(name, data, len(graph.classes), path)
+    names = [feature.name for feature in graph.features]
+    started = perf_counter()
+    model = NodeModel.from_pyg(module, data, ids=graph.ids, classes=graph.classes, feature_names=names)
+    ready, hops = perf_counter() - started, model.card().classifiers[0].hops
+    rng, count = np.random.default_rng(options.seed), len(graph.classes)
+    nodes = rng.choice(graph.num_nodes, options.nodes, replace=False)
+    predicted = module(data.x, data.edge_index).argmax(1).numpy()
+    targets = (predicted[nodes] + rng.integers(1, count, len(nodes))) % count
+    pairs = [(graph.ids[node], target) for node, target in zip(nodes, targets, strict=True)]
+    answers = ask(model, pairs, graph.classes)
+    if options.times:
+        ours, theirs = (
+            median(a.timing.total_ms for a in answers),
+            1000 * gnn_explainer_seconds(module, data, nodes[:1]),
+        )
+        return f"ready in {ready:.2f} s; {ours:.0f} ms, GNNExplainer {theirs:.0f} ms: {theirs / ours:.0f}×"
+    usual = torch.tensor([column[column > 0].median() if column.any() else 0.0 for column in data.x.T])
+    plain = [greedy(module, data, hops, int(n), int(c), usual) for n, c in zip(nodes, targets, strict=True)]
+    both = [(a.summary.changed, edits) for a, edits in zip(answers, plain, strict=True) if a.valid and edits]
+    found = [answer for answer in answers if answer.valid]
+    said = (
+        f"{hops} hops; sparse finds {len(found)}, greedy {sum(edits is not None for edits in plain)}; "
+        f"edits {fmean(a for a, _ in both):.2f} and {fmean(b for _, b in both):.2f}"
+    )
+    if options.adopt:
+        arguments = {"name": name, "width": data.num_features, "classes": count}
+        adopted = NodeModel(
+            adopt(graph, "own_models:build", path, arguments=arguments, classes=graph.classes), "cpu"
+        )
+        ecinn = [answer for answer in ask(adopted, pairs, graph.classes, method="ecinn") if answer.valid]
+        said += (
+            f"; ecinn finds {len(ecinn)}, {sum(a.timing.model_passes <= 5 for a in ecinn)} in one go, "
+            f"with {fmean(a.summary.changed for a in ecinn):.1f} edits"
+        )
+        found += ecinn
+    return f"{said}; {holding(module, data, found, graph)} of {len(found)} hold"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("graphs", nargs="+", choices=FOLDERS)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of real graphs")
+    parser.add_argument("--cache", type=Path, required=True, help="where weights are kept")
+    parser.add_argument(
+        "--models", nargs="+", default=["GCN", "GraphSAGE", "GAT", "GIN", "APPNP", "Skipping"]
+    )
+    parser.add_argument("--nodes", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--adopt", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--times", action="store_true", help="time them, in place of comparing answers")
+    options = parser.parse_args()
+    options.cache.mkdir(parents=True, exist_ok=True)
+    for source in options.graphs:
+        graph = load_source(options.data / FOLDERS[source], SourceOptions(keep_columns=True)).graph
+        data = Data(
+            x=torch.tensor(dense(graph.x), dtype=torch.float32),
+            edge_index=to_undirected(torch.from_numpy(graph.edges)),
+            y=torch.from_numpy(graph.labels).long(),
+            train_mask=torch.from_numpy(complete_split(graph, 0) == Split.TRAIN),
+        )
+        for name in options.models:
+            path = options.cache / f"{source}-{name}.safetensors"
+            print(f"{source}, {name}: {measure(options, graph, data, name, path)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

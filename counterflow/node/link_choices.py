@@ -1,0 +1,161 @@
+"""The link edits that a search may use. A new link must be one that could exist: near, or between likes."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from counterflow.data.links import ADD, NO_EDITS, REMOVE, Links, Situation, among, edits_at, pair_keys
+from counterflow.data.matrices import Matrix
+from counterflow.data.topology import ResidentGraph
+
+MOST_REMOVALS = 128
+MOST_NEAR, MOST_SIMILAR = 32, 8
+MOST_NEARBY = 256
+"""Of each kind, removals and additions, among other nodes."""
+NEAR_HOPS = 3
+SAMPLE = 1_024
+"""How many nodes are looked through for similar ones."""
+_POOL = 128
+"""How many nodes of one ring are walked through, or looked at."""
+_HUB = 256
+"""A node with more links than this is no default candidate, and no way to others."""
+
+
+class LinkLimits(NamedTuple):
+    """A request's `constraints.links`, by the nodes' numbers.
+
+    Attributes:
+        barred: The `pair_keys` of links that must stay as they are.
+    """
+
+    nearby: bool = False
+    add: bool = True
+    remove: bool = True
+    keep: np.ndarray = NO_EDITS[:, 0]
+    candidates: np.ndarray | None = None
+    max_changes: int | None = None
+    barred: np.ndarray = NO_EDITS[:, 0]
+
+
+class Favour(NamedTuple):
+    """How far stored nodes lean to the `target`, by all nodes' `logits`, (N, C). It only orders edits."""
+
+    logits: np.ndarray
+    target: int
+
+    def __call__(self, nodes: np.ndarray) -> np.ndarray:
+        others = self.logits.take(nodes, axis=0, mode="clip")
+        own, others[:, self.target] = others[:, self.target].copy(), -np.inf
+        return own - others.max(1)
+
+
+class LinkChooser:
+    def __init__(self, graph: ResidentGraph) -> None:
+        self._graph = graph
+
+    def edits(
+        self, situation: Situation, limits: LinkLimits, hops: int, favour: Favour
+    ) -> tuple[np.ndarray, bool]:
+        """The node's own edits first, and whether these are all that `limits` allow."""
+        node, links = situation.node, self._graph.structure.edited(situation.edits)
+        neighbours = np.sort(links.neighbours(node))
+        tables, complete = [NO_EDITS], True
+        if limits.remove:
+            free = np.setdiff1d(neighbours, limits.keep)
+            tables.append(edits_at(node, free[favour(free).argsort(kind="stable")[:MOST_REMOVALS]], REMOVE))
+            complete &= len(free) <= MOST_REMOVALS
+        if limits.add:
+            known = np.sort(np.append(neighbours, node))
+            if limits.candidates is None:
+                strangers = self._default_candidates(links, situation, known, favour)
+                complete &= len(strangers) + len(known) >= max(links.size, node + 1)
+            else:
+                strangers = np.setdiff1d(limits.candidates, known)
+            tables.append(edits_at(node, strangers, ADD))
+        if limits.nearby:
+            for table in _among_others(links, node, limits, hops):
+                tables.append(table[:MOST_NEARBY])
+                complete &= len(table) <= MOST_NEARBY
+        edits = np.vstack(tables)
+        # What the request itself has edited stays so. A draft's own links are not of that kind.
+        given = situation.edits[
+            (situation.edits[:, :2] != links.size).all(1) | (situation.edits[:, 2] == REMOVE)
+        ]
+        barred = np.sort(np.append(limits.barred, pair_keys(given)))
+        return edits[~among(pair_keys(edits), barred)], complete
+
+    def _default_candidates(
+        self, links: Links, situation: Situation, known: np.ndarray, favour: Favour
+    ) -> np.ndarray:
+        """Of the near nodes: the nearest, those that lean most to the target, and those of each degree."""
+        near = _near(links, situation.node, known)
+        ordered = np.sort(near)
+        degrees = links.degrees(ordered)[ordered.searchsorted(near)]
+        # Each way of ranking takes its turn.
+        ranks = [np.arange(len(near)), (-favour(near)).argsort(kind="stable").argsort(), _turns(degrees)]
+        chosen = near[np.min(ranks, axis=0).argsort(kind="stable")[:MOST_NEAR]]
+        return np.append(chosen, self._similar(situation.row, np.sort(np.append(known, chosen))))
+
+    def _similar(self, row: np.ndarray, taken: np.ndarray) -> np.ndarray:
+        """By the cosine of the scaled features. One that is no more similar than most does not count."""
+        nodes, rows, lengths = self._sample
+        cosines = rows @ self._graph.scaler.matrix(row[None])[0] / lengths
+        (places,) = ((cosines > np.median(cosines) + 1e-4) & ~among(nodes, taken)).nonzero()
+        return nodes[places[(-cosines[places]).argsort(kind="stable")[:MOST_SIMILAR]]]
+
+    @cached_property
+    def _sample(self) -> tuple[np.ndarray, Matrix, np.ndarray]:
+        links = self._graph.structure
+        nodes = np.sort(np.random.default_rng(0).choice(links.size, min(links.size, SAMPLE), replace=False))
+        nodes = nodes[links.degrees(nodes) <= max(_HUB, np.median(links.degrees(nodes)))]
+        rows = self._graph.scaler.matrix(self._graph.x[nodes])
+        return nodes, rows, np.sqrt((rows * rows).sum(1)).clip(min=1e-12)
+
+
+def _turns(degrees: np.ndarray) -> np.ndarray:
+    """Ranks that go to low degrees first, but soon to one node of each. A low one's message counts most."""
+    order = degrees.argsort(kind="stable")
+    _, first, level = np.unique(degrees[order], return_index=True, return_inverse=True)
+    place = np.arange(len(order)) - first[level]
+    return ((place + 1) * (level + 1)).argsort(kind="stable").argsort()[order.argsort()]
+
+
+def _near(links: Links, node: int, known: np.ndarray) -> np.ndarray:
+    """Nodes two hops away and then three, those that more paths lead to first."""
+    ring, found = known[known != node], []
+    for _ in range(NEAR_HOPS - 1):
+        ring = np.sort(ring[:_POOL])
+        reached, paths = np.unique(links.incoming(ring[links.degrees(ring) <= _HUB])[1], return_counts=True)
+        new = ~among(reached, known) & (links.degrees(reached) <= _HUB)
+        ring = reached[new][(-paths[new]).argsort(kind="stable")]
+        known = np.sort(np.append(known, ring))
+        found.append(ring[:_POOL])
+    return np.concatenate(found)
+
+
+def _among_others(links: Links, node: int, limits: LinkLimits, hops: int) -> list[np.ndarray]:
+    """Edits between two other nodes within `hops`, nearest first. A table is cut somewhere past the most."""
+    rings = links.rings(node, hops)[1:]
+    felt = np.concatenate([NO_EDITS[:, 0], *rings])
+    depth = np.arange(len(rings)).repeat(list(map(len, rings)))
+    order = felt.argsort()
+    felt, depth = felt[order], depth[order]
+    place, senders = links.incoming(felt)
+    once = among(senders, felt) & (felt[place] < senders)
+    present = np.column_stack([place[once], felt.searchsorted(senders[once])])
+
+    def table(pairs: np.ndarray, action: int) -> np.ndarray:
+        pairs = np.where(depth[pairs[:, :1]] <= depth[pairs[:, 1:]], pairs, pairs[:, ::-1])
+        pairs = pairs[np.lexsort(depth[pairs].T[::-1])]
+        return np.column_stack([felt[pairs], np.full(len(pairs), action)])
+
+    tables = [table(present, REMOVE)] if limits.remove else []
+    if limits.add:
+        nearest = depth.argsort(kind="stable")
+        ends = nearest if limits.candidates is None else nearest[np.isin(felt[nearest], limits.candidates)]
+        pairs = np.stack(np.meshgrid(nearest[:_POOL], ends[:_POOL], indexing="ij"), 2).reshape(-1, 2)
+        keys, first = np.unique(pair_keys(pairs), return_index=True)
+        absent = ~among(keys, np.sort(pair_keys(present))) & (pairs[first, 0] != pairs[first, 1])
+        tables.append(table(pairs[first[absent]], ADD))
+    return tables

@@ -1,0 +1,92 @@
+"""What a bundle would hold, made from a user's module and graph with no training."""
+
+from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+
+from counterflow.classifiers.own.model import Output, Own
+from counterflow.classifiers.own.probe import probe
+from counterflow.data.columns import Scales
+from counterflow.data.guidance import Guidance, check_profile
+from counterflow.data.matrices import dense, normalised_adjacency
+from counterflow.data.ranks import Ranks
+from counterflow.data.rule_mining import find_rules
+from counterflow.data.topology import ResidentGraph
+from counterflow.errors import OwnModelError, summarise
+from counterflow.explainers.search.statistics import ClassStatistics
+from counterflow.graph import Graph
+from counterflow.node.parts import BundleParts
+from counterflow.notebook.graphs import with_classes
+from counterflow.profile import Profile
+from counterflow.support.precision import full_precision
+
+
+def private_copy(module: Any, x: Tensor, edge_index: np.ndarray, confirm: bool | None) -> Own:
+    """A frozen copy in evaluation mode, on the module's own device. The original is never called."""
+    if not callable(module):
+        raise OwnModelError(f"The model is a {type(module).__name__}, which cannot be called.")
+    try:
+        copied: Callable[[Tensor, Tensor], Tensor] = deepcopy(module, _detached(module))
+    except Exception as error:
+        raise OwnModelError(
+            f"The model cannot be copied, and so not left as it is: {summarise(error)}."
+        ) from error
+    held = chain(module.parameters(), module.buffers()) if isinstance(module, nn.Module) else ()
+    own = Own(copied, dtype=x.dtype, edge_index=edge_index, confirm=confirm)
+    own.temperature = own.temperature.to(next(iter(held), x).device)
+    return own.eval()
+
+
+def own_parts(
+    own: Own,
+    graph: Graph,
+    labels: Any,
+    classes: Iterable[str] | None,
+    profile: Profile | Mapping[str, Any] | str | Path | None,
+    hops: int | None,
+    output: Output | None,
+) -> BundleParts:
+    if isinstance(profile, str | Path):
+        profile = Profile.read(profile)
+    elif profile is not None:
+        profile = Profile.checked(profile)
+    scales, adjacency = (
+        Scales.fit(graph.features, graph.x),
+        normalised_adjacency(graph.edges, graph.num_nodes),
+    )
+    with full_precision(own.temperature.device):
+        logits = probe(own, ResidentGraph(graph.x, adjacency, scales.scaler), hops, output)
+    graph = with_classes(graph, labels, classes, logits.shape[1])
+    if profile is not None:
+        check_profile(profile, graph.features, graph.classes)
+    rules = find_rules(graph) if profile is None or profile.rules is None else profile.rules
+    guidance = Guidance(Ranks.fit(graph.features, graph.x), profile, tuple(rules))
+    nodes, count = logits.shape
+    members = csr_array((np.ones(nodes), (logits.argmax(1).numpy(), np.arange(nodes))), shape=(count, nodes))
+    means = torch.from_numpy(dense(members @ graph.x) / members.sum(1).clip(min=1)[:, None])
+    return BundleParts(
+        graph=graph,
+        adjacency=adjacency,
+        scales=scales,
+        immutable=tuple(f.name for f in graph.features if guidance.of(f.name).direction == "none"),
+        guidance=guidance,
+        classifiers={own.name: own},
+        caches={},
+        logits={own.name: logits},
+        statistics=ClassStatistics(means[:, :0], means, torch.zeros_like(means), means[:, :0]),
+    )
+
+
+def _detached(module: Any) -> dict[int, Tensor]:
+    """For `deepcopy`, which refuses the activations that a module may have kept from its last call."""
+    layers = module.modules() if isinstance(module, nn.Module) else ()
+    kept = [value for layer in layers for value in vars(layer).values()]
+    kept += [item for value in kept if isinstance(value, list | tuple) for item in value]
+    return {id(each): each.detach() for each in kept if isinstance(each, Tensor) and not each.is_leaf}

@@ -1,0 +1,94 @@
+"""`counterflow adopt`."""
+
+import json
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from counterflow.errors import OwnModelError
+from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, StoreOption, console, progress_bars
+from training.commands.quality import print_quality
+from training.commands.source_options import SourceArgument, print_warnings, split_names, with_source_options
+
+if TYPE_CHECKING:
+    from training.sources import SourceOptions
+
+
+@with_source_options
+def adopt(
+    source: SourceArgument,
+    options: "SourceOptions",
+    name: Annotated[str, typer.Option(help="The model's name. Each adoption publishes its next version.")],
+    factory: Annotated[
+        str, typer.Option(metavar="MODULE:CALLABLE", help="Builds the module. It is imported and run.")
+    ],
+    weights: Annotated[Path, typer.Option(metavar="FILE", help="The module's state dict, as safetensors.")],
+    arguments: Annotated[str, typer.Option(metavar="JSON", help="The factory's, by name.")] = "{}",
+    classes: Annotated[
+        list[str] | None, typer.Option(metavar="A,B,…", help="Each output's class. Default: sorted by name.")
+    ] = None,
+    hops: Annotated[
+        int | None, typer.Option(min=0, help="How far the module looks. Default: found by trying.")
+    ] = None,
+    output: Annotated[
+        Literal["logits", "log_probabilities", "probabilities"] | None,
+        typer.Option(help="What the module returns. Default: told from the values."),
+    ] = None,
+    confirm: Annotated[
+        bool | None, typer.Option(help="Check each answer on the whole graph. Default: on small graphs.")
+    ] = None,
+    profile: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Wording, limits, costs and rules.")
+    ] = None,
+    epochs: Annotated[int, typer.Option(min=1, help="Of the flow that is fitted to its predictions.")] = 100,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Of that flow, and of any split.")] = 0,
+    store: StoreOption = DEFAULT_STORE,
+    device: DeviceOption = "auto",
+) -> None:
+    """Publish a model of your own, called as module(x, edge_index), to be served and explained."""
+    from counterflow.classifiers.own.factories import TRUSTED_VARIABLE, is_trusted
+    from counterflow.profile import Profile
+    from counterflow.store import Store
+    from training.adopt import adopt
+    from training.sources import load_source
+
+    given, wording = _parsed(arguments), None if profile is None else Profile.read(profile)
+    Store(store).prepare(name)
+    loaded = load_source(source, replace(options, keep_columns=True))
+    print_warnings(loaded.warnings)
+    with progress_bars() as progress, warnings.catch_warnings(record=True) as caught:
+        contents = adopt(
+            loaded.graph,
+            factory,
+            weights,
+            arguments=given,
+            classes=split_names(classes) or None,
+            hops=hops,
+            output=output,
+            confirm=confirm,
+            profile=wording,
+            epochs=epochs,
+            seed=seed,
+            device=device,
+            progress=progress,
+        )
+    print_warnings(str(each.message) for each in caught)
+    traits, say = contents.recipe, console().print
+    say(f"Published {Store(store).publish(name, contents)}{' (synthetic data)' * contents.synthetic}.")
+    reach = "needs the whole graph" if traits["cut"] == "whole" else f"looks {traits['hops']} hops far"
+    say(f"The model returns {traits['output'].replace('_', '-')} and {reach}.")
+    print_quality(contents.metrics)
+    if loaded.graph.split is None:
+        say("The source has no split, so these nodes were drawn here. The model may have seen them.")
+    if not is_trusted(factory):
+        say(f"To open it, set {TRUSTED_VARIABLE}={factory}", soft_wrap=True)
+
+
+def _parsed(arguments: str) -> Any:
+    try:
+        return json.loads(arguments)
+    except ValueError as error:
+        raise OwnModelError(f'--arguments is not JSON ({error}). Write it as {{"num_layers": 2}}.') from error
