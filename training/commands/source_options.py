@@ -28,19 +28,24 @@ def _option(help: str, metavar: str = "COLUMN") -> Any:
 
 def _from_flags(
     *,
-    edges: Annotated[Path | None, _option("The edge table.", "FILE")] = None,
+    edges: Annotated[Path | None, _option("The links: a table, a matrix or a graph file.", "FILE")] = None,
     features: Annotated[
         Path | None, _option("Features as .mtx, .npy, .npz, .json or a table.", "FILE")
     ] = None,
+    labels: Annotated[Path | None, _option("The classes, if the node table lacks them.", "FILE")] = None,
     id: Annotated[str | None, _option("The column of node ids.")] = None,
     label: Annotated[str | None, _option("The column of classes.")] = None,
     unlabelled: Annotated[list[str] | None, _option("Labels that mean none, such as NA.", "VALUE,…")] = None,
     text: Annotated[list[str] | None, _option("Free text, made into words.", "COLUMN,…")] = None,
     categorical: Annotated[list[str] | None, _option("Read as categories.", "COLUMN,…")] = None,
     ignore: Annotated[list[str] | None, _option("Not to be used as features.", "COLUMN,…")] = None,
+    vector: Annotated[list[str] | None, _option("Cells that list a vector.", "COLUMN,…")] = None,
+    indices: Annotated[list[str] | None, _option("Cells that list features by number.", "COLUMN,…")] = None,
+    links: Annotated[list[str] | None, _option("Cells that list linked nodes' ids.", "COLUMN,…")] = None,
     edge_source: Annotated[str | None, _option("The edge table's column of first ends.")] = None,
-    edge_target: Annotated[str | None, _option("The edge table's column of second ends.")] = None,
+    edge_target: Annotated[str | None, _option("Its column of second ends, or rest for all others.")] = None,
     encoding: Annotated[str, _option("Of the text files, such as cp1252 or utf-16.", "NAME")] = "utf-8",
+    delimiter: Annotated[str | None, _option("Between cells: a character, tab or space.", "MARK")] = None,
     decimal: Annotated[str | None, _option("The decimal mark, where 1,234 is ambiguous.", ".|,")] = None,
     stop_words: Annotated[Path | None, _option("In place of the English stop words.", "FILE")] = None,
 ) -> "SourceOptions":
@@ -49,15 +54,20 @@ def _from_flags(
     return SourceOptions(
         edges=edges,
         features=features,
+        labels=labels,
         id=id,
         label=label,
         unlabelled=split_names(unlabelled),
         text=split_names(text),
         categorical=split_names(categorical),
         ignore=split_names(ignore),
+        vector=split_names(vector),
+        indices=split_names(indices),
+        links=split_names(links),
         edge_source=edge_source,
         edge_target=edge_target,
         encoding=encoding,
+        delimiter=delimiter,
         decimal=decimal,
         stop_words=None if stop_words is None else _read_words(stop_words, encoding),
     )

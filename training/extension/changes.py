@@ -9,6 +9,7 @@ from scipy.sparse import vstack
 
 from counterflow.data.matrices import Matrix
 from counterflow.graph import Graph, Split, undirected
+from training.sources.table import Table
 
 
 class Rows(NamedTuple):
@@ -16,6 +17,7 @@ class Rows(NamedTuple):
 
     Attributes:
         positions: Of those that the graph has already, and -1 for the others, (R,).
+        ends: For each column that lists ids, the links that it gives.
     """
 
     ids: list[str]
@@ -24,6 +26,7 @@ class Rows(NamedTuple):
     labels: np.ndarray
     titles: list[str] | None
     texts: list[str] | None
+    ends: Sequence[Table] = ()
 
 
 def without(graph: Graph, nodes: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

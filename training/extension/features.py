@@ -24,11 +24,11 @@ from training.extension.files import Notes
 from training.extension.rows import NodeTable
 from training.extension.summary import LISTED
 from training.sources import SourceOptions, names
-from training.sources.columns import _FALSE, _TRUE
+from training.sources.columns import FALSE, TRUE
 from training.sources.files import suffix
 from training.sources.matrices import read_features
-from training.sources.numbers import Numbers, mask
-from training.sources.table import counted
+from training.sources.numbers import Numbers
+from training.sources.table import counted, mask
 
 _SAMPLED_TEXTS = 500
 
@@ -43,7 +43,7 @@ class Piece(NamedTuple):
 def read_rows(path: Path, parts: BundleParts, options: SourceOptions, notes: Notes) -> Rows:
     rows = NodeTable(path, parts.graph, options, notes.warnings)
     x, texts = _Reader(rows, parts, options, notes).read()
-    read = Rows(rows.ids, rows.positions, x, rows.labels(), rows.titles(), texts)
+    read = Rows(rows.ids, rows.positions, x, rows.labels(), rows.titles(), texts, rows.ends())
     rows.warn_of_unread()
     return read
 
@@ -104,7 +104,7 @@ class _Reader:
         values, other = self._numbers.read(column)
         if other.any() and feature.kind == "binary":
             lower = pc.utf8_lower(self._table.text(column))
-            yes, no = (mask(pc.is_in(lower, pa.array(spellings))) for spellings in (_TRUE, _FALSE))
+            yes, no = (mask(pc.is_in(lower, pa.array(spellings))) for spellings in (TRUE, FALSE))
             values, other = np.where(yes | no, yes, values), other & ~yes & ~no
         if other.any():
             row = int(other.argmax())

@@ -12,9 +12,11 @@ from counterflow.errors import InvalidDataError, quote
 from counterflow.graph import Graph
 from training.extension.changes import Rows, among
 from training.sources import SourceOptions, limits, names
-from training.sources.links import edge_header, find_ends, locate, read_links
+from training.sources.edge_files import read_edges
+from training.sources.ids import locate
+from training.sources.links import find_ends, read_links
 from training.sources.table import counted
-from training.sources.tables import read_table
+from training.sources.tables import read_as
 
 _NO_LINKS = np.empty((2, 0), np.int64)
 
@@ -56,11 +58,22 @@ def id_names(graph: Graph, options: SourceOptions) -> list[set[str]]:
 def added_links(path: Path | None, ids: Sequence[str], options: SourceOptions, notes: Notes) -> np.ndarray:
     if path is None:
         return _NO_LINKS
-    table = read_table(path, header=edge_header(options), encoding=options.encoding, sheets=names.EDGE_FILES)
+    table, keys = read_edges(path, options)
     if not table.columns:
         return _NO_LINKS
-    known = as_cells(ids)
-    return read_links(find_ends(table, known, options), known, notes.warnings)
+    known = keys(as_cells(ids), notes.warnings) if keys else as_cells(ids)
+    return read_links(find_ends(table, known, SourceOptions() if keys else options), known, notes.warnings)
+
+
+def listed_links(rows: Rows | None, ids: Sequence[str], notes: Notes) -> list[np.ndarray]:
+    """Those in the rows' columns of ids. A new paper may well cite none that the graph has."""
+    known, links = as_cells(ids), []
+    for ends in rows.ends if rows else ():
+        if (locate(ends.text("target"), known) >= 0).any():
+            links.append(read_links(ends, known, notes.warnings))
+        elif len(ends):
+            notes.warnings.append(f"{ends.name}: {counted(len(ends), 'link')} to unknown nodes left out.")
+    return links
 
 
 def removed_links(path: Path | None, graph: Graph, options: SourceOptions, notes: Notes) -> np.ndarray:
@@ -80,9 +93,7 @@ def removed_nodes(
     if path is None:
         return np.empty(0, np.int64)
     tiers, known = id_names(graph, options), as_cells(graph.ids)
-    table = read_table(
-        path, header=[set().union(*tiers)], encoding=options.encoding, max_rows=limits.MAX_NODES
-    )
+    table = read_as(options, path, header=[set().union(*tiers)], max_rows=limits.MAX_NODES)
     notes.warnings.extend(table.warnings)
     column = names.usual(tiers, table.names, "--id", path.name) if table.has_header else None
     if column is None and len(table.names) != 1:

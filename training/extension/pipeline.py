@@ -24,7 +24,7 @@ from counterflow.support.devices import resolve_device
 from counterflow.support.precision import full_precision
 from training.extension.changes import with_links, with_rows, without
 from training.extension.features import read_rows
-from training.extension.files import Files, Notes, added_links, removed_links, removed_nodes
+from training.extension.files import Files, Notes, added_links, listed_links, removed_links, removed_nodes
 from training.extension.summary import LISTED, UNFAMILIAR, Extension
 from training.sources import SourceOptions, limits
 
@@ -119,7 +119,8 @@ def _changed(
     if not graph.num_nodes:
         raise InvalidDataError("No node would be left. To delete a version, use 'counterflow models retire'.")
     limits.check_matrix(graph.num_nodes, graph.x.shape[1], graph.x.size, "The extended graph")
-    graph = with_links(graph, links, added_links(files.edges, graph.ids, options, notes))
+    added = added_links(files.edges, graph.ids, options, notes)
+    graph = with_links(graph, links, added, *listed_links(rows, graph.ids, notes))
     counts = {
         "added_nodes": graph.num_nodes - len(kept),
         "updated_nodes": int(np.sum(rows.positions >= 0)) if rows else 0,

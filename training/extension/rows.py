@@ -1,19 +1,25 @@
 """A node table whose rows are matched to a bundle's nodes, and whose columns to those it was trained on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from counterflow.data.matrices import dense
 from counterflow.errors import InvalidDataError, nearest, quote
 from counterflow.graph import UNLABELLED, Graph
 from training.extension.files import as_cells, columns_with, id_names
-from training.sources import SourceOptions, limits, names, nodes
-from training.sources.categories import _fold as fold
-from training.sources.categories import read_categories
-from training.sources.links import locate
-from training.sources.tables import read_table
+from training.sources import SourceOptions, limits, lists, names, nodes
+from training.sources.categories import fold, read_categories
+from training.sources.ids import locate
+from training.sources.neighbours import listed_ends
+from training.sources.node_tables import headed, read_label_file
+from training.sources.numbers import Numbers
+from training.sources.table import Table
+from training.sources.tables import read_as
 
 _WORDS_IN_TEXT = 4
 
@@ -31,13 +37,8 @@ class NodeTable:
         self._roles = (graph.reading or {}).get("columns", {})
         self._numbered = bool(self._roles) and not id_names(graph, options)[0]
         header = set().union(*id_names(graph, options), map(names.key, self._roles) if self._numbered else ())
-        self.table = table = read_table(
-            path,
-            header=[header],
-            encoding=options.encoding,
-            sheets=names.NODE_FILES,
-            max_rows=limits.MAX_NODES,
-        ).with_header()
+        table = read_as(options, path, header=[header], sheets=names.NODE_FILES, max_rows=limits.MAX_NODES)
+        self.table = table = headed(table, options)
         if not len(table):
             raise InvalidDataError(f"{table.name} has no rows below its header. Export it again.")
         warnings.extend(table.warnings)
@@ -53,6 +54,47 @@ class NodeTable:
         if len(set(self.ids)) < len(given):
             raise InvalidDataError(f"{table.name} spells one id in two ways. Keep one row for each node.")
         self._title = nodes.find_title(table, [name for name in table.names if name != self._label])
+        self._spread_lists()
+
+    def _spread_lists(self) -> None:
+        """Give each entry of a vector and each listed number its own column, as the features have them."""
+        table, columns = self.table, dict(self.table.columns)
+        parts: dict[str, list[str]] = {}
+        for feature in self._graph.features:
+            name, _, number = feature.name.rpartition("_")
+            if number.isdecimal() and feature.name not in columns:
+                parts.setdefault(name, []).append(feature.name)
+        numbers = Numbers(table, self._options.decimal)
+        for name, wanted in parts.items():
+            role = self._roles.get(name)
+            if (
+                role not in ("vector", "indices", None)
+                or name in self._features
+                or not (column := self.column(name))
+            ):
+                continue
+            kind, given, x = lists.spread(numbers, column, role or "vector", self._warnings)
+            if kind == "vector" and given and given != wanted:
+                raise InvalidDataError(
+                    f"Column {quote(column)} of {table.name} lists {len(given):,} numbers, but the model "
+                    f"needs {len(wanted):,}."
+                )
+            if unknown := sorted(set(given) - set(wanted)):
+                self._warnings.append(f"The model has no use for {names.listed(unknown)} in {table.name}.")
+            limits.check_matrix(len(table), len(wanted), len(table) * len(wanted), table.name)
+            values = dict(zip(given, dense(x).T, strict=True))
+            gaps = (table.text(column).to_numpy() == "") & (self.known | (kind == "vector"))
+            columns |= {
+                part: pa.chunked_array([np.where(gaps, np.nan, values.get(part, 0))]) for part in wanted
+            }
+            self._features.update(wanted)
+        self.table = replace(table, columns=columns)
+
+    def ends(self) -> list[Table]:
+        """The links in the columns that list ids."""
+        listing = map(self.column, self._options.links or columns_with(self._graph, "links"))
+        ids = as_cells([*self.ids, *self._graph.ids])
+        return [listed_ends(self.table, column, ids) for column in listing if column]
 
     def column(self, name: str) -> str | None:
         """The table's spelling of a column, which then counts as read."""
@@ -79,6 +121,16 @@ class NodeTable:
     def labels(self) -> np.ndarray:
         graph = self._graph
         labels = np.where(self.known, graph.labels[self.positions], UNLABELLED)
+        if path := self._options.labels:
+            file = read_label_file(Path(path), self._options, self.ids, self._warnings)
+            column = (
+                file.names[0]
+                if len(file.names) == 1
+                else nodes.find_label(file, file.names, self._options, [])
+            )
+            self._label, columns = "label", {**self.table.columns, "label": file.columns[column]}
+            self.table = replace(self.table, columns=columns)
+            self._used.add("label")
         if self._label is None:
             return labels
         codes, unknown = self.categories(self._label, graph.classes, self._options.unlabelled)

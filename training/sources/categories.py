@@ -37,8 +37,8 @@ def read_categories(table: Table, column: str, warnings: list[str], gaps: Sequen
         pc.value_counts(cells).to_pylist(), key=lambda item: (-item["counts"], item["values"].swapcase())
     )
     spellings = [item["values"] for item in tally]
-    chosen = dict.fromkeys(map(_fold, gaps), "")
-    meant = [chosen.setdefault(_fold(spelling), _without_point(spelling)) for spelling in spellings]
+    chosen = dict.fromkeys(map(fold, gaps), "")
+    meant = [chosen.setdefault(fold(spelling), _without_point(spelling)) for spelling in spellings]
     names = tuple(sorted(set(meant) - {""}, key=_order))
     position = {name: code for code, name in enumerate(names)}
     spelt = pc.index_in(cells, pa.array(spellings, cells.type)).to_numpy()
@@ -58,7 +58,7 @@ def _without_point(text: str) -> str:
     return match[1] if (match := _INTEGER.fullmatch(text)) else text
 
 
-def _fold(text: str) -> str:
+def fold(text: str) -> str:
     return (
         _without_point(" ".join(unicodedata.normalize("NFKC", text).casefold().split())).removesuffix(".")
         or text
@@ -66,4 +66,4 @@ def _fold(text: str) -> str:
 
 
 def _order(name: str) -> tuple[float, str]:
-    return int(name) if _INTEGER.fullmatch(name) else np.inf, _fold(name)
+    return int(name) if _INTEGER.fullmatch(name) else np.inf, fold(name)

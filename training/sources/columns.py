@@ -1,6 +1,6 @@
 """Which of a node table's columns are features, and of which kind."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import compress
 
@@ -12,22 +12,21 @@ from scipy.sparse import csr_array
 from counterflow.data.kinds import BAG_DENSITY, BAG_WIDTH, kind_of
 from counterflow.errors import InvalidDataError, quote
 from counterflow.features import Feature
+from training.sources import lists
 from training.sources.blocks import Block, fill_gaps, matrix_block
 from training.sources.categories import read_categories
 from training.sources.names import id_like, is_index, may_identify
-from training.sources.numbers import Numbers, is_missing, mask
-from training.sources.table import Table, counted
+from training.sources.numbers import Numbers
+from training.sources.table import Table, counted, is_missing, mask, matches
 
 MAX_CATEGORIES = 100
 MAX_NAMED_CATEGORIES = 1000
 """For a column that the user names with --categorical."""
 _FEW_CATEGORIES = 20
 _WORDS_IN_TEXT = 4
-_SAMPLE = 1000
 # Excel writes TRUE and FALSE in the user's language.
-_TRUE = ["true", "yes", "t", "y", "1", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"]
-_FALSE = ["false", "no", "f", "n", "0", "falsch", "faux", "falso", "onwaar"]
-_VECTOR = r"^[\[(][-+\d\s.eE]+[,\s][-+\d\s.,eE]+[\])]$"
+TRUE = ["true", "yes", "t", "y", "1", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"]
+FALSE = ["false", "no", "f", "n", "0", "falsch", "faux", "falso", "onwaar"]
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -]\pL{3,9}[ -]\d{2,4})([ T].*)?$"
 # The years 2000 to 2029, in days from 1900.
 _SERIAL_DATES = (36_526, 47_484)
@@ -41,45 +40,55 @@ class ColumnReader:
     """Turns columns into blocks of features, and notes what it took each one for.
 
     Attributes:
-        kinds: For each column that was read, a feature kind, `text`, or `unused` with the reason.
+        lists_nodes: Whether a column lists ids.
+        kinds: For each column that was read: a feature kind, `vector`, `indices`, `links`, `text`, or
+            `unused` with the reason.
     """
 
     table: Table
     numbers: Numbers
     warnings: list[str]
-    keep_columns: bool = False
+    keep_columns: bool
+    lists_nodes: Callable[[str], bool]
     kinds: dict[str, str] = field(default_factory=dict)
 
-    def read(self, names: Sequence[str], categorical: Sequence[str]) -> list[Block]:
-        """The blocks of all but the free text, in the table's order. A bag of words comes last."""
+    def read(self, named: Mapping[str, str | None]) -> list[Block]:
+        """The blocks of these columns, each of the kind given or else guessed. Bags of words come last."""
         found = (
-            self._categories(name, MAX_NAMED_CATEGORIES) if name in categorical else self._guess(name)
-            for name in names
+            self._guess(name)
+            if kind is None
+            else self._categories(name, MAX_NAMED_CATEGORIES)
+            if kind == "categorical"
+            else self._lists(name, kind)
+            for name, kind in named.items()
         )
         blocks = self._gather_words([block for block in found if block])
-        self.kinds |= {feature.name: feature.kind for block in blocks for feature in block.features}
-        return blocks
+        self.kinds |= {f.name: f.kind for block in blocks for f in block.features if f.name in named}
+        return blocks if self.keep_columns else sorted(blocks, key=lambda block: block.features[0].word)
 
     def _guess(self, name: str) -> Block | None:
         # Tables with thousands of columns hold plain numbers, and would spend their time on the tests below.
         values = None if id_like(name) else self.numbers.plain(name)
         if values is not None and not self._has_codes(name):
             return self._numbers(name, values)
-        cells = self.table.text(name)
-        sample = _sample(cells)
         if is_index(name):
             return self._unused(name, "row index")
-        if not len(sample):
-            return self._numbers(name, np.full(len(cells), np.nan))
+        if not len(sample := self.table.filled(name)):
+            return self._numbers(name, np.full(len(self.table), np.nan))
+        if self.lists_nodes(name):
+            self.kinds[name] = "links"
+            return None
         if id_like(name):
             return self._unused(name, "named like an id", "Rename it, or name it with --categorical.")
-        if _share(sample, _VECTOR) > 0.5:
-            return self._unused(
-                name, "lists of numbers", "Save them as a matrix, and name it with --features."
-            )
-        if _share(sample, _DATE) > 0.5:
+        if lists.holds_numbers(self.numbers, name):
+            try:
+                return self._lists(name, None)
+            except InvalidDataError as error:
+                return self._unused(name, "lists of numbers", str(error))
+        if matches(sample, _DATE).mean() > 0.5:
             return self._unused(name, "dates", "Give a year or an age as a number instead.")
-        if _share(sample, _ROUGHLY_A_NUMBER) > 0.25 and not self._has_codes(name):
+        cells = self.table.text(name)
+        if matches(sample, _ROUGHLY_A_NUMBER).mean() > 0.25 and not self._has_codes(name):
             values, other = self.numbers.read(name)
             if not other.any():
                 return self._numbers(name, values)
@@ -88,6 +97,14 @@ class ColumnReader:
         if (flags := _flags(cells)) is not None:
             return self._numbers(name, flags)
         return self._labels(name, cells)
+
+    def _lists(self, name: str, kind: str | None) -> Block | None:
+        self.kinds[name], called, x = lists.spread(self.numbers, name, kind, self.warnings, self.keep_columns)
+        return (
+            matrix_block(x, called, self.table.where, self.warnings)
+            if called
+            else self._unused(name, "empty")
+        )
 
     def _has_codes(self, name: str) -> bool:
         cells = self.table.columns[name]
@@ -115,18 +132,18 @@ class ColumnReader:
         )
         if len(pc.unique(cells)) > min(_FEW_CATEGORIES, len(cells) / 2):
             raise InvalidDataError(
-                f"{fault}, as most others are. Correct or empty it, or name the column with --categorical "
-                "or --ignore."
+                f"{fault}, as most others are. Correct or empty it, or name the column with --categorical, "
+                "--indices or --ignore."
             )
         self.warnings.append(f"{fault}, so the column is read as categories.")
 
     def _labels(self, name: str, cells: pa.ChunkedArray) -> Block | None:
         """A column that is not numbers: free text, categories, or something that only tells rows apart."""
-        filled = _filled(cells)
+        filled = cells.filter(pc.not_equal(cells, ""))
         distinct = len(pc.unique(filled))
         if distinct < len(filled) and distinct <= np.clip(len(filled) / 2, _FEW_CATEGORIES, MAX_CATEGORIES):
             return self._categories(name, MAX_CATEGORIES)
-        if pc.mean(pc.count_substring_regex(_sample(cells), r"\S+")).as_py() >= _WORDS_IN_TEXT:
+        if pc.mean(pc.count_substring_regex(self.table.filled(name), r"\S+")).as_py() >= _WORDS_IN_TEXT:
             self.kinds[name] = "text"
             return None
         return self._unused(
@@ -164,14 +181,20 @@ class ColumnReader:
     def _gather_words(self, blocks: list[Block]) -> list[Block]:
         """Very many columns that are mostly zero are a bag of words that was written out in full."""
         is_word = [
-            isinstance(x, np.ndarray) and x.min() >= 0 and np.count_nonzero(x) <= BAG_DENSITY * len(x)
+            isinstance(x, np.ndarray)
+            and x.shape[1] == 1
+            and x.min() >= 0
+            and np.count_nonzero(x) <= BAG_DENSITY * len(x)
             for _, x in blocks
         ]
         if sum(is_word) < BAG_WIDTH:
             return blocks
         if all(block.features[0].kind == "binary" for block in compress(blocks, is_word)):
             # The commonest words are not mostly zero.
-            is_word = [block.features[0].kind == "binary" for block in blocks]
+            is_word = [
+                x.shape[1] == 1 and features[0].kind == "binary" and isinstance(x, np.ndarray)
+                for features, x in blocks
+            ]
         if self.keep_columns and is_word != sorted(is_word):
             return blocks
         words = list(compress(blocks, is_word))
@@ -180,24 +203,9 @@ class ColumnReader:
         return [*others, matrix_block(csr_array(x), names, self.table.where, self.warnings)]
 
 
-def _sample(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Cells from all over the column that are not gaps."""
-    filled = _filled(cells)
-    sample = filled.take(np.arange(0, len(filled), len(filled) // _SAMPLE + 1))
-    return sample.filter(~is_missing(sample))
-
-
-def _filled(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return cells.filter(pc.not_equal(cells, ""))
-
-
-def _share(cells: pa.ChunkedArray, pattern: str) -> float:
-    return float(mask(pc.match_substring_regex(cells, pattern)).mean())
-
-
 def _flags(cells: pa.ChunkedArray) -> np.ndarray | None:
     """1, 0 or NaN for each cell, if some say yes, some no, and the rest nothing."""
-    true, false = (mask(pc.is_in(pc.utf8_lower(cells), pa.array(words))) for words in (_TRUE, _FALSE))
+    true, false = (mask(pc.is_in(pc.utf8_lower(cells), pa.array(words))) for words in (TRUE, FALSE))
     gaps = ~true & ~false
     if not (true.any() and false.any()) or not is_missing(cells.filter(gaps)).all():
         return None

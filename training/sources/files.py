@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from training.sources import limits
 
 PICKLES = {".pkl", ".pickle", ".p", ".pk", ".gpickle", ".joblib", ".pt", ".pth"}
 _PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
-_DOCUMENTS = {".json", ".jsonl", ".ndjson", ".graphml", ".gexf", ".xlsx"}
+_DOCUMENTS = {".json", ".jsonl", ".ndjson", ".graphml", ".gexf", ".gml", ".net", ".paj", ".cyjs", ".xlsx"}
 _ARCHIVES = {".xlsx", ".npz"}
 
 
@@ -28,6 +29,19 @@ def suffix(path: Path) -> str:
 
 def stem(path: Path) -> str:
     return _plain_name(path).stem
+
+
+def with_header_file(path: Path) -> list[Path]:
+    """The file alone, or else a header file and its parts, as Neo4j's `a_header.csv` and `a_0.csv`."""
+
+    def base(file: Path) -> str:
+        return re.sub(r"[-_.](headers?|(part[-_]?)?\d+)$", "", stem(file)) + suffix(file)
+
+    if suffix(path) not in (".csv", ".tsv") or not path.is_file():
+        return [path]
+    family = sorted(file for file in path.parent.iterdir() if base(file) == base(path))
+    headers = [file for file in family if re.search(r"[-_.]headers?$", stem(file))]
+    return [*headers, *(file for file in family if file not in headers)] if len(headers) == 1 else [path]
 
 
 def pickle_error(name: str) -> InvalidDataError:
@@ -58,7 +72,12 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         raise
     except Exception as error:
         if "allow_pickle" in str(error):
-            raise pickle_error(path.name) from error
+            raise pickle_error(f"An array of Python objects in {path.name}") from error
+        if key := str(error).partition("Bad GraphML data: no key ")[2]:
+            raise InvalidDataError(
+                f"{path.name} is GraphML that uses the key {quote(key)} without declaring it. Add a <key> "
+                "with that id, an attr.name and an attr.type above <graph>, or export it with its types."
+            ) from error
         raise InvalidDataError(
             f"{path.name} cannot be read as a {suffix(path) or 'text'} file: {str(error)[:200]}. "
             "Check that it is whole and that its extension is right, or export it again."

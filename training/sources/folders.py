@@ -1,21 +1,25 @@
 """Finding the node table, the edge table and the features among a folder's files."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from counterflow.errors import InvalidDataError, quote
 from training.sources import names
-from training.sources.files import PICKLES, pickle_error, stem, suffix
-from training.sources.graph_files import GRAPH_FILES
+from training.sources.arrays import ARRAYS
+from training.sources.files import PICKLES, pickle_error, stem, suffix, with_header_file
 from training.sources.matrices import MATRICES, VOCABULARIES
+from training.sources.networks import READERS
 from training.sources.options import SourceOptions
 from training.sources.tables import TABLES, has_sheet
 
 _NOT_DATA = {"readme", "license", "licence", "notes", "citation", "class_names", *VOCABULARIES}
+_NOT_DATA |= {"num-node-list", "num-edge-list"}
 _AS_SOURCE = "the node table's path as SOURCE"
-_READABLE = TABLES | MATRICES
-_PARTS = names.EDGE_FILES | names.FEATURE_FILES
+_GRAPHS = {".npz", ".graphml", ".gexf"}
+_OTHER_GRAPHS = READERS.keys() - _GRAPHS - TABLES
+_FEATURES = {*TABLES, *MATRICES, ".emb", ".emd", ".vec"}
+_LISTS = {".sif", ".adjlist"}
 
 
 class Files(NamedTuple):
@@ -24,44 +28,80 @@ class Files(NamedTuple):
     nodes: Path
     edges: Path | None
     features: Path | None
+    labels: Path | None
 
 
-def find_files(source: Path, options: SourceOptions, warnings: list[str]) -> Files:
+def find_files(source: Path, options: SourceOptions) -> Files:
     """`source` is a folder or the nodes' file. What `options` does not name is looked for there."""
     folder = source if source.is_dir() else source.parent
-    where = f"The folder {quote(folder.resolve().name)}"
-    given = {path.resolve() for path in (source, options.edges, options.features) if path}
-    files = [path for path in _data_files(folder) if path.resolve() not in given]
-    features = [path for path in files if _is_features(path)]
-    edges = [path for path in files if _is_edges(path)]
-    others = [path for path in files if path not in features + edges]
+    where, files = f"The folder {quote(folder.resolve().name)}", _others(source, options)
+    if source.is_dir() and (found := _by_layout(source, files)):
+        return Files(
+            found.nodes, options.edges or found.edges, options.features or found.features, options.labels
+        )
+    matrices = [path for path in files if _is_features(path)]
+    links = [path for path in files if _is_edges(path)] or [path for path in files if _lists_links(path)]
+    others = [path for path in files if path not in matrices + links]
     # A table of features that has no other table beside it holds the labels too.
-    tables = [path for path in features if suffix(path) not in MATRICES]
+    tables = [path for path in matrices if suffix(path) in TABLES - MATRICES]
     nodes = _find_nodes(others or tables, where) if source.is_dir() else source
-    features = [path for path in features if path != nodes]
-    if suffix(nodes) in GRAPH_FILES:
-        return Files(nodes, options.edges, options.features)
-    if has_sheet(nodes, names.EDGE_FILES):
-        edges = [nodes]
-    if not source.is_dir() and not _called(nodes, names.NODE_FILES):
-        features = []
-    found = Files(
+    labels = [path for path in others if _is_labels(path) and not _is_labels(nodes)]
+    beside = source.is_dir() or names.called(nodes.name, names.NODE_FILES)
+    label_file = options.labels or (labels[0] if len(labels) == 1 else None)
+    if suffix(nodes) in _GRAPHS | _OTHER_GRAPHS:
+        return Files(nodes, options.edges, options.features, label_file)
+    links = [nodes] if has_sheet(nodes, names.EDGE_FILES) else _of_same_stem(links, nodes)
+    return Files(
         nodes,
-        options.edges or _one(_of_same_stem(edges, nodes), "--edges", where),
-        options.features or _one(features, "--features", where),
+        options.edges or _one(links, "--edges", where),
+        options.features
+        or _one([path for path in matrices if beside and path != nodes], "--features", where),
+        label_file,
     )
-    if pickled := [path for path in files if suffix(path) in PICKLES and _called(path, _PARTS)]:
-        warnings.append(str(pickle_error(pickled[0].name)))
-    if source.is_dir():
-        if unread := [
-            path.name for path in files if path not in found and suffix(path) in _READABLE - GRAPH_FILES
-        ]:
-            warnings.append(
-                f"Not read: {names.listed(unread)}. Name a file with --edges or --features to use it."
+
+
+def _by_layout(folder: Path, files: list[Path]) -> Files | None:
+    """OGB's `raw` folder and those of the TU data sets, whose tables have no header."""
+    if any(stem(path) in names.NODE_FILES for path in files):
+        return None
+    raw = _data_files(folder / "raw") if (folder / "raw").is_dir() else []
+    found = {stem(path): path for path in raw + files}
+    if "node-label" in found and "edge" in found:
+        return Files(found["node-label"], found["edge"], found.get("node-feat"), None)
+    for name in (name.removesuffix("graph_indicator") for name in found if name.endswith("_graph_indicator")):
+        if f"{name}node_labels" not in found:
+            raise InvalidDataError(
+                f"{folder.name} is a TU data set without classes of nodes. Add {name}node_labels.txt."
             )
-    elif beside := [path.name for path in found[1:] if path and path.resolve() not in given]:
-        warnings.append(f"Found beside {nodes.name}, and read with it: {names.listed(beside)}.")
-    return found
+        return Files(
+            found[f"{name}node_labels"], found.get(f"{name}a"), found.get(f"{name}node_attributes"), None
+        )
+    return None
+
+
+def remarks(source: Path, found: Files, options: SourceOptions) -> Iterator[str]:
+    """Warnings of the files that were passed over, or read without being named."""
+    files = [] if suffix(found.nodes) in _GRAPHS else _others(source, options)
+    for path in files:
+        if suffix(path) in PICKLES and names.called(path.name, names.EDGE_FILES | names.FEATURE_FILES):
+            yield str(pickle_error(path.name))
+    readable = (_FEATURES | _LISTS | _OTHER_GRAPHS) - _GRAPHS
+    if not source.is_dir():
+        if beside := [path.name for path in found[1:] if path in files and path]:
+            yield f"Found beside {source.name}, and read with it: {names.listed(beside)}."
+    elif unread := [path.name for path in files if path not in found and suffix(path) in readable]:
+        yield f"Not read: {names.listed(unread)}. Name a file with --edges, --features or --labels to use it."
+
+
+def _others(source: Path, options: SourceOptions) -> list[Path]:
+    """The files in or beside `source` that the user has not named."""
+    named = (path for path in (source, options.edges, options.features, options.labels) if path)
+    given = {with_header_file(Path(path))[0].resolve() for path in named}
+    return [
+        path
+        for path in _data_files(source if source.is_dir() else source.parent)
+        if path.resolve() not in given
+    ]
 
 
 def _data_files(folder: Path) -> list[Path]:
@@ -72,24 +112,35 @@ def _data_files(folder: Path) -> list[Path]:
         raise InvalidDataError(
             f"The folder {quote(str(folder))} cannot be listed: {error.strerror}."
         ) from error
-    return [
+    paths = [
         path for path in paths if path.is_file() and path.name[0] not in ".~" and stem(path) not in _NOT_DATA
     ]
-
-
-def _called(path: Path, words: Collection[str]) -> bool:
-    return any(word in words for word in names.parts(path.name))
+    parts = {part for path in paths if "header" in stem(path) for part in with_header_file(path)[1:]}
+    return [path for path in paths if path not in parts]
 
 
 def _is_features(path: Path) -> bool:
-    called = _called(path, names.FEATURE_FILES) and not _called(path, names.EDGE_FILES)
-    return suffix(path) in _READABLE and (called or stem(path) == "x")
+    called = names.called(path.name, names.FEATURE_FILES) and not names.called(path.name, names.EDGE_FILES)
+    return suffix(path) in _FEATURES and (called or stem(path) == "x")
 
 
 def _is_edges(path: Path) -> bool:
     # One workbook may hold both tables, as nodes_and_edges.xlsx does.
-    both = _called(path, {"nodes"}) and suffix(path) == ".xlsx"
-    return suffix(path) in TABLES and _called(path, names.EDGE_FILES) and not both
+    both = names.called(path.name, {"nodes"}) and suffix(path) == ".xlsx"
+    return suffix(path) in TABLES and names.called(path.name, names.EDGE_FILES) and not both
+
+
+def _lists_links(path: Path) -> bool:
+    called = names.called(path.name, {"adj", "adjacency", "adjlist", *names.EDGE_FILES})
+    return suffix(path) in _LISTS or (
+        called and suffix(path) in TABLES | ARRAYS and not names.called(path.name, names.NODE_FILES)
+    )
+
+
+def _is_labels(path: Path) -> bool:
+    return suffix(path) in {*TABLES, ".npy"} and (
+        names.called(path.name, names.LABEL_FILES) or stem(path) == "y"
+    )
 
 
 def _of_same_stem(edges: list[Path], nodes: Path) -> list[Path]:
@@ -101,19 +152,21 @@ def _find_nodes(files: Sequence[Path], where: str) -> Path:
     tables = [path for path in files if suffix(path) in TABLES]
     tiers = (
         [path for path in tables if stem(path) in names.NODE_FILES],
-        [path for path in tables if _called(path, names.NODE_FILES)],
+        [path for path in tables if names.called(path.name, names.NODE_FILES)],
         [path for path in files if suffix(path) == ".content"],
-        [path for path in files if suffix(path) in GRAPH_FILES],
+        [path for path in files if suffix(path) in _GRAPHS],
+        [path for path in tables if not _is_labels(path)],
+        [path for path in files if suffix(path) in _OTHER_GRAPHS],
         tables,
     )
     for tier in tiers:
-        if found := _one(tier, _AS_SOURCE, where):
+        if found := _one([path for path in tier if not _is_labels(path)] or tier, _AS_SOURCE, where):
             return found
     for path in files:
         if suffix(path) in PICKLES:
             raise pickle_error(path.name)
     raise InvalidDataError(
-        f"{where} has no node table, such as nodes.csv, and no GraphML, GEXF or .npz graph. Export one, or "
+        f"{where} has no node table, such as nodes.csv, and no graph file, such as GraphML. Export one, or "
         "give its path as SOURCE."
     )
 

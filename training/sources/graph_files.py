@@ -1,36 +1,25 @@
-"""Formats that hold more than a table: LINQS, gnn-benchmark's .npz, GraphML and GEXF."""
+"""Formats that hold a graph's labels with a matrix of features: LINQS and gnn-benchmark's .npz."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from io import BytesIO
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
-import networkx as nx
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError
 from counterflow.graph import undirected
 from training.sources import limits
+from training.sources.arrays import check_matrix, class_cells
 from training.sources.assemble import Parts
 from training.sources.blocks import Block, matrix_block
-from training.sources.feature_tables import number_columns
-from training.sources.files import open_bytes, suffix
-from training.sources.matrices import check_matrix
+from training.sources.files import open_bytes
+from training.sources.links import UNWEIGHTED
+from training.sources.numbers import Numbers
 from training.sources.table import Table
 from training.sources.tables import read_table
-
-GRAPH_FILES = {".npz", ".graphml", ".gexf"}
-# Where and how a drawing program shows a node.
-_DRAWING = {"viz", "pid", "parents", "spells", "slices"}
-_GEPHI_DRAWING = {"r", "g", "b", "x", "y", "size"}
-# Each release of Gephi writes another namespace. NetworkX knows only some, but reads them all alike.
-_GEXF_NAMESPACE = rb'xmlns="http://(www\.)?gexf\.net/[^"]*"'
 
 
 def from_arrays(
@@ -60,7 +49,7 @@ def read_content(path: Path, encoding: str) -> Parts:
     first, *middle, last = table.names
 
     def matrix(_: Sequence[str], warnings: list[str]) -> Block:
-        x = csr_array(number_columns(table, middle, "."))
+        x = csr_array(np.array([Numbers(table, ".").require(name) for name in middle]).T)
         return matrix_block(x, None, table.where, warnings)
 
     return Parts(
@@ -77,6 +66,7 @@ def read_npz(path: Path) -> Parts:
         if not {"adj_indptr", "labels"} <= set(arrays.files) or {"attr_indptr", "attr_matrix"}.isdisjoint(
             arrays.files
         ):
+            list(arrays.values())  # If they are pickled, that is the fault to tell.
             raise InvalidDataError(
                 f"{path.name} lacks some of the arrays of a graph: adj_*, attr_* and labels. "
                 "If it holds features alone, give a node table and name this file with --features."
@@ -91,24 +81,8 @@ def read_npz(path: Path) -> Parts:
         columns = {"id": ids or np.arange(adjacency.shape[0]), "label": labels}
         parts = from_arrays(path.name, columns, np.stack(adjacency.coords), x, words)
     if (adjacency.data != 1).any():
-        skipped.append(f"Links have no weight here, so those in {path.name} are not used.")
+        skipped.append(UNWEIGHTED.format(path.name))
     return replace(parts, nodes=replace(parts.nodes, warnings=tuple(skipped)))
-
-
-def class_cells(labels: np.ndarray, classes: Sequence[str] | None, where: str) -> pa.Array:
-    """A column of labels from class numbers, (N,). A negative number or NaN means none."""
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim != 1:
-        raise InvalidDataError(f"{where} has labels of shape {labels.shape}. Give one class for each node.")
-    if labels.dtype.kind in "US":
-        return pa.array(labels.astype(str))
-    cells = pa.array(labels.astype(np.float64), mask=~(labels >= 0))
-    if classes and labels[labels >= 0].max(initial=0) >= len(classes):
-        raise InvalidDataError(
-            f"{where} has class number {np.nanmax(labels)}, but {len(classes)} class names."
-        )
-    return pa.array(classes).take(cells.cast(pa.int64())) if classes else cells
 
 
 def _csr(arrays: Mapping[str, np.ndarray], prefix: str, where: str) -> sparse.csr_array:
@@ -135,26 +109,3 @@ def _without_common_folder(classes: list[str]) -> list[str]:
     """Cora's classes are paths in a tree of topics."""
     folders = {name.rpartition("/")[0] for name in classes}
     return [name.rpartition("/")[2] for name in classes] if len(folders) == 1 else classes
-
-
-def read_xml(path: Path) -> Parts:
-    """GraphML or GEXF. The nodes' attributes are read as the columns of a table."""
-    with open_bytes(path) as stream:
-        content = re.sub(_GEXF_NAMESPACE, b'xmlns="http://www.gexf.net/1.2draft"', stream.read(), count=1)
-        # NetworkX merges nodes of one id and invents those that only a link names, so both would go unseen.
-        declared = [node.get("id") for node in ElementTree.fromstring(content).iterfind(".//{*}node")]
-        limits.check(len(declared), limits.MAX_NODES, "nodes", path.name)
-        graph = (nx.read_graphml if suffix(path) == ".graphml" else nx.read_gexf)(BytesIO(content))
-        drawn = all(data.keys() >= _GEPHI_DRAWING for _, data in graph.nodes(data=True) if data)
-        unused = _DRAWING | _GEPHI_DRAWING if drawn else _DRAWING
-        defaults = graph.graph.get("node_default", {})
-        attributes = ((node, defaults | graph.nodes[node]) for node in declared if node in graph)
-        nodes = (
-            {name: value for name, value in data.items() if name not in unused} | {"id": node}
-            for node, data in attributes
-        )
-        links = (
-            {"source": source, "target": target} | ({"weight": data["weight"]} if "weight" in data else {})
-            for source, target, data in graph.edges(data=True)
-        )
-        return Parts(Table.of_records(path.name, nodes, "node"), Table.of_records(path.name, links, "link"))

@@ -1,5 +1,7 @@
 """The nodes' classes, their split, and features that give the class away."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -14,8 +16,7 @@ from training.sources import limits
 from training.sources.blocks import Block
 from training.sources.categories import Categories, read_categories
 from training.sources.names import key, listed
-from training.sources.numbers import MISSING, is_missing, mask
-from training.sources.table import Table, counted
+from training.sources.table import MISSING, Table, counted, is_missing, mask, matches
 
 SMALLEST_CLASS = 3
 """One node each to train, validate and test on."""
@@ -43,8 +44,9 @@ def read_labels(table: Table, column: str, unlabelled: Sequence[str], warnings: 
     if len(pc.unique(table.text(column))) > _SPELLINGS * limits.MAX_CLASSES:
         raise too_many
     found = read_categories(table, column, warnings, unlabelled)
+    several = _several_classes(table, found)
     if len(found.names) > limits.MAX_CLASSES:
-        raise too_many
+        raise InvalidDataError(f"{too_many} {several}".strip())
     labelled = np.flatnonzero(found.codes != UNLABELLED)
     if not found.names:
         raise InvalidDataError(f"{where} is empty. Name the column of classes with --label.")
@@ -57,10 +59,32 @@ def read_labels(table: Table, column: str, unlabelled: Sequence[str], warnings: 
     if len(found.names) > max(10, len(labelled) / 2):
         raise InvalidDataError(
             f"{where} has {len(found.names):,} different values in {len(labelled):,} rows, so it does not "
-            f"hold classes. Group its values, or name another with --label: {listed(table.names)}."
+            f"hold classes. Group its values, or name another with --label: {listed(table.names)}. "
+            f"{several}".strip()
         )
+    warnings.extend(filter(None, [several]))
     warnings.extend(_doubtful_classes(table, found))
     return found
+
+
+def _several_classes(table: Table, found: Categories) -> str:
+    """A sentence on labels whose parts recur in others. Parts that are words must each be a class."""
+    split = [{part.strip("[](){}'\" ") for part in re.split("[;|,]", name)} - {""} for name in found.names]
+    uses, classes = Counter(part for parts in split for part in parts), set(found.names)
+
+    def is_mixture(name: str, parts: set[str]) -> bool:
+        words = re.split(r"\s*[\s/+&:,]\s*", name)
+        recur = len(parts) > 1 and max(uses[part] for part in parts) > 1
+        return (recur and not re.fullmatch(r"-?\d+,\d+", name)) or (len(words) > 1 and set(words) <= classes)
+
+    rows = np.isin(found.codes, np.flatnonzero(list(map(is_mixture, found.names, split))))
+    if not rows.any():
+        return ""
+    return (
+        f"The labels of {counted(rows.sum(), 'node')} seem to hold several classes, such as "
+        f"{quote(found.names[found.codes[rows][0]])} ({table.where(int(rows.argmax()))}). A node has one "
+        "class here, so each mixture is a class of its own. Keep one in each cell, or train on one at a time."
+    )
 
 
 def _doubtful_classes(table: Table, found: Categories) -> Iterator[str]:
@@ -102,7 +126,7 @@ def read_split(
     for column in columns:
         cells = pc.utf8_lower(table.text(column))
         if key(column) in _MASKS:
-            split[mask(pc.match_substring_regex(cells, r"^(true|yes|1|1\.0)$"))] = _MASKS[key(column)]
+            split[matches(cells, r"^(true|yes|1|1\.0)$")] = _MASKS[key(column)]
             continue
         for name, part in _PARTS.items():
             split[mask(pc.equal(cells, name))] = part

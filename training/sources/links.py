@@ -1,6 +1,6 @@
 """From an edge table to links between node positions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,14 +10,17 @@ import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graph import undirected
-from training.sources import names
-from training.sources.numbers import mask
+from training.sources import names, neighbours
+from training.sources.ids import NUMERIC, locate, shares_found
 from training.sources.options import SourceOptions
-from training.sources.rows import Header
-from training.sources.table import Table, counted
+from training.sources.rows import FURTHER, Header
+from training.sources.table import Table, as_text, counted, mask, matches
 
-_FLOAT = r"^[0-9]+(\.[0-9]*([eE][+-]?[0-9]+)?|[eE][+-][0-9]+|,00?)$"
+UNWEIGHTED = "Links have no weight here, so those in {} are not used."
 _SPARE_COLUMNS = 12
+
+Keys = Callable[[pa.ChunkedArray, list[str]], pa.ChunkedArray]
+"""From the nodes' ids and the list of warnings, the names by which a table of links knows those nodes."""
 
 
 def edge_header(options: SourceOptions) -> Header:
@@ -26,33 +29,20 @@ def edge_header(options: SourceOptions) -> Header:
     return [{names.key(name)} if name and not name.isdigit() else usual for name, usual in ends]
 
 
-def locate(cells: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
-    """Each cell's position among `ids`, or -1. `8.38e+02` and `838` are one id, but `007` and `7` are not."""
-    found = pc.index_in(cells, ids).fill_null(-1).to_numpy().astype(np.int64)
-    if len(lost := np.flatnonzero(found < 0)):
-        found[lost] = pc.index_in(_as_integers(cells.take(lost)), _as_integers(ids)).fill_null(-1).to_numpy()
-    return found
-
-
-def _as_integers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The cells, with each whole number that is written as a float respelt as an integer."""
-    floats = pc.if_else(pc.match_substring_regex(cells, _FLOAT), cells, None)
-    values = mask(pc.replace_substring(floats, ",", ".").cast(pa.float64()))
-    whole = (values < 2**53) & (values == np.trunc(values))
-    return pc.if_else(whole, pa.array(np.where(whole, values, 0).astype(np.int64)).cast(cells.type), cells)
-
-
-def shares_found(ids: pa.ChunkedArray, table: Table) -> dict[str, float]:
-    """For each column of an edge table, about what share of its cells are among `ids`."""
-    sample = table.sample()
-    return {name: (locate(sample.text(name), ids) >= 0).sum() / max(len(sample), 1) for name in sample.names}
-
-
 def find_ends(table: Table, ids: pa.ChunkedArray, options: SourceOptions) -> Table:
-    """The table's two columns of ends, without its header, if it has one."""
+    """The table's two columns of ends, one link a row, without its header, if it has one."""
+    given = {options.edge_source, options.edge_target} - {None}
     # Positions count from 1, so a column called 0 is one of pandas' own.
-    if not table.has_header and ("0" in (options.edge_source, options.edge_target) or _has_names(table, ids)):
-        table = table.with_header()
+    if not table.has_header and ("0" in given or _has_names(table, ids)):
+        # Both ends may have one name, and an adjacency list's further ends have none.
+        nameless = FURTHER in table.columns or len(set(table.row(0))) < len(table.names)
+        table = table.slice(1) if nameless else table.with_header()
+    if options.edge_target == "rest" and "rest" not in table.columns:
+        first = _end(table, options.edge_source or "1", names.SOURCES, "--edge-source")
+        return neighbours.adjacency(table, table.names[table.names.index(str(first)) :])
+    may_list = len(table.names) > 2 and not table.has_header and not given
+    if may_list and (listing := neighbours.adjacency_columns(table, ids)):
+        return neighbours.adjacency(table, listing)
     flags = (
         ("--edge-source", options.edge_source, names.SOURCES),
         ("--edge-target", options.edge_target, names.TARGETS),
@@ -71,8 +61,8 @@ def find_ends(table: Table, ids: pa.ChunkedArray, options: SourceOptions) -> Tab
             )
     source, target = map(str, ends)
     warnings.extend(_unused(table, [name for name in table.names if name not in ends]))
-    columns = {"source": table.text(source), "target": table.text(target)}
-    return replace(table, columns=columns, warnings=tuple(warnings))
+    columns = {"source": table.columns[source], "target": table.columns[target]}
+    return neighbours.one_link_a_row(replace(table, columns=columns, warnings=tuple(warnings)), ids)
 
 
 def _likely_ends(table: Table, free: list[str], ids: pa.ChunkedArray, count: int) -> list[str]:
@@ -86,7 +76,7 @@ def _likely_ends(table: Table, free: list[str], ids: pa.ChunkedArray, count: int
         raise InvalidDataError(
             f"Cannot tell which two columns of {table.name} are the ends of a link. It has "
             f"{names.listed(table.names)}. Give one link a row, and name them with --edge-source and "
-            "--edge-target."
+            f"--edge-target. {neighbours.HINT}"
         )
     return free
 
@@ -95,6 +85,8 @@ def _is_doubtful(table: Table, ids: pa.ChunkedArray) -> bool:
     """Whether a table without a header may be an adjacency matrix, or have row numbers before the ends."""
     if len(table.names) > _SPARE_COLUMNS or len(table) == len(table.names) == len(ids) > 3:
         return True
+    if table.names[2] == FURTHER:
+        return not table.columns[FURTHER].null_count
     counts = table.slice(0, 10).text("1").to_pylist() in ([*map(str, range(n, n + 10))] for n in (0, 1))
     second, third = (table.sample().text(name) for name in "23")
     # Weights may be small whole numbers, and so node ids too, but they vary far less than an end does.
@@ -111,6 +103,7 @@ def _unused(table: Table, columns: list[str]) -> Iterator[str]:
             f"Links have no weight or direction here, so {table.name} has unused columns: "
             f"{names.listed(unused)} ({counted(filled[shown].sum(), 'value')} in {quote(shown)}, such as "
             f"{quote(table.text(shown)[row].as_py())} in {table.unit} {table.places[row]})."
+            + ("" if table.has_header else f" {neighbours.HINT}")
         )
 
 
@@ -125,9 +118,8 @@ def _end(table: Table, wanted: str | None, usual: set[str], flag: str) -> str | 
 
 def _has_names(table: Table, ids: pa.ChunkedArray) -> bool:
     """A first row is a header if it names no node and holds no number, or has pandas' empty corner."""
-    cells = pa.chunked_array([table.row(0)], ids.type)
-    numeric = pc.any(pc.match_substring_regex(cells, r"^[-+]?[0-9][-+0-9.,eE]*$")).as_py()
-    return cells[0].as_py() == "" or not (numeric or (locate(cells, ids) >= 0).any())
+    cells = as_text(table.row(0))
+    return cells[0].as_py() == "" or not (matches(cells, NUMERIC) | (locate(cells, ids) >= 0)).any()
 
 
 def read_links(ends: Table, ids: pa.ChunkedArray, warnings: list[str]) -> np.ndarray:

@@ -7,20 +7,20 @@ from pathlib import Path
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graph import Graph
-from training.sources import limits, names
 from training.sources.assemble import Loaded, Parts, assemble
+from training.sources.edge_files import read_edges
 from training.sources.files import suffix
-from training.sources.folders import find_files
-from training.sources.graph_files import read_content, read_npz, read_xml
-from training.sources.links import edge_header
+from training.sources.folders import find_files, remarks
+from training.sources.graph_files import read_content, read_npz
 from training.sources.loans import loans_graph
 from training.sources.matrices import read_features
-from training.sources.nodes import node_header
+from training.sources.networks import as_parts, from_apoc, read_network
+from training.sources.node_tables import read_label_file, read_node_table
+from training.sources.nodes import label_columns
 from training.sources.options import SourceOptions
 from training.sources.papers import papers_graph
 from training.sources.pyg import PUBLIC, planetoid_folder, read_public
 from training.sources.synthetic import synthetic_graph
-from training.sources.tables import read_table
 
 _GENERATED: dict[str, Callable[[], Graph]] = {
     "papers": papers_graph,
@@ -40,10 +40,8 @@ def load_source(source: str | Path, options: SourceOptions = _DEFAULTS) -> Loade
     """
     loaded = _load(source, options)
     # Files are named without their folders, which say nothing on another machine and may be private.
-    given = asdict(options) | {
-        flag: file and Path(file).name
-        for flag, file in (("edges", options.edges), ("features", options.features))
-    }
+    given = asdict(options)
+    given |= {flag: Path(given[flag]).name for flag in ("edges", "features", "labels") if given[flag]}
     reading = {
         **(loaded.graph.reading or {}),
         "options": given,
@@ -65,21 +63,23 @@ def _load(source: str | Path, options: SourceOptions) -> Loaded:
             f"There is no file or folder {quote(str(source), 300)}. "
             f"The built-in graphs are {', '.join((*_GENERATED, *PUBLIC))}."
         )
-    name, warnings = path.resolve().name, list[str]()
+    name = path.resolve().name
     if path.is_dir() and (parts := planetoid_folder(path)):
-        return assemble(_with_files(parts, options.edges, options.features, options), name, options)
-    files = find_files(path, options, warnings)
-    parts = _with_files(_read_nodes(files.nodes, options), files.edges, files.features, options)
-    loaded = assemble(parts, name, options)
-    read = list(dict.fromkeys(file.name for file in files if file))
+        return assemble(_with_files(parts, options), name, options)
+    found = find_files(path, options)
+    parts = _read_nodes(found.nodes, replace(options, labels=found.labels))
+    if not options.labels and label_columns(parts.nodes, options):
+        found = found._replace(labels=None)
+    warnings = list(remarks(path, found, options))
+    options = replace(options, edges=found.edges, features=found.features, labels=found.labels)
+    loaded = assemble(_with_files(parts, options), name, options)
+    read = list(dict.fromkeys(file.name for file in found if file))
     return replace(loaded, warnings=warnings + loaded.warnings, files=read)
 
 
 def _load_built_in(name: str, options: SourceOptions) -> Loaded:
     if name in PUBLIC:
-        return assemble(
-            _with_files(read_public(name), options.edges, options.features, options), name, options
-        )
+        return assemble(_with_files(read_public(name), options), name, options)
     if replace(options, keep_columns=False) != _DEFAULTS:
         raise InvalidDataError(
             f"The built-in graph {name} takes no flags for files or columns. Write ./{name} for a folder of "
@@ -89,28 +89,22 @@ def _load_built_in(name: str, options: SourceOptions) -> Loaded:
 
 
 def _read_nodes(path: Path, options: SourceOptions) -> Parts:
-    match suffix(path):
-        case ".npz":
-            return read_npz(path)
-        case ".graphml" | ".gexf":
-            return read_xml(path)
-        case ".content":
-            return read_content(path, options.encoding)
-    header, encoding = node_header(options), options.encoding
-    return Parts(
-        read_table(
-            path, header=header, encoding=encoding, sheets=names.NODE_FILES, max_rows=limits.MAX_NODES
-        ),
-        None,
-    )
+    if suffix(path) == ".npz":
+        return read_npz(path)
+    if suffix(path) == ".content":
+        return read_content(path, options.encoding)
+    if network := read_network(path, options.encoding):
+        return as_parts(network, options)
+    table = read_node_table(path, options)
+    return as_parts(network, options) if (network := from_apoc(table)) else Parts(table, None)
 
 
-def _with_files(parts: Parts, edges: Path | None, features: Path | None, options: SourceOptions) -> Parts:
-    if edges:
-        links = read_table(
-            Path(edges), header=edge_header(options), encoding=options.encoding, sheets=names.EDGE_FILES
-        )
-        parts = replace(parts, links=links)
-    if features:
-        parts = replace(parts, matrix=partial(read_features, Path(features), options))
+def _with_files(parts: Parts, options: SourceOptions) -> Parts:
+    if options.edges:
+        links, keys = read_edges(Path(options.edges), options)
+        parts = replace(parts, links=links, keys=keys)
+    if options.features:
+        parts = replace(parts, matrix=partial(read_features, Path(options.features), options))
+    if options.labels:
+        parts = replace(parts, labels=partial(read_label_file, Path(options.labels), options))
     return parts

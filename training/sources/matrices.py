@@ -2,24 +2,23 @@
 
 import json
 from collections.abc import Sequence
-from io import BytesIO
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from scipy import io, sparse
 from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError, quote
 from training.sources import limits
+from training.sources.arrays import ARRAYS, check_matrix, read_array
 from training.sources.blocks import Block, matrix_block
-from training.sources.feature_tables import read_feature_table
-from training.sources.files import open_bytes, open_text, stem, suffix
-from training.sources.names import listed
+from training.sources.files import open_text, stem, suffix
+from training.sources.lists import incidence
+from training.sources.node_tables import read_feature_table
 from training.sources.options import SourceOptions
 from training.sources.table import column_names, counted
 
-MATRICES = {".mtx", ".npy", ".npz", ".json"}
+MATRICES = {*ARRAYS, ".json"}
 VOCABULARIES = {"vocabulary", "vocab", "feature_names"}
 
 
@@ -30,8 +29,7 @@ def read_features(path: Path, options: SourceOptions, ids: Sequence[str], warnin
         with open_text(path, options.encoding) as stream:
             x, names = _from_map(json.load(stream), path, ids, options.encoding, warnings)
     elif suffix(path) in MATRICES:
-        with open_bytes(path) as binary:
-            x = _read_matrix(binary, path)
+        x = read_array(path)
     else:
         x, names = read_feature_table(path, options, ids, warnings)
     check_matrix(x, len(ids), path.name)
@@ -42,50 +40,6 @@ def read_features(path: Path, options: SourceOptions, ids: Sequence[str], warnin
             "List one name a line for every column, or remove the vocabulary."
         )
     return matrix_block(x, names, lambda row: f"{path.name}, node {quote(ids[row])}", warnings)
-
-
-def check_matrix(x: Any, nodes: int, where: str) -> None:
-    if x.ndim != 2 or x.dtype.kind not in "biuf" or not x.shape[1]:
-        raise InvalidDataError(
-            f"{where} holds {x.dtype} values of shape {x.shape}. Features must be real numbers, a row for "
-            "each node."
-        )
-    limits.check_matrix(x.shape[0], x.shape[1], x.size, where)
-    if x.shape[0] != nodes:
-        remedy = (
-            "Transpose it." if x.shape[1] == nodes else "Give one row for each node, in the nodes' order."
-        )
-        raise InvalidDataError(
-            f"{where} has {x.shape[0]:,} rows of features, but there are {nodes:,} nodes. {remedy}"
-        )
-    if hasattr(x, "check_format"):
-        # SciPy trusts the indices that it is given, and would read or write past its arrays.
-        try:
-            x.check_format(full_check=True)
-        except ValueError as error:
-            raise InvalidDataError(
-                f"{where} is a damaged sparse matrix: {error}. Export it again."
-            ) from error
-
-
-def _read_matrix(stream: IO[bytes], path: Path) -> Any:
-    if suffix(path) == ".mtx":
-        content = stream.read()
-        rows, columns, values = io.mminfo(BytesIO(content))[:3]
-        limits.check_matrix(rows, columns, values, path.name)
-        return io.mmread(BytesIO(content), spmatrix=False)
-    if suffix(path) == ".npy":
-        return np.load(stream)
-    arrays = np.load(stream)
-    if len(arrays.files) == 1:
-        return arrays[arrays.files[0]]
-    if "format" not in arrays:
-        raise InvalidDataError(
-            f"{path.name} holds several arrays: {listed(arrays.files)}. Save the features alone, with "
-            "numpy.save or scipy.sparse.save_npz."
-        )
-    stream.seek(0)
-    return sparse.load_npz(stream)
 
 
 def _vocabulary(beside: Path, encoding: str) -> list[str] | None:
@@ -121,12 +75,7 @@ def _from_map(
         )
     width = max(max(items) + 1, 0 if names else len(_vocabulary(path, encoding) or ()))
     limits.check(width, limits.MAX_FEATURES, "features", path.name)
-    x = csr_array(
-        (np.ones(len(items), np.float32), items, np.cumsum([0, *map(len, rows)])), shape=(len(ids), width)
-    )
-    x.sum_duplicates()
-    x.data[:] = 1
-    return x, names
+    return incidence(np.repeat(np.arange(len(ids)), list(map(len, rows))), items, len(ids), width), names
 
 
 def _are_vectors(rows: list[list[Any]], items: list[Any]) -> bool:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
 from counterflow.errors import InvalidDataError, nearest, quote
 
 NODE_FILES = {"nodes", "node", "nodelist", "papers", "vertices"}
 EDGE_FILES = {"edges", "edge", "edgelist", "links", "citations", "cites", "relationships", "relations"}
 FEATURE_FILES = {"features", "feature", "feats", "feat", "embeddings"}
+LABEL_FILES = {"labels", "label", "classes", "targets"}
 
 IDS = ({"id"}, {"node_id", "nodeid", "node", "paper_id", "paperid", "vertex"})
 LABELS = (
@@ -16,20 +18,16 @@ LABELS = (
     {"category", "subject"},
 )
 TITLES = ({"title"}, {"name"}, {"label"})
-SOURCES = {
-    "source",
-    "src",
-    "from",
-    "source_id",
-    "from_id",
-    "start_id",
-    "node1",
-    "node_1",
-    "id1",
-    "id_1",
-    "citing",
-}
+USUAL = {"id", "node_id", "label", "class", "title", "name"}
+"""No row of values is likely to hold one of these."""
+LINK_LISTS = {"references", "refs", "referenced_works", "cites", "citations", "cited_by", "links", "friends"}
+LINK_LISTS |= {"neighbours", "neighbors", "follows", "following", "out_citations", "in_citations"}
+SOURCES = {"source", "src", "from", "source_id", "from_id", "start_id", "node1", "node_1", "id1", "id_1"}
+SOURCES |= {"citing"}
 TARGETS = {"target", "dst", "to", "target_id", "to_id", "end_id", "node2", "node_2", "id2", "id_2", "cited"}
+# Neo4j's import headers, as in `age:int`, `memberId:ID(Member)` and `:START_ID`.
+_ROLE = re.compile(r":((START_|END_)?ID|LABEL)\b")
+_TYPE = r"(?i):(int|long|float|double|boolean|byte|short|char|string|point|\w*(date|time))(\[\])?({.*})?$"
 
 
 def parts(name: str) -> list[str]:
@@ -37,9 +35,21 @@ def parts(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
+@lru_cache(2**16)
 def key(name: str) -> str:
     """What is compared when a name is looked for."""
+    if ":" in name:
+        name = role[1] if (role := _ROLE.search(name)) else re.sub(_TYPE, "", name.strip('" '))
     return "_".join(parts(name)) or name.strip()
+
+
+def untyped(header: Sequence[str]) -> Sequence[str]:
+    """A header without Neo4j's types, if it is one of Neo4j's."""
+    return [re.sub(_TYPE, "", name) for name in header] if any(map(_ROLE.search, header)) else header
+
+
+def called(name: str, words: Collection[str]) -> bool:
+    return any(word in words for word in parts(name))
 
 
 def is_index(name: str) -> bool:
@@ -61,7 +71,9 @@ def named(wanted: str, names: Sequence[str], flag: str, where: str) -> str:
     """The one of `names` that the user means by `flag wanted`."""
     if wanted in names:
         return wanted
-    if match := only([name for name in names if key(name) == key(wanted)], flag, where):
+    if match := only(
+        [name for name in names if key(wanted) in (key(name), key(name.split(":")[0]))], flag, where
+    ):
         return match
     raise InvalidDataError(f"{where} has no column {quote(wanted)} for {flag}. {nearest(wanted, names)}")
 

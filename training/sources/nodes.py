@@ -9,19 +9,13 @@ import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
 from training.sources import names
-from training.sources.links import locate, shares_found
+from training.sources.ids import locate, shares_found
 from training.sources.options import SourceOptions
-from training.sources.rows import Header
-from training.sources.table import Table
+from training.sources.table import Table, as_text, cell_text
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 # How Excel saves a number of twelve digits or more.
 _ROUNDED = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
-
-
-def node_header(options: SourceOptions) -> Header:
-    """The names by which a node table's header is known."""
-    return [{names.key(options.label)} if options.label else set().union(*names.LABELS)]
 
 
 def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnings: list[str]) -> str:
@@ -37,11 +31,20 @@ def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnin
     if label is None:
         raise InvalidDataError(
             f"{table.name} has no column called label, class or decision. "
-            f"Name the column of classes with --label: its header has {names.listed(table.names)}."
+            f"Name the column of classes with --label: its header has {names.listed(table.names)}. "
+            "If they are in another file, name it with --labels."
         )
     if names.key(label) not in names.LABELS[0]:
         warnings.append(f"Column {quote(label)} is taken for the classes. Name another with --label.")
     return label
+
+
+def label_columns(table: Table, options: SourceOptions) -> list[str]:
+    """Those that surely hold classes, by their name. In a tiny table the classes look like captions."""
+    if options.label:
+        return [name for name in table.names if names.key(name) == names.key(options.label)]
+    called = (name for name in table.names if names.key(name) in names.LABELS[0])
+    return [n for n in called if 1 < len(pc.unique(table.text(n))) <= 10 or not _is_caption(table.text(n))]
 
 
 def _is_caption(cells: pa.ChunkedArray) -> bool:
@@ -49,11 +52,12 @@ def _is_caption(cells: pa.ChunkedArray) -> bool:
     return distinct == 1 or distinct > 0.8 * len(cells)
 
 
-def without_totals(table: Table, label: str, warnings: list[str]) -> Table:
+def without_totals(table: Table, label: str | None, warnings: list[str]) -> Table:
     """Leave out a spreadsheet's last row of sums."""
     last = dict(zip(table.names, table.row(len(table) - 1), strict=True))
     if not _TOTAL.fullmatch(next(filter(None, last.values()), "")) or not (
-        last[label] == ""
+        label is None
+        or last[label] == ""
         or _TOTAL.fullmatch(last[label])
         or last[label] not in table.text(label)[:-1].to_pylist()
     ):
@@ -79,15 +83,14 @@ def find_id(table: Table, free: Sequence[str], links: Table | None, options: Sou
 
 
 def _share_of_ends(ids: pa.ChunkedArray, links: Table) -> float:
-    return sum(sorted(shares_found(ids, links).values())[-2:]) / 2
+    return float(np.mean(sorted(shares_found(ids, links).values())[-2:]))
 
 
 def _may_be_ids(table: Table, name: str) -> bool:
     """Text may be, and whole numbers in the first column."""
-    head = table.slice(0, 100).text(name)
-    if name == table.names[0] and pc.all(pc.utf8_is_digit(head)).as_py():
-        return True
-    return not pc.all(pc.match_substring_regex(head, r"^[-+0-9.,eE]*$")).as_py()
+    head = [cell_text(cell).strip() for cell in table.columns[name][:100].to_pylist()]
+    is_first = name == next(iter(table.columns))
+    return (is_first and all(map(str.isdigit, head))) or bool("".join(head).strip("-+0123456789.,eE"))
 
 
 def read_ids(table: Table, column: str) -> pa.ChunkedArray:
@@ -112,7 +115,7 @@ def read_ids(table: Table, column: str) -> pa.ChunkedArray:
 
 
 def row_numbers(count: int, start: int = 0) -> pa.ChunkedArray:
-    return pa.chunked_array([np.arange(start, start + count)]).cast(pa.large_string())
+    return as_text(np.arange(start, start + count))
 
 
 def numbered_by(ends: Table, ids: pa.ChunkedArray | None, count: int, warnings: list[str]) -> pa.ChunkedArray:
@@ -121,9 +124,7 @@ def numbered_by(ends: Table, ids: pa.ChunkedArray | None, count: int, warnings: 
     if ids is not None and not ids.equals(from_zero):
         return ids
     bounds = pa.chunked_array([["0", str(count)]], pa.large_string())
-    named = {
-        int(bound) for end in ends.names for bound in np.unique(locate(ends.columns[end].unique(), bounds))
-    }
+    named = {int(bound) for end in ends.names for bound in np.unique(locate(ends.text(end).unique(), bounds))}
     if 0 in named or not len(ends):
         return from_zero
     start = int(1 in named)

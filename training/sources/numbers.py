@@ -1,5 +1,6 @@
 """Numbers as people write them: with decimal commas, grouped thousands, a unit, or a mark for a gap."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,12 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
-from training.sources.table import Table
+from training.sources.table import SAMPLE, Table, is_list, is_missing, mask, matches
 
-MISSING = ["", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "\\n", "?", "-", "–", "—", "."]
-_SPREADSHEET_ERROR = r"^#(\S+[!?]|n/?[a-z])$"
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}([eE][+-]?\d+)?")
+_EMPTY, _NULL = (pa.scalar(value, pa.large_string()) for value in ("", None))
 _UNIT = r"[$€£¥%]"
-_SAMPLE = 1000
 
 
 def _pattern(decimal: str, group: str) -> str:
@@ -22,19 +22,7 @@ def _pattern(decimal: str, group: str) -> str:
 
 
 _GROUP = {".": ",", ",": "."}
-_NUMBER = {decimal: _pattern(decimal, group) for decimal, group in _GROUP.items()}
-
-
-def mask(cells: pa.ChunkedArray) -> np.ndarray:
-    return cells.to_numpy(zero_copy_only=False)
-
-
-def is_missing(cells: pa.ChunkedArray) -> np.ndarray:
-    """Which cells stand for a gap, in a column of numbers or flags."""
-    lower = pc.utf8_lower(cells)
-    return mask(
-        pc.or_(pc.is_in(lower, pa.array(MISSING)), pc.match_substring_regex(lower, _SPREADSHEET_ERROR))
-    )
+NUMBER = {decimal: _pattern(decimal, group) for decimal, group in _GROUP.items()}
 
 
 @dataclass(frozen=True)
@@ -54,31 +42,44 @@ class Numbers:
             return values, np.zeros(len(values), bool)
         cells = self.table.text(name)
         missing, cells = is_missing(cells), _tidy(cells)
-        fits = {mark: mask(pc.match_substring_regex(cells, number)) for mark, number in _NUMBER.items()}
+        fits = {mark: matches(cells, number) for mark, number in NUMBER.items()}
         mark = self._choose(name, cells, fits)
         digits = pc.replace_substring_regex(cells, f"[{_GROUP[mark]} '’]", "")
         digits = pc.replace_substring(pc.replace_substring(digits, ",", "."), "∞", "inf")
         return mask(pc.if_else(fits[mark], digits, None).cast(pa.float64())), ~fits[mark] & ~missing
+
+    def require(self, name: str, remedy: str = "") -> np.ndarray:
+        """The values of a column that may hold nothing else."""
+        values, other = self.read(name)
+        if other.any():
+            row = int(other.argmax())
+            raise InvalidDataError(
+                f"{self.table.where(row)}: {quote(self.table.text(name)[row].as_py())} in column "
+                f"{quote(name)} is not a number. Correct it{remedy}."
+            )
+        return values
 
     def plain(self, name: str) -> np.ndarray | None:
         """The quick way, for a column as a program writes it. None for any other."""
         cells = self.table.columns[name]
         if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
             return mask(cells.cast(pa.float64(), safe=False))
+        if is_list(cells):
+            return None
         cells = self.table.text(name)
         try:
-            values = mask(pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64()))
+            values = mask(pc.if_else(pc.equal(cells, _EMPTY), _NULL, cells).cast(pa.float64()))
         except pa.ArrowInvalid:
             return None
         # The points may all be grouping thousands, as in 1.234.
-        has_points = pc.any(pc.match_substring(cells, ".")).as_py()
-        return None if has_points and _evidence(cells[:_SAMPLE]) != {"."} else values
+        pointed = cells.filter(pc.match_substring(cells, "."))[:SAMPLE].to_pylist()
+        return None if pointed and all(map(_GROUPED.fullmatch, pointed)) else values
 
     def _choose(self, name: str, cells: pa.ChunkedArray, fits: dict[str, np.ndarray]) -> str:
         points, commas = fits["."].sum(), fits[","].sum()
         if points != commas:
             return "." if points > commas else ","
-        open_cells = np.flatnonzero(fits["."] & mask(pc.match_substring_regex(cells, "[.,]")))
+        open_cells = np.flatnonzero(fits["."] & matches(cells, "[.,]"))
         if not len(open_cells):
             return "."
         cell = cells[open_cells[0]].as_py()
@@ -95,7 +96,7 @@ class Numbers:
 
     @cached_property
     def _usual_mark(self) -> str | None:
-        head = self.table.slice(0, _SAMPLE)
+        head = self.table.slice(0, SAMPLE)
         marks = set().union(*(_evidence(_tidy(head.text(name))) for name in head.names))
         return marks.pop() if len(marks) == 1 else None
 
@@ -112,5 +113,5 @@ def _tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _evidence(cells: pa.ChunkedArray) -> set[str]:
     """The decimal marks without which some cell would not be a number."""
-    point, comma = (mask(pc.match_substring_regex(cells, number)) for number in _NUMBER.values())
+    point, comma = (matches(cells, number) for number in NUMBER.values())
     return {mark for mark, alone in ((".", point & ~comma), (",", comma & ~point)) if alone.any()}

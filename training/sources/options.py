@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from counterflow.errors import InvalidDataError, quote
+from training.sources.names import key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,15 +14,20 @@ class SourceOptions:
     Attributes:
         edges: The edge table.
         features: A file of features, beside or in place of the node table's columns.
+        labels: A file of classes, in place of the node table's column.
         id: The node table's column of ids.
         label: Its column of classes.
         unlabelled: Values of that column that mean no class, as an empty cell does.
         text: Its columns of free text, which become word features.
         categorical: Its columns whose values are categories, even if they look like numbers.
         ignore: Its columns that are not features.
+        vector: Its columns whose cells list a vector's entries.
+        indices: Those that list the numbers of the features that a node has.
+        links: Those that list the ids of the nodes that it is linked to.
         edge_source: The edge table's column of first ends.
-        edge_target: Its column of second ends.
+        edge_target: Its column of second ends, or `rest` for every column after the first.
         encoding: Of every text file.
+        delimiter: Of the text files that hold it: a character, `tab` or `space`.
         decimal: The decimal mark, where the numbers themselves leave it open.
         stop_words: The words that are no features, in place of the English ones.
         keep_columns: For a model that was trained elsewhere: every column of numbers is a feature and stays
@@ -30,15 +36,20 @@ class SourceOptions:
 
     edges: Path | None = None
     features: Path | None = None
+    labels: Path | None = None
     id: str | None = None
     label: str | None = None
     unlabelled: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    vector: tuple[str, ...] = ()
+    indices: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()
     edge_source: str | None = None
     edge_target: str | None = None
     encoding: str = "utf-8"
+    delimiter: str | None = None
     decimal: str | None = None
     stop_words: tuple[str, ...] | None = None
     keep_columns: bool = False
@@ -46,3 +57,13 @@ class SourceOptions:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InvalidDataError(f"--decimal takes a point or a comma, not {quote(self.decimal)}.")
+        mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.delimiter or "", self.delimiter)
+        if mark is not None and (len(mark.encode()) != 1 or mark in '"\r\n\0'):
+            raise InvalidDataError(f"--delimiter takes one ASCII character, tab or space, not {quote(mark)}.")
+        object.__setattr__(self, "delimiter", mark)
+
+    def list_kind(self, column: str) -> str | None:
+        """`vector` or `indices`, if either names the column."""
+        return next(
+            (kind for kind in ("vector", "indices") if key(column) in map(key, getattr(self, kind))), None
+        )

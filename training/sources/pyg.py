@@ -11,10 +11,11 @@ from scipy.sparse import coo_array
 
 from counterflow.errors import InvalidDataError
 from counterflow.graph import UNLABELLED, Graph
+from training.sources.arrays import class_cells
 from training.sources.assemble import Parts, assemble
 from training.sources.downloads import CHECKSUMS, fetch, is_published
 from training.sources.files import pickle_error
-from training.sources.graph_files import class_cells, from_arrays, read_npz
+from training.sources.graph_files import from_arrays, read_npz
 from training.sources.options import SourceOptions
 
 if TYPE_CHECKING:

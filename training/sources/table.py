@@ -1,5 +1,6 @@
 """A table in memory, whatever file it came from."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +12,14 @@ import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
 from training.sources import limits
+from training.sources.names import untyped
+
+MISSING = ["", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "\\n", "?", "-", "–", "—", "."]
+SAMPLE = 1000
+_SPREADSHEET_ERROR = r"^#(\S+[!?]|n/?[a-z])$"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Table:
     """Columns of R cells each.
 
@@ -38,14 +44,11 @@ class Table:
     def of(cls, name: str, columns: Mapping[str, Any], unit: str = "row") -> Self:
         """From arrays or lists."""
         arrow = pa.table(dict(columns))
-        places = np.arange(1, len(arrow) + 1)
-        return cls(
-            name=name, columns=dict(zip(columns, arrow.columns, strict=True)), places=places, unit=unit
-        )
+        return cls(name, dict(zip(columns, arrow.columns, strict=True)), np.arange(1, len(arrow) + 1), unit)
 
     @classmethod
     def of_records(cls, name: str, records: Iterable[Mapping[str, Any]], unit: str = "record") -> Self:
-        """From JSON-like objects. Nested objects and lists of numbers are spread over several columns."""
+        """From JSON-like objects. Nested objects are spread over several columns, and a list is text."""
         rows = [dict(_flatten("", record)) for record in records]
         names = dict.fromkeys(column for row in rows for column in row)
         limits.check(len(rows) * len(names), limits.MAX_VALUES, "values", name)
@@ -65,34 +68,54 @@ class Table:
     def text(self, name: str) -> pa.ChunkedArray:
         """A column as trimmed strings in which an accent has one spelling. A missing cell is empty."""
         cells = self.columns[name]
-        if pa.types.is_floating(cells.type):
+        if is_list(cells):
+            cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "; ")
+        elif pa.types.is_floating(cells.type):
             values = cells.to_numpy().astype(np.float64)
             cells = pc.if_else(np.isnan(values), None, cells)
             whole = (np.abs(values) < 2**63) & (values == np.trunc(values))
             integers = pa.array(np.where(whole, values, 0).astype(np.int64))
             cells = pc.if_else(whole, integers.cast(pa.string()), cells.cast(pa.string()))
-        cells = pc.utf8_trim_whitespace(pc.utf8_rtrim(cells.cast(pa.large_string()).fill_null(""), "\0"))
+        cells = cells.cast(pa.large_string())
+        cells = pc.utf8_trim_whitespace(
+            pc.utf8_rtrim(cells.fill_null("") if cells.null_count else cells, "\0")
+        )
         return cells if pc.all(pc.string_is_ascii(cells)).as_py() else pc.utf8_normalize(cells, "NFC")
 
+    def filled(self, name: str) -> pa.ChunkedArray:
+        """Up to `SAMPLE` cells from all over a column that are not gaps."""
+        cells = self.text(name)
+        cells = cells.filter(pc.not_equal(cells, ""))
+        cells = cells.take(np.arange(0, len(cells), len(cells) // SAMPLE + 1))
+        return cells.filter(~is_missing(cells))
+
+    def is_distinct(self, name: str) -> bool:
+        return len(pc.unique(cells := self.text(name))) == len(self) and pc.index(cells, "").as_py() < 0
+
     def row(self, row: int) -> list[str]:
-        single = self.slice(row, row + 1)
-        return [single.text(name)[0].as_py() for name in self.columns]
+        texts = (cell_text(cells[row].as_py()).rstrip("\0").strip() for cells in self.columns.values())
+        return [unicodedata.normalize("NFC", text) for text in texts]
 
     def slice(self, start: int, stop: int | None = None) -> Self:
         columns = {name: cells[start:stop] for name, cells in self.columns.items()}
         return replace(self, columns=columns, places=self.places[start:stop])
 
-    def sample(self, size: int = 1000) -> Self:
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows at these positions. That at -1 is empty."""
+        at = pa.array(rows, mask=rows < 0)
+        return replace(
+            self, columns={n: cells.take(at) for n, cells in self.columns.items()}, places=self.places[rows]
+        )
+
+    def sample(self, size: int = SAMPLE) -> Self:
         """Up to `size` rows from all over the table."""
-        rows = np.arange(0, len(self), len(self) // size + 1)
-        columns = {name: cells.take(rows) for name, cells in self.columns.items()}
-        return replace(self, columns=columns, places=self.places[rows])
+        return self.take(np.arange(0, len(self), len(self) // size + 1))
 
     def with_header(self) -> Self:
         """The table with its first row as the column names."""
         if self.has_header:
             return self
-        names = column_names(self.row(0), self.name)
+        names = column_names(untyped(self.row(0)), self.name)
         body = self.slice(1)
         return replace(body, columns=dict(zip(names, body.columns.values(), strict=True)), has_header=True)
 
@@ -107,7 +130,33 @@ def column_names(header: Sequence[str], where: str) -> list[str]:
     return names
 
 
+def as_text(values: Sequence[str] | np.ndarray) -> pa.ChunkedArray:
+    return pa.chunked_array([values]).cast(pa.large_string())
+
+
+def mask(cells: pa.ChunkedArray) -> np.ndarray:
+    return cells.to_numpy(zero_copy_only=False)
+
+
+def matches(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return mask(pc.match_substring_regex(cells, pattern))
+
+
+def is_missing(cells: pa.ChunkedArray) -> np.ndarray:
+    """Which cells stand for a gap, in a column of numbers or flags."""
+    lower = pc.utf8_lower(cells)
+    return mask(pc.is_in(lower, pa.array(MISSING))) | matches(lower, _SPREADSHEET_ERROR)
+
+
+def is_list(cells: pa.ChunkedArray) -> bool:
+    return isinstance(cells.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
 def cell_text(value: object) -> str:
+    if isinstance(value, list):
+        if any(isinstance(item, int | float) for item in value):
+            return f"[{'; '.join(str(int(item) if isinstance(item, bool) else item) for item in value)}]"
+        return "; ".join(map(cell_text, value))
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
         return str(int(value))
     if isinstance(value, bool):
@@ -119,10 +168,8 @@ def _flatten(name: str, value: object) -> Iterable[tuple[str, str]]:
     if isinstance(value, Mapping):
         for inner, item in value.items():
             yield from _flatten(f"{name}.{inner}" if name else str(inner).strip(), item)
-    elif isinstance(value, list) and any(isinstance(item, int | float) for item in value):
-        yield from ((f"{name}_{position}", cell_text(item)) for position, item in enumerate(value))
     else:
-        yield name, "; ".join(map(cell_text, value)) if isinstance(value, list) else cell_text(value)
+        yield name, cell_text(value)
 
 
 def counted(count: int, noun: str) -> str:

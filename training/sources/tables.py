@@ -5,29 +5,34 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import openpyxl
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from counterflow.errors import InvalidDataError
-from training.sources import limits, rows
-from training.sources.files import open_bytes, open_text, suffix
-from training.sources.names import EDGE_FILES, NODE_FILES, listed, parts
-from training.sources.table import Table, cell_text, column_names
+from training.sources import delimited, limits, rows
+from training.sources.files import open_bytes, open_text, suffix, with_header_file
+from training.sources.names import EDGE_FILES, NODE_FILES, called, listed
+from training.sources.options import SourceOptions
+from training.sources.table import Table, cell_text, column_names, is_list
 
-_JSON = {".jsonl", ".ndjson", ".json"}
-_PARQUET = {".parquet", ".pq"}
-TABLES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".edges", ".edgelist", ".cites", ".xlsx", *_JSON, *_PARQUET}
 _ARCHIVES = {".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z"}
-_OTHER_FORMATS = {
-    *(".xls", ".xlsb", ".xlsm", ".ods", ".numbers", ".rds", ".rdata", ".sav", ".dta", ".feather", ".arrow"),
-    *(".mtx", ".npy", ".npz", ".mat", ".h5", ".gml", ".gephi", ".adjlist"),
-}
+_OTHER_FORMATS = {".xls", ".xlsb", ".xlsm", ".ods", ".numbers", ".rds", ".rdata", ".sav", ".dta", ".feather"}
+_OTHER_FORMATS |= {".arrow", ".mtx", ".npy", ".npz", ".mat", ".h5", ".gml", ".gephi"}
+
+
+class _Wanted(NamedTuple):
+    """The arguments of `read_table`."""
+
+    header: rows.Header
+    encoding: str
+    sheets: Collection[str]
+    max_rows: int
 
 
 def read_table(
@@ -35,8 +40,11 @@ def read_table(
     *,
     header: rows.Header = (),
     encoding: str = "utf-8",
+    delimiter: str | None = None,
     sheets: Collection[str] = (),
     max_rows: int = limits.MAX_ROWS,
+    ragged: bool = False,
+    skip: int = 0,
 ) -> Table:
     """Read a table by its extension. Any extension that is not known means delimited text.
 
@@ -45,25 +53,29 @@ def read_table(
             the header, and what stands above it is left out. Without such a row `has_header` is false.
         sheets: A workbook's sheet with one of these words in its name is read, or else the first that has
             the header, or else the first.
+        ragged: Without a header, rows may be longer than the first. See `rows.FURTHER`.
+        skip: How many lines of text are known to be no part of the table.
     """
-    kind = suffix(path)
-    if kind in _ARCHIVES:
+    if suffix(path) in _ARCHIVES:
         raise InvalidDataError(f"{path.name} is an archive, and only gzip is read. Unpack it first.")
-    if kind in _OTHER_FORMATS:
+    if suffix(path) in _OTHER_FORMATS:
         raise InvalidDataError(
             f"{path.name} cannot be read as a table. Export it as CSV, TSV, xlsx, Parquet or JSON Lines."
         )
-    if kind == ".xlsx":
-        table = _read_sheet(path, header, sheets, max_rows)
-    elif kind in _PARQUET:
-        table = _read_parquet(path, max_rows)
-    elif kind in _JSON:
-        table = _read_json(path, encoding, max_rows)
+    if read := FORMATS.get(suffix(path)):
+        table = read(path, _Wanted(header, encoding, sheets, max_rows))
     else:
-        with open_text(path, encoding) as stream:
-            table = rows.from_text(stream, path.name, header, max_rows)
+        files = with_header_file(path)
+        name = path.name if len(files) == 1 else f"{files[0].name} with its parts"
+        text = delimited.read_text(files, encoding, name, max_rows, skip)
+        table = delimited.from_text(text, name, header, delimiter, ragged, 1 + skip)
     limits.check(len(table), max_rows, "rows", path.name)
     return table
+
+
+def read_as(options: SourceOptions, path: Path, **more: Any) -> Table:
+    """`read_table`, with the user's encoding and delimiter."""
+    return read_table(path, encoding=options.encoding, delimiter=options.delimiter, **more)
 
 
 def has_sheet(path: Path, sheets: Collection[str]) -> bool:
@@ -74,24 +86,32 @@ def has_sheet(path: Path, sheets: Collection[str]) -> bool:
 
 
 def _sheets(book: openpyxl.Workbook, words: Collection[str]) -> list[Any]:
-    return [sheet for sheet in book.worksheets if any(word in words for word in parts(sheet.title))]
+    return [sheet for sheet in book.worksheets if called(sheet.title, words)]
 
 
-def _read_sheet(path: Path, header: rows.Header, sheets: Collection[str], max_rows: int) -> Table:
+def _read_sheet(path: Path, wanted: _Wanted) -> Table:
     with (
         open_bytes(path) as stream,
         closing(openpyxl.load_workbook(stream, read_only=True, data_only=True)) as book,
     ):
-        candidates = _sheets(book, sheets) or book.worksheets
-        headed = (sheet for sheet in candidates if rows.holds_header(_cells(sheet), header))
+        candidates = _sheets(book, wanted.sheets) or book.worksheets
+        headed = (
+            sheet
+            for sheet in candidates
+            if rows.find_start(list(islice(_cells(sheet), rows.HEAD)), wanted.header)[1]
+        )
         sheet = next(headed, candidates[0])
         cells = list(_cells(sheet))
         name = f"{path.name}, sheet {sheet.title}" if len(book.worksheets) > 1 else path.name
         known = [sheet, *_sheets(book, NODE_FILES | EDGE_FILES)]
         unread = [other.title for other in book.worksheets if other not in known and any(_cells(other))]
-    width = max(map(len, cells), default=0)
+    width = max(map(len, cells), default=0) or 1
     limits.check(len(cells) * width, limits.MAX_VALUES, "cells", name)
-    table = rows.from_cells((row + [""] * (width - len(row)) for row in cells), name, header, max_rows)
+    cells = [row + [""] * (width - len(row)) for row in cells or [[]]]
+    start, has_header = rows.find_start(cells[: rows.HEAD], wanted.header)
+    even = pa.table({str(at): list(column) for at, column in enumerate(zip(*cells[start:], strict=True), 1)})
+    found = rows.Rows(even, np.arange(start, len(cells)) + 1, {})
+    table = rows.tabulate(found, name, "row", [" ".join(row) for row in cells[:start]], has_header, False)
     if not unread:
         return table
     warning = f"{path.name} has other sheets: {listed(unread)}. Call a sheet nodes or edges to have it read."
@@ -104,14 +124,14 @@ def _cells(sheet: Any) -> Iterator[list[str]]:
     return ([cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True))
 
 
-def _read_parquet(path: Path, max_rows: int) -> Table:
+def _read_parquet(path: Path, wanted: _Wanted) -> Table:
     with open_bytes(path) as stream:
         file = pq.ParquetFile(stream)
         groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
         values = sum(
             group.column(column).num_values for group in groups for column in range(group.num_columns)
         )
-        limits.check(file.metadata.num_rows, max_rows, "rows", path.name)
+        limits.check(file.metadata.num_rows, wanted.max_rows, "rows", path.name)
         limits.check(values, limits.MAX_VALUES, "values", path.name)
         size = sum(group.total_byte_size for group in groups)
         limits.check(size, limits.MAX_BYTES, "bytes once decompressed", path.name)
@@ -125,52 +145,39 @@ def _read_parquet(path: Path, max_rows: int) -> Table:
         # pandas stores an index that has no name under this one.
         header = ["" if name.startswith("__index_level_") else name for name in arrow.column_names]
         columns = zip(column_names(header, path.name), arrow.columns, strict=True)
-        return Table.of(path.name, dict(flat for name, cells in columns for flat in _spread(name, cells)))
+        return Table.of(path.name, {name: _readable(cells) for name, cells in columns})
 
 
-def _spread(name: str, cells: pa.ChunkedArray) -> Iterator[tuple[str, Any]]:
-    """Lists of numbers of one length, such as embeddings, become columns. Other nested values become text."""
+def _readable(cells: pa.ChunkedArray) -> Any:
+    """Bytes become text, and so do nested values other than lists of numbers."""
     if pa.types.is_binary(cells.type) or pa.types.is_fixed_size_binary(cells.type):
-        yield (
-            name,
-            [None if cell is None else cell.decode(errors="backslashreplace") for cell in cells.to_pylist()],
-        )
-    elif not pa.types.is_nested(cells.type) and not isinstance(cells.type, pa.BaseExtensionType):
-        yield name, cells
-    elif _holds_vectors(cells):
-        for position in range(pc.max(pc.list_value_length(cells)).as_py()):
-            yield f"{name}_{position}", pc.list_element(cells, position)
-    else:
-        lists = (cell if isinstance(cell, list) else [cell] for cell in cells.to_pylist())
-        yield name, ["; ".join(map(cell_text, items)) for items in lists]
+        return [(cell and cell.decode(errors="backslashreplace")) or None for cell in cells.to_pylist()]
+    item = cells.type.value_type if is_list(cells) else pa.null()
+    nested = pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType)
+    keep = not nested or pa.types.is_floating(item) or pa.types.is_integer(item)
+    return cells if keep else list(map(cell_text, cells.to_pylist()))
 
 
-def _holds_vectors(cells: pa.ChunkedArray) -> bool:
-    item = getattr(cells.type, "value_type", pa.null())
-    numeric = pa.types.is_floating(item) or pa.types.is_integer(item)
-    return numeric and pc.count_distinct(pc.list_value_length(cells)).as_py() == 1
-
-
-def _read_json(path: Path, encoding: str, max_rows: int) -> Table:
+def _read_json(path: Path, wanted: _Wanted) -> Table:
     """JSON Lines, or one array. Each row is an object, or else a list, as links often are."""
-    with open_text(path, encoding) as stream:
+    with open_text(path, wanted.encoding) as stream:
         text = stream.read()
         records: list[Any]
         if re.match(r"\s*\[\s*[\[{\]]", text):
             records = json.loads(text)
         else:
-            limits.check(text.count("\n{"), max_rows, "rows", path.name)
+            limits.check(text.count("\n{"), wanted.max_rows, "rows", path.name)
             lines = enumerate(text.split("\n"), 1)
             records = [_record(line, f"{path.name}, line {place}") for place, line in lines if line.strip()]
         kinds = set(map(type, records))
         if kinds == {list}:
             numbered = ({str(position): cell for position, cell in enumerate(row, 1)} for row in records)
             return replace(Table.of_records(path.name, numbered), has_header=False)
-        # A single object that holds lists or objects is a whole graph, or a table stored column by column.
+        # A single object that holds lists or objects is a table stored column by column, or no table.
         if kinds != {dict} or (len(records) == 1 and {list, dict} & set(map(type, records[0].values()))):
             raise InvalidDataError(
                 f"{path.name} must hold one JSON object for each row, keyed by column. Export it with "
-                "DataFrame.to_json(orient='records'), or a graph with networkx.write_graphml."
+                "DataFrame.to_json(orient='records'), or a graph with networkx.node_link_data."
             )
         return Table.of_records(path.name, records)
 
@@ -182,3 +189,8 @@ def _record(line: str, where: str) -> object:
         raise InvalidDataError(
             f"{where} is not JSON ({error.msg}). Write one whole object a line."
         ) from error
+
+
+FORMATS = {".xlsx": _read_sheet, ".parquet": _read_parquet, ".pq": _read_parquet}
+FORMATS |= dict.fromkeys((".json", ".jsonl", ".ndjson"), _read_json)
+TABLES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".edges", ".edgelist", ".cites", *FORMATS}

@@ -320,3 +320,23 @@ def test_an_extension_never_displaces_a_training_that_ended_meanwhile(store, tmp
     with pytest.raises(StoreError, match="table@2 was published meanwhile"):
         extend(store, "table", edges=tmp_path / "e.csv", progress=train_meanwhile)
     assert store.versions("table") == [1, 2]
+
+
+def test_lists_in_cells_and_a_file_of_labels_are_read_as_at_training(tmp_path):
+    def write(folder, rows):
+        (tmp_path / folder).mkdir()
+        cells = (f"w{i}~{i / 8} {i % 3}.5~[{i % 4}{', 9' * (i % 2)}]~w{i // 2}|w{i // 3}\n" for i in rows)
+        (tmp_path / folder / "nodes.csv").write_text("id~place~tags~references\n" + "".join(cells))
+        (tmp_path / folder / "labels.txt").write_text("".join(f"w{i} {'pq'[i % 2]}\n" for i in rows[::-1]))
+        return tmp_path / folder
+
+    old, new, options = write("old", range(30)), write("new", range(30, 34)), SourceOptions(delimiter="~")
+    publish(tmp_path / "store", load_source(old, options).graph, "m", epochs=1)
+    store = Store(tmp_path / "store")
+    extend(store, "m", nodes=new / "nodes.csv", labels=new / "labels.txt")
+    graph, whole = (
+        BundleParts.load(store.open("m")).graph,
+        load_source(write("all", range(34)), options).graph,
+    )
+    assert np.array_equal(dense(graph.x), dense(whole.x))
+    assert (graph.edges.tolist(), graph.labels.tolist()) == (whole.edges.tolist(), whole.labels.tolist())

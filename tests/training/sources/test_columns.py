@@ -161,11 +161,6 @@ def test_ids_are_told_from_measurements(load, name, step, used):
     assert (loaded.columns[name] == "count") == used
 
 
-def test_lists_of_numbers_are_not_words(load):
-    loaded = load(table(x=[1, 5], vector=["[0.12, -0.25, 1e-3, 44]", "[0.5 0.25 0.75 1. ]"]))
-    assert loaded.columns["vector"] == "unused: lists of numbers"
-
-
 def test_a_split_is_known_by_its_values_under_another_name(load):
     columns = load(table(Subset=["train", "train", "test"], stock_split=[0, 1, 1])).columns
     assert (columns["Subset"], columns["stock_split"]) == ("split", "binary")

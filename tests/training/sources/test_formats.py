@@ -187,7 +187,7 @@ def test_gephis_layout_is_no_feature(load, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("graph.json", '{"nodes": [{"id": 1}], "links": []}', "write_graphml"),
+        ("graph.json", '{"a": ["b"], "b": []}', "node_link_data"),
         ("nodes.json", frame(NODES).to_json(), "orient='records'"),
         ("graph.zip", "PK", "Unpack it"),
         ("nodes.rds", "X", "Export it as CSV"),
@@ -304,3 +304,19 @@ def test_rows_that_are_left_out_or_filled_are_reported(load):
         "nodes.csv: 1 line with too few fields, filled up with missing values, such as line 8.",
         "nodes.csv: 1 line with a single field, left out, such as line 9.",
     ]
+
+
+@pytest.mark.parametrize("name", ["score\n(points)", "score; raw", "score|raw", "score,\nraw"])
+def test_a_quoted_name_or_a_mark_in_a_cell_does_not_change_the_delimiter(load, name):
+    quoted = f'"{name}"' if "\n" in name else name
+    nodes = "Report\n" + NODES.replace("score", quoted).replace("Zürich", "Zürich; a|b")
+    graph = load(nodes, EDGES).graph
+    assert (graph.features[0].name, graph.features[3].categories) == (name, ("NA", "Zürich; a|b"))
+    assert graph.ids == GRAPH["ids"]
+
+
+@pytest.mark.parametrize(("mark", "flag"), [(":", ":"), ("~", "~"), ("\t", "tab"), ("\t", "\\t")])
+def test_the_delimiter_may_be_named(load, plain, mark, flag):
+    assert plain(load(NODES.replace(",", mark), EDGES, delimiter=flag).graph) == GRAPH
+    with pytest.raises(InvalidDataError, match="--delimiter takes one"):
+        load(delimiter="::")

@@ -22,6 +22,7 @@ NO_IDS = "x,label\n1,p\n5,q\n2,p\n"
         '"V1" "V2"\n"1" 838 7\n"2" "007" "#tag"\n',
         "left,right\n838,7\n007,#tag\n",
         "when,left,right\n2020,838,7\n2021,007,#tag\n",
+        "node_id\tnode_id\n838\t7\n007\t#tag\n",
         ",0,1\n0,838,7\n1,007,#tag\n",
         "Weight,Target,Type,Source\n7,838,Undirected,7\n7,007,Undirected,#tag\n",
     ],
@@ -55,7 +56,7 @@ def test_links_may_be_json_pairs(load):
 
 def test_a_matrix_is_not_taken_for_a_list_of_links(load):
     with pytest.raises(InvalidDataError, match="one link a row"):
-        load(NO_IDS, "0,1," * 10 + "\n" + "1,2," * 10)
+        load(NO_IDS, ("0,1," * 10 + "\n") * 4)
 
 
 @pytest.mark.parametrize("ids", [("100000.0", "7.0"), ("1e+05", "7")])

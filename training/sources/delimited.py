@@ -1,0 +1,159 @@
+"""Delimited text. Arrow splits it into cells; this says which mark separates them, and where they start."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from counterflow.errors import InvalidDataError
+from training.sources import limits
+from training.sources.files import open_text
+from training.sources.rows import HEAD, REMARK, Header, Rows, find_start, tabulate
+from training.sources.table import Table
+
+# In order of preference: a line of `1;0,5` is separated by its semicolon.
+_DELIMITERS = "\t;|, "
+_QUOTED = r'"(?:[^"]|"")*"'
+# What stands in quotation marks, brackets or the braces of NetworkX's edge lists separates nothing.
+_ENCLOSED = re.compile(r'(?<![^\s,;|])(?:"[^"]*")+|{[^{}\n]*}|\([^()\n]*\)|\[[^\[\]\n]*\]')
+WHOLE_LINES = "\x1f"
+"""A delimiter for files of one column."""
+_BLOCK = 2**20
+
+
+def from_text(
+    text: bytearray, name: str, header: Header, delimiter: str | None, ragged: bool, line: int
+) -> Table:
+    """`delimiter` is the user's. A file that lacks it has another, as an edge table often does."""
+    head = "\n".join(text[: text.find(b"\n", _BLOCK) + 1 or None].decode().split("\n", HEAD)[:HEAD])
+    outline = _ENCLOSED.sub(lambda found: re.sub(r"[\s,;|]", "_", found[0]), head).split("\n")
+    marks = delimiter if delimiter and (delimiter in head or delimiter == WHOLE_LINES) else _DELIMITERS
+    mark = max(marks, key=lambda mark: _fit(_sketch(outline, mark), header))
+    sketch = _sketch(outline, mark)
+    start, has_header = find_start(sketch, header)
+    above = head[: sum(len(line) + 1 for line in outline[:start])]
+    del text[: len(above.encode())]
+    first = head[len(above) :][: len(outline[start])].encode() + b"\n"
+    if shifted := _has_row_names([row for row in sketch[start:] if any(row)], mark):
+        first, text = (f'""{mark}'.encode() + part for part in (first, text))  # type: ignore[assignment]
+    line += above.count("\n")
+    body = _normalised(text, mark, name, line)
+    width = _parse(_normalised(first, mark), mark).num_columns
+    # A hub's line of an adjacency list must not widen every other line.
+    width = 2 if ragged and not has_header and width > 100 else width
+    limits.check(width, limits.MAX_FEATURES, "columns", name)
+    limits.check(width * text.count(b"\n"), limits.MAX_VALUES, "values", name)
+    rows = _split(body, mark, width, line, multiline=b'"' in text)
+    table = tabulate(rows, name, "line", above.splitlines(), has_header, ragged)
+    remarks = (f"{name}: the header is one field short, so each row's first is read as its name, as in R.",)
+    return replace(table, delimiter=mark, warnings=remarks * shifted + table.warnings)
+
+
+def read_text(files: list[Path], encoding: str, name: str, max_rows: int, skip: int) -> bytearray:
+    """Refuses far sooner than parsing would. Only up to the first quotation mark is every line a row."""
+    text, rows, quoted = bytearray(), 0, False
+    for file in files:
+        with open_text(file, encoding) as stream:
+            for _ in range(skip):
+                stream.readline()
+            while block := stream.read(_BLOCK) + stream.readline(limits.MAX_LINE):
+                lines, quoted = block.split("\n"), quoted or '"' in block
+                limits.check(max(map(len, lines)) + 1, limits.MAX_LINE, "characters on one line", name)
+                rows += 0 if quoted else len(lines) - lines.count("")
+                limits.check(rows - HEAD, max_rows, "rows", name)
+                text += block.encode()
+        text += b"" if text.endswith(b"\n") else b"\n"
+    return text
+
+
+def _sketch(outline: list[str], mark: str) -> list[list[str]]:
+    """The first lines' cells, good enough to see where the table starts."""
+    if mark != " ":
+        return [line.split(mark) for line in outline]
+    return [[] if REMARK.match(line) else re.sub(r" *([;|,]) *", r"\1", line).split() for line in outline]
+
+
+def _fit(sketch: list[list[str]], header: Header) -> tuple[bool, int]:
+    """Whether a delimiter shows a header that suits the rows, and how many of them it makes equally wide."""
+    start, named = find_start(sketch, header)
+    widths = Counter(len(row) for row in sketch[start:] if row and not REMARK.match(" ".join(row[:2])))
+    wide = sum(count for width, count in widths.items() if width > 1)
+    alone = len(sketch[start]) == 1 and not re.search(r"[\t;|,]", sketch[start][0])
+    named = named and (alone or (len(sketch[start]) > 1 and 3 * (wide - 1) >= widths.total() - 1))
+    even = max((count for width, count in widths.items() if width > 1 or named), default=0)
+    return named, even
+
+
+def _has_row_names(rows: list[list[str]], mark: str) -> bool:
+    """R's `write.table` starts each row with a name, quoted or counted from 1, that the header lacks."""
+    if {len(row) - len(rows[0]) for row in rows[1:]} != {1} or not any(row[-1] for row in rows[1:]):
+        return False
+    corner, *names = (row[0] for row in rows)
+    quoted = corner[:1] == names[0][:1] == '"' and len(set(names)) == len(names)
+    return quoted or (mark.isspace() and corner[:1].isalpha() and names == [*map(str, range(1, len(rows)))])
+
+
+def _normalised(text: bytes | bytearray, mark: str, name: str = "", line: int = 0) -> pa.Buffer:
+    """Without the blanks that align columns. With a `name`, a quotation mark left open is an error."""
+    whole, sign = pa.scalar(memoryview(text), pa.large_binary()), rf"\x{ord(mark):02x}"
+    if mark == " ":
+        whole = pc.replace_substring(whole, "\t", " ")
+        whole = pc.replace_substring_regex(whole, r'(?m)^ +| +$|( ) +|("[^"\n]*")', r"\1\2")
+    if b'"' in text:
+        whole = pc.replace_substring_regex(whole, rf"(?m)(^|{sign}) *({_QUOTED})", r"\1\2")
+        # Arrow would let the field swallow the lines below. `"Good" enough` on one line does no harm.
+        field = rf'{_QUOTED} *|("([^"\n]|"")*")?[^"{sign}\n][^{sign}\n]*|'
+        rest = pc.replace_substring_regex(whole, rf"\A(({field})[{sign}\n])*", "", max_replacements=1).as_py()
+        if name and rest:
+            line += text.count(b"\n") - rest.count(b"\n")
+            raise InvalidDataError(
+                f"{name}, line {line}: a quotation mark is not closed, or text follows it. "
+                "Put the whole field in quotation marks, and double those inside it."
+            )
+    return whole.as_buffer()
+
+
+def _parse(text: pa.Buffer | bytes, mark: str, width: int = 0, others: list | None = None) -> pa.Table:
+    """The rows of `width` fields, as strings. The `others` are set aside. By default, the first's width."""
+    names = [str(position) for position in range(1, width + 1)]
+    return csv.read_csv(
+        pa.BufferReader(text),
+        csv.ReadOptions(
+            use_threads=False,
+            block_size=4 * limits.MAX_LINE,
+            column_names=names,
+            autogenerate_column_names=not width,
+        ),
+        csv.ParseOptions(
+            delimiter=mark,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=lambda row: others is None or others.append(row) or "skip",  # type: ignore[func-returns-value]
+        ),
+        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+
+
+def _split(text: pa.Buffer, mark: str, width: int, line: int, multiline: bool) -> Rows:
+    others: list[csv.InvalidRow] = []
+    even = _parse(text, mark, width, others)
+    heights = np.ones(len(even) + len(others), np.int64)
+    positions = np.delete(np.arange(len(heights)), [row.number - 1 for row in others])
+    by_width = defaultdict(list)
+    for row in others:
+        heights[row.number - 1] += row.text.count("\n")
+        by_width[row.actual_columns].append(row)
+    for cells in even.columns if multiline else ():
+        heights[positions] += pc.count_substring(cells, "\n").to_numpy()
+    places, uneven = line + heights.cumsum() - heights, dict[int, list[str]]()
+    for count, rows in by_width.items():
+        columns = _parse("".join(f"{row.text}\n" for row in rows).encode(), mark, count).to_pydict()
+        uneven |= {
+            int(places[row.number - 1]): cells for row, *cells in zip(rows, *columns.values(), strict=True)
+        }
+    return Rows(even, places[positions], uneven)

@@ -1,0 +1,169 @@
+"""Files that hold nodes and links together: GraphML, GEXF, GML, Pajek, graph JSON and APOC's one table."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+import networkx as nx
+import numpy as np
+import pyarrow.compute as pc
+
+from counterflow.errors import InvalidDataError, quote
+from training.sources import limits, names
+from training.sources.assemble import Parts
+from training.sources.files import open_bytes, open_text, suffix
+from training.sources.nodes import read_ids
+from training.sources.options import SourceOptions
+from training.sources.table import Table, matches
+
+KEY = "node key"
+"""The column of the names by which the file's links know its nodes."""
+# Where and how a drawing program shows a node, and what Cytoscape adds for itself.
+_DRAWING = {"viz", "pid", "parents", "spells", "slices", "graphics", "LabelGraphics", "SUID", "shared_name"}
+_GEPHI_DRAWING = {"r", "g", "b", "x", "y", "size"}
+# Each release of Gephi writes another namespace. NetworkX knows only some, but reads them all alike.
+_GEXF_NAMESPACE = rb'xmlns="http://(www\.)?gexf\.net/[^"]*"'
+
+Record = Mapping[str, Any]
+
+
+class Network(NamedTuple):
+    """`numbered` says that the keys only count the nodes, which go by their labels if they have any."""
+
+    nodes: Table
+    links: Table
+    numbered: bool = False
+
+
+def _network(
+    path: Path, nodes: Iterable[tuple[Any, Record]], links: Iterable[Record], *unused: str
+) -> Network:
+    dropped = _DRAWING.union(unused)
+    records = ({name: data[name] for name in data if name not in dropped} | {KEY: key} for key, data in nodes)
+    ends = ({name: link[name] for name in ("source", "target", "weight") if name in link} for link in links)
+    return Network(Table.of_records(path.name, records, "node"), Table.of_records(path.name, ends, "link"))
+
+
+def _links(graph: nx.Graph, key: Callable[[Any], Any] = str) -> Iterable[Record]:
+    return (data | {"source": key(u), "target": key(v)} for u, v, data in graph.edges(data=True))
+
+
+def _xml(path: Path, _: str) -> Network:
+    with open_bytes(path) as stream:
+        content = re.sub(_GEXF_NAMESPACE, b'xmlns="http://www.gexf.net/1.2draft"', stream.read(), count=1)
+        # NetworkX merges nodes of one id and invents those that only a link names, so both would go unseen.
+        declared = [node.get("id") for node in ElementTree.fromstring(content).iterfind(".//{*}node")]
+        limits.check(len(declared), limits.MAX_NODES, "nodes", path.name)
+        graph = (nx.read_graphml if suffix(path) == ".graphml" else nx.read_gexf)(BytesIO(content))
+        drawn = all(data.keys() >= _GEPHI_DRAWING for _, data in graph.nodes(data=True) if data)
+        defaults = graph.graph.get("node_default", {})
+        nodes = ((node, defaults | graph.nodes[node]) for node in declared if node in graph)
+        return _network(path, nodes, _links(graph), *(_GEPHI_DRAWING if drawn else ()))
+
+
+def _gml(path: Path, encoding: str) -> Network:
+    with open_text(path, encoding) as stream:
+        # NetworkX refuses a repeated link unless the file says that it has some.
+        graph = nx.parse_gml(
+            re.sub(r"(?m)^\s*graph\s*\[", "graph [ multigraph 1 ", stream.read(), count=1), None
+        )
+        return _network(path, graph.nodes(data=True), _links(graph))._replace(numbered=True)
+
+
+def _pajek(path: Path, encoding: str) -> Network:
+    with open_text(path, encoding) as stream:
+        lines = [line.strip() for line in stream if line.strip() and line[0] != "%"]
+        at = next((at for at, line in enumerate(lines) if line.lower().startswith("*vertices")), None)
+        if at is None or any(re.match(r"(?i)\*\w+list", line) for line in lines):
+            raise InvalidDataError(f"{path.name} must list its *Vertices, then *Edges or *Arcs, one a line.")
+        limits.check(count := int(lines[at].split()[1]), limits.MAX_NODES, "nodes", path.name)
+        if "".join(lines[at + 1 : at + 2])[:1] in "*":  # Pajek lets vertices without a label go unlisted.
+            lines[at + 1 : at + 1] = (f"{number} {number}" for number in range(1, count + 1))
+        graph = nx.parse_pajek(lines)
+        keys = dict(graph.nodes(data="id"))
+        if sum(map(bool, keys.values())) < count:
+            raise InvalidDataError(f"{path.name} gives several vertices one label. Give each its own.")
+        nodes = ((key, graph.nodes[label] | {"label": label}) for label, key in keys.items() if key)
+        links = _links(graph, lambda node: keys[node] or node)
+        return _network(path, nodes, links, "id", "x", "y", "shape")._replace(numbered=True)
+
+
+def _json(path: Path, encoding: str) -> Network:
+    """Node-link or Cytoscape's. NetworkX would merge nodes of one id, and reads only its own Cytoscape."""
+    with open_text(path, encoding) as stream:
+        graph = json.load(stream)
+        if (elements := graph.get("elements")) is not None:
+            listed = elements if isinstance(elements, list) else elements["nodes"] + elements.get("edges", [])
+            found = [element["data"] for element in listed]
+            links = [each for each in found if "source" in each and "target" in each]
+            nodes = [each for each in found if "source" not in each or "target" not in each]
+            copied = all(str(node.get("value")) == node["id"] for node in nodes)
+            unused = ["id", "selected", *["value"] * copied]
+            return _network(path, ((node["id"], node) for node in nodes), links, *unused)
+        nodes, links = graph["nodes"], graph.get("links", graph.get("edges", []))
+        links = [{"source": link.get("from"), "target": link.get("to")} | link for link in links]
+        ends = [link[end] for link in links for end in ("source", "target")]
+        # D3 and NetworkX 1 name the ends by their positions.
+        by_position = all(isinstance(end, int) for end in ends) and {
+            str(n.get("id")) for n in nodes
+        }.isdisjoint(map(str, ends))
+        keys = [node.pop("id", node.get("name", position)) for position, node in enumerate(nodes)]
+        if by_position:
+            named = dict(enumerate(keys))
+            links = [link | {end: named.get(link[end]) for end in ("source", "target")} for link in links]
+        return _network(path, zip(keys, nodes, strict=True), links)
+
+
+READERS: dict[str, Callable[[Path, str], Network]] = {
+    **{".graphml": _xml, ".gexf": _xml, ".gml": _gml},
+    **{".net": _pajek, ".paj": _pajek, ".cyjs": _json, ".json": _json},
+}
+
+
+def read_network(path: Path, encoding: str) -> Network | None:
+    """None if the file holds something else, as most JSON does."""
+    if suffix(path) == ".json":
+        with open_text(path, encoding) as stream:
+            text = stream.read()
+        if not re.match(r'(?s)\s*{.*"(nodes|elements)"\s*:\s*[\[{]', text) or re.search(r"}\s*\n\s*{", text):
+            return None
+    network = READERS[suffix(path)](path, encoding) if suffix(path) in READERS else None
+    if network and not len(network.nodes):
+        raise InvalidDataError(f"{path.name} has no nodes. Export it again.")
+    return network
+
+
+def from_apoc(table: Table) -> Network | None:
+    """APOC writes the nodes' rows and the links' rows under one header."""
+    if not {"_id", "_start", "_end"} <= table.columns.keys():
+        return None
+    is_link = matches(table.text("_start"), ".")
+    nodes, links = table.take(np.flatnonzero(~is_link)), table.take(np.flatnonzero(is_link))
+    columns = {name: cells for name, cells in nodes.columns.items() if matches(nodes.text(name), ".").any()}
+    columns[KEY] = columns.pop("_id", nodes.text("_id"))
+    if (kinds := columns.pop("_labels", None)) is not None and len(kinds.unique()) > 1:
+        columns["_labels"] = pc.replace_substring(pc.utf8_ltrim(kinds, ":"), ":", ";")
+    ends = {"source": links.columns["_start"], "target": links.columns["_end"]}
+    return Network(replace(nodes, columns=columns), replace(links, columns=ends, warnings=()))
+
+
+def as_parts(network: Network, options: SourceOptions) -> Parts:
+    """The ids are the keys, unless the user names an attribute. The links go by the keys either way."""
+    nodes, columns = network.nodes, dict(network.nodes.columns)
+    keys = read_ids(replace(nodes, columns={"id": columns.pop(KEY)}), "id")
+    wanted = options.id or ""
+    if network.numbered and not wanted and "label" in columns and nodes.is_distinct("label"):
+        wanted = "label"
+    if not (chosen := names.usual([{names.key(wanted)}], list(columns), "--id", nodes.name)):
+        for name in [name for name in columns if names.key(name) == "id"]:
+            if not nodes.text(name).equals(keys):
+                dropped = f"The attribute {quote(name)} is dropped. --id {name} takes it for the nodes' ids."
+                nodes = replace(nodes, warnings=(*nodes.warnings, dropped))
+            del columns[name]
+        columns["id"] = keys
+    return Parts(replace(nodes, columns=columns), network.links, keys=lambda *_: keys, id=chosen)

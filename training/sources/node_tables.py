@@ -1,0 +1,203 @@
+"""Tables with a row for each node: whether one has a header, and the files of labels and of features."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy import sparse
+
+from counterflow.errors import InvalidDataError, quote
+from training.sources import limits, lists, names
+from training.sources.arrays import ARRAYS, class_cells, read_array
+from training.sources.delimited import WHOLE_LINES
+from training.sources.files import open_text, suffix
+from training.sources.ids import NUMERIC, locate
+from training.sources.nodes import read_ids
+from training.sources.numbers import Numbers
+from training.sources.options import SourceOptions
+from training.sources.table import Table, as_text, counted, is_missing, matches
+from training.sources.tables import FORMATS, read_as
+
+
+def _read(path: Path, options: SourceOptions, wanted: set[str], **more: object) -> Table:
+    return read_as(options, path, header=[wanted], max_rows=limits.MAX_NODES, **more)
+
+
+def _id_names(options: SourceOptions) -> set[str]:
+    return {names.key(options.id or "id")}.union(*names.IDS)
+
+
+def _label_names(options: SourceOptions) -> set[str]:
+    return {names.key(options.label)} if options.label else set().union(*names.LABELS)
+
+
+def _is_header(row: Sequence[str], body: Table, likely: bool = True) -> bool:
+    """Whether a row differs from those below as names do. If `likely`, words that never recur suffice."""
+    if not len(body) or row[0] == "" or any(names.key(cell) in names.USUAL for cell in row):
+        return likely or len(body) > 0
+    # pandas numbers columns that have no name. Node 0 may have such values too.
+    if len(row) > 1 and list(row) == [*map(str, range(len(row)))]:
+        return not (
+            body.is_distinct(body.names[0]) and matches(body.text(body.names[0]), r"^[1-9]\d*$").all()
+        )
+    cells = as_text(row)
+    is_word = ~(is_missing(cells) | matches(cells, rf"{NUMERIC}|\d[,; ]+-?\d"))
+    words = dict(compress(zip(body.names, row, strict=True), is_word))
+    if any(matches(cells, NUMERIC).all() for name in words if len(cells := body.filled(name))):
+        return True
+    return likely and is_word.all() and not any(_holds(body, name, cell) for name, cell in words.items())
+
+
+def _holds(table: Table, column: str, cell: str) -> bool:
+    return pc.index(table.text(column), cell).as_py() >= 0
+
+
+def read_node_table(path: Path, options: SourceOptions) -> Table:
+    """Without a header, the columns are called by their positions, and no row is lost to naming them."""
+    if names.called(path.name, names.LABEL_FILES) and not options.labels:
+        return _read_label_table(path, options)
+    wanted = _label_names(options) | (_id_names(options) if options.labels else set())
+    table = headed(_read(path, options, wanted, sheets=names.NODE_FILES), options)
+    if not (table.has_header or options.labels or options.label in table.columns):
+        raise _no_header(table.name, table.row(0))
+    return table
+
+
+def headed(table: Table, options: SourceOptions, likely: bool = True) -> Table:
+    label = options.label or ""
+    if table.has_header:
+        # The header was found by the name of its labels, which may be the first row's class.
+        if label in table.columns and _holds(table, label, label) and not _is_header(table.names, table):
+            raise _no_header(table.name, table.names)
+        return table
+    row, body, by_position = table.row(0), table.slice(1), label in table.columns
+    named = label in row and not by_position and not _holds(body, table.names[row.index(label)], label)
+    return table.with_header() if named or _is_header(row, body, likely and not by_position) else table
+
+
+def _no_header(name: str, row: Sequence[str]) -> InvalidDataError:
+    return InvalidDataError(
+        f"{name} seems to have no header: it starts with {names.listed(row)}. Add one, or name columns by "
+        "their positions from 1, as in --id 1 --label 3."
+    )
+
+
+def _read_label_table(path: Path, options: SourceOptions, ids: Sequence[str] = ()) -> Table:
+    """A line of a file without a header is a class, or an id and a class."""
+    table = _read(path, options, _label_names(options), sheets=names.NODE_FILES, ragged=True)
+    if not table.has_header and table.delimiter == " " and (table.warnings or not table.is_distinct("1")):
+        # Unless it starts with ids, its classes have several words.
+        starts_with_ids = ids and (locate(table.text("1"), as_text(ids)) >= 0).all()
+        table = (
+            table
+            if starts_with_ids
+            else _read(path, replace(options, delimiter=WHOLE_LINES), _label_names(options))
+        )
+    table = (
+        headed(table, options, len(table) != len(ids) and table.row(0)[0] not in ids) if len(table) else table
+    )
+    if table.has_header or options.label in table.columns:
+        return table
+    if len(table.names) > 2:
+        raise InvalidDataError(
+            f"{path.name} has no header, and more than an id and a class on a line. A node has one class "
+            "here: name its column by position with --label."
+        )
+    columns = dict(zip(("id", "label")[-len(table.names) :], table.columns.values(), strict=True))
+    return replace(table, columns=columns, has_header=True)
+
+
+def _rows_of(ids: Sequence[str], table: Table, column: str, warnings: list[str]) -> np.ndarray:
+    """Each node's row in a table with a column of ids, or -1."""
+    rows = locate(as_text(ids), read_ids(table, column))
+    if (rows < 0).all():
+        raise InvalidDataError(
+            f"{table.name} has none of the node ids, such as {quote(ids[0])}. Name their column with --id."
+        )
+    if unknown := len(table) - (rows >= 0).sum():
+        warnings.append(f"{table.name}: {counted(unknown, 'unknown node')} left out.")
+    return rows
+
+
+def _id_column(table: Table, ids: Sequence[str], options: SourceOptions) -> str | None:
+    """By its name, or else the first if it holds the ids."""
+    named = names.usual([{names.key(options.id or "id")}, *names.IDS], table.names, "--id", table.name)
+    first = table.names[0]
+    if named or len(table.names) < 2 or not table.is_distinct(first):
+        return named
+    known = locate(table.text(first), as_text(ids)) >= 0
+    return first if known.sum() == len(ids) or (known.mean() > 0.5 and not names.is_index(first)) else None
+
+
+def read_label_file(path: Path, options: SourceOptions, ids: Sequence[str], warnings: list[str]) -> Table:
+    """A row for each node, joined by id or else in order, without the ids."""
+    if suffix(path) in ARRAYS:
+        table = Table.of(path.name, {"label": class_cells(read_array(path), None, path.name)})
+    else:
+        table = _read_label_table(path, options, ids)
+    warnings.extend(table.warnings)
+    if column := _id_column(table, ids, options):
+        table = table.take(_rows_of(ids, table, column, warnings))
+    elif len(table) != len(ids):
+        raise InvalidDataError(
+            f"{table.name} has {len(table):,} labels, but there are {len(ids):,} nodes. Give one for each "
+            "node in the nodes' order, or add a column of ids."
+        )
+    return replace(table, columns={name: table.columns[name] for name in table.names if name != column})
+
+
+def read_feature_table(
+    path: Path, options: SourceOptions, ids: Sequence[str], warnings: list[str]
+) -> tuple[np.ndarray | sparse.csr_array, list[str] | None]:
+    """The values, joined by id or else in the nodes' order, and the columns' names if there is a header."""
+    stated = _stated_count(path, options, len(ids))
+    table = _read(path, options, _id_names(options), skip=int(stated is not None))
+    warnings.extend(table.warnings)
+    if stated is not None and stated != len(table):
+        raise InvalidDataError(
+            f"{path.name} says that it has {stated:,} rows, but has {len(table):,}. Export it again."
+        )
+    if not (table.has_header or stated) and len(table) > len(ids):
+        row = table.row(0)
+        if _is_header(row, table.slice(1)) or (row == ["0"] and len(table) == len(ids) + 1):
+            table = table.with_header()
+    column = table.names[0] if stated else _id_column(table, ids, options)
+    numbers, found, parts = Numbers(table, options.decimal), [], []
+    for name in table.names:
+        if name == column or names.id_like(name):
+            continue
+        kind = options.list_kind(name)
+        if kind or (numbers.plain(name) is None and lists.holds_numbers(numbers, name)):
+            _, called, values = lists.spread(numbers, name, kind, warnings, options.keep_columns)
+        else:
+            called, values = [name], numbers.require(name, ", or put the column in a node table")[:, None]
+        found += called
+        parts.append(values)
+    if any(map(sparse.issparse, parts)):
+        x = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+    else:
+        x = np.hstack([np.empty((len(table), 0)), *parts])
+    if column:
+        rows = _rows_of(ids, table, column, warnings)
+        if (absent := rows < 0).any():
+            raise InvalidDataError(
+                f"{path.name} has no row for {counted(absent.sum(), 'node')}, such as "
+                f"{quote(ids[int(absent.argmax())])}. Give one for each node."
+            )
+        x = x[rows]
+    return x, found if table.has_header else None
+
+
+def _stated_count(path: Path, options: SourceOptions, nodes: int) -> int | None:
+    """word2vec's format starts with a line that counts the rows and the dimensions."""
+    if suffix(path) in FORMATS:
+        return None
+    with open_text(path, options.encoding) as stream:
+        first, second = (re.split(r"[\s,;]+", stream.readline(limits.MAX_LINE).strip()) for _ in "12")
+    if len(first) != 2 or not all(map(str.isdecimal, first)) or len(second) != int(first[1]) + 1:
+        return None
+    return int(first[0]) if len(second) > 2 or int(first[0]) == nodes else None
