@@ -58,9 +58,10 @@ class ConditionalFlow(Flow):
         weights, zeros = adjacency.values()[: len(rows)], near.new_zeros(count)
         own_near = zeros.index_add(0, rows, weights * (rows == adjacency.col_indices()[: len(rows)]))
         own_far = zeros.index_add(0, rows, weights.square())
-        spread = (adjacency @ (near + adjacency @ far))[:count]
-        own = own_near[:, None] * near[:count], own_far[:, None] * far[:count]
-        return (spread - own[0] - own[1] + self.embedding.bias).tanh()
+        # In place, since at a million nodes each of these is a quarter of a gigabyte.
+        spread = (adjacency @ (adjacency @ far).add_(near))[:count]
+        spread.addcmul_(own_near[:, None], near[:count], value=-1)
+        return spread.addcmul_(own_far[:, None], far[:count], value=-1).add_(self.embedding.bias).tanh_()
 
     def log_prior(self, context: Tensor) -> Tensor:
         return self.prior(context)

@@ -63,7 +63,7 @@ def extend(
         told("Reading", 1, 2)
         graph, kept, counts = _changed(parts, files, _options(parts.graph, reading), notes)
         told("Reading", 2, 2)
-        classifier = next(iter(getattr(parts, "served", parts.classifiers)))
+        classifier = parts.default_classifier
         before = parts.logits[classifier].numpy().argmax(1)[kept]
         # The old graph's memory is free from here on.
         parts = replace(parts, graph=graph, adjacency=normalised_adjacency(graph.edges, graph.num_nodes))
