@@ -91,6 +91,7 @@ class Classifier(Protocol):
         invertible: Its views are `FlowView`s.
         differentiable: They have gradients.
         local: A piece of the graph is enough for it.
+        trainable: `train` fits one for every bundle. Otherwise it is the user's.
     """
 
     kind: ClassVar[str]
@@ -101,6 +102,7 @@ class Classifier(Protocol):
     invertible: ClassVar[bool]
     differentiable: ClassVar[bool]
     local: ClassVar[bool]
+    trainable: ClassVar[bool]
 
     @property
     def reach(self) -> int:

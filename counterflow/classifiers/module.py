@@ -17,7 +17,6 @@ class GraphModule(nn.Module):
     A subclass gives its names, its `hops` and `forward`. A view of its own is only an optimisation.
 
     Attributes:
-        trainable: `train` fits one for every bundle.
         temperature: What `forward` divides its logits by. Training sets it on the validation nodes.
         offsets: What a call adds to the logits of `forward`, (C,), if `shift` found no bias to hold that.
     """

@@ -19,6 +19,9 @@ from counterflow.explainers.tuning import (
 )
 from counterflow.support.cost import Cost
 
+_PROPOSALS = 8
+_COSTLY_SECONDS = 0.002
+
 
 @register_explainer(rank=20)
 class Sparse(Explainer):
@@ -42,6 +45,8 @@ def sparse(problem: SearchProblem) -> Attempt:
     if columns.gradual is not None and not attempt.met.all() and not problem.budget.out_of_time():
         attempt = attempt.improved(_ascend(problem))
     attempt = prune(problem, attempt)
+    if not problem.retrained:
+        attempt = _fewer(problem, attempt, prune(problem, _stepwise(problem, attempt)))
     if columns.gradual is not None and not problem.budget.out_of_time():
         attempt = prune(problem, _shrink(problem, attempt, columns.gradual))
     return attempt
@@ -73,6 +78,43 @@ def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
         if torch.equal(attempt.slack, before.slack):
             break
     return attempt
+
+
+def _stepwise(problem: SearchProblem, known: Attempt) -> Attempt:
+    """One edit at a time, each the best of a few that the gradient proposes, until `known` is as short.
+
+    A user's model may bend far more than ours do, so that one gradient ranks the later edits badly.
+    """
+    feasible, columns = problem.feasible, problem.feasible.columns
+    most = _sizes(problem, known).where(known.met, EDITS_A_ROUND)
+    costly = getattr(problem.view, "candidate_seconds", 0.0) > _COSTLY_SECONDS
+    count = min(2 if costly else _PROPOSALS, len(columns.features))
+    attempt = Attempt(feasible.start, torch.full_like(known.slack, -torch.inf))
+    going = most > 1
+    for _ in range(int(most.max())):
+        if not going.any() or problem.budget.out_of_time():
+            break
+        gradient, _ = problem.gradient(attempt.x)
+        edited = feasible.furthest(gradient)
+        worth = columns.total(gradient * (edited - attempt.x)) * problem.preference
+        edited = feasible.affordable(attempt.x, edited, worth)
+        worth = feasible.with_consequences(worth * columns.differ(edited, attempt.x), edited)
+        candidates = feasible.obeying(edited.where(columns.owner == worth.topk(count).indices.mT, attempt.x))
+        slack = problem.slack(candidates)
+        best = Attempt.among(candidates, slack, slack.argmax(1, keepdim=True))
+        going &= best.slack > attempt.slack
+        attempt = attempt.replaced(going, best)
+        going &= ~attempt.met
+    return attempt
+
+
+def _sizes(problem: SearchProblem, attempt: Attempt) -> Tensor:
+    return problem.feasible.columns.differ(attempt.x, problem.feasible.start).sum(2)
+
+
+def _fewer(problem: SearchProblem, attempt: Attempt, other: Attempt) -> Attempt:
+    shorter = other.met & (_sizes(problem, other) < _sizes(problem, attempt))
+    return attempt.improved(other).replaced(shorter, other)
 
 
 def _ascend(problem: SearchProblem) -> Attempt:

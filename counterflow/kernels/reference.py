@@ -15,9 +15,10 @@ from counterflow.data.topology import ResidentGraph
 from counterflow.explainers.base import Explainer, HeadStart, QuickExplainer
 from counterflow.explainers.search.budget import Budget
 from counterflow.explainers.search.feasible import FeasibleSet, Limits
-from counterflow.explainers.search.goal import Goal
+from counterflow.explainers.search.goal import NARROW_MARGIN, Goal
 from counterflow.explainers.search.problem import Attempt, Latent, SearchProblem
 from counterflow.explainers.search.statistics import pick
+from counterflow.explainers.tuning import LEAST_MARGIN
 from counterflow.kernels import layout
 from counterflow.kernels.base import Batch, Results
 from counterflow.kernels.compaction import Outputs, compact
@@ -59,7 +60,6 @@ class ReferenceKernel:
             for name, model in parts.classifiers.items()
         }
         self._flow = cast(Flow | None, models.get(Flow.name))
-        self._retrained = {name: model.trainable for name, model in models.items()}
         self._statistics = parts.statistics.to(device)
         self.bound = BoundClassifiers(models, graph, parts.caches, whole_graph=whole_graph)
         self._constant = {name: self.bound.viewer(name).constant_cost for name in models}
@@ -103,8 +103,14 @@ class ReferenceKernel:
         budget.passes += 1
 
         _, target, w, focus, least, margin, on_topic = inputs.aims.unbind(1)
+        retrained = self.bound.classifiers[batch.classifier].trainable
         goal = Goal.of(
-            before.squeeze(1), target.long(), w.float(), margin.float(), least if probability else None
+            before.squeeze(1),
+            target.long(),
+            w.float(),
+            margin.float(),
+            least if probability else None,
+            NARROW_MARGIN if self.columns.mostly_words and not retrained else LEAST_MARGIN,
         )
         limits = None
         if inputs.limits is not None:
@@ -119,7 +125,7 @@ class ReferenceKernel:
             focus.bool().view(-1, 1, 1),
             start and Latent(cast(Flow, flow), flow_view, start.z),
             on_topic.bool().view(-1, 1, 1),
-            self._retrained[batch.classifier],
+            retrained,
         )
         answer, head_starts = _run(explainer, problem, inputs.head_starts, batch.quick_only)
 

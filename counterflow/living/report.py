@@ -180,9 +180,9 @@ def _columns(batch: pa.RecordBatch, wording: ChangeWording) -> dict[str, list[An
     columns["changes"] = _split(batch["changes"], wording.of(batch["changes"].flatten()))
     columns["warnings"] = _split(batch["warnings"], _values(batch["warnings"].flatten().field("detail")))
     if "link_changes" in batch.schema.names:
-        for row, edits in enumerate(batch["link_changes"].to_pylist()):
-            columns["changes"][row] += map(wording.of_link, edits)
-            columns["changed"][row] += len(edits)
+        for place, edits in enumerate(batch["link_changes"].to_pylist()):
+            columns["changes"][place] += map(wording.of_link, edits)
+            columns["changed"][place] += len(edits)
     for row in np.flatnonzero(~valid):
         columns["changes"][row] = []
         for name in ("probability_after", "changed", "effort", "survival", "plausibility"):

@@ -12,7 +12,7 @@ from counterflow.classifiers.bound import SituatedClassifiers
 from counterflow.classifiers.flow import Flow, log_density
 from counterflow.data.links import Situation
 from counterflow.explainers.base import Explainer, LinkExplainer
-from counterflow.explainers.search.goal import Goal
+from counterflow.explainers.search.goal import NARROW_MARGIN, Goal
 from counterflow.explainers.search.link_problem import Choices, LinkProblem
 from counterflow.explainers.stay import STAY
 from counterflow.kernels.layout import IMPOSSIBLE, OWN
@@ -50,6 +50,7 @@ class LinkSearch:
             torch.tensor([query.w or 1.0]),
             torch.zeros(1),
             torch.tensor([query.min_probability], dtype=torch.float64) if query.min_probability else None,
+            NARROW_MARGIN,
         )
         self._target = int(self._goal.target)
         self._forced: Result | None = None

@@ -104,7 +104,7 @@ def _edited(data: "Data", situation: Situation) -> "Data":
             pair_keys(links.T.cpu().numpy().astype(np.int64)), pair_keys(edits[edits[:, 2] == REMOVE])
         )
         added = torch.from_numpy(edits[edits[:, 2] == ADD, :2].T).to(links)
-        edited.edge_index = torch.cat([links.T[kept].T, added, added.flip(0)], 1)
+        edited.edge_index = torch.cat([links[:, torch.from_numpy(kept)], added, added.flip(0)], 1)
         for key in by_link:
             edited[key] = torch.cat(
                 [data[key][kept], data[key].new_zeros(2 * added.shape[1], *data[key].shape[1:])]

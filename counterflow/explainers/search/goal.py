@@ -9,6 +9,9 @@ from torch import Tensor
 
 from counterflow.explainers.tuning import LEAST_MARGIN, TOLERANCE
 
+NARROW_MARGIN = 3 * TOLERANCE
+"""The ε of answers that are judged by their count of whole edits, where a wider one would cost an edit."""
+
 
 @dataclass(frozen=True)
 class Goal:
@@ -31,7 +34,13 @@ class Goal:
 
     @classmethod
     def of(
-        cls, logits: Tensor, target: Tensor, w: Tensor, least: Tensor, min_probability: Tensor | None = None
+        cls,
+        logits: Tensor,
+        target: Tensor,
+        w: Tensor,
+        least: Tensor,
+        min_probability: Tensor | None = None,
+        epsilon: float = LEAST_MARGIN,
     ) -> Self:
         """The goal from the starting `logits`, (B, C). A target of -1 means the runner-up."""
         hiding = _hiding(logits.shape[1], logits.device)
@@ -40,7 +49,7 @@ class Goal:
         hide = hiding.index_select(0, target)
         own, others = logits.gather(1, target.unsqueeze(1)), logits + hide
         deficit = others.amax(1, keepdim=True) - own
-        needed = ((w - 1).unsqueeze(1) * deficit).maximum(least.unsqueeze(1)).clamp_(min=LEAST_MARGIN)
+        needed = ((w - 1).unsqueeze(1) * deficit).maximum(least.unsqueeze(1)).clamp_(min=epsilon)
         log_odds = None if min_probability is None else min_probability.logit().unsqueeze(1) + 2 * TOLERANCE
         return cls(target, others.argmax(1), own - logits, needed, log_odds, hide.unsqueeze(1))
 

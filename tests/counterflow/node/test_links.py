@@ -129,7 +129,7 @@ def test_minimal_is_said_only_where_nothing_smaller_does(load):
                 tried = model.classify(
                     ClassifyQuery(node_id=node, classifier="gcn", link_changes=list(smaller))
                 )
-                assert tried.probabilities[answer.target_class] < 1.03 * max(
+                assert tried.probabilities[answer.target_class] < 1.004 * max(
                     chance for name, chance in tried.probabilities.items() if name != answer.target_class
                 )
         # Nodes that are no default candidates were not tried.
