@@ -16,6 +16,7 @@ import torch
 
 from counterflow.audits import ActionChange
 from counterflow.data.columns import Columns
+from counterflow.explainers.search.feasible import FeasibleSet
 from counterflow.features import Feature, first_columns
 from counterflow.living.subject import Stages
 from counterflow.living.trials import Outcomes, Trials
@@ -55,9 +56,11 @@ def find_actions(
     """`ways` counts the changes in the refused nodes' own answers."""
     size = _SAMPLE if trials.cheap else _SLOW_SAMPLE
     sample = np.sort(np.random.default_rng(0).permutation(refused)[:size])
-    moves = list(_moves(trials, sample, [way for way, _ in ways.most_common(_MOST_WAYS)])) if ways else []
-    if not moves:
+    if not ways:
         return []
+    feasible = trials.feasible(sample)
+    tried_ways = dict.fromkeys(chain((way for way, _ in ways.most_common()), _open_ways(feasible)))
+    moves = list(_moves(feasible, list(tried_ways)[:_MOST_WAYS]))
     plans = Plans(trials.columns)
     single = trials.run(
         sample, [plans.of([]), *(plans.of([m]) for m in moves)], partial(progress, "Trying moves")
@@ -71,7 +74,7 @@ def find_actions(
         if fresh := [rung for rung in dict.fromkeys(chain(*ladders)) if rung not in pool]:
             told = partial(progress, f"Trying actions, round {turn}")
             tried = trials.run(sample, list(map(plans.of, fresh)), told)
-            listed = [sum(_PER_CHANGE + _PER_EXTREME * move.extreme for move in rung) for rung in fresh]
+            listed = list(map(_burden, fresh))
             costs = np.hstack([costs, np.where(tried.served, tried.effort + listed, np.inf)])
             pool += fresh
         left[:] = np.isinf(costs[:, _best(costs, turn)]).all(1)
@@ -81,7 +84,7 @@ def find_actions(
     if not chosen:
         return []
     checked = trials.run(refused, list(map(plans.of, chosen)), partial(progress, "Checking actions"))
-    order = np.argsort(checked.effort.mean(0), kind="stable")
+    order = np.argsort(checked.effort.mean(0) + list(map(_burden, chosen)), kind="stable")
     found, waiting = [], np.ones(len(refused), bool)
     for place in order:
         if (served := np.flatnonzero(waiting & checked.served[:, place])).size:
@@ -90,9 +93,24 @@ def find_actions(
     return found
 
 
-def _moves(trials: Trials, sample: np.ndarray, ways: Sequence[Way]) -> Iterator[Move]:
+def _burden(moves: Sequence[Move]) -> float:
+    return sum(_PER_CHANGE + _PER_EXTREME * move.extreme for move in moves)
+
+
+def _open_ways(feasible: FeasibleSet) -> Iterator[Way]:
+    """All that some node may go, but for words. Answers of few changes use only the strongest."""
+    features = feasible.columns.features
+    up, down = ((a > b).any(0)[0].tolist() for a, b in ((feasible.high, feasible.start), (feasible.start, feasible.low)))
+    for feature, first in zip(features, first_columns(features).values(), strict=True):
+        if feature.categories:
+            yield from ((feature.name, name) for at, name in enumerate(feature.categories, first) if up[at])
+        elif not feature.word:
+            yield from ((feature.name, way) for way, room in ((1, up), (-1, down)) if room[first])
+
+
+def _moves(feasible: FeasibleSet, ways: Sequence[Way]) -> Iterator[Move]:
     """A number may go to several points of its distribution, and anything else all the way."""
-    columns, feasible = trials.columns, trials.feasible(sample)
+    columns = feasible.columns
     first, by_name = first_columns(columns.features), {feature.name: feature for feature in columns.features}
     ranked = columns.ranks.columns.tolist()
     for name, way in ways:
@@ -106,12 +124,8 @@ def _moves(trials: Trials, sample: np.ndarray, ways: Sequence[Way]) -> Iterator[
         if by_name[name].gradual:
             knots, ranks = (table[ranked.index(column)] for table in columns.ranks[1:])
             steps = (torch.from_numpy(np.interp(_RANKS, ranks, knots)) * columns.per_step[column]).round()
-            levels = (
-                (steps * columns.stride[column] / columns.resolution[column])
-                .clamp(low, high)
-                .unique()
-                .tolist()
-            )
+            on_grid = steps * columns.stride[column] / columns.resolution[column]
+            levels = on_grid.clamp(low, high).unique().tolist()
         elif by_name[name].word and way > 0:
             end = end.minimum(columns.scales.typical[column])
         yield from (Move(name, level + 0.0, direction) for level in levels)

@@ -43,7 +43,7 @@ def recheck(subject: Subject, path: Path, progress: Stages) -> Recheck:
                 continue
             node_id = str(answer.node_id)
             result.lapsed.append(node_id)
-            result.reasons[node_id] = _reason(answer, reply)
+            result.reasons[node_id] = _reason(subject, answer, reply)
             if isinstance(reply, UnknownNodeError):
                 result.gone.append(node_id)
     return result
@@ -71,10 +71,15 @@ def _is_made(subject: Subject, edit: LinkEdit) -> bool:
     return bool(subject.parts.adjacency[source, target]) == (edit.action == "add")
 
 
-def _reason(answer: Explanation, reply: Any) -> str:
+def _reason(subject: Subject, answer: Explanation, reply: Any) -> str:
     if isinstance(reply, UnknownNodeError):
         return "The node has gone."
     if not isinstance(reply, Classification):
+        for end in (end for edit in answer.link_changes if edit.action == "add" for end in (edit.source, edit.target)):
+            try:
+                subject.vocabulary.node(end or "")
+            except UnknownNodeError:
+                return f"It needs a link to {quote(end)}, which has gone."
         return str(reply)
     if (chance := reply.probabilities.get(answer.target_class)) is None:
         return f"This version has no class {quote(answer.target_class)}."
