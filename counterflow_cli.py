@@ -42,6 +42,7 @@ def demo(
 
     if serve:  # While the libraries load and the model trains.
         COMPILER.fill_cache()
+    from counterflow.profile import Profile
     from counterflow.store import Store
     from service import server
     from service.settings import Settings
@@ -51,7 +52,9 @@ def demo(
 
     settings = Settings.read(store=store, host=host, port=port, device=device)
     if not Store(store).versions("papers"):
-        train_and_publish("papers", SourceOptions(), "papers", store, Recipe(), device)
+        train_and_publish(
+            "papers", SourceOptions(), "papers", store, Recipe(profile=Profile(desired="accept")), device
+        )
     if serve:
         server.serve(settings)
 

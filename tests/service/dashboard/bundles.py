@@ -8,11 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from counterflow.features import Feature
-from tests.graphs import TABLE, publish, random_graph
+from counterflow.profile import Profile
+from tests.graphs import TABLE, flagged_graph, publish, random_graph
 
 SCRIPT_TITLE = "<script>console.error('ran')</script> & <b>bold</b> claims"
 FORMULA = '=1+1,"<img src=x>"'
 VOCABULARY = [f"{start}{end}" for start, end in product(["ba", "ké", "lo", "mi", "tu"], "dgnprstv")]
+PROFILE = {
+    "desired": "1",
+    "classes": {"1": "approved"},
+    "features": {
+        "income": {"label": "Yearly income", "unit": "EUR", "bounds": [0, 500_000]},
+        "age": {"direction": "none"},
+        "rents": {"label": "Rents a home"},
+    },
+}
 
 
 def fill_store(root):
@@ -21,6 +31,7 @@ def fill_store(root):
     publish(root, loans, "loans", epochs=20)
     shuffled = np.random.default_rng(0).permutation(loans.labels)
     publish(root, replace(loans, labels=shuffled, synthetic=False), "weak", epochs=2)
+    publish(root, _credit(), "credit", epochs=20, twins=True, profile=Profile(**PROFILE))
     shutil.copytree(Path(__file__).parents[2] / "fixtures/store-1/tiny-dynamic", root / "tiny-dynamic")
 
 
@@ -32,3 +43,9 @@ def _papers():
     bags = [[VOCABULARY[column] for column in row.nonzero()[0]] for row in graph.x.toarray()]
     texts = [f"{title}\n🙂 On {', '.join(bag).title()}." for title, bag in zip(titles, bags, strict=True)]
     return replace(graph, titles=titles, texts=texts, classes=("accept", "reject"))
+
+
+def _credit():
+    graph = flagged_graph(nodes=300)
+    reading = {"options": {}, "files": [], "columns": {"label": "Good"}}
+    return replace(graph, classes=("-1", "1"), labels=(graph.labels == 0).astype(int), reading=reading)

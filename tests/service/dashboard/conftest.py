@@ -1,4 +1,4 @@
-"""One server and one Chromium for all of the dashboard's tests."""
+"""One server and one of each browser for all of the dashboard's tests."""
 
 import os
 import shutil
@@ -9,19 +9,23 @@ from playwright.sync_api import expect, sync_playwright
 from service.app import create_app
 from service.settings import Settings
 from tests.service.dashboard.bundles import fill_store
-from tests.service.dashboard.visitor import KEY, Visitor, other_origin, words
+from tests.service.dashboard.visitor import KEY, STURDY, Visitor, other_origin, words
 from tests.service.fakes import PATIENCE
 from tests.service.harness import Server
 
 expect.set_options(timeout=1000 * PATIENCE)
 
 
+def _program(*names):
+    if path := next(filter(None, map(shutil.which, names)), None):
+        return path
+    reason = f"the dashboard's tests need {names[0]} on PATH"
+    return pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+
+
 @pytest.fixture(scope="package")
 def chromium():
-    if path := shutil.which("chromium") or shutil.which("chromium-browser"):
-        return path
-    reason = "the dashboard's tests need chromium on PATH"
-    return pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+    return _program("chromium", "chromium-browser")
 
 
 @pytest.fixture(scope="package")
@@ -41,14 +45,30 @@ def site(chromium, tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def browser(chromium):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+def playwright(chromium):
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="package")
+def browser(playwright, chromium):
+    return playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture(scope="package")
+def firefox(playwright):
+    """The system's own, driven through WebDriver BiDi."""
+    launched = playwright.firefox.launch(
+        channel="moz-firefox", executable_path=_program("firefox-esr", "firefox")
+    )
+    yield launched
+    launched.close()
 
 
 @pytest.fixture
-def visitor(browser, site):
+def visitor(request, site):
     """Every test also fails on a console error, or on a request to any other server."""
+    browser = request.getfixturevalue(getattr(request, "param", "browser"))
     with browser.new_context(viewport={"width": 1400, "height": 1000}) as context:
         context.set_default_timeout(1000 * PATIENCE)
         visitor = Visitor(context.new_page(), site)
@@ -63,3 +83,11 @@ def answer(site):
     ids = [node["node_id"] for node in site.get("/nodes").json()["nodes"]]
     answers = (site.ask(node_id).json() for node_id in ids)
     return next(each for each in answers if each["valid"] and words(each, 0) and words(each, 1))
+
+
+@pytest.fixture(scope="package")
+def refused(site):
+    """The dashboard's default answer for someone whom `credit` refuses."""
+    nodes = site.get("/nodes", params={"model": "credit", "predicted_class": "-1"}).json()["nodes"]
+    answers = (site.ask(node["node_id"], **STURDY).json() for node in nodes)
+    return next(each for each in answers if each["valid"] and len(each["changes"]) > 1)

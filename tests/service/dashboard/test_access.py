@@ -1,29 +1,12 @@
-"""The API key, other origins, the keyboard, phones and contrast."""
+"""The API key, other origins, the keyboard, phones and axe's checks."""
 
 import re
 
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.service.dashboard.visitor import KEY, other_origin, words
-
-# WCAG's contrast ratio of each piece of text against the nearest background, the lowest first.
-CONTRASTS = """() => {
-  const linear = (v) => (v <= 10 ? v / 255 / 12.92 : ((v / 255 + 0.055) / 1.055) ** 2.4);
-  const luminance = (colour) => {
-    const [r, g, b] = colour.match(/[\\d.]+/g).map(linear);
-    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
-  };
-  const ground = (element) => {
-    const colour = getComputedStyle(element).backgroundColor;
-    return colour.startsWith("rgba") ? ground(element.parentElement) : colour;
-  };
-  return [...document.body.querySelectorAll("*")]
-    .filter((element) => [...element.childNodes].some((node) => node.data?.trim()))
-    .map((element) => luminance(getComputedStyle(element).color) / luminance(ground(element)))
-    .map((ratio) => Math.max(ratio, 1 / ratio))
-    .sort((one, other) => one - other);
-}"""
+from tests.service.dashboard.visitor import KEY, also_in_firefox, other_origin, words
 
 
 def test_the_key_is_asked_for_until_it_is_right_and_is_never_shown(visitor, answer):
@@ -60,6 +43,7 @@ def test_the_guides_example_works_from_an_allowed_origin_only(visitor, answer, p
     visitor.errors.clear()
 
 
+@also_in_firefox
 def test_the_keyboard_reaches_a_paper_and_its_changes_and_keeps_its_place(visitor, answer):
     def tab_to(control):
         for _ in range(30):
@@ -73,8 +57,9 @@ def test_the_keyboard_reaches_a_paper_and_its_changes_and_keeps_its_place(visito
     visitor.open(node="n89")
     tab_to(page.get_by_role("searchbox"))
     keyboard.type(title)
-    expect(visitor.items).to_have_text([title])
-    tab_to(page.locator(".items a"))
+    expect(visitor.items).to_have_count(visitor.look_up("/nodes", q=title)["total"])
+    expect(visitor.items.first).to_have_text(title)
+    tab_to(page.locator(".items a").first)
     keyboard.press("Enter")
     visitor.sees(answer)
     word = words(answer, 1)[0]
@@ -84,24 +69,26 @@ def test_the_keyboard_reaches_a_paper_and_its_changes_and_keeps_its_place(visito
     expect(visitor.button(f"Unlock {word}")).to_be_focused()
 
 
-def test_every_page_fits_a_phone_and_is_legible_in_light_and_dark(visitor):
+def test_every_page_fits_a_phone_with_its_answer_first_and_passes_axe_in_light_and_dark(visitor):
     page = visitor.page
     page.set_viewport_size({"width": 340, "height": 700})
-    for state, last in (
-        ({"model": "papers", "view": "draft", "draft": '{"abstract": "bad bag"}'}, ".reading"),
-        ({"model": "papers", "view": "model"}, ".ranking"),
-        ({"model": "tiny-dynamic"}, ".edits"),
-        ({"model": "weak"}, ".reading"),
+    for state, last, scheme in (
+        ({"model": "credit", "view": "draft", "draft": '{"features": {"age": 99}}'}, ".reading", "light"),
+        ({"model": "credit", "view": "audit", "by": "housing"}, ".intervals", "dark"),
+        ({"model": "papers", "view": "model"}, ".ranking", "light"),
+        ({"model": "papers", "lock": "bad"}, ".reading", "dark"),
+        ({"model": "tiny-dynamic"}, ".edits", "dark"),
+        ({"model": "weak"}, ".reading", "light"),
     ):
+        page.emulate_media(color_scheme=scheme)
         visitor.open(**state)
         expect(page.locator(last).first).to_be_visible()
+        expect(page.locator("[aria-busy=true]")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == 340
-        grounds = set()
-        for scheme in ("light", "dark"):
-            page.emulate_media(color_scheme=scheme)
-            assert page.evaluate(CONTRASTS)[0] >= 4.5
-            grounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
-        assert len(grounds) == 2
+        for headline in page.locator(".sentence").all():
+            expect(headline).to_be_in_viewport(ratio=1)
+        found = Axe().run(page, options={"resultTypes": ["violations"], "preload": False})
+        assert found.violations_count == 0, found.generate_report()
     visitor.button("Choose a node").click()
     visitor.items.nth(1).click()
     expect(visitor.title).to_have_text("Node 007")

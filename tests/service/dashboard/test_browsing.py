@@ -92,7 +92,9 @@ def test_an_address_that_names_nothing_says_so_and_offers_a_way_out(visitor):
         visitor.open(**state)
         expect(visitor.page.get_by_role("alert")).to_contain_text(cause)
         visitor.page.get_by_role("link", name="Start afresh").click()
-        expect(visitor.title).to_have_text("Study 00")
+        expect(
+            visitor.page.get_by_role("heading", name="Try your own draft" if "draft" in state else "Study 00")
+        ).to_be_visible()
     visitor.forgive(404)
 
 
@@ -105,7 +107,18 @@ def test_a_lost_connection_can_be_tried_again(visitor, answer):
     visitor.forgive("ERR_FAILED")
 
 
-def test_an_empty_store_says_how_to_fill_it(visitor):
-    visitor.page.route("**/models", lambda route: route.fulfill(json={"models": [], "problems": []}))
+def test_an_empty_store_says_how_to_fill_it_and_the_page_follows(visitor):
+    listed = {"models": [], "problems": [], "loading": [], "store": "/srv/my models"}
+    page = visitor.page
+    page.clock.install()
+    page.route("**/models?brief=true", lambda route: route.fulfill(json=listed))
     visitor.open()
-    expect(visitor.page.get_by_text("counterflow train papers")).to_be_visible()
+    expect(page.locator("code")).to_have_text(
+        "counterflow train papers --name papers --store '/srv/my models'"
+    )
+    listed |= {"loading": ["papers"], "store": None}
+    page.clock.fast_forward(2000)
+    expect(page.get_by_text("The server is loading papers")).to_be_visible()
+    page.unroute("**/models?brief=true")
+    page.clock.fast_forward(2000)
+    expect(visitor.title).to_have_text("Study 00")

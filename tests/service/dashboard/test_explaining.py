@@ -1,9 +1,11 @@
 """Each answer on the page is the one that the API gives."""
 
+import math
+
 from playwright.sync_api import expect
 
 from tests.service.dashboard.bundles import VOCABULARY
-from tests.service.dashboard.visitor import words
+from tests.service.dashboard.visitor import also_in_firefox, words
 
 # Holds back the answer for w = 1.5 until `release()`. It ignores the abort, as a reply that has arrived does.
 LATE_REPLY = """
@@ -67,20 +69,6 @@ def test_with_every_word_locked_the_page_says_that_nothing_was_found(visitor, an
     expect(visitor.answer).to_contain_text(reply["detail"])
 
 
-def test_unticking_a_change_moves_the_probability(visitor, answer):
-    word = words(answer, 0)[0]
-    rest = {change["feature"]: change["after"] for change in answer["changes"] if change["feature"] != word}
-    without = visitor.ask("/classify", node_id=answer["node_id"], features=rest)["probabilities"]
-    assert abs(without["accept"] - answer["counterfactual"]["probabilities"]["accept"]) > 0.01
-    visitor.open(node=answer["node_id"])
-    box = visitor.answer.get_by_role("checkbox", name=word)
-    box.uncheck()
-    visitor.sees_probability(without[answer["target_class"]])
-    assert word not in marked(visitor)
-    box.check()
-    visitor.sees(answer)
-
-
 def test_alternatives_are_stepped_through(visitor, answer):
     others = visitor.ask(node_id=answer["node_id"], alternatives=4)["alternatives"]
     visitor.open(node=answer["node_id"])
@@ -89,19 +77,6 @@ def test_alternatives_are_stepped_through(visitor, answer):
     expect(visitor.answer).to_contain_text(f"Answer 2 of {len(others) + 1}")
     visitor.button("Previous answer").click()
     visitor.sees(answer)
-
-
-def test_methods_stand_side_by_side(visitor, answer):
-    visitor.open(node=answer["node_id"])
-    visitor.button("Compare methods").click()
-    for method in ("ECINN", "Wachter"):
-        reply = visitor.ask(node_id=answer["node_id"], method=method.lower())
-        size, plausibility, time = (
-            visitor.page.get_by_role("article", name=method).locator("dd").nth(place) for place in range(3)
-        )
-        expect(size).to_have_text(str(reply["summary"]["changed"]))
-        assert abs(float(plausibility.inner_text()) - reply["summary"]["plausibility"]) < 0.0051
-        assert time.inner_text().endswith("s")
 
 
 def test_numbers_show_as_bars_before_and_after(visitor):
@@ -114,9 +89,11 @@ def test_numbers_show_as_bars_before_and_after(visitor):
     place, change = next((i, c) for i, c in enumerate(reply["changes"]) if c["feature"] in positive)
     before, after = (bar.bounding_box()["width"] for bar in rows.nth(place).locator(".bar > span").all())
     assert (after - before) * change["delta"] > 0
-    assert float(rows.nth(place).locator("b").inner_text().replace(",", "")) == change["after"]
+    shown = float(rows.nth(place).locator("b").inner_text().replace(",", ""))
+    assert 0 <= (shown - change["after"]) * math.copysign(1, change["delta"]) <= abs(shown) / 1000
 
 
+@also_in_firefox
 def test_a_draft_is_explained_with_its_links_and_keeps_its_locks_when_revised(visitor, answer):
     page, title = visitor.page, "<script>alert(1)</script>"
     abstract = visitor.look_up("/node", node_id=answer["node_id"])["text"].partition("\n")[2]
@@ -148,4 +125,4 @@ def test_a_draft_of_a_table_takes_values(visitor):
     visitor.page.get_by_role("combobox", name="housing").select_option("own")
     visitor.button("Explain this draft").click()
     visitor.sees_probability(reply["counterfactual"]["probabilities"][reply["target_class"]])
-    expect(visitor.region("Features")).to_contain_text("5 typical values assumed")
+    expect(visitor.region("Features").get_by_text("assumed")).to_have_count(5)

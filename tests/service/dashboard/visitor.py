@@ -4,9 +4,14 @@ import re
 from urllib.parse import parse_qs, urlencode
 
 import httpx
+import pytest
 from playwright.sync_api import expect
 
 KEY = "open sesame"
+STURDY = {"model": "credit", "target_class": "1", "w": 1, "min_survival": 0.9}
+
+_BROWSERS = [pytest.param("browser", id="chromium"), pytest.param("firefox", marks=pytest.mark.firefox)]
+also_in_firefox = pytest.mark.parametrize("visitor", _BROWSERS, indirect=True)
 
 
 def other_origin(site):
@@ -47,6 +52,9 @@ class Visitor:
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
 
+    def link(self, name):
+        return self.page.get_by_role("link", name=name, exact=True)
+
     def ask(self, route="/counterfactual", **body):
         return self.site.post(route, json=body).raise_for_status().json()
 
@@ -56,7 +64,7 @@ class Visitor:
     def sees(self, answer, target=None):
         """Wait until the page shows this answer of a model of words."""
         for kind, after in (("add", 1), ("drop", 0)):
-            expect(self.answer.locator(f".changes.{kind} bdi")).to_have_text(words(answer, after))
+            expect(self.answer.locator(f".changes.{kind} label bdi")).to_have_text(words(answer, after))
         self.sees_probability(answer["counterfactual"]["probabilities"][target or answer["target_class"]])
 
     def sees_probability(self, share):

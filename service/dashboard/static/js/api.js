@@ -2,11 +2,11 @@
 
 import { askForKey, storedKey } from "./key.js";
 
-/** A refusal by the service. `status` is 0 if no reply came. */
+/** A refusal by the service. `status` is 0 if no reply came. `remedy` is a patch of the state that avoids it. */
 export class Problem extends Error {
-  constructor(status, detail) {
+  constructor(status, detail, remedy, code) {
     super(detail);
-    this.status = status;
+    Object.assign(this, { status, remedy, code });
   }
 }
 
@@ -36,7 +36,8 @@ async function send(url, request) {
   }
   if (!response.ok) {
     const problem = await response.json().catch(() => ({})); // A proxy's errors are not JSON.
-    throw new Problem(response.status, problem.detail ?? `The server replied with status ${response.status}.`);
+    const detail = problem.detail ?? `The server replied with status ${response.status}.`;
+    throw new Problem(response.status, detail, problem.code === "unknown_model" ? { model: null } : null, problem.code);
   }
   const reply = await response.json();
   request.signal.throwIfAborted();

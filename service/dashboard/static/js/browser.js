@@ -1,8 +1,8 @@
 // The side list: search, filter and page through a model's nodes or graphs.
 
 import { count, nounOf } from "./format.js";
-import { read, readIndex, update, watch } from "./state.js";
-import { glyph } from "./ui/classes.js";
+import { adjust, read, readIndex, settle, watch } from "./state.js";
+import { className, glyph } from "./ui/classes.js";
 import { link, pager, select, throttled } from "./ui/controls.js";
 import { h } from "./ui/dom.js";
 import { icon } from "./ui/icons.js";
@@ -11,12 +11,12 @@ import { blank, live } from "./ui/live.js";
 const PAGE = 20;
 
 /**
- * A list beside `main`, which shows the item that the state's `key` names. At first that is the list's first.
+ * A list beside `main`, which shows the item that the state's `key` names. Without one, `first(signal)` gives an id.
  *
  * `search(parameters, signal)` resolves to `{total, items}`, each item an `id`, `title`, `note` and
  * `predicted_class`. `filters` are further controls, whose values `parameters()` reads.
  */
-export function withBrowser(card, scope, { key, hint, search, show, filters, parameters = () => ({}) }) {
+export function withBrowser(card, scope, { key, hint, search, first, show, filters, parameters }) {
   const noun = nounOf(card);
   const main = h("main", { tabindex: -1 });
   const opener = h("button.opener", { "aria-expanded": "false" }, icon("search"), `Choose a ${noun}`);
@@ -34,20 +34,19 @@ export function withBrowser(card, scope, { key, hint, search, show, filters, par
   });
   const results = live(scope, wanted, async (query, signal) => {
     const { total, items } = await search({ model: card.model, limit: PAGE, ...query }, signal);
-    if (!total) return blank(`No ${noun} matches`, "Try fewer letters, or another filter.");
+    if (!total) return blank(`No ${noun} matches`, "Try fewer words, or another filter.");
     return [list(card, key, items, chosen, signal), pager("page", PAGE, total, count(total, noun))];
   });
   results.classList.add("results");
 
   main.append(
     live(scope, () => read(key), async (id, signal) => {
-      id ??= (await search({ model: card.model, limit: 1 }, signal)).items[0].id;
-      if (read(key) === undefined) return update({ [key]: id });
+      if (id === undefined) return settle({ [key]: await first(signal) });
       scrollTo(0, 0);
       return show(id, signal);
     }),
   );
-  const classes = [["", "All classes"], ...card.classes.map((name) => [name, name])];
+  const classes = [["", "All classes"], ...card.classes.map((name) => [name, className(card, name)])];
   const panel = h(
     "div.browser",
     h("div.filters", { role: "search" }, searchBox(hint, scope), select(scope, "class", "Predicted class", classes), filters),
@@ -59,7 +58,7 @@ export function withBrowser(card, scope, { key, hint, search, show, filters, par
 
 function searchBox(hint, scope) {
   const input = h("input", { type: "search", placeholder: hint, "aria-label": hint, maxlength: 1000 });
-  input.oninput = throttled(() => scope.aborted || update({ q: input.value || null }));
+  input.oninput = throttled(() => scope.aborted || adjust("q", input.value || null));
   watch(scope, () => read("q") ?? "", (q) => (input.value = q));
   return h("div.search", icon("search"), input);
 }
@@ -69,7 +68,7 @@ function list(card, key, items, onclick, scope) {
     link(
       { [key]: item.id },
       h("span.title", { dir: "auto" }, item.title),
-      h("span.note", glyph(card, item.predicted_class), h("span", `${item.predicted_class} · ${item.note}`)),
+      h("span.note", glyph(card, item.predicted_class), h("span", `${className(card, item.predicted_class)} · ${item.note}`)),
     ),
   );
   watch(scope, () => read(key), (id) => links.forEach((each, place) => (each.ariaCurrent = items[place].id === id)));

@@ -1,18 +1,18 @@
-// Taking an answer away: as JSON, as CSV, or as the command that asks for it.
+// Taking an answer away: as JSON, as CSV, as the command that asks for it, or as a letter.
 
 import { address } from "./api.js";
 import { storedKey } from "./key.js";
 import { fill, h } from "./ui/dom.js";
 import { icon } from "./ui/icons.js";
 
-/** `rows` are the objects that the CSV lists, under `columns`. */
-export function exportBar({ route, query, reply, columns, rows }) {
+/** `request` is a `[route, body]`. `rows` are the objects that the CSV lists, under `columns`. `letter` opens one. */
+export function exportBar({ request, reply, columns, rows, letter }) {
   const name = `counterfactual-${reply.model}-${reply.node_id ?? reply.graph_id ?? "draft"}`.replace(/[^\w@-]+/g, "_");
   const table = () => csv([columns, ...rows.map((row) => columns.map((column) => row[column]))]);
   const shown = h("div.command");
 
   async function copy() {
-    const command = curl(route, query);
+    const command = curl(...request);
     // Browsers offer the clipboard only on HTTPS and on localhost.
     const copied = await navigator.clipboard?.writeText(command).then(() => true, () => false);
     const outcome = copied ? "Copied to the clipboard." : "Select the command to copy it.";
@@ -24,6 +24,7 @@ export function exportBar({ route, query, reply, columns, rows }) {
     button("download", "JSON", () => save(`${name}.json`, "application/json", JSON.stringify(reply, null, 2))),
     button("download", "CSV", () => save(`${name}.csv`, "text/csv", table())),
     button("terminal", "Copy as curl", copy),
+    letter && button("print", "Letter", letter),
     shown,
   );
 }
@@ -37,9 +38,11 @@ function cell(value) {
   return `"${value.replace(/^(?=[\s=+\-@＝＋－＠])/, "'").replaceAll('"', '""')}"`;
 }
 
+/** As one word of a shell. */
+export const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+
 /** The command names the key's variable, so that it can be passed on without the key. */
 function curl(route, query) {
-  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
   return [
     `curl ${quoted(address(route).href)}`,
     "-H 'Content-Type: application/json'",

@@ -4,6 +4,7 @@ const LOCALE = "en";
 
 export const whole = (value) => value.toLocaleString(LOCALE);
 export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const share = (value) => `${(100 * value).toFixed(1)}%`;
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const milliseconds = (ms) => (ms < 1000 ? `${ms.toFixed(ms < 10 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
@@ -18,18 +19,22 @@ function digits(value, options) {
   return value.toLocaleString(LOCALE, { useGrouping: "min2", signDisplay: "negative", ...options }).replace("-", "−");
 }
 
-/** A feature's value in full, since a rounded one might not give the same prediction. */
 export const exact = (value) => digits(value, { maximumSignificantDigits: 15 });
 
-/** A feature's value to four digits, or to as many decimals as `like` has if that says more. */
-export function rounded(value, like = 0) {
-  const decimals = exact(like).split(".")[1]?.length ?? 0;
-  return digits(value, {
-    maximumSignificantDigits: 4,
-    maximumFractionDigits: Math.min(decimals, 20),
-    roundingPriority: "morePrecision",
-  });
+const significant = (most) => ({ maximumSignificantDigits: most, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
+
+/** To four digits, or to a whole number if that says more. */
+export const rounded = (value) => digits(value, significant(4));
+
+/** The same, but rounded away from `from`, and with enough digits to show a small step. */
+export function towards(from, value) {
+  const needed = Math.ceil(Math.log10(Math.abs(value / (value - from)))) + 1;
+  // A 32-bit float has seven digits, and the rest is noise.
+  const clean = Number.isInteger(value) ? value : Number(value.toPrecision(7));
+  return digits(clean, { ...significant(Math.min(Math.max(needed || 0, 4), 15)), roundingMode: value > from ? "ceil" : "floor" });
 }
+
+export const date = (when) => new Date(when).toLocaleDateString("en-GB", { dateStyle: "long" });
 
 /** What a model classifies. */
 export function nounOf(card) {

@@ -2,45 +2,58 @@
 
 import { get } from "./api.js";
 import { graphPage } from "./dynamic/page.js";
+import { quoted } from "./export.js";
 import { modelPage } from "./model.js";
 import { navigation } from "./navigation.js";
+import { auditPage } from "./node/audit.js";
 import { draftPage } from "./node/draft.js";
 import { nodePage } from "./node/page.js";
-import { read, update } from "./state.js";
+import { FOREVER, read, settle } from "./state.js";
 import { fill, h } from "./ui/dom.js";
 import { blank, live } from "./ui/live.js";
 
 const PAGES = {
-  node: new Map([["explain", nodePage], ["draft", draftPage], ["model", modelPage]]),
+  node: new Map([["explain", nodePage], ["draft", draftPage], ["audit", auditPage], ["model", modelPage]]),
   dynamic: new Map([["explain", graphPage], ["model", modelPage]]),
 };
+const POLL_MS = 2000;
 
 async function app(_, scope) {
-  const { models, problems } = await get("models", {}, scope);
-  if (!models.length) return noModels(problems);
+  const { models, problems, loading, store } = await get("models", { brief: true }, scope);
+  if (!models.length) {
+    setTimeout(start, POLL_MS);
+    return noModels(problems, loading, store);
+  }
   const wanted = () => read("model") || models[0].name;
   // A bundle that cannot be served is offered too: choosing it shows the reason.
-  const names = [...models.map(({ name }) => name), ...problems.map(({ model }) => model)];
+  const names = [...models.map(({ name }) => name), ...loading, ...problems.map(({ model }) => model)];
 
   return live(scope, wanted, async (name, signal) => {
     const navigate = (card, views) =>
       fill(document.getElementById("navigation"), navigation(names, name, card, views, signal));
     navigate(null, []);
-    const listed = models.find((card) => card.name === name);
-    const card = listed ?? (await get(`models/${encodeURIComponent(name)}`, {}, signal));
+    const card = await get(`models/${encodeURIComponent(name)}`, {}, signal);
     const pages = PAGES[card.kind];
-    update({ model: name });
+    settle({ model: name });
     navigate(card, [...pages.keys()]);
     return live(signal, () => read("view"), (view, signal) => (pages.get(view) ?? pages.get("explain"))(card, signal));
   });
 }
 
-function noModels(problems) {
-  return blank(
-    "No model is being served",
-    ["Train one with ", h("code", "counterflow train papers --name papers"), ", then reload this page."],
-    problems.map(({ model, detail }) => h("p.notice.bad", `${model}: ${detail}`)),
-  );
+function noModels(problems, loading, store) {
+  const faults = problems.map(({ model, detail }) => h("p.notice.bad", `${model}: ${detail}`));
+  if (loading.length) return blank("Loading…", `The server is loading ${loading.join(", ")}. This page will follow.`, faults);
+  if (!store) return blank("No model can be served", "This page will follow once that is mended.", faults);
+  const command = h("code", `counterflow train papers --name papers --store ${quoted(store)}`);
+  return blank("No model is being served", ["Train one with ", command, ", and this page will follow."]);
 }
 
-fill(document.getElementById("app"), live(new AbortController().signal, () => null, app));
+/** An unchanged notice is left alone, so that its command can be selected. */
+async function start() {
+  const box = document.getElementById("app");
+  const content = await app(null, FOREVER).catch(() => live(FOREVER, () => null, app));
+  if (!content.isEqualNode(box.firstChild)) fill(box, content);
+}
+
+fill(document.getElementById("app"), blank("Loading…", "The server may still be loading its models."));
+start();

@@ -1,13 +1,16 @@
 // The model page: what it was trained on, and how good it is.
 
-import { count, whole } from "./format.js";
+import { count, date, share, whole } from "./format.js";
+import { featureOf } from "./node/features.js";
 import { importance } from "./node/importance.js";
-import { classTag } from "./ui/classes.js";
-import { bar, caveat, facts, heading, section, table } from "./ui/content.js";
+import { className, classTag, colour } from "./ui/classes.js";
+import { bar, facts, heading, section, table, warning } from "./ui/content.js";
 import { h } from "./ui/dom.js";
+import { term } from "./ui/glossary.js";
+
+const USUAL_DRIFT = 0.05;
 
 export function modelPage(card, scope) {
-  const trained = new Date(card.created).toLocaleDateString("en-GB", { dateStyle: "long" });
   const source = `${card.synthetic ? "Synthetic data" : "Data"}: ${card.source || "unnamed"}`;
   const served = card.gpu_batch
     ? `Batches of ${card.gpu_batch} or more run on ${card.device}, and the rest on cpu`
@@ -16,8 +19,8 @@ export function modelPage(card, scope) {
     "main.single",
     h(
       "div.stack",
-      heading(card.model, card.model, source, `Trained ${trained}`, served),
-      caveat(card),
+      heading(card.model, card.model, source, `Trained ${date(card.created)}`, served),
+      warning(card.caveat),
       card.kind === "node" ? nodeModel(card, scope) : dynamicModel(card),
     ),
   );
@@ -34,35 +37,46 @@ function nodeModel(card, scope) {
       Nodes: whole(card.nodes),
       Links: whole(card.edges),
       Features: whole(card.features.length),
+      Predicts: card.label_column,
       Flow: card.flow,
       Probabilities: calibration === "base_rates" ? "follow the classes’ rates" : "treat classes as equally common",
     }),
     section(
       "Held-out quality",
-      h("span.muted", count(test_nodes, "test node"), baseline.intervals && ", with 95% intervals"),
+      h("span.muted", count(test_nodes, "test node"), ", ", term("Held-out", "held out"), baseline.intervals && ", with 95% intervals"),
       table(
         ["Classifier", "Accuracy", "Macro F1", "AUC"],
         [
           ...card.classifiers.map(({ name, label }) => row(label, card.metrics[name])),
           ...Object.entries(baselines).map(([name, scores]) => row(`Baseline: ${name} only`, scores, "plain")),
-          row(`Baseline: always “${majority_class}”`, baseline, "plain"),
+          row(`Baseline: always “${className(card, majority_class)}”`, baseline, "plain"),
         ],
       ),
       ...card.classifiers
         .filter((each) => each.caveat && each.caveat !== card.caveat)
-        .map((each) => caveat({ caveat: `${each.label}: ${each.caveat}` })),
+        .map((each) => warning(`${each.label}: ${each.caveat}`)),
     ),
+    section("Classifiers and methods", null, h("div.stack", card.classifiers.map((each) => offers(card, each)))),
     importance(card, scope),
   ];
+}
+
+function offers(card, { label, description, methods, best_survival }) {
+  const rows = methods.map((name) => {
+    const method = card.methods.find((each) => each.name === name);
+    return [method.label, method.description, name in best_survival ? `up to ${share(best_survival[name])}` : "not measured"];
+  });
+  return h("div.offers", h("h3", label, " ", h("span.muted", description)), table(["Method", "What it does", "Survival"], rows));
 }
 
 function dynamicModel(card) {
   const { held_out, updates, oracle } = card.metrics;
   const agreement = (name, { accuracy, majority_baseline }) => [name, score(accuracy), score(majority_baseline, "plain")];
-  const share = (value) => (value === undefined ? "–" : `${(100 * value).toFixed(1)}%`);
-  const snapshots = card.snapshots.map(({ name, graphs }) => {
-    const drift = updates.find((update) => update.snapshot === name);
-    return [name, whole(graphs), share(drift?.unfamiliar), share(drift?.reclassified)];
+  const snapshots = card.snapshots.map(({ name, graphs, classes }) => {
+    const update = updates.find((each) => each.snapshot === name);
+    const usual = { at: USUAL_DRIFT, title: "The usual level" };
+    const drift = update ? h("span.score", share(update.unfamiliar), bar(0, update.unfamiliar, null, usual)) : "–";
+    return [name, whole(graphs), drift, update ? share(update.reclassified) : "–", classShares(card, classes, graphs)];
   });
   return [
     overview(card, {
@@ -73,18 +87,23 @@ function dynamicModel(card) {
     }),
     section(
       "Held-out quality",
-      h("span.muted", `${count(held_out, "graph")} of the first snapshot`),
+      h("span.muted", `${count(held_out, "graph")} of the first snapshot, `, term("Held-out", "held out")),
       table(
         ["Agreement of", "Accuracy", "Baseline: the commoner class"],
         [agreement("The model with the oracle", card.metrics), oracle && agreement("The oracle with the data's labels", oracle)].filter(Boolean),
       ),
     ),
     section(
-      "Snapshots",
-      null,
-      table(["Snapshot", "Graphs", "Unfamiliar on arrival", "Reclassified by the update"], snapshots),
+      "Drift",
+      h("span.muted", `About ${100 * USUAL_DRIFT}% is usual where nothing drifts, and is marked`),
+      table(["Snapshot", "Graphs", "Drift", "Reclassified", ["Share of ", card.classes.map((name, place) => [place > 0 && " / ", classTag(card, name)])]], snapshots),
     ),
   ];
+}
+
+function classShares(card, classes, graphs) {
+  const parts = card.classes.map((name) => h("span", { "--colour": colour(card, name), "--share": classes[name] / graphs }));
+  return h("span.score", card.classes.map((name) => share(classes[name] / graphs)).join(" / "), h("span.shares", parts));
 }
 
 function overview(card, entries) {
@@ -92,7 +111,7 @@ function overview(card, entries) {
     "div.card.stack",
     facts(entries),
     h("p.tags", h("span.muted", "Classes"), card.classes.map((name) => classTag(card, name))),
-    card.immutable?.length > 0 && h("p", h("span.muted", "Never changed: "), card.immutable.join(", ")),
+    card.immutable?.length > 0 && h("p", h("span.muted", "Never changed: "), card.immutable.map((name) => featureOf(card, name).label).join(", ")),
   );
 }
 

@@ -1,7 +1,7 @@
 // The masthead: which model, and which of its pages.
 
 import { capital } from "./format.js";
-import { read, watch } from "./state.js";
+import { read, visit, watch } from "./state.js";
 import { link } from "./ui/controls.js";
 import { h } from "./ui/dom.js";
 
@@ -9,7 +9,7 @@ import { h } from "./ui/dom.js";
 export function navigation(names, name, card, views, scope) {
   const chooser = h(
     "select",
-    { "aria-label": "Model", "data-key": "model", onchange: () => choose(chooser.value) },
+    { "aria-label": "Model", "data-key": "model", onchange: () => visit({ model: chooser.value }) },
     [...new Set([...names, name])].map((each) => h("option", { value: each, selected: each === name }, each)),
   );
   const tabs = views.map((view, place) => link({ view: place ? view : null }, capital(view)));
@@ -22,9 +22,4 @@ export function navigation(names, name, card, views, scope) {
     h("div.chooser", chooser, card?.synthetic && h("span.badge.warn", "Synthetic data")),
     h("nav.tabs", { "aria-label": "Pages" }, tabs, h("a", { href: "docs" }, "API")),
   ];
-}
-
-/** Nothing but the page carries over to another model. */
-function choose(model) {
-  location.hash = new URLSearchParams({ model, ...(read("view") && { view: read("view") }) });
 }

@@ -1,14 +1,17 @@
 // The page's state. It lives in the URL's fragment, so a view can be shared and a draft stays out of logs.
 
-// A revised draft is still the same subject, and keeps its target and locks.
-const SUBJECT = ["view", "node"];
-const QUESTION = [...SUBJECT, "draft", "classifier", "target", "method", "w", "lock"];
-/** Each of these is forgotten when something that it depends on changes. */
+const SUBJECT = ["model", "view", "node", "draft"];
+const QUESTION = [...SUBJECT, "classifier", "target", "method", "sturdy", "w", "lock", "keep", "costs", "topic"];
+/**
+ * Each of these is forgotten when something that it depends on changes. All else is kept, even for another
+ * model, so whoever reads a name checks it against the card.
+ */
 const DEPENDS_ON = {
-  page: ["q", "class", "snapshot"],
+  ...Object.fromEntries(["node", "graph", "q", "class", "snapshot"].map((name) => [name, ["model"]])),
+  page: ["model", "q", "class", "snapshot", "classifier"],
   links: SUBJECT,
-  target: SUBJECT,
-  lock: SUBJECT,
+  without: SUBJECT,
+  keep: ["model", "node"],
   answer: QUESTION,
   off: [...QUESTION, "answer"],
 };
@@ -21,6 +24,12 @@ addEventListener("hashchange", notify);
 export const read = (name) => current().get(name) ?? undefined;
 export const readAll = (name) => current().getAll(name);
 
+/** The value that is one of `known`, if any. The others are those of other models. */
+export const readOne = (name, known) => readAll(name).find((value) => known.includes(value));
+
+/** The patch after which `readOne` gives `value`. */
+export const choiceOf = (name, known, value) => ({ [name]: [value, ...readAll(name).filter((other) => !known.includes(other))] });
+
 /** A number within the bounds, or undefined if the URL holds none. */
 export function readNumber(name, low, high) {
   const value = Number.parseFloat(read(name));
@@ -31,35 +40,41 @@ export function readNumber(name, low, high) {
 export const readIndex = (name, highest = 1e9) => Math.floor(readNumber(name, 0, highest) ?? 0);
 
 /** The fragment after `patch`, in which a list gives several values and null gives none. */
-export function hrefWith(patch) {
+export function hrefWith(patch, dependencies = DEPENDS_ON) {
   const [before, after] = [current(), current()];
   for (const [name, values] of Object.entries(patch)) {
     after.delete(name);
     for (const value of [values ?? []].flat()) after.append(name, value);
   }
   const changed = (name) => JSON.stringify(before.getAll(name)) !== JSON.stringify(after.getAll(name));
-  for (const [name, causes] of Object.entries(DEPENDS_ON)) {
+  for (const [name, causes] of Object.entries(dependencies)) {
     if (causes.some(changed)) after.delete(name);
   }
   return `#${after}`;
 }
 
-/** Change the state in place. */
-export function update(patch) {
-  history.replaceState(null, "", hrefWith(patch));
+/** Write down a default that is in force already. That is no step, and nothing is forgotten. */
+export function settle(patch) {
+  history.replaceState(history.state, "", hrefWith(patch, {}));
   notify();
 }
 
 /** Change the state as a step that Back undoes. */
 export function visit(patch) {
-  history.pushState(null, "", hrefWith(patch));
+  if (hrefWith(patch) !== hrefWith({})) history.pushState(null, "", hrefWith(patch));
+  notify();
+}
+
+/** The same for a slider or a search, whose changes in a row are one step. */
+export function adjust(name, value) {
+  history[history.state === name ? "replaceState" : "pushState"](name, "", hrefWith({ [name]: value }));
   notify();
 }
 
 /** Put `value` into the list called `name`, or take it out. */
 export function include(name, value, included) {
   const others = readAll(name).filter((other) => other !== value);
-  update({ [name]: included ? [...others, value] : others });
+  visit({ [name]: included ? [...others, value] : others });
 }
 
 /**
@@ -83,3 +98,5 @@ export function watch(scope, select, run) {
   scope.addEventListener("abort", () => latest.abort());
   check();
 }
+
+export const FOREVER = new AbortController().signal;

@@ -3,9 +3,10 @@
 import { exportBar } from "../export.js";
 import { capital, count, exact, milliseconds, percent, whole } from "../format.js";
 import { classTag } from "../ui/classes.js";
-import { badge, caveat, disclaimer, facts, foldable, section, table } from "../ui/content.js";
+import { badge, disclaimer, facts, foldable, section, table, warning } from "../ui/content.js";
 import { link } from "../ui/controls.js";
 import { announce, h } from "../ui/dom.js";
+import { term } from "../ui/glossary.js";
 import { drawings, legend } from "./drawing.js";
 
 const COLUMNS = ["action", "u", "v", "before", "after"];
@@ -27,7 +28,8 @@ export function graphAnswer(card, query, reply) {
         "div.stack",
         h("header", voucher(reply)),
         sentence,
-        caveat(card),
+        warning(card.caveat),
+        disagreement(card, reply),
         reply.detail && h("p.notice", reply.detail),
         h("div.figures", figure(card, "Before", before, reply.original), figure(card, "After", after, reply.counterfactual)),
         legend(reply),
@@ -43,10 +45,10 @@ export function graphAnswer(card, query, reply) {
           "div.stack",
           h("div", rows.length ? foldable("ol.edits", rows.map(editRow), 10) : h("p.muted", "None.")),
           h("div.measures", facts(measures)),
-          exportBar({ route: "dynamic/counterfactual", query, reply, columns: COLUMNS, rows }),
+          exportBar({ request: ["dynamic/counterfactual", query], reply, columns: COLUMNS, rows }),
         ),
       ),
-      section("Candidates", h("span.muted", "stored graphs, nearest first"), candidates(card, reply)),
+      section("Candidates", h("span.muted", term("Candidates", "stored graphs"), ", nearest first"), candidates(card, reply)),
     ),
   );
 }
@@ -62,11 +64,18 @@ function headline(card, { valid, edits, vouched_by, target_class }) {
   return [`Edit ${count(edits.length, "edge")}, and the ${vouched_by} says `, target];
 }
 
+function disagreement(card, { original, counterfactual }) {
+  const sides = Object.entries({ Before: original, After: counterfactual })
+    .filter(([, { oracle_class, predicted_class }]) => oracle_class !== null && oracle_class !== predicted_class)
+    .map(([when, side]) => [`${when} the edits, the oracle says `, classTag(card, side.oracle_class), " and the model ", classTag(card, side.predicted_class), ". "]);
+  return sides.length > 0 && warning(["The model and the oracle disagree. ", sides, "The answer rests on the oracle."]);
+}
+
 function figure(card, title, drawing, { predicted_class, probabilities, oracle_class }) {
   const caption = h(
     "figcaption",
     h("h3", title),
-    oracle_class !== null && h("span", "Oracle ", classTag(card, oracle_class)),
+    oracle_class !== null && h("span", term("Oracle"), " ", classTag(card, oracle_class)),
     h("span", "Model ", classTag(card, predicted_class), ` ${percent(probabilities[predicted_class])}`),
   );
   return h("figure", caption, drawing);

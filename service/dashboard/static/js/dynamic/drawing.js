@@ -1,10 +1,11 @@
 // A graph before and after its edits.
 
-import { exact } from "../format.js";
+import { exact, rounded } from "../format.js";
 import { h, svg } from "../ui/dom.js";
 import { layout } from "./layout.js";
 
-const [WIDTH, HEIGHT, MARGIN] = [480, 320, 36];
+const [WIDTH, HEIGHT, MARGIN] = [480, 320, 44];
+const [LETTER_WIDTH, LONGEST_NAME] = [9, 24];
 const MOST_NODES = 1000;
 /** More edits than this are drawn thin, and their ends go unnamed. */
 const FEW_EDITS = 12;
@@ -39,7 +40,7 @@ function draw(graph, points, edits, few, nameOf) {
     .map(({ u, v, weight, action }) =>
       svg(
         "path",
-        { class: action ?? (weight < 0 && "negative"), d: course(u, v) },
+        { class: [action, weight < 0 && "negative"].filter(Boolean).join(" "), d: course(u, v) },
         svg("title", `${nameOf(u)} – ${nameOf(v)}, weight ${exact(weight)}`),
       ),
     );
@@ -49,10 +50,20 @@ function draw(graph, points, edits, few, nameOf) {
   );
   const names = [...touched]
     .filter((node) => node < graph.n)
-    .map((node) => svg("text", clearing(node, points, [...graph.edges, ...edits.map(({ u, v }) => [u, v])]), nameOf(node)));
+    .map((node) => caption(nameOf(node), clearing(node, points, [...graph.edges, ...edits.map(({ u, v }) => [u, v])])));
+  const weights = edges
+    .filter(({ weight, action }) => few && action && (weight !== 1 || action === "reweight"))
+    .map(({ u, v, weight }) => caption(rounded(weight), { x: (points[u][0] + points[v][0]) / 2, y: (points[u][1] + points[v][1]) / 2 }, "weight"));
   const label = `A graph of ${graph.n} nodes and ${graph.edges.length} edges`;
   const attributes = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label };
-  return svg(few ? "svg.graph.few" : "svg.graph", attributes, bands, lines, dots, names);
+  return svg(few ? "svg.graph.few" : "svg.graph", attributes, bands, lines, dots, weights, names);
+}
+
+/** Text beside a point, on the `side` given (−1 is left), and moved as far as it must be to lie within the picture. */
+function caption(text, { x, y, side = 0 }, kind) {
+  const shown = text.length > LONGEST_NAME ? `${text.slice(0, LONGEST_NAME - 1)}…` : text;
+  const half = (shown.length * LETTER_WIDTH) / 2;
+  return svg("text", { class: kind, x: Math.min(Math.max(x + side * half, half + 4), WIDTH - half - 4), y }, shown);
 }
 
 /** The place for a node's name: in the widest gap between its edges. */
@@ -66,8 +77,7 @@ function clearing(node, points, edges) {
   const gaps = angles.map((from, place) => ({ from, width: (angles[place + 1] ?? angles[0] + 2 * Math.PI) - from }));
   const { from, width } = gaps.reduce((best, gap) => (gap.width > best.width ? gap : best), { from: Math.PI / 2, width: 0 });
   const [dx, dy] = [Math.cos(from + width / 2), Math.sin(from + width / 2)];
-  const anchor = Math.abs(dx) < 0.5 ? "middle" : dx > 0 ? "start" : "end";
-  return { x: x + 11 * dx, y: y + 15 * dy, "text-anchor": anchor };
+  return { x: x + 11 * dx, y: y + 15 * dy, side: Math.abs(dx) < 0.5 ? 0 : Math.sign(dx) };
 }
 
 /** Stretch points to fill the picture. */

@@ -3,15 +3,16 @@
 import { get, post } from "../api.js";
 import { withBrowser } from "../browser.js";
 import { count } from "../format.js";
-import { read, readNumber, update, watch } from "../state.js";
+import { read, readNumber } from "../state.js";
 import { heading } from "../ui/content.js";
-import { select, slider } from "../ui/controls.js";
+import { select, slider, toggle } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { live } from "../ui/live.js";
 import { graphAnswer } from "./answer.js";
 
 const K = { min: 1, max: 100, step: 1 };
 const PULL = { min: 0, max: 1, step: 0.05 };
+const LEGIBLE_EDGES = 12;
 
 const k = () => Math.round(readNumber("k", K.min, K.max) ?? 10);
 const pull = () => readNumber("pull", PULL.min, PULL.max) ?? 0.5;
@@ -25,8 +26,16 @@ export function graphPage(card, scope) {
     filters: select(scope, "snapshot", "Snapshot", snapshots),
     parameters: () => ({ snapshot: read("snapshot") }),
     search: searchGraphs,
+    first: (signal) => firstGraph(card, signal),
     show: (id, signal) => showGraph(card, id, signal),
   });
+}
+
+/** Of the latest graphs, the one whose size is nearest to what a drawing shows well. */
+async function firstGraph(card, signal) {
+  const { graphs } = await get("dynamic/graphs", { model: card.model, limit: 200 }, signal);
+  const misfit = ({ edges }) => Math.abs(edges - LEGIBLE_EDGES);
+  return graphs.reduce((best, graph) => (misfit(graph) < misfit(best) ? graph : best)).graph_id;
 }
 
 async function searchGraphs(parameters, signal) {
@@ -45,23 +54,16 @@ async function showGraph(card, id, scope) {
   const verify = () => card.can_verify && read("verify") !== "no";
   const wanted = () => ({ model: card.model, graph_id, k: k(), pulling_factor: pull(), verify: verify() });
   const title = `Graph ${graph_id}`;
+  const hint = card.can_verify ? "Ask the classifier being explained, and shrink the answer" : "This model's oracle is not stored";
   return h(
     "div.stack",
     heading(title, title, size({ nodes: graph.n, edges: graph.edges.length })),
     h(
-      "div.card.question",
-      verifySwitch(card, verify, scope),
-      slider(scope, "k", "Candidates (k)", K, k),
-      slider(scope, "pull", "Pulling factor", PULL, pull),
+      "div.card.question.later",
+      toggle(scope, "verify", "no", ["Verify with the oracle", h("span.muted", hint)], verify, !card.can_verify),
+      slider(scope, "k", "Candidates (k)", K, k, "How many stored graphs to consider as examples."),
+      slider(scope, "pull", "Pulling factor", PULL, pull, "0 looks among the other class's most typical graphs, and 1 near this one."),
     ),
     live(scope, wanted, async (query, signal) => graphAnswer(card, query, await post("dynamic/counterfactual", query, signal))),
   );
-}
-
-function verifySwitch(card, verify, scope) {
-  const onchange = () => update({ verify: box.checked ? null : "no" });
-  const box = h("input", { type: "checkbox", disabled: !card.can_verify, onchange });
-  watch(scope, verify, (on) => (box.checked = on));
-  const hint = card.can_verify ? "and shrink the answer to a few edits" : "This model's oracle is not stored";
-  return h("label.switch", box, h("span", "Verify with the oracle", h("span.muted", hint)));
 }

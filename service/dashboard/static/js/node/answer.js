@@ -1,130 +1,117 @@
-// The answer: its verdict, its changes, and what the model makes of those that are ticked.
+// The answer's card: its verdict, its changes, and what the model makes of those that are ticked.
 
 import { post } from "../api.js";
 import { exportBar } from "../export.js";
-import { count, milliseconds, nounOf, percent } from "../format.js";
-import { read, readAll, readIndex, update } from "../state.js";
-import { classTag, colour } from "../ui/classes.js";
-import { badge, bar, caveat, disclaimer, facts } from "../ui/content.js";
+import { milliseconds, percent, whole } from "../format.js";
+import { read, visit } from "../state.js";
+import { className, colour } from "../ui/classes.js";
+import { bar, disclaimer, facts, warning } from "../ui/content.js";
 import { stepper } from "../ui/controls.js";
-import { announce, fill, h } from "../ui/dom.js";
+import { announce, h } from "../ui/dom.js";
 import { live } from "../ui/live.js";
-import { changeList, inWords, lockedList } from "./changes.js";
-import { chosenMethod, question } from "./question.js";
+import { changeLists } from "./changes.js";
+import { reworded } from "./features.js";
+import { openLetter } from "./letter.js";
+import { question } from "./question.js";
+import { selection, shownOf } from "./shown.js";
+import { headline, limits, plausibility, survival, verdict } from "./wording.js";
 
 const ALTERNATIVES = 4;
+const COLUMNS = ["feature", "before", "after", "delta"];
 
-/** `base` is the body for /classify. `mark` is told which changes are ticked. */
-export function answerCard(card, subject, base, mark, scope) {
+/** `base` is the body for /classify, and `prediction` its reply. `onShow` gets the answer on show, or null. */
+export function answerCard(card, subject, base, prediction, onShow, scope) {
+  const lists = changeLists(card);
+  let last = {};
+
+  async function replyTo(query, signal) {
+    const key = JSON.stringify(query);
+    if (key !== last.key) last = { key, reply: await post("counterfactual", query, signal) };
+    return last.reply;
+  }
   // Alternatives take a search each, so they are asked for only once someone steps to one.
-  const wanted = () => ({ ...question(base, chosenMethod(card)), alternatives: read("answer") && ALTERNATIVES });
-  const answer = live(scope, wanted, async (query, signal) => {
-    const reply = await post("counterfactual", query, signal).catch((error) => {
-      if (!signal.aborted) mark([]);
-      throw error;
-    });
-    const place = () => readIndex("answer", reply.alternatives.length);
-    return live(signal, place, (shown, signal) => oneAnswer({ card, base, query, reply, mark }, shown, signal));
+  const wanted = () => [{ ...question(card, base, prediction), alternatives: read("answer") && ALTERNATIVES }, selection()];
+  const answer = live(scope, wanted, async ([query, picked], signal) => {
+    let shown = null;
+    try {
+      const reply = await replyTo(query, signal);
+      shown = await shownOf(card, base, query, reply, picked, signal);
+      const others = reply.status === "found" && alternatives(query, reply, shown.place);
+      return body(card, subject, shown, others, lists(shown));
+    } finally {
+      if (!signal.aborted) onShow(shown);
+    }
   });
-  const limits = subject.text
-    ? "This describes the model, not the reviewers. Other words would change its prediction, not the work."
-    : "This describes the model, not the real world. The changes need not cause a different outcome.";
-  return h(
-    "section.card.answer",
-    { "aria-label": "Answer", tabindex: -1 },
-    lockedList(card, scope),
-    answer,
-    disclaimer(card, limits),
-  );
+  return h("section.card.answer", { "aria-label": "Answer", tabindex: -1 }, answer, disclaimer(card, limits(subject)));
 }
 
-export function verdict(reply) {
-  if (reply.status === "already_target") return badge("good", "Nothing to change");
-  if (reply.valid) return badge("good", "Checked on the model");
-  return badge("bad", reply.status === "deadline" ? "Out of time" : "No answer found");
-}
-
-const hundredths = (plausibility) => Math.round(100 * plausibility);
-
-export const measures = ({ summary }, { timing }) =>
+export const measures = ({ answer: { summary, timing }, edits }) =>
   facts({
-    Changes: summary.changed,
-    Plausibility: (hundredths(summary.plausibility) / 100).toFixed(2),
+    Changes: whole(edits.length),
+    Effort: summary.effort?.toFixed(2),
+    Plausibility: summary.plausibility !== null && (Math.round(100 * summary.plausibility) / 100).toFixed(2),
     // Not the total, which holds the wait behind the other methods of a comparison.
     Time: milliseconds(timing.compute_ms),
   });
 
-function oneAnswer(context, place, scope) {
-  const { card, query, reply } = context;
-  const answer = [reply, ...reply.alternatives][place];
-  const sentence = h("h2.sentence", headline(card, reply, answer));
-  announce(sentence.textContent);
-  const short = reply.valid && reply.w_achieved < reply.w - 0.05 && place === 0;
+/** Whatever comes and goes stands below the lists, so that their rows stay under the pointer. */
+function body(card, subject, shown, others, { rows, locked }) {
+  const { answer, offered, edits, holds, partial } = shown;
+  const sentence = h("h2.sentence", headline(card, shown));
+  announce(`${sentence.textContent}. ${survival(shown)}`);
+  const short = answer.valid && answer.w_achieved !== null && answer.w_achieved < answer.w - 0.05;
+  const attempt = !holds && !partial && offered.length > 0;
+  const aside = survival(shown) || (partial ? "Tick more of the changes to reach the target." : attempt && "This is the best attempt, which falls short.");
   return h(
     "div.stack",
-    h("header", verdict(reply), reply.status === "found" && alternatives(query, reply, place)),
-    sentence,
-    caveat(card),
-    reply.detail && h("p.notice", reply.detail),
-    short && h("p.notice", `It gets as far as w = ${reply.w_achieved.toFixed(1)} of the ${reply.w} asked for.`),
-    !reply.valid && answer.changes.length > 0 && h("p.muted", "The best attempt, which falls short:"),
-    h("div.trial", meter(context, answer, scope), changeList(card, answer.changes, scope)),
-    reply.status === "found" && h("div.measures", measures(answer, reply), plausibility(card, reply, answer)),
-    exportBar({ route: "counterfactual", query, reply, columns: ["feature", "before", "after", "delta"], rows: answer.changes }),
+    h("header", verdict(card, shown), others),
+    h("div.summary", sentence, h("p.survival", aside)),
+    answer.warnings.filter(({ code }) => code === "weak_model").map(({ detail }) => warning(detail)),
+    h("div.trial", meter(card, shown), rows),
+    locked,
+    answer.detail && h("p.notice", reworded(card, answer.detail)),
+    short && h("p.notice", `It gets as far as a margin of ${answer.w_achieved.toFixed(1)}, of the ${answer.w} asked for.`),
+    doubts(card, answer.warnings).map((text) => h("p.notice.warn", text)),
+    edits.length > 0 && h("div.measures", measures(shown), holds && h("p.muted", plausibility(card, shown))),
+    exportBar({ request: shown.request, reply: answer, columns: COLUMNS, rows: edits.map(csvRow), letter: () => openLetter(card, subject, shown) }),
   );
 }
 
-function headline(card, reply, answer) {
-  const target = classTag(card, reply.target_class);
-  if (reply.status === "already_target") return ["The model already says ", target];
-  if (!reply.valid) return ["Nothing was found that makes the model say ", target];
-  return [`${inWords(card, answer.changes)}, and the model says `, target];
+/** A draft's blank fields are marked one by one in its form and its table. */
+function doubts(card, warnings) {
+  const assumed = warnings.filter(({ code }) => code === "assumed").length;
+  const others = warnings.filter(({ code }) => code !== "assumed" && code !== "weak_model");
+  const blanks = `${assumed === 1 ? "1 field was" : `${whole(assumed)} fields were`} left blank, so the answer rests on assumed values.`;
+  return [...(assumed ? [blanks] : []), ...others.map(({ detail }) => reworded(card, detail))];
 }
 
-function plausibility(card, reply, { summary }) {
-  const share = hundredths(summary.plausibility);
-  const peers = `“${reply.target_class}” ${nounOf(card)}s`;
-  const rank = { 0: "less typical than nearly all", 100: "more typical than nearly all" }[share] ?? `more typical than ${share}% of`;
-  return h("p.muted", `The result looks ${rank} ${peers}.`);
+function csvRow(edit) {
+  if (edit.feature !== undefined) return edit;
+  const after = Number(edit.action === "add");
+  return { feature: `link ${edit.source ?? "draft"} – ${edit.target}`, before: 1 - after, after, delta: 2 * after - 1 };
 }
 
 function alternatives(query, reply, place) {
   if (!query.alternatives) {
-    return h("button.quiet", { "data-key": "answer:right", onclick: () => update({ answer: 1 }) }, "Show another way");
+    return h("button.quiet", { "data-key": "answer:right", onclick: () => visit({ answer: 1 }) }, "Show another way");
   }
   const total = reply.alternatives.length + 1;
   if (total === 1) return h("span.muted", "No other way was found");
   return stepper("answer", "answer", place, total, `Answer ${place + 1} of ${total}`);
 }
 
-/** The target's probability under the ticked changes. The bar is kept from one reply to the next, so it glides. */
-function meter({ card, base, reply, mark }, answer, scope) {
-  const target = reply.target_class;
-  const before = reply.original.probabilities[target];
-  const [reading, outcome, track] = [h("p.reading"), h("p.outcome"), bar(0, before)];
-  track.append(h("i", { "--at": before, title: "Before the changes" }));
-  const element = h("div.meter", { "--colour": colour(card, target) }, reading, track, outcome);
-
-  const ticked = () => {
-    const off = new Set(readAll("off"));
-    return answer.changes.filter(({ feature }) => !off.has(feature));
-  };
-  return live(scope, ticked, async (changes, signal) => {
-    mark(changes);
-    const all = changes.length === answer.changes.length;
-    const features = Object.fromEntries(changes.map(({ feature, after }) => [feature, after]));
-    const now = all ? answer.counterfactual : await post("classify", { ...base, features }, signal);
-    const after = now.probabilities[target];
-    track.firstChild.style.setProperty("--length", after);
-    fill(
-      reading,
-      h("span", "Probability of ", h("bdi", target)),
-      h("span.number", answer.changes.length > 0 && `${percent(before)} → `, h("b", percent(after))),
-    );
-    const share = `With ${changes.length} of ${count(answer.changes.length, "change")}, the model says `;
-    if (all) fill(outcome, reply.status === "found" && "Untick a change to see its effect. Lock one that you can't make.");
-    else fill(outcome, share, classTag(card, now.predicted_class));
-    if (!all) announce(`${outcome.textContent}. ${reading.textContent}`);
-    return element;
-  });
+function meter(card, { answer, offered }) {
+  const target = answer.target_class;
+  const [before, after] = [answer.original, answer.counterfactual].map(({ probabilities }) => probabilities[target]);
+  return h(
+    "div.meter",
+    { "--colour": colour(card, target) },
+    h(
+      "p.reading",
+      h("span", "Probability of ", h("bdi", className(card, target))),
+      h("span.number", offered.length > 0 && `${percent(before)} → `, h("b", percent(after))),
+    ),
+    bar(0, after, null, { at: before, title: "Before the changes" }),
+    offered.length > 0 && h("p.muted", "Untick a change to see its effect. Lock one that you can't make."),
+  );
 }

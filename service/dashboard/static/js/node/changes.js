@@ -1,87 +1,85 @@
 // An answer's changes, each to be ticked or locked, and the list of what is locked.
 
-import { capital, count, exact, rounded, wordOf } from "../format.js";
-import { include, readAll, watch } from "../state.js";
-import { bar, foldable } from "../ui/content.js";
-import { fill, h } from "../ui/dom.js";
+import { exact, rounded } from "../format.js";
+import { include, readAll } from "../state.js";
+import { glyph } from "../ui/classes.js";
+import { bar, foldable, name } from "../ui/content.js";
+import { h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
+import { featureOf, isFlag, valueOf } from "./features.js";
+import { chosenMethod, locks } from "./question.js";
+import { grouped, KINDS } from "./wording.js";
 
-const GROUPS = { add: "Words to add", drop: "Words to drop", change: "Values to change" };
 const SHOWN = 8;
+const SIGNS = { add: "+", drop: "−", link: "+ link to", unlink: "− link to" };
+const TONES = { link: "add", unlink: "drop" };
 
-const indexes = new WeakMap();
-
-function featureOf(card, name) {
-  if (!indexes.has(card)) indexes.set(card, new Map(card.features.map((feature) => [feature.name, feature])));
-  return indexes.get(card).get(name);
+/** Such as "12 months → 18 months". */
+export function amounts(card, { feature, before, after }) {
+  const own = featureOf(card, feature);
+  return [`${valueOf(own, before)} → `, h("b", { title: exact(after) }, valueOf(own, after, before))];
 }
 
-const labelOf = (card, name) => (featureOf(card, name)?.word ? wordOf(name) : name);
+/** One edit in a few words. */
+export const chip = (card, edit) =>
+  h(`span.chip.${TONES[edit.kind] ?? edit.kind}`, edit.kind === "change" ? [name(edit.label), ": ", amounts(card, edit)] : [`${SIGNS[edit.kind]} `, name(edit.label)]);
 
-/** "add", "drop" or "change". */
-function kindOf(card, { feature, before, after }) {
-  if (!featureOf(card, feature).word || (before !== 0 && after !== 0)) return "change";
-  return before === 0 ? "add" : "drop";
-}
+/** The `[list, value]` of the state that rules an edit out. A link that might be added has none. */
+const lockOf = ({ kind, feature, source, target }) =>
+  feature !== undefined ? ["lock", feature] : kind === "unlink" && source !== null && ["keep", target];
 
-/** `[kind, changes]` for each kind that occurs. The changes keep their order, which is that of influence. */
-const grouped = (card, changes) =>
-  Object.keys(GROUPS)
-    .map((kind) => [kind, changes.filter((change) => kindOf(card, change) === kind)])
-    .filter(([, members]) => members.length);
+const isLocked = (edit) => lockOf(edit) && readAll(lockOf(edit)[0]).includes(lockOf(edit)[1]);
 
-/** Such as "Add 2 words and drop 1 word". */
-export function inWords(card, changes) {
-  const parts = grouped(card, changes).map(
-    ([kind, members]) => `${kind} ${count(members.length, kind === "change" ? "value" : "word")}`,
-  );
-  return capital(new Intl.ListFormat("en-GB").format(parts));
-}
+/**
+ * A function from the answer on show to its `rows` and the list of what else is `locked`.
+ * A row that was locked here keeps its place, so that the pointer and the focus stay on it.
+ */
+export function changeLists(card) {
+  const pinned = new Map();
 
-/** One change in a few characters. */
-export function chip(card, change) {
-  const kind = kindOf(card, change);
-  const sign = { add: "+", drop: "−", change: change.delta === null ? "→" : change.delta > 0 ? "↑" : "↓" }[kind];
-  return h(`span.chip.${kind}`, `${sign} `, h("bdi", labelOf(card, change.feature)));
-}
-
-export function changeList(card, changes, scope) {
-  const boxes = new Map();
-  const row = (change) => {
-    const box = h("input", { type: "checkbox", onchange: () => include("off", change.feature, !box.checked) });
-    boxes.set(change.feature, box);
-    return changeRow(card, change, box);
+  function group(kind, offered, ticked) {
+    const members = offered.filter((edit) => !isLocked(edit));
+    const pins = [...pinned.values()].filter(({ edit }) => edit.kind === kind && isLocked(edit));
+    for (const { edit, place } of pins.sort((one, other) => one.place - other.place)) members.splice(place, 0, edit);
+    const rows = members.map((edit, place) => row(card, edit, ticked.includes(edit), () => pinned.set(edit.key, { edit, place })));
+    const header = h("header", h("h3", KINDS[kind][0]), offered.length > 1 && h("span", "by influence"));
+    return rows.length > 0 && h(`div.changes.${kind}`, header, foldable("ol", rows, SHOWN, kind));
+  }
+  return ({ offered, edits }) => {
+    const kept = chosenMethod(card).edits_links ? readAll("keep") : [];
+    const others = [
+      ...locks(card).map((feature) => ({ key: feature, feature, label: featureOf(card, feature).label })),
+      ...kept.map((target) => ({ key: `↔${target}`, kind: "unlink", target, label: `link to ${target}` })),
+    ].filter(({ key }) => !pinned.has(key));
+    const chips = others.map((edit) => h("button.chip", lockButton(edit), name(edit.label), icon("close")));
+    return {
+      rows: grouped(offered).map(([kind, members]) => group(kind, members, edits)),
+      locked: chips.length > 0 && h("div.locks", h("span.muted", icon("lock"), "Locked"), chips),
+    };
   };
-  const groups = grouped(card, changes).map(([kind, members]) =>
-    h(
-      `div.changes.${kind}`,
-      h("header", h("h3", GROUPS[kind]), members.length > 1 && h("span", "by influence"), kind === "change" && barKey()),
-      foldable("ol", members.map(row), SHOWN),
-    ),
-  );
-  watch(scope, () => readAll("off"), (off) => boxes.forEach((box, feature) => (box.checked = !off.includes(feature))));
-  return groups;
 }
 
-const barKey = () => h("span.key", { "aria-hidden": "true" }, bar(0, 1, "plain"), "before", bar(0, 1), "after");
+/** A double click counts once. */
+function lockButton(edit, pin) {
+  const locked = isLocked(edit);
+  function onclick({ detail }) {
+    if (detail > 1) return;
+    pin?.();
+    include(...lockOf(edit), !locked);
+  }
+  const title = locked ? "Unlock" : "Lock: I can't change this";
+  return { "aria-label": `${locked ? "Unlock" : "Lock"} ${edit.label}`, title, "data-key": `lock:${edit.key}`, "data-steady": true, onclick };
+}
 
-function changeRow(card, change, box) {
-  const { feature, before, after } = change;
-  const name = labelOf(card, feature);
-  const lock = h(
-    "button.quiet.square.lock",
-    {
-      "aria-label": `Lock ${name}`,
-      title: "Lock: I can't change this",
-      "data-key": `lock:${feature}`,
-      onclick: () => include("lock", feature, true),
-    },
-    icon("lock"),
-  );
-  if (kindOf(card, change) !== "change") return h("li", h("label", box, chip(card, change)), lock);
-  const values = h("span.number", `${rounded(before, after)} → `, h("b", exact(after)));
-  const bars = change.delta !== null && beforeAndAfter(featureOf(card, feature), change);
-  return h("li", h("label", box, h("span.value", h("bdi", name), values, bars)), lock);
+function row(card, edit, ticked, pin) {
+  const lock = lockOf(edit) && h("button.quiet.square.lock", lockButton(edit, pin), icon("lock"));
+  if (isLocked(edit)) return h("li.held", h("span", h("span.locked", edit.label), " is locked"), lock);
+  const onchange = () => include("off", edit.key, !box.checked);
+  const box = h("input", { type: "checkbox", checked: ticked, "data-key": `off:${edit.key}`, "data-steady": true, onchange });
+  if (edit.kind !== "change") return h("li", h("label", box, chip(card, edit), edit.target_class && glyph(card, edit.target_class)), lock);
+  const feature = featureOf(card, edit.feature);
+  const bars = edit.delta !== null && !isFlag(feature) && beforeAndAfter(feature, edit);
+  return h("li", h("label", box, h("span.value", name(edit.label), h("span.number", amounts(card, edit)), bars)), lock);
 }
 
 /** Two bars on the range seen in training. They start from zero, or from the range's end that is nearest to it. */
@@ -91,23 +89,4 @@ function beforeAndAfter(feature, { before, after }) {
   const zero = place(Math.min(Math.max(0, low), high));
   const title = `Before and after, on a scale from ${rounded(low)} to ${rounded(high)}`;
   return h("span.pair", { title }, bar(zero, place(before), "plain"), bar(zero, place(after)));
-}
-
-export function lockedList(card, scope) {
-  const list = h("div.locks");
-  const unlock = (feature) =>
-    h(
-      "button.chip",
-      {
-        "aria-label": `Unlock ${labelOf(card, feature)}`,
-        "data-key": `lock:${feature}`,
-        onclick: () => include("lock", feature, false),
-      },
-      h("bdi", labelOf(card, feature)),
-      icon("close"),
-    );
-  watch(scope, () => readAll("lock"), (locked) =>
-    fill(list, locked.length > 0 && [h("span.muted", icon("lock"), "Locked"), locked.map(unlock)]),
-  );
-  return list;
 }

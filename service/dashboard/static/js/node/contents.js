@@ -1,24 +1,25 @@
 // What a node holds: its text or its bag of words, with an answer's words marked, and its other features.
 
-import { count, rounded, wordOf } from "../format.js";
+import { count, wordOf } from "../format.js";
 import { readAll } from "../state.js";
-import { foldable, section } from "../ui/content.js";
+import { foldable, name, section } from "../ui/content.js";
 import { fill, h } from "../ui/dom.js";
+import { valueFeatures, valueOf } from "./features.js";
 
-/** Elements for the `title`, the `text` and the other `values`. `mark(changes)` strikes out the dropped words. */
+/** Elements for the `title`, the `text` and the other `values`. `mark(shown)` strikes out the dropped words. */
 export function contents(card, subject) {
   const title = h("span");
   const body = subject.text ? h("p.prose", { dir: "auto" }) : h("p.bag");
   const words = card.features.filter(({ name, word }) => word && subject.values.has(name)).map(({ name }) => name);
 
-  function mark(changes) {
+  function mark(shown) {
     const tags = new Map(readAll("lock").map((feature) => [feature, "span.locked"]));
-    for (const { feature, after } of changes) if (after === 0) tags.set(feature, "del");
+    for (const { feature, after } of shown?.edits ?? []) if (after === 0) tags.set(feature, "del");
     if (subject.text) markText(subject, tags, title, body);
     else fill(body, words.map((name) => [h(tags.get(name) ?? "span", wordOf(name)), " "]));
   }
   title.append(subject.title);
-  mark([]);
+  mark(null);
 
   const values = valueTable(card, subject);
   if (subject.text) return { title, mark, values, text: section("Abstract", key(), body, subject.footnote) };
@@ -51,9 +52,14 @@ function markText(subject, tags, title, body) {
   fill(body, marked(titled ? length + 1 : 0, letters.length));
 }
 
-function valueTable(card, subject) {
-  const rows = card.features
-    .filter(({ word }) => !word)
-    .map(({ name }) => h("div", h("dt", name), h("dd", rounded(subject.values.get(name) ?? 0))));
-  return rows.length > 0 && section("Features", subject.valuesNote, foldable("dl.values", rows, 12));
+function valueTable(card, { values, assumed }) {
+  const remark = (tone, text, title) => [" ", h(`span.badge.${tone}`, { title }, text)];
+  const rows = valueFeatures(card).map((feature) =>
+    h(
+      "div",
+      h("dt", name(feature.label), feature.fixed && remark("plain", "fixed", "No answer changes this")),
+      h("dd", valueOf(feature, values.get(feature.name) ?? 0), assumed?.has(feature.name) && remark("warn", "assumed", "It was left blank")),
+    ),
+  );
+  return rows.length > 0 && section("Features", null, foldable("dl.values", rows, 14, "values"));
 }

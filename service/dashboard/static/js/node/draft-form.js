@@ -1,92 +1,86 @@
-// The form in which a draft is written and linked.
+// The form in which a draft is written and linked. It needs nothing of the server.
 
-import { get } from "../api.js";
-import { nounOf, rounded, titleOf } from "../format.js";
-import { visit } from "../state.js";
-import { glyph } from "../ui/classes.js";
 import { foldable } from "../ui/content.js";
-import { field, throttled } from "../ui/controls.js";
 import { fill, h } from "../ui/dom.js";
-import { icon } from "../ui/icons.js";
+import { linkField, noted, valueField } from "./draft-fields.js";
+import { featureOf, namedIn, reworded, valueFeatures, valueOf } from "./features.js";
 
-const MATCHES = 5;
+const UNFOLDED = 12;
 
-export function draftForm(card, draft, linked, scope) {
-  const title = h("input", { type: "text", value: draft.title, maxlength: 1000 });
-  const abstract = h("textarea", { rows: 11, required: true }, draft.abstract);
-  const features = featureFields(card, new Map(Object.entries(draft.features)));
-  const links = new Map(linked.map((node) => [node.node_id, node]));
+/**
+ * `onEdit` and `onSubmit` are given what the form holds. It gives its `element`, `annotate(prediction)`, which puts
+ * the warnings at their fields, and `refuse(problem)`, which does so for an error and gives the field's input.
+ */
+export function draftForm(card, draft, { onEdit, onSubmit }, scope) {
+  const given = new Map(Object.entries(draft.features));
+  const title = noted("Title", h("input", { type: "text", value: draft.title, maxlength: 1000 }));
+  const abstract = noted("Abstract", h("textarea", { rows: 11, required: true }, draft.abstract));
+  const values = new Map(valueFeatures(card).map((feature) => [feature.name, { feature, ...valueField(feature, given.get(feature.name)) }]));
+  // Words without a vocabulary are listed by name.
+  const unnamed = card.features.filter(({ word }) => word && !card.reads_text).map(({ name }) => name);
+  const listed = { type: "text", value: unnamed.filter((name) => given.has(name)).join(" "), placeholder: unnamed.slice(0, 3).join(" ") };
+  const present = noted("Features that are present", h("input", listed));
+  const links = linkField(card, draft.links, scope);
+  const general = card.reads_text ? abstract : unnamed.length ? present : values.values().next().value;
 
+  const words = () => present.input.value.match(/[^\s,]+/g) ?? [];
+
+  function read() {
+    const ones = words().filter((name) => featureOf(card, name)).map((name) => [name, 1]);
+    const filled = [...values].map(([name, field]) => [name, field.read()]).filter(([, value]) => value !== undefined);
+    return { title: title.input.value, abstract: abstract.input.value, features: Object.fromEntries([...ones, ...filled]), links: links.read() };
+  }
+  function checkWords() {
+    const unknown = words().find((name) => !featureOf(card, name));
+    present.input.setCustomValidity(unknown ? `The model has no feature “${unknown}”.` : "");
+  }
   function onsubmit(event) {
     event.preventDefault();
-    const text = card.reads_text && { title: title.value.trim(), abstract: abstract.value.trim() };
-    visit({ draft: JSON.stringify({ ...text, features: features.read(), links: [...links.keys()] }) });
+    onSubmit(read());
   }
-  return h(
+  function say({ note, input }, tone, text) {
+    note.append(h(`span.${tone}`, text));
+    if (tone !== "assumed") unfold(input);
+  }
+  function clear() {
+    for (const { note, input } of [abstract, present, links, ...values.values()]) {
+      fill(note);
+      input.ariaInvalid = null;
+    }
+  }
+  function annotate({ warnings, assumed_features }) {
+    clear();
+    for (const [name, value] of Object.entries(assumed_features)) {
+      say(values.get(name), "assumed", `Left blank, so assumed: ${valueOf(values.get(name).feature, value)}`);
+    }
+    for (const { code, feature, detail } of warnings.filter(({ code }) => code !== "assumed" && code !== "weak_model")) {
+      const named = [...new Set([feature, ...namedIn(card, detail)])].filter((name) => values.has(name)).map((name) => values.get(name));
+      for (const field of code === "no_links" ? [links] : named.length ? named : [general]) say(field, "warn", reworded(card, detail));
+    }
+  }
+  function refuse({ message }) {
+    clear();
+    const field = values.get(namedIn(card, message)[0]) ?? (/\blinks\b|no node/.test(message) ? links : general);
+    say(field, "bad", reworded(card, message));
+    field.input.ariaInvalid = true;
+    return field.input;
+  }
+  const element = h(
     "form.stack",
-    { onsubmit },
-    card.reads_text && [field("Title", title), field("Abstract", abstract)],
-    features.elements,
-    linkPicker(card, links, scope),
+    { onsubmit, oninput: () => onEdit(read()) },
+    card.reads_text && [title.element, abstract.element],
+    unnamed.length > 0 && present.element,
+    values.size > 0 && [
+      h("p.muted", "A field left blank takes a typical value, and is marked."),
+      foldable("div.stack", [...values.values()].map((field) => field.element), UNFOLDED, "draft"),
+    ],
+    links.element,
     h("button.primary", "Explain this draft"),
   );
+  present.input.oninput = checkWords;
+  // A browser cannot point at an invalid field that is folded away.
+  element.addEventListener("invalid", ({ target }) => unfold(target), { capture: true });
+  return { element, annotate, refuse };
 }
 
-/** A field for each feature that is no word. Words without a vocabulary are listed by name in one more. */
-function featureFields(card, values) {
-  const inputs = card.features.filter(({ word }) => !word).map((feature) => [feature, valueInput(feature, values)]);
-  const unnamed = card.features.filter(({ word }) => word && !card.reads_text).map(({ name }) => name);
-  const present = h("input", {
-    type: "text",
-    value: unnamed.filter((name) => values.has(name)).join(" "),
-    placeholder: unnamed.slice(0, 3).join(" "),
-  });
-  const given = ([{ name, categories }, { value }]) => (value === "" ? [] : [[name, categories ? value : Number(value)]]);
-  return {
-    elements: [
-      unnamed.length > 0 && field("Features that are present", present),
-      inputs.length > 0 && [
-        h("p.muted", "A feature left blank takes its typical value."),
-        foldable("div.fields", inputs.map(([{ name }, input]) => field(name, input)), 8),
-      ],
-    ],
-    read: () => Object.fromEntries([...(present.value.match(/[^\s,]+/g) ?? []).map((name) => [name, 1]), ...inputs.flatMap(given)]),
-  };
-}
-
-function valueInput({ name, kind, low, high, categories }, values) {
-  if (categories) {
-    return h("select", h("option"), categories.map((value) => h("option", { value, selected: value === values.get(name) }, value)));
-  }
-  return h("input", {
-    type: "number",
-    value: values.get(name),
-    step: kind === "binary" || kind === "count" ? 1 : "any",
-    placeholder: `${rounded(low)} to ${rounded(high)}`,
-  });
-}
-
-/** Ticking a match puts it into `links`, a map from id to node. Those in it stay listed whatever the search. */
-function linkPicker(card, links, scope) {
-  const label = `Link to ${nounOf(card)}s`;
-  const input = h("input", { type: "search", placeholder: "Search by title or id", "aria-label": label, maxlength: 1000 });
-  const list = h("ul.picks");
-
-  function row(node) {
-    const onchange = ({ target }) => (target.checked ? links.set(node.node_id, node) : links.delete(node.node_id));
-    const box = h("input", { type: "checkbox", checked: links.has(node.node_id), onchange });
-    return h("li", h("label", box, h("span.title", titleOf(card, node)), glyph(card, node.predicted_class)));
-  }
-  const show = (matches, note) =>
-    fill(list, [...links.values(), ...matches.filter((node) => !links.has(node.node_id))].map(row), note && h("li.muted", note));
-
-  input.oninput = throttled(async () => {
-    const q = input.value;
-    const lookup = { model: card.model, q, limit: q ? MATCHES : 0 };
-    const { nodes = [], total, message } = await get("nodes", lookup, scope).catch((error) => error);
-    if (q === input.value) show(nodes, message ?? (total === 0 && "Nothing matches."));
-  });
-  input.onkeydown = ({ key }) => key !== "Enter"; // Enter would submit the form.
-  show([]);
-  return h("div.field", h("span", label), h("div.search", icon("search"), input), list);
-}
+const unfold = (input) => input.closest("details")?.setAttribute("open", "");

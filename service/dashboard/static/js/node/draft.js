@@ -1,30 +1,44 @@
 // The page of a draft: a node that is not in the graph.
 
-import { get, post, Problem } from "../api.js";
+import { get, post } from "../api.js";
 import { count, nounOf } from "../format.js";
-import { read } from "../state.js";
+import { choiceOf, read, settle, visit } from "../state.js";
 import { h } from "../ui/dom.js";
 import { blank, live } from "../ui/live.js";
 import { draftForm } from "./draft-form.js";
-import { neighbourhood } from "./neighbours.js";
+import { keepUnsent, parse, readable, revised, unsent } from "./draft-store.js";
+import { classifier, target } from "./question.js";
 import { workspace } from "./workspace.js";
 
 const UNKNOWN_SHOWN = 20;
 
 export function draftPage(card, scope) {
   document.title = "Draft · Counterflow";
-  return live(scope, () => read("draft"), async (json, signal) => {
-    const draft = parse(json);
-    const lookUp = (node_id) => get("node", { model: card.model, node_id, limit: 0 }, signal);
-    const links = await Promise.all(draft.links.map(lookUp));
+  let submissions = 0; // The same draft is asked about again, in case the server failed.
+
+  return live(scope, () => [read("draft"), submissions], ([sent], signal) => {
+    const written = parse(unsent(sent));
+    const json = (part) => JSON.stringify(revised(card, written, part));
+    const stale = h("p.notice.warn", { hidden: !sent || unsent(sent) === sent }, "The form has changed since this answer. Explain the draft again.");
+    function onEdit(part) {
+      keepUnsent(sent, json(part));
+      stale.hidden = !sent || json(part) === sent;
+    }
+    function onSubmit(part) {
+      keepUnsent(sent, sent ?? json(part)); // Back then leads to the earlier draft, or to this one unsent.
+      submissions++;
+      visit({ draft: json(part) });
+    }
+    const form = draftForm(card, readable(card, written), { onEdit, onSubmit }, signal);
+    const draft = readable(card, parse(sent));
+    const asked = sent && (!card.reads_text || draft.abstract);
     const invitation = `Describe a ${nounOf(card)} that the model has never seen, and see what would change its class.`;
-    const result = json
-      ? live(signal, () => null, (_, signal) => explain(card, draft, links, signal))
+    const result = asked
+      ? [stale, live(signal, () => null, (_, signal) => explain(card, draft, form, signal))]
       : blank("Try your own draft", `${invitation} The server does not keep it.`);
-    const form = draftForm(card, draft, links, signal);
-    const main = h("main", { tabindex: -1 }, result);
-    if (json) requestAnimationFrame(() => reveal(main));
-    return h("div.split.drafting", h("aside.side", { "aria-label": "Draft" }, form), main);
+    const main = h("main.stack", { tabindex: -1 }, result);
+    if (asked) requestAnimationFrame(() => reveal(main));
+    return h("div.split.drafting", h("aside.side", { "aria-label": "Draft" }, form.element), main);
   });
 }
 
@@ -34,30 +48,35 @@ function reveal(main) {
   main.scrollIntoView();
 }
 
-function parse(json = "{}") {
+async function explain(card, { title, abstract, features, links }, form, scope) {
+  const text = [title.trim(), abstract.trim()].filter(Boolean).join("\n") || undefined;
+  const request = { draft: { text, features, links } };
+  let reading;
   try {
-    const { title = "", abstract = "", features = {}, links = [] } = JSON.parse(json);
-    return { title: String(title), abstract: String(abstract), features: { ...features }, links: [...new Set(links)] };
-  } catch {
-    throw new Problem(422, "The draft in this address is incomplete. It may have been cut short when it was copied.");
+    reading = await post("classify", { model: card.model, classifier: classifier(card).name, ...request }, scope);
+  } catch (error) {
+    if (![404, 413, 422].includes(error.status) || error.code === "unknown_model") throw error;
+    const input = form.refuse(error);
+    const back = h("button", { onclick: () => input.focus() }, "Go to the field");
+    return Object.assign(blank("The draft was refused", error.message, back), { role: "alert" });
   }
-}
-
-async function explain(card, { title, abstract, features }, links, scope) {
-  const text = [title, abstract].filter(Boolean).join("\n") || undefined;
-  const request = { draft: { text, features, links: links.map((node) => node.node_id) } };
-  const { predicted_class, unknown_words, assumed_features } = await post("classify", { model: card.model, ...request }, scope);
-  const assumed = Object.entries(assumed_features);
+  form.annotate(reading);
+  // A draft that follows the advice has another runner-up, so the target is written down.
+  settle(choiceOf("target", card.classes, target(card, reading)));
+  const assumed = new Map(Object.entries(reading.assumed_features));
+  const lookUp = (node_id, classifier, signal) => get("node", { model: card.model, node_id, classifier, limit: 0 }, signal);
   const subject = {
     request,
-    title: title || "Untitled draft",
+    title: title.trim() || "Untitled draft",
     text,
     spans: spansOf(card, text ?? ""),
     values: new Map([...assumed, ...Object.entries(features)]),
-    valuesNote: assumed.length > 0 && h("span.muted", `${count(assumed.length, "typical value")} assumed`),
-    footnote: unknown_words.length > 0 && unknownNote(unknown_words),
+    assumed,
+    footnote: reading.unknown_words.length > 0 && unknownNote(reading.unknown_words),
     notes: ["A draft, not in the graph", count(links.length, "link")],
-    neighbours: neighbourhood(card, predicted_class, links),
+    degree: links.length,
+    links,
+    neighbours: ({ classifier, limit, offset }, signal) => Promise.all(links.slice(offset, offset + limit).map((id) => lookUp(id, classifier, signal))),
   };
   return workspace(card, subject, scope);
 }

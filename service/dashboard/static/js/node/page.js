@@ -3,22 +3,25 @@
 import { get } from "../api.js";
 import { withBrowser } from "../browser.js";
 import { capital, count, nounOf, titleOf } from "../format.js";
-import { readIndex } from "../state.js";
 import { classTag } from "../ui/classes.js";
-import { pager } from "../ui/controls.js";
-import { live } from "../ui/live.js";
-import { neighbourhood } from "./neighbours.js";
+import { classifier } from "./question.js";
 import { workspace } from "./workspace.js";
-
-const NEIGHBOURS = 30;
 
 export function nodePage(card, scope) {
   return withBrowser(card, scope, {
     key: "node",
     hint: "Search by title or id",
+    parameters: () => ({ classifier: classifier(card).name }),
     search: (parameters, signal) => searchNodes(card, parameters, signal),
+    first: (signal) => firstNode(card, signal),
     show: (id, signal) => showNode(card, id, signal),
   });
+}
+
+/** One that has something to gain, where the profile says what people want. */
+async function firstNode(card, signal) {
+  const { nodes } = await get("nodes", { model: card.model, classifier: classifier(card).name }, signal);
+  return (nodes.find((node) => node.predicted_class !== card.profile?.desired) ?? nodes[0]).node_id;
 }
 
 async function searchNodes(card, parameters, signal) {
@@ -33,15 +36,8 @@ async function searchNodes(card, parameters, signal) {
 }
 
 async function showNode(card, node_id, scope) {
-  const lookUp = (offset, signal) => get("node", { model: card.model, node_id, limit: NEIGHBOURS, offset }, signal);
-  const node = await lookUp(0, scope);
-  const neighbours = live(scope, () => readIndex("links"), async (page, signal) => {
-    const { neighbours } = page ? await lookUp(page * NEIGHBOURS, signal) : node;
-    return [
-      neighbourhood(card, node.predicted_class, neighbours),
-      node.degree > NEIGHBOURS && pager("links", NEIGHBOURS, node.degree, count(node.degree, "link")),
-    ];
-  });
+  const lookUp = (parameters, signal) => get("node", { model: card.model, node_id, ...parameters }, signal);
+  const node = await lookUp({ limit: 0 }, scope);
   const subject = {
     request: { node_id },
     title: titleOf(card, node),
@@ -53,7 +49,8 @@ async function showNode(card, node_id, scope) {
       node.label === null ? "No label in the data" : ["Labelled ", classTag(card, node.label)],
       count(node.degree, "link"),
     ],
-    neighbours,
+    degree: node.degree,
+    neighbours: async (parameters, signal) => (await lookUp(parameters, signal)).neighbours,
   };
   return workspace(card, subject, scope);
 }

@@ -1,15 +1,14 @@
-// What is being asked: the controls, and the request that they stand for.
+// What is being asked, as the state says and the card allows.
 
-import { read, readAll, readNumber } from "../state.js";
-import { field, segments, select, slider } from "../ui/controls.js";
-import { h } from "../ui/dom.js";
+import { read, readAll, readNumber, readOne } from "../state.js";
+import { featureOf } from "./features.js";
 
-const W = { min: 1, max: 10, step: 0.1 };
+export const W = { min: 1, max: 10, step: 0.1 };
+export const COST = { min: 0.001, max: 1e6 };
+const LEVELS = [0, 0.6, 0.8, 0.9, 0.95];
+const USUAL_LEVEL = 0.9;
 
 const named = (entries, name) => entries.find((entry) => entry.name === name);
-
-/** The card's classifiers and methods as the `[name, label, hint]` that controls take. */
-export const choices = (entries) => entries.map(({ name, label, description }) => [name, label, description]);
 
 export const classifier = (card) => named(card.classifiers, read("classifier")) ?? card.classifiers[0];
 
@@ -18,30 +17,46 @@ export const methods = (card) => classifier(card).methods.map((name) => named(ca
 
 export const chosenMethod = (card) => named(methods(card), read("method")) ?? methods(card)[0];
 
-/** The body for /counterfactual, given the one for /classify. What is undefined is left to the server. */
-export function question(base, method) {
-  const immutable = readAll("lock");
-  return {
-    ...base,
-    target_class: read("target"),
-    method: method.name,
-    w: method.default_w === null ? undefined : readNumber("w", W.min, W.max),
-    constraints: immutable.length ? { immutable } : undefined,
-  };
+/** The class that was chosen, else the one that people want, else the runner-up. */
+export function target(card, { probabilities }) {
+  const ranked = card.classes.toSorted((one, other) => probabilities[other] - probabilities[one]);
+  return readOne("target", card.classes) ?? card.profile?.desired ?? ranked[1];
 }
 
-export function questionBar(card, { predicted_class, probabilities }, scope) {
-  const others = card.classes.filter((name) => name !== predicted_class);
-  const runnerUp = others.reduce((best, name) => (probabilities[name] > probabilities[best] ? name : best));
-  const targets = card.classes.map((name) => [name, name === predicted_class ? `${name} (as now)` : name]);
-  const w = () => {
-    const { default_w: usual } = chosenMethod(card);
-    return usual && (readNumber("w", W.min, W.max) ?? usual);
+/** The chances of survival that can be asked of a method. None if that was not measured. */
+export const levels = (card, method) => LEVELS.filter((level) => level <= (classifier(card).best_survival[method.name] ?? -1));
+
+/** How far to go, which is the same for every method: to a chance of survival if possible, else to a margin. */
+export function reach(card) {
+  const [method, w] = [chosenMethod(card), readNumber("w", W.min, W.max)];
+  const level = levels(card, method).findLast((each) => each <= (readNumber("sturdy", 0, 1) ?? USUAL_LEVEL));
+  return level === undefined || w !== undefined ? { w: w ?? method.default_w ?? 1 } : { w: 1, level };
+}
+
+export const locks = (card) => readAll("lock").filter((name) => featureOf(card, name));
+
+/** `[feature, cost]` for each that was set, those of other models too. Each is kept as "COST FEATURE". */
+export const allCosts = () => readAll("costs").map((text) => [text.slice(text.indexOf(" ") + 1), Number.parseFloat(text)]);
+
+export function costs(card) {
+  const given = allCosts().filter(([name, cost]) => featureOf(card, name) && cost >= COST.min && cost <= COST.max);
+  return given.length ? Object.fromEntries(given) : undefined;
+}
+
+/** The body for /counterfactual, given the one for /classify and its reply. What is undefined is left to the server. */
+export function question(card, base, prediction, method = chosenMethod(card)) {
+  const { w, level } = reach(card);
+  const immutable = locks(card);
+  const keep = method.edits_links && base.node_id !== undefined ? readAll("keep") : [];
+  const constraints = { ...(immutable.length && { immutable }), ...(keep.length && { links: { keep } }) };
+  return {
+    ...base,
+    target_class: target(card, prediction),
+    method: method.name,
+    w: method.default_w === null ? undefined : w,
+    min_survival: level && levels(card, method).includes(level) ? level : undefined,
+    costs: costs(card),
+    on_topic: card.on_topic && read("topic") === "any" ? false : undefined,
+    constraints: Object.keys(constraints).length ? constraints : undefined,
   };
-  return h(
-    "div.card.question",
-    field("What would make it", select(scope, "target", "Target class", targets, () => read("target") ?? runnerUp)),
-    h("div.field", h("span", "Method"), segments(scope, "method", "Method", choices(methods(card)), () => chosenMethod(card).name)),
-    slider(scope, "w", "How far past the boundary (w)", W, w),
-  );
 }

@@ -9,29 +9,38 @@ import { live } from "../ui/live.js";
 import { answerCard } from "./answer.js";
 import { comparison } from "./compare.js";
 import { contents } from "./contents.js";
-import { choices, classifier, questionBar } from "./question.js";
+import { neighbourhood } from "./neighbours.js";
+import { choices, questionForm } from "./question-form.js";
+import { classifier } from "./question.js";
 
 /**
- * `subject` has the `request` fields that name it, a `title`, `notes`, its `text` with each word's `spans`,
- * its features' `values`, and an element that shows its `neighbours`.
+ * `subject` has the `request` fields that name it, a `title`, `notes`, its `text` with each word's `spans`, its
+ * features' `values`, its `degree`, and `neighbours(parameters, signal)`, which resolves to a page of them.
  */
 export function workspace(card, subject, scope) {
-  const shown = contents(card, subject);
+  const held = contents(card, subject);
   const base = () => ({ model: card.model, ...subject.request, classifier: classifier(card).name });
   const body = live(scope, base, async (query, signal) => {
+    held.mark(null);
     const prediction = await post("classify", query, signal);
-    const chooser = segments(signal, "classifier", "Classifier", choices(card.classifiers), () => query.classifier);
+    const around = neighbourhood(card, subject, query, prediction, signal);
+    const onShow = (shown) => [held, around].forEach((panel) => panel.mark(shown));
     return h(
       "div.stack",
-      questionBar(card, prediction, signal),
       h(
         "div.columns",
-        h("div.stack.first", section("Prediction", chooser, probabilities(card, prediction)), shown.text),
-        answerCard(card, subject, query, shown.mark, signal),
-        h("div.stack.rest", section("Neighbours", h("span.muted", "by predicted class"), subject.neighbours), shown.values),
+        answerCard(card, subject, query, prediction, onShow, signal),
+        h("div.stack", questionForm(card, prediction, signal), predictionCard(card, prediction, signal), held.text, held.values),
+        around.element,
       ),
-      comparison(card, query, signal),
+      comparison(card, query, prediction, signal),
     );
   });
-  return h("div.stack", heading(subject.title, shown.title, ...subject.notes), body);
+  return h("div.stack", heading(subject.title, held.title, ...subject.notes), body);
+}
+
+function predictionCard(card, prediction, scope) {
+  const chooser = segments(scope, "classifier", "Classifier", choices(card.classifiers), () => prediction.classifier);
+  const of = card.label_column && ["Predicts “", h("bdi", card.label_column), "”. "];
+  return section("Prediction", chooser, probabilities(card, prediction), h("p.footnote", of, `${classifier(card).description}.`));
 }

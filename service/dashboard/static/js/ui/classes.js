@@ -1,7 +1,7 @@
 // How a class looks: a colour, and a shape for those who cannot tell the colours apart.
 
 import { percent } from "../format.js";
-import { bar, foldable } from "./content.js";
+import { bar, foldable, name as breakable } from "./content.js";
 import { h, svg } from "./dom.js";
 
 const COLOURS = 8;
@@ -25,7 +25,15 @@ export const shape = (card, name) =>
 export const glyph = (card, name) =>
   svg("svg.glyph", { viewBox: "-6 -6 12 12", "aria-hidden": "true" }, shape(card, name));
 
-export const classTag = (card, name) => h("span.tag", glyph(card, name), h("bdi", name));
+/** The profile's name for a class. One such as "-1" or "true" means nothing without its column. */
+export function className(card, name) {
+  const named = card.profile?.classes ?? {};
+  if (Object.hasOwn(named, name)) return named[name];
+  if (!/^([-+]?[\d.]+|true|false|yes|no)$/i.test(name)) return name;
+  return card.label_column ? `${card.label_column} = ${name}` : `class ${name}`;
+}
+
+export const classTag = (card, name) => h("span.tag", glyph(card, name), breakable(className(card, name)));
 
 /** Every class's probability, the likeliest first. */
 export function probabilities(card, prediction) {
@@ -33,6 +41,6 @@ export function probabilities(card, prediction) {
   const rows = ranked.map(([name, share]) =>
     h("li", { "--colour": colour(card, name) }, classTag(card, name), bar(0, share), h("span.number", percent(share))),
   );
-  const longest = Math.max(...card.classes.map((name) => name.length));
+  const longest = Math.max(...card.classes.map((name) => className(card, name).length));
   return h("div", { "--names": `min(60%, ${longest + 4}ch)` }, foldable("ol.bars.probabilities", rows, 3));
 }

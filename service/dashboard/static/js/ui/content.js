@@ -2,6 +2,7 @@
 
 import { whole } from "../format.js";
 import { h } from "./dom.js";
+import { term } from "./glossary.js";
 import { icon } from "./icons.js";
 
 /** A page's heading. It also names the browser's tab `name`. */
@@ -13,31 +14,45 @@ export function heading(name, title, ...notes) {
 export const section = (title, aside, ...content) =>
   h("section.card", { "aria-label": title }, h("header", h("h2", title), aside), content);
 
-/** A stretch of a track that runs from 0 to 1. */
-export const bar = (from, to, kind) =>
-  h("span.bar", h("span", { class: kind, "--from": Math.min(from, to), "--length": Math.abs(to - from) }));
+/** A name from the data. A long one breaks after an underscore, a dot or a slash, or before a capital. */
+export const name = (text) => h("bdi", text.split(/(?<=[_./])|(?<=\p{Ll})(?=\p{Lu})/u).map((part, place) => [place > 0 && h("wbr"), part]));
 
+/** A stretch of a track that runs from 0 to 1. A `mark` stands `at` a place on it, and has a `title`. */
+export const bar = (from, to, kind, mark) =>
+  h(
+    "span.bar",
+    h("span", { class: kind, "--from": Math.min(from, to), "--length": Math.abs(to - from) }),
+    mark && h("i", { "--at": mark.at, title: mark.title }),
+  );
+
+/** Those without a value are left out. */
 export const facts = (entries) =>
-  h("dl.facts", Object.entries(entries).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  h("dl.facts", Object.entries(entries).map(([key, value]) => value && h("div", h("dt", term(key)), h("dd", value))));
 
 export function table(headings, rows) {
-  const head = h("thead", h("tr", headings.map((text) => h("th", { scope: "col" }, text))));
+  const head = h("thead", h("tr", headings.map((text) => h("th", { scope: "col" }, term(text)))));
   const row = ([first, ...rest]) => h("tr", h("th", { scope: "row" }, first), rest.map((cell) => h("td", cell)));
-  return h("div.scrolls", h("table", head, h("tbody", rows.map(row))));
+  return h("div.scrolls", { tabindex: 0 }, h("table", head, h("tbody", rows.map(row))));
+}
+
+const opened = new Set();
+
+/** Whatever has the same `key` stays open, or shut, when it is drawn again. */
+export function fold(key, summary, ...content) {
+  const ontoggle = ({ target }) => opened[target.open ? "add" : "delete"](key);
+  return h("details", { open: opened.has(key), ontoggle }, h("summary", { "data-key": `fold:${key}` }, summary), content);
 }
 
 /** A list whose rows after the first `most` are folded away. */
-export function foldable(selector, rows, most) {
-  if (rows.length <= most + 2) return h(selector, rows);
-  const rest = h("details", h("summary", `${whole(rows.length - most)} more`), h(selector, rows.slice(most)));
-  return [h(selector, rows.slice(0, most)), rest];
+export function foldable(selector, rows, most, key = selector) {
+  if (rows.length <= most + (opened.has(key) ? 0 : 2)) return h(selector, rows);
+  return [h(selector, rows.slice(0, most)), fold(key, `${whole(rows.length - most)} more`, h(selector, rows.slice(most)))];
 }
 
-/** `tone` is "good", "warn" or "bad". */
-export const badge = (tone, text) => h(`span.badge.${tone}`, icon(tone === "good" ? "check" : "warning"), text);
+/** `tone` is "good", "plain", "warn" or "bad". */
+export const badge = (tone, text) => h(`span.badge.${tone}`, icon(tone === "good" || tone === "plain" ? "check" : "warning"), text);
 
-export const caveat = (card) =>
-  card.caveat && h("p.notice.warn", icon("warning"), h("span", h("strong", "Read with care. "), card.caveat));
+export const warning = (text) => text && h("p.notice.warn", icon("warning"), h("span", h("strong", "Read with care. "), text));
 
 /** What stands under every answer. */
 export const disclaimer = (card, text) =>

@@ -1,7 +1,7 @@
 // Controls that are bound to the state: they show it, and they change it.
 
 import { whole } from "../format.js";
-import { hrefWith, read, readIndex, update, visit, watch } from "../state.js";
+import { adjust, FOREVER, hrefWith, read, readIndex, visit, watch } from "../state.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 
@@ -24,26 +24,34 @@ export function throttled(act) {
   };
 }
 
-/** The attributes of a link to the state after `patch`. */
-export function linkTo(patch) {
-  function onclick(event) {
-    event.currentTarget.setAttribute("href", hrefWith(patch));
+const patches = new WeakMap();
+
+// Every link follows the state, so that one which is copied, or opened in a new tab, carries it.
+watch(FOREVER, () => location.hash, () => {
+  for (const anchor of document.querySelectorAll("a")) if (patches.has(anchor)) anchor.setAttribute("href", hrefWith(patches.get(anchor)));
+});
+
+/** Make `anchor` a link to the state after `patch`. */
+export function linkTo(patch, anchor) {
+  patches.set(anchor, patch);
+  anchor.setAttribute("href", hrefWith(patch));
+  anchor.addEventListener("click", (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
     visit(patch);
-  }
-  return { href: hrefWith(patch), onclick };
+  });
+  return anchor;
 }
 
-export const link = (patch, ...content) => h("a", linkTo(patch), content);
+export const link = (patch, ...content) => linkTo(patch, h("a", content));
 
 export const field = (label, control) => h("label.field", h("span", label), control);
 
-/** `options` are `[value, text]`. `chosen()` gives the value to show. */
-export function select(scope, name, label, options, chosen = () => read(name) ?? "") {
+/** `options` are `[value, text]`. `chosen()` gives the value to show, and `patch(value)` what a choice changes. */
+export function select(scope, name, label, options, chosen = () => read(name) ?? "", patch = (value) => ({ [name]: value || null })) {
   const element = h(
     "select",
-    { "aria-label": label, "data-key": name, onchange: () => update({ [name]: element.value || null }) },
+    { "aria-label": label, "data-key": name, onchange: () => visit(patch(element.value)) },
     options.map(([value, text]) => h("option", { value }, text)),
   );
   watch(scope, chosen, (value) => (element.value = value));
@@ -53,18 +61,25 @@ export function select(scope, name, label, options, chosen = () => read(name) ??
 /** Radio buttons in a row. `options` are `[value, text, hint]`. */
 export function segments(scope, name, label, options, chosen) {
   const radios = options.map(([value]) =>
-    h("input", { type: "radio", name, value, "data-key": `${name}:${value}`, onchange: () => update({ [name]: value }) }),
+    h("input", { type: "radio", name, value, "data-key": `${name}:${value}`, onchange: () => visit({ [name]: value }) }),
   );
   watch(scope, chosen, (value) => radios.forEach((radio) => (radio.checked = radio.value === value)));
   const labels = options.map(([, text, hint], place) => h("label", { title: hint }, radios[place], text));
   return h("div.segments", { role: "radiogroup", "aria-label": label }, labels);
 }
 
+/** A box that is ticked by default, and sets `name` to `off` when it is not. */
+export function toggle(scope, name, off, label, chosen, disabled) {
+  const box = h("input", { type: "checkbox", disabled, onchange: () => visit({ [name]: box.checked ? null : off }) });
+  watch(scope, chosen, (on) => (box.checked = on));
+  return h("label.switch", box, h("span", label));
+}
+
 /** The slider is disabled while `chosen()` is null. */
-export function slider(scope, name, label, { min, max, step }, chosen) {
+export function slider(scope, name, label, { min, max, step }, chosen, hint) {
   const input = h("input", { type: "range", min, max, step, "aria-label": label, "data-key": name });
   const shown = h("b.number");
-  const send = throttled(() => scope.aborted || update({ [name]: input.value }));
+  const send = throttled(() => scope.aborted || adjust(name, input.value));
   const display = () => {
     shown.textContent = input.disabled ? "not used" : input.valueAsNumber.toFixed(-Math.floor(Math.log10(step)));
     input.style.setProperty("--share", (input.value - min) / (max - min));
@@ -78,7 +93,7 @@ export function slider(scope, name, label, { min, max, step }, chosen) {
     input.value = value ?? min;
     display();
   });
-  return h("label.field.slider", h("span", label, shown), input);
+  return h("label.field.slider", h("span", label, shown), input, h("small", hint));
 }
 
 /** Previous and next, around `text`. A button at the end of its way keeps the keyboard's focus. */
@@ -91,7 +106,7 @@ export function stepper(name, noun, place, places, text) {
         "aria-label": `${label} ${noun}`,
         "aria-disabled": String(!possible),
         "data-key": `${name}:${picture}`,
-        onclick: () => possible && update({ [name]: to }),
+        onclick: () => possible && visit({ [name]: to }),
       },
       icon(picture),
     );

@@ -25,13 +25,19 @@ export const h = (selector, ...children) => build((tag) => document.createElemen
 export const svg = (selector, ...children) =>
   build((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag), selector, children);
 
-/** Replace what `box` holds. The keyboard's focus passes to the control with the same `data-key`. */
+/**
+ * Replace what `box` holds. The keyboard's focus passes to the control with the same `data-key`.
+ * If that is `data-steady`, the page scrolls so that it stays under the pointer.
+ */
 export function fill(box, ...children) {
   const focused = box.contains(document.activeElement) && document.activeElement;
+  const top = focused && focused.getBoundingClientRect().top;
   box.replaceChildren(...present(children));
   if (!focused) return;
   const twin = document.querySelector(`[data-key="${CSS.escape(focused.dataset.key ?? "")}"]`);
-  (twin ?? box.closest("[tabindex]"))?.focus({ preventScroll: true });
+  if (twin?.matches("details > :not(summary) *")) twin.closest("details").open = true;
+  if (twin?.matches("[data-steady]")) scrollBy(0, twin.getBoundingClientRect().top - top);
+  (twin ?? box.closest("[tabindex]"))?.focus({ preventScroll: !twin?.matches("[data-steady]") });
 }
 
 /** Say something to those who use a screen reader. */

@@ -1,8 +1,11 @@
 // A part of the page that follows the state, with its loading, empty and error looks.
 
 import { Problem } from "../api.js";
-import { read, watch } from "../state.js";
+import { watch } from "../state.js";
+import { link } from "./controls.js";
 import { fill, h } from "./dom.js";
+
+const AFRESH = Object.fromEntries(["node", "graph", "q", "class", "snapshot", "method", "keep", "without", "by"].map((name) => [name, null]));
 
 /**
  * An element that shows `await render(select(), signal)`, anew whenever that value changes.
@@ -33,10 +36,9 @@ function failure(error, retry) {
   if (!(error instanceof Problem)) reportError(error);
   const asked = error.status >= 400 && error.status < 500;
   const title = error.status === 404 ? "Not found" : asked ? "The request was refused" : "Something went wrong";
-  // What the URL asks for will be refused again, so the way out is to drop it.
-  const fresh = `#${new URLSearchParams({ model: read("model") ?? "" })}`;
-  const restart = h("a.button", { href: location.hash === fresh ? "#" : fresh }, "Start afresh");
-  const notice = blank(title, error.message, asked ? restart : h("button", { onclick: retry }, "Try again"));
+  // What the URL asks for will be refused again, so the way out is to drop it. A draft, locks and the target stay.
+  const restart = Object.assign(link(error.remedy ?? AFRESH, "Start afresh"), { className: "button" });
+  const notice = blank(title, error.message, h("div.actions", h("button", { onclick: retry }, "Try again"), asked && restart));
   notice.role = "alert";
   return notice;
 }

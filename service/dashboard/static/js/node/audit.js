@@ -1,0 +1,118 @@
+// The audit: how the model treats the groups that one feature makes.
+
+import { get } from "../api.js";
+import { count, nounOf, share, whole } from "../format.js";
+import { choiceOf, readOne } from "../state.js";
+import { className } from "../ui/classes.js";
+import { bar, facts, heading, name, section, table, warning } from "../ui/content.js";
+import { field, select } from "../ui/controls.js";
+import { h } from "../ui/dom.js";
+import { term } from "../ui/glossary.js";
+import { blank, live } from "../ui/live.js";
+import { featureOf, isFlag, valueFeatures, valueOf } from "./features.js";
+import { classifier, costs, locks } from "./question.js";
+
+const SIZES = ["2000", "20000", "100000"];
+const PLOTS = {
+  refused: "Refused by the model",
+  label_refused: "Refused by the data's labels",
+  with_recourse: "Refused who have recourse",
+  median_effort: "Median effort of that recourse",
+};
+const LIMITS = "This describes the model. A gap need not be unfair, and equal rates do not show that it is fair.";
+
+export function auditPage(card, scope) {
+  const features = valueFeatures(card).toSorted((one, other) => other.fixed - one.fixed);
+  const title = heading("Audit", "Audit", "Who is refused, who could change that, and at what effort");
+  if (!features.length) return h("main.single", title, blank("No groups to compare", "This model's features are all words."));
+  const by = () => readOne("by", features.map((feature) => feature.name)) ?? "";
+  const target = () => readOne("target", card.classes) ?? card.profile?.desired ?? card.classes[0];
+  const size = () => readOne("size", SIZES) ?? SIZES[0];
+  const controls = [
+    ["by", "Compare groups by", [["", "Choose a feature"], ...features.map((each) => [each.name, each.label])], by],
+    ["target", "The class that people want", card.classes.map((each) => [each, className(card, each)]), target, (value) => choiceOf("target", card.classes, value)],
+    ["classifier", "Classifier", card.classifiers.map((each) => [each.name, each.label]), () => classifier(card).name],
+    ...(card.nodes > SIZES[0] ? [["size", "Sample", SIZES.map((each) => [each, `up to ${whole(Number(each))}`]), size]] : []),
+  ];
+  const request = () => ({ classifier: classifier(card).name, costs: costs(card), constraints: { immutable: locks(card) } });
+  const wanted = () => ({ model: card.model, by: by(), to_class: target(), max_nodes: size(), request: JSON.stringify(request()) });
+  return h(
+    "main.single.stack",
+    title,
+    h("div.card.question", controls.map(([key, label, ...rest]) => field(label, select(scope, key, label, ...rest)))),
+    live(scope, wanted, async (query, signal) =>
+      query.by ? report(card, await get("audit", query, signal)) : blank("Choose a feature", "Its values, or ranges of them, make the groups."),
+    ),
+  );
+}
+
+function report(card, audit) {
+  const by = featureOf(card, audit.by);
+  const groups = audit.groups.map((group) => ({ ...group, label: isFlag(by) ? valueOf(by, group.low) : group.value }));
+  const sample = audit.nodes < audit.total ? `, a random sample of ${whole(audit.total)}` : "";
+  const method = card.methods.find((each) => each.name === audit.method).label;
+  const locked = locks(card).map((each) => featureOf(card, each).label).join(", ");
+  const counts = groups.map((group) => [group.label, ...["nodes", "refused", "with_recourse", "flipped"].map((key) => whole(group[key]))]);
+  return h(
+    "div.stack",
+    audit.warnings.map(({ detail }) => warning(detail)),
+    section(
+      "Groups",
+      h("span.muted", count(audit.nodes, nounOf(card)), sample),
+      h(
+        "div.stack",
+        h("p", `Refused means not predicted as “${className(card, audit.to_class)}”. `, term("Recourse"), ` is found by ${method}`, locked && `, with these locked: ${locked}`, costs(card) && ", at your costs", "."),
+        facts({ Refused: whole(audit.refused), Flipped: whole(audit.flipped) }),
+        table([by.label, "Size", "Refused", "Recourse", "Flipped"], counts),
+      ),
+    ),
+    h("div.plots", Object.keys(PLOTS).map((measure) => plot(measure, groups, audit.gaps.find((gap) => gap.measure === measure)))),
+    section("Stand-ins", h("span.muted", `features that give away “${by.label}”`), proxies(card, audit)),
+    section("Shared actions", h("span.muted", "the same advice for many"), actions(card, audit)),
+    h("p.notice", LIMITS, card.synthetic && " The data is synthetic."),
+  );
+}
+
+/** Each group's figure as a mark, on its 95% interval. */
+function plot(measure, groups, gap) {
+  const measured = groups.filter(({ estimates }) => measure in estimates);
+  if (!measured.length) return null;
+  const effort = measure === "median_effort";
+  const figure = (value) => (value === null ? "?" : effort ? value.toFixed(2) : share(value));
+  const top = effort ? Math.max(...measured.map(({ estimates }) => estimates[measure].high ?? estimates[measure].value)) || 1 : 1;
+  const rows = measured.map(({ label, small, estimates: { [measure]: { value, low, high } } }) =>
+    h(
+      "li",
+      h("span", name(label), small && h("span.muted", " (too few)")),
+      bar((low ?? 0) / top, (high ?? top) / top, small && "plain", { at: value / top }),
+      h("span.number", h("b", figure(value)), " ", h("span.muted", `${figure(low)}–${figure(high)}`)),
+    ),
+  );
+  const scale = h("span.muted", `0 to ${effort ? figure(top) : "100%"}, with 95% intervals`);
+  return section(PLOTS[measure], scale, h("ul.bars.intervals", rows), gap && h("p.footnote", gap.detail));
+}
+
+function proxies(card, { proxies }) {
+  if (!proxies.length) return h("p.muted", "No other feature stands in for it.");
+  const row = ({ feature, accuracy, baseline }) => [
+    name(featureOf(card, feature).label),
+    h("span.score", share(accuracy), bar(0, accuracy, null, { at: baseline, title: "Guessing the largest group" })),
+    share(baseline),
+  ];
+  return table(["Feature", "Gives the right group for", "Guessing the largest group"], proxies.map(row));
+}
+
+function actions(card, { actions, refused }) {
+  if (!actions.length) return h("p.muted", "None was found.");
+  const change = ({ feature, after, direction }) => {
+    const own = featureOf(card, feature);
+    const way = isFlag(own) || !direction ? "" : direction === "up" ? "at least " : "at most ";
+    return h("span.chip", name(own.label), `: ${way}${valueOf(own, after)}`);
+  };
+  const row = ({ changes, served, median_effort }) => [
+    h("span.chips", changes.map(change)),
+    h("span.score", `${whole(served)} of ${whole(refused)}`, bar(0, served / refused)),
+    median_effort.toFixed(2),
+  ];
+  return table(["Action", "Refused whom it serves, and no earlier one", "Effort"], actions.map(row));
+}

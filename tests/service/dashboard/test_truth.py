@@ -1,0 +1,144 @@
+"""No two parts of the page, or of what leaves it, disagree."""
+
+import csv
+import io
+import json
+import re
+import shlex
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.service.dashboard.visitor import STURDY, also_in_firefox, percent, words
+
+
+def values(changes):
+    return {change["feature"]: change["after"] for change in changes}
+
+
+def exports(visitor):
+    """What the JSON says, the CSV's features, and what the curl command gets."""
+    rows = csv.DictReader(io.StringIO(visitor.download("CSV").decode("utf-8-sig")))
+    visitor.button("Copy as curl").click()
+    _, url, *_, body = shlex.split(visitor.answer.locator("pre").inner_text())
+    return (
+        json.loads(visitor.download("JSON")),
+        [row["feature"] for row in rows],
+        visitor.ask(url, **json.loads(body)),
+    )
+
+
+@also_in_firefox
+def test_unticking_changes_the_verdict_the_text_and_the_letter(visitor, answer):
+    word, rest = answer["changes"][0]["feature"], answer["changes"][1:]
+    without = visitor.ask("/classify", node_id=answer["node_id"], features=values(rest))
+    assert without["predicted_class"] != answer["target_class"]
+    visitor.open(node=answer["node_id"])
+    box = visitor.answer.get_by_role("checkbox", name=word)
+    box.click()
+    visitor.sees_probability(without["probabilities"][answer["target_class"]])
+    expect(visitor.answer.locator(".badge")).to_have_text("Not enough")
+    expect(visitor.answer.locator(".sentence")).to_contain_text(f"still says {without['predicted_class']}")
+    expect(visitor.answer).not_to_contain_text("The result looks")
+    struck = visitor.region("Abstract").locator("del").all_inner_texts()
+    assert sorted(map(str.lower, struck)) == sorted(words({"changes": rest}, 0))
+    visitor.button("Letter").click()
+    letter = visitor.page.get_by_role("dialog")
+    expect(letter).to_contain_text("still says")
+    assert sorted(letter.get_by_role("listitem").all_inner_texts()) == sorted(values(rest))
+    visitor.button("Close").click()
+    box.click()
+    visitor.sees(answer)
+    expect(visitor.answer.locator(".badge")).to_have_text("Checked on the model")
+
+
+def test_exports_follow_the_alternative_and_its_ticks(visitor, answer):
+    other = visitor.ask(node_id=answer["node_id"], alternatives=4)["alternatives"][0]
+    for off in (0, 1):
+        kept = other["changes"][off:]
+        visitor.open(node=answer["node_id"], answer=1, off=[*values(other["changes"][:off])])
+        expect(visitor.answer.locator("input:checked")).to_have_count(len(kept))
+        saved, listed, asked = exports(visitor)
+        assert (saved["changes"], listed, saved["summary"]["changed"]) == (kept, [*values(kept)], len(kept))
+        assert saved["counterfactual"]["probabilities"] == pytest.approx(asked["probabilities"], abs=1e-4)
+        assert saved["valid"] == (asked["predicted_class"] == answer["target_class"])
+
+
+def test_the_list_its_filter_and_the_neighbours_follow_the_classifier(visitor):
+    def classes(nodes):
+        return sorted(node["predicted_class"] for node in nodes)
+
+    asked = {"model": "weak", "classifier": "gcn"}
+    around = visitor.look_up("/node", node_id="7", **asked)["neighbours"]
+    assert classes(around) != classes(visitor.look_up("/node", node_id="7", model="weak")["neighbours"])
+    visitor.open(model="weak", node="7")
+    visitor.page.get_by_role("radio", name="GCN").check()
+    rank = visitor.look_up("/models/weak")["classes"].index
+    expect(visitor.region("Neighbours").locator("li .muted")).to_have_text(sorted(classes(around), key=rank))
+    name = around[0]["predicted_class"]
+    visitor.page.get_by_label("Predicted class").select_option(name)
+    listed = visitor.look_up("/nodes", predicted_class=name, limit=20, **asked)["nodes"]
+    expect(visitor.items).to_have_text([f"Node {node['node_id']}" for node in listed])
+
+
+def test_a_draft_that_follows_the_advice_is_told_that_it_has_arrived(visitor, answer):
+    held = set(visitor.look_up("/node", node_id=answer["node_id"])["features"])
+    reply = visitor.ask(draft={"text": " ".join(held)})
+    visitor.open(view="draft", draft=json.dumps({"abstract": " ".join(held)}))
+    visitor.sees(reply)
+    visitor.page.get_by_label("Abstract").first.fill(" ".join(held - {*words(reply, 0)} | {*words(reply, 1)}))
+    expect(visitor.page.get_by_text("The form has changed since this answer")).to_be_visible()
+    visitor.button("Explain this draft").click()
+    expect(visitor.answer.locator(".badge")).to_have_text("Target reached")
+    expect(visitor.answer.locator(".sentence")).to_have_text(
+        f"The model already says {reply['target_class']}"
+    )
+
+
+def test_the_default_is_sturdy_advice_for_the_desired_class_in_the_profiles_words(visitor, refused):
+    page = visitor.page
+    visitor.open(model="credit", node=refused["node_id"])
+    visitor.sees_probability(refused["counterfactual"]["probabilities"]["1"])
+    chance = min(round(100 * refused["summary"]["survival"]), 99)
+    expect(visitor.answer).to_contain_text(re.compile(f"says approved.*hold about {chance} times in 100"))
+    expect(visitor.region("Prediction").locator(".tag")).to_have_text(["Good = -1", "approved"])
+    features = visitor.region("Features")
+    expect(features).to_contain_text(re.compile(r"Yearly income[\d,]+\sEURage fixed\d+insured(Yes|No)"))
+
+    page.get_by_label("Should still hold").select_option("0")
+    page.get_by_role("radio", name="Nearest").check()
+    page.get_by_text("Costs", exact=True).click()
+    asked = {"model": "credit", "node_id": refused["node_id"], "method": "nearest"}
+    first = visitor.ask(**asked)["changes"][0]["feature"]
+    dear = visitor.ask(**asked, costs={first: 1000})
+    assert first not in values(dear["changes"])
+    cost = page.get_by_label(f"Cost of {'Yearly income' if first == 'income' else first}")
+    cost.fill("1000")
+    cost.press("Enter")
+    expect(visitor.answer.locator("dd").nth(1)).to_have_text(f"{dear['summary']['effort']:.2f}")
+
+
+def test_methods_are_compared_at_one_sturdiness_and_with_amounts(visitor, refused):
+    visitor.open(model="credit", node=refused["node_id"])
+    visitor.button("Compare methods").click()
+    for method in ("ECINN", "Sparse", "Nearest"):
+        reply = visitor.ask(node_id=refused["node_id"], method=method.lower(), **STURDY)
+        column = visitor.page.get_by_role("article", name=method)
+        expect(column.locator("p > b")).to_have_text(percent(reply["counterfactual"]["probabilities"]["1"]))
+        expect(column.locator(".chip")).to_have_text([re.compile(": .+ → .+")] * len(reply["changes"]))
+
+
+def test_the_audit_plots_each_groups_figures(visitor):
+    audit = visitor.look_up("/audit", model="credit", by="housing", to_class="1")
+    visitor.open(model="credit", view="audit")
+    visitor.page.get_by_label("Compare groups by").select_option("housing")
+    plot = visitor.region("Refused by the model")
+    estimates = [group["estimates"]["refused"] for group in audit["groups"]]
+    expect(plot.locator(".number")).to_have_text(
+        [f"{e['value']:.1%} {e['low']:.1%}–{e['high']:.1%}" for e in estimates]
+    )
+    track, interval = (plot.locator(part).first.bounding_box() for part in (".bar", ".bar > span"))
+    assert (interval["x"] - track["x"]) / track["width"] == pytest.approx(estimates[0]["low"], abs=0.01)
+    expect(visitor.region("Shared actions").locator(".score")).to_have_text(
+        [f"{action['served']} of {audit['refused']}" for action in audit["actions"]]
+    )
