@@ -100,7 +100,10 @@ def _burden(moves: Sequence[Move]) -> float:
 def _open_ways(feasible: FeasibleSet) -> Iterator[Way]:
     """All that some node may go, but for words. Answers of few changes use only the strongest."""
     features = feasible.columns.features
-    up, down = ((a > b).any(0)[0].tolist() for a, b in ((feasible.high, feasible.start), (feasible.start, feasible.low)))
+    up, down = (
+        (a > b).any(0)[0].tolist()
+        for a, b in ((feasible.high, feasible.start), (feasible.start, feasible.low))
+    )
     for feature, first in zip(features, first_columns(features).values(), strict=True):
         if feature.categories:
             yield from ((feature.name, name) for at, name in enumerate(feature.categories, first) if up[at])

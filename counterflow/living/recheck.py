@@ -75,7 +75,9 @@ def _reason(subject: Subject, answer: Explanation, reply: Any) -> str:
     if isinstance(reply, UnknownNodeError):
         return "The node has gone."
     if not isinstance(reply, Classification):
-        for end in (end for edit in answer.link_changes if edit.action == "add" for end in (edit.source, edit.target)):
+        for end in (
+            end for edit in answer.link_changes if edit.action == "add" for end in (edit.source, edit.target)
+        ):
             try:
                 subject.vocabulary.node(end or "")
             except UnknownNodeError:

@@ -20,6 +20,7 @@ from service.settings import Settings
 from tests.own_models import LOCAL, fitted, numbers, probabilities
 from tests.service.fakes import wait_until
 from tests.service.harness import Server
+from training.extension import extend
 
 SAGE = "torch_geometric.nn.models:GraphSAGE"
 SHAPE = {"in_channels": 5, "hidden_channels": 8, "num_layers": 2, "out_channels": 3}
@@ -196,3 +197,43 @@ def test_a_pickle_is_refused_with_two_lines_that_convert_it(source, here):
     assert len(lines) == 2
     exec("\n".join(lines))
     assert "Published" in adopt(source, "s", weights="old.safetensors")
+
+
+def test_an_adopted_model_is_reported_on_audited_extended_and_rechecked(module, store, tmp_path):
+    own = Store(shutil.copytree(store, tmp_path / "store"))
+    model, saved = NodeModel(own.open("mine"), "cpu"), tmp_path / "answers.jsonl"
+    found = model.report(saved, "pear", label="apple", request={"method": "links"}, progress=False)["found"]
+    audit = model.audit("f0", "pear", max_nodes=20, progress=False)
+    assert (audit.classifier, audit.refused >= sum(a.served for a in audit.actions) > 0) == ("own", True)
+
+    (tmp_path / "nodes.csv").write_text("id,f0,f1,f2,f3,f4\n90,1,2,1,0,-1")
+    (tmp_path / "edges.csv").write_text("source,target\n90,3")
+    extend(own, "mine", nodes=tmp_path / "nodes.csv", edges=tmp_path / "edges.csv", progress=False)
+    grown, data = NodeModel(own.open("mine"), "cpu"), DATA.clone()
+    data.x = torch.cat([DATA.x, torch.tensor([[1.0, 2, 1, 0, -1]])])
+    data.edge_index = torch.cat([DATA.edge_index, torch.tensor([[90, 3], [3, 90]])], 1)
+    for node in (3, 90):
+        served = list(grown.classify(ClassifyQuery(node_id=node)).probabilities.values())
+        assert served == pytest.approx(probabilities(module, data, node), abs=1e-5)
+    assert model.recheck(saved, progress=False).holding >= found > 0
+    assert grown.recheck(saved, progress=False).checked >= found
+
+
+def test_a_server_follows_an_extension_with_no_failed_request(store, tmp_path):
+    own = Store(shutil.copytree(store, tmp_path / "store"))
+    (tmp_path / "gone.txt").write_text("7")
+    server = Server(
+        create_app(Settings(store=own.root, device="cpu", search_process=False, poll_seconds=0.02))
+    )
+    try:
+        server.on_loop(server.runtime.registry.scanned.wait())
+        extending = server.pool.submit(
+            extend, own, "mine", remove_nodes=tmp_path / "gone.txt", progress=False
+        )
+        wait_until(lambda: server.post("/classify", json={"node_id": 3}).json()["model"] == "mine@2")
+        assert (
+            server.get("/models/mine").json()["lineage"][0]["parent"] == extending.result().parent == "mine@1"
+        )
+        assert server.ask("7").status_code == 404
+    finally:
+        server.stop()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -137,14 +138,16 @@ class _Reader:
 
     def _from_matrix(self) -> Iterator[Piece]:
         """By its columns' names, or else in order."""
-        if (path := self._options.features) is None:
+        path, matrix = Path(self._options.features or self._table.name), self._rows.matrix
+        if self._options.features:
+            matrix = partial(read_features, path, self._options)
+        if matrix is None:
             if self._graph.texts and (self._graph.reading or {}).get("options", {}).get("features"):
                 raise InvalidDataError(
                     "The model was trained with a file of features. Give one with --features."
                 )
             return
-        path = Path(path)
-        features, x = read_features(path, self._options, self._rows.ids, self._notes.warnings)
+        features, x = matrix(self._rows.ids, self._notes.warnings)
         given = [feature.name for feature in features]
         if given == [f"f{column}" for column in range(len(given))]:
             left = [name for name, feature in self._left.items() if not feature.categories]

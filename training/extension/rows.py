@@ -13,15 +13,32 @@ from counterflow.errors import InvalidDataError, nearest, quote
 from counterflow.graph import UNLABELLED, Graph
 from training.extension.files import as_cells, columns_with, id_names
 from training.sources import SourceOptions, limits, lists, names, nodes
+from training.sources.assemble import Parts
 from training.sources.categories import fold, read_categories
+from training.sources.files import suffix
+from training.sources.graph_files import read_content
 from training.sources.ids import locate
+from training.sources.links import find_ends, read_links
 from training.sources.neighbours import listed_ends
+from training.sources.networks import as_parts, from_apoc, read_network
 from training.sources.node_tables import headed, read_label_file
 from training.sources.numbers import Numbers
 from training.sources.table import Table
 from training.sources.tables import read_as
 
 _WORDS_IN_TEXT = 4
+_USUAL_COLUMNS = ("id", "label", "title")
+
+
+def _read_parts(path: Path, header: set[str], options: SourceOptions) -> Parts:
+    """As `train` reads the file, but that a table needs no labels."""
+    if suffix(path) == ".content":
+        return read_content(path, options.encoding)
+    if network := read_network(path, options.encoding):
+        return as_parts(network, options)
+    table = read_as(options, path, header=[header], sheets=names.NODE_FILES, max_rows=limits.MAX_NODES)
+    table = headed(table, options)
+    return as_parts(network, options) if (network := from_apoc(table)) else Parts(table, None)
 
 
 class NodeTable:
@@ -29,16 +46,18 @@ class NodeTable:
 
     Attributes:
         positions: Each row's node, or -1 for a new one, (R,).
+        matrix: Gives the features that the file holds outside its columns, if any.
     """
 
     def __init__(self, path: Path, graph: Graph, options: SourceOptions, warnings: list[str]) -> None:
         self._graph, self._options, self._warnings = graph, options, warnings
-        self._features = {feature.name for feature in graph.features if not (feature.word and graph.texts)}
         self._roles = (graph.reading or {}).get("columns", {})
         self._numbered = bool(self._roles) and not id_names(graph, options)[0]
         header = set().union(*id_names(graph, options), map(names.key, self._roles) if self._numbered else ())
-        table = read_as(options, path, header=[header], sheets=names.NODE_FILES, max_rows=limits.MAX_NODES)
-        self.table = table = headed(table, options)
+        self._parts = _read_parts(path, header, options)
+        self.table = table = self._parts.nodes
+        self.matrix = self._parts.matrix
+        self._features = {f.name for f in graph.features if not f.word or self._is_written_out(f.name)}
         if not len(table):
             raise InvalidDataError(f"{table.name} has no rows below its header. Export it again.")
         warnings.extend(table.warnings)
@@ -91,10 +110,17 @@ class NodeTable:
         self.table = replace(table, columns=columns)
 
     def ends(self) -> list[Table]:
-        """The links in the columns that list ids."""
+        """The links in the columns that list ids, and those of a graph's file."""
         listing = map(self.column, self._options.links or columns_with(self._graph, "links"))
         ids = as_cells([*self.ids, *self._graph.ids])
-        return [listed_ends(self.table, column, ids) for column in listing if column]
+        found = [listed_ends(self.table, column, ids) for column in listing if column]
+        if (links := self._parts.links) and self._parts.keys:
+            keys = self._parts.keys(ids, self._warnings)[: len(self.ids)]
+            source, target = map(
+                ids.take, read_links(find_ends(links, keys, SourceOptions()), keys, self._warnings)
+            )
+            found.append(Table.of(links.name, {"source": source, "target": target}, "link"))
+        return found
 
     def column(self, name: str) -> str | None:
         """The table's spelling of a column, which then counts as read."""
@@ -103,8 +129,16 @@ class NodeTable:
         return found
 
     def has_feature(self, name: str) -> bool:
-        """A column that is only named like a word of the texts, such as `year`, is not that word."""
-        return name in self._features or self._roles.get(name) in ("binary", "count", "weight")
+        """Whether a column of that name would hold the feature."""
+        return name in self._features
+
+    def _is_written_out(self, word: str) -> bool:
+        """A column that is only named like a word, such as `year` or `label`, is not that word."""
+        graph, options = self._graph, self._options
+        if word in self._roles:
+            return self._roles[word] in ("binary", "count", "weight")
+        spoken_for = word in (options.id, options.label) or word in _USUAL_COLUMNS
+        return not (graph.texts or options.features or self.matrix or spoken_for)
 
     def categories(
         self, column: str, known: Sequence[str], gaps: Sequence[str] = ()
@@ -198,7 +232,7 @@ class NodeTable:
     def _read_ids(self) -> list[str]:
         table, graph = self.table, self._graph
         tiers = id_names(graph, self._options)
-        if column := names.usual(tiers, list(self._by_key.values()), "--id", table.name):
+        if column := self._parts.id or names.usual(tiers, list(self._by_key.values()), "--id", table.name):
             self._used.add(column)
             return nodes.read_ids(table, column).to_pylist()
         if not (self._numbered and all(map(str.isdecimal, graph.ids))):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -265,6 +266,29 @@ def test_features_may_come_in_a_file_of_their_own(store, grow, tmp_path, file):
     result = grow("words", nodes="id\nx\ny", features=tmp_path / file)
     assert np.array_equal(dense(graph_of(store, "words").x[-2:]), x)
     assert result.unknown_words == ({"zulu": 1} if file == "x.json" else {})
+
+
+def test_a_column_that_is_named_like_a_word_is_not_that_word(store, grow, tmp_path):
+    named = (replace(WORDS[0], name="label"), replace(WORDS[1], name="id"), *WORDS[2:])
+    publish(store.root, random_graph(named, sparse=True), "named", epochs=1)
+    np.save(tmp_path / "x.npy", np.eye(13)[:1])
+    grow("named", nodes="id,label\nx,c2", features=tmp_path / "x.npy")
+    graph = graph_of(store, "named")
+    assert (dense(graph.x)[-1].tolist(), graph.labels[-1]) == ([1] + [0] * 12, 2)
+
+
+def test_nodes_may_come_in_a_graph_s_own_file(store, tmp_path):
+    network = nx.Graph([("x", "n3")])
+    network.add_node("x", **PERSON)
+    nx.write_graphml(network, tmp_path / "new.graphml")
+    (tmp_path / "new.content").write_text(f"x 1{' 0' * 12} c2\n")
+    before = graph_of(store, "table")
+    extend(store, "table", nodes=tmp_path / "new.graphml", progress=False)
+    extend(store, "words", nodes=tmp_path / "new.content", progress=False)
+    table, words = graph_of(store, "table"), graph_of(store, "words")
+    assert table.x.tolist() == [*before.x.tolist(), [51_000.5, 44, 1, 0, 1, 0, 0.5, -0.25]]
+    assert links_of(table) - links_of(before) == {frozenset(["x", "n3"])}
+    assert (dense(words.x)[-1].tolist(), words.labels[-1]) == ([1] + [0] * 12, 2)
 
 
 @pytest.mark.parametrize(
