@@ -111,7 +111,7 @@ class BundleParts:
         }
 
     @classmethod
-    def load(cls, bundle: Bundle | Unpublished) -> Self:
+    def load(cls, bundle: Bundle | Unpublished, *, caches: bool = True) -> Self:
         if bundle.manifest.kind != "node":
             raise UnknownModelError(f"{bundle.ref} is a {bundle.manifest.kind} model. Name a node model.")
         schema, stored = _schema(bundle), bundle.tensors("graph")
@@ -140,7 +140,7 @@ class BundleParts:
             immutable=tuple(schema["immutable"]),
             guidance=_guidance(bundle, schema, graph),
             classifiers=classifiers,
-            caches={name: bundle.tensors(f"{name}_cache") for name in classifiers},
+            caches={name: bundle.tensors(f"{name}_cache") for name in classifiers if caches},
             logits=bundle.tensors("logits"),
             statistics=ClassStatistics(**bundle.tensors("statistics")),
             caveats=_caveats(bundle.manifest.metrics, classifiers),

@@ -59,7 +59,7 @@ def extend(
     resolved, notes = resolve_device(device), Notes()
     with store.revising(reference) as (parent, publish), stages(progress) as told:
         told("Reading", 0, 2)
-        parts = BundleParts.load(parent)
+        parts = BundleParts.load(parent, caches=False)
         told("Reading", 1, 2)
         graph, kept, counts = _changed(parts, files, _options(parts.graph, reading), notes)
         told("Reading", 2, 2)
