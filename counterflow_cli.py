@@ -1,6 +1,7 @@
 """The `counterflow` command."""
 
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -84,6 +85,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal has every character.
         sys.stdout.reconfigure(errors="backslashreplace")
     quieten_libraries()
+    # OpenMP's threads spin between operations. On a busy machine that takes the core from the thread that
+    # they wait for, and training is many times slower. It reads this once, when PyTorch is imported.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     try:
         app()
     except CounterflowError as error:
