@@ -29,7 +29,9 @@ def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
 def held_out_metrics(
     graph: Graph, logits: Mapping[str, np.ndarray], baselines: Mapping[str, np.ndarray] | None = None
 ) -> dict[str, Any]:
-    """Each classifier on the test nodes, beside always answering the training nodes' commonest class.
+    """Each classifier on the test nodes, beside always answering the commonest class.
+
+    That is counted on the validation nodes too, since a benchmark's training nodes are often balanced.
 
     Args:
         logits: Each classifier's, (N, C), the default one first.
@@ -37,7 +39,7 @@ def held_out_metrics(
     """
     test = graph.split == Split.TEST
     labels, classes = graph.labels[test], graph.classes
-    majority = np.bincount(graph.labels[graph.split == Split.TRAIN]).argmax()
+    majority = np.bincount(graph.labels[np.isin(graph.split, (Split.TRAIN, Split.VALIDATION))]).argmax()
     rates = np.bincount(labels, minlength=len(classes)) / len(labels)
 
     def scored(values: np.ndarray) -> Scores:

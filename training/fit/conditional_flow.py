@@ -38,7 +38,7 @@ def fit_conditional_flow(
 
     (held_x, held_c), held_labels = batch(data.validation), data.tensor(data.validation_labels)
     linear = fit_linear(data.x, data)
-    probe = _probe(flow, linear, data, corruption, held_x)
+    probe = _probe(flow, linear, data, held_x)
 
     def drift(x: Tensor, z: Tensor) -> Tensor | float:
         return 0.0 if probe is None else ((z / flow.gain - x) @ probe).square().mean()
@@ -81,17 +81,15 @@ def fit_conditional_flow(
 
 
 @torch.no_grad()
-def _probe(
-    flow: ConditionalFlow, linear: Linear, data: Dataset, corruption: Corruption, held_x: Tensor
-) -> Tensor | None:
+def _probe(flow: ConditionalFlow, linear: Linear, data: Dataset, held_x: Tensor) -> Tensor | None:
     """The directions, (W, C), along which the code must stay as the features are, if there are any.
 
-    Where columns are correlated, `linear` beats the naive Bayes that the flow starts as. The couplings would
-    then bend those columns, until `linear` could no longer be read from the code. Words they hardly move.
+    Where columns are correlated, or labels few, `linear` beats the naive Bayes that the flow starts as. The
+    couplings would bend columns and mix neighbours in, until `linear` could not be read from the code.
     """
     naive = flow.classify(held_x * flow.gain, held_x.new_zeros(())).cpu().numpy()
     gain = fit_calibration(naive, data.validation_labels).loss - linear.loss
-    if gain < LEAST_GAIN or corruption.words.mean() > 0.5:
+    if gain < LEAST_GAIN:
         return None
     probe = data.tensor(np.ascontiguousarray(linear.weight.T))
     return probe / (held_x @ probe).var(0, correction=0).mean().sqrt().clamp(min=1e-6)

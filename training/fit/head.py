@@ -61,16 +61,18 @@ def blend_into(flow: ConditionalFlow, linear: Linear, data: Dataset, held_x: Ten
         head(0, means, -np.square(means).sum(1) / 2),
         head(width, flow.prior.weight.cpu().numpy(), flow.prior.bias.cpu().numpy()),
     ]
-    best, alone = blend(heads), fit_calibration(encoding.logits.cpu().numpy(), labels).loss
+    choices = [heads[:count] for count in (1, 2, 3)]
     if _degree_helps(data):
         unit = _fit_degree_unit(flow, data)
         inputs[:, _DEGREE_UNIT - 1] = unit[data.validation, 0]
         by_degree = fit_linear(unit, data)
-        more = [*heads, head(inputs.shape[1] + _DEGREE_UNIT - 1, by_degree.weight, by_degree.bias)]
-        if (wider := blend(more)).loss < best.loss - LEAST_GAIN:
-            heads, best = more, wider
-    if best.loss < alone - LEAST_GAIN * (len(heads) - 1):
-        matrix = np.tensordot(best.weights, heads, 1)
+        degree = head(inputs.shape[1] + _DEGREE_UNIT - 1, by_degree.weight, by_degree.bias)
+        choices += [[*choice, degree] for choice in choices]
+    blends = [(blend(choice), choice) for choice in choices]
+    best, chosen = min(blends, key=lambda pair: pair[0].loss + LEAST_GAIN * len(pair[1]))
+    alone = fit_calibration(encoding.logits.cpu().numpy(), labels).loss
+    if best.loss < alone - LEAST_GAIN * max(1, len(chosen) - 1):
+        matrix = np.tensordot(best.weights, chosen, 1)
         matrix[:, -1] += best.offsets - best.log_rates
         _install(flow, data.tensor(matrix.astype(np.float32)))
 
