@@ -82,7 +82,9 @@ def graph_of(name: str, data: Path) -> Graph:
 
 def bundle_of(options: argparse.Namespace, name: str, seed: int, *, twins: bool = False) -> Bundle:
     """Trained with the defaults, unless the store has it. `seed` draws the split too, where none is given."""
-    store, model = Store(options.store), f"{name}-{seed}{'-twins' if twins else ''}"
+    store, model = Store(options.store), f"{name}-{seed}"
+    if twins or store.versions(f"{model}-twins"):  # Twins leave the classifiers as they are.
+        model += "-twins"
     if not store.versions(model):
         store.publish(
             model, train(graph_of(name, options.data), Recipe(seed=seed, twins=twins), device="cpu")

@@ -107,6 +107,19 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
         fitted = fit_classifiers(data, corruption, recipe.flow, recipe.epochs, rng, progress)
         classifiers = {name: model for name, (model, _) in fitted.items()}
         caches, logits, statistics = _over_all_nodes(classifiers, graph, scales, data)
+        twins = []
+        if recipe.twins:
+            twins = fit_twins(
+                fitted,
+                graph,
+                data,
+                corruption,
+                recipe.flow,
+                recipe.epochs,
+                rng,
+                progress,
+                balanced=recipe.balanced,
+            )
         parts = BundleParts(
             graph=graph,
             adjacency=data.adjacency,
@@ -121,12 +134,7 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
             caches=caches,
             statistics=statistics,
         )
-        if not recipe.twins:
-            return parts
-        twins = fit_twins(
-            graph, data, corruption, recipe.flow, recipe.epochs, rng, progress, balanced=recipe.balanced
-        )
-        return replace(parts, survival=measure_survival(parts, twins, rng, progress))
+        return replace(parts, survival=measure_survival(parts, twins, rng, progress)) if twins else parts
 
 
 def _over_all_nodes(

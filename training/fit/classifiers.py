@@ -31,4 +31,15 @@ def fit_classifiers(
         for name, kind in classifiers_by_name().items()
         if kind.trainable and not issubclass(kind, Flow)
     }
-    return {Flow.name: _FLOWS[flow](with_pseudo_labels(data), corruption, epochs, rng, progress), **others}
+    return {Flow.name: fit_flow(data, corruption, flow, epochs, rng, progress), **others}
+
+
+def fit_flow(
+    data: Dataset,
+    corruption: Corruption,
+    flow: str,
+    epochs: int,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Fitted:
+    return _FLOWS[flow](with_pseudo_labels(data), corruption, epochs, rng, progress)

@@ -1,5 +1,7 @@
 """Fitting a classifier by cross-entropy: on a small graph whole, else on sampled neighbourhoods."""
 
+from copy import deepcopy
+
 import numpy as np
 import torch
 from scipy.sparse import csr_array
@@ -17,15 +19,32 @@ _SEEDS = 256
 _FIRST_FANOUT, _FURTHER_FANOUT = 8, 4
 _RATE = 0.01
 _WEIGHT_DECAY = 0.015
+_BRIEF_MOMENTUM = 0.5
+"""Adam's usual 0.9 is still swinging after ten steps."""
 
 
 def fit_supervised(
     kind: type[GraphModule], data: Dataset, epochs: int, rng: np.random.Generator, progress: Progress
 ) -> Fitted:
     """One step an epoch."""
-    model = kind(data.x.shape[1], data.num_classes).to(data.device)
+    return _fit(kind(data.x.shape[1], data.num_classes).to(data.device), data, epochs, rng, progress, 0.9)
+
+
+def refit_supervised(model: GraphModule, data: Dataset, steps: int, rng: np.random.Generator) -> Fitted:
+    """A copy of an uncalibrated `model`, after a few steps on other `data`."""
+    return _fit(deepcopy(model).requires_grad_(), data, steps, rng, lambda *_: None, _BRIEF_MOMENTUM)
+
+
+def _fit(
+    model: GraphModule,
+    data: Dataset,
+    steps: int,
+    rng: np.random.Generator,
+    progress: Progress,
+    momentum: float,
+) -> Fitted:
     labelled, weights = data.labelled, data.class_weights()
-    fanouts = (_FIRST_FANOUT, *[_FURTHER_FANOUT] * kind.hops)[: kind.hops]
+    fanouts = (_FIRST_FANOUT, *[_FURTHER_FANOUT] * model.hops)[: model.hops]
     small = data.x.shape[0] <= _LARGEST_WHOLE_GRAPH
 
     def logits_of(nodes: np.ndarray) -> Tensor:
@@ -44,9 +63,11 @@ def fit_supervised(
         logits = logits_of(data.validation)
         return logits, cross_entropy(logits, data.tensor(data.validation_labels))
 
-    optimiser = torch.optim.Adam(model.parameters(), _RATE, weight_decay=_WEIGHT_DECAY, fused=True)
+    optimiser = torch.optim.Adam(
+        model.parameters(), _RATE, (momentum, 0.999), weight_decay=_WEIGHT_DECAY, fused=True
+    )
     return optimise(
-        model, optimiser, Objective(kind.label, loss, validate, data.validation_labels), epochs, progress
+        model, optimiser, Objective(model.label, loss, validate, data.validation_labels), steps, progress
     )
 
 

@@ -1,24 +1,28 @@
 """Models trained again on other nodes, which stand for a retraining while survival is measured."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from counterflow.classifiers.flow import Flow
 from counterflow.classifiers.module import GraphModule
 from counterflow.graph import Graph, Split
 from training.fit.bottleneck import Corruption
 from training.fit.calibration import fit_calibration
-from training.fit.classifiers import fit_classifiers
+from training.fit.classifiers import fit_flow
 from training.fit.dataset import Dataset
-from training.fit.loop import Progress
+from training.fit.loop import Fitted, Progress
+from training.fit.supervised import refit_supervised
 
 TWINS = 3
-_SHARE_OF_EPOCHS = 0.15
+_FLOW_SHARE, _OTHERS_SHARE = 0.15, 0.1
+"""Of the model's epochs."""
 
 
 def fit_twins(
+    fitted: Mapping[str, Fitted],
     graph: Graph,
     data: Dataset,
     corruption: Corruption,
@@ -29,14 +33,26 @@ def fit_twins(
     *,
     balanced: bool,
 ) -> list[dict[str, GraphModule]]:
-    """Each twin's calibrated classifiers, on the host. They get a share of the model's `epochs`."""
-    twins, brief = [], math.ceil(epochs * _SHARE_OF_EPOCHS)
+    """Each twin's calibrated classifiers, on the host. Those in `fitted` are not yet calibrated.
+
+    A flow starts near its end, as naive Bayes, so a brief one is fitted anew. Any other classifier would
+    still be mostly its random start, and agree with the model far less than a retraining does. So it goes on
+    from the model's weights. Those have seen its validation nodes, so it keeps the model's calibration too.
+    """
+    twins: list[dict[str, GraphModule]] = []
     for again in twin_splits(graph, rng):
-        other = data.with_split(again)
-        fitted = fit_classifiers(other, corruption, flow, brief, rng, lambda *_: None)
-        for model, logits in fitted.values():
-            fit_calibration(logits, other.validation_labels, balanced=balanced).apply(model)
-        twins.append({name: model.cpu() for name, (model, _) in fitted.items()})
+        other, twin = data.with_split(again), {}
+        for name, (model, logits) in fitted.items():
+            if isinstance(model, Flow):
+                brief = math.ceil(epochs * _FLOW_SHARE)
+                model, logits = fit_flow(other, corruption, flow, brief, rng, lambda *_: None)
+                labels = other.validation_labels
+            else:
+                model, _ = refit_supervised(model, other, math.ceil(epochs * _OTHERS_SHARE), rng)
+                labels = data.validation_labels
+            fit_calibration(logits, labels, balanced=balanced).apply(model)
+            twin[name] = model.cpu()
+        twins.append(twin)
         progress("Twins", len(twins), TWINS)
     return twins
 
