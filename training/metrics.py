@@ -39,7 +39,8 @@ def held_out_metrics(
     """
     test = graph.split == Split.TEST
     labels, classes = graph.labels[test], graph.classes
-    majority = np.bincount(graph.labels[np.isin(graph.split, (Split.TRAIN, Split.VALIDATION))]).argmax()
+    seen = (graph.split == Split.TRAIN) | (graph.split == Split.VALIDATION)
+    majority = np.bincount(graph.labels[seen]).argmax()
     rates = np.bincount(labels, minlength=len(classes)) / len(labels)
 
     def scored(values: np.ndarray) -> Scores:

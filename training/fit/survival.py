@@ -27,7 +27,7 @@ _ANSWERS = 48
 """At each margin. A classifier whose cost grows with the neighbourhood gets `_COSTLY_ANSWERS`."""
 _COSTLY_ANSWERS = 16
 _MOST_NODES = 256
-_ENOUGH = 0.985
+_ENOUGH, _COSTLY_ENOUGH = 0.985, 0.95
 """Once a margin's answers hold this often, no higher one is tried."""
 _LEAST_REACHED = 0.25
 """Nor once fewer than this share reach it."""
@@ -88,7 +88,8 @@ class _Trial:
         twins: Sequence[GraphModule],
     ) -> None:
         self._parts, self._dispatcher, self._name, self._nodes = parts, dispatcher, name, nodes
-        self._size = _ANSWERS if dispatcher.host.has_constant_cost(name) else _COSTLY_ANSWERS
+        cheap = dispatcher.host.has_constant_cost(name)
+        self._size, self._enough = (_ANSWERS, _ENOUGH) if cheap else (_COSTLY_ANSWERS, _COSTLY_ENOUGH)
         # The twins are bound only to what these nodes can feel, however large the graph is.
         whole = dispatcher.host.bound.graph
         self._inside = whole.within(nodes, parts.classifiers[name].reach)
@@ -106,7 +107,7 @@ class _Trial:
             held = self._shares(nodes, results)
             margins.append(ends[ends > 0])
             shares.append(held[ends > 0])
-            if np.mean(ends > least) < _LEAST_REACHED or shares[-1].mean() >= _ENOUGH:
+            if np.mean(ends > least) < _LEAST_REACHED or shares[-1].mean() >= self._enough:
                 break
         return (
             rising_curve(np.concatenate(margins), np.concatenate(shares)) if any(map(len, margins)) else None
