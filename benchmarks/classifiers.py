@@ -15,7 +15,7 @@ from trained import SEEDS, bundle_of, parser_for
 
 
 def rows(options: argparse.Namespace, name: str) -> Iterator[list[str]]:
-    runs = [bundle_of(options, name, seed).manifest.metrics for seed in SEEDS]
+    runs = [bundle_of(options, name, seed).manifest.metrics for seed in SEEDS[: options.seeds]]
     models = [[run["flow"], run["gcn"], *run["baselines"].values(), run["baseline"]] for run in runs]
     errors = [
         max(
@@ -38,7 +38,9 @@ def rows(options: argparse.Namespace, name: str) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    options = parser_for(__doc__).parse_args()
+    parser = parser_for(__doc__)
+    parser.add_argument("--seeds", type=int, default=len(SEEDS), help="use only the first so many")
+    options = parser.parse_args()
     print_table(
         ["Graph", "Score", "Flow", "GCN", "Features only", "Degree only", "Majority", "Behind", "Rate error"],
         (row for name in options.names for row in rows(options, name)),

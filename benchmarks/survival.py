@@ -58,7 +58,7 @@ def main() -> None:
         "--seed", type=int, default=0, help="of the model that answers; the judges have 1 to 4"
     )
     parser.add_argument("--nodes", type=int, default=200)
-    parser.add_argument("--methods", default="flow:ecinn,flow:sparse,flow:nearest,flow:wachter,gcn:sparse")
+    parser.add_argument("--methods", default="flow:ecinn,flow:sparse,flow:nearest,gcn:sparse")
     options = parser.parse_args()
     columns = ["Found", "Edits", "Stated", "Holds"]
     print_table(

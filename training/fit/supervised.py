@@ -1,6 +1,7 @@
 """Fitting a classifier by cross-entropy: on a small graph whole, else on sampled neighbourhoods."""
 
 from copy import deepcopy
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,29 +20,34 @@ _SEEDS = 256
 _FIRST_FANOUT, _FURTHER_FANOUT = 8, 4
 _RATE = 0.01
 _WEIGHT_DECAY = 0.015
-_BRIEF_MOMENTUM = 0.5
-"""Adam's usual 0.9 is still swinging after ten steps."""
+
+
+class _Pace(NamedTuple):
+    rate: float
+    momentum: float
 
 
 def fit_supervised(
     kind: type[GraphModule], data: Dataset, epochs: int, rng: np.random.Generator, progress: Progress
 ) -> Fitted:
     """One step an epoch."""
-    return _fit(kind(data.x.shape[1], data.num_classes).to(data.device), data, epochs, rng, progress, 0.9)
+    model = kind(data.x.shape[1], data.num_classes).to(data.device)
+    return _fit(model, data, epochs, rng, progress, _Pace(_RATE, 0.9))
 
 
-def refit_supervised(model: GraphModule, data: Dataset, steps: int, rng: np.random.Generator) -> Fitted:
+def fit_hastily(kind: type[GraphModule], data: Dataset, steps: int, rng: np.random.Generator) -> Fitted:
+    model = kind(data.x.shape[1], data.num_classes).to(data.device)
+    return _fit(model, data, steps, rng, lambda *_: None, _Pace(2 * _RATE, 0.9))
+
+
+def fit_further(model: GraphModule, data: Dataset, steps: int, rng: np.random.Generator) -> Fitted:
     """A copy of an uncalibrated `model`, after a few steps on other `data`."""
-    return _fit(deepcopy(model).requires_grad_(), data, steps, rng, lambda *_: None, _BRIEF_MOMENTUM)
+    # With the usual momentum, Adam is still swinging after ten steps.
+    return _fit(deepcopy(model).requires_grad_(), data, steps, rng, lambda *_: None, _Pace(_RATE, 0.5))
 
 
 def _fit(
-    model: GraphModule,
-    data: Dataset,
-    steps: int,
-    rng: np.random.Generator,
-    progress: Progress,
-    momentum: float,
+    model: GraphModule, data: Dataset, steps: int, rng: np.random.Generator, progress: Progress, pace: _Pace
 ) -> Fitted:
     labelled, weights = data.labelled, data.class_weights()
     fanouts = (_FIRST_FANOUT, *[_FURTHER_FANOUT] * model.hops)[: model.hops]
@@ -64,7 +70,7 @@ def _fit(
         return logits, cross_entropy(logits, data.tensor(data.validation_labels))
 
     optimiser = torch.optim.Adam(
-        model.parameters(), _RATE, (momentum, 0.999), weight_decay=_WEIGHT_DECAY, fused=True
+        model.parameters(), pace.rate, (pace.momentum, 0.999), weight_decay=_WEIGHT_DECAY, fused=True
     )
     return optimise(
         model, optimiser, Objective(model.label, loss, validate, data.validation_labels), steps, progress

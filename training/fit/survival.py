@@ -29,7 +29,7 @@ _COSTLY_ANSWERS = 16
 _MOST_NODES = 256
 _ENOUGH, _COSTLY_ENOUGH = 0.985, 0.95
 """Once a margin's answers hold this often, no higher one is tried."""
-_LEAST_REACHED = 0.25
+_LEAST_REACHED = 0.5
 """Nor once fewer than this share reach it."""
 _LEAST_POINT = 16
 """The fewest answers behind a point of the curve."""

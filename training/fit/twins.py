@@ -14,11 +14,11 @@ from training.fit.calibration import fit_calibration
 from training.fit.classifiers import fit_flow
 from training.fit.dataset import Dataset
 from training.fit.loop import Fitted, Progress
-from training.fit.supervised import refit_supervised
+from training.fit.supervised import fit_further, fit_hastily
 
 TWINS = 3
-_FLOW_SHARE, _OTHERS_SHARE = 0.15, 0.1
-"""Of the model's epochs."""
+_SHARE_OF_EPOCHS = 0.15
+_HASTY_STEPS, _FURTHER_STEPS = 25, 10
 
 
 def fit_twins(
@@ -35,20 +35,23 @@ def fit_twins(
 ) -> list[dict[str, GraphModule]]:
     """Each twin's calibrated classifiers, on the host. Those in `fitted` are not yet calibrated.
 
-    A flow starts near its end, as naive Bayes, so a brief one is fitted anew. Any other classifier would
-    still be mostly its random start, and agree with the model far less than a retraining does. So it goes on
-    from the model's weights. Those have seen its validation nodes, so it keeps the model's calibration too.
+    A flow starts near its end, as naive Bayes, so a brief one is fitted anew. Any other classifier is then
+    still partly its random start, and agrees with the model less than a retraining does. One that goes on
+    from the model's weights may agree more. So the first twin is of the one kind, and the rest of the other.
     """
     twins: list[dict[str, GraphModule]] = []
     for again in twin_splits(graph, rng):
         other, twin = data.with_split(again), {}
         for name, (model, logits) in fitted.items():
+            labels = other.validation_labels
             if isinstance(model, Flow):
-                brief = math.ceil(epochs * _FLOW_SHARE)
+                brief = math.ceil(epochs * _SHARE_OF_EPOCHS)
                 model, logits = fit_flow(other, corruption, flow, brief, rng, lambda *_: None)
-                labels = other.validation_labels
+            elif not twins:
+                model, logits = fit_hastily(type(model), other, min(epochs, _HASTY_STEPS), rng)
             else:
-                model, _ = refit_supervised(model, other, math.ceil(epochs * _OTHERS_SHARE), rng)
+                # It has seen its own validation nodes' labels, so it keeps the model's calibration.
+                model, _ = fit_further(model, other, min(epochs, _FURTHER_STEPS), rng)
                 labels = data.validation_labels
             fit_calibration(logits, labels, balanced=balanced).apply(model)
             twin[name] = model.cpu()

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from counterflow.graph import Split
 from counterflow.node.parts import BundleParts
 from counterflow.node_model import NodeModel
+from counterflow.queries import CounterfactualQuery
 from counterflow.store import Store
 from tests.graphs import publish, random_graph
 from training.commands import app
@@ -19,17 +20,18 @@ from training.fit.splits import complete_split
 from training.fit.survival import measure_survival, rising_curve
 from training.fit.twins import twin_splits
 
-GRAPH = random_graph(nodes=300, links=300)
+GRAPH = random_graph(nodes=1_000, links=1_000)
+MODELS = ("model", "second", "third")
 
 
 @pytest.fixture(scope="module")
 def bundles(once):
-    """`model` has twins. `bare` is the same without them, and the judges have other seeds."""
+    """`bare` is `model` without twins, and the two others have other seeds."""
 
     def train(root):
-        publish(root, GRAPH, "model", twins=True, epochs=20)
-        for name, seed in (("bare", 0), ("judge-1", 1), ("judge-2", 2)):
-            publish(root, GRAPH, name, seed=seed, epochs=20)
+        publish(root, GRAPH, "bare", epochs=20)
+        for seed, name in enumerate(MODELS):
+            publish(root, GRAPH, name, seed=seed, twins=True, epochs=20)
 
     return Store(once("survival_store", train))
 
@@ -40,7 +42,7 @@ def test_each_twin_swaps_its_own_third_of_the_training_nodes_and_no_test_node():
     assert ((splits == Split.TEST) == (graph.split == Split.TEST)).all()
     assert ((splits == Split.VALIDATION).sum(0)[graph.split == Split.TRAIN] == 1).all()
     for split in splits:
-        assert np.bincount(graph.labels[split == Split.TRAIN]).tolist() == [60] * 3
+        assert np.bincount(graph.labels[split == Split.TRAIN]).tolist() == [200, 199, 199]
 
 
 def test_the_curve_recovers_a_known_chance_and_never_promises_certainty():
@@ -71,16 +73,23 @@ def test_a_twin_that_is_the_model_confirms_every_answer_and_one_that_disagrees_n
         assert all(low <= share <= high for curve in curves["flow"].values() for share in curve.shares)
 
 
-def test_the_stated_survival_is_that_against_models_that_the_curve_never_saw(bundles):
-    tested, *judges = (ModelUnderTest(bundles.open(name), "cpu") for name in ("model", "judge-1", "judge-2"))
-    pairs, held = other_classes(tested.graph, tested.logits["flow"].argmax(1)), []
+@pytest.mark.parametrize(("classifier", "floor"), [("flow", 0.85), ("gcn", 0.8)])
+def test_the_stated_survival_is_that_against_models_that_the_curve_never_saw(bundles, classifier, floor):
+    """At the boundary one judge's share is anything from 0.3 to 0.8, so each model judges the others."""
+    models, held = [ModelUnderTest(bundles.open(name), "cpu") for name in MODELS], []
     for least in (None, 0.9):
-        answers = tested.answer(tested.queries(pairs, method="sparse", min_survival=least))
-        answers = [answer for answer in answers if answer.valid]
-        held.append(np.mean([judge.reach_target(answers, "flow") for judge in judges]))
-        assert np.mean([answer.summary.survival for answer in answers]) == pytest.approx(held[-1], abs=0.15)
+        fields = {"classifier": classifier, "method": "sparse", "min_survival": least}
+        stated, verdicts = [], []
+        for tested in models:
+            nodes = np.flatnonzero(tested.graph.split == Split.TEST)[::5]
+            answers = tested.answer([CounterfactualQuery(node_id=GRAPH.ids[n], **fields) for n in nodes])
+            answers = [answer for answer in answers if answer.valid]
+            stated += [answer.summary.survival for answer in answers]
+            verdicts += [each.reach_target(answers, classifier) for each in models if each is not tested]
+        held.append(np.concatenate(verdicts).mean())
+        assert np.mean(stated) == pytest.approx(held[-1], abs=0.15)
     assert held[0] < 0.7
-    assert held[1] > 0.85
+    assert held[1] > floor
 
 
 def test_evaluate_reports_the_answers_survival_and_effort(bundles):
