@@ -95,7 +95,7 @@ class DynamicExplanation(DynamicReply):
     original: JudgedGraph = Field(description="The query's graph.")
     counterfactual: JudgedGraph = Field(description="The query's graph after `edits`, on the same nodes.")
     edits: list[Edit] = Field(description="All of them.")
-    based_on: str | None = Field(description="The stored graph that the edits lead towards.")
+    based_on: str | None = Field(description="The stored graph that the edits lead towards, if any.")
     candidates: list[Candidate] = Field(description="The stored graphs retrieved, nearest first.")
     k: int
     pulling_factor: float

@@ -186,7 +186,7 @@ class DynamicModel:
         else:
             finding = search(state, subject, query.k, query.pulling_factor)
         outcome = state.classifier.assess([Inputs.of(finding.graph)])
-        valid = finding.based_on is not None and bool(judge or outcome.classes[0] == finding.target)
+        valid = finding.is_found(subject) and bool(judge or outcome.classes[0] == finding.target)
         before, after = (1 - finding.target, finding.target if valid else 1 - finding.target)
         return DynamicExplanation(
             target_class=self._classes[finding.target],
@@ -273,7 +273,7 @@ def _shortfall(valid: bool, judge: Judge | None, verify: bool) -> str | None:
         outcome = "fewer edits may do" if valid else "nothing was found yet"
         return f"The deadline ended the search, and {outcome}. Raise 'deadline_ms'."
     if not valid:
-        return "No edits towards a stored graph changed the oracle's class. Try a larger 'k'."
+        return "None of the edits that were tried changed the oracle's class. Try a larger 'k'."
     if judge.calls >= MAX_ORACLE_CALLS:
         return f"The search ended at its limit of {MAX_ORACLE_CALLS} oracle calls, and fewer edits may do."
     return None

@@ -1,6 +1,7 @@
 """One query's search: retrieval on the model's word, or checked by the oracle and shrunk."""
 
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -8,11 +9,15 @@ import numpy as np
 from counterflow.dynamic.edits import Difference, align
 from counterflow.dynamic.features import Inputs
 from counterflow.dynamic.graphs import Floats, Indices, WeightedGraph
-from counterflow.dynamic.shrinking import Judge, shrink
+from counterflow.dynamic.moves import plain_moves
+from counterflow.dynamic.shrinking import Flips, Judge, needed_of, shrink
 from counterflow.dynamic.state import State
 from counterflow.dynamic.vgae import Assessment
 
 _CANDIDATES_TO_SHRINK = 3
+_FEW_EDITS, _SINGLE_TRIALS = 3, 100
+"""Where so few edits do, one may well do, and that many are tried alone."""
+_NO_LIMIT = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ class Finding:
     Attributes:
         candidates: The k nearest rows, and `distances` to all rows.
         graph: The counterfactual, on the subject's nodes. The subject's own graph if there is none.
-        based_on: The row that it was made from.
+        based_on: The row that it was made from, if any.
         verdicts: The oracle's class for each row that it was asked about.
         passes: Evaluations of the classifier.
     """
@@ -57,6 +62,9 @@ class Finding:
     based_on: int | None
     verdicts: dict[int, int] = field(default_factory=dict)
     passes: int = 0
+
+    def is_found(self, subject: QueriedGraph) -> bool:
+        return self.graph is not subject.graph
 
 
 def retrieve(
@@ -84,13 +92,17 @@ def search(state: State, subject: QueriedGraph, k: int, pulling_factor: float) -
 def verified_search(
     state: State, subject: QueriedGraph, k: int, pulling_factor: float, judge: Judge
 ) -> Finding:
-    """The fewest edits found that give the subject the oracle's other class."""
+    """The fewest edits found that give the subject the oracle's other class.
+
+    Plain moves come first, as they cost least. Edits towards stored graphs then have to be fewer.
+    """
     target = 1 - judge.ask(subject.graph)
     candidates, distances = retrieve(state, subject, target, k, pulling_factor)
     # The oracle has vouched for these before, so there is an answer even where the model has gone stale.
     known = np.flatnonzero(state.teacher.first_labels == target)
     reserve = known[distances[known].argsort(kind="stable")[:_CANDIDATES_TO_SHRINK]]
-    graph, based_on, limit, passes = subject.graph, None, np.iinfo(np.int64).max, 0
+    graph, limit = plain_search(subject.graph, state.usual_weights[subject.time], target, judge)
+    based_on, passes = None, 0
     verdicts: dict[int, int] = {}
     for row in dict.fromkeys(np.concatenate([candidates, reserve]).tolist()):
         if limit == 0 or passes == _CANDIDATES_TO_SHRINK or not judge.available():
@@ -105,6 +117,37 @@ def verified_search(
     return Finding(target, candidates, distances, graph, based_on, verdicts, passes)
 
 
+def plain_search(
+    start: WeightedGraph, weights: tuple[float, float], target: int, judge: Judge
+) -> tuple[WeightedGraph, int]:
+    """The best that `plain_moves` give, or else `start`, and the most edits that a better answer has."""
+    moves, graph, limit = plain_moves(start, weights), start, _NO_LIMIT
+    # Every move's first edit, then every move's second, and so on.
+    singles = (
+        (difference, order[place : place + 1])
+        for place in range(_SINGLE_TRIALS)
+        for difference, order in moves
+        if place < len(order)
+    )
+
+    def single(trials: int) -> WeightedGraph | None:
+        tried = islice(singles, trials)
+        return next((each.apply(edit) for each, edit in tried if _flips(each, target, judge)(edit)), None)
+
+    if found := single(len(moves)):
+        return found, 0
+    for difference, order in moves:
+        if limit and (edits := needed_of(order, _flips(difference, target, judge), limit)) is not None:
+            graph, limit = difference.apply(edits), len(edits) - 1
+    if 0 < limit < _FEW_EDITS and (found := single(_SINGLE_TRIALS)):
+        return found, 0
+    return graph, limit
+
+
+def _flips(difference: Difference, target: int, judge: Judge) -> Flips:
+    return lambda edits: judge.available() and judge.ask(difference.apply(edits)) == target
+
+
 def _fewest_edits(
     state: State, subject: QueriedGraph, difference: Difference, target: int, judge: Judge, limit: int
 ) -> Indices | None:
@@ -113,8 +156,5 @@ def _fewest_edits(
     # One pass of the model says how much each kind of edit does for the target class, edit for edit.
     edited = state.classifier.assess([Inputs.of(difference.apply(group)) for group in groups])
     gains = (edited.margins(target) - subject.assessment.margins(target)) / [len(group) for group in groups]
-
-    def flips(edits: Indices) -> bool:
-        return judge.available() and judge.ask(difference.apply(edits)) == target
-
-    return shrink([groups[place] for place in np.argsort(-gains, kind="stable")], flips, limit)
+    ordered = [groups[place] for place in np.argsort(-gains, kind="stable")]
+    return shrink(ordered, _flips(difference, target, judge), limit)

@@ -46,7 +46,15 @@ def shrink(groups: list[Indices], flips: Flips, limit: int) -> Indices | None:
             continue
         if (prefix := _shortest_prefix(order[:limit], flips)) is not None:
             best, limit = prefix, len(prefix) - 1
-    return None if best is None else _without_needless(best, flips)
+    return None if best is None else _without_needless(best, flips, len(best))
+
+
+def needed_of(order: Indices, flips: Flips, limit: int) -> Indices | None:
+    """As `shrink` for one group, but it also finds a few edits that lie far apart in `order`."""
+    if (prefix := _shortest_prefix(order, flips)) is None:
+        return None
+    edits = _without_needless(prefix, flips, limit)
+    return edits if len(edits) <= limit else None
 
 
 def _shortest_prefix(order: Indices, flips: Flips) -> Indices | None:
@@ -61,11 +69,11 @@ def _shortest_prefix(order: Indices, flips: Flips) -> Indices | None:
     return order[:enough]
 
 
-def _without_needless(edits: Indices, flips: Flips) -> Indices:
-    """Undo edits while the flip holds, in runs that double as long as that succeeds."""
+def _without_needless(edits: Indices, flips: Flips, limit: int) -> Indices:
+    """Undo edits while the flip holds, in runs that double, until more than `limit` have had to stay."""
     # The prefix's last edit is the one that brought the flip about.
     end, run = len(edits) - 1, 1
-    while end > 0:
+    while end > 0 and len(edits) - end <= limit:
         start = max(end - run, 0)
         rest = np.concatenate([edits[:start], edits[end:]])
         if flips(rest):

@@ -62,6 +62,13 @@ class State:
         sizes = [len(snapshot.records) for snapshot in self.snapshots]
         return Pool(self.assessment, np.arange(len(sizes)).repeat(sizes))
 
+    @cached_property
+    def usual_weights(self) -> list[tuple[float, float]]:
+        """Each snapshot's 1st and 99th percentile. One outlandish weight would sway most oracles."""
+        weights = (np.concatenate([graph.weights for graph in each.graphs]) for each in self.snapshots)
+        ends = (np.quantile(each if len(each) else [1.0], [0.01, 0.99], method="nearest") for each in weights)
+        return [(float(low), float(high)) for low, high in ends]
+
     def tensors(self) -> dict[str, dict[str, Tensor]]:
         graphs = [record.graph for record in self.records]
         arrays = {

@@ -158,15 +158,18 @@ def reproduce(
         bool, typer.Option("--quick", help="A few seconds' run, to check that it works.")
     ] = False,
     seed: Seed = 0,
+    seeds: Annotated[int, typer.Option(min=1, help="How many to run, from --seed on, for intervals.")] = 1,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Compare the published validity with a random pick and with our three modes, on held-out graphs."""
+    """Set each mode beside simple baselines and the published validity, on held-out graphs."""
     from counterflow.support.devices import resolve_device
     from training.dynamic.reproduction import report, studies
 
     report.prepare(out)
-    results = studies.run(data, quick=quick, seed=seed, device=resolve_device(device), say=_say)
+    results = studies.run(
+        data, quick=quick, seeds=range(seed, seed + seeds), device=resolve_device(device), say=_say
+    )
     plots = report.plot(results, out)
     if as_json:
         print(json.dumps(asdict(results), indent=2))

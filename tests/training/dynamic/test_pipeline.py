@@ -177,7 +177,10 @@ def test_the_commands_train_and_report_drift(store):
 def test_quick_reproduction(tmp_path):
     output = invoke("reproduce", "--quick", "--out", tmp_path).stdout
     rows = [line.split() for line in output.splitlines() if line.strip()]
-    validity = {row[0]: float(row[1]) for row in rows if row[0] in ("random", "improved", "verified")}
+    validity = {row[0]: float(row[1]) for row in rows if row[0] in ("random", "tree", "improved", "verified")}
     assert validity["random"] < validity["improved"] <= validity["verified"] == 1
+    assert validity["random"] < validity["tree"]
+    edits = {row[0]: row[2] for row in rows if row[0] in ("verified", "minimum")}
+    assert edits["verified"] == edits["minimum"]
     assert "Without updates" in output
     assert [path.read_bytes()[1:4] for path in tmp_path.iterdir()] == [b"PNG"] * 2

@@ -1,18 +1,21 @@
 """The reproduction's tables and plots."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryFile
 
 import numpy as np
 from matplotlib.figure import Figure
 from rich.table import Column, Table
+from scipy import stats
 
 from counterflow.errors import InvalidDataError
 from training.dynamic.reproduction.scoring import PULLING_FACTORS, Score
 from training.dynamic.reproduction.studies import Comparison, Results
 
-_COLOURS = {"random": "#8a8a8a", "faithful": "#d55e00", "improved": "#0072b2"}
+_RETRIEVING = {"random": "#8a8a8a", "tree": "#009e73", "faithful": "#d55e00", "improved": "#0072b2"}
+"""The methods that ask no oracle, with their colours."""
 
 
 def prepare(folder: Path) -> None:
@@ -28,14 +31,14 @@ def prepare(folder: Path) -> None:
 
 def tables(results: Results) -> Iterator[Table]:
     note = " A quick run, not a measurement." if results.quick else ""
-    for comparison in results.comparisons:
-        yield _comparison_table(comparison, note)
-    means = _table("Mean of the data sets", "Method", "Validity@1")
-    means.add_row("published", f"{np.mean([each.data_set.published[0] for each in results.comparisons]):.3f}")
-    for method in results.comparisons[0].methods:
-        means.add_row(
-            method, f"{np.mean([each.methods[method].by_k[0] for each in results.comparisons]):.3f}"
-        )
+    for runs in _by_data_set(results):
+        yield from _comparison_tables(runs, note)
+    published = [each for each in results.comparisons if each.data_set.published]
+    means = _table("Mean of the published data sets", "Method", "Validity@1")
+    figures = [each.data_set.published[0] for each in published if each.data_set.published]
+    means.add_row("published", f"{np.mean(figures):.3f}")
+    for method in _RETRIEVING:
+        means.add_row(method, f"{np.mean([each.methods[method].by_k[0] for each in published]):.3f}")
     yield means
     title = f"Drifting tree-cycles (synthetic): validity@1 in the last snapshot.{note}"
     drifts = _table(title, "Growth a snapshot", "With updates", "Without updates")
@@ -49,24 +52,42 @@ def _table(title: str, first: str, *numbers: str) -> Table:
     return Table(first, *columns, title=title, title_justify="left", box=None, pad_edge=False)
 
 
-def _comparison_table(comparison: Comparison, note: str) -> Table:
-    title = (
-        f"{comparison.data_set.name}: {comparison.queries:,} held-out queries, after "
-        f"{comparison.first_oracle_calls:,} oracle calls in training.{note}"
-    )
-    table = _table(title, "Method", "Validity@1", "Validity@10", "Median edits", "Oracle calls", "Median ms")
-    at_1, at_10 = comparison.data_set.published
-    table.add_row("published", f"{at_1:.3f}", f"≈{at_10:.2f}", "–", "0.0", "–")
-    for method, score in comparison.methods.items():
+def _by_data_set(results: Results) -> list[list[Comparison]]:
+    """Each data set's runs, one for each seed."""
+    return [list(runs) for _, runs in groupby(results.comparisons, lambda each: each.data_set)]
+
+
+def _comparison_tables(runs: Sequence[Comparison], note: str) -> Iterator[Table]:
+    def cells(method: str, **formats: str) -> list[str]:
+        scores = [run.methods[method] for run in runs]
+        values = [{**vars(each), "first": each.by_k[0], "last": each.by_k[-1]} for each in scores]
+        return [_mean([each[key] for each in values], spec) for key, spec in formats.items()]
+
+    first = runs[0]
+    seeds = f", means of {len(runs)} seeds with 95% intervals" if runs[1:] else ""
+    title = f"{first.data_set.name}: {first.queries:,} held-out queries{seeds}.{note}"
+    table = _table(title, "Asking the oracle", "Valid", "Mean edits", "One edit", "Calls", "Median ms")
+    for method in (name for name in first.methods if name not in _RETRIEVING):
         table.add_row(
-            method,
-            f"{score.by_k[0]:.3f}",
-            f"{score.by_k[-1]:.3f}",
-            f"{score.edits:g}",
-            f"{score.oracle_calls:.1f}",
-            "–" if score.ms is None else f"{score.ms:.1f}",
+            method, *cells(method, first=".3f", mean_edits=".2f", single=".2f", oracle_calls=".0f", ms=".1f")
         )
-    return table
+    yield table
+    title = f"With no oracle, after {first.first_oracle_calls:,} calls in training"
+    table = _table(title, "Retrieving", "Validity@1", "Validity@10", "Median edits", "Median ms")
+    if published := first.data_set.published:
+        table.add_row("published", f"{published[0]:.3f}", f"≈{published[1]:.2f}", "–", "–")
+    for method in _RETRIEVING:
+        table.add_row(method, *cells(method, first=".3f", last=".3f", edits=".1f", ms=".1f"))
+    yield table
+
+
+def _mean(values: Sequence[float | None], spec: str) -> str:
+    """With half of Student's interval, where there are several."""
+    known = [value for value in values if value is not None]
+    if len(known) < 2:
+        return format(known[0], spec) if known else "–"
+    half = stats.t.ppf(0.975, len(known) - 1) * stats.sem(known)
+    return f"{np.mean(known):{spec}} ±{half:{spec}}"
 
 
 def plot(results: Results, folder: Path) -> list[Path]:
@@ -94,16 +115,16 @@ def _figure(
     curve: Callable[[Score], list[float]],
     published_at: float,
 ) -> Figure:
-    count = len(results.comparisons)
-    figure = Figure(figsize=(max(2.3 * count, 5), 3), layout="constrained")
-    panels = figure.subplots(1, count, sharey=True, squeeze=False)[0]
-    for axes, comparison in zip(panels, results.comparisons, strict=True):
-        for method, colour in _COLOURS.items():
-            style = "--" if method == "random" else ".-"
-            axes.plot(x, curve(comparison.methods[method]), style, color=colour, label=method)
-        axes.plot(published_at, comparison.data_set.published[0], "k*", markersize=9, label="published")
-        axes.set(title=comparison.data_set.name, xlabel=x_label, xticks=x[::3], ylim=(0, 1.04))
+    data_sets = [(runs, at[0]) for runs in _by_data_set(results) if (at := runs[0].data_set.published)]
+    figure = Figure(figsize=(max(2.3 * len(data_sets), 6), 3), layout="constrained")
+    panels = figure.subplots(1, len(data_sets), sharey=True, squeeze=False)[0]
+    for axes, (runs, published) in zip(panels, data_sets, strict=True):
+        for method, colour in _RETRIEVING.items():
+            mean = np.mean([curve(run.methods[method]) for run in runs], axis=0)
+            axes.plot(x, mean, "--" if method in ("random", "tree") else ".-", color=colour, label=method)
+        axes.plot(published_at, published, "k*", markersize=9, label="published")
+        axes.set(title=runs[0].data_set.name, xlabel=x_label, xticks=x[::3], ylim=(0, 1.04))
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel(y_label)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     return figure

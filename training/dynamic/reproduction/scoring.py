@@ -4,17 +4,22 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
+from statistics import fmean
 from typing import Self
 
 import numpy as np
 
 from counterflow.dynamic.edits import Difference, align
-from counterflow.dynamic.graphs import WeightedGraph
+from counterflow.dynamic.graphs import Indices, WeightedGraph
 from counterflow.dynamic.oracles import Decide
 from counterflow.dynamic.queries import DEFAULT_K, DEFAULT_PULLING_FACTOR
-from counterflow.dynamic.search import QueriedGraph, retrieve, search, verified_search
+from counterflow.dynamic.search import QueriedGraph, plain_search, retrieve, search, verified_search
 from counterflow.dynamic.shrinking import Judge
 from counterflow.dynamic.state import State
+from training.dynamic.reproduction.baselines import TreeRetrieval, local_search
+from training.dynamic.reproduction.minimum import fewest_edits
 
 PULLING_FACTORS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
 
@@ -27,6 +32,8 @@ class Score:
         by_k: Validity at k = 1, 2, …: whether one of the first k answers has the other class.
         edits: From the query to the first answer, valid or not.
         by_pulling_factor: Validity at 1 for each of `PULLING_FACTORS`.
+        mean_edits: Of the valid answers.
+        single: Of the queries for which one edit is known to do, the share that got such an answer.
     """
 
     by_k: list[float]
@@ -34,22 +41,32 @@ class Score:
     oracle_calls: float = 0.0
     ms: float | None = None
     by_pulling_factor: list[float] = field(default_factory=list)
+    mean_edits: float | None = None
+    single: float | None = None
+
+    @property
+    def is_single(self) -> bool:
+        return self.by_k[0] == 1 and self.edits == 1
 
     @classmethod
-    def over(cls, snapshots: Sequence[Sequence[Self]]) -> Self:
-        """Validity and calls as means of the snapshots' means; edits and time as medians of all queries."""
+    def over(cls, snapshots: Sequence[Sequence[Self]], one_will_do: Sequence[bool]) -> Self:
+        """Validity and calls as means of the snapshots' means; the rest over all queries alike."""
 
         def mean(name: str) -> np.ndarray:
             return np.mean([np.mean([getattr(one, name) for one in scores], 0) for scores in snapshots], 0)
 
         queries = [score for scores in snapshots for score in scores]
         times = [score.ms for score in queries if score.ms is not None]
+        edits = [score.edits for score in queries if score.by_k[0] > 0]
+        singles = [score.is_single for score in compress(queries, one_will_do)]
         return cls(
             by_k=mean("by_k").tolist(),
             edits=float(np.median([score.edits for score in queries])),
             oracle_calls=float(mean("oracle_calls")),
             ms=float(np.median(times)) if times else None,
             by_pulling_factor=mean("by_pulling_factor").tolist(),
+            mean_edits=fmean(edits) if edits else None,
+            single=fmean(singles) if singles else None,
         )
 
 
@@ -69,27 +86,57 @@ class Scorer:
         by_k = [1 - math.comb(alike, k) / math.comb(total, k) for k in draws]
         return Score(by_k, _edits(query, align(graphs[random.integers(total)], query)))
 
+    def tree(self, query: WeightedGraph) -> Score:
+        rows = self._tree.nearest(query)
+        answer = align(self.state.records[rows[0]].graph, query) if len(rows) else query
+        return Score(self._by_k(query, rows), _edits(query, answer))
+
     def unverified(self, query: WeightedGraph) -> Score:
         start = time.perf_counter()
         subject = QueriedGraph.given(self.state, query)
         finding = search(self.state, subject, DEFAULT_K, DEFAULT_PULLING_FACTOR)
         ms = 1000 * (time.perf_counter() - start)
-        is_valid = self._judge_rows(query)
-        by_k = [is_valid(finding.candidates[:k]) for k in range(1, DEFAULT_K + 1)]
         pulled = [retrieve(self.state, subject, finding.target, 1, factor)[0] for factor in PULLING_FACTORS]
-        return Score(by_k, _edits(query, finding.graph), 0, ms, [is_valid(rows) for rows in pulled])
+        by_pull = [self._by_k(query, rows)[0] for rows in pulled]
+        return Score(self._by_k(query, finding.candidates), _edits(query, finding.graph), 0, ms, by_pull)
 
     def verified(self, query: WeightedGraph) -> Score:
-        start, judge = time.perf_counter(), Judge(self.decide)
-        subject = QueriedGraph.given(self.state, query)
-        finding = verified_search(self.state, subject, DEFAULT_K, DEFAULT_PULLING_FACTOR, judge)
-        ms = 1000 * (time.perf_counter() - start)
-        valid = float(self.decide(finding.graph) != self.decide(query))
-        return Score([valid], _edits(query, finding.graph), judge.calls, ms)
+        def answer(judge: Judge) -> WeightedGraph:
+            subject = QueriedGraph.given(self.state, query)
+            return verified_search(self.state, subject, DEFAULT_K, DEFAULT_PULLING_FACTOR, judge).graph
 
-    def _judge_rows(self, query: WeightedGraph) -> Callable[[np.ndarray], float]:
+        return self._asking(query, answer)
+
+    def moves_only(self, query: WeightedGraph) -> Score:
+        """The verified search without its autoencoders."""
+        return self._asking(
+            query, lambda judge: plain_search(query, self._weights, 1 - judge.ask(query), judge)[0]
+        )
+
+    def local(self, query: WeightedGraph, random: np.random.Generator) -> Score:
+        return self._asking(query, lambda judge: local_search(query, self._weights, judge, random))
+
+    def minimum(self, query: WeightedGraph) -> Score:
+        """For an oracle that is one of the built-in rules."""
+        return Score([1.0], fewest_edits(self.state.teacher.name, query, self._weights))
+
+    @property
+    def _weights(self) -> tuple[float, float]:
+        return self.state.usual_weights[-1]
+
+    @cached_property
+    def _tree(self) -> TreeRetrieval:
+        return TreeRetrieval(self.state)
+
+    def _asking(self, query: WeightedGraph, answer: Callable[[Judge], WeightedGraph]) -> Score:
+        start, judge = time.perf_counter(), Judge(self.decide)
+        graph = answer(judge)
+        ms = 1000 * (time.perf_counter() - start)
+        return Score([float(self.decide(graph) != self.decide(query))], _edits(query, graph), judge.calls, ms)
+
+    def _by_k(self, query: WeightedGraph, rows: Indices) -> list[float]:
         own = self.decide(query)
-        return lambda rows: float(any(self.truth[row] != own for row in rows))
+        return [float(any(self.truth[row] != own for row in rows[:k])) for k in range(1, DEFAULT_K + 1)]
 
 
 def _edits(query: WeightedGraph, answer: WeightedGraph) -> int:
