@@ -1,6 +1,7 @@
 """A bundle's classifiers on one graph."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,13 @@ from counterflow.classifiers.link_view import PieceLinkView
 from counterflow.data.links import Situation
 from counterflow.data.topology import ResidentGraph
 from counterflow.support.precision import full_precision
+
+
+@contextmanager
+def _binding(graph: ResidentGraph) -> Iterator[None]:
+    """A viewer outlives the call that makes it, and a later one may take gradients through it."""
+    with full_precision(graph.device), torch.inference_mode(False), torch.no_grad():
+        yield
 
 
 class BoundClassifiers:
@@ -33,8 +41,7 @@ class BoundClassifiers:
 
     def viewer(self, name: str) -> Viewer:
         if name not in self._viewers:
-            # The viewer outlives this call, and a later one may take gradients through it.
-            with full_precision(self.graph.device), torch.inference_mode(False), torch.no_grad():
+            with _binding(self.graph):
                 self._viewers[name] = self._bind(name)
         return self._viewers[name]
 
@@ -56,11 +63,14 @@ class SituatedClassifiers:
 
     def __init__(self, resident: BoundClassifiers, situation: Situation, name: str) -> None:
         self._resident, self._situation, self._name = resident, situation, name
+        self._viewers: dict[str, Viewer] = {}
 
     def viewer(self, name: str) -> Viewer:
-        if around := getattr(self._resident.viewer(name), "around", None):
-            return around(self._situation)
-        return self._on_piece.viewer(name)
+        if name not in self._viewers:
+            around = getattr(self._resident.viewer(name), "around", None)
+            with _binding(self._resident.graph):
+                self._viewers[name] = around(self._situation) if around else self._on_piece.viewer(name)
+        return self._viewers[name]
 
     @cached_property
     def _on_piece(self) -> BoundClassifiers:

@@ -1,19 +1,22 @@
 """A flow over one node's features, conditioned on a summary of the other nodes around it, and its view."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from counterflow.classifiers.base import Cache, Encoding
+from counterflow.classifiers.base import Cache, Encoding, LinkView
+from counterflow.classifiers.conditional_context import OwnLinkSums
 from counterflow.classifiers.flow import Flow, zero_linear
 from counterflow.classifiers.link_view import JoinedLinkView
 from counterflow.classifiers.registry import register_classifier
-from counterflow.data.links import Situation
+from counterflow.data.links import NO_EDITS, Situation
 from counterflow.data.matrices import Matrix, dense, to_torch
 from counterflow.data.topology import ResidentGraph
 
@@ -97,6 +100,15 @@ class _Layer(NamedTuple):
         return s.tanh(), t
 
 
+@dataclass
+class _OwnLinkView:
+    run: Callable[[np.ndarray], Tensor]
+    at_a_time: int
+
+    def logits(self, sets: np.ndarray) -> Tensor:
+        return self.run(sets)
+
+
 class ConditionalViewer:
     """Caches each node's context embedding, so that a view is one row whatever the graph.
 
@@ -135,18 +147,32 @@ class ConditionalViewer:
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "ConditionalView":
         return self._view_in(self.cache["context"].index_select(0, nodes))
 
-    def link_view(self, situation: Situation, edits: np.ndarray) -> JoinedLinkView:
+    def around(self, situation: Situation) -> Self:
+        """The same folded weights, with one context."""
+        viewer, sums = copy(self), OwnLinkSums(self._graph, situation, NO_EDITS, self._sent)
+        viewer.cache = {"context": self._context(sums(np.empty((1, 0), np.int64)))}
+        return viewer
+
+    def link_view(self, situation: Situation, edits: np.ndarray) -> LinkView:
         """Links change only the context, so each set costs one row of the flow."""
         row = to_torch(situation.row, self._graph.device)
 
+        def logits(context: Tensor) -> Tensor:
+            return self._view_in(context).logits(row.expand(len(context), 1, -1)).squeeze(1)
+
         def finish(projected: Tensor, adjacency: Tensor, count: int) -> Tensor:
             near, far = projected.chunk(2, 1)
-            view = self._view_in(self._model.mixed(near, far.contiguous(), adjacency, count))
-            return view.logits(row.expand(count, 1, -1)).squeeze(1)
+            return logits(self._model.mixed(near, far.contiguous(), adjacency, count))
 
+        if (edits[:, 0] == situation.node).all():
+            sums = OwnLinkSums(self._graph, situation, edits, self._sent)
+            return _OwnLinkView(lambda sets: logits(self._context(sums(sets))), sums.at_a_time)
         return JoinedLinkView(
             self._graph, situation, edits, self._model.hops, lambda x: x @ self._sent, finish
         )
+
+    def _context(self, sums: Tensor) -> Tensor:
+        return (sums + self._model.embedding.bias).tanh()
 
     @cached_property
     def _sent(self) -> Tensor:

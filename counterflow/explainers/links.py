@@ -18,9 +18,10 @@ from counterflow.support.interruption import OutOfTime
 
 _FIRST_PART = 96
 _EVERY_SET = 600
-"""A size with no more sets than this is searched exhaustively."""
+"""A size with no more sets than this is searched exhaustively, if that can prove an answer minimal."""
 _BEAM = 12
-_SETS_A_ROUND = 128
+_FEWEST_TRIES, _MOST_TRIES = 32, 128
+"""In any other round, about as many sets are tried as there are edits."""
 _PATIENCE = 3
 """Rounds without any gain after which the search gives up."""
 _LEAST_GAIN = 1e-3
@@ -63,13 +64,14 @@ def grow_links(problem: LinkProblem, most: int) -> list[Step]:
 def _grow(problem: LinkProblem, steps: list[Step], most: int) -> None:
     count, exhaustive = len(problem.choices.edits), True
     sets, logits = np.empty((1, 0), np.int64), problem.start[None]
-    effects = logits[:0]
+    effects, tries = logits[:0], min(max(count, _FEWEST_TRIES), _MOST_TRIES)
+    every = _EVERY_SET if problem.choices.complete else tries
     for size in range(1, most + 1):
         minimal = size == 1 or (exhaustive and problem.choices.complete)
-        if exhaustive := exhaustive and (size == 1 or comb(count, size) <= _EVERY_SET):
+        if exhaustive := exhaustive and (size == 1 or comb(count, size) <= every):
             sets = np.array(list(combinations(range(count), size)))
         else:
-            sets, added, without = _extended(problem, sets, logits, effects)
+            sets, added, without = _extended(problem, sets, logits, effects, tries)
         logits = problem.tried(sets, first=_FIRST_PART if size == 1 else len(sets))
         if not len(logits):
             return
@@ -89,7 +91,7 @@ def _grow(problem: LinkProblem, steps: list[Step], most: int) -> None:
 
 
 def _extended(
-    problem: LinkProblem, sets: np.ndarray, logits: Tensor, effects: Tensor
+    problem: LinkProblem, sets: np.ndarray, logits: Tensor, effects: Tensor, tries: int
 ) -> tuple[np.ndarray, np.ndarray, Tensor]:
     """The best sets, each with those further edits that would help most if effects simply added up.
 
@@ -98,7 +100,7 @@ def _extended(
     beam = _best_distinct(problem.slack(logits), _BEAM)
     expected = problem.slack((logits[beam, None] + effects).flatten(0, 1)).reshape(len(beam), -1)
     np.put_along_axis(expected, sets[beam], -np.inf, 1)
-    parent, edit = np.divmod(_best_distinct(expected.ravel(), _SETS_A_ROUND), len(effects))
+    parent, edit = np.divmod(_best_distinct(expected.ravel(), tries), len(effects))
     grown, first = np.unique(np.sort(np.column_stack([sets[beam[parent]], edit])), axis=0, return_index=True)
     return grown, edit[first], logits[beam[parent[first]]]
 

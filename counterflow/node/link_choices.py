@@ -16,6 +16,8 @@ MOST_NEARBY = 256
 NEAR_HOPS = 3
 SAMPLE = 1_024
 """How many nodes are looked through for similar ones."""
+SIMILAR_SHARE = 0.05
+"""Of those, how many count as similar."""
 _POOL = 128
 """How many nodes of one ring are walked through, or looked at."""
 _HUB = 256
@@ -95,14 +97,18 @@ class LinkChooser:
         # Each way of ranking takes its turn.
         ranks = [np.arange(len(near)), (-favour(near)).argsort(kind="stable").argsort(), _turns(degrees)]
         chosen = near[np.min(ranks, axis=0).argsort(kind="stable")[:MOST_NEAR]]
-        return np.append(chosen, self._similar(situation.row, np.sort(np.append(known, chosen))))
+        return np.append(chosen, self._similar(situation.row, np.sort(np.append(known, chosen)), favour))
 
-    def _similar(self, row: np.ndarray, taken: np.ndarray) -> np.ndarray:
-        """By the cosine of the scaled features. One that is no more similar than most does not count."""
+    def _similar(self, row: np.ndarray, taken: np.ndarray, favour: Favour) -> np.ndarray:
+        """Of the most similar, by the cosine of the scaled features, those that lean most to the target."""
         nodes, rows, lengths = self._sample
         cosines = rows @ self._graph.scaler.matrix(row[None])[0] / lengths
-        (places,) = ((cosines > np.median(cosines) + 1e-4) & ~among(nodes, taken)).nonzero()
-        return nodes[places[(-cosines[places]).argsort(kind="stable")[:MOST_SIMILAR]]]
+        ordered = np.sort(cosines)
+        least = ordered[-min(len(nodes), max(MOST_SIMILAR, round(SIMILAR_SHARE * len(nodes))))]
+        # Where all are alike, none is similar.
+        similar = nodes[(cosines >= least) & (cosines > ordered[len(nodes) // 2] + 1e-4)]
+        similar = similar[~among(similar, taken)]
+        return similar[(-favour(similar)).argsort(kind="stable")[:MOST_SIMILAR]]
 
     @cached_property
     def _sample(self) -> tuple[np.ndarray, Matrix, np.ndarray]:

@@ -74,5 +74,10 @@ def test_sets_of_edits_give_what_the_edited_graph_gives(kind, seed, node, links,
         logits if kind is CountsDegrees else logits[some],
         torch.stack([whole(each)[node] for each in sets[some]]),
     )
+    if len(mine := np.flatnonzero((edits[:, :2] == node).any(1))) and kind is ConditionalFlow:
+        first = np.column_stack([np.full(len(mine), node), edits[mine, :2].sum(1) - node, edits[mine, 2]])
+        chosen = np.where(rng.random((5, len(mine))) < 0.5, np.arange(len(mine)), -1)
+        expected = [whole(mine[each[each >= 0]])[node] for each in chosen]
+        assert_close(bound.link_view("it", situation, first).logits(chosen), torch.stack(expected))
     view = SituatedClassifiers(bound, situation, "it").viewer("it").view(torch.tensor([0]))
     assert_close(view.logits(torch.from_numpy(situation.row)[None, None])[0, 0], whole(sets[0, :0])[node])
