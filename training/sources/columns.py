@@ -69,7 +69,7 @@ class ColumnReader:
     def _guess(self, name: str) -> Block | None:
         # Tables with thousands of columns hold plain numbers, and would spend their time on the tests below.
         values = None if id_like(name) else self.numbers.plain(name)
-        if values is not None and not self._has_codes(name):
+        if values is not None and ((values > np.floor(values)).any() or not self._has_codes(name)):
             return self._numbers(name, values)
         if is_index(name):
             return self._unused(name, "row index")

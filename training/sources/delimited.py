@@ -23,7 +23,7 @@ _QUOTED = r'"(?:[^"]|"")*"'
 _ENCLOSED = re.compile(r'(?<![^\s,;|])(?:"[^"]*")+|{[^{}\n]*}|\([^()\n]*\)|\[[^\[\]\n]*\]')
 WHOLE_LINES = "\x1f"
 """A delimiter for files of one column."""
-_BLOCK = 2**20
+_BLOCK = 2**18
 
 
 def from_text(
@@ -43,7 +43,8 @@ def from_text(
         first, text = (f'""{mark}'.encode() + part for part in (first, text))  # type: ignore[assignment]
     line += above.count("\n")
     body = _normalised(text, mark, name, line)
-    width = _parse(_normalised(first, mark), mark).num_columns
+    wider = _parse(_normalised(first, mark), mark, 1)[1]
+    width = wider[0].actual_columns if wider else 1
     # A hub's line of an adjacency list must not widen every other line.
     width = 2 if ragged and not has_header and width > 100 else width
     limits.check(width, limits.MAX_FEATURES, "columns", name)
@@ -75,7 +76,10 @@ def _sketch(outline: list[str], mark: str) -> list[list[str]]:
     """The first lines' cells, good enough to see where the table starts."""
     if mark != " ":
         return [line.split(mark) for line in outline]
-    return [[] if REMARK.match(line) else re.sub(r" *([;|,]) *", r"\1", line).split() for line in outline]
+    return [
+        [] if REMARK.match(line) else re.sub(r" (?<=[;|,] ) *| +(?=[;|,])", "", line).split()
+        for line in outline
+    ]
 
 
 def _fit(sketch: list[list[str]], header: Header) -> tuple[bool, int]:
@@ -118,30 +122,24 @@ def _normalised(text: bytes | bytearray, mark: str, name: str = "", line: int = 
     return whole.as_buffer()
 
 
-def _parse(text: pa.Buffer | bytes, mark: str, width: int = 0, others: list | None = None) -> pa.Table:
-    """The rows of `width` fields, as strings. The `others` are set aside. By default, the first's width."""
-    names = [str(position) for position in range(1, width + 1)]
-    return csv.read_csv(
-        pa.BufferReader(text),
-        csv.ReadOptions(
-            use_threads=False,
-            block_size=4 * limits.MAX_LINE,
-            column_names=names,
-            autogenerate_column_names=not width,
-        ),
-        csv.ParseOptions(
-            delimiter=mark,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=lambda row: others is None or others.append(row) or "skip",  # type: ignore[func-returns-value]
-        ),
-        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+def _parse(text: pa.Buffer | bytes, mark: str, width: int) -> tuple[pa.Table, list[csv.InvalidRow]]:
+    """The rows of `width` fields, as strings, and the others, unsplit."""
+    names, others = [str(position) for position in range(1, width + 1)], []
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        others.append(row)
+        return "skip"
+
+    reading = csv.ReadOptions(use_threads=False, block_size=4 * limits.MAX_LINE, column_names=names)
+    parsing = csv.ParseOptions(
+        delimiter=mark, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
     )
+    as_strings = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+    return csv.read_csv(pa.BufferReader(text), reading, parsing, as_strings), others
 
 
 def _split(text: pa.Buffer, mark: str, width: int, line: int, multiline: bool) -> Rows:
-    others: list[csv.InvalidRow] = []
-    even = _parse(text, mark, width, others)
+    even, others = _parse(text, mark, width)
     heights = np.ones(len(even) + len(others), np.int64)
     positions = np.delete(np.arange(len(heights)), [row.number - 1 for row in others])
     by_width = defaultdict(list)
@@ -152,7 +150,7 @@ def _split(text: pa.Buffer, mark: str, width: int, line: int, multiline: bool) -
         heights[positions] += pc.count_substring(cells, "\n").to_numpy()
     places, uneven = line + heights.cumsum() - heights, dict[int, list[str]]()
     for count, rows in by_width.items():
-        columns = _parse("".join(f"{row.text}\n" for row in rows).encode(), mark, count).to_pydict()
+        columns = _parse("".join(f"{row.text}\n" for row in rows).encode(), mark, count)[0].to_pydict()
         uneven |= {
             int(places[row.number - 1]): cells for row, *cells in zip(rows, *columns.values(), strict=True)
         }

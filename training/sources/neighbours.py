@@ -72,7 +72,14 @@ def _lists_ids(ends: Table, name: str, ids: pa.ChunkedArray) -> bool:
         return True
     marked = ends.take(np.flatnonzero(matches(ends.text(name), r"[\s,;|\[]")))
     lost = marked.take(np.flatnonzero((locate(cells := marked.text(name), ids) < 0) & ~matches(cells, FLOAT)))
-    return bool(len(lost) and (locate(lists.split(lost, name, ids)[0].text(name), ids) >= 0).any())
+    cells = lost.text(name)
+    # Grouped thousands are no list, and nor is an id with a word beside it.
+    if matches(cells, r"^\d{1,3}([, ]\d{3})+$").all() and not (
+        len(cells) and matches(cells, r"^\d{3}").all()
+    ):
+        return False
+    known = locate(lists.split(lost, name, ids)[0].text(name), ids) >= 0
+    return bool(known.sum() > (0 if matches(cells, r"[,;|\[]").any() else len(known) / 2))
 
 
 def lists_nodes(numbers: Numbers, name: str, ids: pa.ChunkedArray, has_edges: bool) -> bool:

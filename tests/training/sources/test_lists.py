@@ -153,3 +153,9 @@ def test_a_telephone_number_is_no_list(load, cells):
 def test_a_table_of_features_may_hold_vectors(load):
     files = {"embeddings.csv": 'id,e\nb,"[3, 4.5]"\na,"[1, -2]"\n'}
     assert load("id,label\na,p\nb,q\n", files=files).graph.x.tolist() == [[1, -2], [3, 4.5]]
+
+
+@pytest.mark.parametrize("end", ['"1,234"', "1 234", "about 234"])
+def test_an_end_that_is_no_id_is_not_cut_into_ids(load, end):
+    nodes = "id,x,label\n1,1,p\n234,5,q\n1234,2,p\n"
+    assert load(nodes, f"source,target\n1,234\n1234,{end}\n").graph.edges.T.tolist() == [[0, 1]]
