@@ -98,15 +98,22 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(1)
     models = []
-    for name, source in (("cora", options.cora), ("cora-ml", options.cora_ml), ("synthetic", "synthetic")):
-        for flow, suffix in (("conditional", ""), ("graph", "-graph")):
-            train_if_missing(options.store, name + suffix, source, "--flow", flow)
-            models.append(Served(options.store, name + suffix))
+    for name, source, flow in (
+        ("cora", options.cora, "conditional"),
+        ("cora-graph", options.cora, "graph"),
+        ("cora-ml", options.cora_ml, "conditional"),
+        ("synthetic", "synthetic", "conditional"),
+    ):
+        train_if_missing(options.store, name, source, "--flow", flow)
+        models.append(Served(options.store, name))
     print_table(
         ["`sparse`, `w` = 1", "Found", "Median edits", "Also flips the GCN", "Median ms", "Over ECINN's"],
         sparseness(models[:3], options.queries),
     )
-    print_table(["Three alternatives", "Method", "Mean returned", "Mean Jaccard"], variety(models[::2], 100))
+    print_table(
+        ["Three alternatives", "Method", "Mean returned", "Mean Jaccard"],
+        variety([models[0], *models[2:]], 100),
+    )
     print_table(
         ["Longest hopeless search, ms", "Deadline", "`ecinn`", "`sparse`", "`wachter`"],
         punctuality(models[:2], 20),

@@ -92,6 +92,9 @@ def latencies(conditional: Sequence[Sized], graph: Sequence[Sized]) -> dict[str,
     """The whole graph is asked only at the graph flow's sizes."""
     return {
         "ECINN, conditional flow": in_turns([each.trial(3_000) for each in conditional]),
+        "ECINN, conditional flow, no focus": in_turns(
+            [each.trial(3_000, focus=False) for each in conditional]
+        ),
         "ECINN, graph flow, equal neighbourhoods": in_turns(equal_neighbourhoods(graph)),
         "ECINN, graph flow, any node": in_turns([each.trial(200) for each in graph]),
         "Wachter, conditional flow": in_turns([each.trial(40, method="wachter") for each in conditional]),
@@ -124,7 +127,7 @@ def ratios(store: Path, largest: Sized) -> Iterator[tuple[str, ...]]:
 def draw(sizes: Sequence[int], series: Mapping[str, Sequence[Trial]], path: Path) -> None:
     figure = Figure(figsize=(9, 4), layout="constrained")
     axes = figure.subplots()
-    for (label, trials), marker in zip(series.items(), "osD^v", strict=True):
+    for (label, trials), marker in zip(series.items(), "oPsD^v", strict=True):
         axes.loglog(sizes[: len(trials)], [trial.median for trial in trials], marker=marker, label=label)
     figure.legend(loc="outside right center", frameon=False, reverse=True)
     axes.set(xlabel="Nodes (synthetic power-law graphs, 64 features)", ylabel="Median ms for one answer")

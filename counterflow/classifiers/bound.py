@@ -73,6 +73,11 @@ class SituatedClassifiers:
         return self._viewers[name]
 
     @cached_property
+    def isolated(self) -> bool:
+        node, _, edits = self._situation
+        return not len(self._resident.graph.structure.edited(edits).neighbours(node))
+
+    @cached_property
     def _on_piece(self) -> BoundClassifiers:
         resident = self._resident
         names = resident.classifiers.keys() & {self._name, Flow.name}

@@ -53,6 +53,7 @@ class CompiledKernel:
         self._weights = _weights(viewer, float(parts.flow.temperature))
         self._schema = _schema(columns, parts.statistics)
         self._nodes = _nodes(parts.graph.x, viewer.cache["context"])
+        self._isolated: Nodes | None = None
         self._width = len(columns.owner)
         self._capacity = max(1, _BATCH_COLUMNS // self._width)
         self.instant = self._width <= _INSTANT_COLUMNS and len(parts.graph.classes) <= _INSTANT_CLASSES
@@ -94,8 +95,14 @@ class CompiledKernel:
     def _nodes_of(self, batch: Batch) -> Nodes:
         if batch.situated is None:
             return self._nodes
+        # Every miss is tried again without links, and all nodes without links have one context.
+        if (isolated := batch.situated.isolated) and self._isolated is not None:
+            return self._isolated
         contexts = batch.situated.viewer(batch.classifier).cache["context"]
-        return self._nodes._replace(contexts=_array(contexts[:1], torch.float32))
+        nodes = self._nodes._replace(contexts=_array(contexts[:1], torch.float32))
+        if isolated:
+            self._isolated = nodes
+        return nodes
 
 
 def _array(tensor: Tensor, dtype: torch.dtype) -> np.ndarray:

@@ -94,7 +94,7 @@ def test_classification_agrees_on_stored_rows_and_on_drafts(models, shape):
     graph, compiled, reference = models(shape)
     asked = [
         *(ClassifyQuery(node_id=each) for each in graph.ids),
-        ClassifyQuery(draft=Draft(features={}, links=["n3"])),
+        *(ClassifyQuery(draft=Draft(features={}, links=links)) for links in ([], ["n3"], [], ["n7"])),
     ]
     for one, other in zip(without_pytorch(compiled.answer, asked), reference.answer(asked), strict=True):
         assert one.probabilities == pytest.approx(other.probabilities, abs=1e-4)
