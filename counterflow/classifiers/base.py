@@ -26,7 +26,7 @@ class View(Protocol):
 
     One that can be slow passes checkpoints of `support.interruption`, and may have `candidate_seconds`: about
     how long each of the K rows takes. A search with a deadline then gives it a few at a time.
-    One whose `differentiable` is false gets no gradient asked of it. One with a method `confirmed(x, logits)`
+    One whose `differentiable` is false gets no gradient asked of it. One with a method `final(x)`
     has the last word on a finished row, and may raise `Unconfirmed`.
     """
 

@@ -19,8 +19,8 @@ from counterflow.support.interruption import OutOfTime
 _FIRST_PART = 96
 _EVERY_SET = 600
 """A size with no more sets than this is searched exhaustively, if that can prove an answer minimal."""
-_BEAM = 12
-_FEWEST_TRIES, _MOST_TRIES = 32, 128
+_BEAM = 8
+_FEWEST_TRIES, _MOST_TRIES = 32, 64
 """In any other round, about as many sets are tried as there are edits."""
 _PATIENCE = 3
 """Rounds without any gain after which the search gives up."""

@@ -76,10 +76,7 @@ class ReferenceKernel:
         bound = batch.situated or self.bound
         with full_precision(self.device), torch.inference_mode():
             nodes, x = _nodes_and_rows(Inputs.of(batch, self.device), self.bound)
-            try:
-                return _final(bound.viewer(batch.classifier).view(nodes), x).squeeze(1).cpu().numpy()
-            except Unconfirmed:
-                return self.classify(batch)
+            return _final(bound.viewer(batch.classifier).view(nodes), x).squeeze(1).cpu().numpy()
 
     def explain(self, batch: Batch, budget: Budget) -> Results:
         # A search takes gradients, whatever mode the caller is in.
@@ -166,8 +163,7 @@ def _run(
 
 
 def _final(view: Any, x: Tensor) -> Tensor:
-    logits = view.logits(x)
-    return view.confirmed(x, logits) if hasattr(view, "confirmed") else logits
+    return getattr(view, "final", view.logits)(x)
 
 
 def _start(feasible: FeasibleSet, like: Tensor) -> Tensor:

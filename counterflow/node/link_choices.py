@@ -10,15 +10,17 @@ from counterflow.data.matrices import Matrix
 from counterflow.data.topology import ResidentGraph
 
 MOST_REMOVALS = 128
-MOST_NEAR, MOST_SIMILAR = 32, 8
-MOST_NEARBY = 256
+MOST_NEAR, MOST_NEAR_IF_NEARBY, MOST_SIMILAR = 32, 96, 8
+MOST_NEARBY = 128
 """Of each kind, removals and additions, among other nodes."""
+_NEARBY_ENDS = 48
+"""Additions among other nodes are between this many, the nearest."""
 NEAR_HOPS = 3
 SAMPLE = 1_024
 """How many nodes are looked through for similar ones."""
 SIMILAR_SHARE = 0.05
 """Of those, how many count as similar."""
-_POOL = 128
+_POOL = 512
 """How many nodes of one ring are walked through, or looked at."""
 _HUB = 256
 """A node with more links than this is no default candidate, and no way to others."""
@@ -70,15 +72,16 @@ class LinkChooser:
         if limits.add:
             known = np.sort(np.append(neighbours, node))
             if limits.candidates is None:
-                strangers = self._default_candidates(links, situation, known, favour)
+                strangers = self._default_candidates(
+                    links, situation, known, favour, MOST_NEAR_IF_NEARBY if limits.nearby else MOST_NEAR
+                )
                 complete &= len(strangers) + len(known) >= max(links.size, node + 1)
             else:
                 strangers = np.setdiff1d(limits.candidates, known)
             tables.append(edits_at(node, strangers, ADD))
         if limits.nearby:
-            for table in _among_others(links, node, limits, hops):
-                tables.append(table[:MOST_NEARBY])
-                complete &= len(table) <= MOST_NEARBY
+            others, whole = _among_others(links, node, limits, hops)
+            tables, complete = tables + others, complete and whole
         edits = np.vstack(tables)
         # What the request itself has edited stays so. A draft's own links are not of that kind.
         given = situation.edits[
@@ -88,7 +91,7 @@ class LinkChooser:
         return edits[~among(pair_keys(edits), barred)], complete
 
     def _default_candidates(
-        self, links: Links, situation: Situation, known: np.ndarray, favour: Favour
+        self, links: Links, situation: Situation, known: np.ndarray, favour: Favour, most: int
     ) -> np.ndarray:
         """Of the near nodes: the nearest, those that lean most to the target, and those of each degree."""
         near = _near(links, situation.node, known)
@@ -96,7 +99,7 @@ class LinkChooser:
         degrees = links.degrees(ordered)[ordered.searchsorted(near)]
         # Each way of ranking takes its turn.
         ranks = [np.arange(len(near)), (-favour(near)).argsort(kind="stable").argsort(), _turns(degrees)]
-        chosen = near[np.min(ranks, axis=0).argsort(kind="stable")[:MOST_NEAR]]
+        chosen = near[np.min(ranks, axis=0).argsort(kind="stable")[:most]]
         return np.append(chosen, self._similar(situation.row, np.sort(np.append(known, chosen)), favour))
 
     def _similar(self, row: np.ndarray, taken: np.ndarray, favour: Favour) -> np.ndarray:
@@ -140,8 +143,8 @@ def _near(links: Links, node: int, known: np.ndarray) -> np.ndarray:
     return np.concatenate(found)
 
 
-def _among_others(links: Links, node: int, limits: LinkLimits, hops: int) -> list[np.ndarray]:
-    """Edits between two other nodes within `hops`, nearest first. A table is cut somewhere past the most."""
+def _among_others(links: Links, node: int, limits: LinkLimits, hops: int) -> tuple[list[np.ndarray], bool]:
+    """Edits between two other nodes within `hops`, nearest first, and whether those are all."""
     rings = links.rings(node, hops)[1:]
     felt = np.concatenate([NO_EDITS[:, 0], *rings])
     depth = np.arange(len(rings)).repeat(list(map(len, rings)))
@@ -160,8 +163,11 @@ def _among_others(links: Links, node: int, limits: LinkLimits, hops: int) -> lis
     if limits.add:
         nearest = depth.argsort(kind="stable")
         ends = nearest if limits.candidates is None else nearest[np.isin(felt[nearest], limits.candidates)]
-        pairs = np.stack(np.meshgrid(nearest[:_POOL], ends[:_POOL], indexing="ij"), 2).reshape(-1, 2)
+        pairs = np.stack(np.meshgrid(nearest[:_NEARBY_ENDS], ends[:_NEARBY_ENDS], indexing="ij"), 2).reshape(
+            -1, 2
+        )
         keys, first = np.unique(pair_keys(pairs), return_index=True)
         absent = ~among(keys, np.sort(pair_keys(present))) & (pairs[first, 0] != pairs[first, 1])
         tables.append(table(pairs[first[absent]], ADD))
-    return tables
+    whole = all(len(each) <= MOST_NEARBY for each in tables) and not (limits.add and len(felt) > _NEARBY_ENDS)
+    return [each[:MOST_NEARBY] for each in tables], whole

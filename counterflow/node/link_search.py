@@ -101,13 +101,24 @@ class LinkSearch:
             margin, situation = float(self._goal.margin), self._situation.edited(edits)
             variant = replace(variant.placed(situation), bounds=bounds, w=1.0, least_margin=margin)
             searches = self._searches.elsewhere(variant)
-            result = searches.run(variant) if explainer or self._forced else self._as_it_is(variant, searches)
-            slack = float(self._goal.slack(torch.tensor([[result.logits]])))
-            result = result._replace(slack=slack, original_logits=self._original.tolist())
+            result = self._scored(
+                searches.run(variant) if explainer or self._forced else self._as_it_is(variant, searches)
+            )
+            # The miss may be the fault of a user's model on pieces, which the kernel finds out.
+            if (
+                not (result.met or explainer)
+                and hasattr(self._view, "outdated")
+                and not searches.budget.ran_out
+            ):
+                result = self._scored(searches.run(variant))
         single = len(edits) + len(result.features) <= 1
         return result._replace(
             links=edits, effort=result.effort + len(edits), minimal=result.met and (minimal or single)
         )
+
+    def _scored(self, result: Result) -> Result:
+        slack = float(self._goal.slack(torch.tensor([[result.logits]])))
+        return result._replace(slack=slack, original_logits=self._original.tolist())
 
     def _as_it_is(self, variant: ParsedQuery, searches: "Searches") -> Result:
         """What `STAY` would give, from just the pass that `/classify` would make, and the flow's."""

@@ -208,32 +208,41 @@ class OwnView:
 
     def __init__(self, viewer: OwnViewer, situations: list[Situation]) -> None:
         self._viewer, self._situations = viewer, situations
-        self._surroundings = [Surroundings(viewer, situation) for situation in situations]
         self._first: Tensor | None = None
         self.differentiable = viewer.traits.differentiable
-        self.candidate_seconds = sum(
-            MOST_ELEMENTS * _ELEMENT_SECONDS / s.at_a_time for s in self._surroundings
-        )
+
+    @property
+    def candidate_seconds(self) -> float:
+        return sum(MOST_ELEMENTS * _ELEMENT_SECONDS / each.at_a_time for each in self._surroundings)
 
     def logits(self, x: Tensor) -> Tensor:
-        logits = torch.stack([each.with_rows(rows) for each, rows in zip(self._surroundings, x, strict=True)])
+        return self._finite(
+            torch.stack([each.with_rows(rows) for each, rows in zip(self._surroundings, x, strict=True)])
+        )
+
+    def final(self, x: Tensor) -> Tensor:
+        """From the whole graph where the model asks for that. If pieces were used, they must agree."""
+        viewer, searched = self._viewer, self._first is not None
+        if not viewer.confirms or (searched and self._surroundings[0].cut == "whole"):
+            return self.logits(x)
+        whole = []
+        for situation, row in zip(self._situations, x[:, 0].cpu().numpy(), strict=True):
+            centre = torch.tensor([situation.node], device=x.device)
+            whole.append(viewer.logits(Inputs(*viewer.whole_inputs(situation._replace(row=row)), centre)))
+        confirmed = self._finite(torch.stack(whole))
+        if searched and not agree(self.logits(x), confirmed):
+            viewer.distrust_pieces()
+            raise Unconfirmed
+        return confirmed
+
+    @cached_property
+    def _surroundings(self) -> list[Surroundings]:
+        return [Surroundings(self._viewer, situation) for situation in self._situations]
+
+    def _finite(self, logits: Tensor) -> Tensor:
         finite = logits.isfinite().all(2, keepdim=True)
         if self._first is None:
             if not finite.all():
                 raise OwnModelError("The model returns NaN or infinity for the node as the request gives it.")
             self._first = logits[:, :1].detach()
         return logits.where(finite, self._first)
-
-    def confirmed(self, x: Tensor, logits: Tensor) -> Tensor:
-        """The whole graph's logits for the finished rows `x`, (B, 1, D), where the model asks for that."""
-        viewer = self._viewer
-        if not viewer.confirms or self._surroundings[0].cut == "whole":
-            return logits
-        whole = []
-        for situation, row in zip(self._situations, x[:, 0].cpu().numpy(), strict=True):
-            centre = torch.tensor([situation.node], device=x.device)
-            whole.append(viewer.logits(Inputs(*viewer.whole_inputs(situation._replace(row=row)), centre)))
-        if not agree(logits, confirmed := torch.stack(whole)):
-            viewer.distrust_pieces()
-            raise Unconfirmed
-        return confirmed

@@ -91,9 +91,10 @@ def test_confirming_catches_what_the_sample_missed():
     module = fitted(lambda *shape: Treacherous(nn.Linear(*shape)), DATA)
     query = ClassifyQuery(node_id=4, features={"f0": 9.0})
     trusting, careful = (NodeModel.from_pyg(module, DATA, confirm=confirm) for confirm in (False, None))
+    assert trusting.classify(query).probabilities["0"] < 0.999 < careful.classify(query).probabilities["0"]
     with pytest.warns(UserWarning, match="whole graph from now on"):
-        assert careful.classify(query).probabilities["0"] > 0.999
-    assert trusting.classify(query).probabilities != careful.classify(query).probabilities
+        answer = explain(careful, features=query.features, constraints={"immutable": ["f0"]})
+    assert (answer.original.predicted_class, answer.valid) == ("0", False)
 
 
 def test_the_module_and_the_data_are_left_as_they_were():
