@@ -107,7 +107,8 @@ def _normalised(text: bytes | bytearray, mark: str, name: str = "", line: int = 
     whole, sign = pa.scalar(memoryview(text), pa.large_binary()), rf"\x{ord(mark):02x}"
     if mark == " ":
         whole = pc.replace_substring(whole, "\t", " ")
-        whole = pc.replace_substring_regex(whole, r'(?m)^ +| +$|( ) +|("[^"\n]*")', r"\1\2")
+        blanks = rf"(?m)(?:^|( )) *({_QUOTED})|^ +| +$|( ) +"
+        whole = pc.replace_substring_regex(whole, blanks, r"\1\2\3")
     if b'"' in text:
         whole = pc.replace_substring_regex(whole, rf"(?m)(^|{sign}) *({_QUOTED})", r"\1\2")
         # Arrow would let the field swallow the lines below. `"Good" enough` on one line does no harm.

@@ -86,7 +86,7 @@ def _is_doubtful(table: Table, ids: pa.ChunkedArray) -> bool:
     if len(table.names) > _SPARE_COLUMNS or len(table) == len(table.names) == len(ids) > 3:
         return True
     if table.names[2] == FURTHER:
-        return not table.columns[FURTHER].null_count
+        return pc.list_value_length(table.columns[FURTHER]).fill_null(0).to_numpy().min() > _SPARE_COLUMNS
     counts = table.slice(0, 10).text("1").to_pylist() in ([*map(str, range(n, n + 10))] for n in (0, 1))
     second, third = (table.sample().text(name) for name in "23")
     # Weights may be small whole numbers, and so node ids too, but they vary far less than an end does.

@@ -43,9 +43,10 @@ def adjacency_columns(table: Table, ids: pa.ChunkedArray) -> list[str] | None:
     columns = [name for name in table.names if name == FURTHER or shares[name] > 0]
     uneven = FURTHER in columns or matches(table.text(table.names[-1]), "^$").any()
     further, rows = stacked(table if uneven else table.sample(), columns[2:])
-    if not shares["1"] or 2 * (locate(further, ids) >= 0).sum() <= len(further):
+    known = locate(further, ids) >= 0
+    if not shares["1"] or 2 * known.sum() <= len(further):
         return None
-    if not matches(further, NUMERIC).all():
+    if not matches(further.filter(known), NUMERIC).all():
         return columns
     lengths = len(np.unique(np.bincount(rows, minlength=len(table)))) if uneven else 1
     if lengths > 2 and not table.is_distinct("1"):
@@ -88,10 +89,12 @@ def lists_nodes(numbers: Numbers, name: str, ids: pa.ChunkedArray, has_edges: bo
     column = replace(table, columns={name: table.columns[name]})
     items, rows = lists.split(column if usual else column.sample(200), name, ids)
     known, lengths = locate(items.text(name), ids) >= 0, np.unique_counts(rows).counts
+    numeric = matches(items.text(name), NUMERIC)
     if not known.any():
         return False
-    if not matches(items.text(name), NUMERIC).all():
-        return usual or bool(lengths.max() > 1 and known.mean() > 0.5)
+    if numeric.mean() <= 0.5:
+        # A number among words, as in `5 stars`, is no id.
+        return bool((known & ~numeric).any() and (usual or (lengths.max() > 1 and known.mean() > 0.5)))
     if usual or has_edges or names.called(name, names.FEATURE_FILES):
         return usual and lists.holds_numbers(numbers, name)
     if known.all() and lengths.min() < lengths.max() and lists.holds_numbers(numbers, name):

@@ -23,6 +23,7 @@ NO_IDS = "x,label\n1,p\n5,q\n2,p\n"
         "left,right\n838,7\n007,#tag\n",
         "when,left,right\n2020,838,7\n2021,007,#tag\n",
         "node_id\tnode_id\n838\t7\n007\t#tag\n",
+        "Export, spring\n838,7,1\n007,#tag,3\n",
         ",0,1\n0,838,7\n1,007,#tag\n",
         "Weight,Target,Type,Source\n7,838,Undirected,7\n7,007,Undirected,#tag\n",
     ],

@@ -159,3 +159,9 @@ def test_a_table_of_features_may_hold_vectors(load):
 def test_an_end_that_is_no_id_is_not_cut_into_ids(load, end):
     nodes = "id,x,label\n1,1,p\n234,5,q\n1234,2,p\n"
     assert load(nodes, f"source,target\n1,234\n1234,{end}\n").graph.edges.T.tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize(("name", "cells"), [("size", ["1 - 2", "3 - 4"]), ("links", ["1 star", "2 stars"])])
+def test_a_category_with_numbers_in_it_lists_no_ids(load, name, cells):
+    rows = "".join(f"{row},{cells[row % 2]},{'pq'[row // 3]}\n" for row in range(6))
+    assert load(f"id,{name},label\n{rows}").columns[name] == "categorical"
