@@ -131,7 +131,7 @@ def _is_edges(path: Path) -> bool:
 
 
 def _lists_links(path: Path) -> bool:
-    called = names.called(path.name, {"adj", "adjacency", "adjlist", *names.EDGE_FILES})
+    called = names.called(path.name, {"adj", "adjacency", "adjlist", "rels", *names.EDGE_FILES})
     return suffix(path) in _LISTS or (
         called and suffix(path) in TABLES | ARRAYS and not names.called(path.name, names.NODE_FILES)
     )

@@ -88,6 +88,8 @@ def _is_doubtful(table: Table, ids: pa.ChunkedArray) -> bool:
     if table.names[2] == FURTHER:
         return pc.list_value_length(table.columns[FURTHER]).fill_null(0).to_numpy().min() > _SPARE_COLUMNS
     counts = table.slice(0, 10).text("1").to_pylist() in ([*map(str, range(n, n + 10))] for n in (0, 1))
+    # A list of nearest neighbours has a line for each node, in any order.
+    counts = counts or (len(table) == len(ids) >= 10 and table.is_distinct("1"))
     second, third = (table.sample().text(name) for name in "23")
     # Weights may be small whole numbers, and so node ids too, but they vary far less than an end does.
     return counts and min(locate(third, ids)) >= 0 and 4 * len(third.unique()) > len(second.unique())

@@ -174,7 +174,10 @@ def read_feature_table(
         if kind or (numbers.plain(name) is None and lists.holds_numbers(numbers, name)):
             _, called, values = lists.spread(numbers, name, kind, warnings, options.keep_columns)
         else:
-            called, values = [name], numbers.require(name, ", or put the column in a node table")[:, None]
+            called, values = (
+                [name],
+                numbers.require(name, ", or give this table as SOURCE: that may hold text")[:, None],
+            )
         found += called
         parts.append(values)
     if any(map(sparse.issparse, parts)):

@@ -68,8 +68,12 @@ def test_ids_written_as_floats_are_found(load, ids):
 
 @pytest.mark.parametrize(
     ("nodes", "edges"),
-    [(4, "0,1,1,0\n1,0,0,1\n" * 2), (12, "".join(f"{row},{11 - row},{row // 2 * 2}\n" for row in range(12)))],
-    ids=["a small matrix", "row numbers in front"],
+    [
+        (4, "0,1,1,0\n1,0,0,1\n" * 2),
+        (12, "".join(f"{row},{11 - row},{row // 2 * 2}\n" for row in range(12))),
+        (12, "".join(f"{11 - row},{row},{(row + 3) % 12}\n" for row in range(12))),
+    ],
+    ids=["a small matrix", "row numbers in front", "nearest neighbours"],
 )
 def test_numbers_that_may_not_be_ends_are_not_guessed(load, nodes, edges):
     with pytest.raises(InvalidDataError, match="--edge-source"):
