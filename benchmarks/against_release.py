@@ -1,4 +1,4 @@
-"""This checkout against another, in process. Prints a Markdown table.
+"""This checkout against another, in process. Prints Markdown tables.
 
     python benchmarks/against_release.py --store DIR --other CHECKOUT --other-store DIR MODEL...
 
@@ -12,10 +12,10 @@ import os
 import random
 import sys
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from time import perf_counter
 
-ROUNDS, SINGLES, BULK = 10, 100, 10_000
+ROUNDS, SINGLES, BULK, ASKED = 20, 100, 10_000, 500
 
 
 def serve(checkout, store, pipe):
@@ -42,12 +42,20 @@ def serve(checkout, store, pipe):
             model.answer(queries)
         return [1000 * (perf_counter() - started)]
 
+    def quality(method):
+        queries = [
+            CounterfactualQuery(node_id=each, method=method)
+            for each in random.Random(0).choices(ids, k=ASKED)
+        ]
+        edits = [answer.summary.changed for answer in model.answer(queries) if answer.valid]
+        return f"{len(edits) / ASKED:.1%}, {fmean(edits):.1f}"
+
     for task, argument in iter(pipe.recv, None):
         if task == "load":
             model = NodeModel(Store(store).open(argument), "cpu")
             model.warm()
             ids = [node.node_id for node in model.nodes(limit=10**6).nodes]
-        pipe.send({"load": list, "singles": singles, "bulk": bulk}[task](argument))
+        pipe.send({"load": list, "singles": singles, "bulk": bulk, "quality": quality}[task](argument))
 
 
 def main():
@@ -71,10 +79,14 @@ def main():
         pipe.send(task)
         return pipe.recv()
 
+    qualities = []
+
     def rows():
         for name in options.models:
             for pipe in pipes:
                 ask(pipe, "load", name)
+            for method in ("ecinn", "sparse"):
+                qualities.append([f"{name}, {method}", *(ask(pipe, "quality", method) for pipe in pipes)])
             for task, rounds in (("singles", ROUNDS), ("bulk", 3 * (name in options.bulk))):
                 turns = [[ask(pipe, task, seed) for pipe in pipes] for seed in range(rounds)]
                 if turns:
@@ -85,6 +97,9 @@ def main():
                     yield f"{name}, {what}", f"{new:,.3f}", f"{old:,.3f}", f"{old / new:.1f}×"
 
     print_table(["Median ms", "This checkout", "The other", "Ratio"], rows())
+    print_table(["Found, and mean edits", "This checkout", "The other"], qualities)
+    for pipe in pipes:
+        pipe.send(None)
 
 
 if __name__ == "__main__":

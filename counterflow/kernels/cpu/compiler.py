@@ -50,7 +50,7 @@ class Compiler:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # If it fails, `build` meets the same error here, and reports it.
-                start_new_session=True,
+                process_group=0,  # Ctrl-C is for this process alone, whose priority it still shares.
             )
         return self._process
 
