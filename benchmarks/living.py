@@ -93,18 +93,15 @@ def _reports(options: argparse.Namespace, reference: str, node: str, target: str
     COMPILER.start().wait()
     store = ["--store", options.store, "--device", "cpu"]
 
-    def row(command: str, *arguments: object) -> list[str]:
-        cost = run_counterflow(*arguments, *store)
-        return [command, f"{cost.seconds:.1f}", f"{cost.peak:,.0f}"]
-
-    rows = [row("`explain`, one node", "explain", reference, "--node", node)]
-    for kind in options.formats:
+    def row(kind: str | None) -> list[str]:
         with TemporaryDirectory() as folder:
             out = Path(folder, f"report.{kind}")
-            rows.append(
-                row(f"`report`, `.{kind}`", "report", reference, "--to-class", target, *choice, "--out", out)
-            )
-    print_table([reference, "Seconds", "Peak MiB"], rows)
+            command = ["report", reference, "--to-class", target, *choice, "--out", out]
+            cost = run_counterflow(*(command if kind else ["explain", reference, "--node", node]), *store)
+        name = f"`report`, `.{kind}`" if kind else "`explain`, one node"
+        return [name, f"{cost.seconds:.1f}", f"{cost.peak:,.0f}"]
+
+    print_table([reference, "Seconds", "Peak MiB"], map(row, [None, *options.formats]))
 
 
 def audit(options: argparse.Namespace) -> None:
