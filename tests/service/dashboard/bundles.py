@@ -6,10 +6,17 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import torch
+from safetensors.torch import save_file
+from torch_geometric.data import Data
+from torch_geometric.nn.models import GCN
 
 from counterflow.features import Feature
 from counterflow.profile import Profile
-from tests.graphs import TABLE, flagged_graph, publish, random_graph
+from counterflow.store import Store
+from tests.graphs import TABLE, WORDS, flagged_graph, publish, random_graph
+from tests.own_models import fitted
+from training.adopt import adopt
 
 SCRIPT_TITLE = "<script>console.error('ran')</script> & <b>bold</b> claims"
 FORMULA = '=1+1,"<img src=x>"'
@@ -32,6 +39,7 @@ def fill_store(root):
     shuffled = np.random.default_rng(0).permutation(loans.labels)
     publish(root, replace(loans, labels=shuffled, synthetic=False), "weak", epochs=2)
     publish(root, _credit(), "credit", epochs=20, twins=True, profile=Profile(**PROFILE))
+    Store(root).publish("adopted", _adopted(root))
     shutil.copytree(Path(__file__).parents[2] / "fixtures/store-1/tiny-dynamic", root / "tiny-dynamic")
 
 
@@ -49,3 +57,14 @@ def _credit():
     graph = flagged_graph(nodes=300)
     reading = {"options": {}, "files": [], "columns": {"label": "Good"}}
     return replace(graph, classes=("-1", "1"), labels=(graph.labels == 0).astype(int), reading=reading)
+
+
+def _adopted(root):
+    graph, shape = (
+        random_graph(WORDS),
+        {"in_channels": 13, "hidden_channels": 8, "num_layers": 2, "out_channels": 3},
+    )
+    x, edges, y = (torch.as_tensor(each) for each in (graph.x, graph.edges, graph.labels))
+    module = fitted(lambda *_: GCN(**shape), Data(x.float(), edges.long(), y=y.long()))
+    save_file(module.state_dict(), weights := root / "weights.safetensors")
+    return adopt(graph, "torch_geometric.nn.models:GCN", weights, arguments=shape, epochs=1, device="cpu")

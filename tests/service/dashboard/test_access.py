@@ -74,7 +74,7 @@ def test_every_page_fits_a_phone_with_its_answer_first_and_passes_axe_in_light_a
     page.set_viewport_size({"width": 340, "height": 700})
     for state, last, scheme in (
         ({"model": "credit", "view": "draft", "draft": '{"features": {"age": 99}}'}, ".reading", "light"),
-        ({"model": "credit", "view": "audit", "by": "housing"}, ".intervals", "dark"),
+        ({"model": "credit", "view": "audit", "by": "housing", "size": 200}, ".intervals", "dark"),
         ({"model": "papers", "view": "model"}, ".ranking", "light"),
         ({"model": "papers", "lock": "bad"}, ".reading", "dark"),
         ({"model": "tiny-dynamic"}, ".edits", "dark"),

@@ -73,6 +73,18 @@ def test_the_model_page_sets_quality_beside_the_baseline_and_ranks_features(visi
     )
 
 
+def test_an_adopted_model_shows_its_own_answers_methods_and_scores(visitor):
+    card, reply = visitor.look_up("/models/adopted"), visitor.ask(model="adopted", node_id="n4")
+    (own,) = card["classifiers"]
+    visitor.open(model="adopted", node="n4")
+    visitor.sees(reply)
+    expect(visitor.region("Question").get_by_role("radio")).to_have_count(len(own["methods"]))
+    visitor.link("Model").click()
+    row = visitor.region("Held-out quality").get_by_role("row").nth(1)
+    expect(row).to_contain_text(f"{own['label']}{card['metrics']['own']['accuracy']:.3f}")
+    expect(visitor.page.get_by_text("are the model’s own")).to_be_visible()
+
+
 def test_synthetic_data_and_a_weak_model_are_marked_beside_the_answer(visitor):
     visitor.open()
     expect(visitor.answer).to_contain_text(re.compile("says.*not the reviewers.*The data is synthetic"))

@@ -130,7 +130,7 @@ def test_methods_are_compared_at_one_sturdiness_and_with_amounts(visitor, refuse
 
 def test_the_audit_plots_each_groups_figures(visitor):
     audit = visitor.look_up("/audit", model="credit", by="housing", to_class="1")
-    visitor.open(model="credit", view="audit")
+    visitor.open(model="credit", view="audit", size=2000)
     visitor.page.get_by_label("Compare groups by").select_option("housing")
     plot = visitor.region("Refused by the model")
     estimates = [group["estimates"]["refused"] for group in audit["groups"]]

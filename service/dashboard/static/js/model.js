@@ -9,6 +9,7 @@ import { h } from "./ui/dom.js";
 import { term } from "./ui/glossary.js";
 
 const USUAL_DRIFT = 0.05;
+const CALIBRATIONS = { base_rates: "follow the classes’ rates", own: "are the model’s own" };
 
 export function modelPage(card, scope) {
   const source = `${card.synthetic ? "Synthetic data" : "Data"}: ${card.source || "unnamed"}`;
@@ -39,7 +40,7 @@ function nodeModel(card, scope) {
       Features: whole(card.features.length),
       Predicts: card.label_column,
       Flow: card.flow,
-      Probabilities: calibration === "base_rates" ? "follow the classes’ rates" : "treat classes as equally common",
+      Probabilities: CALIBRATIONS[calibration] ?? "treat classes as equally common",
     }),
     section(
       "Held-out quality",

@@ -11,6 +11,7 @@ const DEPENDS_ON = {
   page: ["model", "q", "class", "snapshot", "classifier"],
   links: SUBJECT,
   without: SUBJECT,
+  size: ["model", "classifier"],
   keep: ["model", "node"],
   answer: QUESTION,
   off: [...QUESTION, "answer"],

@@ -9,6 +9,8 @@ const [LETTER_WIDTH, LONGEST_NAME] = [9, 24];
 const MOST_NODES = 1000;
 /** More edits than this are drawn thin, and their ends go unnamed. */
 const FEW_EDITS = 12;
+/** An added edge is bowed, or it could run along others and through their nodes. */
+const BEND = 0.12;
 const KINDS = { add: "added", remove: "removed", reweight: "reweighted", negative: "negative weight" };
 
 /** Both drawings. After a few edits every node keeps its place; after many, each graph is laid out alone. */
@@ -32,15 +34,17 @@ export function legend({ original, counterfactual, edits }) {
 function draw(graph, points, edits, few, nameOf) {
   const actions = new Map(edits.map(({ u, v, action }) => [`${u} ${v}`, action]));
   const touched = new Set(few ? edits.flatMap(({ u, v }) => [u, v]) : []);
-  const course = (u, v) => `M${points[u]}${u === v ? "c-22-26 22-26 0 0" : `L${points[v]}`}`;
-  const edges = graph.edges.map(([u, v, weight]) => ({ u, v, weight, action: actions.get(`${u} ${v}`) }));
-  const bands = edges.map(({ u, v, action }) => few && action && svg("path.band", { "data-action": action, d: course(u, v) }));
+  const edges = graph.edges.map(([u, v, weight]) => {
+    const action = actions.get(`${u} ${v}`);
+    return { u, v, weight, action, ...course(points[u], points[v], few && action === "add" ? BEND : 0) };
+  });
+  const bands = edges.map(({ d, action }) => few && action && svg("path.band", { "data-action": action, d }));
   const lines = edges
     .sort((one, other) => Boolean(one.action) - Boolean(other.action))
-    .map(({ u, v, weight, action }) =>
+    .map(({ u, v, d, weight, action }) =>
       svg(
         "path",
-        { class: [action, weight < 0 && "negative"].filter(Boolean).join(" "), d: course(u, v) },
+        { class: [action, weight < 0 && "negative"].filter(Boolean).join(" "), d },
         svg("title", `${nameOf(u)} – ${nameOf(v)}, weight ${exact(weight)}`),
       ),
     );
@@ -53,10 +57,18 @@ function draw(graph, points, edits, few, nameOf) {
     .map((node) => caption(nameOf(node), clearing(node, points, [...graph.edges, ...edits.map(({ u, v }) => [u, v])])));
   const weights = edges
     .filter(({ weight, action }) => few && action && (weight !== 1 || action === "reweight"))
-    .map(({ u, v, weight }) => caption(rounded(weight), { x: (points[u][0] + points[v][0]) / 2, y: (points[u][1] + points[v][1]) / 2 }, "weight"));
+    .map(({ middle, weight }) => caption(rounded(weight), middle, "weight"));
   const label = `A graph of ${graph.n} nodes and ${graph.edges.length} edges`;
   const attributes = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label };
   return svg(few ? "svg.graph.few" : "svg.graph", attributes, bands, lines, dots, weights, names);
+}
+
+/** An edge's path `d`, and its `middle`. That lies aside by `bend` times the edge's length. */
+function course(from, to, bend) {
+  if (from === to) return { d: `M${from}c-22-26 22-26 0 0`, middle: { x: from[0], y: from[1] - 26 } };
+  const aside = (times) => [(from[0] + to[0]) / 2 + times * (to[1] - from[1]), (from[1] + to[1]) / 2 - times * (to[0] - from[0])];
+  const [x, y] = aside(bend);
+  return { d: `M${from}Q${aside(2 * bend)} ${to}`, middle: { x, y } };
 }
 
 /** Text beside a point, on the `side` given (−1 is left), and moved as far as it must be to lie within the picture. */

@@ -56,12 +56,12 @@ export const measures = ({ answer: { summary, timing }, edits }) =>
 
 /** Whatever comes and goes stands below the lists, so that their rows stay under the pointer. */
 function body(card, subject, shown, others, { rows, locked }) {
-  const { answer, offered, edits, holds, partial } = shown;
+  const { answer, offered, edits, holds } = shown;
   const sentence = h("h2.sentence", headline(card, shown));
   announce(`${sentence.textContent}. ${survival(shown)}`);
   const short = answer.valid && answer.w_achieved !== null && answer.w_achieved < answer.w - 0.05;
-  const attempt = !holds && !partial && offered.length > 0;
-  const aside = survival(shown) || (partial ? "Tick more of the changes to reach the target." : attempt && "This is the best attempt, which falls short.");
+  const shortfall = shown.enough ? "Tick more of the changes to reach the target." : "The best attempt falls short, even with all of its changes.";
+  const aside = survival(shown) || (offered.length > 0 && shortfall);
   return h(
     "div.stack",
     h("header", verdict(card, shown), others),

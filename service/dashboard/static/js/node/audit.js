@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { count, nounOf, share, whole } from "../format.js";
-import { choiceOf, readOne } from "../state.js";
+import { choiceOf, read, readOne, settle } from "../state.js";
 import { className } from "../ui/classes.js";
 import { bar, facts, heading, name, section, table, warning } from "../ui/content.js";
 import { field, select } from "../ui/controls.js";
@@ -12,7 +12,9 @@ import { blank, live } from "../ui/live.js";
 import { featureOf, isFlag, valueFeatures, valueOf } from "./features.js";
 import { classifier, costs, locks } from "./question.js";
 
-const SIZES = ["2000", "20000", "100000"];
+const SIZES = ["200", "2000", "20000", "100000"];
+/** Until a size is chosen, a model that audits the smallest sample this quickly gets the next. */
+const QUICK_MS = 1500;
 const PLOTS = {
   refused: "Refused by the model",
   label_refused: "Refused by the data's labels",
@@ -40,9 +42,13 @@ export function auditPage(card, scope) {
     "main.single.stack",
     title,
     h("div.card.question", controls.map(([key, label, ...rest]) => field(label, select(scope, key, label, ...rest)))),
-    live(scope, wanted, async (query, signal) =>
-      query.by ? report(card, await get("audit", query, signal)) : blank("Choose a feature", "Its values, or ranges of them, make the groups."),
-    ),
+    live(scope, wanted, async (query, signal) => {
+      if (!query.by) return blank("Choose a feature", "Its values, or ranges of them, make the groups.");
+      const start = performance.now();
+      const audit = await get("audit", query, signal);
+      if (!read("size") && audit.nodes < audit.total && performance.now() - start < QUICK_MS) settle({ size: SIZES[1] });
+      return report(card, audit);
+    }),
   );
 }
 

@@ -15,8 +15,6 @@ const ONE_RING = 14;
 /** The most link changes that a request takes. */
 const MOST_CUTS = 1000;
 
-const cuts = (card) => card.methods.some((method) => method.edits_links);
-
 /** The panel's `element`, and `mark(shown)`, which draws the link edits of the answer on show. */
 export function neighbourhood(card, subject, base, prediction, scope) {
   const picture = h("div.neighbours");
@@ -33,7 +31,7 @@ export function neighbourhood(card, subject, base, prediction, scope) {
     return post("classify", { ...base, link_changes }, signal);
   };
   const effects = subject.degree
-    ? cuts(card) && [share(card, subject, prediction, without, scope), live(scope, () => readAll("without"), (ids, signal) => cutOff(card, prediction, ids, without, signal))]
+    ? [share(card, subject, prediction, without, scope), live(scope, () => readAll("without"), (ids, signal) => cutOff(card, prediction, ids, without, signal))]
     : h("p.muted", `This ${nounOf(card)} has no links, so the model judges it alone.`);
 
   function mark(shown) {
@@ -98,7 +96,7 @@ function spoke(card, node, action, x, y) {
   const cut = readAll("without").includes(id);
   const light = (lit) => () => [line, mark, row].forEach((element) => element.classList.toggle("lit", lit));
   const lighting = { onpointerenter: light(true), onpointerleave: light(false), onfocusin: light(true), onfocusout: light(false) };
-  const onclick = action === "add" || !cuts(card) ? null : () => include("without", id, !cut);
+  const onclick = action === "add" ? null : () => include("without", id, !cut);
   const line = svg(
     "g.spoke",
     { ...lighting, "data-action": action, "data-cut": cut, onclick },

@@ -25,7 +25,8 @@ const linkLabel = ({ target, target_title }) => target_title || `Node ${target}`
  * Resolves to:
  * - `answer`, in the form of a reply, and `request`, the `[route, body]` that gives its outcome again.
  * - `offered`, all the edits of the alternative at `place`, and `edits`, those that are ticked.
- * - `holds`, if the model then gives the target, and `already`, if it did before.
+ * - `holds`, if the model then gives the target; `enough`, if it would with all; and `already`, if it did before.
+ * - `asked`, the chance of survival that was asked for.
  */
 export async function shownOf(card, base, query, reply, { place, off } = { place: 0, off: [] }, signal) {
   place = Math.min(place, reply.alternatives.length);
@@ -49,6 +50,7 @@ export async function shownOf(card, base, query, reply, { place, off } = { place
     edits,
     partial,
     holds: answer.counterfactual.predicted_class === reply.target_class,
+    enough: whole.counterfactual.predicted_class === reply.target_class,
     already: reply.original.predicted_class === reply.target_class,
     asked: query.min_survival,
   };

@@ -41,6 +41,6 @@ export function workspace(card, subject, scope) {
 
 function predictionCard(card, prediction, scope) {
   const chooser = segments(scope, "classifier", "Classifier", choices(card.classifiers), () => prediction.classifier);
-  const of = card.label_column && ["Predicts “", h("bdi", card.label_column), "”. "];
+  const of = !/^(label|class|target|y|)$/i.test(card.label_column ?? "") && ["Predicts “", h("bdi", card.label_column), "”. "];
   return section("Prediction", chooser, probabilities(card, prediction), h("p.footnote", of, `${classifier(card).description}.`));
 }
