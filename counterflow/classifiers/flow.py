@@ -31,7 +31,7 @@ class Flow(GraphModule, ABC):
 
     name = "flow"
     label = "Flow"
-    description = "The normalising flow, which ECINN needs"
+    description = "An invertible network, which also knows what is typical"
     invertible = True
     variant: ClassVar[str]
     clamp: ClassVar[float]

@@ -29,7 +29,7 @@ def test_dropped_words_are_marked_and_added_words_stand_beside_them(visitor, ans
     assert marked(visitor) == sorted(words(answer, 0))
     visitor.page.get_by_role("radio", name="GCN").check()
     visitor.sees(gcn := visitor.ask(node_id=answer["node_id"], classifier="gcn"))
-    expect(visitor.page.get_by_role("radio", name="ECINN")).to_have_count(0)
+    expect(visitor.page.get_by_role("radio", name="Sparse")).to_be_checked()
     visitor.page.get_by_label("Target class").select_option(gcn["original"]["predicted_class"])
     expect(visitor.answer).to_contain_text("The model already says")
     assert marked(visitor) == []
