@@ -1,6 +1,7 @@
 """The parts of resilience.py that ask what one client's traffic costs another."""
 
 import argparse
+import gc
 import http.client
 import shutil
 import time
@@ -90,7 +91,9 @@ def bystanders(options: argparse.Namespace) -> Iterator[Row]:
             return bystander.post(ask.path, json=ask.body).raise_for_status().elapsed.total_seconds() * 1000
 
         alone = {name: median(timed(ask) for _ in range(15)) for name, ask in quick.items()}
-        for title, ask in _costly_requests(client).items():
+        costly = _costly_requests(client)
+        gc.freeze()  # This process's own full collections take 80 ms, which would count against the server.
+        for title, ask in costly.items():
             sending, delays = aside.submit(_keep_sending, url, ask), dict.fromkeys(quick, 0.0)
             while not sending.done():
                 for name, each in quick.items():

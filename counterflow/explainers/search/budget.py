@@ -5,7 +5,7 @@ from time import monotonic
 
 from counterflow.explainers.tuning import FINAL_CHECK
 
-_LEAST_GRACE, _GRACE = 0.008, 0.08
+_LEAST_GRACE, _GRACE = 0.004, 0.08
 
 
 class Budget:
