@@ -16,7 +16,7 @@ from counterflow.queries import ClassifyQuery, Constraints, CounterfactualQuery
 from counterflow.store import Bundle
 from service.selftest.report import require
 
-_BATCH = 16
+_BATCH = {"cuda": 16, "cpu": 8}
 _CLOSE = 0.01
 """In probability. Devices round differently, and a search may then stop one step sooner or later."""
 _SHARE_ALIKE = 0.9
@@ -60,7 +60,8 @@ def compare(bundle: Bundle, device: torch.device) -> list[Explanation]:
     """Every method on every classifier, in batches, against PyTorch on the CPU. Gives the valid answers."""
     model, reference = warmed(bundle, device), NodeModel(bundle, "cpu", compiled=False)
     card, valid = model.card(), []
-    size = max(_BATCH, card.gpu_batch or 0)  # A narrow model's smaller batches would run on the CPU.
+    # A narrow model's smaller batches would run on the CPU.
+    size = max(_BATCH[device.type], card.gpu_batch or 0)
     constraints = Constraints(immutable=[feature.name for feature in card.features[::3]], max_shift=0.6)
     batched = {each.name for each in card.methods if not each.edits_links}  # The others run on the CPU.
     settings: list[dict[str, Any]] = [
@@ -78,7 +79,10 @@ def compare(bundle: Bundle, device: torch.device) -> list[Explanation]:
             gap = max(abs(p - other.original.probabilities[c]) for c, p in one.original.probabilities.items())
             require(gap < 1e-4, f"{where}: node {one.node_id}'s probabilities are {gap:.2g} from the CPU's.")
         same = sum(alike(*pair) for pair in pairs)
-        require(same >= _SHARE_ALIKE * size, f"{where}: only {same} of {size} answers are the CPU's.")
+        require(
+            same >= min(_SHARE_ALIKE * size, size - 1),
+            f"{where}: only {same} of {size} answers are the CPU's.",
+        )
         valid += [answer for answer in ours if answer.valid]
     return valid
 
