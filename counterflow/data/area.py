@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from counterflow.data.links import ADD, NO_EDITS, Links, among, spans
+from counterflow.support.interruption import checkpoint
 
 _MOST_SLOTS = 1 << 22
 
@@ -131,6 +132,7 @@ class Area:
         return Joined(origin, pairs[0], pairs[1], degrees, outermost)
 
     def _links_into(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        checkpoint()
         place, entries = spans(self._starts[nodes], self._counts[nodes])
         return place, self._senders[entries]
 

@@ -7,6 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from counterflow.support.interruption import checkpoint
+
+_LINK_SECONDS = 1e-7
+"""To list a link, and to sort it afterwards."""
+
 ADD, REMOVE = 1, -1
 NO_EDITS = np.empty((0, 3), np.int64)
 """A table of edits has a row for each: its two ends, and `ADD` or `REMOVE`."""
@@ -103,7 +108,9 @@ class Links:
     def incoming(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each link into the sorted `nodes`: its receiver's place among them, and its sender."""
         first = self.starts[nodes].astype(np.int64)
-        place, entries = spans(first, self.starts.take(nodes + 1, mode="clip") - first)
+        counts = self.starts.take(nodes + 1, mode="clip") - first
+        checkpoint(_LINK_SECONDS * counts.sum())
+        place, entries = spans(first, counts)
         senders, receivers = self.senders[entries].astype(np.int64), nodes[place].astype(np.int64)
         kept = senders != receivers
         if not len(self.edits):

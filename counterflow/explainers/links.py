@@ -25,6 +25,8 @@ _FEWEST_TRIES, _MOST_TRIES = 32, 64
 _PATIENCE = 3
 """Rounds without any gain after which the search gives up."""
 _LEAST_GAIN = 1e-3
+_SPEED_UP = 10
+"""How many times the best gain so far the remaining rounds may be hoped to make."""
 _DIGITS = 4
 
 
@@ -44,7 +46,10 @@ class Links(LinkExplainer):
     cost = Cost.SHORT
 
     def search_links(self, problem: LinkProblem[OutcomeT]) -> OutcomeT:
-        best = max(grow_links(problem, problem.most), key=lambda step: step.slack)
+        steps = grow_links(problem, problem.most)
+        best = max(steps, key=lambda step: step.slack)
+        if best.slack < 0 and problem.budget.ran_out:  # There is no time to check a mere attempt.
+            best = steps[0]
         return problem.finish(problem.edits(best.chosen), None, best.minimal and best.slack >= 0)
 
 
@@ -77,9 +82,11 @@ def _grow(problem: LinkProblem, steps: list[Step], most: int) -> None:
             return
         slack = problem.slack(logits)
         steps.append(Step(sets[slack.argmax()], float(slack.max()), minimal))
-        earlier = max((step.slack for step in steps[:-_PATIENCE]), default=-np.inf)
-        stalled = max(step.slack for step in steps[-_PATIENCE:]) < earlier + _LEAST_GAIN
-        if slack.max() >= 0 or len(logits) < len(sets) or (stalled and not exhaustive):
+        if (
+            slack.max() >= 0
+            or len(logits) < len(sets)
+            or (not exhaustive and _hopeless(problem, steps, most))
+        ):
             return
         if size == 1:
             effects = logits - problem.start
@@ -88,6 +95,14 @@ def _grow(problem: LinkProblem, steps: list[Step], most: int) -> None:
             order = np.argsort(-slack)
             latest = order[np.unique(added[order], return_index=True)[1]]
             effects[added[latest]] = (logits - without)[latest]
+
+
+def _hopeless(problem: LinkProblem, steps: list[Step], most: int) -> bool:
+    """Nothing has been gained of late. Or, where rounds are slow, as at a hub, far too little."""
+    slacks = [step.slack for step in steps]
+    if problem.choices.view.at_a_time < _FEWEST_TRIES:
+        return max(slacks) + _SPEED_UP * np.diff(slacks).max() * (most + 1 - len(steps)) < 0
+    return max(slacks[-_PATIENCE:]) < max(slacks[:-_PATIENCE], default=-np.inf) + _LEAST_GAIN
 
 
 def _extended(

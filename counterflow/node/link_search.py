@@ -7,20 +7,18 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import torch
 
-from counterflow.classifiers.base import FlowView, LinkView
-from counterflow.classifiers.bound import SituatedClassifiers
-from counterflow.classifiers.flow import Flow, log_density
+from counterflow.classifiers.base import LinkView
 from counterflow.data.links import Situation
 from counterflow.explainers.base import Explainer, LinkExplainer
 from counterflow.explainers.search.goal import NARROW_MARGIN, Goal
 from counterflow.explainers.search.link_problem import Choices, LinkProblem
 from counterflow.explainers.stay import STAY
-from counterflow.kernels.layout import IMPOSSIBLE, OWN
+from counterflow.kernels.layout import IMPOSSIBLE
 from counterflow.node.batch import as_batch
-from counterflow.node.constraints import excluded
 from counterflow.node.link_choices import Favour, LinkLimits
 from counterflow.node.parse import ParsedQuery
 from counterflow.node.result import Result
+from counterflow.node.unmoved import is_forced, unmoved
 from counterflow.support.interruption import interrupting_at
 from counterflow.support.precision import full_precision
 
@@ -58,7 +56,7 @@ class LinkSearch:
 
     def run(self) -> Result:
         query, start, moved, self._view = self._query, self._original, self._situation, None
-        if query.bounds is not None and excluded(query.bounds, moved.row).any():
+        if is_forced(query, self._dispatcher):
             self._forced = forced = self._searches.run(self._variant(STAY))
             if forced.start == IMPOSSIBLE:
                 return forced
@@ -92,7 +90,10 @@ class LinkSearch:
     def _finish(self, edits: np.ndarray, explainer: Explainer | None, minimal: bool) -> Result:
         variant = self._variant(explainer or STAY)
         if not len(edits):
-            result = self._searches.run(variant)
+            if explainer:
+                result = self._searches.run(variant)
+            else:
+                result = self._forced or self._scored(self._as_it_is(variant, self._searches))
         else:
             bounds, allowed = variant.bounds, self._limits.max_changes
             if bounds is not None and allowed is not None:
@@ -121,15 +122,10 @@ class LinkSearch:
         return result._replace(slack=slack, original_logits=self._original.tolist())
 
     def _as_it_is(self, variant: ParsedQuery, searches: "Searches") -> Result:
-        """What `STAY` would give, from just the pass that `/classify` would make, and the flow's."""
-        situated, parts, density = cast(SituatedClassifiers, searches.situated), self._dispatcher.parts, 0.0
-        with interrupting_at(inf):
-            logits = self._dispatcher.classify(as_batch([variant], situated))[0][0].tolist()
-            if Flow.name in parts.classifiers:
-                view = cast(FlowView, situated.viewer(Flow.name).view(torch.tensor([0])))
-                encoding = view.encode(torch.from_numpy(self._situation.row).view(1, 1, -1))
-                density = float(log_density(encoding, parts.flow.means[self._target]))
+        """Edited links are judged by the very pass that `/classify` would make."""
+        logits, situated = self._original.tolist(), searches.situated
         searches.budget.passes += 1
-        return Result(
-            self._target, 0.0, density, 0.0, OWN, searches.budget.passes, [], logits, [], [], [], None
-        )
+        with interrupting_at(inf):
+            if searches is not self._searches:
+                logits = self._dispatcher.classify(as_batch([variant], situated))[0][0].tolist()
+            return unmoved(variant, logits, self._dispatcher, situated, searches.budget.passes)

@@ -14,6 +14,7 @@ from counterflow.node.dispatch import Dispatcher
 from counterflow.node.link_search import LinkSearch
 from counterflow.node.parse import ParsedQuery
 from counterflow.node.result import Result, each_result
+from counterflow.node.unmoved import is_forced, unmoved
 from counterflow.support.interruption import OutOfTime, interrupting_at
 
 
@@ -40,8 +41,13 @@ class Searches:
                 return self._explain(variant, earlier and earlier.head_start)
         except OutOfTime:
             self.budget.ran_out = True
+        if earlier:
+            return earlier
         with interrupting_at(inf):
-            return earlier or self._explain(replace(variant, explainer=STAY, link_limits=None), None)
+            if variant.row is None and not is_forced(variant, self.dispatcher):
+                stored = self.dispatcher.parts.logits[variant.classifier][variant.node].tolist()
+                return unmoved(variant, stored, self.dispatcher, None, max(1, self.budget.passes))
+            return self._explain(replace(variant, explainer=STAY, link_limits=None), None)
 
     def _explain(self, variant: ParsedQuery, head_start: np.ndarray | None) -> Result:
         if variant.link_limits is not None:
