@@ -1,7 +1,6 @@
 """Running the app in uvicorn."""
 
 import errno
-import gc
 import ipaddress
 import logging
 import signal
@@ -18,7 +17,7 @@ from service.app import create_app
 from service.connections import Server
 from service.files import allow_many_files
 from service.logs import configure_logging, log
-from service.scheduling.turns import shorten_thread_turns
+from service.scheduling.turns import collect_less_often, shorten_thread_turns
 from service.settings import Settings, SettingsError
 
 __all__ = ["serve"]
@@ -26,8 +25,6 @@ __all__ = ["serve"]
 # Longer than a proxy keeps an idle connection, so that it never sends on one that is being closed.
 _KEEP_ALIVE_SECONDS = 75
 _BACKLOG = 4096
-# With Python's 700, the requests under way are walked again and again, although counting frees them all.
-_YOUNG_OBJECTS = 20_000
 
 
 def serve(settings: Settings) -> None:
@@ -42,7 +39,7 @@ def serve(settings: Settings) -> None:
         for warning in early:
             log(logging.WARNING, str(warning.message))
         torch.set_num_threads(settings.threads)
-        gc.set_threshold(_YOUNG_OBJECTS)
+        collect_less_often()
         allow_many_files()
         shorten_thread_turns()
         # After draining, uvicorn raises the signal again for the handler it found. This one exits with 0.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from counterflow.errors import CounterflowError, StoreError
 from service.logs import configure_logging
-from service.scheduling.turns import shorten_thread_turns
+from service.scheduling.turns import collect_less_often, shorten_thread_turns
 from service.scheduling.work import Batch, run_batch
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ def main(pipes: Mapping[str, Connection], pickled_load: bytes, threads: int) -> 
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     configure_logging()
     shorten_thread_turns()
+    collect_less_often()
     import torch
 
     torch.set_num_threads(threads)
