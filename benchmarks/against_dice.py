@@ -12,7 +12,7 @@ import argparse
 import os
 import random
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from statistics import median
@@ -113,6 +113,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--store", type=Path, required=True, help="the bundle is trained into it if missing")
     parser.add_argument("--queries", type=int, default=30)
+    parser.add_argument("--gradient-queries", type=int, default=3, help="that method is far slower")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -126,12 +127,16 @@ def main() -> None:
         edits_if_valid(model, query, {change.feature: change.after for change in answer.changes})
         for query, answer in zip(queries, trial.answers, strict=True)
     ]
-    rows = [row("Counterflow, `sparse`", ours, ours, trial.milliseconds)]
-    for method in options.methods:
-        changes, times = zip(*(ask_dice(model, trained, query, method) for query in queries), strict=True)
-        edits = [edits_if_valid(model, *pair) for pair in zip(queries, changes, strict=True)]
-        rows.append(row(f"DiCE, `{method}`", edits, ours, list(times)))
-    print_table(["Method", "Found", "Median edits", "Ours, on those nodes", "Median ms"], rows)
+
+    def rows() -> Iterator[list[object]]:
+        yield row("Counterflow, `sparse`", ours, ours, trial.milliseconds)
+        for method in options.methods:
+            asked = queries[: options.gradient_queries] if method == "gradient" else queries
+            changes, times = zip(*(ask_dice(model, trained, query, method) for query in asked), strict=True)
+            edits = [edits_if_valid(model, *pair) for pair in zip(asked, changes, strict=True)]
+            yield row(f"DiCE, `{method}`", edits, ours[: len(asked)], list(times))
+
+    print_table(["Method", "Found", "Median edits", "Ours, on those nodes", "Median ms"], rows())
 
 
 if __name__ == "__main__":
