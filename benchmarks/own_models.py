@@ -18,7 +18,7 @@ from torch import nn
 from torch_geometric.data import Data
 from torch_geometric.explain import Explainer, GNNExplainer
 from torch_geometric.nn import APPNP, GCNConv, SAGEConv, models
-from torch_geometric.utils import k_hop_subgraph, to_undirected
+from torch_geometric.utils import to_undirected
 
 from counterflow.data.matrices import dense
 from counterflow.graph import Split
@@ -81,17 +81,16 @@ def trained(name, data, classes, path):
     return module.eval().requires_grad_(False)
 
 
-def greedy(module, data, hops, node, target, usual):
+def greedy(model, data, node, target, usual):
     """Add or drop the word that the gradient favours, one at a time. The number of edits, or `None`.
 
-    It runs on all nodes within one hop more than the model reads, which gives the whole graph's numbers.
+    It takes the whole graph's logits from our view, which is far quicker than a pass over that graph.
     """
-    nodes, links, centre, _ = k_hop_subgraph(node, hops + 1, data.edge_index, True, data.num_nodes)
-    x, row = data.x[nodes], data.x[node].clone()
+    view, row = model._dispatcher.host.bound.viewer("own").view(torch.tensor([node])), data.x[node].clone()
     flipped, free = usual.where(row == 0, 0), torch.ones_like(row, dtype=torch.bool)
     for edits in range(MOST_GREEDY_EDITS + 1):
         tried = row[None].clone().requires_grad_()
-        logits = module(x.index_copy(0, centre, tried), links)[centre[0]]
+        logits = view.logits(tried[None])[0, 0]
         if logits.argmax() == target:
             return edits
         (logits[target] - logits[torch.arange(len(logits)) != target].max()).backward()
@@ -147,7 +146,7 @@ def measure(options, graph, data, name, path):
         )
         return f"ready in {ready:.2f} s; {ours:.0f} ms, GNNExplainer {theirs:.0f} ms: {theirs / ours:.0f}×"
     usual = torch.tensor([column[column > 0].median() if column.any() else 0.0 for column in data.x.T])
-    plain = [greedy(module, data, hops, int(n), int(c), usual) for n, c in zip(nodes, targets, strict=True)]
+    plain = [greedy(model, data, int(n), int(c), usual) for n, c in zip(nodes, targets, strict=True)]
     both = [(a.summary.changed, edits) for a, edits in zip(answers, plain, strict=True) if a.valid and edits]
     found = [answer for answer in answers if answer.valid]
     said = (

@@ -16,7 +16,7 @@ MOST_NEARBY = 128
 _NEARBY_ENDS = 48
 """Additions among other nodes are between this many, the nearest."""
 NEAR_HOPS = 3
-SAMPLE = 1_024
+SAMPLE = 4_096
 """How many nodes are looked through for similar ones."""
 SIMILAR_SHARE = 0.05
 """Of those, how many count as similar."""
@@ -43,15 +43,17 @@ class LinkLimits(NamedTuple):
 
 
 class Favour(NamedTuple):
-    """How far stored nodes lean to the `target`, by all nodes' `logits`, (N, C). It only orders edits."""
+    """How far stored nodes lean from the `rival` to the `target`, by all `logits`. It only orders edits."""
 
     logits: np.ndarray
     target: int
+    rival: int
 
-    def __call__(self, nodes: np.ndarray) -> np.ndarray:
-        others = self.logits.take(nodes, axis=0, mode="clip")
-        own, others[:, self.target] = others[:, self.target].copy(), -np.inf
-        return own - others.max(1)
+    def __call__(self, nodes: np.ndarray, links: Links) -> np.ndarray:
+        """A node with many links says less along each."""
+        logits, ordered = self.logits.take(nodes, axis=0, mode="clip"), np.sort(nodes)
+        degrees = links.degrees(ordered)[ordered.searchsorted(nodes)]
+        return (logits[:, self.target] - logits[:, self.rival]) / np.sqrt(degrees + 1)
 
 
 class LinkChooser:
@@ -67,7 +69,9 @@ class LinkChooser:
         tables, complete = [NO_EDITS], True
         if limits.remove:
             free = np.setdiff1d(neighbours, limits.keep)
-            tables.append(edits_at(node, free[favour(free).argsort(kind="stable")[:MOST_REMOVALS]], REMOVE))
+            tables.append(
+                edits_at(node, free[favour(free, links).argsort(kind="stable")[:MOST_REMOVALS]], REMOVE)
+            )
             complete &= len(free) <= MOST_REMOVALS
         if limits.add:
             known = np.sort(np.append(neighbours, node))
@@ -98,7 +102,11 @@ class LinkChooser:
         ordered = np.sort(near)
         degrees = links.degrees(ordered)[ordered.searchsorted(near)]
         # Each way of ranking takes its turn.
-        ranks = [np.arange(len(near)), (-favour(near)).argsort(kind="stable").argsort(), _turns(degrees)]
+        ranks = [
+            np.arange(len(near)),
+            (-favour(near, links)).argsort(kind="stable").argsort(),
+            _turns(degrees),
+        ]
         chosen = near[np.min(ranks, axis=0).argsort(kind="stable")[:most]]
         return np.append(chosen, self._similar(situation.row, np.sort(np.append(known, chosen)), favour))
 
@@ -111,7 +119,7 @@ class LinkChooser:
         # Where all are alike, none is similar.
         similar = nodes[(cosines >= least) & (cosines > ordered[len(nodes) // 2] + 1e-4)]
         similar = similar[~among(similar, taken)]
-        return similar[(-favour(similar)).argsort(kind="stable")[:MOST_SIMILAR]]
+        return similar[(-favour(similar, self._graph.structure)).argsort(kind="stable")[:MOST_SIMILAR]]
 
     @cached_property
     def _sample(self) -> tuple[np.ndarray, Matrix, np.ndarray]:

@@ -79,7 +79,10 @@ class LinkSearch:
     def _choices(self, situation: Situation) -> Choices:
         name, bound = self._query.classifier, self._dispatcher.host.bound
         edits, complete = self._dispatcher.link_chooser.edits(
-            situation, self._limits, bound.classifiers[name].hops, Favour(self._logits, self._target)
+            situation,
+            self._limits,
+            bound.classifiers[name].hops,
+            Favour(self._logits, self._target, int(self._goal.rival)),
         )
         self._view = bound.link_view(name, situation, edits)
         return Choices(edits, complete, self._view)
