@@ -122,7 +122,8 @@ def test_a_model_outlives_as_many_others_as_there_are_streams(cuda, node_store):
 @pytest.mark.parametrize("flow", ["conditional", "graph"])
 def test_a_model_trained_on_the_gpu_is_true_on_the_cpu(cuda, tmp_path, flow):
     store = Store(tmp_path)
-    contents = train(random_graph(sparse=flow == "graph"), Recipe(flow=flow, epochs=1), device=cuda)
+    recipe = Recipe(flow=flow, epochs=1, twins=flow == "conditional")
+    contents = train(random_graph(sparse=flow == "graph"), recipe, device=cuda)
     bundle = store.open(store.publish("m", contents))
     answer = NodeModel(bundle, "cpu").explain(CounterfactualQuery(node_id="n4", w=1))
     again = NodeModel(bundle, "cpu", whole_graph=True).classify(
