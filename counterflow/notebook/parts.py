@@ -33,7 +33,8 @@ def private_copy(module: Any, x: Tensor, edge_index: np.ndarray, confirm: bool |
     if not callable(module):
         raise OwnModelError(f"The model is a {type(module).__name__}, which cannot be called.")
     try:
-        copied: Callable[[Tensor, Tensor], Tensor] = deepcopy(module, _detached(module))
+        with torch.no_grad():  # Or a scripted module's copy would stay tied to the original.
+            copied: Callable[[Tensor, Tensor], Tensor] = deepcopy(module, _detached(module))
     except Exception as error:
         raise OwnModelError(
             f"The model cannot be copied, and so not left as it is: {summarise(error)}."

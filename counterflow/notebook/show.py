@@ -32,15 +32,15 @@ def plot(answer: Alternative, ax: "Axes | None", most: int) -> "Axes":
     if ax is None:
         ax = plt.subplots(figsize=(7, 1.5 + 0.3 * max(len(shown), 1)), layout="constrained")[1]
     deltas = [1.0 if pd.isna(delta) else delta for delta in shown.delta]
-    bars = ax.barh(range(len(shown)), deltas, color=[_UP if delta > 0 else _DOWN for delta in deltas])
-    moves = [f"{number(row.before)} → {number(row.after)}" for row in shown.itertuples()]
-    ax.bar_label(bars, list(map(printable, moves)), padding=3, parse_math=False)
+    ax.barh(range(len(shown)), deltas, color=[_UP if delta > 0 else _DOWN for delta in deltas])
+    moves = [printable(f"{number(row.before)} → {number(row.after)}") for row in shown.itertuples()]
+    ax.secondary_yaxis("right").set_yticks(range(len(shown)), moves, parse_math=False)
     ax.set_yticks(
         range(len(shown)), [printable(name)[:_LONGEST_LABEL] for name in shown.feature], parse_math=False
     )
     ax.axvline(0, color="black", linewidth=0.8)
     ax.use_sticky_edges = False
-    ax.margins(x=0.3)
+    ax.margins(x=0.05)
     ax.invert_yaxis()
     more = f" The first {len(shown)} of {len(changes)} are shown." if len(changes) > most else ""
     ax.set_xlabel(f"Change, in each feature's own units.{more}")

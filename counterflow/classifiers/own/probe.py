@@ -1,6 +1,7 @@
 """Finding out, by trying it, what a user's module returns and how little of the graph it needs."""
 
 import warnings
+from contextlib import suppress
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -99,9 +100,10 @@ def _cases(viewer: OwnViewer, logits: Tensor) -> list[_Case]:
         )
         row = rows[place - 1] if (rows[place - 1] != situation.row).any() else situation.row + 1
         centre = torch.tensor([situation.node], device=graph.device)
-        whole = viewer.logits(Inputs(*viewer.whole_inputs(Situation(situation.node, row, edits)), centre))
-        if whole.isfinite().all():
-            cases.append(_Case(situation, row, edits, whole))
+        with suppress(OwnModelError):  # The module need not take such a row.
+            whole = viewer.logits(Inputs(*viewer.whole_inputs(Situation(situation.node, row, edits)), centre))
+            if whole.isfinite().all():
+                cases.append(_Case(situation, row, edits, whole))
     return cases
 
 
@@ -109,7 +111,7 @@ def _holds(viewer: OwnViewer, case: _Case) -> bool:
     """Each way of editing is tried beside another version, which must not leak into it."""
     situation, row, edits, expected = case
     try:
-        rows = torch.from_numpy(np.stack([row, row + 1])).to(viewer.graph.device)
+        rows = torch.from_numpy(np.stack([row, situation.row])).to(viewer.graph.device)
         surroundings = Surroundings(viewer, situation.edited(edits))
         if not agree(surroundings.with_rows(rows[: surroundings.at_a_time])[:1], expected):
             return False

@@ -111,6 +111,15 @@ def test_the_module_and_the_data_are_left_as_they_were():
     assert torch.equal(torch.get_rng_state(), random_state)
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
+def test_a_scripted_module_is_explained_even_in_inference_mode():
+    module = torch.jit.script(fitted(LOCAL["mlp"][0], DATA))
+    with torch.inference_mode():
+        answer = explain(NodeModel.from_pyg(module, DATA), method="wachter")
+    assert answer.valid
+    assert_true_of(module, DATA, answer, 4)
+
+
 def test_a_tree_has_no_gradient_and_is_explained_all_the_same():
     tree = DecisionTreeClassifier(max_depth=4, random_state=0).fit(DATA.x.numpy(), DATA.y.numpy())
     model = NodeModel.from_pyg(lambda x, _: torch.from_numpy(tree.predict_proba(x.numpy())), DATA)
