@@ -111,6 +111,7 @@ async def _answer_all(items: list[Any], schema: type[ClassifyQuery], request: Re
     runtime: Runtime = request.app.state.runtime
     caller: Caller = request.scope["caller"]
     caller.logged["items"] = len(items)
+    await runtime.scheduler.admit_batch(caller, len(items))
     outcomes: list[Any] = [None] * len(items)
     asked: dict[int, tuple[Served, ClassifyQuery]] = {}
     models: dict[str | None, Served] = {}  # A name means one version throughout a batch.

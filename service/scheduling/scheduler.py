@@ -72,6 +72,11 @@ class Scheduler:
             outcomes = await self._search(caller, served, [query], outcomes, limit)
         return _raised(outcomes[0])
 
+    async def admit_batch(self, caller: Caller, count: int) -> None:
+        """Refuse a batch while its lane is full, before its items are read, which costs as much as answers."""
+        if count > _FEW_ITEMS:
+            await self._admit(self._lanes["batch"], count, caller.arrival + self.limit())
+
     async def answer_all(self, caller: Caller, asked: Sequence[tuple[Served, Any]]) -> list[Any]:
         """Each query's answer or error. A full queue refuses all of them, before any has started."""
         groups: dict[tuple[Lane, Served, float], list[int]] = defaultdict(list)
