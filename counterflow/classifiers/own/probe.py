@@ -1,6 +1,7 @@
 """Finding out, by trying it, what a user's module returns and how little of the graph it needs."""
 
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple, get_args
 
@@ -49,7 +50,9 @@ def probe(own: Own, graph: ResidentGraph, hops: int | None, output: Output | Non
                 "answer could be checked. A common cause is F.dropout without training=self.training."
             )
         cases = _cases(viewer, logits)
-        for viewer.traits in _ways(own.traits, hops):
+        counts = [hops] if hops is not None else range(_least_hops(viewer, cases), MOST_HOPS + 1)
+        ways = _ways(own.traits, counts) if _ignores_strangers(viewer, logits) else []
+        for viewer.traits in ways:
             if all(_holds(viewer, case) for case in cases):
                 break
         else:
@@ -75,9 +78,35 @@ def _output_of(output: Tensor) -> Output:
     return "log_probabilities" if output.shape[1] > 1 and near_one(output.exp().sum(1)) else "logits"
 
 
-def _ways(traits: Traits, hops: int | None) -> list[Traits]:
+def _ignores_strangers(viewer: OwnViewer, logits: Tensor) -> bool:
+    """Whether new nodes without links change nothing. In a small graph, a piece may hide that they do."""
+    x, edge_index = viewer.whole_inputs()
+    grown = torch.cat([x, x.amax(0).expand(1 + len(x) // 8, -1)])
+    try:
+        return agree(viewer.logits(Inputs(grown, edge_index, torch.arange(len(x), device=x.device))), logits)
+    except OwnModelError:
+        return False
+
+
+def _least_hops(viewer: OwnViewer, cases: list[_Case]) -> int:
+    """How far a gradient gets, if there is one. It shows even the hops that weigh too little to measure."""
+    least = 0
+    with torch.enable_grad(), suppress(OwnModelError, RuntimeError):
+        x, edge_index = viewer.whole_inputs()
+        nodes = [case.situation.node for case in cases[:_GRADIENT_NODES]]
+        logits = viewer.logits(Inputs(x.requires_grad_(), edge_index, torch.tensor(nodes, device=x.device)))
+        for node, own in zip(nodes, logits, strict=True):
+            (gradient,) = torch.autograd.grad(own.max() - own.min(), x, retain_graph=True)
+            felt = gradient.nan_to_num().any(1).cpu().numpy()
+            rings = viewer.links.rings(node, 0)
+            while len(rings) <= MOST_HOPS and felt[np.concatenate(rings)].sum() < felt.sum():
+                rings = viewer.links.rings(node, len(rings))
+            least = max(least, len(rings) - 1)
+    return least
+
+
+def _ways(traits: Traits, counts: Iterable[int]) -> list[Traits]:
     """The fewest hops first. A plain piece holds one hop more, so it ranks with the next."""
-    counts = range(MOST_HOPS + 1) if hops is None else [hops]
     ways = [traits._replace(hops=count, cut=cut) for count in counts for cut in _CHEAPEST_FIRST]
     return sorted(ways, key=lambda way: (way.hops + (way.cut == "plain"), _CHEAPEST_FIRST.index(way.cut)))
 

@@ -9,6 +9,8 @@ import torch
 from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 from torch_geometric.data import Data
+from torch_geometric.nn import APPNP
+from torch_geometric.utils import to_undirected
 
 from counterflow.errors import InvalidDataError, InvalidRequestError, OwnModelError
 from counterflow.node_model import NodeModel
@@ -83,10 +85,21 @@ def test_a_model_that_is_not_local_is_answered_on_the_whole_graph(name):
     assert any(answer.valid for answer in answers)
 
 
+def test_pooling_is_noticed_even_where_a_piece_is_the_whole_graph():
+    ring = to_undirected(torch.stack([torch.arange(8), torch.arange(1, 9) % 8]))
+    with pytest.warns(UserWarning, match="not local"):
+        NodeModel.from_pyg(NOT_LOCAL["pooled"](5, 3), Data(DATA.x[:8], ring))
+
+
+def test_hops_that_weigh_very_little_still_count():
+    path, spread = to_undirected(torch.stack([torch.arange(89), torch.arange(1, 90)])), APPNP(K=10, alpha=0.6)
+    assert NodeModel.from_pyg(spread, Data(DATA.x, path)).card().classifiers[0].hops == 10
+
+
 def test_confirming_catches_what_the_sample_missed():
     class Treacherous(Blind):
         def forward(self, x, edge_index):
-            return self.inner(x) + (x[:, :1] == 9.0) * torch.tensor([50.0 * (len(x) == 90), 0, 0])
+            return self.inner(x) + (x[:, :1] == 9.0) * torch.tensor([50.0 * (len(x) >= 90), 0, 0])
 
     module = fitted(lambda *shape: Treacherous(nn.Linear(*shape)), DATA)
     query = ClassifyQuery(node_id=4, features={"f0": 9.0})
