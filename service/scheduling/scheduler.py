@@ -73,7 +73,7 @@ class Scheduler:
         return _raised(outcomes[0])
 
     async def admit_batch(self, caller: Caller, count: int) -> None:
-        """Refuse a batch while its lane is full, before its items are read, which costs as much as answers."""
+        """Refuse a batch while its lane is full, before reading its items, which is costly."""
         if count > _FEW_ITEMS:
             await self._admit(self._lanes["batch"], count, caller.arrival + self.limit())
 
