@@ -4,6 +4,7 @@ import json
 from functools import partial
 
 import pytest
+import torch
 from typer.testing import CliRunner
 
 import counterflow_cli
@@ -63,7 +64,7 @@ def test_a_kernel_that_computes_wrongly_fails_the_comparison(tmp_path, monkeypat
 
     monkeypatch.setattr(CompiledKernel, "explain", wrongly)
     with pytest.raises(CheckError, match="from the CPU's"):
-        answers.compare(bundle, "cpu")
+        answers.compare(bundle, torch.device("cpu"))
 
 
 def test_an_answer_that_does_not_hold_fails_the_replay(node_store):

@@ -103,6 +103,8 @@ def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(real, schema, names
         named = [grounded(part, known, random) for part in (case.body, case.query)]
         for parts in [(case.body, case.query), named, (mended(named[0], path, known), named[1])]:
             case.body, case.query = parts
+            if parts is named and "{ref}" in path:
+                case.path_parameters = {"ref": random.choice(MODELS)}
             response = case.call_and_validate(
                 checks=[
                     checks.not_a_server_error,

@@ -41,8 +41,16 @@ def assert_replays(model, answer, chosen=None, *, link_changes=(), **subject):
     assert answer.valid == (replayed.predicted_class == answer.target_class)
 
 
-@pytest.mark.parametrize("classifier", ["flow", "gcn"])
-@pytest.mark.parametrize("method", ["links", "mixed"])
+@pytest.mark.parametrize(
+    ("name", "classifier", "method"),
+    [
+        ("table", "flow", "links"),
+        ("table", "gcn", "mixed"),
+        ("words", "flow", "mixed"),
+        ("words", "gcn", "links"),
+        ("words-graph", "flow", "links"),
+    ],
+)
 def test_answers_replay_and_leave_the_graph_alone(load, name, classifier, method):
     model, asked = load(name), {"classifier": classifier, "method": method}
     before = model.classify(ClassifyQuery(node_id="n4", classifier=classifier)).probabilities

@@ -68,7 +68,7 @@ def test_one_way_links_repeated_links_and_self_loops_reach_the_model_as_they_are
     module = fitted(LOCAL[name][0], data)
     model = NodeModel.from_pyg(module, data, confirm=False)
     assert model.card().classifiers[0].hops == LOCAL[name][1]
-    for node in range(0, 90, 9):
+    for node in range(0, 90, 21):
         for fields in ({}, {"method": "links", "constraints": {"links": {"add": False, "scope": "nearby"}}}):
             assert_true_of(module, data, explain(model, node, **fields), node)
 

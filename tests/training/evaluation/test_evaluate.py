@@ -43,9 +43,15 @@ def test_json_has_every_method_and_agrees_with_the_manifest(node_store, name):
         "sparse",
         "nearest",
         "wachter",
+        "links",
+        "mixed",
         "sparse, GCN",
         "nearest, GCN",
         "wachter, GCN",
+        "ecinn, GCN",
+        "ecinn, GCN, no focus",
+        "links, GCN",
+        "mixed, GCN",
     ]
     fields = {"w", "found", "edits", "l1", "plausibility", "transfer", "median_ms", "p95_ms"}
     assert set(result["methods"]["ecinn"]) == fields | {"effort", "survival", "broken_rules"}

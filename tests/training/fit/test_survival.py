@@ -56,9 +56,10 @@ def test_the_curve_recovers_a_known_chance_and_never_promises_certainty():
     assert rising_curve(np.ones(40), np.ones(40)).least_margin(0.99) is None
 
 
-def test_every_method_has_a_curve_and_the_twins_leave_the_model_as_it_was(bundles):
+def test_each_method_on_features_has_a_curve_and_the_twins_leave_the_model_as_it_was(bundles):
     model, bare = (BundleParts.load(bundles.open(name)) for name in ("model", "bare"))
-    offered = {card.name: card.methods for card in NodeModel(bundles.open("model"), "cpu").card().classifiers}
+    cards = NodeModel(bundles.open("model"), "cpu").card().classifiers
+    offered = {card.name: [name for name in card.methods if name not in ("links", "mixed")] for card in cards}
     assert {name: list(curves) for name, curves in model.survival.items()} == offered
     assert not bare.survival
     assert all(torch.equal(model.logits[name], bare.logits[name]) for name in offered)
