@@ -73,7 +73,8 @@ def _add_choices(schemas: dict[str, Any]) -> None:
     queries += [
         schemas[b.__name__]["properties"]["requests"]["items"] for b in (ClassifyBatch, CounterfactualBatch)
     ]
-    for fields in (query["properties"] for query in queries):
+    # Older Pydantic refers to a batch's items, where newer writes them out.
+    for fields in (query.get("properties", {}) for query in queries):
         for name, choices in (("classifier", classifiers_by_name()), ("method", EXPLAINERS)):
             if name in fields:
                 text = fields[name].get("anyOf", [fields[name]])[0]
