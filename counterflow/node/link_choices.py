@@ -10,7 +10,7 @@ from counterflow.data.matrices import Matrix
 from counterflow.data.topology import ResidentGraph
 
 MOST_REMOVALS = 128
-MOST_NEAR, MOST_NEAR_IF_NEARBY, MOST_SIMILAR = 32, 96, 8
+MOST_NEAR, MOST_NEAR_IF_NEARBY, MOST_SIMILAR = 24, 96, 8
 MOST_NEARBY = 128
 """Of each kind, removals and additions, among other nodes."""
 _NEARBY_ENDS = 48
@@ -18,7 +18,7 @@ _NEARBY_ENDS = 48
 NEAR_HOPS = 3
 SAMPLE = 4_096
 """How many nodes are looked through for similar ones."""
-SIMILAR_SHARE = 0.05
+SIMILAR_SHARE = 0.1
 """Of those, how many count as similar."""
 _POOL = 512
 """How many nodes of one ring are walked through, or looked at."""

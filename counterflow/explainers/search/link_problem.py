@@ -79,11 +79,13 @@ class LinkProblem(Generic[OutcomeT]):
         The first part has at most `first` sets, and each later one twice as many as the last.
         """
         view, done, size = self.choices.view, 0, first
-        parts = [self.start[None, :][:0]]
+        # Made beforehand: small results that are kept between large passes stop the heap from shrinking.
+        logits = self.start.new_empty(len(sets), len(self.start))
         while done < len(sets) and not self.budget.out_of_time():
             self.budget.passes += 1
-            parts.append(view.logits(sets[done : (done := done + min(size, view.at_a_time))]))
-            if self.slack(parts[-1]).max() >= 0:
+            part = slice(done, done := done + min(size, view.at_a_time))
+            logits[part] = view.logits(sets[part])
+            if self.slack(logits[part]).max() >= 0:
                 break
             size *= 2
-        return torch.cat(parts)
+        return logits[:done]
