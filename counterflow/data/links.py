@@ -124,11 +124,12 @@ class Links:
         return self.incoming(np.array([node]))[1]
 
     def degrees(self, nodes: np.ndarray) -> np.ndarray:
-        """How many links lead into each of the sorted `nodes`."""
+        """How many links lead into each of the distinct `nodes`, in any order."""
         stored = self.starts.take(nodes + 1, mode="clip") - self.starts[nodes]
         degrees = np.maximum(stored.astype(np.int64) - self.looped, 0)
         if len(self.edits):
             (touched,) = among(nodes, np.unique(self.edits[:, :2])).nonzero()
+            touched = touched[nodes[touched].argsort()]
             degrees[touched] = np.bincount(self.incoming(nodes[touched])[0], minlength=len(touched))
         return degrees
 

@@ -37,12 +37,6 @@ class ResidentGraph:
         """The scaled features and Â, as a model takes them."""
         return to_torch(self.scaler.matrix(self.x), self.device), to_torch(self.adjacency, self.device)
 
-    def neighbours(self, node: int) -> tuple[np.ndarray, np.ndarray]:
-        """The other nodes that `node` is linked to, and their weights in Â."""
-        entries = slice(*self.adjacency.indptr[node : node + 2])
-        others = self.adjacency.indices[entries] != node
-        return self.adjacency.indices[entries][others], self.adjacency.data[entries][others]
-
     def within(self, nodes: np.ndarray, hops: int) -> np.ndarray:
         """All nodes at most `hops` from one of `nodes`, sorted."""
         nodes = np.unique(nodes)
@@ -64,10 +58,7 @@ class ResidentGraph:
         """
         links = self.structure.edited(situation.edits)
         nodes, senders, receivers = links.piece(situation.node, hops)
-        ordered = np.sort(nodes)
-        adjacency = weighted_adjacency(
-            senders, receivers, links.degrees(ordered)[ordered.searchsorted(nodes)]
-        )
+        adjacency = weighted_adjacency(senders, receivers, links.degrees(nodes))
         return type(self)(self.rows_in(situation, nodes), adjacency, self.scaler)
 
     def rows_in(self, situation: Situation, nodes: np.ndarray) -> Matrix:

@@ -80,7 +80,7 @@ class Catalogue:
             text=text,
             spans=spans,
             features={vocabulary.features[index].name: vocabulary.value(row, index) for index in present},
-            neighbours=self._page(self._resident.neighbours(node)[0], classifier, limit, offset),
+            neighbours=self._page(self._resident.structure.neighbours(node), classifier, limit, offset),
         )
 
     def _predicted_by(self, classifier: str) -> np.ndarray:

@@ -51,9 +51,8 @@ class Favour(NamedTuple):
 
     def __call__(self, nodes: np.ndarray, links: Links) -> np.ndarray:
         """A node with many links says less along each."""
-        logits, ordered = self.logits.take(nodes, axis=0, mode="clip"), np.sort(nodes)
-        degrees = links.degrees(ordered)[ordered.searchsorted(nodes)]
-        return (logits[:, self.target] - logits[:, self.rival]) / np.sqrt(degrees + 1)
+        logits = self.logits.take(nodes, axis=0, mode="clip")
+        return (logits[:, self.target] - logits[:, self.rival]) / np.sqrt(links.degrees(nodes) + 1)
 
 
 class LinkChooser:
@@ -99,13 +98,11 @@ class LinkChooser:
     ) -> np.ndarray:
         """Of the near nodes: the nearest, those that lean most to the target, and those of each degree."""
         near = _near(links, situation.node, known)
-        ordered = np.sort(near)
-        degrees = links.degrees(ordered)[ordered.searchsorted(near)]
         # Each way of ranking takes its turn.
         ranks = [
             np.arange(len(near)),
             (-favour(near, links)).argsort(kind="stable").argsort(),
-            _turns(degrees),
+            _turns(links.degrees(near)),
         ]
         chosen = near[np.min(ranks, axis=0).argsort(kind="stable")[:most]]
         return np.append(chosen, self._similar(situation.row, np.sort(np.append(known, chosen)), favour))

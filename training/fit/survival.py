@@ -95,7 +95,6 @@ class _Trial:
         self._inside = whole.within(nodes, parts.classifiers[name].reach)
         piece = ResidentGraph(whole.x[self._inside], submatrix(whole.adjacency, self._inside), whole.scaler)
         self._twins = [twin.bind(piece) for twin in twins]
-        self._first_columns = np.cumsum([0, *(feature.width for feature in parts.graph.features)])
 
     def curve(self, explainer: Explainer, rng: np.random.Generator) -> SurvivalCurve | None:
         """`None` if the method finds no answer at all."""
@@ -137,12 +136,9 @@ class _Trial:
     def _shares(self, nodes: np.ndarray, results: Sequence[Result]) -> np.ndarray:
         graph = self._parts.graph
         rows = dense(graph.x[nodes]).astype(np.float64)
-        for row, result in zip(rows, results, strict=True):
-            for feature, value in zip(result.features, result.after, strict=True):
-                first, end = self._first_columns[feature : feature + 2]
-                row[first:end] = (
-                    np.arange(end - first) == value if graph.features[feature].categories else value
-                )
+        rows = np.array(
+            [result.applied(row, graph.features) for row, result in zip(rows, results, strict=True)]
+        )
         places, edited = torch.from_numpy(self._inside.searchsorted(nodes)), torch.from_numpy(rows[:, None])
         predicted = [twin.view(places).logits(edited)[:, 0].argmax(1).numpy() for twin in self._twins]
         return np.mean(np.equal(predicted, [result.target for result in results]), axis=0)
