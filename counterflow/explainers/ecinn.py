@@ -21,8 +21,10 @@ from counterflow.explainers.search.problem import Attempt, Latent, SearchProblem
 from counterflow.explainers.search.statistics import pick
 from counterflow.explainers.sparse import sparse
 from counterflow.explainers.tuning import (
+    BAND,
     LONGEST_STEP,
     MULTIPLES,
+    NARROWER,
     OUT_OF_FOCUS,
     OUT_OF_FOCUS_ON_TOPIC,
     SHORTEST_STEP,
@@ -112,18 +114,19 @@ def decoded_shift(problem: SearchProblem, direction: Tensor) -> Tensor:
 def focus_weights(problem: SearchProblem) -> Tensor:
     """How much of its shift each column keeps, from 0 to 1, (B, 1, D).
 
-    None where the two classes' means do not differ significantly. Elsewhere, the share of the way from
-    the rival's mean to the target's that the node still has to go.
+    None where the two classes' means do not differ significantly, or where the target keeps a number in a
+    narrow band that the node is in already. Elsewhere, the share of the way from the rival's mean to the
+    target's that the node still has to go.
     """
-    goal, statistics = problem.goal, problem.statistics
+    goal, statistics, columns = problem.goal, problem.statistics, problem.feasible.columns
     aim = pick(statistics.feature_means, goal.target)
-    gap = aim - pick(statistics.feature_means, goal.rival)
+    gap, way = aim - pick(statistics.feature_means, goal.rival), aim - problem.feasible.start
     noise = pick(statistics.squared_errors, goal.target) + pick(statistics.squared_errors, goal.rival)
-    return (
-        ((aim - problem.feasible.start) / gap)
-        .clamp_(0, 1)
-        .masked_fill_(gap * gap <= STANDARD_ERRORS**2 * noise, 0)
-    )
+    left = gap * gap <= STANDARD_ERRORS**2 * noise
+    if columns.gradual is not None and not columns.mostly_words:
+        own, rivals = pick(statistics.variances, goal.target), pick(statistics.variances, goal.rival)
+        left = left | (columns.gradual & (rivals > NARROWER**2 * own) & (way * way <= BAND**2 * own))
+    return (way / gap).clamp_(0, 1).masked_fill_(left, 0)
 
 
 def topped_up(problem: SearchProblem, attempt: Attempt) -> Attempt:

@@ -22,6 +22,10 @@ OFF_TOPIC = 0.15
 # ECINN.
 STANDARD_ERRORS = 3.3
 """How far apart two classes' means must be for focus to move a feature."""
+NARROWER = 1.5
+"""A class keeps a number in a band if the rival's standard deviation is over this many times its own."""
+BAND = 3.3
+"""How far that band reaches from the class's mean, in its standard deviations. It holds 99.9% of a normal."""
 SHORTEST_STEP, LONGEST_STEP = 0.01, 20.0
 """In multiples of the latent direction."""
 MULTIPLES = (0.0, 0.9, 1.3, 1.9, 2.8, 4.5, 9.0, 30.0)

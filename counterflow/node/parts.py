@@ -142,7 +142,7 @@ class BundleParts:
             classifiers=classifiers,
             caches={name: bundle.tensors(f"{name}_cache") for name in classifiers if caches},
             logits=bundle.tensors("logits"),
-            statistics=ClassStatistics(**bundle.tensors("statistics")),
+            statistics=_statistics(bundle.tensors("statistics")),
             caveats=_caveats(bundle.manifest.metrics, classifiers),
             survival={
                 name: {method: SurvivalCurve(**curve) for method, curve in curves.items()}
@@ -169,6 +169,11 @@ def _guidance(bundle: Bundle | Unpublished, schema: Mapping[str, Any], graph: Gr
         tuple(Rule(**rule) for rule in schema["rules"]),
         Topics(**bundle.tensors("topics")) if "topics.safetensors" in bundle.manifest.files else None,
     )
+
+
+def _statistics(stored: Mapping[str, Tensor]) -> ClassStatistics:
+    """Format 1 has no variances."""
+    return ClassStatistics(**{"variances": torch.zeros_like(stored["feature_means"]), **stored})
 
 
 def _caveats(metrics: Mapping[str, Any], names: Iterable[str]) -> dict[str, str | None]:

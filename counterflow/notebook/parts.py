@@ -72,6 +72,7 @@ def own_parts(
     nodes, count = logits.shape
     members = csr_array((np.ones(nodes), (logits.argmax(1).numpy(), np.arange(nodes))), shape=(count, nodes))
     means = torch.from_numpy(dense(members @ graph.x) / members.sum(1).clip(min=1)[:, None])
+    unknown = torch.zeros_like(means)
     return BundleParts(
         graph=graph,
         adjacency=adjacency,
@@ -81,7 +82,7 @@ def own_parts(
         classifiers={own.name: own},
         caches={},
         logits={own.name: logits},
-        statistics=ClassStatistics(means[:, :0], means, torch.zeros_like(means), means[:, :0]),
+        statistics=ClassStatistics(means[:, :0], means, unknown, unknown, means[:, :0]),
     )
 
 

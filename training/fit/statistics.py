@@ -36,6 +36,7 @@ def class_statistics(
     return all_logits, ClassStatistics(
         latent_means=(latent_sums.cpu() / sizes).float().where(sizes > 0, flow.means.cpu()),
         feature_means=torch.from_numpy(means),
+        variances=torch.from_numpy(variances),
         # A class of fewer than two nodes differs significantly from none.
         squared_errors=(torch.from_numpy(variances) / (sizes - 1)).where(sizes > 1, torch.inf),
         densities=torch.from_numpy(

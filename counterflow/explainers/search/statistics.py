@@ -14,6 +14,7 @@ class ClassStatistics:
     Attributes:
         latent_means: Each class's mean code, (C, W), or its μ if it is never predicted.
         feature_means: In the user's units, (C, D).
+        variances: Of the features within each class, (C, D). They are 0 where they are not known.
         squared_errors: The squared standard errors of `feature_means`, (C, D).
         densities: Evenly spaced quantiles of the log density of each class's real nodes, (C, Q).
             Without a flow, Q and W are 0.
@@ -21,6 +22,7 @@ class ClassStatistics:
 
     latent_means: Tensor
     feature_means: Tensor
+    variances: Tensor
     squared_errors: Tensor
     densities: Tensor
 

@@ -70,6 +70,7 @@ class Schema(NamedTuple):
     first: np.ndarray  # (F + 1,): each feature's first column, and then D.
     latent_means: np.ndarray  # (C, W)
     feature_means: np.ndarray  # (C, D)
+    variances: np.ndarray  # (C, D)
     squared_errors: np.ndarray  # (C, D)
     details: np.ndarray  # (D,) of DETAIL.
     knots: np.ndarray  # (2, G, Q): the values and ranks of `data.ranks.Ranks`.
@@ -108,6 +109,7 @@ SCHEMA_LIKE = Schema(
     _empty(COLUMN, 1),
     _empty(np.int64, 1),
     _empty(np.float32, 2),
+    NO_ROWS,
     NO_ROWS,
     NO_ROWS,
     _empty(DETAIL, 1),

@@ -90,16 +90,21 @@ def _decoded_shift(
 def _focused(problem: SearchProblem, shift: np.ndarray) -> np.ndarray:
     """The shift where the two classes' means differ significantly, and the node is short of the target's.
 
-    A number keeps the share of the way between the means that it still has to go. A word keeps all or little.
+    A number keeps the share of the way between the means that it still has to go, unless it is in the
+    target's narrow band already. A word keeps all or little.
     """
     start, mostly_words, focused = problem.feasible.start, problem.mostly_words, doubles(len(shift))
     aim, away = problem.feature_means[problem.target], problem.feature_means[problem.rival]
     aim_error, away_error = problem.squared_errors[problem.target], problem.squared_errors[problem.rival]
+    own, rivals = problem.variances[problem.target], problem.variances[problem.rival]
+    columns = problem.feasible.columns
     others = tuning.OUT_OF_FOCUS_ON_TOPIC if len(problem.preference) else tuning.OUT_OF_FOCUS
     for j in range(len(shift)):
-        gap = aim[j] - away[j]
-        significant = gap * gap > tuning.STANDARD_ERRORS**2 * (aim_error[j] + away_error[j])
-        share = min(max((aim[j] - start[j]) / gap, 0.0), 1.0) if significant else 0.0
+        gap, way = aim[j] - away[j], aim[j] - start[j]
+        moves = gap * gap > tuning.STANDARD_ERRORS**2 * (aim_error[j] + away_error[j])
+        if moves and not mostly_words and columns[j]["gradual"] and rivals[j] > tuning.NARROWER**2 * own[j]:
+            moves = way * way > tuning.BAND**2 * own[j]
+        share = min(max(way / gap, 0.0), 1.0) if moves else 0.0
         focused[j] = shift[j] * ((1.0 if share > 0 else others) if mostly_words else share)
     return focused
 

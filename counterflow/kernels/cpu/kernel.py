@@ -158,6 +158,7 @@ def _schema(columns: Columns, statistics: ClassStatistics) -> Schema:
         first=np.cumsum([0, *(feature.width for feature in columns.features)], dtype=np.int64),
         latent_means=_array(statistics.latent_means, torch.float32),
         feature_means=_array(statistics.feature_means, torch.float64),
+        variances=_array(statistics.variances, torch.float64),
         squared_errors=_array(statistics.squared_errors, torch.float64),
         details=details,
         knots=_array(torch.stack([ranks.values, ranks.ranks]), torch.float64),

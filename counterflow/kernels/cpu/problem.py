@@ -26,6 +26,7 @@ class SearchProblem:
     feasible: FeasibleSet
     latent_means: np.ndarray
     feature_means: np.ndarray
+    variances: np.ndarray
     squared_errors: np.ndarray
     mostly_words: bool
     any_gradual: bool
@@ -67,6 +68,7 @@ def pose(
         feasible,
         schema.latent_means,
         schema.feature_means,
+        schema.variances,
         schema.squared_errors,
         schema.mostly_words,
         schema.any_gradual,

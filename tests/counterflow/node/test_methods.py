@@ -66,6 +66,26 @@ def test_focus_leaves_alone_what_does_not_separate_the_classes(tmp_path):
     assert len(explain(model, w=1, focus=False).changes) == 6
 
 
+@pytest.mark.parametrize("compiled", [True, False])
+def test_focus_leaves_a_number_that_is_in_the_targets_narrow_band(tmp_path, compiled):
+    graph = random_graph([Feature(f"f{i}", "continuous") for i in range(2)], classes=2, links=0)
+    noise, first = np.random.default_rng(0).normal(size=graph.x.shape), graph.labels == 0
+    graph.x[:, 0] = noise[:, 0] + np.where(first, 0, 8)
+    graph.x[:, 1] = np.where(first, noise[:, 1], 8 + 3 * noise[:, 1])
+    served(tmp_path, graph)
+    (name,) = Store(tmp_path).names()
+    model = NodeModel(Store(tmp_path).open(name), "cpu", compiled=compiled)
+
+    def moved(f0, f1, target):
+        answer = explain(model, features={"f0": f0, "f1": f1}, target_class=target, w=1)
+        assert answer.status == "found"
+        return set(applied(answer.changes))
+
+    assert moved(8.0, 2.0, "c0") == {"f0"}
+    assert moved(8.0, 6.0, "c0") == {"f0", "f1"}
+    assert moved(0.0, 1.0, "c1") == {"f0", "f1"}
+
+
 def test_focus_widens_when_the_separating_features_may_not_change(tmp_path):
     graph = random_graph([Feature(f"f{i}", "continuous") for i in range(6)], classes=2, links=0)
     graph.x[:, 1:] = np.random.default_rng(0).normal(size=(graph.num_nodes, 5)) + 0.3 * graph.labels[:, None]
