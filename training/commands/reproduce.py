@@ -25,5 +25,5 @@ def reproduce(
     from training.reproduction.plan import FULL, QUICK
 
     study = reproduce_into(out, QUICK if quick else FULL, data, partial(typer.echo, err=True))
-    lines = [*tables.notes(study), "", tables.targets_table(study).text(), "", f"Tables and figures: {out}"]
+    lines = [*tables.notes(study), "", tables.headline(study).text(), "", f"Tables and figures: {out}"]
     typer.echo(printable("\n".join(lines), lines=True))

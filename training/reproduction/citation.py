@@ -13,7 +13,7 @@ NAMES = ("Cora", "CiteSeer", "PubMed")
 
 
 class Citations(NamedTuple):
-    """The graphs that are at hand, and the reason for each that is not."""
+    """The graphs that were found, and the reason for each that is not."""
 
     graphs: dict[str, Graph]
     missing: dict[str, str]

@@ -22,7 +22,7 @@ def reproduce_into(out: Path, plan: Plan, data: Path | None, say: Callable[[str]
         runs.folder.mkdir(parents=True, exist_ok=True)
         say(f"Finished runs are kept in {runs.folder}. After an interruption, give the same command again.")
         for name in citations.missing:
-            say(f"{name} is not at hand, and will be left out.")
+            say(f"{name} was not found, and will be left out.")
         study = conduct(plan, citations, runs)
         (out / "results.json").write_text(json.dumps(study.summary(), indent=2), encoding="utf-8")
         (out / "results.md").write_text(markdown(study), encoding="utf-8")

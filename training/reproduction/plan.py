@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from training.pipeline import Recipe
 
 CURVE_W = (1.0, 1.25, 1.5, 1.75, 2.0)
-"""The points of Figure 5.3. The first is the thesis's tipping point, and the last its "convincing"."""
+"""The thesis's points in Figure 5.3. The first is its tipping point, and the last its "convincing"."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +15,7 @@ class Plan:
     Attributes:
         name: Keeps the finished runs of different plans apart.
         tuning_seeds: Those on which one of `candidate_w` is chosen. None of them is reported.
+        candidate_w: Also the points of the default flow's curve.
         download: Whether citation graphs may be fetched.
         epochs_each_rate: Of the thesis's flow, at each of its three learning rates.
         epochs: Of our recipe.
@@ -25,7 +26,7 @@ class Plan:
     name: str = "full"
     seeds: tuple[int, ...] = (0, 1, 2, 3, 4)
     tuning_seeds: tuple[int, ...] = (5, 6, 7, 8, 9)
-    candidate_w: tuple[float, ...] = tuple(step / 20 for step in range(20, 41))
+    candidate_w: tuple[float, ...] = tuple(step / 10 for step in range(10, 21))
     sigmas: tuple[float, ...] = (0.25, 0.5)
     download: bool = True
     epochs_each_rate: int = 250

@@ -14,7 +14,7 @@ import torch
 from training.reproduction.citation import Citations, fingerprint
 from training.reproduction.means import over_seeds, rows_of, select
 from training.reproduction.ours import FLOWS, FlowKind, run_citation, run_ours, run_papers
-from training.reproduction.plan import CURVE_W, Plan
+from training.reproduction.plan import Plan
 from training.reproduction.published import PUBLISHED
 from training.reproduction.runs import Result, Runs
 from training.reproduction.targets import Target, choose_w, judge
@@ -42,7 +42,7 @@ class Study:
         }
 
     def targets(self) -> list[Target]:
-        return judge(self.w, **self.means())
+        return judge(self.w, self.means()["answers"])
 
     def summary(self) -> Result:
         return {
@@ -98,7 +98,8 @@ def _tuning(plan: Plan, runs: Runs) -> list[Result]:
 def _ours(plan: Plan, chosen: dict[float, float], runs: Runs) -> list[Result]:
     def settings(flow: FlowKind, w: float) -> list[tuple[bool, float]]:
         # Only the default flow is drawn against w. The other's answers cost many times as much.
-        return list(product((True, False), sorted({w, *(CURVE_W if flow == "conditional" else (1.0, 2.0))})))
+        curve = plan.candidate_w if flow == "conditional" else ()
+        return list(product((True, False), sorted({1.0, w, 2.0, *curve})))
 
     jobs = {
         f"{flow}-w{w}-sigma{sigma}-seed{seed}": partial(run_ours, plan, sigma, seed, flow, settings(flow, w))

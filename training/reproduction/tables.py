@@ -1,6 +1,7 @@
 """A study as Markdown."""
 
 from itertools import product
+from statistics import fmean
 
 from training.evaluation.tables import Table, cell, cells, headings
 from training.reproduction.means import select
@@ -9,16 +10,19 @@ from training.reproduction.plan import FULL
 from training.reproduction.published import PUBLISHED
 from training.reproduction.runs import Result
 from training.reproduction.study import Study
+from training.reproduction.targets import CONVINCING, FOCUSED
 from training.reproduction.thesis import WITH_ADAM
 
 _ANSWER_COLUMNS = ("w", "pairs", "tp", "fp", "magnitude", "irrelevant", "found", "valid", "ms")
+_METRICS = ("tp", "fp", "magnitude", "irrelevant")
 _SHARES = ("tp", "fp", "found")
 
 
 def markdown(study: Study) -> str:
     means = study.means()
     tables = [
-        targets_table(study),
+        headline(study),
+        _curve(study),
         *(_answers(sigma, w, select(means["answers"], sigma=sigma)) for sigma, w in study.w.items()),
         _plain("Citation graphs", means["classifiers"], ("graph", "classifier"), ("macro_f1", "mean_recall")),
         _plain(
@@ -42,18 +46,34 @@ def notes(study: Study) -> list[str]:
     ]
 
 
-def targets_table(study: Study) -> Table:
+def headline(study: Study) -> Table:
+    """Each mean has the lowest and the highest seed's figure in brackets."""
+    rows = [["The thesis, as published", "0.5", "2", *cells(CONVINCING, _METRICS)]]
+    for sigma, chosen in sorted(study.w.items(), reverse=True):
+        for name, method, w in (("Its method, rerun", "ECINN", 2), ("Counterflow", FOCUSED, chosen)):
+            seeds = select(study.answers, sigma=sigma, method=method, w=w)
+            rows.append([name, f"{sigma}", f"{w:g}", *(_spread(metric, seeds) for metric in _METRICS)])
+    return Table("Beside the thesis's convincing answers", ["ECINN", "σ", *headings(["w", *_METRICS])], rows)
+
+
+def _spread(metric: str, seeds: list[Result]) -> str:
+    values = [row[metric] for row in seeds]
+    mean, low, high = (cell(metric, of(values)) for of in (fmean, min, max))
+    return f"{mean} ({low} to {high})"
+
+
+def _curve(study: Study) -> Table:
+    means, sigmas = select(study.means()["answers"], method=FOCUSED), sorted(study.w, reverse=True)
     rows = [
         [
-            target.subject,
-            *headings([target.metric]),
-            f"{target.side} {cell(target.metric, target.bound)}",
-            cell(target.metric, target.measured),
-            "yes" if target.met else "no",
+            cell("w", w),
+            *(each for s in sigmas for row in select(means, sigma=s, w=w) for each in cells(row, _METRICS)),
         ]
-        for target in study.targets()
+        for w in sorted({row["w"] for row in means})
     ]
-    return Table("Targets", ["What", "Metric", "Target", "Measured", "Met"], rows)
+    first, *others = headings(_METRICS)
+    heading = [each for sigma in sigmas for each in (f"σ = {sigma}: {first}", *others)]
+    return Table("Focused ECINN against w", ["w", *heading], rows)
 
 
 def _answers(sigma: float, chosen: float, means: list[Result]) -> Table:

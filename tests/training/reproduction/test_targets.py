@@ -18,23 +18,15 @@ def test_w_is_chosen_on_seeds_that_are_not_reported(plan):
     assert not set(plan.seeds) & set(plan.tuning_seeds)
 
 
-def test_w_meets_most_bounds_then_has_most_room():
-    assert choose_w([row(1, tp=0.54, magnitude=0.45), row(2, tp=0.1)]) == 2
-    assert choose_w([row(1, tp=0.56), row(1.5), row(2, magnitude=0.435)]) == 1.5
+def test_w_is_the_largest_within_the_published_magnitude_whatever_the_ground_truth_says():
+    assert choose_w([row(1), row(1.5, tp=0.0, fp=1.0, magnitude=0.44), row(2, magnitude=0.45)]) == 1.5
+    assert choose_w([row(1, magnitude=0.5), row(2, magnitude=0.9)]) == 1
 
 
-def test_each_kind_of_target_can_be_missed():
-    answers = [row(1, valid=0.999), row(1.5, fp=0.00011), row(2), row(2, method="ECINN", valid=0.3)]
-    f1 = {"GCN": 0.8, "Conditional flow": 0.786, "Graph flow": 0.784}
-    classifiers = [{"graph": "Cora", "classifier": name, "macro_f1": score} for name, score in f1.items()]
-    targets = judge({0.25: 1.5}, answers, classifiers, [{"method": "ecinn", "planted": 0.89}])
-    assert len(targets) == 10
-    assert [(target.metric, target.measured) for target in targets if not target.met] == [
-        ("fp", 0.00011),
-        ("valid", 0.999),
-        ("macro_f1", 0.784),
-        ("planted", 0.89),
-    ]
+def test_each_published_figure_is_compared_in_its_own_direction():
+    assert [target.met for target in judge({0.25: 1.5}, [row(1, tp=0.0), row(1.5)])] == [True] * 4
+    worse = row(1.5, tp=0.43, fp=0.00026, magnitude=0.45, irrelevant=0.15)
+    assert [target.met for target in judge({0.25: 1.5}, [worse])] == [False] * 4
 
 
 def test_seeds_count_equally_whatever_their_pairs():
