@@ -1,12 +1,9 @@
-"""What the rules cost, how much effort `nearest` saves, and how specific words on topic are.
+"""How specific words on topic are, what effort `nearest` saves, and what the rules cost.
 
-    python benchmarks/advice.py STORE MODEL... [--nodes 100] [--validation]
-
-Each model's test nodes get their runner-up as the target. With two classes, only the nodes are asked
-about that are not predicted as the profile's desired class, or else as the first.
+Prints Markdown tables. Each model's test nodes get their runner-up as the target. With two classes, only
+the nodes are asked about that are not predicted as the profile's desired class, or else as the first.
 """
 
-import argparse
 from collections import Counter
 from dataclasses import replace
 from itertools import product
@@ -14,95 +11,89 @@ from statistics import fmean, median
 from unittest.mock import patch
 
 import numpy as np
+from rig import print_table
+from trained import LABELS, LOANS_PROFILE, bundle_of, parser_for
 
-from counterflow.data.matrices import dense
 from counterflow.data.rules import broken
 from counterflow.graph import Split
 from counterflow.node.parts import BundleParts
-from counterflow.node.vocabulary import Vocabulary
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
-from counterflow.store import Store
+from training.evaluation.truth import Pairs
+from training.evaluation.under_test import ModelUnderTest
 
 
-def ask(model, ids, **fields):
-    return [model.explain(CounterfactualQuery(node_id=each, **fields)) for each in ids]
+class Sample:
+    def __init__(self, options, name, **recipe):
+        self.label, self.bundle = LABELS[name], bundle_of(options, name, **recipe)
+        self.tested = tested = ModelUnderTest(self.bundle, "cpu")
+        graph, profile = tested.graph, tested.model.profile
+        chosen = graph.split == (Split.VALIDATION if options.validation else Split.TEST)
+        if len(graph.classes) == 2:
+            desired = (profile and profile.desired) or graph.classes[0]
+            chosen &= tested.logits["flow"].argmax(1) != graph.classes.index(desired)
+        self.nodes = np.random.default_rng(0).permutation(np.flatnonzero(chosen))[: options.nodes]
+
+    def ask(self, model=None, **fields):
+        model, ids = model or self.tested.model, self.tested.graph.ids
+        return [model.explain(CounterfactualQuery(node_id=ids[node], **fields)) for node in self.nodes]
 
 
-def rules(bundle, parts, model, nodes, ids):
+def topics(sample):
+    for method, on_topic in product(("ecinn", "sparse"), (True, False)):
+        answers = [each for each in sample.ask(method=method, on_topic=on_topic) if each.valid]
+        added = Counter(change.feature for each in answers for change in each.changes if not change.before)
+        edits = f"{fmean(each.summary.changed for each in answers):.1f}"
+        title = (f"{sample.label}, `{method}`", "yes") if on_topic else ("", "no")
+        yield *title, len(answers), edits, len(added), max(added.values())
+
+
+def effort(sample):
+    """The means are over the nodes that both methods solve."""
+    answers = {method: sample.ask(method=method) for method in ("nearest", "sparse")}
+    both = [pair for pair in zip(*answers.values(), strict=True) if all(each.valid for each in pair)]
+    for (method, given), kept in zip(answers.items(), zip(*both, strict=True), strict=True):
+        yield (
+            f"{sample.label}, `{method}`",
+            sum(each.valid for each in given),
+            f"{fmean(each.summary.effort for each in kept):.2f}",
+            f"{fmean(each.summary.changed for each in kept):.1f}",
+            f"{median(each.timing.total_ms for each in given):.1f}",
+        )
+
+
+def rules(sample):
     """Beside the same weights with no rules. With the numbers held still, the flags must do the work."""
+    tested, parts = sample.tested, sample.tested.parts
     with patch.object(
         BundleParts, "load", return_value=replace(parts, guidance=replace(parts.guidance, rules=()))
     ):
-        free = NodeModel(bundle, "cpu")
-    vocabulary = Vocabulary(parts)
-    for method, shift in product(("ecinn", "sparse", "nearest", "wachter"), (None, 0)):
-        said = []
-        for name, each in (("with rules", model), ("without", free)):
-            answers = ask(each, ids, method=method, constraints={"max_shift": shift})
-            rows = dense(parts.graph.x[nodes]).astype(float)
-            for row, answer in zip(rows, answers, strict=True):
-                vocabulary.assign(row, {change.feature: change.after for change in answer.changes})
-            impossible = broken(parts.guidance.rules, parts.graph.features, rows).any(1).mean()
-            said.append(f"{name}: found {fmean(a.valid for a in answers):.1%}, break one {impossible:.1%}")
-        print(f"  {method}, max_shift={shift}, {'; '.join(said)}")
-
-
-def effort(model, ids):
-    nearest, sparse = (ask(model, ids, method=method) for method in ("nearest", "sparse"))
-    both = [(a, b) for a, b in zip(nearest, sparse, strict=True) if a.valid and b.valid]
-    for name, answers, kept in zip(
-        ("nearest", "sparse"), (nearest, sparse), zip(*both, strict=True), strict=True
-    ):
-        print(
-            f"  {name}: found {sum(a.valid for a in answers)}, "
-            f"effort {fmean(a.summary.effort for a in kept):.3f}, "
-            f"edits {fmean(a.summary.changed for a in kept):.1f}, "
-            f"median {median(a.timing.total_ms for a in answers):.1f} ms"
-        )
-    print(
-        f"  nearest takes more effort in {sum(a.summary.effort > b.summary.effort + 1e-9 for a, b in both)}"
-    )
-
-
-def topics(model, ids):
-    for method in ("ecinn", "sparse"):
-        for on_topic in (True, False):
-            answers = [each for each in ask(model, ids, method=method, on_topic=on_topic) if each.valid]
-            added = Counter(
-                change.feature for each in answers for change in each.changes if not change.before
-            )
-            edits, ((word, most),) = [each.summary.changed for each in answers], added.most_common(1)
-            print(
-                f"  {method}, on_topic={on_topic}: found {len(answers)}, edits {median(edits):g} median and "
-                f"{fmean(edits):.1f} mean, {len(added)} distinct words added, {word!r} in {most}"
-            )
+        free = NodeModel(sample.bundle, "cpu")
+    for method in ("ecinn", "sparse", "nearest", "wachter"):
+        cells = []
+        for model in (tested.model, free):
+            answers = sample.ask(model, method=method, constraints={"max_shift": 0})
+            _, rows = tested.rows(Pairs(sample.nodes, sample.nodes), answers)
+            impossible = broken(parts.guidance.rules, parts.graph.features, rows).any(1).sum()
+            cells += [sum(each.valid for each in answers), impossible]
+        yield f"`{method}`", *cells
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("store")
-    parser.add_argument("models", nargs="+")
+    parser = parser_for(__doc__)
     parser.add_argument("--nodes", type=int, default=100)
-    parser.add_argument(
-        "--validation", action="store_true", help="Ask about the validation nodes, for tuning."
+    parser.add_argument("--validation", action="store_true", help="ask about validation nodes, for tuning")
+    options = parser.parse_args()
+    print_table(
+        ["Graph, method", "`on_topic`", "Found", "Mean edits", "Distinct words added", "The commonest is in"],
+        (row for name in ("iclr", "cora-ml") for row in topics(Sample(options, name))),
     )
-    arguments = parser.parse_args()
-    for name in arguments.models:
-        bundle = Store(arguments.store).open(name)
-        parts, model = BundleParts.load(bundle), NodeModel(bundle, "cpu")
-        model.warm()
-        graph = parts.graph
-        chosen = graph.split == (Split.VALIDATION if arguments.validation else Split.TEST)
-        if len(graph.classes) == 2:
-            desired = (model.profile and model.profile.desired) or graph.classes[0]
-            chosen &= parts.logits["flow"].numpy().argmax(1) != graph.classes.index(desired)
-        nodes = np.random.default_rng(0).permutation(np.flatnonzero(chosen))[: arguments.nodes]
-        ids = [graph.ids[node] for node in nodes]
-        print(f"{name}{' (synthetic)' * graph.synthetic}, {len(ids)} nodes")
-        if parts.guidance.rules:
-            rules(bundle, parts, model, nodes, ids)
-        (topics if parts.guidance.topics else effort)(model, ids)
+    loans = Sample(options, "loans", profile=LOANS_PROFILE)
+    print_table(
+        ["Graph, method", "Found", "Mean effort", "Mean edits", "Median ms"],
+        (row for sample in (Sample(options, "synthetic"), loans) for row in effort(sample)),
+    )
+    print_table(["Method", "With rules: found", "Impossible", "Without: found", "Impossible"], rules(loans))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,16 @@
 """`sparse` against DiCE, on the same model, nodes and targets. Prints a Markdown table.
 
-    python benchmarks/against_dice.py --store DIR
-
 DiCE (Mothilal, Sharma and Tan, "Explaining Machine Learning Classifiers through Diverse Counterfactual
 Explanations") gets the synthetic graph's features as float64 columns, and the node's local view as its
 model. It stops at a probability of 0.5, so `sparse` is asked for that too. DiCE's set-up is not timed.
 Both sides' answers are judged in the same way: by classifying the node with the changes made.
 """
 
-import argparse
 import os
 import random
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
-from pathlib import Path
 from statistics import median
 from time import perf_counter
 
@@ -25,16 +21,16 @@ import numpy as np
 import pandas as pd
 import torch
 from raiutils.exceptions import UserConfigValidationException
-from rig import print_table, train_if_missing
+from rig import print_table
 from timing import Trial, random_queries
+from trained import bundle_of, parser_for
 
 from counterflow.classifiers.base import View
 from counterflow.node.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
-from counterflow.store import Store
 
-METHODS = ["random", "genetic", "gradient"]
+METHODS = ["genetic", "random", "gradient"]
 
 Changes = Mapping[str, float | str]
 Outcome = tuple[Changes, float]
@@ -102,23 +98,27 @@ def edits_if_valid(model: NodeModel, query: CounterfactualQuery, changes: Change
 
 
 def row(
-    name: str, edits: Sequence[int | None], ours: Sequence[int | None], times: list[float]
+    name: str, edits: Sequence[int | None], ours: Sequence[int | None], times: list[float], our_ms: float
 ) -> list[object]:
     both = [(their, our) for their, our in zip(edits, ours, strict=True) if their and our]
     medians = [median(column) for column in zip(*both, strict=True)] or ["", ""]
-    return [name, f"{sum(map(bool, edits))} of {len(edits)}", *medians, f"{median(times):,.3f}"]
+    return [
+        name,
+        f"{sum(map(bool, edits))} of {len(edits)}",
+        *medians,
+        f"{median(times):,.2f}",
+        f"{median(times) / our_ms:,.0f}×",
+    ]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--store", type=Path, required=True, help="the bundle is trained into it if missing")
+    parser = parser_for(__doc__)
     parser.add_argument("--queries", type=int, default=30)
     parser.add_argument("--gradient-queries", type=int, default=3, help="that method is far slower")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS[:2])
     options = parser.parse_args()
     torch.set_num_threads(1)
-    train_if_missing(options.store, "synthetic", "synthetic")
-    bundle = Store(options.store).open("synthetic")
+    bundle = bundle_of(options, "synthetic")
     model, trained = NodeModel(bundle, "cpu"), BundleParts.load(bundle)
     model.warm()
     queries = random_queries(trained, options.queries, method="sparse", min_probability=0.5)
@@ -129,14 +129,14 @@ def main() -> None:
     ]
 
     def rows() -> Iterator[list[object]]:
-        yield row("Counterflow, `sparse`", ours, ours, trial.milliseconds)
+        yield row("Counterflow, `sparse`", ours, ours, trial.milliseconds, trial.median)
         for method in options.methods:
             asked = queries[: options.gradient_queries] if method == "gradient" else queries
             changes, times = zip(*(ask_dice(model, trained, query, method) for query in asked), strict=True)
             edits = [edits_if_valid(model, *pair) for pair in zip(asked, changes, strict=True)]
-            yield row(f"DiCE, `{method}`", edits, ours[: len(asked)], list(times))
+            yield row(f"DiCE, `{method}`", edits, ours[: len(asked)], list(times), trial.median)
 
-    print_table(["Method", "Found", "Median edits", "Ours, on those nodes", "Median ms"], rows())
+    print_table(["Method", "Found", "Median edits", "Ours, on those nodes", "Median ms", "Over ours"], rows())
 
 
 if __name__ == "__main__":

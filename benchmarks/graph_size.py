@@ -1,6 +1,4 @@
-"""Latency, training and memory against graph size. Prints Markdown tables and draws a plot.
-
-    python benchmarks/graph_size.py --store DIR
+"""Latency, training and memory against graph size. Prints Markdown tables and draws a plot in the store.
 
 The graphs are synthetic, with power-law degrees and 64 features. Answers are timed in process, one at a
 time on one thread, for random nodes and targets. The sides of a ratio take turns.
@@ -19,8 +17,9 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from power_law import write_graph
-from rig import Cost, Footprint, counterflow_server, print_table, run_counterflow, train_if_missing
+from rig import Cost, Footprint, counterflow_server, print_table, run_counterflow
 from timing import Trial, in_turns, random_queries
+from trained import bundle_of, parser_for
 
 from counterflow.client import Client
 from counterflow.node.parts import BundleParts
@@ -92,9 +91,6 @@ def latencies(conditional: Sequence[Sized], graph: Sequence[Sized]) -> dict[str,
     """The whole graph is asked only at the graph flow's sizes."""
     return {
         "ECINN, conditional flow": in_turns([each.trial(3_000) for each in conditional]),
-        "ECINN, conditional flow, no focus": in_turns(
-            [each.trial(3_000, focus=False) for each in conditional]
-        ),
         "ECINN, graph flow, equal neighbourhoods": in_turns(equal_neighbourhoods(graph)),
         "ECINN, graph flow, any node": in_turns([each.trial(200) for each in graph]),
         "Wachter, conditional flow": in_turns([each.trial(40, method="wachter") for each in conditional]),
@@ -104,11 +100,10 @@ def latencies(conditional: Sequence[Sized], graph: Sequence[Sized]) -> dict[str,
     }
 
 
-def ratios(store: Path, largest: Sized) -> Iterator[tuple[str, ...]]:
+def ratios(options: argparse.Namespace, largest: Sized) -> Iterator[tuple[str, ...]]:
     hubs = np.argsort(largest.degrees)[-len(largest.degrees) // 100 :]
     leaves = np.flatnonzero(largest.degrees == 1)
-    train_if_missing(store, "synthetic", "synthetic")
-    bundle = Store(store).open("synthetic")
+    bundle = bundle_of(options, "synthetic")
     model, trained = NodeModel(bundle, "cpu"), BundleParts.load(bundle)
     model.warm()
     comparisons = {
@@ -127,7 +122,7 @@ def ratios(store: Path, largest: Sized) -> Iterator[tuple[str, ...]]:
 def draw(sizes: Sequence[int], series: Mapping[str, Sequence[Trial]], path: Path) -> None:
     figure = Figure(figsize=(9, 4), layout="constrained")
     axes = figure.subplots()
-    for (label, trials), marker in zip(series.items(), "oPsD^v", strict=True):
+    for (label, trials), marker in zip(series.items(), "osD^v", strict=True):
         axes.loglog(sizes[: len(trials)], [trial.median for trial in trials], marker=marker, label=label)
     figure.legend(loc="outside right center", frameon=False, reverse=True)
     axes.set(xlabel="Nodes (synthetic power-law graphs, 64 features)", ylabel="Median ms for one answer")
@@ -139,8 +134,7 @@ def draw(sizes: Sequence[int], series: Mapping[str, Sequence[Trial]], path: Path
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--store", type=Path, required=True, help="bundles that it lacks are trained into it")
+    parser = parser_for(__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="at least two, ascending")
     parser.add_argument(
         "--slow-up-to",
@@ -148,7 +142,6 @@ def main() -> None:
         default=100_000,
         help="the largest size for the graph flow and the whole graph; a million nodes take 10 GB",
     )
-    parser.add_argument("--plot", type=Path, default="graph-size.png")
     options = parser.parse_args()
     torch.set_num_threads(1)
     sizes = options.sizes
@@ -163,12 +156,12 @@ def main() -> None:
             for name, row in series.items()
         ),
     )
-    draw(sizes, series, options.plot)
-    print_table(["Median", "Measured", "Against", "Ratio"], ratios(options.store, conditional[-1]))
+    draw(sizes, series, options.store / "graph-size.png")
+    print_table(["Median", "Measured", "Against", "Ratio"], ratios(options, conditional[-1]))
     print_table(
         ["Flow", "Nodes", "Training, s", "Training, MiB", "Bundle, MiB", "Load, s", "Serving, MiB"],
         (
-            [each.flow, f"{each.size:,}", *(f"{value:,.1f}" for value in each.costs())]
+            [each.flow, f"{each.size:,}", *map(format, each.costs(), (".0f", ",.0f", ",.0f", ".1f", ",.0f"))]
             for each in (*conditional[-2:], *graph[-2:])
         ),
     )

@@ -1,10 +1,4 @@
-"""The service's speed over HTTP, as ratios within one run. Prints a Markdown table.
-
-    python benchmarks/http_speed.py --store DIR --cora FOLDER
-
-latency, throughput: ECINN on the three built-in graphs, against an empty FastAPI route.
-isolation:           ECINN's p99 beside four clients that send Wachter requests, against its p99 alone.
-whole-graph:         ECINN on Cora with each flow, against `counterflow serve --whole-graph`.
+"""ECINN's speed over HTTP, as ratios within one run. Prints Markdown tables.
 
 Requests name real nodes and random targets, and are sent by the client of `counterflow loadtest`. The two
 sides of a ratio take turns, so that a slow spell of the machine falls on both.
@@ -17,11 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import httpx
 import numpy as np
-from rig import counterflow_server, empty_server, print_table, train_if_missing
+from rig import counterflow_server, empty_server, print_table
+from trained import LABELS, LOANS_PROFILE, bundle_of, parser_for
 
 from counterflow.client import Client
 from service.loadtest.connection import Target
@@ -29,12 +24,9 @@ from service.loadtest.loops import Load, closed_loop
 from service.loadtest.samples import Samples
 from service.loadtest.workload import draw_workload
 
-PARTS = ("latency", "throughput", "isolation", "whole-graph")
-CORA_MODELS = {"cora": "conditional", "cora-graph": "graph"}
-BUILT_IN = ("synthetic", "papers", "loans")
 ROUNDS = 5
 
-Row = tuple[str, str, str, str]
+Row = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -63,14 +55,9 @@ class Side:
 
     def __init__(self, rounds: Sequence[Samples]) -> None:
         latencies = np.concatenate([samples["latency_ms"] for samples in rounds])
-        valid = np.concatenate([samples["valid"] for samples in rounds]).mean()
+        self.valid = np.concatenate([samples["valid"] for samples in rounds]).mean()
         self.p50, self.p99 = np.percentile(latencies, [50, 99])
         self.rate = len(latencies) / sum(samples.seconds for samples in rounds)
-        self.sample = f"{len(latencies):,} requests" + ("" if np.isnan(valid) else f", {valid:.1%} valid")
-
-    def told(self, figure: str) -> str:
-        value = f"{self.rate:,.0f}/s" if figure == "rate" else f"{getattr(self, figure):,.3f} ms"
-        return f"{value} ({self.sample})"
 
 
 def in_turns(seconds: float, *senders: Callable[[float, int], Samples]) -> list[Side]:
@@ -78,82 +65,74 @@ def in_turns(seconds: float, *senders: Callable[[float, int], Samples]) -> list[
     return [Side(side) for side in zip(*rounds, strict=True)]
 
 
-def latency(name: str, ecinn: Traffic, empty: Traffic, seconds: float) -> Row:
-    ours, base = in_turns(seconds, partial(ecinn.send, 1), partial(empty.send, 1))
-    title = f"`{name}`: median at one connection, over the empty route's"
-    return title, ours.told("p50"), base.told("p50"), f"{ours.p50 / base.p50:.2f}×"
+def beside_empty_route(options: argparse.Namespace, name: str, **recipe: Any) -> Row:
+    model = bundle_of(options, name, **recipe).ref.name
+    with counterflow_server(options.store, [model]) as url, empty_server() as empty_url:
+        ecinn = Traffic.about(model, url)
+        sides = ecinn, replace(ecinn, url=empty_url)
+        for traffic in sides:
+            traffic.send(64, 0.5)
+        (one, empty_one), (many, empty_many) = (
+            in_turns(options.seconds, *(partial(side.send, connections) for side in sides))
+            for connections in (1, 64)
+        )
+    return (
+        LABELS[name] + ", with its profile" * bool(recipe),
+        f"{one.valid:.0%}",
+        *(f"{side.p50:.2f}" for side in (one, empty_one)),
+        f"{one.p50 / empty_one.p50:.1f}×",
+        *(f"{side.rate:,.0f}" for side in (many, empty_many)),
+        f"{many.rate / empty_many.rate:.2f}",
+    )
 
 
-def throughput(name: str, ecinn: Traffic, empty: Traffic, seconds: float) -> Row:
-    ours, base = in_turns(seconds, partial(ecinn.send, 64), partial(empty.send, 64))
-    title = f"`{name}`: throughput at 64 connections, over the empty route's"
-    return title, ours.told("rate"), base.told("rate"), f"{ours.rate / base.rate:.2f}"
-
-
-def isolation(ecinn: Traffic, seconds: float) -> Row:
-    wachter, searches = Traffic.about("synthetic", ecinn.url, "wachter"), []
-    with ProcessPoolExecutor(1) as aside:
+def isolation(options: argparse.Namespace) -> Row:
+    model = bundle_of(options, "synthetic").ref.name
+    with counterflow_server(options.store, [model]) as url, ProcessPoolExecutor(1) as aside:
+        ecinn, wachter = (Traffic.about(model, url, method) for method in ("ecinn", "wachter"))
         aside.submit(wachter.send, 4, 0.2).result()
 
         def beside_searches(seconds: float, turn: int) -> Samples:
             searching = aside.submit(wachter.send, 4, seconds + 0.4, turn)
             time.sleep(0.2)
             samples = ecinn.send(1, seconds, turn)
-            searches.append(searching.result())
+            searching.result()
             return samples
 
-        beside, alone = in_turns(seconds, beside_searches, partial(ecinn.send, 1))
-    title = f"p99 beside four Wachter clients ({Side(searches).rate:.0f} searches/s), over p99 alone"
-    return title, beside.told("p99"), alone.told("p99"), f"{beside.p99 / alone.p99:.2f}×"
+        beside, alone = in_turns(options.seconds, beside_searches, partial(ecinn.send, 1))
+    return _compared("p99 on `synthetic` beside four clients of Wachter's method", beside.p99, alone.p99)
 
 
-def on_built_in(store: Path, name: str, parts: Sequence[str], seconds: float) -> Iterator[Row]:
-    train_if_missing(store, name, name)
-    with counterflow_server(store, [name]) as url, empty_server() as empty_url:
-        ecinn = Traffic.about(name, url)
-        empty = replace(ecinn, url=empty_url)
-        for traffic in (ecinn, empty):
-            traffic.send(64, 0.5)
-        if "latency" in parts:
-            yield latency(name, ecinn, empty, seconds)
-        if "throughput" in parts:
-            yield throughput(name, ecinn, empty, seconds)
-        if "isolation" in parts and name == "synthetic":
-            yield isolation(ecinn, seconds)
-
-
-def on_cora(store: Path, folder: Path, seconds: float) -> Iterator[Row]:
-    for name, flow in CORA_MODELS.items():
-        train_if_missing(store, name, folder, "--flow", flow)
+def whole_graph(options: argparse.Namespace) -> Iterator[Row]:
+    bundles = {"conditional": bundle_of(options, "cora"), "graph": bundle_of(options, "cora", flow="graph")}
+    names = [bundle.ref.name for bundle in bundles.values()]
     with (
-        counterflow_server(store, list(CORA_MODELS)) as url,
-        counterflow_server(store, list(CORA_MODELS), "--whole-graph") as whole_url,
+        counterflow_server(options.store, names) as url,
+        counterflow_server(options.store, names, "--whole-graph") as whole_url,
     ):
-        for name, flow in CORA_MODELS.items():
+        for flow, name in zip(bundles, names, strict=True):
             ecinn = Traffic.about(name, url)
             reference = replace(ecinn, url=whole_url)
-            whole, local = in_turns(seconds, partial(reference.send, 1), partial(ecinn.send, 1))
-            title = f"Cora, {flow} flow: median with `--whole-graph`, over that without"
-            ratio = f"{whole.p50 / local.p50:,.0f}×"
-            yield title, whole.told("p50"), local.told("p50"), ratio
+            whole, local = in_turns(options.seconds, partial(reference.send, 1), partial(ecinn.send, 1))
+            yield _compared(f"Median on Cora with `--whole-graph`, {flow} flow", whole.p50, local.p50)
+
+
+def _compared(title: str, ms: float, usual: float) -> Row:
+    return title, f"{ms:,.2f}", f"{usual:,.2f}", f"{ms / usual:,.1f}×"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--store", type=Path, required=True, help="bundles that it lacks are trained into it")
-    parser.add_argument(
-        "--cora", type=Path, default="cora", help="Cora's folder; by default it is downloaded"
-    )
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--seconds", type=float, default=10, help="for each side of each ratio (default 10)")
+    parser = parser_for(__doc__)
+    parser.add_argument("--seconds", type=float, default=5, help="for each side of each ratio")
     options = parser.parse_args()
-    rows: list[Row] = []
-    if set(options.parts) - {"whole-graph"}:
-        for name in BUILT_IN:
-            rows += on_built_in(options.store, name, options.parts, options.seconds)
-    if "whole-graph" in options.parts:
-        rows += on_cora(options.store, options.cora, options.seconds)
-    print_table(("ECINN over HTTP", "Measured", "Against", "Ratio"), rows)
+    print_table(
+        ["Graph", "Found", "Median ms", "Empty route", "Ratio", "A second", "Empty route", "Share"],
+        [
+            *(beside_empty_route(options, name) for name in ("synthetic", "papers", "loans", "cora")),
+            beside_empty_route(options, "loans", profile=LOANS_PROFILE),
+        ],
+    )
+    print_table(["ECINN", "ms", "Otherwise", "Ratio"], [isolation(options), *whole_graph(options)])
 
 
 if __name__ == "__main__":

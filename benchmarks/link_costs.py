@@ -1,12 +1,11 @@
-"""What link edits find and cost, and how a user's model scales.
+"""What link edits find and cost, and how a user's model scales. Prints a Markdown table for each part.
 
-python benchmarks/link_costs.py cora STORE    # a bundle called cora: the GCN's finds, the flow's time
-python benchmarks/link_costs.py minimum       # against exhaustive search on small synthetic graphs
-python benchmarks/link_costs.py size          # copies of one synthetic graph, so neighbourhoods are equal
-python benchmarks/link_costs.py hub           # a node with 5,000 links
+cora:    the GCN's finds, and the flow's time.
+minimum: against exhaustive search on small synthetic graphs.
+size:    copies of one synthetic graph, so that neighbourhoods are equal.
+hub:     a node with 5,000 links.
 """
 
-import sys
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import combinations
@@ -16,10 +15,12 @@ from threading import Event, Thread
 import numpy as np
 import psutil
 import torch
+from rig import print_table
 from timing import Trial, in_turns
 from torch_geometric.data import Data
 from torch_geometric.nn import models
 from torch_geometric.utils import to_undirected
+from trained import bundle_of, parser_for
 
 from counterflow.data.matrices import normalised_adjacency
 from counterflow.features import Feature
@@ -27,7 +28,6 @@ from counterflow.graph import Graph, undirected
 from counterflow.node.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
-from counterflow.store import Store
 from counterflow.store.unpublished import Unpublished
 from training.pipeline import Recipe, train
 
@@ -84,21 +84,22 @@ def queries(nodes, **fields):
     return [CounterfactualQuery(node_id=node, **fields) for node in nodes]
 
 
-def cora(root):
-    model = NodeModel(Store(root).open("cora"), "cpu", compiled=False)
+def cora(options):
+    yield "200 random nodes of Cora", "Found", "Mean edits", "Median ms"
+    model = NodeModel(bundle_of(options, "cora"), "cpu", compiled=False)
     ids = [node.node_id for node in model.nodes(limit=10**6).nodes]
     nodes = np.random.default_rng(0).choice(ids, 200, replace=False).tolist()
-    for links in ({}, {"add": False}):
-        trial = Trial(
-            model,
-            queries(nodes, classifier="gcn", method="links", constraints={"max_changes": 5, "links": links}),
-        ).run()
-        sizes = [len(answer.link_changes) for answer in trial.answers if answer.valid]
-        print(f"GCN, {links or 'defaults'}: {trial}, {fmean(sizes):.2f} edits")
-    links, sparse = in_turns(
-        [Trial(model, queries(nodes, method=method)) for method in ("links", "sparse")], 10
-    )
-    print(f"Flow: links {links}, sparse through PyTorch {sparse}: {links.median / sparse.median:.2f}×")
+    on_gcn = {"classifier": "gcn", "method": "links"}
+    asked = {
+        "GCN, within 5 of their own links": on_gcn | {"constraints": {"max_changes": 5}},
+        "The same by removals alone": on_gcn | {"constraints": {"max_changes": 5, "links": {"add": False}}},
+        "Conditional flow, `links`": {"method": "links"},
+        "Conditional flow, `sparse` through PyTorch": {"method": "sparse"},
+    }
+    trials = in_turns([Trial(model, queries(nodes, **fields)) for fields in asked.values()], 10)
+    for title, trial in zip(asked, trials, strict=True):
+        edits = fmean(len(each.changes) + len(each.link_changes) for each in trial.answers if each.valid)
+        yield title, f"{trial.found:.0%}", f"{edits:.1f}", f"{trial.median:.1f}"
 
 
 def true_minimum(module, data, node, target, edits, most):
@@ -117,8 +118,13 @@ def true_minimum(module, data, node, target, edits, most):
     return None
 
 
-def minimum():
+def minimum(options):
     """Any node may be linked to, so the search has the same edits as the exhaustive one."""
+    yield (
+        "PyG model, on synthetic graphs of 24 nodes",
+        "As small as an exhaustive search's",
+        "That need two or more",
+    )
     for kind in (models.GCN, models.GraphSAGE, models.GAT, models.GIN):
         pairs, module = [], fitted(kind, synthetic(300, 600))
         for seed in range(1, 4):
@@ -130,18 +136,18 @@ def minimum():
                 answer, edits = model.explain(query), [(node, other) for other in range(24) if other != node]
                 if least := true_minimum(module, data, node, int(answer.target_class), edits, 4):
                     pairs.append((len(answer.link_changes) if answer.valid else None, least))
-        sizes = np.bincount([least for _, least in pairs])[1:]
-        print(f"{kind.__name__}: {sum(a == b for a, b in pairs)} of {len(pairs)}; true sizes from 1: {sizes}")
+        yield kind.__name__, f"{sum(a == b for a, b in pairs)} of {len(pairs)}", sum(b > 1 for _, b in pairs)
 
 
-def size():
+def size(options):
+    yield "Copies of one synthetic graph", "Median at 1,000 nodes", "At the larger size", "Ratio"
     small, nodes = synthetic(1_000, 3_000), list(map(str, range(200)))
     module = fitted(models.GCN, small)
     own = [
         NodeModel.from_pyg(module, as_data(copies(small, count)), confirm=False) for count in (1, 100, 1_000)
     ]
-    compare("own model, sparse, 100,000 nodes", own[:2], queries(nodes))
-    compare("own model, links, 1,000,000 nodes", own[::2], queries(nodes, method="links"))
+    yield compare("A PyG GCN, `sparse` with `confirm` off, 100,000 nodes", own[:2], queries(nodes))
+    yield compare("The same, `links`, a million nodes", own[::2], queries(nodes, method="links"))
     del own
     # One set of weights on both, so that the searches are the same.
     contents = train(small, Recipe(twins=False), device="cpu")
@@ -157,15 +163,18 @@ def size():
     large = replace(contents, tensors=parts.tensors(), documents=parts.documents())
     pair = [NodeModel(each, "cpu") for each in (contents, large)]
     for name in ("flow", "gcn"):
-        compare(f"{name}, links, 1,000,000 nodes", pair, queries(nodes, method="links", classifier=name))
+        yield compare(
+            f"Our `{name}`, `links`, a million nodes", pair, queries(nodes, method="links", classifier=name)
+        )
 
 
 def compare(title, pair, asked):
     small, large = in_turns([Trial(model, asked) for model in pair], 10)
-    print(f"{title}: {large} against {small} at 1,000: {large.median / small.median:.2f}×", flush=True)
+    return title, small, large, f"{large.median / small.median:.2f}×"
 
 
-def hub():
+def hub(options):
+    yield "A node with 5,000 links: longest ms", "Deadline 5", "50", "200", "1,000", "30,000", "More MB"
     graph = synthetic(20_000, 60_000)
     spokes = np.stack([np.zeros(5_000, int), 3 * np.arange(1, 5_001)])
     graph = replace(graph, edges=undirected(np.hstack([graph.edges, spokes]), graph.num_nodes))
@@ -175,14 +184,13 @@ def hub():
         model.warm()
         for scope in ("own", "nearby"):
             asked = {"classifier": name, "method": "links", "constraints": {"links": {"scope": scope}}}
-            times = {
-                deadline: Trial(model, queries(["0"] * 3, deadline_ms=deadline, **asked)).run().milliseconds
-                for deadline in (5, 50, 200, 1_000)
-            }
+            trials = [
+                Trial(model, queries(["0"] * 3, deadline_ms=ms, **asked)).run() for ms in (5, 50, 200, 1_000)
+            ]
             with peak_growth() as growth:
-                free = Trial(model, queries(["0"], deadline_ms=30_000, **asked)).run()
-            said = ", ".join(f"{max(each):.0f} of {deadline}" for deadline, each in times.items())
-            print(f"{name}, {scope}: {said} ms; {free} of 30,000, {growth[0] / 1e6:.0f} MB more", flush=True)
+                trials.append(Trial(model, queries(["0"], deadline_ms=30_000, **asked)).run())
+            longest = (f"{max(trial.milliseconds):,.0f}" for trial in trials)
+            yield f"`{name}`, scope `{scope}`", *longest, f"{growth[0] / 1e6:.0f}"
 
 
 @contextmanager
@@ -202,5 +210,16 @@ def peak_growth():
         done.set()
 
 
+def main():
+    parts = {part.__name__: part for part in (cora, minimum, size, hub)}
+    parser = parser_for(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    for name in options.parts:
+        rows = parts[name](options)
+        print_table(next(rows), rows)
+
+
 if __name__ == "__main__":
-    {"cora": cora, "minimum": minimum, "size": size, "hub": hub}[sys.argv[1]](*sys.argv[2:])
+    main()

@@ -1,25 +1,24 @@
 """Link edits on the three synthetic graphs of C2Explainer, with its published weights.
 
-    python benchmarks/link_edits.py FOLDER [--cache FOLDER] [--train N] [--times]
-
+Prints a Markdown table.
 Any other class counts. So each is asked for, the smallest answer is kept, and the times are added up.
 Every kept answer is put to the module in plain PyG, on the whole edited graph.
 """
 
-import argparse
 import os
-from pathlib import Path
 from statistics import fmean, median
 from time import perf_counter
 
 import numpy as np
 import torch
+from rig import print_table
 from safetensors.torch import load_model
 from torch import nn
 from torch_geometric.data import Data
 from torch_geometric.explain import Explainer, GNNExplainer
 from torch_geometric.nn import GCNConv
 from torch_geometric.utils import to_undirected
+from trained import parser_for
 
 from counterflow.data.matrices import dense
 from counterflow.graph import Split
@@ -31,6 +30,12 @@ from training.sources import SourceOptions, load_source
 
 FACTORY = "link_edits:Published"
 CONSTRAINTS = {"links": {"scope": "nearby"}, "max_changes": 9}
+# Each graph's name, and the row that Ma, Takigawa and Yamamoto give for C2Explainer.
+PUBLISHED = {
+    "ba_shapes": ("BA-Shapes", "130/140, 2.18"),
+    "tree_cycles": ("Tree-Cycles", "173/174, 1.57"),
+    "tree_grid": ("Tree-Grid", "242/246, 1.33"),
+}
 
 
 class Published(nn.Module):
@@ -72,8 +77,9 @@ def gnn_explainer_seconds(module, data, nodes):
 
 
 def measure(options, name):
-    graph = load_source(options.folder / name, SourceOptions(keep_columns=True)).graph
-    weights, store = options.folder / name / "weights.safetensors", Store(options.cache)
+    folder = options.data / "link_benchmarks" / name
+    graph = load_source(folder, SourceOptions(keep_columns=True)).graph
+    weights, store = folder / "weights.safetensors", Store(options.store)
     classes = sorted(graph.classes)
     if not store.versions(name):
         store.publish(name, adopt(graph, FACTORY, weights, arguments={"classes": len(classes)}, device="cpu"))
@@ -93,24 +99,28 @@ def measure(options, name):
         edited = answer.apply(data, ids=graph.ids)
         assert classes[module(edited.x, edited.edge_index)[node].argmax()] == answer.target_class
     sizes = [len(answer.link_changes) for _, answer in found]
-    said = f"{len(found)}/{len(nodes)}, {fmean(sizes):.2f} edits, {1000 * median(seconds):.1f} ms"
-    if options.times:
-        theirs = gnn_explainer_seconds(module, data, nodes[:: len(nodes) // 5][:5])
-        said += f"; GNNExplainer {1000 * theirs:.0f} ms: {theirs / median(seconds):.1f}×"
-    return said
+    label, published = PUBLISHED[name]
+    theirs = gnn_explainer_seconds(module, data, nodes[:: max(len(nodes) // 5, 1)][:5])
+    ours = f"{len(found)}/{len(nodes)}, {fmean(sizes):.2f}"
+    return label, ours, published, f"{1000 * median(seconds):.0f}", f"{1000 * theirs:,.0f}"
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path, help="holds a folder for each graph")
-    parser.add_argument("--cache", type=Path, required=True, help="a store for the adopted models")
-    parser.add_argument("--graphs", nargs="+", default=["ba_shapes", "tree_cycles", "tree_grid"])
+    parser = parser_for(__doc__, list(PUBLISHED))
     parser.add_argument("--train", type=int, metavar="N", help="explain N training nodes instead, for tuning")
-    parser.add_argument("--times", action="store_true", help="also time GNNExplainer")
     options = parser.parse_args()
     os.environ["COUNTERFLOW_TRUSTED_FACTORIES"] = FACTORY
-    for name in options.graphs:
-        print(f"{name}: {measure(options, name)}", flush=True)
+    torch.set_num_threads(1)
+    print_table(
+        [
+            "Graph",
+            "`links`: found, mean edits",
+            "C2Explainer, as published",
+            "`links`, ms",
+            "GNNExplainer, ms",
+        ],
+        (measure(options, name) for name in options.graphs),
+    )
 
 
 if __name__ == "__main__":

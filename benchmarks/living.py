@@ -1,25 +1,25 @@
 """What `extend`, `report` and `audit` cost, and what audits find. Prints Markdown tables.
 
-    python benchmarks/living.py --store DIR [--data DIR] [--nodes 1000000] extend report iclr audit chance
+extend: 1% more nodes for a synthetic power-law graph beside its training, and a report on every node.
+iclr:   a report on every paper that the model refuses, in each format.
+audit:  the synthetic loans by their planted group.
+chance: the same by groups that were drawn at random.
 
-extend: 1% more nodes for a synthetic power-law graph, beside its training. The store must lack that model.
-report: every node of that graph, in each format.     iclr: every paper that the model refuses.
-audit:  the synthetic loans by their planted group.   chance: the same by groups that were drawn at random.
-
-Run `extend` by itself: a command's peak memory is never read as less than this process's own.
+Run `extend` first or by itself: a command's peak memory is never read as less than this process's own.
 """
 
 import argparse
-import time
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 from power_law import write_graph
-from rig import print_table, run_counterflow
-from trained import SEEDS, bundle_of
+from rig import Cost, print_table, run_counterflow
+from trained import LOANS_PROFILE, SEEDS, bundle_of, parser_for
 
 from counterflow.features import Feature
 from counterflow.graph import Graph
@@ -27,18 +27,17 @@ from counterflow.kernels.cpu.compiler import COMPILER
 from counterflow.living.actions import Move, Plans
 from counterflow.living.trials import Trials
 from counterflow.node_model import NodeModel
-from counterflow.profile import Profile
 from counterflow.store import Store
 from training.pipeline import Recipe, train
 from training.sources.loans import loans_graph
 
 FORMATS = ("parquet", "csv", "html", "jsonl")
-PROFILE = Profile.read(Path(__file__).parents[1] / "examples/loans.toml")
 RANDOM_MODELS, RANDOM_FEATURES = 20, 5
 
 
 def extend(options: argparse.Namespace) -> None:
-    name, count = f"grown-{options.nodes}", options.nodes
+    name, count = "grown", options.nodes
+    COMPILER.start().wait()
     with TemporaryDirectory() as folder:
         whole, old, new = (Path(folder, part) for part in ("whole", "old", "new"))
         write_graph(whole, count + count // 100)
@@ -51,7 +50,8 @@ def extend(options: argparse.Namespace) -> None:
             nodes[rows].to_csv(part / "nodes.csv", index=False)
             edges[links].to_csv(part / "edges.csv", index=False)
             np.save(part / "features.npy", np.load(whole / "features.npy", mmap_mode="r")[rows])
-        store = ["--store", options.store, "--device", "cpu"]
+        root = Path(folder, "store")
+        store = ["--store", root, "--device", "cpu"]
         files = [
             "--nodes",
             new / "nodes.csv",
@@ -62,15 +62,21 @@ def extend(options: argparse.Namespace) -> None:
         ]
         costs = {
             "`train`": run_counterflow("train", old, "--name", name, *store),
-            "`extend`": run_counterflow("extend", name, *files, *store),
+            f"`extend` by {count // 100:,} nodes": run_counterflow("extend", name, *files, *store),
+            **_reports(root, f"{name}@1", ["parquet"], "0", "0"),
         }
-    versions = [list((options.store / name / str(version)).iterdir()) for version in (1, 2)]
-    written = [versions[0], [path for path in versions[1] if path.stat().st_nlink == 1]]
+        first, second = (list((root / name / str(version)).iterdir()) for version in (1, 2))
+        written = [_mebibytes(first), _mebibytes([path for path in second if path.stat().st_nlink == 1])]
     print_table(
-        ["Command", "Seconds", "Peak MiB", "Files written", "MiB written"],
+        [
+            f"A synthetic graph of {count:,} nodes and 64 numbers",
+            "Seconds",
+            "Peak MiB",
+            "MiB added to the store",
+        ],
         (
-            [command, f"{cost.seconds:.1f}", f"{cost.peak:,.0f}", len(paths), f"{_mebibytes(paths):,.0f}"]
-            for (command, cost), paths in zip(costs.items(), written, strict=True)
+            [command, f"{cost.seconds:.1f}", f"{cost.peak:,.0f}", f"{added:,.0f}"]
+            for (command, cost), added in zip_longest(costs.items(), written, fillvalue=0)
         ),
     )
 
@@ -79,38 +85,38 @@ def _mebibytes(paths: list[Path]) -> float:
     return sum(path.stat().st_size for path in paths) / 2**20
 
 
-def report(options: argparse.Namespace) -> None:
-    _reports(options, f"grown-{options.nodes}@1", "0", "0")
-
-
 def iclr(options: argparse.Namespace) -> None:
-    bundle = bundle_of(options, "iclr", 0, twins=True)
-    _reports(options, str(bundle.ref), bundle.document("nodes")["ids"][0], "accept", "--predicted", "reject")
-
-
-def _reports(options: argparse.Namespace, reference: str, node: str, target: str, *choice: str) -> None:
-    """Beside one answer by `explain`, which is little but start-up."""
+    bundle = bundle_of(options, "iclr")
     COMPILER.start().wait()
-    store = ["--store", options.store, "--device", "cpu"]
+    node = bundle.document("nodes")["ids"][0]
+    costs = _reports(options.store, str(bundle.ref), FORMATS, node, "accept", "--predicted", "reject")
+    print_table(
+        ["Every ICLR paper that the model refuses", *costs],
+        [["Seconds", *(f"{cost.seconds:.1f}" for cost in costs.values())]],
+    )
 
-    def row(kind: str | None) -> list[str]:
+
+def _reports(
+    root: Path, reference: str, formats: Sequence[str], node: str, target: str, *choice: str
+) -> dict[str, Cost]:
+    """Beside one answer by `explain`, which is little but start-up."""
+    store = ["--store", root, "--device", "cpu"]
+    costs = {"`explain`, one node": run_counterflow("explain", reference, "--node", node, *store)}
+    for kind in formats:
         with TemporaryDirectory() as folder:
             out = Path(folder, f"report.{kind}")
-            command = ["report", reference, "--to-class", target, *choice, "--out", out]
-            cost = run_counterflow(*(command if kind else ["explain", reference, "--node", node]), *store)
-        name = f"`report`, `.{kind}`" if kind else "`explain`, one node"
-        return [name, f"{cost.seconds:.1f}", f"{cost.peak:,.0f}"]
-
-    print_table([reference, "Seconds", "Peak MiB"], map(row, [None, *options.formats]))
+            costs[f"`report`, `.{kind}`"] = run_counterflow(
+                "report", reference, "--to-class", target, *choice, "--out", out, *store
+            )
+    return costs
 
 
 def audit(options: argparse.Namespace) -> None:
     def row(seed: int) -> list[object]:
         graph = loans_graph(seed)
         model = _trained(options.store, f"loans-drawn-{seed}", graph, seed)
-        started = time.monotonic()
         found = model.audit("group", "approved", progress=False)
-        seconds, (gap, *_) = time.monotonic() - started, found.gaps
+        gap = found.gaps[0]
         ours = [[Move(c.feature, c.after, c.direction) for c in action.changes] for action in found.actions]
         return [
             seed,
@@ -118,18 +124,16 @@ def audit(options: argparse.Namespace) -> None:
             ", ".join(proxy.feature for proxy in found.proxies),
             f"{sum(action.served for action in found.actions) / found.refused:.1%}",
             *_beside_single_answers(model, ours),
-            f"{seconds:.1f}",
         ]
 
     heading = [
-        "Seed",
+        "Draw",
         "Gap",
         "Proxies",
         "Served",
         "Mean effort",
         "Baseline: served",
         "Mean effort",
-        "Seconds",
     ]
     print_table(heading, map(row, SEEDS))
 
@@ -186,19 +190,16 @@ def chance(options: argparse.Namespace) -> None:
 def _trained(root: Path, name: str, graph: Graph, seed: int) -> NodeModel:
     store = Store(root)
     if not store.versions(name):
-        store.publish(name, train(graph, Recipe(seed=seed, twins=False, profile=PROFILE), device="cpu"))
+        store.publish(name, train(graph, Recipe(seed=seed, twins=False, profile=LOANS_PROFILE), device="cpu"))
     model = NodeModel(store.open(name), "cpu")
     model.warm()
     return model
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (extend, report, iclr, audit, chance)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--store", type=Path, required=True, help="where bundles are kept, and found again")
-    parser.add_argument("--data", type=Path, default=Path(), help="the folder of real graphs")
+    parts = {part.__name__: part for part in (extend, iclr, audit, chance)}
+    parser = parser_for(__doc__)
     parser.add_argument("--nodes", type=int, default=1_000_000)
-    parser.add_argument("--formats", type=lambda text: text.split(","), default=FORMATS, metavar="csv,…")
     parser.add_argument("parts", nargs="+", choices=parts)
     options = parser.parse_args()
     for name in options.parts:

@@ -1,24 +1,22 @@
 """Six PyG models on a real graph: our answers beside a greedy gradient search, and GNNExplainer's time.
 
-    python benchmarks/own_models.py --data FOLDER --cache FOLDER GRAPH... [--nodes 200] [--seed 0] [--times]
-
-Each node gets a random class that is not its predicted one. Every valid answer is put to the module in plain
-PyG, on the whole edited graph.
+Prints a Markdown table. Each node gets a random class that is not its predicted one. Every valid answer is
+put to the module in plain PyG, on the whole edited graph.
 """
 
-import argparse
-from pathlib import Path
 from statistics import fmean, median
 from time import perf_counter
 
 import numpy as np
 import torch
+from rig import print_table
 from safetensors.torch import load_model, save_model
 from torch import nn
 from torch_geometric.data import Data
 from torch_geometric.explain import Explainer, GNNExplainer
 from torch_geometric.nn import APPNP, GCNConv, SAGEConv, models
 from torch_geometric.utils import to_undirected
+from trained import LABELS, parser_for, source_of
 
 from counterflow.data.matrices import dense
 from counterflow.graph import Split
@@ -28,7 +26,11 @@ from training.adopt import adopt
 from training.fit.splits import complete_split
 from training.sources import SourceOptions, load_source
 
-FOLDERS = {"cora": "planetoid_plain/Cora", "cora-ml": "cora_ml"}
+MODELS = {
+    **{name: name for name in ("GCN", "GraphSAGE", "GAT", "GIN")},
+    "Skipping": "Skip connections and batch norm",
+    "APPNP": "APPNP, 10 hops",
+}
 MOST_GREEDY_EDITS = 200
 
 
@@ -132,7 +134,7 @@ def measure(options, graph, data, name, path):
     names = [feature.name for feature in graph.features]
     started = perf_counter()
     model = NodeModel.from_pyg(module, data, ids=graph.ids, classes=graph.classes, feature_names=names)
-    ready, hops = perf_counter() - started, model.card().classifiers[0].hops
+    ready = perf_counter() - started
     rng, count = np.random.default_rng(options.seed), len(graph.classes)
     nodes = rng.choice(graph.num_nodes, options.nodes, replace=False)
     predicted = module(data.x, data.edge_index).argmax(1).numpy()
@@ -140,58 +142,54 @@ def measure(options, graph, data, name, path):
     pairs = [(graph.ids[node], target) for node, target in zip(nodes, targets, strict=True)]
     answers = ask(model, pairs, graph.classes)
     if options.times:
-        ours, theirs = (
-            median(a.timing.total_ms for a in answers),
-            1000 * gnn_explainer_seconds(module, data, nodes[:1]),
-        )
-        return f"ready in {ready:.2f} s; {ours:.0f} ms, GNNExplainer {theirs:.0f} ms: {theirs / ours:.0f}×"
+        ours = median(answer.timing.total_ms for answer in answers)
+        theirs = 1000 * gnn_explainer_seconds(module, data, nodes[:3])
+        return f"{ready:.1f}", f"{ours:,.0f}", f"{theirs:,.0f}", f"{theirs / ours:.0f}×"
     usual = torch.tensor([column[column > 0].median() if column.any() else 0.0 for column in data.x.T])
     plain = [greedy(model, data, int(n), int(c), usual) for n, c in zip(nodes, targets, strict=True)]
     both = [(a.summary.changed, edits) for a, edits in zip(answers, plain, strict=True) if a.valid and edits]
     found = [answer for answer in answers if answer.valid]
-    said = (
-        f"{hops} hops; sparse finds {len(found)}, greedy {sum(edits is not None for edits in plain)}; "
-        f"edits {fmean(a for a, _ in both):.2f} and {fmean(b for _, b in both):.2f}"
+    arguments = {"name": name, "width": data.num_features, "classes": count}
+    adopted = NodeModel(
+        adopt(graph, "own_models:build", path, arguments=arguments, classes=graph.classes), "cpu"
     )
-    if options.adopt:
-        arguments = {"name": name, "width": data.num_features, "classes": count}
-        adopted = NodeModel(
-            adopt(graph, "own_models:build", path, arguments=arguments, classes=graph.classes), "cpu"
-        )
-        ecinn = [answer for answer in ask(adopted, pairs, graph.classes, method="ecinn") if answer.valid]
-        said += (
-            f"; ecinn finds {len(ecinn)}, {sum(a.timing.model_passes <= 5 for a in ecinn)} in one go, "
-            f"with {fmean(a.summary.changed for a in ecinn):.1f} edits"
-        )
-        found += ecinn
-    return f"{said}; {holding(module, data, found, graph)} of {len(found)} hold"
+    ecinn = [answer for answer in ask(adopted, pairs, graph.classes, method="ecinn") if answer.valid]
+    return (
+        f"{len(found)} / {sum(edits is not None for edits in plain)}",
+        " / ".join(f"{fmean(side):.1f}" for side in zip(*both, strict=True)),
+        f"{len(ecinn)}, {fmean(answer.summary.changed for answer in ecinn):.1f}",
+        f"{holding(module, data, found + ecinn, graph)} of {len(found + ecinn)}",
+    )
+
+
+def rows(options, source):
+    graph = load_source(source_of(source, options.data), SourceOptions(keep_columns=True)).graph
+    data = Data(
+        x=torch.tensor(dense(graph.x), dtype=torch.float32),
+        edge_index=to_undirected(torch.from_numpy(graph.edges)),
+        y=torch.from_numpy(graph.labels).long(),
+        train_mask=torch.from_numpy(complete_split(graph, 0) == Split.TRAIN),
+    )
+    for name in options.models:
+        path = options.store / f"{source}-{name}.safetensors"
+        yield LABELS[source], MODELS[name], *measure(options, graph, data, name, path)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("graphs", nargs="+", choices=FOLDERS)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of real graphs")
-    parser.add_argument("--cache", type=Path, required=True, help="where weights are kept")
-    parser.add_argument(
-        "--models", nargs="+", default=["GCN", "GraphSAGE", "GAT", "GIN", "APPNP", "Skipping"]
-    )
-    parser.add_argument("--nodes", type=int, default=200)
+    parser = parser_for(__doc__, ("cora", "cora-ml"))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--nodes", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--adopt", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--times", action="store_true", help="time them, in place of comparing answers")
     options = parser.parse_args()
-    options.cache.mkdir(parents=True, exist_ok=True)
-    for source in options.graphs:
-        graph = load_source(options.data / FOLDERS[source], SourceOptions(keep_columns=True)).graph
-        data = Data(
-            x=torch.tensor(dense(graph.x), dtype=torch.float32),
-            edge_index=to_undirected(torch.from_numpy(graph.edges)),
-            y=torch.from_numpy(graph.labels).long(),
-            train_mask=torch.from_numpy(complete_split(graph, 0) == Split.TRAIN),
-        )
-        for name in options.models:
-            path = options.cache / f"{source}-{name}.safetensors"
-            print(f"{source}, {name}: {measure(options, graph, data, name, path)}", flush=True)
+    options.store.mkdir(parents=True, exist_ok=True)
+    torch.set_num_threads(1)
+    columns = (
+        ["`from_pyg` is ready, s", "`sparse`, median ms", "GNNExplainer, median ms", "Ratio"]
+        if options.times
+        else ["Found: `sparse` / greedy", "Mean edits", "`ecinn`, once adopted: found, edits", "Confirmed"]
+    )
+    print_table(["Graph", "Model", *columns], (row for name in options.graphs for row in rows(options, name)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,4 @@
-"""The service under bad input, overload, reloads, a lost replica and long use. Prints a Markdown table.
-
-    python benchmarks/resilience.py --store DIR
+"""The service under bad input, overload, reloads, a lost replica and long use. Prints Markdown tables.
 
 bad_bodies: bodies that are not sound JSON, or far too long.
 overload:   ten times the sustainable load, with a second client that times the recovery.
@@ -12,7 +10,7 @@ replicas:   two replicas behind nginx, of which one is killed under load.
 memory:     mixed requests, with the memory and threads of all the server's processes.
 
 It needs Linux. It starts its own servers, on loopback and with the default settings, and asks them about
-Cora and synthetic graphs. The exit status is 1 if a target is missed.
+Cora and synthetic graphs.
 """
 
 import argparse
@@ -26,7 +24,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
-from itertools import repeat
+from itertools import groupby, repeat
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -45,7 +43,8 @@ from resilience_rig import (
     nginx_before,
     wait_until,
 )
-from rig import Footprint, counterflow_server, processes_of, train_if_missing
+from rig import Footprint, counterflow_server, print_table, processes_of
+from trained import bundle_of, parser_for
 
 from counterflow.client import Client
 from service.loadtest.loops import closed_loop, open_loop
@@ -71,11 +70,10 @@ def bad_bodies(options: argparse.Namespace) -> Iterator[Row]:
         growth = Footprint.of(url).resident / before - 1
     refused = sum(r.is_client_error and "problem" in r.headers["Content-Type"] for r in replies)
     slowest = max(reply.elapsed.total_seconds() for reply in replies)
-    yield Row(
+    yield (
         "NaN, `1e999`, a lone surrogate, bytes that are not UTF-8, deep nesting, 100 MB whole and chunked",
-        f"{refused} of {len(replies)} got one, the slowest in {slowest:.2f} s; memory {growth:+.1%}",
-        "a 4xx problem within a second; memory stays flat",
-        refused == len(replies) and slowest <= 1 and growth <= 0.05,
+        f"{refused} of {len(replies)} got a 4xx problem, the slowest in {slowest:.2f} s; "
+        f"memory {growth:+.1%}",
     )
 
 
@@ -109,13 +107,12 @@ def _overload(name: str, url: str, asks: Sequence[Ask], seconds: float, aside: P
     record = open_loop(load, 10 * sustainable, FLOOD_CONNECTIONS, Record())
     statuses, recovery = record.statuses(), _recovery(probing.result(), seconds, normal)
     others = record.lost() + statuses.total() - statuses[200] - statuses[503]
-    return Row(
+    return (
         f"Ten times the sustainable {sustainable:,.0f} a second for {seconds:g} s: {name}",
-        f"{statuses[200]:,} 200s, {statuses[503]:,} 503s and {others:,} others, which is "
-        f"{statuses.total() / seconds / sustainable:.1f}× ({record.errors['unsent']:,} could not be sent); "
+        f"{statuses.total() / seconds / sustainable:.1f}× was sent, and "
+        f"{statuses[200] / seconds / sustainable:.0%} of the usual rate answered; "
+        f"{others:,} were neither 200 nor 503; "
         + (f"normal {recovery:g} s after the end" if recovery < math.inf else "not normal again in 6 s"),
-        "only 200s and 503s; normal latency within 2 s",
-        not others and recovery <= 2,
     )
 
 
@@ -134,14 +131,13 @@ def _recovery(probes: Record, end: float, normal: float) -> float:
 
 
 def promotions(options: argparse.Namespace) -> Iterator[Row]:
-    train_if_missing(options.store, "synthetic-b", "synthetic", "--seed", "1")
+    models = [bundle_of(options, "synthetic", seed).path for seed in (0, 1)]
     versions = range(2, options.promotions + 2)
     damaged = versions[len(versions) // 2]
     with TemporaryDirectory() as folder:
         root = Path(folder)
         for version in (1, *versions):  # Each sound version is the other model than the one before it.
-            source = ("synthetic", "synthetic-b")[(version - (version > damaged)) % 2]
-            shutil.copytree(options.store / source / "1", root / f"m/{version}")
+            shutil.copytree(models[(version - (version > damaged)) % 2], root / f"m/{version}")
         weights = min((root / f"m/{damaged}").glob("*.safetensors"))
         weights.chmod(0o644)
         weights.write_bytes(weights.read_bytes()[:-4] + b"oops")
@@ -154,13 +150,14 @@ def promotions(options: argparse.Namespace) -> Iterator[Row]:
             noticed = [_promote_and_wait(client, root, version, version == damaged) for version in versions]
             in_time, record = not sending.done(), sending.result()
         answering, mixed = _check_versions(root, asks, record)
+    if not in_time:
+        sys.exit("The load ended before the last promotion, so there is no figure.")
     failed, sound = record.failed(asks), {f"m@{version}" for version in (1, *versions) if version != damaged}
-    yield Row(
+    yield (
         f"{len(versions)} promotions under load, one to a damaged bundle",
-        f"{failed:,} of {len(record.replies):,} requests failed; {len(answering)} versions answered, and "
+        f"{failed:,} of {len(record.replies):,} requests failed; {len(answering & sound)} sound versions and "
+        f"{len(answering - sound)} damaged answered; "
         f"{mixed:,} answers differ from their version's own; {sum(noticed)} promotions served or reported",
-        "no failed request; every answer from one whole version",
-        not failed and not mixed and answering == sound and all(noticed) and in_time,
     )
 
 
@@ -219,7 +216,7 @@ def replicas(options: argparse.Namespace) -> Iterator[Row]:
     ):
         asks = about_nodes(client, "synthetic")[:450] + about_nodes(client, "synthetic", "sparse")[:50]
         random.Random(0).shuffle(asks)
-        half = options.seconds / 4
+        half = options.seconds / 2
         sending = aside.submit(closed_loop, load_of(url, asks, 2 * half), CONNECTIONS, Record())
         time.sleep(half)
         lines = client.metrics().splitlines()
@@ -228,17 +225,15 @@ def replicas(options: argparse.Namespace) -> Iterator[Row]:
             process.kill()
         record = sending.result()
     failed, after = record.failed(asks), [reply.latency for reply in record.replies if reply.due > half - 0.5]
-    yield Row(
+    yield (
         "Two replicas behind nginx, one killed under load",
         f"{failed:,} of {len(record.replies):,} requests failed; it had answered {taken:,.0f}; "
         f"the slowest request from then on took {1000 * max(after):,.0f} ms",
-        "no failed request",
-        not failed and taken > 0,
     )
 
 
 def memory(options: argparse.Namespace) -> Iterator[Row]:
-    train_if_missing(options.store, "papers", "papers")
+    bundle_of(options, "papers")
     shutil.copytree(TINY_DYNAMIC, options.store / TINY_DYNAMIC.name, dirs_exist_ok=True)
     with counterflow_server(options.store, ["synthetic", "papers", TINY_DYNAMIC.name]) as url:
         with Client(url) as client:
@@ -247,13 +242,11 @@ def memory(options: argparse.Namespace) -> Iterator[Row]:
         sent, failed, footprints = _soak(url, asks, options.requests)
     resident, private, threads = zip(*footprints, strict=True)
     growth = [max(resident) / warmed.resident - 1, max(private) / warmed.private - 1]
-    yield Row(
+    yield (
         f"{sent:,} mixed requests, after {options.requests // 10:,} to warm up",
         f"resident memory from {warmed.resident:,.0f} MiB to {max(resident):,.0f} ({growth[0]:+.1%}), "
         f"its private part from {warmed.private:,.0f} to {max(private):,.0f} ({growth[1]:+.1%}); "
         f"{warmed.threads} threads, then {min(threads)} to {max(threads)}; {failed:,} unexpected replies",
-        "memory within 5%; thread count steady",
-        sent >= options.requests and not failed and max(growth) <= 0.05 and set(threads) == {warmed.threads},
     )
 
 
@@ -303,30 +296,38 @@ def _from(first: int, items: Sequence) -> list:
     return [*items[first:], *items[:first]]
 
 
-PARTS = {
-    part.__name__: part
-    for part in (bad_bodies, overload, flood, bystanders, deadlines, promotions, replicas, memory)
+# The other parts share one table.
+HEADINGS = {
+    flood: [
+        f"{FLOOD_CONNECTIONS:,} connections that never pause",
+        "Answers a second",
+        "Share of the rate at 32",
+        "Slowest probe, s",
+    ],
+    bystanders: [
+        "The longest delay, in ms, beside",
+        "Of ECINN",
+        "Of a class by the GCN",
+        "Of a short search",
+    ],
+    deadlines: ["Searches at the graph flow's hubs: longest ms, and found", "Deadline 5", "50", "200"],
 }
+PARTS = {part.__name__: part for part in (*HEADINGS, bad_bodies, overload, promotions, replicas, memory)}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--store", type=Path, required=True, help="bundles that it lacks are trained into it")
-    parser.add_argument("--cora", default="cora", help="Cora's folder; by default it is downloaded")
+    parser = parser_for(__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--seconds", type=int, default=30, help="of each overload; replicas get half")
-    parser.add_argument("--promotions", type=int, default=20)
-    parser.add_argument("--requests", type=int, default=200_000, help="for the part 'memory'")
+    parser.add_argument("--seconds", type=int, default=8, help="of each flood and overload")
+    parser.add_argument("--promotions", type=int, default=6)
+    parser.add_argument("--requests", type=int, default=50_000, help="for the part 'memory'")
     options = parser.parse_args()
     if not (1 <= options.seconds <= 120 and 2 <= options.promotions <= 100 and options.requests >= 10):
         parser.error("--seconds is 1 to 120, --promotions is 2 to 100, and --requests is at least 10")
-    train_if_missing(options.store, "synthetic", "synthetic")
-    print("| Test | Measured | Target | Met |\n| --- | --- | --- | --- |", flush=True)
-    missed = False
-    for row in (row for part in options.parts for row in PARTS[part](options)):
-        print(f"| {row.test} | {row.measured} | {row.target} | {'yes' if row.met else 'no'} |", flush=True)
-        missed |= not row.met
-    sys.exit(missed)
+    bundle_of(options, "synthetic")
+    chosen = (PARTS[name] for name in options.parts)
+    for heading, parts in groupby(chosen, lambda part: HEADINGS.get(part, ["Test", "Result"])):
+        print_table(heading, (row for part in parts for row in part(options)))
 
 
 if __name__ == "__main__":

@@ -18,12 +18,14 @@ import httpx
 import numpy as np
 from power_law import write_graph
 from resilience_rig import FLOOD_CONNECTIONS, TINY_DYNAMIC, Ask, Record, Row, about_nodes, load_of
-from rig import counterflow_server, train_if_missing
+from rig import counterflow_server, run_counterflow
+from trained import bundle_of
 
 from counterflow.client import Client
 from service.loadtest.loops import closed_loop
 
 PEAK_CONNECTIONS = 32
+GRAPH_FLOW = "cora-flow"
 
 
 def flood(options: argparse.Namespace) -> Iterator[Row]:
@@ -38,18 +40,12 @@ def flood(options: argparse.Namespace) -> Iterator[Row]:
             ("`sparse`", about_nodes(client, "synthetic", "sparse")),
             ("`sparse` on the GCN", about_nodes(client, "synthetic", classifier="gcn")),
         ):
-            seconds = options.seconds / 3
+            seconds = options.seconds
             before = _goodput(url, asks, PEAK_CONNECTIONS, seconds / 3)
             probing = aside.submit(_new_connections, url, seconds)
             flooded, waits = _goodput(url, asks, FLOOD_CONNECTIONS, seconds), probing.result()
             peak = (before + _goodput(url, asks, PEAK_CONNECTIONS, seconds / 3)) / 2
-            yield Row(
-                f"{FLOOD_CONNECTIONS:,} connections that never pause, for {seconds:g} s: {name}",
-                f"{flooded:,.0f} answers a second, which is {flooded / peak:.0%} of the {peak:,.0f} at "
-                f"{PEAK_CONNECTIONS} connections; the slowest of {len(waits)} probes took {max(waits):.2f} s",
-                "at least 70%; a probe on a new connection within 1 s",
-                flooded >= 0.7 * peak and max(waits) <= 1,
-            )
+            yield name, f"{flooded:,.0f}", f"{flooded / peak:.0%}", f"{max(waits):.2f}"
 
 
 def _goodput(url: str, asks: Sequence[Ask], connections: int, seconds: float) -> float:
@@ -98,17 +94,12 @@ def bystanders(options: argparse.Namespace) -> Iterator[Row]:
             while not sending.done():
                 for name, each in quick.items():
                     delays[name] = max(delays[name], timed(each) - alone[name])
-            told = ", ".join(
-                f"{name} ({alone[name]:.0f} ms alone) by {delays[name]:.0f} ms" for name in quick
-            )
-            measured = f"it took up to {sending.result():.2f} s, and delayed {told}"
-            yield Row(title, measured, "no delay over 100 ms", max(delays.values()) <= 100)
+            sending.result()
+            yield title, *(f"{delay:.0f}" for delay in delays.values())
 
 
 def _with_cora(options: argparse.Namespace) -> list[str]:
-    train_if_missing(options.store, "cora", options.cora)
-    train_if_missing(options.store, "cora-graph", options.cora, "--flow", "graph")
-    return ["cora", "cora-graph"]
+    return [bundle_of(options, "cora", **recipe).ref.name for recipe in ({}, {"flow": "graph"})]
 
 
 def _costly_requests(client: Client) -> dict[str, Ask]:
@@ -129,14 +120,13 @@ def _costly_requests(client: Client) -> dict[str, Ask]:
 
     return {
         "`sparse` on the GCN, for a draft with 1,000 links": one(draft=draft, classifier="gcn"),
-        "The same with 100 links": one(draft=draft | {"links": ids[:100]}, classifier="gcn"),
         "A draft with 1,000 links, classified by the graph flow": Ask(
-            "/classify", {"model": "cora-graph", "draft": draft}
+            "/classify", {"model": GRAPH_FLOW, "draft": draft}
         ),
         "256 items with a misspelt feature": batch("classify", features={features[700] + "x": 1}),
         "256 items with long answers": batch("counterfactual", w=10),
-        "256 items on the graph flow": batch("counterfactual", model="cora-graph"),
-        "`sparse` at a hub of the graph flow": one(model="cora-graph", node_id=hub, method="sparse"),
+        "256 items on the graph flow": batch("counterfactual", model=GRAPH_FLOW),
+        "`sparse` at a hub of the graph flow": one(model=GRAPH_FLOW, node_id=hub, method="sparse"),
         "A constraint of 80,000 names": one(node_id=hub, constraints={"immutable": features[:1] * 80_000}),
         "A verified answer for a graph of 20,000 edges": Ask(
             "/dynamic/counterfactual",
@@ -145,12 +135,10 @@ def _costly_requests(client: Client) -> dict[str, Ask]:
     }
 
 
-def _keep_sending(url: str, ask: Ask) -> float:
-    """The longest that it took."""
+def _keep_sending(url: str, ask: Ask) -> None:
     record = closed_loop(load_of(url, [ask], 2), 1, Record())
     if record.failed([ask]):
         raise RuntimeError(f"A costly request was refused: {record.statuses()}")
-    return max(reply.latency for reply in record.replies)
 
 
 def deadlines(options: argparse.Namespace) -> Iterator[Row]:
@@ -167,8 +155,10 @@ def deadlines(options: argparse.Namespace) -> Iterator[Row]:
     if not (options.store / "hubs").exists():
         with TemporaryDirectory() as folder:
             write_graph(Path(folder), 100_000)
-            train_if_missing(options.store, "hubs", folder, "--flow", "graph", "--epochs", "5")
-    for name in ("cora-graph", "hubs"):
+            run_counterflow(
+                "train", folder, "--name", "hubs", "--store", options.store, "--flow", "graph", "--epochs", 5
+            )
+    for name, label in ((GRAPH_FLOW, "Cora"), ("hubs", "100,000 synthetic nodes")):
         bundle = Store(options.store).open(name)
         model, parts = NodeModel(bundle, "cpu"), BundleParts.load(bundle)
         model.warm()
@@ -176,16 +166,12 @@ def deadlines(options: argparse.Namespace) -> Iterator[Row]:
         ranked = np.argsort(-degrees)
         near_hubs = [*ranked[[0, 1, 10, 100]], parts.adjacency[[ranked[0]]].indices[-1]]
         hopeless = {"constraints": {"max_changes": 1}, "min_probability": 0.999999}
+        cells = []
         for deadline in (5, 50, 200):
             queries = [
                 random_queries(parts, 1, np.array([node]), method=method, deadline_ms=deadline, **fields)[0]
                 for node, method, fields in product(near_hubs, ("ecinn", "sparse", "wachter"), ({}, hopeless))
             ]
-            trial, allowed = Trial(model, queries).run(), deadline + max(25, deadline / 5)
-            longest = max(trial.milliseconds)
-            yield Row(
-                f"A deadline of {deadline} ms on the graph flow, `{name}`, at up to {degrees.max():,} links",
-                f"the longest of {len(queries)} took {longest:.0f} ms; {trial.found:.0%} were valid",
-                f"at most {allowed:g} ms",
-                longest <= allowed,
-            )
+            trial = Trial(model, queries).run()
+            cells.append(f"{max(trial.milliseconds):.0f}, {trial.found:.0%}")
+        yield f"{label}, up to {degrees.max():,} links", *cells

@@ -26,12 +26,7 @@ REPOSITORY = Path(__file__).parents[1]
 TINY_DYNAMIC = REPOSITORY / "tests/fixtures/store-1/tiny-dynamic"
 FLOOD_CONNECTIONS = 2_000  # Well past the queues' limits.
 
-
-class Row(NamedTuple):
-    test: str
-    measured: str
-    target: str
-    met: bool
+Row = tuple[str, ...]
 
 
 class Ask(NamedTuple):

@@ -36,11 +36,6 @@ def run_counterflow(*arguments: object) -> Cost:
     return Cost(time.monotonic() - started, usage.ru_maxrss / 1024)
 
 
-def train_if_missing(store: Path, name: str, source: str | Path, *options: str) -> None:
-    if not any((store / name).glob("*/manifest.json")):
-        run_counterflow("train", source, "--name", name, "--store", store, *options)
-
-
 def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Markdown, a row at a time."""
     for row in chain([heading, ["---"] * len(heading)], rows):

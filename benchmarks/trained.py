@@ -1,19 +1,23 @@
-"""The graphs that classifiers and survival are measured on, and their bundles, one for each seed."""
+"""The graphs that benchmarks measure on, and their bundles, one for each seed."""
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from counterflow.features import Feature
 from counterflow.graph import Graph, undirected
+from counterflow.profile import Profile
 from counterflow.store import Bundle, Store
 from training.pipeline import Recipe, train
 from training.sources import SourceOptions, load_source
 
 SEEDS = range(5)
+LOANS_PROFILE = Profile.read(Path(__file__).parents[1] / "examples/loans.toml")
 _REVIEWED = SourceOptions(text=("title", "abstract", "keywords"), label="decision", ignore=("year",))
 _FOLDERS = {
     "cora": ("planetoid_plain/Cora", SourceOptions()),
@@ -61,32 +65,52 @@ def _graph(x: np.ndarray, labels: np.ndarray, pairs: np.ndarray, features: list[
 
 
 _GENERATED = {"correlated": correlated_table, "unlike": unlike_neighbours}
-NAMES = (*_FOLDERS, *_GENERATED, "papers", "loans")
+LABELS = {
+    "cora": "Cora",
+    "citeseer": "CiteSeer",
+    "cora-linqs": "Cora, from LINQS",
+    "cora-ml": "Cora-ML",
+    "physics": "Coauthor Physics",
+    "iclr": "ICLR 2018 to 2020",
+    "neurips": "NeurIPS 2025",
+    "synthetic": "`synthetic`",
+    "papers": "`papers` (synthetic)",
+    "loans": "`loans` (synthetic)",
+    "correlated": "Correlated columns (synthetic)",
+    "unlike": "Unlike neighbours (synthetic)",
+}
 
 
-def parser_for(description: str | None) -> argparse.ArgumentParser:
+def parser_for(description: str | None, graphs: Sequence[str] = ()) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--store", type=Path, required=True, help="where bundles are kept, and found again")
     parser.add_argument("--data", type=Path, default=Path(), help="the folder of real graphs")
-    parser.add_argument("names", nargs="+", choices=NAMES, metavar="GRAPH", help=", ".join(NAMES))
+    if graphs:
+        parser.add_argument("--graphs", nargs="+", choices=graphs, default=graphs)
     return parser
+
+
+def source_of(name: str, data: Path) -> Path | str:
+    return data / _FOLDERS[name][0] if name in _FOLDERS else name
 
 
 @cache
 def graph_of(name: str, data: Path) -> Graph:
-    if name in _FOLDERS:
-        folder, options = _FOLDERS[name]
-        return load_source(data / folder, options).graph
-    return _GENERATED[name]() if name in _GENERATED else load_source(name).graph
+    if name in _GENERATED:
+        return _GENERATED[name]()
+    return load_source(
+        source_of(name, data), _FOLDERS[name][1] if name in _FOLDERS else SourceOptions()
+    ).graph
 
 
-def bundle_of(options: argparse.Namespace, name: str, seed: int, *, twins: bool = False) -> Bundle:
-    """Trained with the defaults, unless the store has it. `seed` draws the split too, where none is given."""
-    store, model = Store(options.store), f"{name}-{seed}"
-    if twins or store.versions(f"{model}-twins"):  # Twins leave the classifiers as they are.
-        model += "-twins"
+def bundle_of(options: argparse.Namespace, name: str, seed: int = 0, **recipe: Any) -> Bundle:
+    """Trained with the defaults, unless the store has it. `seed` draws the split too, where none is given.
+
+    Its name tells which of the recipe's fields are set, as in `loans-profile`.
+    Only seed 0 answers requests. The others go without twins, which leave the classifiers as they are.
+    """
+    store, model = Store(options.store), "-".join([name, *recipe, *[str(seed)] * bool(seed)])
     if not store.versions(model):
-        store.publish(
-            model, train(graph_of(name, options.data), Recipe(seed=seed, twins=twins), device="cpu")
-        )
+        graph = graph_of(name, options.data)
+        store.publish(model, train(graph, Recipe(seed=seed, twins=not seed, **recipe), device="cpu"))
     return store.open(model)

@@ -1,18 +1,15 @@
-"""Time and memory of `counterflow demo` and `counterflow train`. Prints Markdown tables.
+"""Time and memory of `counterflow demo` and `counterflow train`. Prints a Markdown table.
 
-    python benchmarks/training_cost.py --store DIR "NAME SOURCE [OPTIONS]" ...
-
-Each argument is one training, with the defaults but for its options. Its bundle is then served, and the
-memory of all the server's processes is read after 200 answers.
+Each training has the defaults. Its bundle is then served, and the memory of all the server's processes is
+read after 200 answers.
 """
 
-import argparse
-import shlex
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rig import Footprint, counterflow_server, demo_server, print_table, run_counterflow
+from trained import LABELS, parser_for, source_of
 
 from counterflow.client import Client, CounterfactualQuery
 from counterflow.store import Store
@@ -26,8 +23,10 @@ def demo_seconds() -> float:
         return time.monotonic() - started
 
 
-def row(store: Path, name: str, *arguments: str) -> list[str]:
-    cost = run_counterflow("train", *arguments, "--name", name, "--store", store, "--device", "cpu")
+def row(store: Path, name: str, data: Path) -> list[str]:
+    cost = run_counterflow(
+        "train", source_of(name, data), "--name", name, "--store", store, "--device", "cpu"
+    )
     bundle = Store(store).open(name)
     with counterflow_server(store, [name]) as url, Client(url) as client:
         nodes = client.nodes(limit=100).nodes
@@ -37,31 +36,19 @@ def row(store: Path, name: str, *arguments: str) -> list[str]:
             )
         serving = Footprint.of(url).resident
     stored = sum(path.stat().st_size for path in bundle.path.iterdir()) / 2**20
-    scores = (bundle.manifest.metrics[key]["macro_f1"] for key in ("flow", "gcn", "baseline"))
-    return [
-        name,
-        *(f"{value:,.0f}" for value in (*cost, stored, serving)),
-        " / ".join(f"{s:.2f}" for s in scores),
-    ]
+    return [LABELS[name], *(f"{value:,.0f}" for value in (*cost, stored, serving))]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--store", type=Path, required=True, help="where the bundles are published")
-    parser.add_argument("trainings", nargs="*", type=shlex.split)
-    options = parser.parse_args()
-    print_table(["Command", "Seconds to the first answer"], [["`counterflow demo`", f"{demo_seconds():.0f}"]])
-    print_table(
-        [
-            "Model",
-            "Training, s",
-            "Training, MiB",
-            "Bundle, MiB",
-            "Serving, MiB",
-            "Macro F1: flow / GCN / baseline",
-        ],
-        (row(options.store, *training) for training in options.trainings),
-    )
+    options = parser_for(__doc__, ("synthetic", "loans", "papers", "cora")).parse_args()
+    with TemporaryDirectory() as store:
+        print_table(
+            ["Graph", "Seconds", "Peak MiB", "Bundle, MiB", "Serving, MiB"],
+            [
+                *(row(Path(store), name, options.data) for name in options.graphs),
+                ["`counterflow demo`, to its first answer", f"{demo_seconds():.0f}", "", "", ""],
+            ],
+        )
 
 
 if __name__ == "__main__":
