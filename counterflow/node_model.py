@@ -283,6 +283,7 @@ class NodeModel(OverManyNodes):
     @cached_property
     def _card(self) -> NodeModelCard:
         manifest, graph, guidance = self._manifest, self._parts.graph, self._parts.guidance
+        roles = (graph.reading or {}).get("columns", {})
         return NodeModelCard(
             **manifest.model_dump(include={"kind", "created", "source", "synthetic", "metrics", "lineage"}),
             model=str(self.ref),
@@ -306,5 +307,5 @@ class NodeModel(OverManyNodes):
             if manifest.format_version > 1
             else None,
             on_topic=guidance.topics is not None,
-            label_column=(graph.reading or {}).get("columns", {}).get("label"),
+            label_column=next((name for name, role in roles.items() if role == "label"), None),
         )

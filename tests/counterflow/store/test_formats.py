@@ -91,6 +91,7 @@ def test_a_bundle_keeps_how_its_source_was_read_but_not_where_it_lay(tmp_path):
         "size": "continuous",
         "zone": "categorical",
     }
+    assert NodeModel(bundle, "cpu").card().label_column == "verdict"
     assert BundleParts.load(stored(1, "tiny-graph")).graph.reading is None
 
 

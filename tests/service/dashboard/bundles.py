@@ -55,7 +55,7 @@ def _papers():
 
 def _credit():
     graph = flagged_graph(nodes=300)
-    reading = {"options": {}, "files": [], "columns": {"label": "Good"}}
+    reading = {"options": {}, "files": [], "columns": {"Good": "label"}}
     return replace(graph, classes=("-1", "1"), labels=(graph.labels == 0).astype(int), reading=reading)
 
 
