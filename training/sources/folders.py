@@ -138,9 +138,7 @@ def _lists_links(path: Path) -> bool:
 
 
 def _is_labels(path: Path) -> bool:
-    return suffix(path) in {*TABLES, ".npy"} and (
-        names.called(path.name, names.LABEL_FILES) or stem(path) == "y"
-    )
+    return suffix(path) in {*TABLES, ".npy"} and names.of_labels(stem(path))
 
 
 def _of_same_stem(edges: list[Path], nodes: Path) -> list[Path]:
@@ -158,6 +156,7 @@ def _find_nodes(files: Sequence[Path], where: str) -> Path:
         [path for path in tables if not _is_labels(path)],
         [path for path in files if suffix(path) in _OTHER_GRAPHS],
         tables,
+        [path for path in files if _is_labels(path)],
     )
     for tier in tiers:
         if found := _one([path for path in tier if not _is_labels(path)] or tier, _AS_SOURCE, where):

@@ -52,6 +52,10 @@ def called(name: str, words: Collection[str]) -> bool:
     return any(word in words for word in parts(name))
 
 
+def of_labels(stem: str) -> bool:
+    return called(stem, LABEL_FILES) or stem == "y"
+
+
 def is_index(name: str) -> bool:
     """Whether pandas or R would give a data frame's index this name, or none."""
     return bool(re.fullmatch(r"unnamed_[01](_\d+)?|level_0|index", key(name)))

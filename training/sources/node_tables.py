@@ -14,7 +14,7 @@ from counterflow.errors import InvalidDataError, quote
 from training.sources import limits, lists, names
 from training.sources.arrays import ARRAYS, class_cells, read_array
 from training.sources.delimited import WHOLE_LINES
-from training.sources.files import open_text, suffix
+from training.sources.files import open_text, stem, suffix
 from training.sources.ids import NUMERIC, locate
 from training.sources.nodes import read_ids
 from training.sources.numbers import Numbers
@@ -58,6 +58,8 @@ def _holds(table: Table, column: str, cell: str) -> bool:
 
 def read_node_table(path: Path, options: SourceOptions) -> Table:
     """Without a header, the columns are called by their positions, and no row is lost to naming them."""
+    if suffix(path) == ".npy" and names.of_labels(stem(path)):
+        return _read_label_array(path)
     if names.called(path.name, names.LABEL_FILES) and not options.labels:
         return _read_label_table(path, options)
     wanted = _label_names(options) | (_id_names(options) if options.labels else set())
@@ -84,6 +86,10 @@ def _no_header(name: str, row: Sequence[str]) -> InvalidDataError:
         f"{name} seems to have no header: it starts with {names.listed(row)}. Add one, or name columns by "
         "their positions from 1, as in --id 1 --label 3."
     )
+
+
+def _read_label_array(path: Path) -> Table:
+    return Table.of(path.name, {"label": class_cells(read_array(path), None, path.name)})
 
 
 def _read_label_table(path: Path, options: SourceOptions, ids: Sequence[str] = ()) -> Table:
@@ -135,10 +141,7 @@ def _id_column(table: Table, ids: Sequence[str], options: SourceOptions) -> str 
 
 def read_label_file(path: Path, options: SourceOptions, ids: Sequence[str], warnings: list[str]) -> Table:
     """A row for each node, joined by id or else in order, without the ids."""
-    if suffix(path) in ARRAYS:
-        table = Table.of(path.name, {"label": class_cells(read_array(path), None, path.name)})
-    else:
-        table = _read_label_table(path, options, ids)
+    table = _read_label_array(path) if suffix(path) in ARRAYS else _read_label_table(path, options, ids)
     warnings.extend(table.warnings)
     if column := _id_column(table, ids, options):
         table = table.take(_rows_of(ids, table, column, warnings))

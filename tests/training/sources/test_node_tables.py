@@ -77,6 +77,15 @@ def test_the_tables_own_labels_win_over_a_file_that_is_not_named(load):
     assert loaded.warnings[0].startswith("Not read: 'labels.txt'")
 
 
+def test_pyg_s_three_arrays_are_a_source(load, tmp_path):
+    arrays = {"x": [[0.5, -1], [2, 3], [1, 0]], "y": [1, -1, 0], "edge_index": [[0, 1, 1, 2], [1, 0, 2, 1]]}
+    for name, values in arrays.items():
+        np.save(tmp_path / f"{name}.npy", values)
+    graph = load().graph
+    assert (list(graph.ids), graph.edges.tolist()) == (["0", "1", "2"], [[0, 1], [1, 2]])
+    assert (graph.x.tolist(), graph.labels.tolist()) == (arrays["x"], arrays["y"])
+
+
 def test_labels_may_be_an_array(load, tmp_path):
     np.save(tmp_path / "y.npy", [1, -1, 0])
     assert load(NODES).graph.labels.tolist() == [1, -1, 0]
