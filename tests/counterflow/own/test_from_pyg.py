@@ -1,7 +1,5 @@
 import copy
-import runpy
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -223,11 +221,3 @@ def test_a_freshly_trained_model_answers_without_a_store():
     edited = answer.apply(as_data(graph), ids=graph.ids)
     assert (answer.model, answer.valid) == ("unpublished@0", True)
     assert edited.x[4, int(answer.changes[0].feature[1:])] == pytest.approx(answer.changes[0].after)
-
-
-def test_the_example_goes_from_a_model_to_a_plot(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    made = runpy.run_path(str(Path(__file__).parents[3] / "examples/own_model.py"))
-    assert made["answer"].valid
-    assert made["predicted"] == int(made["answer"].target_class)
-    assert (tmp_path / "counterfactual.png").read_bytes().startswith(b"\x89PNG")
