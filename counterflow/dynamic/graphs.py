@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components, dijkstra
 
 from counterflow.dynamic.answers import EdgeList
 
@@ -52,8 +52,17 @@ class WeightedGraph:
 
     def independent_cycles(self) -> int:
         """How many edges must go before no cycle is left. A self-loop is a cycle."""
-        adjacency = coo_array((np.ones(len(self.pairs)), tuple(self.pairs.T)), shape=(self.n, self.n))
-        return len(self.pairs) - self.n + int(connected_components(adjacency, directed=False)[0])
+        return len(self.pairs) - self.n + int(connected_components(self._links(), directed=False)[0])
+
+    def hops_from(self, node: int) -> Floats:
+        """The length of a shortest path to each node, or infinity, (N,)."""
+        return dijkstra(self._links(), directed=False, indices=node, unweighted=True)
+
+    def _links(self) -> csr_array:
+        # The pairs are sorted, so they are the rows of a CSR matrix as they stand.
+        u, v = self.pairs.T.astype(np.int32, order="C")
+        starts = u.searchsorted(np.arange(self.n + 1)).astype(np.int32)
+        return csr_array((np.ones(len(v)), v, starts), shape=(self.n, self.n))
 
 
 @dataclass(frozen=True)

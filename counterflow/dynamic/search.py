@@ -9,12 +9,13 @@ import numpy as np
 from counterflow.dynamic.edits import Difference, align
 from counterflow.dynamic.features import Inputs
 from counterflow.dynamic.graphs import Floats, Indices, WeightedGraph
-from counterflow.dynamic.moves import plain_moves
-from counterflow.dynamic.shrinking import Flips, Judge, needed_of, shrink
+from counterflow.dynamic.moves import plain_moves, single_edits
+from counterflow.dynamic.shrinking import Flips, Judge, shortest_prefix, shrink, without_needless
 from counterflow.dynamic.state import State
 from counterflow.dynamic.vgae import Assessment
 
 _CANDIDATES_TO_SHRINK = 3
+_FIRST_TRIALS = 8
 _FEW_EDITS, _SINGLE_TRIALS = 3, 100
 """Where so few edits do, one may well do, and that many are tried alone."""
 _NO_LIMIT = np.iinfo(np.int64).max
@@ -122,22 +123,22 @@ def plain_search(
 ) -> tuple[WeightedGraph, int]:
     """The best that `plain_moves` give, or else `start`, and the most edits that a better answer has."""
     moves, graph, limit = plain_moves(start, weights), start, _NO_LIMIT
-    # Every move's first edit, then every move's second, and so on.
-    singles = (
-        (difference, order[place : place + 1])
-        for place in range(_SINGLE_TRIALS)
-        for difference, order in moves
-        if place < len(order)
-    )
+    singles = single_edits(moves)
 
     def single(trials: int) -> WeightedGraph | None:
         tried = islice(singles, trials)
         return next((each.apply(edit) for each, edit in tried if _flips(each, target, judge)(edit)), None)
 
-    if found := single(len(moves)):
+    if found := single(_FIRST_TRIALS):
         return found, 0
-    for difference, order in moves:
-        if limit and (edits := needed_of(order, _flips(difference, target, judge), limit)) is not None:
+    # Pruning costs a call for each edit that stays, so it waits until every move has had its turn.
+    prefixes = [(each, shortest_prefix(order, _flips(each, target, judge))) for each, order in moves]
+    flipping = [(difference, prefix) for difference, prefix in prefixes if prefix is not None]
+    for difference, prefix in sorted(flipping, key=lambda move: len(move[1])):
+        if (
+            limit
+            and len(edits := without_needless(prefix, _flips(difference, target, judge), limit)) <= limit
+        ):
             graph, limit = difference.apply(edits), len(edits) - 1
     if 0 < limit < _FEW_EDITS and (found := single(_SINGLE_TRIALS)):
         return found, 0

@@ -44,20 +44,13 @@ def shrink(groups: list[Indices], flips: Flips, limit: int) -> Indices | None:
         # Once there is an answer to beat, one call rules out most orders.
         if limit < 1 or (limit < len(order) and not flips(order[:limit])):
             continue
-        if (prefix := _shortest_prefix(order[:limit], flips)) is not None:
+        if (prefix := shortest_prefix(order[:limit], flips)) is not None:
             best, limit = prefix, len(prefix) - 1
-    return None if best is None else _without_needless(best, flips, len(best))
+    return None if best is None else without_needless(best, flips, len(best))
 
 
-def needed_of(order: Indices, flips: Flips, limit: int) -> Indices | None:
-    """As `shrink` for one group, but it also finds a few edits that lie far apart in `order`."""
-    if (prefix := _shortest_prefix(order, flips)) is None:
-        return None
-    edits = _without_needless(prefix, flips, limit)
-    return edits if len(edits) <= limit else None
-
-
-def _shortest_prefix(order: Indices, flips: Flips) -> Indices | None:
+def shortest_prefix(order: Indices, flips: Flips) -> Indices | None:
+    """The first edits of `order` that flip, by doubling and then halving their number."""
     too_few, enough = 0, 1
     while not flips(order[:enough]):
         if enough == len(order):
@@ -69,7 +62,7 @@ def _shortest_prefix(order: Indices, flips: Flips) -> Indices | None:
     return order[:enough]
 
 
-def _without_needless(edits: Indices, flips: Flips, limit: int) -> Indices:
+def without_needless(edits: Indices, flips: Flips, limit: int) -> Indices:
     """Undo edits while the flip holds, in runs that double, until more than `limit` have had to stay."""
     # The prefix's last edit is the one that brought the flip about.
     end, run = len(edits) - 1, 1

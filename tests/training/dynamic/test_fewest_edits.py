@@ -1,5 +1,6 @@
 from itertools import combinations
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,7 +12,7 @@ from counterflow.dynamic.oracles import RULES
 from counterflow.dynamic.search import plain_search
 from counterflow.dynamic.shrinking import MAX_ORACLE_CALLS, Judge
 from training.dynamic.reproduction.baselines import local_search
-from training.dynamic.reproduction.minimum import fewest_edits
+from training.dynamic.reproduction.minimum import fewest_edits, one_edit_does
 
 USUAL = (-1.0, 3.0)
 WEIGHT_RULES = [name for name in RULES if name != "cycle"]
@@ -39,6 +40,7 @@ def test_the_formula_and_the_plain_moves_give_the_true_minimum(rule, weights):
     graph, decide = star(weights), RULES[rule].decide
     least = by_breadth_first_search(decide, weights)
     assert fewest_edits(rule, graph, USUAL) == least
+    assert one_edit_does(decide, graph, USUAL) == (least == 1)
     answer, _ = plain_search(graph, USUAL, 1 - decide(graph), Judge(decide))
     assert decide(answer) != decide(graph)
     assert len(Difference.between(graph, answer).rows) == least
@@ -57,6 +59,21 @@ def test_the_one_edge_that_matters_is_found_among_many():
         ("remove", 7, 19)
     ]
     assert judge.calls < 50
+
+
+def test_a_poor_move_does_not_use_up_the_calls_that_a_better_one_needs():
+    graph, judge = star([1] * 700 + [-1] * 100), Judge(RULES["negative-majority"].decide)
+    answer, _ = plain_search(graph, USUAL, 1, judge)
+    assert len(Difference.between(graph, answer).rows) == 301
+
+
+@pytest.mark.parametrize("length", [3, 4, 5, 6])
+def test_a_cycle_of_a_given_length_is_closed_in_a_few_calls(length):
+    path = WeightedGraph.of(200, [(node, node + 1, 1) for node in range(199)])
+    judge = Judge(lambda graph: int(nx.girth(nx.Graph(graph.pairs.tolist())) == length))
+    answer, _ = plain_search(path, (1, 1), 1, judge)
+    assert [(edit.u, edit.v) for edit in Difference.between(path, answer).edits()] == [(0, length - 1)]
+    assert judge.calls <= 8
 
 
 def test_the_local_search_finds_an_answer_or_gives_the_query_back_within_its_budget():

@@ -5,7 +5,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from counterflow.dynamic.features import graph_features
 from counterflow.dynamic.graphs import Indices, WeightedGraph
-from counterflow.dynamic.moves import Move, plain_moves
+from counterflow.dynamic.moves import Move, plain_moves, single_edits
 from counterflow.dynamic.shrinking import MAX_ORACLE_CALLS, Judge
 from counterflow.dynamic.state import State
 
@@ -45,12 +45,10 @@ def local_search(
     def flips(move: Move, edits: Indices) -> bool:
         return judge.available() and judge.ask(move.difference.apply(edits)) != own
 
-    distinct = {(row, str(move.difference.after[row])): move for move in moves for row in move.order.tolist()}
-    singles = [(move, np.array([row])) for (row, _), move in distinct.items()]
+    singles = list(single_edits(moves))
     for place in random.permutation(len(singles))[: MAX_ORACLE_CALLS // 2]:
-        move, edits = singles[place]
-        if flips(move, edits):
-            return move.difference.apply(edits)
+        if flips(move := singles[place], move.order):
+            return move.difference.apply(move.order)
     while judge.available():
         move = moves[random.integers(len(moves))]
         order = random.permutation(move.order)

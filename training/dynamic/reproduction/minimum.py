@@ -1,12 +1,13 @@
-"""The fewest edits that change a built-in rule's class, worked out from the rule itself."""
+"""The fewest edits that change a class: worked out for a built-in rule, or else tried one by one."""
 
 import math
 from collections.abc import Callable
-from itertools import accumulate, chain, count, repeat
+from itertools import accumulate, chain, combinations, count, repeat
 
 import numpy as np
 
 from counterflow.dynamic.graphs import Floats, WeightedGraph
+from counterflow.dynamic.oracles import Decide
 
 _SUMS: dict[str, tuple[Callable[[Floats], Floats], Callable[[float], bool]]] = {
     "mean-weight": (lambda weights: weights - 1.5, lambda total: total > 0),
@@ -45,3 +46,18 @@ def _for_negative_log(graph: WeightedGraph) -> int:
     if distrusted(negative, others):
         return next(edits for edits in count(1) if not distrusted(max(negative - edits, 0), others + edits))
     return next(edits for edits in count(1) if distrusted(negative + edits, others - edits))
+
+
+def one_edit_does(decide: Decide, graph: WeightedGraph, weights: tuple[float, float]) -> bool:
+    """Tries every pair, those with a new node too, without an edge and with either of `weights`."""
+    own, edges = decide(graph), {(u, v): weight for u, v, weight in graph.edge_list().edges}
+
+    def edited(pair: tuple[int, int], weight: float | None) -> WeightedGraph:
+        kept = [(*ends, value) for ends, value in {**edges, pair: weight}.items() if value is not None]
+        return WeightedGraph.of(max(graph.n, pair[1] + 1), kept)
+
+    return any(
+        decide(edited(pair, weight)) != own
+        for pair in {*edges, *combinations(range(graph.n + 1), 2)}
+        for weight in {None, *weights} - {edges.get(pair)}
+    )
