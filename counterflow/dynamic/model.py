@@ -185,7 +185,7 @@ class DynamicModel:
             finding = verified_search(state, subject, query.k, query.pulling_factor, judge)
         else:
             finding = search(state, subject, query.k, query.pulling_factor)
-        outcome = state.classifier.assess([Inputs.of(finding.graph)])
+        outcome, passes = self._outcome(subject, finding, is_copy=judge is None)
         valid = finding.is_found(subject) and bool(judge or outcome.classes[0] == finding.target)
         before, after = (1 - finding.target, finding.target if valid else 1 - finding.target)
         return DynamicExplanation(
@@ -202,8 +202,16 @@ class DynamicModel:
             k=query.k,
             pulling_factor=query.pulling_factor,
             oracle_calls=judge.calls if judge else 0,
-            **self._reply(subject, start, passes=finding.passes + 1),
+            **self._reply(subject, start, passes=finding.passes + passes),
         )
+
+    def _outcome(self, subject: QueriedGraph, finding: Finding, is_copy: bool) -> tuple[Assessment, int]:
+        """What the model makes of the answer, and the passes that took. Renumbering changes no score."""
+        if not finding.is_found(subject):
+            return subject.assessment, 0
+        if is_copy:
+            return self._state.assessment.take(finding.candidates[:1]), 0
+        return self._state.classifier.assess([Inputs.of(finding.graph)]), 1
 
     def _subject(self, query: DynamicClassifyQuery) -> QueriedGraph:
         if query.graph is not None:

@@ -88,6 +88,8 @@ def test_an_unverified_answer_is_the_models_word(model, graph_id):
     assert answer.counterfactual.oracle_class is None
     again = model.classify(DynamicClassifyQuery(graph=answer.counterfactual.graph.model_dump()))
     assert again.predicted_class == answer.target_class != answer.original.predicted_class
+    assert answer.counterfactual.probabilities == pytest.approx(again.probabilities, rel=1e-3)
+    assert answer.timing.model_passes == 0
     assert_edits_are_the_whole_difference(answer)
 
 
