@@ -50,7 +50,7 @@ def main() -> None:
     options = parser.parse_args()
     print_table(
         ["Data set", "Training, s", "Training, MiB", "Stored, ms", "Inline, ms", "Inline and verified, ms"],
-        (row(options.store, options.data, data_set) for data_set in DATA_SETS),
+        (row(options.store, options.data, data_set) for data_set in DATA_SETS if data_set.published),
     )
 
 

@@ -10,7 +10,9 @@ from counterflow.dynamic.vgae import Assessment
 CONFIDENT = 0.95
 
 
-def published_labels(snapshot: Assessment) -> tuple[Indices, Indices]:
+def published_labels(
+    snapshot: Assessment, pulling_factor: float = DEFAULT_PULLING_FACTOR
+) -> tuple[Indices, Indices]:
     """Each graph under its predicted class, and its k candidates under the other, unchecked.
 
     Returns:
@@ -19,7 +21,7 @@ def published_labels(snapshot: Assessment) -> tuple[Indices, Indices]:
     pool = Pool(snapshot, np.zeros(len(snapshot.scores), dtype=np.int64))
     rows, labels = [], []
     for row, predicted in enumerate(snapshot.classes.tolist()):
-        distances = pool.distances(snapshot.latents[row], 1 - predicted, DEFAULT_PULLING_FACTOR)
+        distances = pool.distances(snapshot.latents[row], 1 - predicted, pulling_factor)
         ranking = pool.nearest(distances, time=0)
         candidates = ranking[ranking != row][:DEFAULT_K].tolist()
         rows += [row, *candidates]

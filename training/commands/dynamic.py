@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from rich.table import Table
 
+from counterflow.errors import InvalidDataError
 from counterflow.support.terminal import (
     DEFAULT_STORE,
     DeviceOption,
@@ -153,7 +154,7 @@ def reproduce(
     data: Annotated[
         Path | None, typer.Option(help="The folder of the five data sets. Default: generated tree-cycles.")
     ] = None,
-    out: Annotated[Path, typer.Option(help="The folder for the plots.")] = Path("reproduction"),
+    out: Annotated[Path, typer.Option(help="The folder for the tables and plots.")] = Path("reproduction"),
     quick: Annotated[
         bool, typer.Option("--quick", help="A few seconds' run, to check that it works.")
     ] = False,
@@ -166,17 +167,17 @@ def reproduce(
     from counterflow.support.devices import resolve_device
     from training.dynamic.reproduction import report, studies
 
-    report.prepare(out)
-    results = studies.run(
-        data, quick=quick, seeds=range(seed, seed + seeds), device=resolve_device(device), say=_say
-    )
-    plots = report.plot(results, out)
-    if as_json:
-        print(json.dumps(asdict(results), indent=2))
-    else:
-        for table in report.tables(results):
-            console().print(table, "")
-    _say(f"Plots: {', '.join(map(str, plots))}")
+    try:
+        results = studies.run(
+            data, out, quick=quick, seeds=range(seed, seed + seeds), device=resolve_device(device), say=_say
+        )
+        tables, path = report.markdown(results), out / "dynamic-results.md"
+        path.write_text(tables, encoding="utf-8")
+        plots = report.plot(results, out)
+    except OSError as error:
+        raise InvalidDataError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error
+    print(json.dumps(asdict(results), indent=2) if as_json else tables)
+    _say(f"Written: {', '.join(map(str, [path, *plots]))}")
 
 
 def _print(message: str) -> None:

@@ -44,11 +44,12 @@ def update_classifier(
     seen: Assessment,
     replay: Examples,
     recipe: Recipe,
+    pulling_factor: float,
 ) -> int:
     """Train in place on new graphs, labelled by how the model has `seen` them. Returns how many it used."""
     torch.manual_seed(recipe.seed)
     improved = recipe.mode == "improved"
-    rows, labels = (confident_labels if improved else published_labels)(seen)
+    rows, labels = confident_labels(seen) if improved else published_labels(seen, pulling_factor)
     if len(rows):
         examples = Examples([graphs[row] for row in rows], labels)
         sources = [examples, replay] if improved else [examples]

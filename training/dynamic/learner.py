@@ -9,6 +9,7 @@ import torch
 
 from counterflow.dynamic.features import Inputs
 from counterflow.dynamic.graphs import Snapshot
+from counterflow.dynamic.queries import DEFAULT_PULLING_FACTOR
 from counterflow.dynamic.state import State, Teacher
 from counterflow.dynamic.vgae import GenerativeClassifier
 from training.dynamic.drift import Drift
@@ -44,12 +45,12 @@ class Learner:
         self.snapshots.append(snapshot)
         self.inputs.append(_inputs(snapshot))
 
-    def update(self, snapshot: Snapshot) -> Drift:
-        """Store a snapshot's graphs and learn from them, with no oracle."""
+    def update(self, snapshot: Snapshot, pulling_factor: float = DEFAULT_PULLING_FACTOR) -> Drift:
+        """Store a snapshot's graphs and learn from them, with no oracle. Only the faithful mode pulls."""
         self.add(snapshot)
         previous, stale = (self.classifier.assess(inputs) for inputs in self.inputs[-2:])
         graphs, replay = self.inputs[-1], _taught(self.inputs[0], self.teacher)
-        used = update_classifier(self.classifier, graphs, stale, replay, self.recipe)
+        used = update_classifier(self.classifier, graphs, stale, replay, self.recipe, pulling_factor)
         return Drift.of(snapshot.name, used, previous, stale, self.classifier.assess(graphs))
 
     def state(self) -> State:

@@ -113,3 +113,10 @@ def test_pseudolabels():
     assert [part.tolist() for part in confident_labels(seen)] == [[0, 1], [1, 0]]
     rows, labels = published_labels(seen)
     assert (rows[:3].tolist(), labels[:3].tolist()) == ([0, 1, 2], [1, 0, 0])
+
+
+@pytest.mark.parametrize(("factor", "of_the_other_class"), [(0, 10), (0.5, 0)])
+def test_half_a_pull_mislabels_graphs_where_the_query_lies_beyond_its_own_class(factor, of_the_other_class):
+    seen = on_a_line([-9] * 11 + [9] * 10, [10] + [6] * 10 + [0] * 10)
+    rows, labels = published_labels(seen, factor)
+    assert (seen.classes[rows[1:11]] == labels[1:11]).sum() == of_the_other_class

@@ -175,12 +175,24 @@ def test_the_commands_train_and_report_drift(store):
 
 
 def test_quick_reproduction(tmp_path):
-    output = invoke("reproduce", "--quick", "--out", tmp_path).stdout
-    rows = [line.split() for line in output.splitlines() if line.strip()]
-    validity = {row[0]: float(row[1]) for row in rows if row[0] in ("random", "tree", "improved", "verified")}
+    command = "reproduce", "--quick", "--out", tmp_path
+    output = invoke(*command).stdout
+    assert output.strip() == (tmp_path / "dynamic-results.md").read_text(encoding="utf-8").strip()
+    again = invoke(*command, "--json")
+    assert again.stderr.count("done before") == 2
+    methods = json.loads(again.stdout)["comparisons"][0]["methods"]
+    validity = {name: score["by_k"][0] for name, score in methods.items()}
     assert validity["random"] < validity["improved"] <= validity["verified"] == 1
-    assert validity["random"] < validity["tree"]
-    edits = {row[0]: row[2] for row in rows if row[0] in ("verified", "minimum")}
-    assert edits["verified"] == edits["minimum"]
-    assert "Without updates" in output
-    assert [path.read_bytes()[1:4] for path in tmp_path.iterdir()] == [b"PNG"] * 2
+    assert validity["faithful"] < validity["random"] < validity["tree"]
+    assert validity["faithful"] < validity["faithful, λ = 0"]
+    assert methods["verified"]["mean_edits"] == methods["minimum"]["mean_edits"]
+    assert f"| verified | {methods['verified']['mean_edits']:.2f} |" in output
+    tables = output.split("## ")[1:]
+    assert [("| tree |" in table, "| local search |" in table) for table in tables] == [(True, True)] * 3
+    assert [path.read_bytes()[1:4] for path in tmp_path.glob("*.png")] == [b"PNG"] * 2
+
+
+def test_a_reproduction_that_could_not_be_kept_does_not_start(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InvalidDataError, match="Choose another --out"):
+        invoke("reproduce", "--out", tmp_path / "file")

@@ -1,90 +1,106 @@
 """The reproduction's tables and plots."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryFile
 
 import numpy as np
 from matplotlib.figure import Figure
-from rich.table import Column, Table
 from scipy import stats
 
-from counterflow.errors import InvalidDataError
 from training.dynamic.reproduction.scoring import PULLING_FACTORS, Score
-from training.dynamic.reproduction.studies import Comparison, Results
+from training.dynamic.reproduction.studies import Comparison, DriftResult, Results
+from training.evaluation.tables import Table
 
 _RETRIEVING = {"random": "#8a8a8a", "tree": "#009e73", "faithful": "#d55e00", "improved": "#0072b2"}
 """The methods that ask no oracle, with their colours."""
+_SEARCHING = ("tree", "local search", "moves only", "verified")
+
+DataSets = list[list[Comparison]]
+"""Each data set's runs, one for each seed."""
 
 
-def prepare(folder: Path) -> None:
-    """Find out before a long run whether its plots could be written."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InvalidDataError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another --out."
-        ) from error
+def markdown(results: Results) -> str:
+    """All tables. Where several seeds ran, a figure is their mean, with half of its 95% interval."""
+    data_sets = _by_data_set(results)
+    tables = [_verified(data_sets), _unverified(data_sets), _drift(results.drifts)]
+    note = ["A quick run, not a measurement."] if results.quick else []
+    return "\n\n".join([*note, *(table.markdown() for table in tables)]) + "\n"
 
 
-def tables(results: Results) -> Iterator[Table]:
-    note = " A quick run, not a measurement." if results.quick else ""
-    for runs in _by_data_set(results):
-        yield from _comparison_tables(runs, note)
-    published = [each for each in results.comparisons if each.data_set.published]
-    means = _table("Mean of the published data sets", "Method", "Validity@1")
-    figures = [each.data_set.published[0] for each in published if each.data_set.published]
-    means.add_row("published", f"{np.mean(figures):.3f}")
-    for method in _RETRIEVING:
-        means.add_row(method, f"{np.mean([each.methods[method].by_k[0] for each in published]):.3f}")
-    yield means
-    title = f"Drifting tree-cycles (synthetic): validity@1 in the last snapshot.{note}"
-    drifts = _table(title, "Growth a snapshot", "With updates", "Without updates")
-    for result in results.drifts:
-        drifts.add_row(f"{result.drift:.0%}", f"{result.updated[-1]:.3f}", f"{result.frozen[-1]:.3f}")
-    yield drifts
+def _verified(data_sets: DataSets) -> Table:
+    rows = [
+        ["Queries a seed", *(str(runs[0].queries) for runs in data_sets)],
+        *_rows(data_sets, "Valid, %", _SEARCHING, lambda score: 100 * score.by_k[0], ".1f"),
+        *_rows(data_sets, "Mean edits", (*_SEARCHING, "minimum"), lambda score: score.mean_edits, ".2f"),
+        *_rows(
+            data_sets, "One edit, %", _SEARCHING, lambda score: score.single and 100 * score.single, ".0f"
+        ),
+        *_rows(data_sets, "Oracle calls", _SEARCHING[1:], lambda score: score.oracle_calls, ".0f"),
+    ]
+    return Table("Verified answers", _headings(data_sets), rows)
 
 
-def _table(title: str, first: str, *numbers: str) -> Table:
-    columns = (Column(header, justify="right") for header in numbers)
-    return Table(first, *columns, title=title, title_justify="left", box=None, pad_edge=False)
+def _unverified(data_sets: DataSets) -> Table:
+    def published(place: int, spec: str) -> list[str]:
+        figures = (runs[0].data_set.published for runs in data_sets)
+        return ["published", *(format(each[place], spec) if each else "–" for each in figures)]
+
+    variants = "faithful, first snapshot", "faithful, λ = 0"
+    methods = "random", "tree", "local search", "improved", "faithful", *variants
+    at_1 = _rows(data_sets, "Validity at 1", methods, lambda score: score.by_k[0], ".2f")
+    at_10 = _rows(data_sets, "Validity at 10", _RETRIEVING, lambda score: score.by_k[-1], ".2f")
+    at_1.insert(1, published(0, ".2f"))
+    at_10.insert(1, published(1, ".2f"))
+    edits = _rows(data_sets, "Median edits", methods[1:4], lambda score: score.edits, ".0f")
+    return Table("Answers without the oracle", _headings(data_sets), [*at_1, *at_10, *edits])
 
 
-def _by_data_set(results: Results) -> list[list[Comparison]]:
-    """Each data set's runs, one for each seed."""
+def _drift(results: list[DriftResult]) -> Table:
+    rates = sorted({result.drift for result in results})
+    runs = [[vars(result) for result in results if result.drift == rate] for rate in rates]
+    names = {
+        "tree": "tree",
+        "local_search": "local search",
+        "frozen": "improved, never updated",
+        "updated": "improved",
+    }
+    rows = [
+        [name, *(_mean([run[field][-1] for run in seeds], ".2f") for seeds in runs)]
+        for field, name in names.items()
+    ]
+    headings = ["Validity at 1 in the last snapshot", *(f"{rate:.0%} growth" for rate in rates)]
+    return Table("Drifting tree-cycles (synthetic)", headings, rows)
+
+
+def _by_data_set(results: Results) -> DataSets:
     return [list(runs) for _, runs in groupby(results.comparisons, lambda each: each.data_set)]
 
 
-def _comparison_tables(runs: Sequence[Comparison], note: str) -> Iterator[Table]:
-    def cells(method: str, **formats: str) -> list[str]:
-        scores = [run.methods[method] for run in runs]
-        values = [{**vars(each), "first": each.by_k[0], "last": each.by_k[-1]} for each in scores]
-        return [_mean([each[key] for each in values], spec) for key, spec in formats.items()]
+def _headings(data_sets: DataSets) -> list[str]:
+    return ["", *(runs[0].data_set.name for runs in data_sets)]
 
-    first = runs[0]
-    seeds = f", means of {len(runs)} seeds with 95% intervals" if runs[1:] else ""
-    title = f"{first.data_set.name}: {first.queries:,} held-out queries{seeds}.{note}"
-    table = _table(title, "Asking the oracle", "Valid", "Mean edits", "One edit", "Calls", "Median ms")
-    for method in (name for name in first.methods if name not in _RETRIEVING):
-        table.add_row(
-            method, *cells(method, first=".3f", mean_edits=".2f", single=".2f", oracle_calls=".0f", ms=".1f")
-        )
-    yield table
-    title = f"With no oracle, after {first.first_oracle_calls:,} calls in training"
-    table = _table(title, "Retrieving", "Validity@1", "Validity@10", "Median edits", "Median ms")
-    if published := first.data_set.published:
-        table.add_row("published", f"{published[0]:.3f}", f"≈{published[1]:.2f}", "–", "–")
-    for method in _RETRIEVING:
-        table.add_row(method, *cells(method, first=".3f", last=".3f", edits=".1f", ms=".1f"))
-    yield table
+
+def _rows(
+    data_sets: DataSets,
+    title: str,
+    methods: Iterable[str],
+    figure: Callable[[Score], float | None],
+    spec: str,
+) -> list[list[str]]:
+    """A row with the title, and under it one for each method."""
+
+    def cell(runs: list[Comparison], method: str) -> str:
+        return _mean([figure(run.methods[method]) for run in runs if method in run.methods], spec)
+
+    rows = [[method, *(cell(runs, method) for runs in data_sets)] for method in methods]
+    return [[f"**{title}**", *[""] * len(data_sets)], *rows]
 
 
 def _mean(values: Sequence[float | None], spec: str) -> str:
-    """With half of Student's interval, where there are several."""
+    """With half of Student's interval, unless the values are all the same."""
     known = [value for value in values if value is not None]
-    if len(known) < 2:
+    if len(set(known)) < 2:
         return format(known[0], spec) if known else "–"
     half = stats.t.ppf(0.975, len(known) - 1) * stats.sem(known)
     return f"{np.mean(known):{spec}} ±{half:{spec}}"

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -13,15 +13,16 @@ import numpy as np
 
 from counterflow.dynamic.edits import Difference, align
 from counterflow.dynamic.graphs import Indices, WeightedGraph
-from counterflow.dynamic.oracles import Decide
+from counterflow.dynamic.oracles import RULES, Decide
 from counterflow.dynamic.queries import DEFAULT_K, DEFAULT_PULLING_FACTOR
 from counterflow.dynamic.search import QueriedGraph, plain_search, retrieve, search, verified_search
 from counterflow.dynamic.shrinking import Judge
 from counterflow.dynamic.state import State
 from training.dynamic.reproduction.baselines import TreeRetrieval, local_search
-from training.dynamic.reproduction.minimum import fewest_edits
+from training.dynamic.reproduction.minimum import fewest_edits, one_edit_does
 
 PULLING_FACTORS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
+_NODES_TRIED_IN_FULL = 30
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Score:
 
     @classmethod
     def over(cls, snapshots: Sequence[Sequence[Self]], one_will_do: Sequence[bool]) -> Self:
-        """Validity and calls as means of the snapshots' means; the rest over all queries alike."""
+        """Validity as a mean of the snapshots' means; the rest over all queries alike."""
 
         def mean(name: str) -> np.ndarray:
             return np.mean([np.mean([getattr(one, name) for one in scores], 0) for scores in snapshots], 0)
@@ -62,7 +63,7 @@ class Score:
         return cls(
             by_k=mean("by_k").tolist(),
             edits=float(np.median([score.edits for score in queries])),
-            oracle_calls=float(mean("oracle_calls")),
+            oracle_calls=fmean(score.oracle_calls for score in queries),
             ms=float(np.median(times)) if times else None,
             by_pulling_factor=mean("by_pulling_factor").tolist(),
             mean_edits=fmean(edits) if edits else None,
@@ -91,10 +92,10 @@ class Scorer:
         answer = align(self.state.records[rows[0]].graph, query) if len(rows) else query
         return Score(self._by_k(query, rows), _edits(query, answer))
 
-    def unverified(self, query: WeightedGraph) -> Score:
+    def unverified(self, query: WeightedGraph, pulling_factor: float = DEFAULT_PULLING_FACTOR) -> Score:
         start = time.perf_counter()
         subject = QueriedGraph.given(self.state, query)
-        finding = search(self.state, subject, DEFAULT_K, DEFAULT_PULLING_FACTOR)
+        finding = search(self.state, subject, DEFAULT_K, pulling_factor)
         ms = 1000 * (time.perf_counter() - start)
         pulled = [retrieve(self.state, subject, finding.target, 1, factor)[0] for factor in PULLING_FACTORS]
         by_pull = [self._by_k(query, rows)[0] for rows in pulled]
@@ -119,6 +120,13 @@ class Scorer:
     def minimum(self, query: WeightedGraph) -> Score:
         """For an oracle that is one of the built-in rules."""
         return Score([1.0], fewest_edits(self.state.teacher.name, query, self._weights))
+
+    def one_will_do(self, query: WeightedGraph, answers: Iterable[Score]) -> bool:
+        """Whether one of `answers` is a single edit. Without a rule, a small graph has each one tried."""
+        if any(answer.is_single for answer in answers):
+            return True
+        worth_trying = self.state.teacher.name not in RULES and query.n <= _NODES_TRIED_IN_FULL
+        return worth_trying and one_edit_does(self.decide, query, self._weights)
 
     @property
     def _weights(self) -> tuple[float, float]:

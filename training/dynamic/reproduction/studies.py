@@ -1,26 +1,31 @@
-"""The protocol: a tenth of each snapshot's graphs are the queries, and no model stores or learns them."""
+"""The protocol: queries come from a tenth of each snapshot's graphs, which no model stores or learns."""
 
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from importlib.metadata import version
 from itertools import islice, product
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
+from pydantic import TypeAdapter
 
 from counterflow.dynamic.graphs import Snapshot, WeightedGraph
 from counterflow.dynamic.oracles import CALLABLE, GCN, RULES, Decide
+from counterflow.dynamic.queries import DEFAULT_PULLING_FACTOR
 from counterflow.dynamic.state import Teacher
 from counterflow.errors import InvalidDataError
 from training.dynamic.learner import Learner
-from training.dynamic.options import Reading, Recipe
+from training.dynamic.options import TREE_CYCLES, Reading, Recipe
 from training.dynamic.reproduction.scoring import Score, Scorer
 from training.dynamic.sources import read_snapshots
 from training.dynamic.teachers import consult
 from training.dynamic.tree_cycles import tree_cycles
+from training.reproduction.runs import Result, Runs
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,8 @@ DATA_SETS = (
     DataSet("BTC-α", "btc-alpha-published.jsonl.gz", "negative-majority", (0.440, 1.00)),
     DataSet("BTC-β", "btc-otc-ego.jsonl.gz", "negative-log", (0.284, 0.82)),
     DataSet("Bonanza", "bonanza-ego.jsonl.gz", "total-weight", (0.441, 0.98)),
-    DataSet("Tree-cycles (synthetic), square motif", "tree-cycles.jsonl.gz", _SQUARE),
-    DataSet("BTC-β, GCN", "btc-otc-ego.jsonl.gz", GCN),
+    DataSet("Square motif (synthetic)", "tree-cycles.jsonl.gz", _SQUARE),
+    DataSet("GCN on BTC-β", "btc-otc-ego.jsonl.gz", GCN),
 )
 
 
@@ -64,8 +69,11 @@ class DriftResult:
     """Validity at 1 in each snapshot of tree-cycles that grow by `drift` a snapshot."""
 
     drift: float
+    seed: int
     updated: list[float]
     frozen: list[float]
+    tree: list[float]
+    local_search: list[float]
 
 
 @dataclass(frozen=True)
@@ -77,21 +85,34 @@ class Results:
 
 Split = tuple[Snapshot, list[WeightedGraph]]
 Method = Callable[[Scorer, WeightedGraph], Score]
+Step = Callable[[Learner, Snapshot], object]
 
 
 def run(
-    data: Path | None, *, quick: bool, seeds: range, device: torch.device, say: Callable[[str], None]
+    data: Path | None,
+    out: Path,
+    *,
+    quick: bool,
+    seeds: range,
+    device: torch.device,
+    say: Callable[[str], None],
 ) -> Results:
-    """Each seed on all data sets in `data`, or else on generated tree-cycles. Then the drift study, once."""
+    """Each seed on all data sets in `data`, or else on generated tree-cycles, and then on drifting ones.
+
+    Finished runs are kept under `out`, and are not repeated.
+    """
     files = dict.fromkeys(each.file for each in DATA_SETS)
     if data and (missing := [file for file in files if not (data / file).is_file()]):
         raise InvalidDataError(f"{data} lacks {', '.join(missing)}. Add them, or leave out --data.")
-    recipe = Recipe(steps=25, update_steps=3, seed=seeds[0]) if quick else Recipe(seed=seeds[0])
+    recipe = Recipe(steps=25, update_steps=3) if quick else Recipe()
     reading = Reading(snapshots=2, graphs=60) if quick else Reading()
-    comparisons = []
-    for data_set, seed in product(DATA_SETS if data else DATA_SETS[:1], seeds):
-        say(f"Running {data_set.name}, seed {seed}.")
-        source = str(data / data_set.file) if data else "tree-cycles"
+    rates, snapshot_count = ((0.15,), 2) if quick else ((0.05, 0.15, 0.3), 6)
+    runs = Runs(out / "runs" / f"dynamic-{'quick' if quick else 'full'}-{version('counterflow')}", say)
+    runs.folder.mkdir(parents=True, exist_ok=True)
+    say(f"Finished runs are kept in {runs.folder}. After an interruption, give the same command again.")
+
+    def compare(data_set: DataSet, seed: int) -> Result:
+        source = str(data / data_set.file) if data else TREE_CYCLES
         snapshots = read_snapshots(source, reading, lambda _: True, rule=None, seed=seed, warn=say)
         if quick:
             snapshots = (
@@ -99,10 +120,24 @@ def run(
                 for each in islice(snapshots, reading.snapshots)
             )
         splits = [_split(snapshot, time, seed) for time, snapshot in enumerate(snapshots)]
-        comparisons.append(_compare(data_set, splits, replace(recipe, seed=seed), device))
-    say("Running drifting tree-cycles (synthetic).")
-    rates, snapshot_count = ((0.15,), 2) if quick else ((0.05, 0.15, 0.3), 6)
-    return Results(quick, comparisons, list(_drift(rates, snapshot_count, reading.graphs, recipe, device)))
+        return asdict(_compare(data_set, splits, replace(recipe, seed=seed), device))
+
+    def drift(seed: int) -> Result:
+        results = _drift(rates, snapshot_count, reading.graphs, replace(recipe, seed=seed), device)
+        return {"rates": [asdict(result) for result in results]}
+
+    jobs = {
+        f"{each.file.split('.')[0] if data else 'generated'}-{each.oracle}-{seed}": partial(
+            compare, each, seed
+        )
+        for each, seed in product(DATA_SETS if data else DATA_SETS[:1], seeds)
+    }
+    comparisons = runs.gather("Data sets", jobs)
+    drifting = runs.gather("Drift (synthetic)", {f"drift-{seed}": partial(drift, seed) for seed in seeds})
+    drifts = [result for each in drifting for result in each["rates"]]
+    return TypeAdapter(Results).validate_python(
+        {"quick": quick, "comparisons": comparisons, "drifts": drifts}
+    )
 
 
 def _split(snapshot: Snapshot, time: int, seed: int) -> Split:
@@ -126,10 +161,9 @@ def _consult(oracle: str, first: Snapshot, recipe: Recipe, device: torch.device)
     return Teacher(CALLABLE, ("plain", "square"), np.array([_has_square(graph) for graph in first.graphs]))
 
 
-def _scorers(
-    learner: Learner, splits: list[Split], step: Callable[[Learner, Snapshot], object]
-) -> Iterator[tuple[Scorer, list[WeightedGraph]]]:
-    """Each snapshot's queries, with the model as it stands once `step` has given it that snapshot."""
+def _scorers(start: Learner, splits: list[Split], step: Step) -> Iterator[tuple[Scorer, list[WeightedGraph]]]:
+    """Each snapshot's queries, with a copy of `start` as it stands once `step` has given it that snapshot."""
+    learner = copy.deepcopy(start)
     decide: Decide = learner.teacher.decide or _has_square
     truth = []
     for time, (snapshot, queries) in enumerate(splits):
@@ -142,7 +176,8 @@ def _scorers(
 def _compare(data_set: DataSet, splits: list[Split], recipe: Recipe, device: torch.device) -> Comparison:
     first, random = splits[0][0], np.random.default_rng(recipe.seed)
     teacher = _consult(data_set.oracle, first, recipe, device)
-    improved: dict[str, Method] = {
+    methods: dict[str, Method] = {
+        "random": partial(Scorer.random, random=random),
         "tree": Scorer.tree,
         "improved": Scorer.unverified,
         "local search": partial(Scorer.local, random=random),
@@ -150,17 +185,18 @@ def _compare(data_set: DataSet, splits: list[Split], recipe: Recipe, device: tor
         "verified": Scorer.verified,
         **({"minimum": Scorer.minimum} if data_set.oracle in RULES else {}),
     }
-    faithful: dict[str, Method] = {
-        "random": partial(Scorer.random, random=random),
-        "faithful": Scorer.unverified,
-    }
     scores: dict[str, list[list[Score]]] = defaultdict(list)
-    for mode, methods in ((replace(recipe, mode="faithful"), faithful), (recipe, improved)):
-        for scorer, queries in _scorers(Learner.start(first, teacher, mode, device), splits, Learner.update):
-            for name, method in methods.items():
-                scores[name].append([method(scorer, query) for query in queries])
-    singles = [[score.is_single for snapshot in scores[name] for score in snapshot] for name in improved]
-    one_will_do = np.any(singles, axis=0).tolist()
+    one_will_do: list[bool] = []
+    for scorer, queries in _scorers(Learner.start(first, teacher, recipe, device), splits, Learner.update):
+        for name, method in methods.items():
+            scores[name].append([method(scorer, query) for query in queries])
+        answers = zip(*(snapshots[-1] for snapshots in scores.values()), strict=True)
+        one_will_do += map(scorer.one_will_do, queries, answers)
+    faithful = Learner.start(first, teacher, replace(recipe, mode="faithful"), device)
+    for name, factor in (("faithful", DEFAULT_PULLING_FACTOR), ("faithful, λ = 0", 0.0)):
+        for scorer, queries in _scorers(faithful, splits, partial(Learner.update, pulling_factor=factor)):
+            scores[name].append([scorer.unverified(query, factor) for query in queries])
+    scores["faithful, first snapshot"] = scores["faithful"][:1]
     totals = {name: Score.over(snapshots, one_will_do) for name, snapshots in scores.items()}
     return Comparison(data_set, recipe.seed, len(one_will_do), len(first.records), totals)
 
@@ -172,15 +208,19 @@ def _drift(
         made = (tree_cycles(time, graphs=graphs, drift=rate, seed=recipe.seed) for time in range(count))
         return [_split(snapshot, time, recipe.seed) for time, snapshot in enumerate(made)]
 
-    def validity(drifting: list[Split], step: Callable[[Learner, Snapshot], object]) -> list[float]:
-        return [
-            float(np.mean([scorer.unverified(query).by_k[0] for query in queries]))
-            for scorer, queries in _scorers(copy.deepcopy(start), drifting, step)
+    def validities(drifting: list[Split], step: Step, *methods: Method) -> list[list[float]]:
+        by_snapshot = [
+            [fmean(method(scorer, query).by_k[0] for query in queries) for method in methods]
+            for scorer, queries in _scorers(start, drifting, step)
         ]
+        return np.transpose(by_snapshot).tolist()
 
     # The first snapshot has not drifted yet, so one model starts every run.
     first = splits(0, 1)[0][0]
     start = Learner.start(first, consult("cycle", first, recipe, device), recipe, device)
+    local = partial(Scorer.local, random=np.random.default_rng(recipe.seed))
     for rate in rates:
         drifting = splits(rate, snapshots)
-        yield DriftResult(rate, validity(drifting, Learner.update), validity(drifting, Learner.add))
+        (updated,) = validities(drifting, Learner.update, Scorer.unverified)
+        others = validities(drifting, Learner.add, Scorer.unverified, Scorer.tree, local)
+        yield DriftResult(rate, recipe.seed, updated, *others)
