@@ -1,6 +1,8 @@
 """Bundles of every released format still open, and answer as they did. Their graphs are synthetic."""
 
+import json
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -13,41 +15,89 @@ from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.store import Store
 from counterflow.store.bundle import FORMAT_VERSION
+from tests.fixtures.write import ask
 from tests.graphs import applied, publish, random_graph
 from training.pipeline import Recipe, train
 from training.sources import SourceOptions, load_source
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
-FORMATS = range(1, FORMAT_VERSION + 1)
-WHEN_STORED = {
-    (1, "tiny-conditional", "flow"): [0.029535, 0.93064, 0.039825],
-    (1, "tiny-conditional", "gcn"): [0.060186, 0.819747, 0.120067],
-    (1, "tiny-graph", "flow"): [0.038955, 0.90899, 0.052055],
-    (1, "tiny-graph", "gcn"): [0.300065, 0.606528, 0.093407],
-    (2, "tiny-conditional", "flow"): [0.029535, 0.93064, 0.039825],
-    (2, "tiny-conditional", "gcn"): [0.060149, 0.819797, 0.120054],
-    (2, "tiny-graph", "flow"): [0.086581, 0.864049, 0.04937],
-    (2, "tiny-graph", "gcn"): [0.060149, 0.819797, 0.120054],
+FORMAT_1 = {
+    ("tiny-conditional", "flow"): [0.029535, 0.93064, 0.039825],
+    ("tiny-conditional", "gcn"): [0.060186, 0.819747, 0.120067],
+    ("tiny-graph", "flow"): [0.038955, 0.90899, 0.052055],
+    ("tiny-graph", "gcn"): [0.300065, 0.606528, 0.093407],
 }
+FORMAT_2 = list(map(json.loads, (FIXTURES / "store-2/answers.jsonl").read_text().splitlines()))
+"""`tests/fixtures/write.py` wrote these with their bundles."""
 
 
 def stored(version, name):
     return Store(FIXTURES / f"store-{version}").open(name)
 
 
-@pytest.mark.parametrize("version", FORMATS)
+def about(value, tolerance):
+    """Equal to what has the same shape and text, and numbers within the tolerance."""
+    if isinstance(value, dict):
+        return {key: about(each, tolerance) for key, each in value.items()}
+    if isinstance(value, list):
+        return [about(each, tolerance) for each in value]
+    return pytest.approx(value, rel=tolerance, abs=tolerance) if isinstance(value, float) else value
+
+
+def part_of(value, shape):
+    """Without the fields that replies have gained since."""
+    if isinstance(value, dict) and isinstance(shape, dict):
+        return {key: part_of(each, shape[key]) for key, each in value.items() if key in shape}
+    if isinstance(value, list) and shape:
+        return [part_of(each, shape[0]) for each in value]
+    return value
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_each_format_has_a_fixture_of_each_kind(version):
-    for name in ("tiny-conditional", "tiny-graph", "tiny-dynamic"):
-        assert stored(version, name).manifest.format_version == version
+    for name in ("tiny-conditional", "tiny-graph", "tiny-dynamic", *["tiny-adopted"] * (version > 1)):
+        manifest = stored(version, name).manifest
+        assert (manifest.format_version, manifest.synthetic) == (version, True)
+
+
+def test_the_fixtures_hold_every_file_that_the_manual_lists():
+    manual = (FIXTURES.parents[1] / "docs/store.md").read_text(encoding="utf-8")
+    listed = set(re.findall(r"`(?:STORE/NAME/VERSION/)?(\w+\.(?:json|safetensors))`", manual))
+    held = {path.name for path in FIXTURES.glob("store-2/*/*/*")}
+    assert listed == {re.sub(r"^(flow|gcn|own)(?=[._])", "CLASSIFIER", name) for name in held} | {
+        "flow.safetensors"
+    }
+
+
+@pytest.mark.parametrize("saved", FORMAT_2, ids=lambda saved: saved["answer"]["model"])
+def test_format_2_gives_the_answers_that_it_gave_when_written(saved):
+    then = saved["answer"]
+    now = part_of(ask(Store(FIXTURES / "store-2"), then["model"], saved["request"]), then)
+    assert now["original"] == about(then["original"], 1e-4)
+    # Rounding may stop a line search one of its fine steps apart.
+    assert now | {"detail": None} == about(then | {"detail": None}, 0.02)
+
+
+def test_format_2_keeps_what_was_learnt_beside_the_weights():
+    model = NodeModel(stored(2, "tiny-conditional"), "cpu")
+    card, node = model.card(), model.node("007")
+    assert (card.rules, card.immutable, card.on_topic) == (
+        [{"implies": ["has_data", "has_code"]}],
+        ["field"],
+        True,
+    )
+    assert (model.profile.of("pages").unit, card.label_column, node.title) == ("pages", "verdict", "Study 0")
+    (step,) = NodeModel(stored(2, "tiny-adopted"), "cpu").card().lineage
+    assert (step.parent, step.added_nodes, step.added_edges) == ("tiny-adopted@1", 1, 1)
 
 
 @pytest.mark.parametrize("whole_graph", [False, True])
-@pytest.mark.parametrize(("version", "name", "classifier"), WHEN_STORED)
-def test_a_stored_bundle_answers_as_it_did(version, name, classifier, whole_graph):
-    model = NodeModel(stored(version, name), "cpu", whole_graph=whole_graph)
+@pytest.mark.parametrize(("name", "classifier"), FORMAT_1)
+def test_format_1_answers_as_it_did(name, classifier, whole_graph):
+    model = NodeModel(stored(1, name), "cpu", whole_graph=whole_graph)
     asked = {"node_id": "007", "classifier": classifier}
     probabilities = model.classify(ClassifyQuery(**asked)).probabilities
-    assert list(probabilities.values()) == pytest.approx(WHEN_STORED[version, name, classifier], abs=1e-5)
+    assert list(probabilities.values()) == pytest.approx(FORMAT_1[name, classifier], abs=1e-5)
     answer = model.explain(CounterfactualQuery(**asked))
     again = model.classify(ClassifyQuery(**asked, features=applied(answer.changes)))
     assert (answer.status, again.predicted_class) == ("found", answer.target_class)
@@ -59,11 +109,8 @@ def test_a_stored_bundle_answers_as_it_did(version, name, classifier, whole_grap
     }
 
 
-@pytest.mark.parametrize("version", FORMATS)
-def test_a_stored_dynamic_bundle_answers_as_it_did(version):
-    answer = DynamicModel(stored(version, "tiny-dynamic"), "cpu").classify(
-        DynamicClassifyQuery(graph_id="1/40")
-    )
+def test_a_dynamic_bundle_of_format_1_answers_as_it_did():
+    answer = DynamicModel(stored(1, "tiny-dynamic"), "cpu").classify(DynamicClassifyQuery(graph_id="1/40"))
     assert math.log(answer.probabilities["acyclic"]) == pytest.approx(-102.58, abs=0.01)
 
 
