@@ -3,7 +3,8 @@
 import difflib
 import heapq
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 __all__ = [
     "ContradictoryConstraintsError",
@@ -94,6 +95,17 @@ def summarise(error: BaseException, limit: int = 400) -> str:
     """An error from other people's code, on one line."""
     text = " ".join(str(error).split()).rstrip(".")
     return f"{type(error).__name__}: {text[:limit]}{'…' * (len(text) > limit)}".removesuffix(": ")
+
+
+def reason_of(fault: Mapping[str, Any]) -> str:
+    """Why Pydantic refused a value. `fault` is one of a `ValidationError`'s `errors()`."""
+    return fault["msg"].removeprefix("Value error, ")
+
+
+def field_and_reason(fault: Mapping[str, Any]) -> str:
+    """The same, after the path of its field if it has one."""
+    field = f"{quote('.'.join(map(str, fault['loc'])), 200)}: " if fault["loc"] else ""
+    return field + reason_of(fault)
 
 
 def quote(value: object, limit: int = 80) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from counterflow.errors import InvalidDataError, nearest, quote
+from counterflow.errors import InvalidDataError, nearest, quote, reason_of
 
 __all__ = ["FeatureProfile", "Profile", "Rule"]
 
@@ -131,7 +131,7 @@ class Profile(_Part):
             return cls.model_validate(fields, strict=True)
         except ValidationError as error:
             fault = error.errors()[0]
-            place, reason = fault["loc"], f"{fault['msg'].removeprefix('Value error, ')}."
+            place, reason = fault["loc"], f"{reason_of(fault)}."
             if fault["type"] == "extra_forbidden":
                 part = cls if len(place) == 1 else Rule if place[0] == "rules" else FeatureProfile
                 reason = f"No such key. {nearest(str(place[-1]), part.model_fields)}"

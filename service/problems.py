@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from starlette.responses import Response
 
 from counterflow import errors
-from counterflow.errors import CounterflowError, InvalidRequestError, quote
+from counterflow.errors import CounterflowError, InvalidRequestError, quote, reason_of
 from counterflow.replies import Problem
 
 MEDIA_TYPE = "application/problem+json"
@@ -144,7 +144,7 @@ def _explain(fault: Mapping[str, Any], schema: type[BaseModel] | None) -> tuple[
         return place, f"No such field. {errors.nearest(str(place[-1]), known) if known else 'See /docs.'}"
     if len(place) > 1 and place[-1] in _UNION_MEMBERS:
         place = place[:-1]
-    return place, fault["msg"].removeprefix("Value error, ")
+    return place, reason_of(fault)
 
 
 def _fields_at(schema: Any, place: tuple[str | int, ...]) -> list[str]:

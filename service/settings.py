@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from counterflow.errors import CounterflowError, quote
+from counterflow.errors import CounterflowError, quote, reason_of
 from counterflow.queries import MAX_DEADLINE_MS, DeadlineMs
 
 __all__ = ["Settings", "SettingsError"]
@@ -56,8 +56,7 @@ class Settings(BaseSettings):
             return cls(**{name: value for name, value in options.items() if value is not None})
         except ValidationError as error:
             faults = (
-                f"{fault['loc'][0]} ({_PREFIX}{str(fault['loc'][0]).upper()}): "
-                f"{fault['msg'].removeprefix('Value error, ')}."
+                f"{fault['loc'][0]} ({_PREFIX}{str(fault['loc'][0]).upper()}): {reason_of(fault)}."
                 for fault in error.errors()
             )
             raise SettingsError(f"Bad setting {' '.join(faults)}") from None

@@ -90,7 +90,7 @@ def adopt(
         graph=graph,
         adjacency=data.adjacency,
         scales=scales,
-        immutable=tuple(f.name for f in graph.features if guidance.of(f.name).direction == "none"),
+        immutable=guidance.immutable(graph.features),
         guidance=guidance,
         classifiers={own.name: own, Flow.name: flow.cpu()},
         caches={own.name: {}, Flow.name: cache},

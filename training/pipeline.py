@@ -97,7 +97,6 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
             f"--immutable names {quote(name)}, which is no feature. {nearest(name, names)}"
         )
     guidance = fit_guidance(graph, recipe.profile)
-    fixed = [name for name in names if guidance.of(name).direction == "none" and name not in recipe.immutable]
     split = complete_split(graph, recipe.seed if recipe.split_seed is None else recipe.split_seed)
     graph = replace(graph, split=split, labels=graph.labels.astype(np.int64))
     scales = Scales.fit(graph.features, graph.x)
@@ -124,7 +123,7 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
             graph=graph,
             adjacency=data.adjacency,
             scales=scales,
-            immutable=(*recipe.immutable, *fixed),
+            immutable=guidance.immutable(graph.features, recipe.immutable),
             guidance=guidance,
             logits={
                 name: _calibrate(model, logits[name], graph, recipe.balanced)

@@ -43,9 +43,16 @@ class LinkView(Protocol):
 
     Attributes:
         at_a_time: How many sets a call may be given, for its memory and time to stay bounded.
+        fallible: It rests on a guess about the model, which the check of an answer may prove wrong.
     """
 
     at_a_time: int
+    fallible: bool = False
+
+    @property
+    def outdated(self) -> bool:
+        """That has happened. Its viewer's next views are right, so the search starts again."""
+        return False
 
     def logits(self, sets: np.ndarray) -> Tensor:
         """(K, E) → (K, C). A set holds places in the edits, and is filled up with -1."""

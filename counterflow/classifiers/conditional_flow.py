@@ -101,7 +101,7 @@ class _Layer(NamedTuple):
 
 
 @dataclass
-class _OwnLinkView:
+class _OwnLinkView(LinkView):
     run: Callable[[np.ndarray], Tensor]
     at_a_time: int
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.classifiers.base import MOST_ELEMENTS, Classifier
+from counterflow.classifiers.base import MOST_ELEMENTS, Classifier, LinkView
 from counterflow.data.area import Area
 from counterflow.data.links import Situation
 from counterflow.data.matrices import to_torch, weighted_adjacency
@@ -14,7 +14,7 @@ from counterflow.data.topology import ResidentGraph
 from counterflow.support.interruption import checkpoint
 
 
-class PieceLinkView:
+class PieceLinkView(LinkView):
     """The general one: each set's piece of the graph is cut anew, and the model is run on it."""
 
     at_a_time = 8
@@ -34,7 +34,7 @@ class PieceLinkView:
         return self._model(x.to_dense(), adjacency)[0]
 
 
-class JoinedLinkView:
+class JoinedLinkView(LinkView):
     """All sets in one run, for a model that reads Â only by rows.
 
     Args:

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from counterflow.data.ranks import Ranks
+from counterflow.data.rule_mining import find_rules
 from counterflow.data.rules import MOST_FLAGS
 from counterflow.data.steps import Grid
 from counterflow.data.topics import Topics
 from counterflow.errors import nearest, quote
 from counterflow.features import Feature
+from counterflow.graph import Graph
 from counterflow.profile import FeatureProfile, Profile, Rule, mistake
 
 
@@ -25,8 +28,21 @@ class Guidance:
     topics: Topics | None = None
     holds_assumed: bool = True
 
+    @classmethod
+    def fit(cls, graph: Graph, profile: Profile | None) -> Self:
+        """All but the topics. None of it reads a label."""
+        if profile is not None:
+            check_profile(profile, graph.features, graph.classes)
+        rules = find_rules(graph) if profile is None or profile.rules is None else profile.rules
+        return cls(Ranks.fit(graph.features, graph.x), profile, tuple(rules))
+
     def of(self, feature: str) -> FeatureProfile:
         return (self.profile or _EMPTY).of(feature)
+
+    def immutable(self, features: Sequence[Feature], given: Sequence[str] = ()) -> tuple[str, ...]:
+        """Those `given`, and then the others that the profile fixes."""
+        fixed = (f.name for f in features if self.of(f.name).direction == "none" and f.name not in given)
+        return (*given, *fixed)
 
 
 _EMPTY = Profile()

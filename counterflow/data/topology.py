@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from counterflow.data.links import Links, Situation, spans
-from counterflow.data.matrices import Matrix, SparseRows, dense, submatrix, to_torch, weighted_adjacency
+from counterflow.data.matrices import Matrix, SparseRows, submatrix, to_torch, weighted_adjacency
 from counterflow.data.scaling import Scaler
 
 
@@ -28,10 +28,6 @@ class ResidentGraph:
         stored = self._rows
         rows = stored.index_select(0, nodes) if isinstance(stored, Tensor) else stored[nodes]
         return rows.double().unsqueeze(1)
-
-    def row(self, node: int) -> np.ndarray:
-        """One node's, on the host, (D,)."""
-        return dense(self.x[node : node + 1])[0].astype(np.float64)
 
     def inputs(self) -> tuple[Tensor, Tensor]:
         """The scaled features and Â, as a model takes them."""

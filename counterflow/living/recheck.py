@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from counterflow.answers import Classification, Explanation, LinkEdit
 from counterflow.audits import Recheck
-from counterflow.errors import InvalidDataError, UnknownNodeError, quote
+from counterflow.errors import InvalidDataError, UnknownNodeError, field_and_reason, quote
 from counterflow.living.subject import Stages, Subject
 from counterflow.queries import ClassifyQuery
 
@@ -111,8 +111,7 @@ def _read(path: Path, progress: Stages) -> Iterator[Explanation | None]:
     except UnicodeDecodeError as error:
         raise InvalidDataError(f"{quote(path.name)} is not UTF-8 text. {remedy}") from error
     except ValidationError as error:
-        fault = error.errors()[0]
-        field = f"{quote('.'.join(map(str, fault['loc'])))}: " if fault["loc"] else ""
+        fault = field_and_reason(error.errors()[0])
         raise InvalidDataError(
-            f"{quote(path.name)}, line {place}, is not an answer ({field}{fault['msg']}). {remedy}"
+            f"{quote(path.name)}, line {place}, is not an answer ({fault}). {remedy}"
         ) from error

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from pydantic import ValidationError
 
-from counterflow.errors import InvalidRequestError
+from counterflow.errors import InvalidRequestError, field_and_reason
 from counterflow.node.dispatch import Dispatcher
 from counterflow.node.parse import ParsedQuery, Parser
 from counterflow.node.parts import BundleParts
@@ -36,11 +36,7 @@ class Subject(NamedTuple):
         try:
             return self.parser.parse_shared({**options, "target_class": to_class})
         except ValidationError as error:
-            fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"]))[:200]
-            raise InvalidRequestError(
-                f"In the request, {place!r}: {fault['msg'].removeprefix('Value error, ')}."
-            ) from error
+            raise InvalidRequestError(f"In the request, {field_and_reason(error.errors()[0])}.") from error
 
     def predicted(self, classifier: str) -> np.ndarray:
         return self.parts.logits[classifier].numpy().argmax(1)

@@ -34,8 +34,7 @@ class LinkSearch:
         self._query, self._searches, self._dispatcher = query, searches, searches.dispatcher
         self._limits = query.link_limits or LinkLimits()
         self._logits = self._dispatcher.parts.logits[query.classifier].numpy()
-        row = self._dispatcher.host.bound.graph.row(query.node) if query.row is None else query.row
-        self._situation = query.situation or Situation(query.node, row)
+        self._situation = query.situation or Situation(query.node, query.row_in(self._dispatcher.parts.graph))
         if query.row is None:
             self._original = torch.tensor(self._logits[query.node])
         else:
@@ -73,8 +72,7 @@ class LinkSearch:
         )
         with full_precision(start.device), torch.no_grad():
             result = cast(LinkExplainer, query.explainer).search_links(problem)
-        # Confirming the answer may have shown that a user's model needs the whole graph after all.
-        return self.run() if getattr(self._view, "outdated", False) else result
+        return self.run() if self._view and self._view.outdated else result
 
     def _choices(self, situation: Situation) -> Choices:
         name, bound = self._query.classifier, self._dispatcher.host.bound
@@ -108,12 +106,9 @@ class LinkSearch:
             result = self._scored(
                 searches.run(variant) if explainer or self._forced else self._as_it_is(variant, searches)
             )
-            # The miss may be the fault of a user's model on pieces, which the kernel finds out.
-            if (
-                not (result.met or explainer)
-                and hasattr(self._view, "outdated")
-                and not searches.budget.ran_out
-            ):
+            # The miss may be the view's fault, which the kernel finds out.
+            missed = not (result.met or explainer or searches.budget.ran_out)
+            if missed and self._view and self._view.fallible:
                 result = self._scored(searches.run(variant))
         single = len(edits) + len(result.features) <= 1
         return result._replace(

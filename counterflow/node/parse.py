@@ -11,6 +11,7 @@ from counterflow.data.matrices import dense
 from counterflow.data.survival import SurvivalCurve
 from counterflow.errors import InvalidRequestError, nearest, quote
 from counterflow.explainers.base import Explainer
+from counterflow.graph import Graph
 from counterflow.kernels.base import Bounds
 from counterflow.kernels.layout import RUNNER_UP
 from counterflow.node.constraints import ConstraintReader
@@ -66,6 +67,12 @@ class ParsedQuery:
     alternatives: int = 0
     link_limits: LinkLimits | None = None
 
+    def row_in(self, graph: Graph) -> np.ndarray:
+        """`row`, or else a copy of the stored one."""
+        if self.row is not None:
+            return self.row
+        return dense(graph.x[self.node : self.node + 1])[0].astype(np.float64)
+
     def placed(self, situation: Situation) -> Self:
         return replace(self, node=0, row=situation.row, situation=situation)
 
@@ -95,7 +102,8 @@ class Parser:
         if isinstance(query, CounterfactualQuery):
             self._read_aim(parsed, query)
             if query.constraints is not None and parsed.bounds is not None:
-                self._constraints.check(self.row(parsed), query.constraints, parsed.bounds, parsed.held)
+                row = parsed.row_in(self._parts.graph)
+                self._constraints.check(row, query.constraints, parsed.bounds, parsed.held)
         return parsed
 
     def parse_shared(self, options: Mapping[str, Any]) -> ParsedQuery:
@@ -109,16 +117,11 @@ class Parser:
         self._read_aim(parsed, query)
         return parsed
 
-    def row(self, parsed: ParsedQuery) -> np.ndarray:
-        if parsed.row is not None:
-            return parsed.row
-        return dense(self._parts.graph.x[parsed.node : parsed.node + 1])[0].astype(np.float64)
-
     def _read_row(self, parsed: ParsedQuery, query: ClassifyQuery) -> None:
         """Whatever the request says of the node itself, with the doubts that its features raise."""
         given, of_draft = query.features or {}, []
         if (draft := query.draft) is None:
-            row = self.row(parsed)
+            row = parsed.row_in(self._parts.graph)
             self._vocabulary.assign(row, given)
             parsed.row = row if given else None
         else:
@@ -136,9 +139,10 @@ class Parser:
         if query.draft is not None:
             node = self._parts.graph.num_nodes
             of_draft = edits_at(node, np.unique(self._vocabulary.nodes(query.draft.links)), ADD)
+        row = parsed.row_in(self._parts.graph)
         if of_draft is not None and not query.link_changes:
-            return Situation(node, self.row(parsed), of_draft)
-        return Situation(node, self.row(parsed), self._links.edits(query.link_changes or (), of_draft))
+            return Situation(node, row, of_draft)
+        return Situation(node, row, self._links.edits(query.link_changes or (), of_draft))
 
     def _read_aim(self, parsed: ParsedQuery, query: CounterfactualQuery) -> None:
         """What the query asks, whichever node it is about."""

@@ -135,13 +135,13 @@ class Runner:
         if not verdict.valid:
             status, cause = "deadline", "Time ran out. Allow more with 'deadline_ms'."
             if not budget.ran_out:
-                row = self._parser.row(query)
+                row = query.row_in(self._parts.graph)
                 status, cause = "not_found", find_cause(query, row, result, self._parts, searches)
             fields = {"status": status, "detail": f"{cause} {describe_attempt(query, result, self._parts)}"}
         elif not verdict.already:
             others = []
             if query.alternatives:
-                others = find_alternatives(query, self._parser.row(query), result, searches)
+                others = find_alternatives(query, query.row_in(self._parts.graph), result, searches)
             fields = {"alternatives": others}
             if budget.ran_out:
                 fields["detail"] = "The answer is valid, but time ran out before the search had finished."

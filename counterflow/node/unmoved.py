@@ -20,8 +20,7 @@ def is_forced(query: ParsedQuery, dispatcher: Dispatcher) -> bool:
     """Whether the constraints exclude the node's own values."""
     if query.bounds is None:
         return False
-    row = dispatcher.host.bound.graph.row(query.node) if query.row is None else query.row
-    return bool(excluded(query.bounds, row).any())
+    return bool(excluded(query.bounds, query.row_in(dispatcher.parts.graph)).any())
 
 
 def unmoved(

@@ -14,10 +14,8 @@ from torch import Tensor, nn
 from counterflow.classifiers.own.model import Output, Own
 from counterflow.classifiers.own.probe import probe
 from counterflow.data.columns import Scales
-from counterflow.data.guidance import Guidance, check_profile
+from counterflow.data.guidance import Guidance
 from counterflow.data.matrices import dense, normalised_adjacency
-from counterflow.data.ranks import Ranks
-from counterflow.data.rule_mining import find_rules
 from counterflow.data.topology import ResidentGraph
 from counterflow.errors import OwnModelError, summarise
 from counterflow.explainers.search.statistics import ClassStatistics
@@ -65,10 +63,7 @@ def own_parts(
     with full_precision(own.temperature.device):
         logits = probe(own, ResidentGraph(graph.x, adjacency, scales.scaler), hops, output)
     graph = with_classes(graph, labels, classes, logits.shape[1])
-    if profile is not None:
-        check_profile(profile, graph.features, graph.classes)
-    rules = find_rules(graph) if profile is None or profile.rules is None else profile.rules
-    guidance = Guidance(Ranks.fit(graph.features, graph.x), profile, tuple(rules))
+    guidance = Guidance.fit(graph, profile)
     nodes, count = logits.shape
     members = csr_array((np.ones(nodes), (logits.argmax(1).numpy(), np.arange(nodes))), shape=(count, nodes))
     means = torch.from_numpy(dense(members @ graph.x) / members.sum(1).clip(min=1)[:, None])
@@ -77,7 +72,7 @@ def own_parts(
         graph=graph,
         adjacency=adjacency,
         scales=scales,
-        immutable=tuple(f.name for f in graph.features if guidance.of(f.name).direction == "none"),
+        immutable=guidance.immutable(graph.features),
         guidance=guidance,
         classifiers={own.name: own},
         caches={},

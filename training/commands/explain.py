@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from counterflow.errors import InvalidRequestError, quote
+from counterflow.errors import InvalidRequestError, quote, reason_of
 from counterflow.queries import Constraints, CounterfactualQuery, LinkChange, LinkConstraints
 from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, print_json
 from training.commands.models import RefArgument
@@ -114,7 +114,7 @@ def explain(
     except ValidationError as error:
         first = error.errors()[0]
         flag = "".join(f"--{str(field).replace('_', '-')}: " for field in first["loc"][:1])
-        raise InvalidRequestError(f"{flag}{first['msg'].removeprefix('Value error, ')}.") from error
+        raise InvalidRequestError(f"{flag}{reason_of(first)}.") from error
     bundle = Store(store).open(reference)
     model = NodeModel(bundle, device)
     answer = model.explain(query)

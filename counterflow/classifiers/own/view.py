@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.classifiers.base import MOST_ELEMENTS, Cache, Unconfirmed
+from counterflow.classifiers.base import MOST_ELEMENTS, Cache, LinkView, Unconfirmed
 from counterflow.classifiers.own.model import Own, Traits
 from counterflow.data.area import Area, Joined
 from counterflow.data.links import NO_EDITS, Links, Situation
@@ -133,8 +133,10 @@ class _SituatedViewer:
         return OwnView(self._viewer, [self._situation])
 
 
-class Surroundings:
+class Surroundings(LinkView):
     """What the module needs of the graph for one node, with other features or any set of the `edits`."""
+
+    fallible = True
 
     def __init__(self, viewer: OwnViewer, situation: Situation, edits: np.ndarray = NO_EDITS) -> None:
         self._viewer, self._situation, self._edits = viewer, situation, edits
@@ -154,7 +156,6 @@ class Surroundings:
         return self.cut != self._viewer.traits.cut
 
     def logits(self, sets: np.ndarray) -> Tensor:
-        """As a `LinkView`."""
         if self._area is not None:
             return self._viewer.logits(self._inputs(self._area, self._area.joined(sets), len(sets)))
         return torch.cat([self._viewer.logits(self._alone(self._edits[each[each >= 0]])) for each in sets])
