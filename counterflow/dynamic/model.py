@@ -202,7 +202,7 @@ class DynamicModel:
             k=query.k,
             pulling_factor=query.pulling_factor,
             oracle_calls=judge.calls if judge else 0,
-            **self._reply(subject, start, passes=finding.passes + passes),
+            **self._reply(subject, start, passes),
         )
 
     def _outcome(self, subject: QueriedGraph, finding: Finding, is_copy: bool) -> tuple[Assessment, int]:

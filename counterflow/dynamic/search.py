@@ -53,7 +53,6 @@ class Finding:
         graph: The counterfactual, on the subject's nodes. The subject's own graph if there is none.
         based_on: The row that it was made from, if any.
         verdicts: The oracle's class for each row that it was asked about.
-        passes: Evaluations of the classifier.
     """
 
     target: int
@@ -62,7 +61,6 @@ class Finding:
     graph: WeightedGraph
     based_on: int | None
     verdicts: dict[int, int] = field(default_factory=dict)
-    passes: int = 0
 
     def is_found(self, subject: QueriedGraph) -> bool:
         return self.graph is not subject.graph
@@ -103,19 +101,19 @@ def verified_search(
     known = np.flatnonzero(state.teacher.first_labels == target)
     reserve = known[distances[known].argsort(kind="stable")[:_CANDIDATES_TO_SHRINK]]
     graph, limit = plain_search(subject.graph, state.usual_weights[subject.time], target, judge)
-    based_on, passes = None, 0
+    based_on, shrunk = None, 0
     verdicts: dict[int, int] = {}
     for row in dict.fromkeys(np.concatenate([candidates, reserve]).tolist()):
-        if limit == 0 or passes == _CANDIDATES_TO_SHRINK or not judge.available():
+        if limit == 0 or shrunk == _CANDIDATES_TO_SHRINK or not judge.available():
             break
         verdicts[row] = judge.ask(state.records[row].graph)
         if verdicts[row] != target:
             continue
-        passes += 1
+        shrunk += 1
         difference = Difference.between(subject.graph, align(state.records[row].graph, subject.graph))
-        if (edits := _fewest_edits(state, subject, difference, target, judge, limit)) is not None:
+        if (edits := shrink(difference.kinds(), _flips(difference, target, judge), limit)) is not None:
             graph, based_on, limit = difference.apply(edits), row, len(edits) - 1
-    return Finding(target, candidates, distances, graph, based_on, verdicts, passes)
+    return Finding(target, candidates, distances, graph, based_on, verdicts)
 
 
 def plain_search(
@@ -147,15 +145,3 @@ def plain_search(
 
 def _flips(difference: Difference, target: int, judge: Judge) -> Flips:
     return lambda edits: judge.available() and judge.ask(difference.apply(edits)) == target
-
-
-def _fewest_edits(
-    state: State, subject: QueriedGraph, difference: Difference, target: int, judge: Judge, limit: int
-) -> Indices | None:
-    if not (groups := difference.kinds()):
-        return None
-    # One pass of the model says how much each kind of edit does for the target class, edit for edit.
-    edited = state.classifier.assess([Inputs.of(difference.apply(group)) for group in groups])
-    gains = (edited.margins(target) - subject.assessment.margins(target)) / [len(group) for group in groups]
-    ordered = [groups[place] for place in np.argsort(-gains, kind="stable")]
-    return shrink(ordered, _flips(difference, target, judge), limit)

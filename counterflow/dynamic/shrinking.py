@@ -35,8 +35,8 @@ class Judge:
 def shrink(groups: list[Indices], flips: Flips, limit: int) -> Indices | None:
     """At most `limit` of the edits in `groups` for which `flips` is true, or None if none are found.
 
-    The most promising group comes first in `groups`, but each gets a turn in the lead. The search assumes
-    that more edits keep a flip. Where they do not, the result may be longer, but it has still been checked.
+    Each group gets a turn in the lead. The search assumes that more edits keep a flip. Where they do not,
+    the result may be longer, but it has still been checked.
     """
     best = None
     for lead, group in enumerate(groups):
