@@ -5,6 +5,11 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+import typer
+
+import counterflow_cli
+from service.app import create_app
+from service.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
@@ -12,7 +17,12 @@ MAY_IMPORT = {
     "training": {"counterflow", "training"},
     "service": {"counterflow", "service"},
 }
-RELEASED = dict(line.split(": ") for line in (ROOT / "tests/fixtures/public.txt").read_text().splitlines())
+
+
+def released(file):
+    """The file may gain names, and never loses one."""
+    lines = (ROOT / "tests/fixtures" / file).read_text().splitlines()
+    return {name: names.strip() for name, _, names in (line.partition(":") for line in lines)}
 
 
 def modules(package):
@@ -35,13 +45,34 @@ def test_imports_run_one_way(package):
 
 
 def test_the_public_names_are_the_released_ones():
-    """`public.txt` may gain names, and never loses one."""
     public = {
         name: " ".join(sorted(import_module(name).__all__))
         for package in MAY_IMPORT
         for name, source in modules(package)
         if "\n__all__ = " in source
     }
-    assert public == RELEASED
-    for name, names in RELEASED.items():
+    assert public == released("public.txt")
+    for name, names in public.items():
         assert all(hasattr(import_module(name), each) for each in names.split()), name
+
+
+def flags(command, name):
+    for word, each in getattr(command, "commands", {}).items():
+        yield from flags(each, f"{name} {word}")
+    if command.params:
+        given = [flag for option in command.params for flag in option.opts + option.secondary_opts]
+        yield name, [flag for flag in given if flag.startswith("--")]
+
+
+def interfaces():
+    """Each command with its flags, each route with its parameters, and the server's settings."""
+    found = dict(flags(typer.main.get_command(counterflow_cli.app), "counterflow"))
+    for path, methods in create_app(Settings(device="cpu")).openapi()["paths"].items():
+        for method, route in methods.items():
+            found[f"{method.upper()} {path}"] = [each["name"] for each in route.get("parameters", ())]
+    found["settings"] = Settings.model_fields
+    return {name: " ".join(sorted(names)) for name, names in found.items()}
+
+
+def test_the_commands_routes_and_settings_are_the_released_ones():
+    assert interfaces() == released("public-interfaces.txt")

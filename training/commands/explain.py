@@ -36,7 +36,7 @@ def explain(
     ] = None,
     costs: Annotated[
         list[str] | None,
-        typer.Option("--cost", "--costs", metavar="FEATURE=WEIGHT", help="In the effort. Repeatable."),
+        typer.Option("--cost", metavar="FEATURE=WEIGHT", help="In the effort. Repeatable."),
     ] = None,
     allowed: Annotated[
         list[str] | None,
