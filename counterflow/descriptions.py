@@ -35,9 +35,7 @@ class ModelCard(BaseModel):
     device: str
     classes: list[str]
     metrics: dict[str, Any] = Field(description="Held-out quality, beside the majority-class baseline.")
-    caveat: str | None = Field(
-        default=None, description="Set when the model is barely better than its baseline."
-    )
+    caveat: str | None = Field(default=None, description="A reason to doubt the model, such as weak scores.")
 
     def __str__(self) -> str:
         data = f"{self.source} (synthetic)" if self.synthetic else self.source
@@ -60,7 +58,7 @@ class FeatureCard(BaseModel):
 class ClassifierCard(BaseModel):
     name: str = Field(description="A request's `classifier`.")
     methods: list[str] = Field(description="Those that work on it, its default first.")
-    caveat: str | None = Field(description="Set when it is barely better than its baseline.")
+    caveat: str | None = Field(description="A reason to doubt it, such as weak scores.")
     label: str
     description: str
     hops: int | None = Field(

@@ -35,7 +35,7 @@ class BundleParts:
     Attributes:
         caches: The activations that each one's views reuse.
         logits: Each one's logits for every node, (N, C).
-        caveats: For those that are barely better than guessing, a sentence that says so.
+        caveats: For those that are to be doubted, a sentence that says why.
         survival: Each one's curves, by method, where they were measured.
     """
 
