@@ -58,8 +58,9 @@ class Ecinn(QuickExplainer):
     def resume(self, problem: SearchProblem, start: HeadStart) -> Attempt:
         """Where focus falls short, all features; where the latent direction does too, the gradient."""
         attempt = start.attempt
-        if not attempt.met.all() and not problem.budget.out_of_time():
-            attempt = topped_up(problem, attempt)
+        for only_changed in (True, False):
+            if not attempt.met.all() and not problem.budget.out_of_time():
+                attempt = topped_up(problem, attempt, only_changed=only_changed)
         for further in (lambda: widened(problem, start.direction), lambda: sparse(problem)):
             if not attempt.met.all() and not problem.budget.out_of_time():
                 attempt = attempt.improved(further())
@@ -129,11 +130,11 @@ def focus_weights(problem: SearchProblem) -> Tensor:
     return (way / gap).clamp_(0, 1).masked_fill_(left, 0)
 
 
-def topped_up(problem: SearchProblem, attempt: Attempt) -> Attempt:
+def topped_up(problem: SearchProblem, attempt: Attempt, *, only_changed: bool = False) -> Attempt:
     """Where `attempt` has the target's class but not the whole margin, a short step along the gradient.
 
     What is left is mostly a third class, on which the latent direction gains nothing. Starting again on
-    all features would then go far beyond what is needed.
+    all features would then go far beyond what is needed. With `only_changed`, the answer gains no edit.
     """
     feasible = problem.feasible
     nearly = ~attempt.met & (attempt.slack + problem.goal.margin > 0)
@@ -141,6 +142,8 @@ def topped_up(problem: SearchProblem, attempt: Attempt) -> Attempt:
         return attempt
     gradient, _ = problem.gradient(attempt.x)
     step = gradient * feasible.columns.scales.scale.square() * feasible.has_room(attempt.x, gradient)
+    if only_changed:
+        step = step * (attempt.x != feasible.start)
     step = (
         feasible.affordable(attempt.x, attempt.x + step, feasible.columns.total(step * gradient)) - attempt.x
     )

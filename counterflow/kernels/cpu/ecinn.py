@@ -34,8 +34,9 @@ def quick(
 @compiled
 def resume(problem: SearchProblem, attempt: Attempt, shift: np.ndarray) -> Attempt:
     """Where focus falls short, all features, as far as the bounds allow. After that comes `sparse`."""
-    if not met(attempt) and not out_of_time(problem):
-        attempt = _topped_up(problem, attempt)
+    for only_changed in (True, False):
+        if not met(attempt) and not out_of_time(problem):
+            attempt = _topped_up(problem, attempt, only_changed)
     if not met(attempt) and not out_of_time(problem):
         attempt = improved(attempt, _follow(problem, shift, shift, len(shift), copy(_WIDE_MULTIPLES)))
     return attempt
@@ -132,14 +133,15 @@ def _follow(
 
 
 @compiled
-def _topped_up(problem: SearchProblem, attempt: Attempt) -> Attempt:
+def _topped_up(problem: SearchProblem, attempt: Attempt, only_changed: bool) -> Attempt:
     """Where `attempt` has the target's class but not the whole margin, a short step along the gradient."""
     feasible, x = problem.feasible, attempt.x
     if problem.mostly_words or attempt.slack + problem.margin <= 0:
         return attempt
     columns, gradient, step = feasible.columns, gradient_at(problem, x), doubles(len(x))
     for j in range(len(x)):
-        step[j] = gradient[j] * columns[j]["scale"] ** 2 * has_room(feasible, x, gradient, j)
+        free = has_room(feasible, x, gradient, j) and (x[j] != feasible.start[j] or not only_changed)
+        step[j] = gradient[j] * columns[j]["scale"] ** 2 * free
     step = _affordable_step(problem, x, step, gains(feasible, gradient, x, _plus(x, step, 1.0)))
     rate = 0.0
     for j in range(len(x)):

@@ -295,6 +295,12 @@ def test_an_answer_short_of_its_margin_is_topped_up_by_little(load):
     scale = problem.feasible.columns.scales.scale
     added, moved = ((end - x).div(scale).norm(dim=2) for end in (after.x, problem.feasible.start))
     assert (added < moved / 2).all()
+    x[..., 0] = problem.feasible.start[..., 0]
+    before = Attempt(x, problem.slack(x))
+    after = topped_up(problem, before, only_changed=True)
+    assert (after.met & ~before.met).any()
+    assert (after.x == problem.feasible.start)[x == problem.feasible.start].all()
+    assert (topped_up(problem, before).x[..., 0] != x[..., 0]).any()
 
 
 def test_a_search_goes_on_from_the_quick_pass_and_does_not_repeat_it(node_store, monkeypatch):
