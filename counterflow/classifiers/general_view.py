@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,8 +40,10 @@ class PieceViewer:
         self._graph = graph
 
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GeneralView":
-        cut = (self._graph.around_node(node, self._model.reach) for node in nodes.tolist())
-        pieces = [_Piece(*_dense_inputs(piece), nodes.new_tensor([centre])) for piece, centre in cut]
+        pieces = []
+        for node in nodes.tolist():
+            piece, inside = self._graph.within(np.array([node]), self._model.reach)
+            pieces.append(_Piece(*_dense_inputs(piece), nodes.new_tensor([int(inside.searchsorted(node))])))
         return GeneralView(self._model, self._graph, pieces, overridden)
 
 

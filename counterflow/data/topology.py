@@ -33,18 +33,15 @@ class ResidentGraph:
         """The scaled features and Â, as a model takes them."""
         return to_torch(self.scaler.matrix(self.x), self.device), to_torch(self.adjacency, self.device)
 
-    def within(self, nodes: np.ndarray, hops: int) -> np.ndarray:
-        """All nodes at most `hops` from one of `nodes`, sorted."""
+    def within(self, nodes: np.ndarray, hops: int) -> tuple[Self, np.ndarray]:
+        """All that lies within `hops` of `nodes`, and its sorted numbers here.
+
+        It keeps this graph's weights, which on a piece no longer follow from the degrees.
+        """
         nodes = np.unique(nodes)
         for _ in range(hops):
             nodes = np.unique(self.adjacency[nodes].indices)
-        return nodes
-
-    def around_node(self, node: int, hops: int) -> tuple[Self, int]:
-        """All that lies within `hops` of a node, with the whole graph's weights, and its number there."""
-        nodes = self.within(np.array([node]), hops)
-        piece = type(self)(self.x[nodes], submatrix(self.adjacency, nodes), self.scaler)
-        return piece, int(nodes.searchsorted(node))
+        return type(self)(self.x[nodes], submatrix(self.adjacency, nodes), self.scaler), nodes
 
     def around(self, situation: Situation, hops: int) -> Self:
         """The situation's node, numbered 0, with all that lies within `hops` of it.

@@ -7,9 +7,8 @@ import torch
 from scipy.optimize import isotonic_regression
 
 from counterflow.classifiers.module import GraphModule
-from counterflow.data.matrices import dense, submatrix
+from counterflow.data.matrices import dense
 from counterflow.data.survival import SurvivalCurve
-from counterflow.data.topology import ResidentGraph
 from counterflow.explainers.base import Explainer
 from counterflow.explainers.registry import EXPLAINERS, explainers_for
 from counterflow.explainers.sparse import Sparse
@@ -91,9 +90,7 @@ class _Trial:
         cheap = dispatcher.host.has_constant_cost(name)
         self._size, self._enough = (_ANSWERS, _ENOUGH) if cheap else (_COSTLY_ANSWERS, _COSTLY_ENOUGH)
         # The twins are bound only to what these nodes can feel, however large the graph is.
-        whole = dispatcher.host.bound.graph
-        self._inside = whole.within(nodes, parts.classifiers[name].reach)
-        piece = ResidentGraph(whole.x[self._inside], submatrix(whole.adjacency, self._inside), whole.scaler)
+        piece, self._inside = dispatcher.host.bound.graph.within(nodes, parts.classifiers[name].reach)
         self._twins = [twin.bind(piece) for twin in twins]
 
     def curve(self, explainer: Explainer, rng: np.random.Generator) -> SurvivalCurve | None:
