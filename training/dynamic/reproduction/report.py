@@ -32,7 +32,13 @@ def _verified(data_sets: DataSets) -> Table:
     rows = [
         ["Queries a seed", *(str(runs[0].queries) for runs in data_sets)],
         *_rows(data_sets, "Valid, %", _SEARCHING, lambda score: 100 * score.by_k[0], ".1f"),
-        *_rows(data_sets, "Mean edits", (*_SEARCHING, "minimum"), lambda score: score.mean_edits, ".2f"),
+        *_rows(
+            data_sets,
+            "Mean edits",
+            ("improved", *_SEARCHING, "minimum"),
+            lambda score: score.mean_edits,
+            ".2f",
+        ),
         *_rows(
             data_sets, "One edit, %", _SEARCHING, lambda score: score.single and 100 * score.single, ".0f"
         ),
@@ -52,8 +58,7 @@ def _unverified(data_sets: DataSets) -> Table:
     at_10 = _rows(data_sets, "Validity at 10", _RETRIEVING, lambda score: score.by_k[-1], ".2f")
     at_1.insert(1, published(0, ".2f"))
     at_10.insert(1, published(1, ".2f"))
-    edits = _rows(data_sets, "Median edits", methods[1:4], lambda score: score.edits, ".0f")
-    return Table("Answers without the oracle", _headings(data_sets), [*at_1, *at_10, *edits])
+    return Table("Answers without the oracle", _headings(data_sets), [*at_1, *at_10])
 
 
 def _drift(results: list[DriftResult]) -> Table:
