@@ -180,8 +180,9 @@ def reproduce(
     _say(f"Written: {', '.join(map(str, [path, *plots]))}")
 
 
-def _print(message: str) -> None:
-    console().print(printable(message), soft_wrap=True)
+def _print(*lines: str) -> None:
+    for line in lines:
+        console().print(printable(line), soft_wrap=True)
 
 
 def _print_quality(quality: dict[str, Any], claim: str) -> None:
@@ -196,13 +197,13 @@ def _print_update(result: "Update", store: Path) -> None:
     drift = result.drift
     _print(
         f"Published {result.model}: snapshot {drift.snapshot}, updated on {drift.used:,} of "
-        f"{drift.graphs:,} graphs.\n"
+        f"{drift.graphs:,} graphs.",
         f"Drift: {drift.unfamiliar:.0%} of them were unfamiliar to {result.parent} (about 5% without "
-        f"drift), and the update changed the class of {drift.reclassified:.0%}.\n"
+        f"drift), and the update changed the class of {drift.reclassified:.0%}.",
         f"Predicted {result.classes[1]!r}: {drift.second_class:.0%}, after {drift.second_class_before:.0%} "
-        "in the snapshot before.\n"
+        "in the snapshot before.",
         f"Of {result.answers_checked:,} answers that {result.parent} gave for that snapshot, "
-        f"{len(result.lapsed):,} no longer hold."
+        f"{len(result.lapsed):,} no longer hold.",
     )
     if result.lapsed:
         table = Table("Graph", "Its counterfactual", "What changed", box=None, pad_edge=False)

@@ -171,7 +171,8 @@ def test_the_commands_train_and_report_drift(store):
     common = ["--name", "m", "--store", store.root]
     trained = invoke("train", *common, "--snapshots", 1, "--graphs", 20, "--steps", 30, "--drift", 1)
     assert "Published m@1 (synthetic data)" in trained.stdout
-    assert "Drift: 100% of them were unfamiliar to m@1" in invoke("update", *common).stdout
+    lines = invoke("update", *common).stdout.splitlines()
+    assert lines[1].startswith("Drift: 100% of them were unfamiliar to m@1")
 
 
 def test_quick_reproduction(tmp_path):
