@@ -7,7 +7,7 @@ from pydantic import ConfigDict, ValidationError
 
 from counterflow.dynamic.graphs import Record, Snapshot, WeightedGraph
 from counterflow.dynamic.queries import InlineGraph
-from counterflow.errors import InvalidDataError, quote
+from counterflow.errors import InvalidDataError, field_and_reason, quote
 from counterflow.queries import Id
 from training.sources import names
 from training.sources.files import open_text
@@ -53,8 +53,5 @@ def _parse(text: str, place: str) -> _Line:
     try:
         return _Line.model_validate_json(text)
     except ValidationError as error:
-        first = error.errors()[0]
-        field = f" at {'.'.join(map(str, first['loc']))}" if first["loc"] else ""
-        raise InvalidDataError(
-            f"{place} is not a graph{field}: {first['msg']}. A line looks like {_EXAMPLE}."
-        ) from error
+        fault = field_and_reason(error.errors()[0])
+        raise InvalidDataError(f"{place} is not a graph: {fault}. A line looks like {_EXAMPLE}.") from error

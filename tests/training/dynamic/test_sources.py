@@ -139,7 +139,7 @@ def test_json_lines_from_windows_and_out_of_order(tmp_path):
     ("second", "message"),
     [
         ("{", "Line 2 of g.jsonl is not a graph"),
-        ('{"n": 1, "edges": []}', "at snapshot: Field required"),
+        ('{"n": 1, "edges": []}', "'snapshot': Field required"),
         ('{"snapshot": 0, "n": 1, "edges": [[0, 5]]}', "leaves the graph"),
         ('{"snapshot": 0, "id": "7", "n": 1, "edges": []}', "repeats the id '7'"),
     ],
