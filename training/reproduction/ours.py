@@ -7,10 +7,12 @@ from typing import Literal
 import numpy as np
 import torch
 
+from counterflow.explainers.tuning import STANDARD_ERRORS
 from counterflow.graph import Graph
+from counterflow.queries import ClassifyQuery
 from training.evaluation.classifiers import judge_classifier
 from training.evaluation.methods import judge_method
-from training.evaluation.truth import other_classes
+from training.evaluation.truth import Pairs, other_classes
 from training.evaluation.under_test import ModelUnderTest
 from training.pipeline import Recipe, fit
 from training.reproduction.plan import Plan
@@ -21,6 +23,7 @@ from training.sources.papers import papers_graph
 FlowKind = Literal["conditional", "graph"]
 
 FLOWS: dict[FlowKind, str] = {"conditional": "Conditional flow", "graph": "Graph flow"}
+WITHOUT_FLOW = "Class means, no flow"
 _PAPERS_METHODS = ("ecinn", "ecinn, no focus", "sparse")
 
 
@@ -29,9 +32,14 @@ def method_name(flow: FlowKind, *, focus: bool) -> str:
 
 
 def run_ours(
-    plan: Plan, sigma: float, seed: int, flow: FlowKind, settings: Iterable[tuple[bool, float]]
+    plan: Plan,
+    sigma: float,
+    seed: int,
+    flow: FlowKind,
+    settings: Iterable[tuple[bool, float]],
+    baseline_at: float | None = None,
 ) -> Result:
-    """Served ECINN on a synthetic graph: a row for each `focus` and `w` of `settings`."""
+    """Served ECINN on a synthetic graph: a row for each `focus` and `w` of `settings`, and a baseline."""
     trial = Trial.of(sigma, seed)
     tested = ModelUnderTest.trained_on(
         trial.graph, Recipe(flow=flow, epochs=plan.epochs, seed=seed, twins=False)
@@ -44,13 +52,38 @@ def run_ours(
         seconds = process_time() - started
         row = trial.row(
             pairs,
-            tested.rows(pairs, answers)[1],
+            after := tested.rows(pairs, answers)[1],
             found=np.array([answer.valid for answer in answers]),
             valid=tested.reach_target(answers, "flow"),
             seconds=seconds,
         )
         rows.append({"method": method_name(flow, focus=focus), "w": w, **row})
+        if focus and w == baseline_at:
+            started = process_time()
+            after, valid = _along_class_means(tested, pairs, after)
+            row = trial.row(pairs, after, found=valid, valid=valid, seconds=process_time() - started)
+            rows.append({"method": WITHOUT_FLOW, "w": w, **row})
     return {"rows": rows}
+
+
+def _along_class_means(
+    tested: ModelUnderTest, pairs: Pairs, ours: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The baseline's rows, (P, D), and which are valid. Each goes as far as its row of `ours` does."""
+    graph, statistics = tested.graph, tested.parts.statistics
+    means, errors = statistics.feature_means.numpy(), statistics.squared_errors.numpy()
+    own, before = tested.logits["flow"].argmax(1)[pairs.nodes], np.asarray(graph.x[pairs.nodes])
+    gap = means[pairs.targets] - means[own]
+    gap *= gap**2 > STANDARD_ERRORS**2 * (errors[pairs.targets] + errors[own])
+    far, length = (np.abs(each).sum(1, keepdims=True) for each in (ours - before, gap))
+    after = (before + gap * far / length.clip(min=1e-9)).clip(graph.x.min(0), graph.x.max(0))
+    names = [feature.name for feature in graph.features]
+    queries = [
+        ClassifyQuery(node_id=graph.ids[node], features=dict(zip(names, row.tolist(), strict=True)))
+        for node, row in zip(pairs.nodes, after, strict=True)
+    ]
+    given = [graph.classes.index(answer.predicted_class) for answer in tested.answer(queries)]
+    return after, given == pairs.targets
 
 
 def run_citation(plan: Plan, name: str, graph: Graph, seed: int, flow: FlowKind) -> Result:

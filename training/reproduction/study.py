@@ -102,7 +102,9 @@ def _ours(plan: Plan, chosen: dict[float, float], runs: Runs) -> list[Result]:
         return list(product((True, False), sorted({1.0, w, 2.0, *curve})))
 
     jobs = {
-        f"{flow}-w{w}-sigma{sigma}-seed{seed}": partial(run_ours, plan, sigma, seed, flow, settings(flow, w))
+        f"{flow}-w{w}-sigma{sigma}-seed{seed}": partial(
+            run_ours, plan, sigma, seed, flow, settings(flow, w), w if flow == "conditional" else None
+        )
         for flow, seed, (sigma, w) in product(FLOWS, plan.seeds, chosen.items())
     }
     return rows_of(runs.gather("Our rows", jobs))

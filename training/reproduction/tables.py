@@ -5,7 +5,7 @@ from statistics import fmean
 
 from training.evaluation.tables import Table, cell, cells, headings
 from training.reproduction.means import select
-from training.reproduction.ours import FLOWS, method_name
+from training.reproduction.ours import FLOWS, WITHOUT_FLOW, method_name
 from training.reproduction.plan import FULL
 from training.reproduction.published import PUBLISHED
 from training.reproduction.runs import Result
@@ -50,7 +50,11 @@ def headline(study: Study) -> Table:
     """Each mean has the lowest and the highest seed's figure in brackets."""
     rows = [["The thesis, as published", "0.5", "2", *cells(CONVINCING, _METRICS)]]
     for sigma, chosen in sorted(study.w.items(), reverse=True):
-        for name, method, w in (("Its method, rerun", "ECINN", 2), ("Counterflow", FOCUSED, chosen)):
+        for name, method, w in (
+            ("Its method, rerun", "ECINN", 2),
+            (WITHOUT_FLOW, WITHOUT_FLOW, chosen),
+            ("Counterflow", FOCUSED, chosen),
+        ):
             seeds = select(study.answers, sigma=sigma, method=method, w=w)
             rows.append([name, f"{sigma}", f"{w:g}", *(_spread(metric, seeds) for metric in _METRICS)])
     return Table("Beside the thesis's convincing answers", ["ECINN", "σ", *headings(["w", *_METRICS])], rows)
@@ -86,8 +90,12 @@ def _answers(sigma: float, chosen: float, means: list[Result]) -> Table:
         for name in (method, method + WITH_ADAM)
         for row in select(means, method=name, w=w)
     ]
-    for flow, focus, w in product(FLOWS, (True, False), sorted({1, chosen, 2})):
-        (row,) = select(means, method=method_name(flow, focus=focus), w=w)
+    served = product(FLOWS, (True, False), sorted({1, chosen, 2}))
+    for method, w in (
+        (WITHOUT_FLOW, chosen),
+        *((method_name(flow, focus=focus), w) for flow, focus, w in served),
+    ):
+        (row,) = select(means, method=method, w=w)
         rows.append([row["method"], *cells(row, _ANSWER_COLUMNS)])
     title = f"Synthetic graph, σ = {sigma} (in brackets: the thesis's Table 5.2, which states σ = 0.5)"
     return Table(title, ["Method", *headings(_ANSWER_COLUMNS)], rows)

@@ -58,6 +58,15 @@ def test_served_answers_are_valid_in_the_graph(finished):
     assert {(row["found"], row["valid"]) for row in served} == {(1, 1)}
 
 
+def test_the_baseline_goes_as_far_as_focused_ecinn_and_elsewhere(finished):
+    rows = {(row["method"], row["w"]): row for row in summary(finished)["answers"]}
+    (w,) = summary(finished)["w"].values()
+    plain, ours = rows["Class means, no flow", w], rows["Conditional flow, focus", w]
+    assert plain["magnitude"] == pytest.approx(ours["magnitude"], rel=0.25)
+    assert plain["magnitude"] < ours["magnitude"] + 1e-6
+    assert plain["tp"] != ours["tp"]
+
+
 def test_all_five_figures_are_drawn(finished):
     figures = sorted(finished.glob("*.png"))
     assert [path.name.split("-")[1] for path in figures] == ["5.1", "5.2", "5.3", "5.4", "A.1"]
