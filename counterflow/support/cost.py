@@ -5,7 +5,7 @@ from enum import IntEnum
 
 class Cost(IntEnum):
     INSTANT = 0
-    """About a tenth of a millisecond: less than it takes to hand work to another thread."""
+    """Up to about a millisecond, which handing it to another thread would lengthen by a large part."""
     QUICK = 1
     """A fixed number of model passes, which many queries can share."""
     HEAVY = 2

@@ -7,6 +7,7 @@ import torch
 from counterflow.graph import Split
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
+from counterflow.support.cost import Cost
 from tests.graphs import applied, publish, random_graph
 from training.fit.splits import complete_split
 from training.pipeline import Recipe, train
@@ -78,6 +79,7 @@ def test_the_whole_graph_confirms_answers_on_real_papers(data_dir, tmp_path, fol
     bundle = publish(tmp_path, graph, epochs=5)
     assert bundle.manifest.metrics["flow"]["macro_f1"] > 0.6
     local, whole = NodeModel(bundle, "cpu"), NodeModel(bundle, "cpu", whole_graph=True)
+    assert local.cost(CounterfactualQuery(node_id=graph.ids[0])) == Cost.INSTANT
     for node, w in ((0, 1), (500, 2), (2_000, 1)):
         answer = local.explain(CounterfactualQuery(node_id=graph.ids[node], w=w))
         again = whole.classify(ClassifyQuery(node_id=answer.node_id, features=applied(answer.changes)))

@@ -38,14 +38,14 @@ from counterflow.node.parts import BundleParts
 _METHODS: dict[type, int] = {Ecinn: ECINN, Sparse: SPARSE}
 _BATCH_COLUMNS = 1 << 18
 """Nodes times columns in one call, which sets aside room for every column of every node to change."""
-_INSTANT_COLUMNS, _INSTANT_SEARCH_COLUMNS, _INSTANT_CLASSES = 1_024, 64, 32
+_INSTANT_COLUMNS, _INSTANT_SEARCH_COLUMNS, _INSTANT_CLASSES = 4_096, 64, 32
 
 
 class CompiledKernel:
     """It accepts nothing until `COMPILER` has the entries.
 
     Attributes:
-        instant: A quick pass takes about a tenth of a millisecond at most.
+        instant: A quick pass takes up to about a millisecond.
         instant_search: So does a usual search, and the longest takes a few.
     """
 
