@@ -1,12 +1,9 @@
 """GRACIE's cost on each data set: training, and one query at a time over HTTP. Prints a Markdown table.
 
-    python benchmarks/dynamic_http.py --store DIR --data FOLDER
-
-FOLDER is that of `counterflow dynamic reproduce`. The queries are graphs at even steps through all snapshots,
-first by id, and then sent inline.
+The data sets are those of `counterflow dynamic reproduce`, in the subfolder `temporal` of `--data`. The
+queries are graphs at even steps through all snapshots, first by id, and then sent inline.
 """
 
-import argparse
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -14,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from rig import counterflow_server, print_table, run_counterflow
+from trained import parser_for
 
 from counterflow.client import Client
 from training.dynamic.reproduction.studies import DATA_SETS, DataSet
@@ -44,13 +42,14 @@ def row(store: Path, folder: Path, data_set: DataSet) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--store", type=Path, required=True, help="where the bundles are published")
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the five data sets")
-    options = parser.parse_args()
+    options = parser_for(__doc__).parse_args()
     print_table(
         ["Data set", "Training, s", "Training, MiB", "Stored, ms", "Inline, ms", "Inline and verified, ms"],
-        (row(options.store, options.data, data_set) for data_set in DATA_SETS if data_set.published),
+        (
+            row(options.store, options.data / "temporal", data_set)
+            for data_set in DATA_SETS
+            if data_set.published
+        ),
     )
 
 

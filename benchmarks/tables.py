@@ -38,14 +38,23 @@ def _script(name: str, *arguments: str, plots: str | None = None) -> Job:
     return Job((sys.executable, str(BENCHMARKS / f"{name}.py"), *folders, *arguments), plots=plots)
 
 
-def _reproduction(*command: str, data: str, out: str) -> Job:
+def _reproduction(*command: str, data: str, report: str, plots: str) -> Job:
     program = sys.executable, "-c", "import counterflow_cli; counterflow_cli.main()"
-    folders = "--data", f"{{data}}/{data}", "--out", f"{{store}}/{out}"
-    return Job((*program, *command, *folders), f"{out}/results.md", f"{out}/*.png")
+    folders = "--data", f"{{data}}/{data}", "--out", f"{{store}}/{Path(report).parent}"
+    return Job((*program, *command, *folders), report, plots)
 
 
 JOBS = {
-    "thesis": _reproduction("reproduce", data="planetoid_plain", out="thesis"),
+    "thesis": _reproduction(
+        "reproduce", data="planetoid_plain", report="thesis/results.md", plots="thesis/*.png"
+    ),
+    "gracie": _reproduction(
+        *("dynamic", "reproduce", "--seeds", "5"),
+        data="temporal",
+        report="gracie/dynamic-results.md",
+        plots="gracie/*pulling-factor.png",
+    ),
+    "gracie-speed": _script("dynamic_http"),
     "classifiers": _script("classifiers"),
     "survival": _script("survival"),
     "advice": _script("advice"),
@@ -57,6 +66,7 @@ JOBS = {
     "answers": _script("answers"),
     "dice": _script("against_dice"),
     "http": _script("http_speed"),
+    "wrk": _script("against_wrk"),
     "graph-size": _script("graph_size", plots="graph-size.png"),
     "training": _script("training_cost"),
     "living": _script("living", "extend", "iclr"),
