@@ -83,7 +83,7 @@ def _along_class_means(
         for node, row in zip(pairs.nodes, after, strict=True)
     ]
     given = [graph.classes.index(answer.predicted_class) for answer in tested.answer(queries)]
-    return after, given == pairs.targets
+    return after, np.equal(given, pairs.targets)
 
 
 def run_citation(plan: Plan, name: str, graph: Graph, seed: int, flow: FlowKind) -> Result:
