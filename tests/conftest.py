@@ -14,6 +14,12 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
+def pytest_configure():
+    """The kernels compile while the workers collect their tests."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        COMPILER.fill_cache()
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     folder = os.environ.get("COUNTERFLOW_TEST_DATA")

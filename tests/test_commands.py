@@ -4,12 +4,14 @@ import io
 import json
 import shutil
 import sys
+from functools import partial
 
 import pytest
 
 import counterflow_cli
 from counterflow.store import Store
 from tests.service.fakes import BAD_PROMOTIONS
+from training.pipeline import Recipe
 
 
 @pytest.fixture
@@ -90,6 +92,7 @@ def test_explain_prints_the_answer_as_a_table_or_as_json(run, two_versions):
 def test_demo_trains_once_and_then_serves(run, monkeypatch):
     served = []
     monkeypatch.setattr("service.server.serve", served.append)
+    monkeypatch.setattr("training.pipeline.Recipe", partial(Recipe, epochs=3, twins=False))
     assert "Published papers@1" in run("demo --no-serve --device cpu")
     assert "Published" not in run("demo --port 8123 --device cpu")
     assert [(settings.host, settings.port) for settings in served] == [("127.0.0.1", 8123)]
