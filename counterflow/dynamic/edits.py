@@ -13,6 +13,7 @@ from counterflow.dynamic.features import node_features
 from counterflow.dynamic.graphs import Floats, Indices, WeightedGraph
 
 _MATCHING_ROUNDS = 8
+_COST_STEP = 2.0**-20
 
 
 def align(candidate: WeightedGraph, query: WeightedGraph) -> WeightedGraph:
@@ -22,7 +23,8 @@ def align(candidate: WeightedGraph, query: WeightedGraph) -> WeightedGraph:
     to where most of its neighbours' partners are neighbours too.
     """
     candidate = candidate.linked_part()
-    unlike = cdist(node_features(candidate), node_features(query))
+    # Many pairings tie. On a binary grid they tie exactly, however a processor rounds its logarithms.
+    unlike = np.rint(cdist(node_features(candidate), node_features(query)) / _COST_STEP) * _COST_STEP
     ours, theirs = _adjacency(candidate), _adjacency(query)
     agreement = np.zeros_like(unlike)
     attempts = []

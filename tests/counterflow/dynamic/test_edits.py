@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from counterflow.dynamic.edits import Difference, align
+from counterflow.dynamic.features import node_features
 from counterflow.dynamic.graphs import WeightedGraph
 from counterflow.dynamic.shrinking import MAX_ORACLE_CALLS, Judge, shrink
 from tests.counterflow.dynamic.strategies import graphs
@@ -24,6 +25,21 @@ def test_a_renumbered_copy_needs_no_edits():
     graph = WeightedGraph.of(6, [(0, 1, 1), (1, 2, -2), (2, 3, 3), (1, 3, 4), (3, 4, 1), (4, 5, 7)])
     copy = WeightedGraph.of_arrays(6, np.array([4, 2, 5, 0, 1, 3])[graph.pairs], graph.weights)
     assert Difference.between(graph, align(copy, graph)).edits() == []
+
+
+def test_the_last_bit_of_a_logarithm_does_not_decide_between_like_nodes(monkeypatch):
+    rng = np.random.default_rng(0)
+    trees = [WeightedGraph.of(28, [(rng.integers(v), v, 1) for v in range(1, 28)]) for _ in range(10)]
+
+    def aligned():
+        return [align(tree, trees[0]).edge_list() for tree in trees[1:]]
+
+    here = aligned()
+    monkeypatch.setattr(
+        "counterflow.dynamic.edits.node_features",
+        lambda graph: np.nextafter(node_features(graph), rng.choice([-np.inf, np.inf], (graph.n, 5))),
+    )
+    assert aligned() == here
 
 
 def test_new_nodes_are_numbered_without_gaps():
