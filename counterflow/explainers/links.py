@@ -92,7 +92,7 @@ def _grow(problem: LinkProblem, steps: list[Step], most: int) -> None:
             effects = logits - problem.start
         elif not exhaustive:
             # An edit does something else once others are made. What it did in its best set now stands for it.
-            order = np.argsort(-slack)
+            order = np.argsort(-slack, kind="stable")
             latest = order[np.unique(added[order], return_index=True)[1]]
             effects[added[latest]] = (logits - without)[latest]
 
