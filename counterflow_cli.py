@@ -8,13 +8,12 @@ from typing import Annotated
 import typer
 
 from counterflow.errors import CounterflowError, OwnModelError
-from counterflow.support.terminal import (
+from counterflow.render.terminal import print_json, printable
+from counterflow.support.options import (
     DEFAULT_STORE,
     DeviceOption,
     JsonOption,
     StoreOption,
-    print_json,
-    printable,
     quieten_libraries,
 )
 from service import commands as service_commands
@@ -39,7 +38,7 @@ def demo(
     serve: Annotated[bool, typer.Option(help="Go on to serve the store.")] = True,
 ) -> None:
     """Train the built-in synthetic papers if the store lacks them, then serve."""
-    from counterflow.kernels.cpu.compiler import COMPILER
+    from counterflow.fast.cpu.compiler import COMPILER
 
     if serve:  # While the libraries load and the model trains.
         COMPILER.fill_cache()

@@ -14,9 +14,9 @@ import numpy as np
 from rig import print_table
 from trained import LABELS, LOANS_PROFILE, bundle_of, parser_for
 
-from counterflow.data.rules import broken
 from counterflow.graph import Split
-from counterflow.node.parts import BundleParts
+from counterflow.graphs.rules import broken
+from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
 from training.evaluation.truth import Pairs

@@ -25,8 +25,8 @@ from rig import print_table
 from timing import Trial, random_queries
 from trained import bundle_of, parser_for
 
-from counterflow.classifiers.base import View
-from counterflow.node.parts import BundleParts
+from counterflow.models.base import View
+from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 

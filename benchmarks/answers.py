@@ -17,7 +17,7 @@ from timing import Trial, in_turns, random_queries
 from trained import LABELS, bundle_of, parser_for
 
 from counterflow.answers import Explanation
-from counterflow.node.parts import BundleParts
+from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery
 

@@ -22,7 +22,7 @@ from timing import Trial, in_turns, random_queries
 from trained import bundle_of, parser_for
 
 from counterflow.client import Client
-from counterflow.node.parts import BundleParts
+from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.store import Store
 
@@ -43,7 +43,7 @@ class Sized:
         self.model.warm()
         self.load_seconds = time.perf_counter() - started
         self.trained = BundleParts.load(self.bundle)
-        self.degrees = np.diff(self.trained.adjacency.indptr) - 1
+        self.degrees = np.diff(self.trained.graph.adjacency.indptr) - 1
 
     def _train(self, flow: str, size: int) -> Cost:
         kept = self.store / f"{self.name}.json"
@@ -60,7 +60,7 @@ class Sized:
 
     def by_two_hop_size(self) -> dict[int, int]:
         """One node for each size of two-hop neighbourhood that a sample holds."""
-        adjacency = self.trained.adjacency
+        adjacency = self.trained.graph.adjacency
         nodes = np.random.default_rng(0).permutation(np.flatnonzero(self.degrees < 10))[:20_000]
         sizes = np.diff((adjacency[nodes] @ adjacency).indptr)
         return dict(zip(sizes.tolist(), nodes.tolist(), strict=True))

@@ -22,10 +22,9 @@ from torch_geometric.nn import models
 from torch_geometric.utils import to_undirected
 from trained import bundle_of, parser_for
 
-from counterflow.data.matrices import normalised_adjacency
 from counterflow.features import Feature
-from counterflow.graph import Graph, undirected
-from counterflow.node.parts import BundleParts
+from counterflow.graphs.graph import Graph, undirected
+from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
 from counterflow.store.unpublished import Unpublished
@@ -158,8 +157,7 @@ def size(options):
         return {name: tensor.repeat(1_000, 1) for name, tensor in tensors.items()}
 
     caches = {name: tiled(cache) for name, cache in parts.caches.items()}
-    adjacency = normalised_adjacency(graph.edges, graph.num_nodes)
-    parts = replace(parts, graph=graph, adjacency=adjacency, caches=caches, logits=tiled(parts.logits))
+    parts = replace(parts, graph=graph, caches=caches, logits=tiled(parts.logits))
     large = replace(contents, tensors=parts.tensors(), documents=parts.documents())
     pair = [NodeModel(each, "cpu") for each in (contents, large)]
     for name in ("flow", "gcn"):

@@ -20,8 +20,8 @@ from torch_geometric.nn import GCNConv
 from torch_geometric.utils import to_undirected
 from trained import parser_for
 
-from counterflow.data.matrices import dense
 from counterflow.graph import Split
+from counterflow.graphs.matrices import dense
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
 from counterflow.store import Store

@@ -21,11 +21,11 @@ from power_law import write_graph
 from rig import Cost, print_table, run_counterflow
 from trained import LOANS_PROFILE, SEEDS, bundle_of, parser_for
 
+from counterflow.analyses.actions import Move, Plans
+from counterflow.analyses.trials import Trials
+from counterflow.fast.cpu.compiler import COMPILER
 from counterflow.features import Feature
 from counterflow.graph import Graph
-from counterflow.kernels.cpu.compiler import COMPILER
-from counterflow.living.actions import Move, Plans
-from counterflow.living.trials import Trials
 from counterflow.node_model import NodeModel
 from counterflow.store import Store
 from training.pipeline import Recipe, train

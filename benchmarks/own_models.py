@@ -18,8 +18,8 @@ from torch_geometric.nn import APPNP, GCNConv, SAGEConv, models
 from torch_geometric.utils import to_undirected
 from trained import LABELS, parser_for, source_of
 
-from counterflow.data.matrices import dense
 from counterflow.graph import Split
+from counterflow.graphs.matrices import dense
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
 from training.adopt import adopt

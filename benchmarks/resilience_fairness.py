@@ -146,7 +146,7 @@ def deadlines(options: argparse.Namespace) -> Iterator[Row]:
     import torch
     from timing import Trial, random_queries
 
-    from counterflow.node.parts import BundleParts
+    from counterflow.models.parts import BundleParts
     from counterflow.node_model import NodeModel
     from counterflow.store import Store
 
@@ -162,9 +162,9 @@ def deadlines(options: argparse.Namespace) -> Iterator[Row]:
         bundle = Store(options.store).open(name)
         model, parts = NodeModel(bundle, "cpu"), BundleParts.load(bundle)
         model.warm()
-        degrees = np.diff(parts.adjacency.indptr) - 1
+        degrees = np.diff(parts.graph.adjacency.indptr) - 1
         ranked = np.argsort(-degrees)
-        near_hubs = [*ranked[[0, 1, 10, 100]], parts.adjacency[[ranked[0]]].indices[-1]]
+        near_hubs = [*ranked[[0, 1, 10, 100]], parts.graph.adjacency[[ranked[0]]].indices[-1]]
         hopeless = {"constraints": {"max_changes": 1}, "min_probability": 0.999999}
         cells = []
         for deadline in (5, 50, 200):

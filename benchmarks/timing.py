@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from counterflow.answers import Explanation
-from counterflow.node.parts import BundleParts
+from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
 

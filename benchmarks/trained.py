@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from counterflow.features import Feature
-from counterflow.graph import Graph, undirected
+from counterflow.graphs.graph import Graph, undirected
 from counterflow.profile import Profile
 from counterflow.store import Bundle, Store
 from training.pipeline import Recipe, train

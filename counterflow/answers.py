@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from counterflow.profile import Profile
 from counterflow.queries import LinkChange
-from counterflow.support.display import as_text, number
+from counterflow.render.terminal import as_text
+from counterflow.support.display import number
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -192,18 +193,18 @@ class Alternative(BaseModel):
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each change. A link is a feature called "link A – B", that is 0 or 1."""
-        from counterflow.notebook.show import frame
+        from counterflow.render.figures import frame
 
         return frame(self)
 
     def plot(self, ax: "Axes | None" = None, *, most: int = 20) -> "Axes":
         """Bars for the `most` influential changes."""
-        from counterflow.notebook.show import plot
+        from counterflow.render.figures import plot
 
         return plot(self, ax, most)
 
     def _repr_html_(self) -> str:
-        from counterflow.notebook.show import html
+        from counterflow.render.figures import html
 
         return html(self)
 
@@ -232,7 +233,7 @@ class Explanation(Alternative, Reply):
         An answer of `NodeModel.from_pyg` knows its rows and columns. Any other needs `ids` and
         `feature_names`, unless those are the rows' numbers, and f0, f1 and so on.
         """
-        from counterflow.notebook.apply import applied
+        from counterflow.graphs.to_pyg import applied
 
         return applied(
             self, self if alternative is None else self.alternatives[alternative], data, ids, feature_names

@@ -4,7 +4,8 @@ from pydantic import BaseModel, Field
 
 from counterflow.answers import Notice
 from counterflow.profile import Profile
-from counterflow.support.display import as_text, number
+from counterflow.render.terminal import as_text
+from counterflow.support.display import number
 
 __all__ = ["Action", "ActionChange", "Audit", "Estimate", "Gap", "Group", "Proxy", "Recheck"]
 

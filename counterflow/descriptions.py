@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from counterflow.support.display import as_text, number
+from counterflow.render.terminal import as_text
+from counterflow.support.display import number
 
 __all__ = [
     "ClassifierCard",

@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 import torch
 
+from counterflow.analyses.importance import gather_importance
+from counterflow.analyses.model import OverManyNodes
+from counterflow.analyses.subject import Subject
 from counterflow.answers import Classification, Explanation
-from counterflow.classifiers.flow import Flow
-from counterflow.classifiers.own.model import Output
 from counterflow.descriptions import Importance, NodeDetail, NodeModelCard, NodePage
+from counterflow.engine.catalogue import Catalogue
+from counterflow.engine.costs import Costs
+from counterflow.engine.dispatch import Dispatcher
+from counterflow.engine.engine import Runner, Unfinished
+from counterflow.engine.menu import Menu
+from counterflow.engine.parse import Parser
+from counterflow.engine.replies import Reporter
+from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import CounterflowError, InvalidRequestError
-from counterflow.explainers.ecinn import Ecinn
-from counterflow.living.model import OverManyNodes
-from counterflow.living.subject import Subject
-from counterflow.node.catalogue import Catalogue
-from counterflow.node.costs import Costs
-from counterflow.node.dispatch import Dispatcher
-from counterflow.node.importance import gather_importance
-from counterflow.node.menu import Menu
-from counterflow.node.parse import Parser
-from counterflow.node.parts import BundleParts
-from counterflow.node.report import Reporter
-from counterflow.node.run import Runner, Unfinished
-from counterflow.node.vocabulary import Vocabulary
+from counterflow.methods.ecinn import Ecinn
+from counterflow.models.flow import Flow
+from counterflow.models.own.model import Output
+from counterflow.models.parts import BundleParts
 from counterflow.profile import Profile
 from counterflow.queries import ClassifyQuery, CounterfactualQuery, as_id, plain_integer
 from counterflow.store import Bundle, Contents
@@ -97,9 +97,9 @@ class NodeModel(OverManyNodes):
             output: 'logits', 'log_probabilities' or 'probabilities'. Default: told from the values.
             confirm: Check each answer on the whole graph. Default: up to 10,000 nodes.
         """
-        from counterflow.notebook.apply import PlacingReporter
-        from counterflow.notebook.graphs import read_data
-        from counterflow.notebook.parts import own_parts, private_copy
+        from counterflow.graphs.from_pyg import read_data
+        from counterflow.graphs.to_pyg import PlacingReporter
+        from counterflow.models.own.parts import own_parts, private_copy
 
         with torch.inference_mode(False):
             graph, edge_index = read_data(data, ids, feature_names, kinds)
@@ -149,7 +149,7 @@ class NodeModel(OverManyNodes):
         self._dispatcher.compile(wait=wait)
         self._dispatcher.capture()
         if not self._whole_graph:
-            node_id = self._parts.graph.ids[np.diff(self._parts.adjacency.indptr).argmin()]
+            node_id = self._parts.graph.ids[np.diff(self._parts.graph.adjacency.indptr).argmin()]
             self.answer(
                 [CounterfactualQuery(node_id=node_id, classifier=name) for name in self._parts.served]
             )
@@ -217,8 +217,8 @@ class NodeModel(OverManyNodes):
         self, node_ids: Iterable[str | int] | None = None, *, progress: Progress = True, **options: Any
     ) -> "pa.RecordBatchReader":
         """`explain_many` a part at a time, in memory that does not grow with the answers."""
-        from counterflow.node.bulk import Bulk
-        from counterflow.node.tabulate import Tabulator
+        from counterflow.engine.bulk import Bulk
+        from counterflow.engine.tables import Tabulator
 
         query, nodes = self._parser.parse_shared(options), self._vocabulary.nodes(node_ids)
         if len(nodes) >= _WORTH_COMPILING:

@@ -10,8 +10,8 @@ from torch_geometric.explain.algorithm import ExplainerAlgorithm
 from torch_geometric.explain.config import MaskType, ModelMode, ModelReturnType, ModelTaskLevel
 
 from counterflow import answers
-from counterflow.classifiers.own.model import Output
 from counterflow.errors import InvalidRequestError, nearest, quote
+from counterflow.models.own.model import Output
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 

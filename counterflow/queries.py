@@ -1,11 +1,13 @@
 """The questions that can be put to a node model. The service and the client share these definitions."""
 
 import operator
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from counterflow.errors import InvalidRequestError, field_and_reason, nearest, quote
 from counterflow.profile import MAX_COST
 
 __all__ = ["ClassifyQuery", "Constraints", "CounterfactualQuery", "Draft", "LinkChange", "LinkConstraints"]
@@ -56,6 +58,22 @@ class Strict(BaseModel):
     """Input that is refused, not guessed at, when a field is misspelt or of the wrong type."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
+
+    @classmethod
+    def _of(cls, query: Self | None, fields: Mapping[str, Any]) -> Self:
+        """Return the query that a model's method was given, either whole or as its `fields`."""
+        if query is None:
+            for name in fields.keys() - cls.model_fields.keys():
+                raise InvalidRequestError(f"{quote(name)}: No such field. {nearest(name, cls.model_fields)}")
+            try:
+                return cls(**fields)
+            except ValidationError as error:
+                raise InvalidRequestError(
+                    f"In the request, {field_and_reason(error.errors()[0])}."
+                ) from error
+        if fields or not isinstance(query, cls):
+            raise InvalidRequestError(f"Give either a {cls.__name__}, or its fields by name.")
+        return query
 
 
 class Draft(Strict):
@@ -199,7 +217,7 @@ class CounterfactualQuery(ClassifyQuery):
         """`method`, or else the default for the classifier."""
         if self.method is not None:
             return self.method
-        from counterflow.classifiers.registry import classifiers_by_name
-        from counterflow.explainers.registry import explainers_for
+        from counterflow.methods.registry import explainers_for
+        from counterflow.models.registry import classifiers_by_name
 
         return next(iter(explainers_for(classifiers_by_name()[self.classifier])))

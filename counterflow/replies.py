@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from counterflow.descriptions import ModelCard, NodeModelCard
 from counterflow.dynamic.answers import DynamicModelCard
-from counterflow.support.display import as_text
+from counterflow.render.terminal import as_text
 
 __all__ = ["Card", "Models", "Problem", "Refusal"]
 

@@ -11,7 +11,8 @@ from typing import Any, TextIO
 
 from pydantic_core import to_json
 
-from counterflow.support.terminal import printable, quieten_libraries
+from counterflow.render.terminal import printable
+from counterflow.support.options import quieten_libraries
 
 _logger = logging.getLogger("counterflow")
 _FLUSH_SECONDS = 0.1

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from counterflow.errors import CounterflowError, StoreError, UnknownModelError
-from counterflow.kernels.cpu.compiler import COMPILER
+from counterflow.fast.cpu.compiler import COMPILER
 from counterflow.store import Ref, Store
 from counterflow.store.history import Origin
 from counterflow.store.refs import parse_reference

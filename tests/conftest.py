@@ -6,7 +6,7 @@ import torch
 from filelock import FileLock
 from hypothesis import settings
 
-from counterflow.kernels.cpu.compiler import COMPILER
+from counterflow.fast.cpu.compiler import COMPILER
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

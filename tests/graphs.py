@@ -8,7 +8,7 @@ import torch
 from scipy.sparse import csr_array
 
 from counterflow.features import Feature
-from counterflow.graph import Graph, undirected
+from counterflow.graphs.graph import Graph, undirected
 from counterflow.node_model import NodeModel
 from counterflow.store import Store
 from training.pipeline import Recipe, train

@@ -6,8 +6,8 @@ from torch_geometric.data import Data
 from torch_geometric.nn import APPNP, GCNConv, MessagePassing, SAGEConv, models
 from torch_geometric.utils import degree
 
-from counterflow.data.matrices import dense
 from counterflow.features import Feature
+from counterflow.graphs.matrices import dense
 from tests.graphs import random_graph
 
 NUMBERS = tuple(Feature(f"f{i}", "continuous") for i in range(5))

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from counterflow.classifiers.registry import CLASSIFIERS
-from counterflow.explainers.registry import EXPLAINERS
+from counterflow.methods.registry import EXPLAINERS
+from counterflow.models.registry import CLASSIFIERS
 from counterflow.support import registry
 from service.app import create_app
 from service.settings import Settings

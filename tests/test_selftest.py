@@ -8,7 +8,7 @@ import torch
 from typer.testing import CliRunner
 
 import counterflow_cli
-from counterflow.kernels.cpu.kernel import CompiledKernel
+from counterflow.fast.cpu.kernel import CompiledKernel
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
 from counterflow.store import Store

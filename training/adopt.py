@@ -12,15 +12,15 @@ from safetensors import SafetensorError
 from safetensors.torch import load_model
 from torch import Tensor, nn
 
-from counterflow.classifiers.flow import Flow
-from counterflow.classifiers.own.factories import build_module
-from counterflow.classifiers.own.model import Output, Own
-from counterflow.classifiers.own.probe import probe
-from counterflow.data.columns import Scales
-from counterflow.data.topology import ResidentGraph
 from counterflow.errors import InvalidDataError, OwnModelError, nearest, quote, summarise
-from counterflow.graph import UNLABELLED, Graph
-from counterflow.node.parts import BundleParts
+from counterflow.graphs.columns import Scales
+from counterflow.graphs.graph import UNLABELLED, Graph
+from counterflow.models.flow import Flow
+from counterflow.models.inputs import GraphTensors
+from counterflow.models.own.factories import build_module
+from counterflow.models.own.model import Output, Own
+from counterflow.models.own.probe import probe
+from counterflow.models.parts import BundleParts
 from counterflow.profile import Profile
 from counterflow.store import Contents
 from counterflow.support.devices import resolve_device
@@ -72,7 +72,7 @@ def adopt(
     own = Own(_with_weights(build_module(**recipe), Path(weights)), confirm=confirm, recipe=recipe).eval()
     scales, resolved = Scales.fit(graph.features, graph.x), resolve_device(device)
     data = Dataset.of(graph, scales, resolved)
-    logits = probe(own, ResidentGraph(graph.x, data.adjacency, scales.scaler), hops, output)
+    logits = probe(own, GraphTensors(graph, scales.scaler), hops, output)
     if logits.shape[1] != len(graph.classes):
         raise OwnModelError(
             f"The model scores {logits.shape[1]} classes, but there are {len(graph.classes)}. "
@@ -84,11 +84,10 @@ def adopt(
         flow = cast(
             Flow, fit_conditional_flow(_imitating(data, logits), corruption, epochs, rng, progress)[0]
         )
-        cache = flow.bind(ResidentGraph(graph.x, data.adjacency, scales.to(resolved).scaler)).cache
+        cache = flow.bind(GraphTensors(graph, scales.to(resolved).scaler)).cache
         flow_logits, statistics = class_statistics(flow, cache, graph, data)
     parts = BundleParts(
         graph=graph,
-        adjacency=data.adjacency,
         scales=scales,
         immutable=guidance.immutable(graph.features),
         guidance=guidance,

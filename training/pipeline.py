@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.classifiers.base import Cache
-from counterflow.classifiers.flow import Flow
-from counterflow.classifiers.module import GraphModule
-from counterflow.data.columns import Scales
-from counterflow.data.topology import ResidentGraph
 from counterflow.errors import UnknownFeatureError, nearest, quote
-from counterflow.explainers.search.statistics import ClassStatistics
 from counterflow.graph import Graph, Split
-from counterflow.node.parts import BundleParts
+from counterflow.graphs.columns import Scales
+from counterflow.models.base import Cache
+from counterflow.models.flow import Flow
+from counterflow.models.inputs import GraphTensors
+from counterflow.models.module import GraphModule
+from counterflow.models.parts import BundleParts
+from counterflow.models.statistics import ClassStatistics
 from counterflow.profile import Profile
 from counterflow.store import Contents
 from counterflow.support.devices import resolve_device
@@ -121,7 +121,6 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
             )
         parts = BundleParts(
             graph=graph,
-            adjacency=data.adjacency,
             scales=scales,
             immutable=guidance.immutable(graph.features, recipe.immutable),
             guidance=guidance,
@@ -143,7 +142,7 @@ def _over_all_nodes(
 
     This comes before calibration, after which a weak model hardly ever predicts a rare class.
     """
-    resident = ResidentGraph(graph.x, data.adjacency, scales.to(data.device).scaler)
+    resident = GraphTensors(graph, scales.to(data.device).scaler)
     caches = {name: model.bind(resident).cache for name, model in classifiers.items()}
     flow = cast(Flow, classifiers[Flow.name])
     flow_logits, statistics = class_statistics(flow, caches[Flow.name], graph, data)

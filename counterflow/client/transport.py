@@ -11,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
 from counterflow.errors import CounterflowError, InvalidRequestError, quote
+from counterflow.render.terminal import printable
 from counterflow.replies import Problem
-from counterflow.support.terminal import printable
 
 T = TypeVar("T")
 

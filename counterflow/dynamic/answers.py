@@ -4,7 +4,8 @@ from pydantic import BaseModel, Field
 
 from counterflow.answers import Prediction, Timing
 from counterflow.descriptions import ModelCard
-from counterflow.support.display import as_text, number
+from counterflow.render.terminal import as_text
+from counterflow.support.display import number
 
 __all__ = [
     "Candidate",

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from counterflow.errors import quote
-from counterflow.support.terminal import JsonOption, print_json, printable
+from counterflow.render.terminal import print_json, printable
+from counterflow.support.options import JsonOption
 
 MAX_SECONDS = 600
 MAX_CONNECTIONS = 10_000

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, StoreOption
+from counterflow.support.options import DEFAULT_STORE, DeviceOption, StoreOption
 
 
 def serve(

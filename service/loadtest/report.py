@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel
 
-from counterflow.support.display import as_text
+from counterflow.render.terminal import as_text
 from service.loadtest.samples import Samples
 
 _BUSY_CLIENT = 0.85

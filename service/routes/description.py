@@ -66,8 +66,8 @@ def add_routes(app: FastAPI) -> None:
 
 def _add_choices(schemas: dict[str, Any]) -> None:
     """The names in the registries, which a query's own type leaves open."""
-    from counterflow.classifiers.registry import classifiers_by_name
-    from counterflow.explainers.registry import EXPLAINERS
+    from counterflow.methods.registry import EXPLAINERS
+    from counterflow.models.registry import classifiers_by_name
 
     queries = [schemas[query.__name__] for query in (ClassifyQuery, CounterfactualQuery)]
     queries += [

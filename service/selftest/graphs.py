@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from counterflow.features import Feature
-from counterflow.graph import Graph, undirected
+from counterflow.graphs.graph import Graph, undirected
 
 NODES, CLASSES, WIDTH = 600, 3, 1_433
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from counterflow.data.matrices import dense
+from counterflow.graphs.matrices import dense
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
 from service.selftest import graphs

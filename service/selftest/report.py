@@ -11,7 +11,7 @@ import torch
 from pydantic import BaseModel, computed_field
 
 from counterflow.errors import CounterflowError
-from counterflow.support.display import as_text
+from counterflow.render.terminal import as_text
 
 _LIBRARIES = ("counterflow", "torch", "numba", "numpy", "fastapi", "uvicorn")
 

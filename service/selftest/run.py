@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 import torch
 
 from counterflow.answers import Explanation
+from counterflow.fast.cpu.compiler import COMPILER
 from counterflow.graph import Graph
-from counterflow.kernels.cpu.compiler import COMPILER
 from counterflow.store import Bundle, Contents, Store
 from counterflow.support.devices import resolve_device
 from service.selftest import answers, graphs

@@ -4,8 +4,8 @@ import warnings
 import pytest
 import torch
 
-from counterflow.kernels import cuda_graphs
-from counterflow.node import dispatch
+from counterflow.engine import dispatch
+from counterflow.fast import cuda_graphs
 from tests.gpu.pretend import pretend_cuda
 
 

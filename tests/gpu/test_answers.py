@@ -8,9 +8,9 @@ import torch
 
 from counterflow.dynamic.model import DynamicModel
 from counterflow.dynamic.queries import DynamicCounterfactualQuery, InlineGraph
+from counterflow.engine import dispatch
+from counterflow.fast import reference
 from counterflow.features import Feature
-from counterflow.kernels import reference
-from counterflow.node import dispatch
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.store import Store

@@ -6,11 +6,11 @@ from contextlib import nullcontext
 import pytest
 import torch
 
+from counterflow.engine import dispatch
 from counterflow.errors import DeviceError
-from counterflow.explainers import ecinn
-from counterflow.explainers.search import goal
-from counterflow.kernels import cuda_graphs, layout, reference
-from counterflow.node import dispatch
+from counterflow.fast import cuda_graphs, layout, reference
+from counterflow.methods import ecinn
+from counterflow.methods.search import objective
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
 from counterflow.store import Store
@@ -89,7 +89,9 @@ def test_a_host_read_under_capture_is_noticed_and_the_model_runs_uncaptured(pret
 
 
 def test_a_forgotten_device_is_noticed(pretend, node_store, monkeypatch):
-    monkeypatch.setattr(goal, "_hiding", lambda classes, device: torch.full((classes,), -torch.inf).diag())
+    monkeypatch.setattr(
+        objective, "_hiding", lambda classes, device: torch.full((classes,), -torch.inf).diag()
+    )
     with pytest.raises(RuntimeError, match="same device"):
         asking(NodeModel(Store(node_store).open("table"), "cuda"), NODES)()
 

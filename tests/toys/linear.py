@@ -2,8 +2,8 @@
 
 from torch import nn
 
-from counterflow.classifiers.module import GraphModule
-from counterflow.classifiers.registry import register_classifier
+from counterflow.models.module import GraphModule
+from counterflow.models.registry import register_classifier
 
 
 @register_classifier()

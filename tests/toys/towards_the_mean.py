@@ -1,9 +1,9 @@
 """A toy method, whole in this file: walk towards the mean row of the target class."""
 
-from counterflow.explainers.base import Explainer
-from counterflow.explainers.registry import register_explainer
-from counterflow.explainers.search.line_search import line_search
-from counterflow.explainers.search.statistics import pick
+from counterflow.methods.base import Explainer
+from counterflow.methods.registry import register_explainer
+from counterflow.methods.search.line_search import line_search
+from counterflow.models.statistics import pick
 from counterflow.support.cost import Cost
 
 
@@ -16,7 +16,7 @@ class TowardsTheMean(Explainer):
 
     def search(self, problem):
         feasible = problem.feasible
-        way = pick(problem.statistics.feature_means, problem.goal.target) - feasible.start
+        way = pick(problem.statistics.feature_means, problem.objective.target) - feasible.start
 
         def path(steps):
             wanted = feasible.start + steps.unsqueeze(2) * way

@@ -4,12 +4,12 @@ import typer
 
 from training.commands import (
     adopt,
+    analyses,
     dynamic,
     evaluate,
     explain,
     extend,
     inspect,
-    living,
     models,
     reproduce,
     train,
@@ -21,9 +21,9 @@ app.command()(adopt.adopt)
 app.command()(inspect.inspect)
 app.command()(explain.explain)
 app.command()(extend.extend)
-app.command()(living.report)
-app.command()(living.recheck)
-app.command()(living.audit)
+app.command()(analyses.report)
+app.command()(analyses.recheck)
+app.command()(analyses.audit)
 app.command()(evaluate.evaluate)
 app.command()(reproduce.reproduce)
 app.add_typer(models.app, name="models")

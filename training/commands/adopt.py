@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from counterflow.errors import OwnModelError
-from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, StoreOption, console, progress_bars
+from counterflow.render.terminal import console, progress_bars
+from counterflow.support.options import DEFAULT_STORE, DeviceOption, StoreOption
 from training.commands.quality import print_quality
 from training.commands.source_options import SourceArgument, print_warnings, split_names, with_source_options
 
@@ -49,7 +50,7 @@ def adopt(
     device: DeviceOption = "auto",
 ) -> None:
     """Publish a model of your own, called as module(x, edge_index), to be served and explained."""
-    from counterflow.classifiers.own.factories import TRUSTED_VARIABLE, is_trusted
+    from counterflow.models.own.factories import TRUSTED_VARIABLE, is_trusted
     from counterflow.profile import Profile
     from counterflow.store import Store
     from training.adopt import adopt

@@ -9,14 +9,8 @@ import typer
 from rich.table import Table
 
 from counterflow.errors import InvalidDataError
-from counterflow.support.terminal import (
-    DEFAULT_STORE,
-    DeviceOption,
-    JsonOption,
-    StoreOption,
-    console,
-    printable,
-)
+from counterflow.render.terminal import console, printable
+from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.source_options import split_names
 
 if TYPE_CHECKING:

@@ -6,14 +6,8 @@ from typing import Annotated
 import typer
 
 from counterflow.errors import InvalidRequestError
-from counterflow.support.terminal import (
-    DEFAULT_STORE,
-    DeviceOption,
-    JsonOption,
-    StoreOption,
-    printable,
-    progress_bars,
-)
+from counterflow.render.terminal import printable, progress_bars
+from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.models import RefArgument
 
 

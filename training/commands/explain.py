@@ -6,7 +6,8 @@ import typer
 
 from counterflow.errors import InvalidRequestError, quote, reason_of
 from counterflow.queries import Constraints, CounterfactualQuery, LinkChange, LinkConstraints
-from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, print_json
+from counterflow.render.terminal import print_json
+from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.models import RefArgument
 from training.commands.source_options import split_names
 

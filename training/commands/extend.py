@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption, print_json
+from counterflow.render.terminal import print_json
+from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.models import RefArgument
 from training.commands.source_options import print_warnings, with_source_options
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
-from counterflow.support.terminal import JsonOption, console, printable
+from counterflow.render.terminal import console, printable
+from counterflow.support.options import JsonOption
 from training.commands.source_options import SourceArgument, print_warnings, with_source_options
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def inspect(
     ] = None,
 ) -> None:
     """Show how a source is understood, without training on it."""
-    from counterflow.data.rule_mining import find_rules
+    from counterflow.graphs.rule_mining import find_rules
     from training.guidance import draft
     from training.guidance.remarks import remarks
     from training.sources import load_source

@@ -7,14 +7,8 @@ import typer
 from rich.table import Table
 
 from counterflow.errors import StoreError, UnknownModelError
-from counterflow.support.terminal import (
-    DEFAULT_STORE,
-    JsonOption,
-    StoreOption,
-    console,
-    print_json,
-    printable,
-)
+from counterflow.render.terminal import console, print_json, printable
+from counterflow.support.options import DEFAULT_STORE, JsonOption, StoreOption
 from training.commands.quality import print_quality
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from counterflow.support.terminal import console, printable
+from counterflow.render.terminal import console, printable
 
 
 def print_quality(metrics: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from counterflow.support.terminal import printable
+from counterflow.render.terminal import printable
 
 
 def reproduce(

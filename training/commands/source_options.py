@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from counterflow.support.terminal import console, printable
+from counterflow.render.terminal import console, printable
 
 if TYPE_CHECKING:
     from training.sources import SourceOptions

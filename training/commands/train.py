@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from counterflow.support.terminal import DEFAULT_STORE, DeviceOption, StoreOption, console, progress_bars
+from counterflow.render.terminal import console, progress_bars
+from counterflow.support.options import DEFAULT_STORE, DeviceOption, StoreOption
 from training.commands.quality import print_quality
 from training.commands.source_options import SourceArgument, print_warnings, split_names, with_source_options
 
@@ -64,7 +65,7 @@ def train(
 def train_and_publish(
     source: str, options: "SourceOptions", name: str, root: Path, recipe: "Recipe", device: str
 ) -> None:
-    from counterflow.data.guidance import check_profile
+    from counterflow.graphs.guidance import check_profile
     from counterflow.store import Store
     from counterflow.support.devices import resolve_device
     from training.guidance.remarks import remarks

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from counterflow.answers import Explanation
-from counterflow.data.rules import broken
-from counterflow.explainers.registry import EXPLAINERS
+from counterflow.graphs.rules import broken
+from counterflow.methods.registry import EXPLAINERS
 from counterflow.queries import Classifier
 from training.evaluation.truth import Pairs, truth_metrics
 from training.evaluation.under_test import ModelUnderTest

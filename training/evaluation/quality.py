@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from counterflow.classifiers.registry import classifiers_by_name
+from counterflow.models.registry import classifiers_by_name
 from training.evaluation.tables import Table, cell, headings
 
 _SCORES = ("macro_f1", "accuracy", "auc")

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from counterflow.classifiers.registry import classifiers_by_name
 from counterflow.graph import Split
+from counterflow.models.registry import classifiers_by_name
 from training.evaluation.classifiers import judge_classifier
 from training.evaluation.methods import judge_method, methods_of
 from training.evaluation.quality import quality_table

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from counterflow.support.display import as_text
+from counterflow.render.terminal import as_text
 
 _COLUMNS = {
     "w": ("w", "g"),

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from counterflow.answers import Explanation
-from counterflow.data.matrices import dense
+from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import CounterflowError
 from counterflow.graph import Graph
-from counterflow.node.parts import BundleParts
-from counterflow.node.vocabulary import Vocabulary
+from counterflow.graphs.matrices import dense
+from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import Classifier, ClassifyQuery, CounterfactualQuery
 from counterflow.store import Bundle, Contents

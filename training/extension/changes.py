@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import vstack
 
-from counterflow.data.matrices import Matrix
-from counterflow.graph import Graph, Split, undirected
+from counterflow.graphs.graph import Graph, Split, undirected
+from counterflow.graphs.matrices import Matrix
 from training.sources.table import Table
 
 

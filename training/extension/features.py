@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array, hstack
 
-from counterflow.data.matrices import Matrix, dense
-from counterflow.data.rules import broken
-from counterflow.data.text import stop_words_of, words
+from counterflow.engine.drafts import DraftReader
+from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import InvalidDataError, quote
 from counterflow.features import WORD_PREFIX, Feature, first_columns
-from counterflow.node.drafts import DraftReader
-from counterflow.node.parts import BundleParts
-from counterflow.node.vocabulary import Vocabulary
+from counterflow.graphs.matrices import Matrix, dense
+from counterflow.graphs.rules import broken
+from counterflow.graphs.text import stop_words_of, words
+from counterflow.models.parts import BundleParts
 from counterflow.support.display import number, span
 from training.extension.changes import Rows
 from training.extension.files import Notes

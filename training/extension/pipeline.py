@@ -10,14 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.classifiers.flow import Flow, log_density
-from counterflow.data.matrices import normalised_adjacency
-from counterflow.data.topology import ResidentGraph
+from counterflow.analyses.subject import Stages, stages
 from counterflow.descriptions import LineageStep
 from counterflow.errors import InvalidDataError
-from counterflow.graph import UNLABELLED, Graph
-from counterflow.living.subject import Stages, stages
-from counterflow.node.parts import BundleParts
+from counterflow.graphs.graph import UNLABELLED, Graph
+from counterflow.models.flow import Flow, log_density
+from counterflow.models.inputs import GraphTensors
+from counterflow.models.parts import BundleParts
 from counterflow.store import Ref, Store
 from counterflow.store.revision import Revision
 from counterflow.support.devices import resolve_device
@@ -66,7 +65,7 @@ def extend(
         classifier = parts.default_classifier
         before = parts.logits[classifier].numpy().argmax(1)[kept]
         # The old graph's memory is free from here on.
-        parts = replace(parts, graph=graph, adjacency=normalised_adjacency(graph.edges, graph.num_nodes))
+        parts = replace(parts, graph=graph)
         parts, unfamiliar = _classified(parts, len(kept), resolved, told)
         predicted = parts.logits[classifier].numpy().argmax(1)
         moved = np.flatnonzero(predicted[: len(kept)] != before)
@@ -90,7 +89,7 @@ def extend(
         edges=graph.edges.shape[1],
         reclassified_ids=[graph.ids[node] for node in moved[:LISTED]],
         unfamiliar=unfamiliar,
-        isolated=int(np.sum(np.diff(parts.adjacency.indptr)[len(kept) :] == 1)),
+        isolated=int(np.sum(np.diff(parts.graph.adjacency.indptr)[len(kept) :] == 1)),
         labelled=int(np.sum(labels != UNLABELLED)),
         correct=int(np.sum(labels == predicted[len(kept) :])),
     )
@@ -135,7 +134,7 @@ def _classified(
     parts: BundleParts, first_new: int, device: torch.device, progress: Stages
 ) -> tuple[BundleParts, int | None]:
     """With each classifier's cache and logits on the new graph, and how many new nodes are unfamiliar."""
-    resident = ResidentGraph(parts.graph.x, parts.adjacency, parts.scales.to(device).scaler)
+    resident = GraphTensors(parts.graph, parts.scales.to(device).scaler)
     caches, logits, unfamiliar = {}, {}, None
     with full_precision(device), torch.no_grad():
         for done, (name, model) in enumerate(parts.classifiers.items()):
@@ -155,7 +154,7 @@ def _through_flow(
     """As at training, a node's density is under its label, or else its predicted class."""
     logits, unfamiliar, done = [], 0, 0
     least = parts.statistics.densities.quantile(UNFAMILIAR, dim=1).to(flow.means.device)
-    for encoding in flow.encodings(parts.scales.scaler.matrix(parts.graph.x), parts.adjacency, cache):
+    for encoding in flow.encodings(parts.scales.scaler.matrix(parts.graph.x), parts.graph.adjacency, cache):
         logits.append(encoding.logits.cpu())
         if done + len(logits[-1]) > first_new:
             labels = torch.tensor(

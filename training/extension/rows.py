@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from counterflow.data.matrices import dense
 from counterflow.errors import InvalidDataError, nearest, quote
-from counterflow.graph import UNLABELLED, Graph
+from counterflow.graphs.graph import UNLABELLED, Graph
+from counterflow.graphs.matrices import dense
 from training.extension.files import as_cells, columns_with, id_names
 from training.sources import SourceOptions, limits, lists, names, nodes
 from training.sources.assemble import Parts

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from counterflow.descriptions import LineageStep
 from counterflow.errors import quote
-from counterflow.support.display import as_text
+from counterflow.render.terminal import as_text
 
 UNFAMILIAR = 0.05
 """A node is unfamiliar if less than this share of its class had a lower density at training."""

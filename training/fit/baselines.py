@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from counterflow.node.parts import BundleParts
+from counterflow.models.parts import BundleParts
 from training.fit.calibration import fit_calibration
 from training.fit.dataset import Dataset
 from training.fit.linear import fit_linear, log_degrees
@@ -14,7 +14,7 @@ def baseline_logits(parts: BundleParts, *, balanced: bool) -> dict[str, np.ndarr
 
     Both are logistic regressions, which are fitted and calibrated on the same nodes as the classifiers.
     """
-    data = Dataset.of(parts.graph, parts.scales, torch.device("cpu"), parts.adjacency)
+    data = Dataset.of(parts.graph, parts.scales, torch.device("cpu"))
     logits = {}
     for name, inputs in (("features", data.x), ("degree", log_degrees(data.adjacency))):
         scores = fit_linear(inputs, data)(inputs)

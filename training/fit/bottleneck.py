@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from counterflow.classifiers.base import Encoding
-from counterflow.classifiers.flow import Flow
-from counterflow.data.columns import Scales
 from counterflow.features import Feature
-from counterflow.graph import UNLABELLED
+from counterflow.graphs.columns import Scales
+from counterflow.graphs.graph import UNLABELLED
+from counterflow.models.base import Encoding
+from counterflow.models.flow import Flow
 from training.fit.dataset import Dataset
 from training.fit.moments import class_moments, membership
 

@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from counterflow.classifiers.module import GraphModule
+from counterflow.models.module import GraphModule
 
 _SHARPNESS = (0.05, 20.0)
 """The bounds of 1 / temperature."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from counterflow.classifiers.conditional_flow import ConditionalFlow
-from counterflow.classifiers.flow import Flow
-from counterflow.classifiers.graph_flow import GraphFlow
-from counterflow.classifiers.registry import classifiers_by_name
+from counterflow.models.conditional_flow import ConditionalFlow
+from counterflow.models.flow import Flow
+from counterflow.models.graph_flow import GraphFlow
+from counterflow.models.registry import classifiers_by_name
 from training.fit.bottleneck import Corruption
 from training.fit.conditional_flow import fit_conditional_flow
 from training.fit.dataset import Dataset

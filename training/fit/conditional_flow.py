@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.classifiers.conditional_flow import ConditionalFlow
-from counterflow.data.matrices import dense
+from counterflow.graphs.matrices import dense
+from counterflow.models.conditional_flow import ConditionalFlow
 from training.fit.bottleneck import Corruption, class_loss, density_loss, start_as_naive_bayes
 from training.fit.calibration import fit_calibration
 from training.fit.dataset import Dataset

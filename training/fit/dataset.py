@@ -9,9 +9,9 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from counterflow.data.columns import Scales
-from counterflow.data.matrices import Matrix, normalised_adjacency, to_torch
-from counterflow.graph import UNLABELLED, Graph, Split
+from counterflow.graphs.columns import Scales
+from counterflow.graphs.graph import UNLABELLED, Graph, Split
+from counterflow.graphs.matrices import Matrix, to_torch
 
 _MOST_VALIDATION_NODES = 1_000
 _LEAST_TRUST = 1e-3
@@ -38,13 +38,11 @@ class Dataset:
     votes: np.ndarray | None = None
 
     @classmethod
-    def of(
-        cls, graph: Graph, scales: Scales, device: torch.device, adjacency: csr_array | None = None
-    ) -> Self:
+    def of(cls, graph: Graph, scales: Scales, device: torch.device) -> Self:
         """`graph` has its complete split."""
-        if adjacency is None:
-            adjacency = normalised_adjacency(graph.edges, graph.num_nodes)
-        return cls(scales.scaler.matrix(graph.x), adjacency, *_labels(graph), len(graph.classes), device)
+        return cls(
+            scales.scaler.matrix(graph.x), graph.adjacency, *_labels(graph), len(graph.classes), device
+        )
 
     def with_split(self, graph: Graph) -> Self:
         """The same matrices, for a `graph` that differs only in its split."""

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.classifiers.base import Encoding
-from counterflow.classifiers.graph_flow import GraphFlow
-from counterflow.data.matrices import dense
+from counterflow.graphs.matrices import dense
+from counterflow.models.base import Encoding
+from counterflow.models.graph_flow import GraphFlow
 from training.fit.bottleneck import Corruption, class_loss, density_loss, start_as_naive_bayes
 from training.fit.dataset import Dataset
 from training.fit.loop import Fitted, Objective, Progress, optimise

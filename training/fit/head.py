@@ -9,7 +9,7 @@ import torch
 from scipy.sparse.linalg import LinearOperator, lsqr
 from torch import Tensor
 
-from counterflow.classifiers.conditional_flow import ConditionalFlow
+from counterflow.models.conditional_flow import ConditionalFlow
 from training.fit.calibration import Calibration, fit_blend, fit_calibration
 from training.fit.dataset import Dataset
 from training.fit.linear import Linear, fit_linear, log_degrees

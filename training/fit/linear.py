@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from counterflow.data.matrices import Matrix
+from counterflow.graphs.matrices import Matrix
 from training.fit.calibration import fit_calibration
 from training.fit.dataset import Dataset
 

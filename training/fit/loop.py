@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from counterflow.classifiers.module import GraphModule
+from counterflow.models.module import GraphModule
 from training.metrics import macro_f1
 
 _GRADIENT_NORM = 5.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from counterflow.data.matrices import Matrix, dense
+from counterflow.graphs.matrices import Matrix, dense
 
 _ELEMENTS = 1 << 22
 

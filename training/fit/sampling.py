@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from counterflow.data.matrices import Matrix, dense, submatrix
+from counterflow.graphs.matrices import Matrix, dense, submatrix
 
 
 class Subgraph(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from counterflow.errors import InvalidDataError
-from counterflow.graph import UNLABELLED, Graph, Split
+from counterflow.graphs.graph import UNLABELLED, Graph, Split
 
 _HELD_OUT_SHARE = 0.2
 

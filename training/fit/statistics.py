@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.classifiers.flow import Flow, log_density
-from counterflow.explainers.search.statistics import ClassStatistics
-from counterflow.graph import UNLABELLED, Graph
+from counterflow.graphs.graph import UNLABELLED, Graph
+from counterflow.models.flow import Flow, log_density
+from counterflow.models.statistics import ClassStatistics
 from training.fit.dataset import Dataset
 from training.fit.moments import class_moments, membership
 

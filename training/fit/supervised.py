@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from counterflow.classifiers.module import GraphModule
-from counterflow.data.matrices import Matrix
+from counterflow.graphs.matrices import Matrix
+from counterflow.models.module import GraphModule
 from training.fit.dataset import Dataset
 from training.fit.loop import Fitted, Objective, Progress, optimise
 from training.fit.sampling import sample_around, whole

@@ -6,18 +6,18 @@ import numpy as np
 import torch
 from scipy.optimize import isotonic_regression
 
-from counterflow.classifiers.module import GraphModule
-from counterflow.data.matrices import dense
-from counterflow.data.survival import SurvivalCurve
-from counterflow.explainers.base import Explainer
-from counterflow.explainers.registry import EXPLAINERS, explainers_for
-from counterflow.explainers.sparse import Sparse
+from counterflow.engine.batch import as_batch
+from counterflow.engine.dispatch import Dispatcher
+from counterflow.engine.parse import ParsedQuery
+from counterflow.engine.result import Result, each_result, margin_of
 from counterflow.graph import Split
-from counterflow.node.batch import as_batch
-from counterflow.node.dispatch import Dispatcher
-from counterflow.node.parse import ParsedQuery
-from counterflow.node.parts import BundleParts
-from counterflow.node.result import Result, each_result, margin_of
+from counterflow.graphs.matrices import dense
+from counterflow.methods.base import Explainer
+from counterflow.methods.registry import EXPLAINERS, explainers_for
+from counterflow.methods.sparse import Sparse
+from counterflow.models.module import GraphModule
+from counterflow.models.parts import BundleParts
+from counterflow.models.survival import SurvivalCurve
 from counterflow.support.cost import Cost
 from training.fit.loop import Progress
 

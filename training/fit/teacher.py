@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from counterflow.graph import UNLABELLED
+from counterflow.graphs.graph import UNLABELLED
 from training.fit.dataset import Dataset
 from training.fit.moments import membership
 from training.metrics import macro_f1

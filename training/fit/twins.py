@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from counterflow.classifiers.flow import Flow
-from counterflow.classifiers.module import GraphModule
 from counterflow.graph import Graph, Split
+from counterflow.models.flow import Flow
+from counterflow.models.module import GraphModule
 from training.fit.bottleneck import Corruption
 from training.fit.calibration import fit_calibration
 from training.fit.classifiers import fit_flow

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from counterflow.data.guidance import Guidance
 from counterflow.graph import Graph
+from counterflow.graphs.guidance import Guidance
 from counterflow.profile import Profile
 from training.guidance.topics import fit_topics
 

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from counterflow.data.matrices import dense
-from counterflow.data.rules import broken
 from counterflow.errors import quote
 from counterflow.features import Feature, first_columns
 from counterflow.graph import Graph
+from counterflow.graphs.matrices import dense
+from counterflow.graphs.rules import broken
 from counterflow.profile import Profile
 from counterflow.support.display import span
 

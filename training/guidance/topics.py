@@ -5,9 +5,9 @@ import torch
 from scipy.sparse import csr_array
 from sklearn.utils.extmath import randomized_svd
 
-from counterflow.data.topics import RANK, Topics
 from counterflow.features import first_columns, has_vocabulary, mostly_words
 from counterflow.graph import Graph
+from counterflow.graphs.topics import RANK, Topics
 
 _MOST_TEXTS = 20_000
 

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
-from counterflow.data.matrices import to_tensors
 from counterflow.errors import InvalidDataError
 from counterflow.graph import Graph
+from counterflow.graphs.matrices import to_tensors
 from training.sources import load_source
 
 NAMES = ("Cora", "CiteSeer", "PubMed")

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from counterflow.classifiers.base import FlowView
-from counterflow.classifiers.flow import Flow
-from counterflow.explainers.search.statistics import pick
+from counterflow.models.base import FlowView
+from counterflow.models.flow import Flow
+from counterflow.models.statistics import pick
 
 Scorer = Callable[[Tensor], Callable[[Tensor], Tensor]]
 """For some nodes, (B,), the map from their rows, (B, 1, D), to class scores, (B, 1, C)."""

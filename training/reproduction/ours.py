@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import torch
 
-from counterflow.explainers.tuning import STANDARD_ERRORS
 from counterflow.graph import Graph
+from counterflow.methods.tuning import STANDARD_ERRORS
 from counterflow.queries import ClassifyQuery
 from training.evaluation.classifiers import judge_classifier
 from training.evaluation.methods import judge_method

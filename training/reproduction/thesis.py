@@ -9,12 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from counterflow.classifiers.gcn import Gcn
-from counterflow.classifiers.graph_flow import GraphFlow
-from counterflow.data.matrices import normalised_adjacency
-from counterflow.data.scaling import Scaler
-from counterflow.data.topology import ResidentGraph
 from counterflow.graph import Split
+from counterflow.graphs.scaling import Scaler
+from counterflow.models.gcn import Gcn
+from counterflow.models.graph_flow import GraphFlow
+from counterflow.models.inputs import GraphTensors
 from training.reproduction.literal import (
     Descent,
     RawAnswers,
@@ -39,8 +38,7 @@ def run_thesis(plan: Plan, sigma: float, seed: int, *, edges: bool) -> Result:
     trial = Trial.of(sigma, seed)
     graph = trial.graph
     unscaled = Scaler(*(torch.full(graph.x.shape[1:], value, dtype=torch.float64) for value in (1, 0)))
-    adjacency = normalised_adjacency(graph.edges if edges else graph.edges[:, :0], graph.num_nodes)
-    resident = ResidentGraph(graph.x, adjacency, unscaled)
+    resident = GraphTensors(graph if edges else replace(graph, edges=graph.edges[:, :0]), unscaled)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         gcn = fit_gcn(graph, *resident.inputs())
@@ -62,7 +60,7 @@ def run_thesis(plan: Plan, sigma: float, seed: int, *, edges: bool) -> Result:
 class _Bench:
     """One model on one graph."""
 
-    def __init__(self, trial: Trial, graph: ResidentGraph, model: Gcn | GraphFlow) -> None:
+    def __init__(self, trial: Trial, graph: GraphTensors, model: Gcn | GraphFlow) -> None:
         self._trial, self._graph, self._model = trial, graph, model
         self._viewer: Any = model.bind(graph)
         self._predicted = model(*graph.inputs()).argmax(1).numpy()

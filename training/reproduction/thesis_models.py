@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from counterflow.classifiers.base import Encoding
-from counterflow.classifiers.gcn import Gcn
-from counterflow.classifiers.graph_flow import GraphFlow
 from counterflow.graph import Graph, Split
+from counterflow.models.base import Encoding
+from counterflow.models.gcn import Gcn
+from counterflow.models.graph_flow import GraphFlow
 from training.metrics import macro_f1
 
 _GCN_EPOCHS = 50

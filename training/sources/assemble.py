@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from counterflow.errors import InvalidDataError, quote
-from counterflow.graph import Graph, undirected
+from counterflow.graphs.graph import Graph, undirected
 from training.sources import labels, limits, lists, names, nodes
 from training.sources.blocks import Block, join
 from training.sources.categories import Categories

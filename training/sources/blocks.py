@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from counterflow.data.kinds import matrix_features
 from counterflow.errors import InvalidDataError, quote
 from counterflow.features import WORD_PREFIX, Feature
+from counterflow.graphs.kinds import matrix_features
 from training.sources import limits
 from training.sources.table import counted
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from counterflow.data.kinds import BAG_DENSITY, BAG_WIDTH, kind_of
 from counterflow.errors import InvalidDataError, quote
 from counterflow.features import Feature
+from counterflow.graphs.kinds import BAG_DENSITY, BAG_WIDTH, kind_of
 from training.sources import lists
 from training.sources.blocks import Block, fill_gaps, matrix_block
 from training.sources.categories import read_categories

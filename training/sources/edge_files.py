@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from counterflow.errors import InvalidDataError
-from counterflow.graph import undirected
+from counterflow.graphs.graph import undirected
 from training.sources import limits, names
 from training.sources.arrays import ARRAYS, read_array
 from training.sources.files import stem, suffix

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError
-from counterflow.graph import undirected
+from counterflow.graphs.graph import undirected
 from training.sources import limits
 from training.sources.arrays import check_matrix, class_cells
 from training.sources.assemble import Parts

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeClassifier
 
 from counterflow.errors import InvalidDataError, quote
-from counterflow.graph import UNLABELLED, Split
+from counterflow.graphs.graph import UNLABELLED, Split
 from training.sources import limits
 from training.sources.blocks import Block
 from training.sources.categories import Categories, read_categories

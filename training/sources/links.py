@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
-from counterflow.graph import undirected
+from counterflow.graphs.graph import undirected
 from training.sources import names, neighbours
 from training.sources.ids import NUMERIC, locate, shares_found
 from training.sources.options import SourceOptions

@@ -3,7 +3,7 @@
 import numpy as np
 
 from counterflow.features import Feature
-from counterflow.graph import Graph, undirected
+from counterflow.graphs.graph import Graph, undirected
 
 APPLICANTS = 2_000
 APPROVED_SHARE = 0.65

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from counterflow.graph import Graph, undirected
+from counterflow.graphs.graph import Graph, undirected
 from training.sources.paper_phrases import SENTENCES, SLOTS, TITLES, TOPICS, Topic
 from training.sources.words import bag_of_words
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from counterflow.errors import InvalidDataError
-from counterflow.graph import UNLABELLED, Graph
+from counterflow.graphs.graph import UNLABELLED, Graph
 from training.sources.arrays import class_cells
 from training.sources.assemble import Parts, assemble
 from training.sources.downloads import CHECKSUMS, fetch, is_published

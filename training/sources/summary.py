@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from counterflow.graph import UNLABELLED, Graph, Split
+from counterflow.graphs.graph import UNLABELLED, Graph, Split
 from training.sources.assemble import Loaded
 
 

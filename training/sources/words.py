@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import CountVectorizer
 
-from counterflow.data.text import folded, words
 from counterflow.errors import InvalidDataError
 from counterflow.features import Feature
+from counterflow.graphs.text import folded, words
 from training.sources.blocks import Block
 
 VOCABULARY_SIZE = 2000

@@ -10,7 +10,7 @@ import pytest
 from counterflow.dynamic.model import DynamicModel
 from counterflow.dynamic.queries import DynamicClassifyQuery
 from counterflow.errors import NewerBundleError
-from counterflow.node.parts import BundleParts
+from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.store import Store

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 import torch
 
-from counterflow.data.matrices import dense, normalised_adjacency, to_torch
 from counterflow.errors import InvalidDataError, StoreError, UnknownNodeError
-from counterflow.node.parts import BundleParts
+from counterflow.graphs.matrices import dense, normalised_adjacency, to_torch
+from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery, Draft
 from counterflow.store import Store

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from counterflow.features import Feature
-from counterflow.graph import UNLABELLED, undirected
+from counterflow.graphs.graph import UNLABELLED, undirected
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from tests.graphs import applied, publish, random_graph

@@ -5,11 +5,11 @@ import pytest
 import torch
 from scipy.special import softmax
 
-from counterflow.classifiers.conditional_flow import ConditionalFlow
-from counterflow.data.columns import Scales
-from counterflow.data.matrices import normalised_adjacency
 from counterflow.errors import InvalidDataError
-from counterflow.graph import UNLABELLED, Split
+from counterflow.graphs.columns import Scales
+from counterflow.graphs.graph import UNLABELLED, Split
+from counterflow.graphs.matrices import normalised_adjacency
+from counterflow.models.conditional_flow import ConditionalFlow
 from tests.graphs import WORDS, random_graph, scrambled
 from training.fit.calibration import fit_calibration
 from training.fit.dataset import Dataset

@@ -7,7 +7,7 @@ from scipy.special import expit
 from typer.testing import CliRunner
 
 from counterflow.graph import Split
-from counterflow.node.parts import BundleParts
+from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import CounterfactualQuery
 from counterflow.store import Store

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from counterflow.data.guidance import check_profile
 from counterflow.errors import InvalidDataError
 from counterflow.features import Feature
+from counterflow.graphs.guidance import check_profile
 from counterflow.profile import Profile
 from counterflow_cli import app
 from tests.graphs import flagged_graph, random_graph

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from counterflow.data.rule_mining import find_rules
 from counterflow.features import Feature
 from counterflow.graph import Graph
+from counterflow.graphs.rule_mining import find_rules
 from training.sources import load_source
 
 

@@ -1,14 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from counterflow.classifiers.gcn import Gcn
-from counterflow.classifiers.graph_flow import GraphFlow
-from counterflow.data.matrices import normalised_adjacency
-from counterflow.data.scaling import Scaler
-from counterflow.data.topology import ResidentGraph
 from counterflow.features import Feature
+from counterflow.graphs.scaling import Scaler
+from counterflow.models.gcn import Gcn
+from counterflow.models.graph_flow import GraphFlow
+from counterflow.models.inputs import GraphTensors
 from tests.graphs import random_graph, scrambled
 from training.reproduction.literal import Descent, literal_ecinn, literal_wachter, negative_distances
 
@@ -20,7 +21,7 @@ NODES = torch.arange(0, 30, 3)
 def resident():
     graph = random_graph([Feature(f"f{i}", "continuous") for i in range(WIDTH)], nodes=30, links=40)
     unscaled = Scaler(torch.ones(WIDTH).double(), torch.zeros(WIDTH).double())
-    return ResidentGraph(graph.x.astype(np.float32), normalised_adjacency(graph.edges, 30), unscaled)
+    return GraphTensors(replace(graph, x=graph.x.astype(np.float32)), unscaled)
 
 
 def test_ecinn_follows_the_four_steps_of_the_thesis_on_the_whole_graph(resident):

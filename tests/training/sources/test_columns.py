@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from counterflow.data.text import words
 from counterflow.errors import InvalidDataError
 from counterflow.graph import Split
+from counterflow.graphs.text import words
 from training.sources.numbers import Numbers
 from training.sources.table import Table
 

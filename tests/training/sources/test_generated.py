@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from counterflow.data.text import words
-from counterflow.graph import undirected
+from counterflow.graphs.graph import undirected
+from counterflow.graphs.text import words
 from training.sources import load_source
 from training.sources.papers import papers_graph
 from training.sources.synthetic import synthetic_graph

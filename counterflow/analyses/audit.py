@@ -1,0 +1,140 @@
+"""An audit from end to end: who is refused, who has recourse, and what it costs them."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from counterflow.analyses.actions import Way, find_actions
+from counterflow.analyses.gaps import estimates, find_gaps
+from counterflow.analyses.groups import Groups, find_proxies
+from counterflow.analyses.subject import Stages, Subject
+from counterflow.analyses.trials import Trials
+from counterflow.audits import SMALLEST_GROUP, Action, Audit, Group
+from counterflow.errors import InvalidRequestError
+from counterflow.graphs.graph import UNLABELLED
+from counterflow.methods.base import Explainer
+from counterflow.queries import Constraints
+
+_MOST_SWAPS = 12
+"""A node is tried in this many of the largest groups."""
+
+
+def audit(
+    subject: Subject,
+    by: str,
+    to_class: str | int,
+    options: Mapping[str, Any],
+    max_nodes: int,
+    progress: Stages,
+) -> Audit:
+    graph, (feature, columns) = subject.parts.graph, subject.vocabulary.feature(by)
+    if max_nodes < 1:
+        raise InvalidRequestError(f"'max_nodes' must be at least 1, and not {max_nodes}.")
+    subject.query(to_class, options)
+    options = _holding(by, options)
+    query = subject.query(to_class, options)
+    nodes, x = np.arange(graph.num_nodes), graph.x
+    if len(nodes) > max_nodes:
+        nodes = np.sort(np.random.default_rng(0).choice(len(nodes), max_nodes, replace=False))
+        x = x[nodes]
+    groups, trials = Groups.of(feature, x[:, columns]), Trials(subject, query)
+    refused, labels = subject.predicted(query.classifier)[nodes] != query.target, graph.labels[nodes]
+    efforts = np.full(len(nodes), np.nan)
+    efforts[refused], ways = _recourse(
+        subject, nodes[refused], {**options, "target_class": to_class}, progress
+    )
+    flipped = _flipped(trials, nodes, columns, groups, refused, progress)
+    masks = {
+        "nodes": np.ones(len(nodes), bool),
+        "refused": refused,
+        "labelled": labels != UNLABELLED,
+        "label_refused": (labels != UNLABELLED) & (labels != query.target),
+        "with_recourse": ~np.isnan(efforts),
+        "flipped": flipped,
+        "flipped_to_target": flipped & refused,
+    }
+    counts = {name: groups.tally(mask).tolist() for name, mask in masks.items()}
+    by_group = [efforts[masks["with_recourse"] & (groups.codes == code)] for code in range(len(groups.names))]
+    described = [_group(groups, code, counts, each) for code, each in enumerate(by_group)]
+    most_changes = query.bounds.max_changes if query.bounds else len(graph.features)
+    return Audit(
+        model=str(subject.model.ref),
+        synthetic=graph.synthetic,
+        classifier=query.classifier,
+        method=cast(Explainer, query.explainer).name,
+        by=by,
+        to_class=graph.classes[query.target],
+        total=graph.num_nodes,
+        nodes=len(nodes),
+        refused=int(refused.sum()),
+        flipped=int(flipped.sum()),
+        groups=described,
+        gaps=find_gaps(described, by_group),
+        proxies=find_proxies(graph.features, x, by, groups.codes),
+        actions=[
+            Action(
+                changes=changes,
+                served=len(served),
+                served_by_group=dict(
+                    zip(groups.names, groups.tally(np.flatnonzero(refused)[served]).tolist(), strict=True)
+                ),
+                median_effort=np.median(spent),
+            )
+            for changes, served, spent in find_actions(trials, nodes[refused], ways, most_changes, progress)
+        ],
+        warnings=subject.parser.notices.of_model[query.classifier],
+    )
+
+
+def _holding(by: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaving one's group is no recourse, so its feature is immutable unless the request frees it."""
+    given = Constraints.model_validate(options.get("constraints") or {})
+    if by in (*(given.mutable or ()), *given.ranges, *(given.allowed or ())):
+        return dict(options)
+    return {**options, "constraints": given.model_copy(update={"immutable": [*given.immutable, by]})}
+
+
+def _recourse(
+    subject: Subject, nodes: np.ndarray, options: Mapping[str, Any], progress: Stages
+) -> tuple[np.ndarray, Counter[Way]]:
+    """Each node's effort, or NaN if it has no valid answer, and how often valid answers make each change."""
+    efforts, ways = [np.empty(0)], Counter[Way]()
+    told = partial(progress, "Finding recourse")
+    for batch in subject.model.explain_stream(subject.ids(nodes), progress=told, **options):
+        efforts.append(pc.if_else(batch["valid"], batch["effort"], np.nan).to_numpy())
+        changes = batch["changes"].filter(batch["valid"]).flatten()
+        sign = pc.sign(pc.subtract(changes.field("after"), changes.field("before"))).cast(pa.int8())
+        fields = changes.field("feature"), changes.field("category_after"), sign
+        table = pa.table(fields, names=["feature", "category", "sign"])
+        for row in (
+            table.group_by(table.column_names, use_threads=False).aggregate([([], "count_all")]).to_pylist()
+        ):
+            ways[row["feature"], row["sign"] or row["category"]] += row["count_all"]
+    return np.concatenate(efforts), ways
+
+
+def _flipped(
+    trials: Trials, nodes: np.ndarray, columns: slice, groups: Groups, refused: np.ndarray, progress: Stages
+) -> np.ndarray:
+    """Which nodes get the other decision with the value of some other group."""
+    largest = np.argsort(-np.bincount(groups.codes), kind="stable")[:_MOST_SWAPS]
+    granted = trials.flips(nodes, columns, groups.typical[largest], partial(progress, "Swapping groups"))
+    return ((granted == refused[:, None]) & (groups.codes[:, None] != largest)).any(1)
+
+
+def _group(groups: Groups, code: int, counts: Mapping[str, list[int]], efforts: np.ndarray) -> Group:
+    own = {name: each[code] for name, each in counts.items()}
+    return Group(
+        value=groups.names[code],
+        low=groups.spans[code][0],
+        high=groups.spans[code][1],
+        small=own["nodes"] < SMALLEST_GROUP,
+        median_effort=np.median(efforts) if len(efforts) else None,
+        estimates=estimates(own, efforts),
+        **own,
+    )

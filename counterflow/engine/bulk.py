@@ -1,0 +1,137 @@
+"""One set of options put to many nodes, with arrays all the way."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from counterflow.engine.batch import as_batch
+from counterflow.engine.dispatch import Dispatcher
+from counterflow.engine.parse import ParsedQuery
+from counterflow.engine.result import as_results
+from counterflow.engine.search import Searches
+from counterflow.engine.tables import Tabulator
+from counterflow.fast import layout
+from counterflow.fast.base import Batch, Kernel, Results
+from counterflow.fast.cuda_graphs import CudaGraphKernel
+from counterflow.fast.reference import ReferenceKernel
+from counterflow.methods.base import Explainer
+from counterflow.methods.search.budget import Budget
+from counterflow.methods.tuning import TOLERANCE
+from counterflow.render.terminal import progress_bars
+from counterflow.support.cost import Cost
+
+_CPU_CHUNK = 1_024
+"""At most. Smaller chunks spend their time in Python, and larger ones leave cores idle at the end."""
+_LINK_CHUNK = 16
+"""Links are searched for one node at a time, so this only paces the progress."""
+_WORTH_CAPTURING = 4
+"""A capture of its own costs a call about this many chunks' time."""
+
+
+class Bulk:
+    """`query` has the options, and no node."""
+
+    def __init__(
+        self, tabulator: Tabulator, dispatcher: Dispatcher, query: ParsedQuery, nodes: np.ndarray
+    ) -> None:
+        self._tabulator = tabulator
+        self._dispatcher = dispatcher
+        self._query, self._nodes = query, nodes
+        self._template = as_batch([query])
+        self._kernel: Kernel
+        self._threads = 1
+        if query.link_limits is not None:
+            self._capacity = _LINK_CHUNK
+            return
+        if dispatcher.on_gpu is not None and dispatcher.uses_gpu(len(nodes), query.classifier):
+            self._prepare_gpu(dispatcher.on_gpu, cast(Explainer, query.explainer))
+            return
+        self._kernel, self._capacity = dispatcher.kernel_for(self._template)
+        if self._kernel is dispatcher.compiled:  # PyTorch has threads of its own.
+            self._threads = (
+                len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            )
+            self._capacity = min(self._capacity, _CPU_CHUNK, -(-len(nodes) // self._threads) or 1)
+
+    def reader(self, progress: bool | Callable[[int, int], None]) -> pa.RecordBatchReader:
+        """In the nodes' order. Only a few chunks are ever under way."""
+        return pa.RecordBatchReader.from_batches(self._tabulator.schema, self._batches(progress))
+
+    def _batches(self, progress: bool | Callable[[int, int], None]) -> Iterator[pa.RecordBatch]:
+        total, done = len(self._nodes), 0
+        chunks = [self._nodes[first : first + self._capacity] for first in range(0, total, self._capacity)]
+        with progress_bars() if progress is True else nullcontext() as bars:
+            report = partial(bars, "Explaining") if bars else progress
+            for batch in self._in_order(chunks):
+                done += len(batch)
+                if callable(report):
+                    report(done, total)
+                yield batch
+
+    def _in_order(self, chunks: list[np.ndarray]) -> Iterator[pa.RecordBatch]:
+        if self._threads == 1:
+            yield from map(self._answer, chunks)
+            return
+        with ThreadPoolExecutor(self._threads, "bulk") as pool:
+            running: deque[Future[pa.RecordBatch]] = deque()
+            for chunk in chunks:
+                running.append(pool.submit(self._answer, chunk))
+                if len(running) > self._threads:
+                    yield running.popleft().result()
+            yield from (future.result() for future in running)
+
+    def _prepare_gpu(self, gpu: ReferenceKernel, explainer: Explainer) -> None:
+        """The quick pass runs by itself there, so that only the nodes that need a search are in one."""
+        self._template = template = self._template._replace(quick_only=explainer.cost == Cost.QUICK)
+        self._kernel, self._capacity = gpu, gpu.capacity(template)
+        if not (template.quick_only and gpu.has_constant_cost(template.classifier)):
+            return
+        kernel, capacity = self._dispatcher.kernel_for(self._batch(self._nodes[: self._capacity]))
+        if len(self._nodes) >= _WORTH_CAPTURING * self._capacity:
+            # It lives only as long as this call, so a resident model does not keep that much memory.
+            kernel = CudaGraphKernel(
+                gpu, template.classifier, explainer, [self._capacity], [template.bounds is not None]
+            )
+            capacity = kernel.capacity(template)
+        if capacity:
+            self._kernel, self._capacity = kernel, capacity
+
+    def _batch(self, nodes: np.ndarray) -> Batch:
+        aims = self._template.aims.repeat(len(nodes), axis=0)
+        aims[:, layout.NODE] = nodes
+        return self._template._replace(aims=aims)
+
+    def _answer(self, nodes: np.ndarray) -> pa.RecordBatch:
+        if self._query.link_limits is not None:
+            queries = [replace(self._query, node=node) for node in nodes.tolist()]
+            found = [Searches(query, self._dispatcher, Budget()).run(query) for query in queries]
+            return self._tabulator.record_batch(nodes, results := as_results(found), _starts(results), found)
+        batch = self._batch(nodes)
+        results = self._kernel.explain(batch, Budget())
+        table, features, values, head_starts = results
+        starts = _starts(results)
+        if head_starts is not None:
+            (short,) = (table[:, layout.SLACK] < -TOLERANCE).nonzero()
+            rest = batch._replace(aims=batch.aims[short], quick_only=False, head_starts=head_starts[short])
+            for further in self._dispatcher.explain(rest) if len(short) else ():
+                places, short = np.split(short, [len(further.table)])
+                table[places], starts[places] = further.table, len(features) + _starts(further)
+                features, values = (
+                    np.concatenate([features, further.features]),
+                    np.vstack([values, further.values]),
+                )
+        return self._tabulator.record_batch(nodes, Results(table, features, values), starts)
+
+
+def _starts(results: Results) -> np.ndarray:
+    """Where each query's changes begin."""
+    counts = results.table[:, layout.CHANGED].astype(np.int64)
+    return counts.cumsum() - counts

@@ -1,0 +1,156 @@
+"""A request's constraints as bounds on each column, or the reason why they cannot all hold."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from counterflow.engine.vocabulary import Vocabulary
+from counterflow.errors import ContradictoryConstraintsError, InvalidRequestError, quote
+from counterflow.fast.base import Bounds
+from counterflow.fast.layout import HIGH, LOW, NO_FALL, NO_RISE
+from counterflow.features import Feature
+from counterflow.graphs.steps import Grid
+from counterflow.models.parts import BundleParts
+from counterflow.queries import Constraints
+from counterflow.support.display import number, span
+
+_NONE = Constraints()
+
+
+class ConstraintReader:
+    def __init__(self, parts: BundleParts, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._guidance = parts.guidance
+        self._immutable = parts.immutable
+        self._always = Bounds.free(len(vocabulary.typical))
+        limits, profile = self._always.limits, parts.guidance.profile
+        for name in parts.immutable:
+            limits[[NO_FALL, NO_RISE], vocabulary.feature(name)[1]] = 1
+        for name, own in profile.features.items() if profile else ():
+            if own.direction in ("up", "down"):
+                limits[NO_FALL if own.direction == "up" else NO_RISE, vocabulary.feature(name)[1]] = 1
+
+    def bounds(self, given: Constraints | None, costs: Mapping[str, float], held: Sequence[str]) -> Bounds:
+        """For any node, with the model's own constraints too. The `held` features may not change."""
+        vocabulary, constraints, limits = self._vocabulary, given or _NONE, self._always.limits.copy()
+        low, high, no_fall, no_rise, cost = limits
+        for name, ends in constraints.ranges.items():
+            columns = self._ordered(name, "a range")[1]
+            low[columns], high[columns] = self._range(name, *ends)
+        for name, values in (constraints.allowed or {}).items():
+            high[vocabulary.feature(name)[1]] = self._categories(name, values)
+        _refuse_both("increase_only", constraints.increase_only, "decrease_only", constraints.decrease_only)
+        for rule, barred in (("increase_only", no_fall), ("decrease_only", no_rise)):
+            for name in getattr(constraints, rule):
+                barred[self._ordered(name, rule)[1]] = 1
+        for name, weight in costs.items():
+            cost[vocabulary.feature(name)[1]] = weight
+
+        fixed = np.full(len(low), constraints.mutable is not None)
+        for name in constraints.mutable or ():
+            fixed[vocabulary.feature(name)[1]] = False
+        _refuse_both("mutable", constraints.mutable or (), "immutable", constraints.immutable)
+        for name in (*constraints.immutable, *held):
+            fixed[vocabulary.feature(name)[1]] = True
+        no_fall[fixed] = no_rise[fixed] = 1
+        return Bounds(
+            limits,
+            len(low) if constraints.max_changes is None else constraints.max_changes,
+            1.0 if constraints.max_shift is None else constraints.max_shift,
+        )
+
+    def check(self, row: np.ndarray, constraints: Constraints, bounds: Bounds, held: Sequence[str]) -> None:
+        """Refuse ranges and categories that the node whose features are `row` cannot be moved into."""
+        limits, forced = bounds.limits, []
+        for name in (*constraints.ranges, *(constraints.allowed or ())):
+            feature, columns = self._vocabulary.feature(name)
+            column = columns.start + int(row[columns].argmax())
+            rises = row[column] < limits[LOW, column]
+            if rises or row[column] > limits[HIGH, column]:
+                forced.append(name)
+                if limits[NO_RISE if rises else NO_FALL, column]:
+                    value = feature.categories[column - columns.start] if feature.categories else row[column]
+                    raise self._stuck(
+                        name, value, "decrease_only" if rises else "increase_only", constraints, held
+                    )
+        if len(forced) > bounds.max_changes:
+            raise ContradictoryConstraintsError(
+                f"The constraints move {len(forced)} features, such as {quote(forced[0])}, but max_changes "
+                f"is {constraints.max_changes}. Raise it, or widen them."
+            )
+
+    def _stuck(
+        self, name: str, value: float | str, rule: str, constraints: Constraints, held: Sequence[str]
+    ) -> ContradictoryConstraintsError:
+        if name in getattr(constraints, rule):
+            return ContradictoryConstraintsError(
+                f"{quote(name)} is {number(value)} and {rule}, so it cannot reach its range. "
+                "Drop one of the two."
+            )
+        if name in self._immutable:
+            why = "was made immutable at training"
+        elif direction := self._guidance.of(name).direction:
+            why = f"may only go {direction}, by the profile"
+        else:
+            why = "was assumed, and 'mutable' does not name it" if name in held else "may not change"
+        limit = "'allowed'" if isinstance(value, str) else "its range"
+        return ContradictoryConstraintsError(
+            f"{quote(name)} {why}, but {limit} excludes its value, {number(value)}. Widen it."
+        )
+
+    def _ordered(self, name: str, rule: str) -> tuple[Feature, slice]:
+        feature, columns = self._vocabulary.feature(name)
+        if feature.categories:
+            raise InvalidRequestError(
+                f"{quote(name)} is categorical and has no order, so {rule} cannot apply. "
+                "List its values under 'allowed', or make it immutable."
+            )
+        return feature, columns
+
+    def _categories(self, name: str, values: Sequence[float | str]) -> np.ndarray:
+        feature = self._vocabulary.feature(name)[0]
+        if not feature.categories:
+            raise InvalidRequestError(
+                f"'allowed' is for categorical features, and {quote(name)} is {feature.kind}. Use 'ranges'."
+            )
+        return np.isin(np.arange(feature.width), [self._vocabulary.category(feature, v) for v in set(values)])
+
+    def _range(self, name: str, given_low: float | None, given_high: float | None) -> tuple[float, float]:
+        """The part of a range that the feature can take. An open end is NaN."""
+        vocabulary, own = self._vocabulary, self._guidance.of(name)
+        feature, columns = vocabulary.feature(name)
+        low = -math.inf if given_low is None else given_low
+        high = math.inf if given_high is None else given_high
+        floor, ceiling = vocabulary.floor[columns.start], vocabulary.ceiling[columns.start]
+        if low <= high and (low > ceiling or high < floor):
+            raise vocabulary.too_far(name, low if low > ceiling else high)
+        low = max(low, own.floor, floor if feature.kind == "continuous" else 0)
+        high = min(high, own.ceiling, 1 if feature.kind == "binary" else ceiling)
+        if step := own.step or feature.kind in ("binary", "count"):
+            low, high = Grid.of(float(step)).inward(low, high)
+        if low > high:
+            within = f" It lies within {span(own.floor, own.ceiling)}." if own.bounds else ""
+            steps = f" It moves in steps of {number(own.step)}." if own.step else ""
+            raise ContradictoryConstraintsError(
+                f"The range [{given_low}, {given_high}] holds no value of the {feature.kind} feature "
+                f"{quote(name)}.{within}{steps} Give [low, high], with a possible value between them."
+            )
+        return math.nan if given_low is None else low, math.nan if given_high is None else high
+
+
+def holding(bounds: Bounds, row: np.ndarray, columns: np.ndarray) -> Bounds:
+    """These bounds, with the masked `columns` kept as near to `row` as they allow."""
+    limits = bounds.limits.copy()
+    limits[:2, columns] = np.fmin(np.fmax(row, limits[LOW]), limits[HIGH])[columns]
+    return bounds._replace(limits=limits)
+
+
+def excluded(bounds: Bounds, row: np.ndarray) -> np.ndarray:
+    """Which columns of `row` the bounds move."""
+    return (row < bounds.limits[LOW]) | (row > bounds.limits[HIGH])
+
+
+def _refuse_both(rule: str, names: Sequence[str], other_rule: str, others: Sequence[str]) -> None:
+    if both := sorted(set(names) & set(others)):
+        raise ContradictoryConstraintsError(f"{quote(both[0])} is both {rule} and {other_rule}. Keep one.")

@@ -1,0 +1,115 @@
+"""Which kernel runs a batch."""
+
+from itertools import count
+
+import numpy as np
+import torch
+
+from counterflow.fast.base import Batch, Kernel, Results
+from counterflow.fast.cpu.compiler import COMPILER
+from counterflow.fast.cpu.kernel import CompiledKernel
+from counterflow.fast.cuda_graphs import CudaGraphKernel
+from counterflow.fast.reference import RAGGED_BATCH, ReferenceKernel
+from counterflow.methods.base import Explainer
+from counterflow.methods.registry import explainers_for
+from counterflow.methods.search.budget import Budget
+from counterflow.methods.search.link_candidates import LinkChooser
+from counterflow.models.conditional_flow import ConditionalViewer
+from counterflow.models.flow import Flow
+from counterflow.models.parts import BundleParts
+from counterflow.support.cost import Cost
+
+CAPTURED_SIZES = (8, 32, 128)
+"""A server's batches hold at most the last."""
+LEAST_GPU_NODES, LEAST_GPU_COLUMNS = RAGGED_BATCH, 1 << 13
+"""A batch with fewer nodes, or fewer nodes times columns, is done on the CPU before a GPU has started."""
+
+
+class Dispatcher:
+    """The CPU's kernels are always there. A GPU's are added for the batches that are large enough.
+
+    Attributes:
+        host: The reference on the CPU.
+        compiled: The CPU's faster kernel, if the model has the conditional flow.
+        on_gpu: The reference on the GPU, if the model is on one.
+    """
+
+    def __init__(
+        self, parts: BundleParts, device: torch.device, *, whole_graph: bool, compiled: bool
+    ) -> None:
+        self.parts = parts
+        self.host = ReferenceKernel(parts, torch.device("cpu"), whole_graph=whole_graph)
+        self.link_chooser = LinkChooser(self.host.bound.graph)
+        self.compiled: CompiledKernel | None = None
+        viewer = self.host.bound.viewer(Flow.name) if Flow.name in parts.served else None
+        if compiled and isinstance(viewer, ConditionalViewer):
+            self.compiled = CompiledKernel(parts, viewer, self.host.columns)
+            COMPILER.load_if_cached()
+        self.on_gpu = (
+            ReferenceKernel(parts, device, whole_graph=whole_graph) if device.type == "cuda" else None
+        )
+        self._whole_graph = whole_graph
+        self._width = len(self.host.columns.owner)
+        self._cpu_kernels: list[Kernel] = [self.compiled, self.host] if self.compiled else [self.host]
+        self._captured: list[Kernel] | None = None
+
+    def compile(self, *, wait: bool) -> None:
+        if self.compiled is not None:
+            finished = COMPILER.start()
+            if wait:
+                finished.wait()
+
+    def capture(self) -> None:
+        sizes = [size for size in CAPTURED_SIZES if self.uses_gpu(size)]
+        if self.on_gpu is not None and self._captured is None and sizes:
+            self._captured = [
+                CudaGraphKernel(self.on_gpu, name, explainer, sizes)
+                for name, classifier in self.parts.served.items()
+                for explainer in explainers_for(classifier).values()
+                if explainer.cost == Cost.QUICK and self.on_gpu.has_constant_cost(name)
+            ]
+
+    def instant_kernel(self, classifier: str, explainer: Explainer | None) -> CompiledKernel | None:
+        """The kernel that would take such a query alone, if its quick pass costs `Cost.INSTANT`."""
+        kernel = self.compiled
+        return kernel if kernel and kernel.instant and kernel.accepts(classifier, explainer) else None
+
+    def searches_instantly(self, classifier: str, explainer: Explainer, nodes: int) -> bool:
+        """Whether going on after a quick pass costs less than handing the work on would."""
+        kernel = self.instant_kernel(classifier, explainer)
+        return kernel is not None and kernel.instant_search and not self.uses_gpu(nodes, classifier)
+
+    def uses_gpu(self, nodes: int, classifier: str = Flow.name) -> bool:
+        """Whether a batch of that size is faster there. A view of a neighbourhood has many rows a node."""
+        if self.on_gpu is None:
+            return False
+        wide = nodes * self._width >= LEAST_GPU_COLUMNS or not self.host.has_constant_cost(classifier)
+        return self._whole_graph or (nodes >= LEAST_GPU_NODES and wide)
+
+    def least_gpu_batch(self) -> int | None:
+        """The fewest queries to the default classifier that run on the GPU, if there is one."""
+        name = self.parts.default_classifier
+        return next(size for size in count(1) if self.uses_gpu(size, name)) if self.on_gpu else None
+
+    def kernel_for(self, batch: Batch) -> tuple[Kernel, int]:
+        """The first kernel that takes the batch, and how much of it at a time."""
+        kernels = self._cpu_kernels
+        if (
+            self.on_gpu is not None
+            and batch.situated is None
+            and self.uses_gpu(len(batch.aims), batch.classifier)
+        ):
+            kernels = [*(self._captured or ()), self.on_gpu]
+        for kernel in kernels:
+            if capacity := kernel.capacity(batch):
+                break
+        return kernel, capacity
+
+    def classify(self, batch: Batch) -> list[np.ndarray]:
+        kernel, capacity = self.kernel_for(batch)
+        return [kernel.classify(part) for part in batch.split(capacity)]
+
+    def explain(self, batch: Batch, budget: Budget | None = None) -> list[Results]:
+        """The results of consecutive parts of the batch. One that has a `budget` is a single query."""
+        kernel, capacity = self.kernel_for(batch)
+        return [kernel.explain(part, budget or Budget()) for part in batch.split(capacity)]

@@ -1,0 +1,108 @@
+"""The classifiers and methods that one model offers. A query's names are checked here."""
+
+from typing import NamedTuple
+
+from counterflow.descriptions import ClassifierCard, MethodCard
+from counterflow.errors import InvalidRequestError, nearest, quote
+from counterflow.features import mostly_words
+from counterflow.methods.base import Explainer
+from counterflow.methods.registry import EXPLAINERS, explainers_for
+from counterflow.models.flow import Flow
+from counterflow.models.parts import BundleParts
+from counterflow.models.survival import SurvivalCurve
+from counterflow.queries import ClassifyQuery
+
+
+class Offer(NamedTuple):
+    explainer: Explainer
+    default_w: float | None
+    survival: SurvivalCurve | None
+
+
+class Menu:
+    """Attributes:
+    offers: By classifier and method. A method of `None` is the default.
+    """
+
+    def __init__(self, parts: BundleParts) -> None:
+        self._classifiers, self._default = parts.served, parts.default_classifier
+        self._stand_ins = parts.classifiers.keys() - parts.served.keys()
+        self._caveats, self._survival = parts.caveats, parts.survival
+        self._methods = {
+            name: explainers_for(model, has_flow=Flow.name in parts.classifiers)
+            for name, model in parts.served.items()
+        }
+        words = mostly_words(parts.graph.features)
+        self.default_w = {name: explainer.default_w(words) for name, explainer in EXPLAINERS.items()}
+        self.offers: dict[tuple[str, str | None], Offer] = {}
+        for classifier, methods in self._methods.items():
+            for name, explainer in methods.items():
+                self.offers[classifier, name] = offer = Offer(
+                    explainer, self.default_w[name], parts.survival.get(classifier, {}).get(name)
+                )
+                self.offers.setdefault((classifier, None), offer)
+
+    def asked_of(self, query: ClassifyQuery) -> str:
+        """The classifier that a query names, or else the default."""
+        name = query.classifier
+        return name if name == self._default or "classifier" in query.model_fields_set else self._default
+
+    def classifier(self, name: str) -> str:
+        if name not in self._classifiers:
+            if name in self._stand_ins:
+                raise InvalidRequestError(
+                    f"'classifier': Here {quote(name)} only stands in for {quote(self._default)}. "
+                    f"Ask for {quote(self._default)}, or leave 'classifier' out."
+                )
+            raise InvalidRequestError(
+                f"'classifier': The model has no classifier {quote(name)}. {nearest(name, self._classifiers)}"
+            )
+        return name
+
+    def or_default(self, name: str | None) -> str:
+        return self._default if name is None else self.classifier(name)
+
+    def method(self, classifier: str, name: str | None) -> Offer:
+        if offer := self.offers.get((classifier, name)):
+            return offer
+        methods = self._methods[self.classifier(classifier)]
+        if name is None or name not in self.default_w:
+            raise InvalidRequestError(
+                f"'method': There is no method {quote(name)}. {nearest(str(name), methods)}"
+            )
+        lacking = (
+            "a flow, which `counterflow adopt` fits"
+            if EXPLAINERS[name].needs_inverse
+            else "gradients, which this model does not give"
+        )
+        raise InvalidRequestError(
+            f"Method {quote(name)} needs {lacking}. "
+            f"For {quote(classifier)} use {' or '.join(map(quote, methods))}."
+        )
+
+    def classifier_cards(self) -> list[ClassifierCard]:
+        return [
+            ClassifierCard(
+                name=name,
+                label=model.label,
+                description=model.description,
+                methods=list(self._methods[name]),
+                hops=model.hops if model.local else None,
+                caveat=self._caveats.get(name),
+                best_survival={method: c.shares[-1] for method, c in self._survival.get(name, {}).items()},
+            )
+            for name, model in self._classifiers.items()
+        ]
+
+    def method_cards(self) -> list[MethodCard]:
+        return [
+            MethodCard(
+                name=name,
+                label=EXPLAINERS[name].label,
+                description=EXPLAINERS[name].description,
+                default_w=w,
+                edits_links=EXPLAINERS[name].edits_links,
+            )
+            for name, w in self.default_w.items()
+            if any(name in methods for methods in self._methods.values())
+        ]

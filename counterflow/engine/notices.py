@@ -1,0 +1,84 @@
+"""The doubts that a reply carries: about the model, and about the node that it was asked about."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from counterflow.answers import Notice
+from counterflow.errors import quote
+from counterflow.features import first_columns
+from counterflow.graphs.matrices import dense
+from counterflow.graphs.rules import breaks, broken
+from counterflow.models.parts import BundleParts
+from counterflow.support.display import number, span
+
+_NEARLY_ALL = 0.8
+
+
+class Notices:
+    """Attributes:
+    of_model: By classifier, what every reply says.
+    doubtful: The stored nodes that lie outside the profile's bounds, or break a rule.
+    """
+
+    def __init__(self, parts: BundleParts) -> None:
+        graph, guidance = parts.graph, parts.guidance
+        self._guidance = guidance
+        self._first = first = first_columns(graph.features)
+        self._numbers = {feature.name for feature in graph.features if not feature.categories}
+        self._low, self._high = parts.scales.low.numpy(), parts.scales.high.numpy()
+        self._rules = [(rule, [first[name] for name in rule.flags]) for rule in guidance.rules]
+        self._bounded = [name for name in first if guidance.of(name).bounds]
+        self._linked = float(np.mean(np.diff(parts.graph.adjacency.indptr) > 1))
+        self.of_model = {
+            name: [Notice("weak_model", None, caveat)] if (caveat := parts.caveats.get(name)) else []
+            for name in parts.classifiers
+        }
+        self.doubtful: set[int] = set()
+        if guidance.rules or self._bounded:
+            marked = broken(guidance.rules, graph.features, graph.x).any(1)
+            for name in self._bounded:
+                own, values = guidance.of(name), dense(graph.x[:, [first[name]]])[:, 0]
+                marked |= (values < own.floor) | (values > own.ceiling)
+            self.doubtful = set(np.flatnonzero(marked).tolist())
+
+    def of_row(self, row: np.ndarray, given: Iterable[str]) -> list[Notice]:
+        """`given` are the features whose values came with the request."""
+        notices = []
+        for name in self._bounded:
+            own, value = self._guidance.of(name), row[self._first[name]]
+            if not own.floor <= value <= own.ceiling:
+                detail = (
+                    f"{quote(name)} is {number(value)}, but the profile allows only "
+                    f"{span(own.floor, own.ceiling)}. Advice leaves it alone."
+                )
+                notices.append(Notice("out_of_range", name, detail))
+        for name in filter(self._numbers.__contains__, given):
+            value, low, high = (table[self._first[name]] for table in (row, self._low, self._high))
+            if not low <= value <= high:
+                detail = (
+                    f"{quote(name)} is {number(value)}, but training saw only {span(low, high)}. "
+                    "The model is guessing here."
+                )
+                notices.append(Notice("out_of_range", name, detail))
+        for rule, columns in self._rules:
+            if breaks(rule, row[columns]):
+                detail = f"The node breaks the rule: {rule}. Check those values."
+                notices.append(Notice("broken_rule", rule.flags[0], detail))
+        return notices
+
+    def of_draft(self, assumed: dict[str, float | str], links: int, wordless: bool) -> list[Notice]:
+        left = " Advice leaves it alone unless 'constraints.mutable' names it." * self._guidance.holds_assumed
+        notices = [
+            Notice("assumed", name, f"{quote(name)} was not given, and is taken to be {number(value)}.{left}")
+            for name, value in assumed.items()
+        ]
+        if wordless:
+            detail = "The text holds no word that the model knows, so the answer does not depend on it."
+            notices.append(Notice("no_known_words", None, detail))
+        if not links and self._linked >= _NEARLY_ALL:
+            detail = (
+                f"The draft has no links, while {self._linked:.0%} of the graph's nodes do. Give 'links'."
+            )
+            notices.append(Notice("no_links", None, detail))
+        return notices

@@ -1,0 +1,157 @@
+"""A model's names and values: from a request's to column numbers, and back."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from counterflow.errors import (
+    InvalidRequestError,
+    UnknownClassError,
+    UnknownFeatureError,
+    UnknownNodeError,
+    nearest,
+    quote,
+)
+from counterflow.features import WORD_PREFIX, Feature
+from counterflow.models.parts import BundleParts
+from counterflow.queries import as_id
+from counterflow.support.display import number, span
+
+_FURTHEST_SCALES = 1e4
+_KIND_RULES = {"binary": "0 or 1", "count": "a whole number from 0", "weight": "a number from 0"}
+
+
+class Vocabulary:
+    """Looks up ids, classes and features, with an error that says what would have been right.
+
+    Attributes:
+        first: Each feature's first column, (F,).
+        floor, ceiling: The furthest values that a request may name, (D,). Beyond, float32 means nothing.
+        words: The column of each word feature, by its word.
+    """
+
+    def __init__(self, parts: BundleParts) -> None:
+        graph, scales = parts.graph, parts.scales
+        self.features, self.classes = graph.features, graph.classes
+        self.first = np.cumsum([0, *(feature.width for feature in self.features[:-1])])
+        self.typical = scales.typical.numpy()
+        self.floor = (scales.low - _FURTHEST_SCALES * scales.scale).numpy()
+        self.ceiling = (scales.high + _FURTHEST_SCALES * scales.scale).numpy()
+        self._scales, self._guidance = scales, parts.guidance
+        self._nodes = dict(zip(graph.ids, range(graph.num_nodes), strict=True))
+        self._features = {
+            f.name: (f, first) for f, first in zip(self.features, self.first.tolist(), strict=True)
+        }
+        self.words = {
+            f.name.removeprefix(WORD_PREFIX): first for f, first in self._features.values() if f.word
+        }
+        self._numeric_classes = any(re.fullmatch(r"-?\d+", name) for name in self.classes)
+
+    def node(self, node_id: str) -> int:
+        if node_id not in self._nodes:
+            raise UnknownNodeError(
+                f"The graph has no node {quote(node_id)}. Ids are text; /nodes lists them."
+            )
+        return self._nodes[node_id]
+
+    def nodes(self, node_ids: Iterable[str | int] | None) -> np.ndarray:
+        """Their positions, or else all."""
+        if node_ids is None:
+            return np.arange(len(self._nodes))
+        if isinstance(node_ids, str):
+            raise InvalidRequestError(
+                f"Give a list of node ids, such as [{quote(node_ids)}], and not one text."
+            )
+        return np.fromiter(map(self.node, map(str, map(as_id, node_ids))), np.int64)
+
+    def is_plain_class(self, name: str | int | None) -> bool:
+        """Whether it is left out, or is exactly a class's name."""
+        return name is None or name in self.classes
+
+    def class_index(self, name: str | int) -> int:
+        if isinstance(name, int) and not self._numeric_classes:
+            if not 0 <= name < len(self.classes):
+                raise UnknownClassError(
+                    f"Class index {quote(name)} is not from 0 to {len(self.classes) - 1}."
+                )
+            return name
+        if str(name) not in self.classes:
+            raise UnknownClassError(
+                f"The model has no class {quote(name)}. {nearest(str(name), self.classes)}"
+            )
+        return self.classes.index(str(name))
+
+    def feature(self, name: str) -> tuple[Feature, slice]:
+        """A feature and its columns."""
+        if name not in self._features:
+            raise UnknownFeatureError(
+                f"The model has no feature {quote(name)}. {nearest(name, self._features)}"
+            )
+        feature, first = self._features[name]
+        return feature, slice(first, first + feature.width)
+
+    def assign(self, row: np.ndarray, values: Mapping[str, float | str]) -> None:
+        """Write named values into a row, refusing any that its feature cannot take."""
+        for name, value in values.items():
+            feature, columns = self.feature(name)
+            if feature.categories:
+                row[columns] = np.arange(feature.width) == self.category(feature, value)
+            else:
+                row[columns] = self._number(name, value)
+
+    def copy(self, source: np.ndarray, row: np.ndarray, index: int) -> None:
+        """Give `row` the value that `source` holds, or comes nearest to, for the feature at `index`."""
+        feature, first = self.features[index], self.first[index]
+        if feature.categories:
+            row[first + source[first : first + feature.width].argmax()] = 1
+        else:
+            row[first] = source[first]
+
+    def value(self, row: np.ndarray, index: int) -> float | str:
+        """What a row holds for the feature at `index`."""
+        feature, first = self.features[index], self.first[index]
+        if feature.categories:
+            return feature.categories[row[first : first + feature.width].argmax()]
+        return float(row[first]) + 0.0  # Never -0.0.
+
+    def category(self, feature: Feature, value: float | str) -> int:
+        text = value if isinstance(value, str) else f"{value:.15g}"
+        if text not in feature.categories:
+            raise InvalidRequestError(
+                f"{quote(value)} is not a value of {quote(feature.name)}. {nearest(text, feature.categories)}"
+            )
+        return feature.categories.index(text)
+
+    def _number(self, name: str, value: float | str) -> float:
+        feature, column = self._features[name]
+        if isinstance(value, str) or not _fits(feature, value):
+            expected = _KIND_RULES.get(feature.kind, "a number")
+            raise InvalidRequestError(
+                f"{quote(name)} is {feature.kind}: give {expected}, not {quote(value)}."
+            )
+        own = self._guidance.of(name)
+        if not own.floor <= value <= own.ceiling:
+            unit = f" ({own.unit})" if own.unit else ""
+            raise InvalidRequestError(
+                f"{quote(name)} cannot be {number(value)}. It must be {span(own.floor, own.ceiling)}{unit}."
+            )
+        if not self.floor[column] <= value <= self.ceiling[column]:
+            raise self.too_far(name, value)
+        return value
+
+    def too_far(self, name: str, value: float) -> InvalidRequestError:
+        column = self._features[name][1]
+        seen = span(float(self._scales.low[column]), float(self._scales.high[column]))
+        return InvalidRequestError(
+            f"{number(value)} is too far from the values of {quote(name)} seen in training, {seen}. "
+            "Check the value and its unit."
+        )
+
+
+def _fits(feature: Feature, value: float) -> bool:
+    if feature.kind == "binary":
+        return value in (0, 1)
+    if feature.kind == "count":
+        return value >= 0 and value == int(value)
+    return value >= 0 or feature.kind == "continuous"

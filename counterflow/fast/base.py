@@ -1,0 +1,86 @@
+"""What a kernel is given, and what it gives back: arrays on the host, whatever runs in between."""
+
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from counterflow.methods.base import Explainer
+from counterflow.methods.search.budget import Budget
+from counterflow.models.bound import SituatedClassifiers
+
+
+class Bounds(NamedTuple):
+    """Constraints and costs that hold for any node.
+
+    Attributes:
+        limits: The first fields of `search.feasible.Limits`, (5, D).
+    """
+
+    limits: np.ndarray
+    max_changes: int
+    max_shift: float = 1.0
+
+    @classmethod
+    def free(cls, columns: int) -> Self:
+        return cls(np.repeat([[np.nan], [np.nan], [0], [0], [np.nan]], columns, axis=1), columns)
+
+
+class Batch(NamedTuple):
+    """B queries that share a classifier, a method and constraints. Without a method, they only classify.
+
+    Attributes:
+        aims: (B, 7), with the columns of `layout`.
+        rows: The nodes' features, (B, D), unless they are the stored ones.
+        situated: The classifiers around a draft, or around a node with other links.
+        quick_only: Stop after the method's quick pass.
+        head_starts: Those of an earlier quick pass's `Results`, to go on from.
+    """
+
+    classifier: str
+    explainer: Explainer | None
+    aims: np.ndarray
+    rows: np.ndarray | None = None
+    bounds: Bounds | None = None
+    situated: SituatedClassifiers | None = None
+    quick_only: bool = False
+    head_starts: np.ndarray | None = None
+
+    def split(self, size: int) -> list[Self]:
+        if len(self.aims) <= size:
+            return [self]
+        by_node = {"aims": self.aims, "rows": self.rows, "head_starts": self.head_starts}
+        given = {name: table for name, table in by_node.items() if table is not None}
+        return [
+            self._replace(**{name: table[first : first + size] for name, table in given.items()})  # type: ignore[arg-type]
+            for first in range(0, len(self.aims), size)
+        ]
+
+
+class Results(NamedTuple):
+    """A batch's answers, which hold T changes in all.
+
+    Attributes:
+        table: A row for each query, with the columns of `layout`. The logits after the changes come from a
+            pass of their own over the finished row.
+        features: Each query's changed features in turn, most influential first, (T,).
+        values: Theirs before and after, (T, 2). A categorical feature's value is its category's number.
+        head_starts: After a quick pass that left a goal unmet: the attempt's row, the direction and the
+            slack side by side, (B, 2D + 1). Only the rows of such queries mean anything.
+    """
+
+    table: np.ndarray
+    features: np.ndarray
+    values: np.ndarray
+    head_starts: np.ndarray | None = None
+
+
+class Kernel(Protocol):
+    """A route to the answers that the explainers give through the classifiers' views."""
+
+    def capacity(self, batch: Batch) -> int:
+        """How many of the batch's queries it takes at a time, or 0 if it cannot run them."""
+
+    def classify(self, batch: Batch) -> np.ndarray:
+        """Logits, (B, C)."""
+
+    def explain(self, batch: Batch, budget: Budget) -> Results: ...

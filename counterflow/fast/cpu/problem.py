@@ -1,0 +1,160 @@
+"""One node's search: its goal, its budget, and the passes of the model that they count."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from counterflow.fast.cpu.arrays import Schema
+from counterflow.fast.cpu.conditional_flow import View, backward, encode, logits
+from counterflow.fast.cpu.feasible import FeasibleSet
+from counterflow.fast.cpu.jit import compiled, seconds, struct, variable
+from counterflow.fast.cpu.topics import preference
+from counterflow.fast.cpu.vectors import doubles
+from counterflow.methods.tuning import FINAL_CHECK, LEAST_MARGIN, TOLERANCE
+
+
+class Attempt(NamedTuple):
+    """An allowed row, and its slack on the goal."""
+
+    x: np.ndarray
+    slack: float
+
+
+@struct
+class SearchProblem:
+    flow: View  # Numba reserves the name `view`.
+    feasible: FeasibleSet
+    latent_means: np.ndarray
+    feature_means: np.ndarray
+    variances: np.ndarray
+    squared_errors: np.ndarray
+    mostly_words: bool
+    any_gradual: bool
+    preference: np.ndarray  # Empty unless added words are to suit the text.
+    # The goal. `log_odds` is -inf where no probability is asked for.
+    target: int
+    rival: int
+    margin: float
+    log_odds: float
+    # The budget, by `jit.seconds`.
+    passes: int
+    deadline: float
+    last_asked: float
+    longest_step: float
+    ran_out: bool
+
+
+@compiled
+def pose(
+    view: View,
+    feasible: FeasibleSet,
+    schema: Schema,
+    start_logits: np.ndarray,
+    target: int,
+    w: float,
+    min_probability: float,
+    least: float,
+    on_topic: bool,
+    deadline: float,
+) -> SearchProblem:
+    """The goal is margin ≥ max((w - 1) · deficit, least, ε). A `target` of -1 means the runner-up."""
+    if target < 0:
+        target = _strongest_other(start_logits, _strongest_other(start_logits, target))
+    rival = _strongest_other(start_logits, target)
+    margin = max((w - 1) * (start_logits[rival] - start_logits[target]), least, LEAST_MARGIN)
+    log_odds = np.log(min_probability / (1 - min_probability)) + 2 * TOLERANCE
+    return SearchProblem(
+        view,
+        feasible,
+        schema.latent_means,
+        schema.feature_means,
+        schema.variances,
+        schema.squared_errors,
+        schema.mostly_words,
+        schema.any_gradual,
+        preference(schema, feasible.original, target, rival) if on_topic else doubles(variable(0)),
+        target,
+        rival,
+        margin,
+        log_odds,
+        1,
+        deadline,
+        seconds(),
+        0.0,
+        False,
+    )
+
+
+@compiled
+def out_of_time(problem: SearchProblem) -> bool:
+    """Whether one more step as long as the longest yet, and the final check, would pass the deadline."""
+    if problem.deadline < np.inf:
+        now = seconds()
+        problem.longest_step = max(problem.longest_step, now - problem.last_asked)
+        problem.last_asked = now
+        problem.ran_out |= now + FINAL_CHECK * problem.longest_step >= problem.deadline
+    return problem.ran_out
+
+
+@compiled
+def slack_of(problem: SearchProblem, scores: np.ndarray) -> float:
+    """How far past the goal these logits are."""
+    own, top = scores[problem.target], scores[_strongest_other(scores, problem.target)]
+    slack = own - top - problem.margin
+    if problem.log_odds == -np.inf:
+        return slack
+    others = 0.0
+    for c in range(len(scores)):
+        others += 0.0 if c == problem.target else np.exp(np.float64(scores[c] - top))
+    return min(slack, own - top - np.log(others) - problem.log_odds)
+
+
+@compiled
+def tried(problem: SearchProblem, x: np.ndarray) -> Attempt:
+    """One candidate. The caller counts the pass, which covers all that PyTorch would try as one batch."""
+    return Attempt(x, slack_of(problem, logits(problem.flow, x)))
+
+
+@compiled
+def gradient_at(problem: SearchProblem, x: np.ndarray) -> np.ndarray:
+    """The gradient of the target's log-odds."""
+    problem.passes += 1
+    _, scores = encode(problem.flow, x)
+    top, slopes, others = scores[_strongest_other(scores, problem.target)], doubles(len(scores)), 0.0
+    for c in range(len(scores)):
+        slopes[c] = 0.0 if c == problem.target else np.exp(np.float64(scores[c] - top))
+        others += slopes[c]
+    for c in range(len(scores)):
+        slopes[c] = 1.0 if c == problem.target else -slopes[c] / others
+    return backward(problem.flow, slopes, len(x))
+
+
+@compiled
+def preferring(problem: SearchProblem, worth: np.ndarray) -> np.ndarray:
+    """`worth`, lowered in place for the words that do not suit the text."""
+    weights = problem.preference
+    for feature in range(len(weights)):
+        worth[feature] *= weights[feature]
+    return worth
+
+
+@compiled
+def met(attempt: Attempt) -> bool:
+    return attempt.slack >= -TOLERANCE
+
+
+@compiled
+def improved(attempt: Attempt, other: Attempt) -> Attempt:
+    """`other`, if the goal is unmet here and clearly nearer there."""
+    if not met(attempt) and (met(other) or other.slack > attempt.slack + TOLERANCE):
+        return other
+    return attempt
+
+
+@compiled
+def _strongest_other(scores: np.ndarray, excluded: int) -> int:
+    best = -1
+    for c in range(len(scores)):
+        if c != excluded and (best < 0 or scores[c] > scores[best]):
+            best = c
+    return best

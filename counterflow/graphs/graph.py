@@ -1,0 +1,85 @@
+"""A graph as training receives it and a bundle keeps it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from counterflow.errors import InvalidDataError, quote
+from counterflow.features import Feature
+from counterflow.graphs.matrices import normalised_adjacency
+
+UNLABELLED = -1
+
+
+class Split(IntEnum):
+    """What a node's label is used for."""
+
+    UNUSED = 0
+    TRAIN = 1
+    VALIDATION = 2
+    TEST = 3
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Graph:
+    """N nodes with F features, which take D columns.
+
+    Attributes:
+        edges: Node positions, (2, E), as `undirected` returns them.
+        x: Finite values in the user's units, (N, D), float32 or float64. A categorical feature is one-hot.
+        labels: Positions in `classes`, or `UNLABELLED`, (N,).
+        split: A `Split` for each node, (N,). Without one, training draws its own.
+        texts: The text from which each node's word features were made.
+        source: What the graph is called, for the model card. Never a full path.
+        reading: How its files were read, as JSON's types: the `options` given, the role of each of the
+            `columns`, and the `leaks`: columns that give the label away, with the share that each gets right.
+        truth: What a generator planted, for judging explanations. Training never reads it.
+    """
+
+    ids: Sequence[str]
+    edges: np.ndarray
+    features: tuple[Feature, ...]
+    x: np.ndarray | csr_array
+    classes: tuple[str, ...]
+    labels: np.ndarray
+    split: np.ndarray | None = None
+    titles: Sequence[str] | None = None
+    texts: Sequence[str] | None = None
+    source: str = ""
+    synthetic: bool = False
+    reading: Mapping[str, Any] | None = None
+    truth: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        expected = (len(self.ids), sum(feature.width for feature in self.features))
+        if self.x.shape != expected:
+            raise InvalidDataError(
+                f"The feature matrix has shape {self.x.shape}, but the nodes and features need {expected}."
+            )
+        for name, count in Counter(feature.name for feature in self.features).most_common(1):
+            if count > 1:
+                raise InvalidDataError(f"{count} features are called {quote(name)}. Give each its own name.")
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def adjacency(self) -> csr_array:
+        """The normalised adjacency matrix Â, (N, N), with a self-loop at every node."""
+        return normalised_adjacency(self.edges, self.num_nodes)
+
+
+def undirected(pairs: np.ndarray, num_nodes: int) -> np.ndarray:
+    """The distinct links among `pairs`, (2, P), each once with its smaller end first, without self-loops."""
+    ends = np.asarray(pairs, dtype=np.int64).reshape(2, -1)
+    low, high = ends.min(0), ends.max(0)
+    # `np.unique` hashes, which takes many times as long for millions of links.
+    keys = np.sort((low * num_nodes + high)[low != high])
+    return np.stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], num_nodes))

@@ -1,0 +1,92 @@
+"""What keeps a model's advice possible and moderate, beyond its features' kinds and ranges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from counterflow.errors import nearest, quote
+from counterflow.features import Feature
+from counterflow.graphs.graph import Graph
+from counterflow.graphs.ranks import Ranks
+from counterflow.graphs.rule_mining import find_rules
+from counterflow.graphs.rules import MOST_FLAGS
+from counterflow.graphs.steps import Grid
+from counterflow.graphs.topics import Topics
+from counterflow.profile import FeatureProfile, Profile, Rule, mistake
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """Attributes:
+    rules: The profile's, or else those that the data shows.
+    holds_assumed: Advice leaves alone the values that a draft did not give. Format 1 changes them.
+    """
+
+    ranks: Ranks
+    profile: Profile | None = None
+    rules: tuple[Rule, ...] = ()
+    topics: Topics | None = None
+    holds_assumed: bool = True
+
+    @classmethod
+    def fit(cls, graph: Graph, profile: Profile | None) -> Self:
+        """All but the topics. None of it reads a label."""
+        if profile is not None:
+            check_profile(profile, graph.features, graph.classes)
+        rules = find_rules(graph) if profile is None or profile.rules is None else profile.rules
+        return cls(Ranks.fit(graph.features, graph.x), profile, tuple(rules))
+
+    def of(self, feature: str) -> FeatureProfile:
+        return (self.profile or _EMPTY).of(feature)
+
+    def immutable(self, features: Sequence[Feature], given: Sequence[str] = ()) -> tuple[str, ...]:
+        """Those `given`, and then the others that the profile fixes."""
+        fixed = (f.name for f in features if self.of(f.name).direction == "none" and f.name not in given)
+        return (*given, *fixed)
+
+
+_EMPTY = Profile()
+
+
+def check_profile(profile: Profile, features: Sequence[Feature], classes: Sequence[str]) -> None:
+    """Refuse a profile that does not fit a graph."""
+    named = {("classes", name): name for name in profile.classes} | {("desired",): profile.desired}
+    for key, name in named.items():
+        if name is not None and name not in classes:
+            raise mistake(key, f"There is no class {quote(name)}. {nearest(name, classes)}")
+    by_name = {feature.name: feature for feature in features}
+
+    def feature_at(key: tuple[str | int, ...], name: str) -> Feature:
+        if name not in by_name:
+            raise mistake(key, f"There is no feature {quote(name)}. {nearest(name, by_name)}")
+        return by_name[name]
+
+    for name, own in profile.features.items():
+        _check_feature(feature_at(("features", name), name), own)
+    for place, rule in enumerate(profile.rules or ()):
+        for name in rule.flags:
+            feature = feature_at(("rules", place, rule.kind), name)
+            if feature.kind != "binary" or feature.word:
+                what = "a word" if feature.word else feature.kind
+                reason = f"Rules join columns of 0 and 1, and {quote(name)} is {what}."
+                raise mistake(("rules", place, rule.kind), reason)
+    if len({name for rule in profile.rules or () for name in rule.flags}) > MOST_FLAGS:
+        raise mistake(("rules",), f"They may name at most {MOST_FLAGS:,} features.")
+
+
+def _check_feature(feature: Feature, own: FeatureProfile) -> None:
+    def refuse(key: str, reason: str) -> None:
+        raise mistake(("features", feature.name, key), reason)
+
+    for key in ("step", "bounds"):
+        if getattr(own, key) is not None and not feature.gradual:
+            refuse(key, f"Only numbers have that, and this is {'a word' if feature.word else feature.kind}.")
+    if feature.categories and own.direction in ("up", "down"):
+        refuse("direction", "Categories have no order. 'none' makes the feature immutable.")
+    if own.step is None:
+        return
+    if feature.kind == "count" and not own.step.is_integer():
+        refuse("step", f"The feature holds whole numbers, so its step must be one, and not {own.step:g}.")
+    low, high = Grid.of(own.step).inward(own.floor, own.ceiling)
+    if low > high:
+        refuse("step", f"No multiple of {own.step:g} lies within its 'bounds'.")

@@ -1,0 +1,36 @@
+"""Every method that a query may name."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from counterflow.methods.base import Explainer
+from counterflow.models.base import Classifier
+from counterflow.support.registry import Registry
+
+Kind = TypeVar("Kind", bound=type[Explainer])
+
+EXPLAINERS: Registry[Explainer] = Registry("counterflow.methods")
+"""By `name`."""
+
+
+def register_explainer(*, rank: int = 100) -> Callable[[Kind], Kind]:
+    """A class decorator. A query that names no method gets the one of lowest `rank` that suits it."""
+
+    def register(cls: Kind) -> Kind:
+        EXPLAINERS.add(cls.name, cls(), rank)
+        return cls
+
+    return register
+
+
+def explainers_for(
+    classifier: Classifier | type[Classifier], *, has_flow: bool = True
+) -> dict[str, Explainer]:
+    """The methods that work on a classifier, its default first. One that borrows the flow is no default."""
+    suited = [
+        each
+        for each in EXPLAINERS.values()
+        if (has_flow or not each.needs_inverse) and (classifier.differentiable or not each.needs_gradient)
+    ]
+    suited.sort(key=lambda each: (each.edits_links, each.needs_inverse and not classifier.invertible))
+    return {each.name: each for each in suited}

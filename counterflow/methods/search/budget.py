@@ -1,0 +1,32 @@
+"""The time that a search may take."""
+
+from math import inf
+from time import monotonic
+
+from counterflow.methods.tuning import FINAL_CHECK
+
+_LEAST_GRACE, _GRACE = 0.004, 0.08
+
+
+class Budget:
+    """Counts one search's model passes, and says when it must stop. `deadline` is by `time.monotonic`."""
+
+    __slots__ = ("_last_asked", "_longest_step", "deadline", "passes", "ran_out")
+
+    def __init__(self, deadline: float | None = None) -> None:
+        self.passes = 0
+        self.ran_out = False
+        self.deadline = inf if deadline is None else deadline
+        self._last_asked = monotonic()
+        self._longest_step = 0.0
+
+    def limit(self) -> float:
+        """When even a pass is broken off. That loses the search's progress, so it is a little later."""
+        return self.deadline + max(_LEAST_GRACE, _GRACE * (self.deadline - monotonic()))
+
+    def out_of_time(self) -> bool:
+        """Whether one more step as long as the longest yet, and the final check, would pass the deadline."""
+        now = monotonic()
+        self._longest_step, self._last_asked = max(self._longest_step, now - self._last_asked), now
+        self.ran_out |= now + FINAL_CHECK * self._longest_step >= self.deadline
+        return self.ran_out

@@ -1,0 +1,192 @@
+"""The values that an answer may hold: each feature's kind, within its bounds, and by the rules."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from counterflow.graphs.columns import Columns
+from counterflow.methods.search.flips import Flips
+
+
+class Limits(NamedTuple):
+    """Constraints and costs that a batch shares: (D,) each, and then two single numbers.
+
+    Attributes:
+        low, high, costs: NaN where the request sets none.
+        no_fall, no_rise: 1 for a column that must not go below, or above, its node's own value.
+    """
+
+    low: Tensor
+    high: Tensor
+    no_fall: Tensor
+    no_rise: Tensor
+    costs: Tensor
+    max_changes: Tensor
+    max_shift: Tensor
+
+
+@dataclass(frozen=True)
+class FeasibleSet:
+    """Rows are (B, 1, D). Explainers move from `start`, which is `original` pushed into the bounds.
+
+    Attributes:
+        costs: Each column's, (D,).
+        empty: The nodes for which no row obeys the constraints, (B, 1, 1). Theirs stays as it is.
+    """
+
+    columns: Columns
+    original: Tensor
+    start: Tensor
+    low: Tensor
+    high: Tensor
+    costs: Tensor
+    max_changes: Tensor | None
+    flips: Flips | None
+    empty: Tensor | None
+
+    @classmethod
+    def around(cls, columns: Columns, x: Tensor, limits: Limits | None = None) -> Self:
+        low, high = _bounds(columns, x, limits)
+        start, costs, max_changes, empty = x, columns.costs, None, None
+        if limits is not None:
+            costs, max_changes = costs.where(limits.costs.isnan(), limits.costs), limits.max_changes
+            start = _pushed_inside(columns, x, low, high)
+            empty = ((start < low) | (start > high)).any(2, keepdim=True)
+            empty |= columns.differ(start, x).sum(2, keepdim=True) > max_changes
+            start, low, high = (x.where(empty, part) for part in (start, low, high))
+        if columns.words is not None:
+            # A word that is there cannot be added again, and one that is not comes at its usual value.
+            high = torch.where(start > 0, start, high.minimum(columns.scales.typical)).where(
+                columns.words, high
+            )
+        if columns.possible is not None:
+            stray = (start < columns.possible[0]) | (start > columns.possible[1])
+            low, high = start.where(stray, low), start.where(stray, high)
+        flips = columns.rules and Flips(columns.rules, start, low, high, max_changes)
+        return cls(columns, x, start, low, high, costs, max_changes, flips, empty)
+
+    def project(self, x: Tensor) -> Tensor:
+        """The allowed rows nearest to `x`, (B, K, D)."""
+        columns, move = self.columns, x - self.start
+        rounded = columns.on_grid((x * columns.per_step).round_()).clamp_(self.low, self.high)
+        allowed = rounded.where((move * columns.per_step).abs_() > 0.5, self.start)
+        if columns.words is not None:
+            end = self.high.where(move > 0, self.low)
+            allowed = end.where(2 * move.abs() > (end - self.start).abs(), self.start).where(
+                columns.words, allowed
+            )
+        allowed = _with_categories(columns, allowed, x, self.high)
+        if self.flips is None:
+            return allowed
+        return self._within_count(self.flips.chosen(allowed, self.flips.towards(move) - 0.5))
+
+    def furthest(self, direction: Tensor) -> Tensor:
+        """The row that lies furthest along `direction`, (B, 1, D). It is allowed but for `max_changes`."""
+        end = self.high.where(direction > 0, self.low).where(direction != 0, self.start)
+        # Of categories that do equally well, the node keeps its own.
+        end = _with_categories(self.columns, end, direction + 1e-12 * self.start, self.high)
+        return end if self.flips is None else self.flips.chosen(end, self.flips.towards(direction))
+
+    def obeying(self, mixed: Tensor) -> Tensor:
+        """Rows, (B, K, D), that took each feature from one allowed row or another, made to keep the rules."""
+        if self.flips is None:
+            return mixed
+        flipped = self.flips.towards(mixed - self.start)
+        return self._within_count(self.flips.applied(mixed, flipped > 0, flipped))
+
+    def has_room(self, x: Tensor, direction: Tensor) -> Tensor:
+        """Which columns of `x` are short of the bound that `direction` points to, (B, 1, D)."""
+        return torch.where(direction > 0, x < self.high, x > self.low)
+
+    def efforts(self, x: Tensor) -> Tensor:
+        """Cost times shift of each feature's change: (B, K, D) → (B, K, F)."""
+        columns = self.columns
+        shifts = (x != self.original).double()
+        if columns.categorical is not None:
+            shifts = (shifts / 2).where(columns.categorical, shifts)
+        if columns.gradual is not None:
+            moved = (columns.ranks.of(x) - self._original_ranks).abs_()
+            shifts = shifts.index_copy(-1, columns.ranks.columns, moved)
+        return columns.total(shifts * self.costs)
+
+    @cached_property
+    def _original_ranks(self) -> Tensor:
+        return self.columns.ranks.of(self.original)
+
+    def with_consequences(self, worth: Tensor, proposed: Tensor) -> Tensor:
+        """The `worth`, (B, K, F), of `proposed`'s changes, each with that of the flips that it brings along.
+
+        A flip that can only be brought along gets -inf.
+        """
+        if (flips := self.flips) is None:
+            return worth
+        features = self.columns.owner[flips.rules.columns]
+        own, flipping = worth.index_select(-1, features), flips.towards(proposed - self.start) > 0
+        total = flips.along(own * flipping).masked_fill(~flips.allowed, -torch.inf)
+        return worth.index_copy(-1, features, total.where(flipping, own))
+
+    def affordable(self, x: Tensor, proposed: Tensor, worth: Tensor) -> Tensor:
+        """`proposed`, less the changes of least `worth`, (B, 1, F), that `max_changes` has no room for.
+
+        Features that `x` has changed already cost nothing more.
+        """
+        if self.max_changes is None:
+            return proposed
+        spent, sizes = self.columns.differ(x, self.original), torch.ones_like(worth)
+        if self.flips is not None:
+            features = self.columns.owner[self.flips.rules.columns]
+            sizes = sizes.index_copy(-1, features, self.flips.sizes).masked_fill_(spent, 1)
+        priority = self.with_consequences(worth, proposed).masked_fill(spent, torch.inf)
+        order = priority.argsort(dim=-1, descending=True, stable=True)
+        needed = sizes.scatter(-1, order, sizes.gather(-1, order).cumsum(-1))
+        fits = ((needed <= self.max_changes) & (priority > -torch.inf)) | (self.max_changes >= worth.shape[2])
+        return proposed.where(self.columns.repeat(fits), x)
+
+    def _within_count(self, rows: Tensor) -> Tensor:
+        """Where flips have brought along more than `max_changes` has room for, none of them."""
+        if self.flips is None or self.max_changes is None:
+            return rows
+        fits = self.columns.differ(rows, self.original).sum(2, keepdim=True) <= self.max_changes
+        unflipped = self.flips.values.expand(*rows.shape[:2], -1)
+        return rows.where(fits, rows.index_copy(-1, self.flips.rules.columns, unflipped))
+
+
+def _bounds(columns: Columns, x: Tensor, limits: Limits | None) -> tuple[Tensor, Tensor]:
+    """An end that `limits` leaves open is that seen in training, widened to hold `x`. The ends may cross."""
+    low, high = x.minimum(columns.low), x.maximum(columns.high)
+    if limits is not None:
+        least = limits.low.fmax(x).where(limits.no_fall > 0, limits.low)
+        most = limits.high.fmin(x).where(limits.no_rise > 0, limits.high)
+        low = low.fmin(most).where(least.isnan(), least)
+        high = high.maximum(low).where(most.isnan(), most)
+        if columns.gradual is not None:
+            lowest, highest = columns.ranks.within(x, limits.max_shift)
+            low = low.maximum(columns.on_grid((lowest * columns.per_step).ceil_()).minimum(x))
+            high = high.minimum(columns.on_grid((highest * columns.per_step).floor_()).maximum(x))
+    if columns.no_fall is not None:
+        low = low.maximum(x).where(columns.no_fall, low)
+    if columns.no_rise is not None:
+        high = high.minimum(x).where(columns.no_rise, high)
+    return low, high
+
+
+def _pushed_inside(columns: Columns, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """`x` with the changes that the bounds force, and those that the rules then do."""
+    start = x.clamp(low, high)
+    start = _with_categories(columns, start, start, high)
+    if columns.rules is None:
+        return start
+    flips = Flips(columns.rules, x, low, high, None)
+    # A forced flip outweighs any number of others, of which the fewest are taken.
+    return flips.chosen(start, flips.towards(start - x) * (len(columns.rules.columns) + 1) - 1)
+
+
+def _with_categories(columns: Columns, x: Tensor, preference: Tensor, high: Tensor) -> Tensor:
+    """`x` with each categorical feature set to its allowed category of highest `preference`."""
+    if columns.categorical is None:
+        return x
+    choice = preference.masked_fill(high == 0, -torch.inf)[..., columns.groups].argmax(-1)
+    return x.masked_fill(columns.categorical, 0).scatter_(-1, columns.groups[:, 0] + choice, 1.0)

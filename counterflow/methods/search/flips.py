@@ -1,0 +1,84 @@
+"""Changing flags without breaking a rule that the node keeps: a flip brings along all that follows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from counterflow.graphs.rules import FlagRules
+
+
+@dataclass(frozen=True)
+class Flips:
+    """The flips open to B nodes, from the rows `base`, (B, 1, D), within the bounds `low` and `high`.
+
+    Results have one entry for each of the R flags, (B, K, R).
+    """
+
+    rules: FlagRules
+    base: Tensor
+    low: Tensor
+    high: Tensor
+    max_changes: Tensor | None
+
+    @cached_property
+    def values(self) -> Tensor:
+        return self.flags(self.base)
+
+    @cached_property
+    def signs(self) -> Tensor:
+        return 1 - 2 * self.values
+
+    @cached_property
+    def memberships(self) -> Tensor:
+        """In how many of the `exactly_one` rules that the node keeps each flag is."""
+        groups = self.rules.groups
+        return (self.values @ groups.T == 1).double() @ groups
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        """How many flags each flip changes."""
+        return self.along(torch.ones_like(self.values))
+
+    @cached_property
+    def allowed(self) -> Tensor:
+        """Flips that lead to nothing barred, nor to their own opposite, and empty no `exactly_one` group."""
+        follows, count = self.rules.follows, len(self.rules.columns)
+        barred = torch.cat([self.flags(self.low) > 0, self.flags(self.high) < 1], -1).double()
+        obstacles = barred @ follows.T + follows.roll(count, 1).diagonal()
+        allowed = (self._of_flips(obstacles) == 0) & (self.along(self.memberships * self.signs) == 0)
+        return allowed if self.max_changes is None else allowed & (self.sizes <= self.max_changes)
+
+    def flags(self, rows: Tensor) -> Tensor:
+        return rows.index_select(-1, self.rules.columns)
+
+    def towards(self, move: Tensor) -> Tensor:
+        """How far `move`, (B, K, D), goes towards each flip."""
+        return self.flags(move) * self.signs
+
+    def along(self, amounts: Tensor) -> Tensor:
+        """For each flip, the sum of `amounts` over itself and the flips that it brings along."""
+        return self._of_flips(self._as_statements(amounts) @ self.rules.follows.T)
+
+    def chosen(self, rows: Tensor, gains: Tensor) -> Tensor:
+        """`rows` with the flips that gain something in all. In a one-hot group that may be another's gain."""
+        total = self.along(gains)
+        return self.applied(rows, (total > 0) & ((gains > 0) | (self.memberships > 0)), total)
+
+    def applied(self, rows: Tensor, wanted: Tensor, priority: Tensor) -> Tensor:
+        """`rows` with the `wanted` flips and all that follows. Of two that clash, the lower gives way."""
+        follows, wanted = self.rules.follows, wanted & self.allowed
+        place = priority.masked_fill(~wanted, -torch.inf).argsort(dim=-1, descending=True, stable=True)
+        # Each flip weighs more than all the lower ones together, so a sum tells if a higher one is in it.
+        weights = 0.5 ** place.argsort(dim=-1).double() * wanted
+        opposed = self._of_flips(self._as_statements(weights).roll(wanted.shape[-1], -1) @ follows.T)
+        flipped = self._of_flips(self._as_statements((opposed < 1.5 * weights).double()) @ follows) > 0
+        return rows.index_copy(-1, self.rules.columns, self.values + self.signs * flipped)
+
+    def _as_statements(self, amounts: Tensor) -> Tensor:
+        return torch.cat([amounts * self.values, amounts * (1 - self.values)], -1)
+
+    def _of_flips(self, statements: Tensor) -> Tensor:
+        off, on = statements.chunk(2, -1)
+        return off.where(self.values > 0, on)

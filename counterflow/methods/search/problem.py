@@ -1,0 +1,123 @@
+"""What an explainer is given, and what it gives back."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from counterflow.methods.search.budget import Budget
+from counterflow.methods.search.feasible import FeasibleSet
+from counterflow.methods.search.objective import Objective
+from counterflow.methods.search.slopes import slopes
+from counterflow.methods.tuning import OFF_TOPIC, ON_TOPIC_SHARE, TOLERANCE
+from counterflow.models.base import FlowView, View
+from counterflow.models.flow import Flow
+from counterflow.models.statistics import ClassStatistics, pick
+
+_PART_SECONDS = 0.01
+
+
+class Attempt(NamedTuple):
+    """An allowed row for each node, (B, 1, D), and its slack on the goal, (B, 1)."""
+
+    x: Tensor
+    slack: Tensor
+
+    @classmethod
+    def among(cls, candidates: Tensor, slack: Tensor, chosen: Tensor) -> Self:
+        """Each node's `chosen`, (B, 1), of its candidates, (B, K, D), and their slacks, (B, K)."""
+        nodes, count, width = candidates.shape
+        places = chosen.squeeze(1) + torch.arange(0, nodes * count, count, device=chosen.device)
+        rows = candidates.reshape(-1, width).index_select(0, places)
+        return cls(rows.unsqueeze(1), slack.take(places).unsqueeze(1))
+
+    @property
+    def met(self) -> Tensor:
+        return self.slack >= -TOLERANCE
+
+    def replaced(self, where: Tensor, other: Self) -> Self:
+        return type(self)(other.x.where(where.unsqueeze(2), self.x), other.slack.where(where, self.slack))
+
+    def improved(self, other: Self) -> Self:
+        """`other` for the nodes whose goal is unmet here and clearly nearer there."""
+        return self.replaced(~self.met & (other.met | (other.slack > self.slack + TOLERANCE)), other)
+
+
+class Latent(NamedTuple):
+    """The bundle's flow, whichever classifier is being explained, and the nodes' codes in it, (B, 1, W)."""
+
+    flow: Flow
+    view: FlowView
+    code: Tensor
+
+
+@dataclass(frozen=True)
+class SearchProblem:
+    """B nodes to take to their goals.
+
+    Attributes:
+        focus: Which nodes prefer the features that separate the classes, (B, 1, 1).
+        latent: Given if the method needs the inverse.
+        on_topic: Which nodes prefer adding words that suit their text, (B, 1, 1).
+        retrained: The classifier is one that we train, so an answer should suit its next version too.
+    """
+
+    view: View
+    feasible: FeasibleSet
+    objective: Objective
+    statistics: ClassStatistics
+    budget: Budget
+    focus: Tensor
+    latent: Latent | None
+    on_topic: Tensor
+    retrained: bool = True
+
+    @cached_property
+    def preference(self) -> Tensor | float:
+        """What each feature's edit counts for, (B, 1, F): less for adding a word that is off topic.
+
+        The topic is the text's own, moved by the gap between the two classes'. Where classes are subjects,
+        no word of the target's would otherwise suit it.
+        """
+        columns, x = self.feasible.columns, self.feasible.original
+        if columns.topics is None or columns.words is None:
+            return 1.0
+        absent = columns.words & (x <= 0)
+        mixtures = columns.topics.of_classes(self.statistics.feature_means, columns.scales.typical)
+        shift = pick(mixtures, self.objective.target) - pick(mixtures, self.objective.rival)
+        suitability = columns.topics.suitability(x, shift).masked_fill(~absent, -torch.inf)
+        least = suitability.topk(math.ceil(ON_TOPIC_SHARE * x.shape[2])).values[..., -1:]
+        return 1 - (1 - OFF_TOPIC) * columns.total((self.on_topic & absent & (suitability < least)).double())
+
+    def logits(self, x: Tensor) -> Tensor:
+        self.budget.passes += 1
+        return self.view.logits(x)
+
+    def slack(self, x: Tensor) -> Tensor:
+        """Of the rows `x`, (B, K, D). It is -inf for any that a slow view had no time for."""
+        seconds, count = getattr(self.view, "candidate_seconds", 0.0), x.shape[1]
+        if self.budget.deadline == math.inf or seconds * count <= _PART_SECONDS:
+            return self.objective.slack(self.logits(x))
+        self.budget.passes += 1
+        size, parts = max(1, int(_PART_SECONDS / seconds)), []
+        # From the end, since a line search puts there what is surest to meet the goal.
+        for end in range(count, 0, -size):
+            parts.append(self.objective.slack(self.view.logits(x[:, max(0, end - size) : end])))
+            if end > size and self.budget.out_of_time():
+                break
+        slack = torch.cat(parts[::-1], 1)
+        return pad(slack, (count - slack.shape[1], 0), value=-math.inf)
+
+    def gradient(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradient of the target's log-odds at each of the rows `x`, (B, K, D), and their logits."""
+        if not getattr(self.view, "differentiable", True):
+            return slopes(self, x[:, :1]).expand_as(x), self.logits(x)
+        with torch.enable_grad():
+            x = x.detach().requires_grad_()
+            logits = self.logits(x)
+            (gradient,) = torch.autograd.grad(self.objective.odds(logits).sum(), x)
+        return gradient.nan_to_num(), logits.detach()

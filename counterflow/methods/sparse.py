@@ -1,0 +1,202 @@
+"""The fewest meaningful changes: grow a set of edits until it is enough, then drop what is not needed."""
+
+import torch
+from torch import Tensor
+
+from counterflow.methods.base import Explainer
+from counterflow.methods.registry import register_explainer
+from counterflow.methods.search.line_search import doubling, line_search, prefixes
+from counterflow.methods.search.problem import Attempt, SearchProblem
+from counterflow.methods.tuning import (
+    ASCENT_STEP,
+    ASCENT_STEPS,
+    CANDIDATES_A_PASS,
+    EDITS_A_ROUND,
+    LEAST_MEANING,
+    ROUNDS,
+    SHARES,
+)
+from counterflow.models.statistics import pick
+from counterflow.support.cost import Cost
+
+_PROPOSALS = 8
+_COSTLY_SECONDS = 0.002
+
+
+@register_explainer(rank=20)
+class Sparse(Explainer):
+    name = "sparse"
+    label = "Sparse"
+    description = "Looks for the fewest changes"
+    cost = Cost.SHORT
+    thorough = True
+
+    def search(self, problem: SearchProblem) -> Attempt:
+        return sparse(problem)
+
+
+def sparse(problem: SearchProblem) -> Attempt:
+    """An answer from which no single change can be dropped, unless time ran out."""
+    columns = problem.feasible.columns
+    meaningful = columns.mostly_words and (problem.retrained or bool(problem.on_topic.any()))
+    attempt = _grow(problem, meaningful)
+    if meaningful and not attempt.met.all() and not problem.budget.out_of_time():
+        attempt = attempt.improved(_grow(problem, meaningful=False))
+    if columns.gradual is not None and not attempt.met.all() and not problem.budget.out_of_time():
+        attempt = attempt.improved(_ascend(problem))
+    attempt = prune(problem, attempt)
+    if not problem.retrained:
+        attempt = _fewer(problem, attempt, prune(problem, _stepwise(problem, attempt)))
+    if columns.gradual is not None and not problem.budget.out_of_time():
+        attempt = prune(problem, _shrink(problem, attempt, columns.gradual))
+    return attempt
+
+
+def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
+    """Take each feature to the bound that helps, best first, and rank anew if that is not enough.
+
+    `meaningful` prefers words that suit the text, or off topic those that separate the classes.
+    """
+    feasible, objective = problem.feasible, problem.objective
+    most = min(EDITS_A_ROUND, len(feasible.columns.features))
+    gradient, logits = problem.gradient(feasible.start)
+    attempt = Attempt(feasible.start, objective.slack(logits))
+    for done in range(ROUNDS):
+        if attempt.met.all() or problem.budget.out_of_time():
+            break
+        if done:
+            gradient, _ = problem.gradient(attempt.x)
+        edited = feasible.furthest(gradient)
+        worth = feasible.columns.total(gradient * (edited - attempt.x))
+        if meaningful:
+            worth = worth * _meaning(problem, edited - attempt.x).masked_fill(problem.on_topic, 1)
+            worth = worth * problem.preference
+        before = attempt
+        attempt = attempt.improved(
+            line_search(problem, prefixes(problem, attempt.x, edited, worth, most), doubling(most))
+        )
+        if torch.equal(attempt.slack, before.slack):
+            break
+    return attempt
+
+
+def _stepwise(problem: SearchProblem, known: Attempt) -> Attempt:
+    """One edit at a time, each the best of a few that the gradient proposes, until `known` is as short.
+
+    A user's model may bend far more than ours do, so that one gradient ranks the later edits badly.
+    """
+    feasible, columns = problem.feasible, problem.feasible.columns
+    most = _sizes(problem, known).where(known.met, EDITS_A_ROUND)
+    costly = getattr(problem.view, "candidate_seconds", 0.0) > _COSTLY_SECONDS
+    count = min(2 if costly else _PROPOSALS, len(columns.features))
+    attempt = Attempt(feasible.start, torch.full_like(known.slack, -torch.inf))
+    going = most > 1
+    for _ in range(int(most.max())):
+        if not going.any() or problem.budget.out_of_time():
+            break
+        gradient, _ = problem.gradient(attempt.x)
+        edited = feasible.furthest(gradient)
+        worth = columns.total(gradient * (edited - attempt.x)) * problem.preference
+        edited = feasible.affordable(attempt.x, edited, worth)
+        worth = feasible.with_consequences(worth * columns.differ(edited, attempt.x), edited)
+        candidates = feasible.obeying(edited.where(columns.owner == worth.topk(count).indices.mT, attempt.x))
+        slack = problem.slack(candidates)
+        best = Attempt.among(candidates, slack, slack.argmax(1, keepdim=True))
+        going &= best.slack > attempt.slack
+        attempt = attempt.replaced(going, best)
+        going &= ~attempt.met
+    return attempt
+
+
+def _sizes(problem: SearchProblem, attempt: Attempt) -> Tensor:
+    return problem.feasible.columns.differ(attempt.x, problem.feasible.start).sum(2)
+
+
+def _fewer(problem: SearchProblem, attempt: Attempt, other: Attempt) -> Attempt:
+    shorter = other.met & (_sizes(problem, other) < _sizes(problem, attempt))
+    return attempt.improved(other).replaced(shorter, other)
+
+
+def _ascend(problem: SearchProblem) -> Attempt:
+    """Follow the gradient in short steps, for a model that bends back before a number reaches its bound."""
+    feasible = problem.feasible
+    width, x = feasible.high - feasible.low, feasible.start
+    best = Attempt(x, torch.full_like(problem.objective.margin, -torch.inf))
+    gradient, _ = problem.gradient(x)
+    for _ in range(ASCENT_STEPS):
+        if best.met.all() or problem.budget.out_of_time():
+            break
+        pull = gradient * width * feasible.has_room(x, gradient)
+        pull = pull / pull.abs().amax(2, keepdim=True).clamp(min=1e-12)
+        moved = (x + ASCENT_STEP * width * pull).clamp(feasible.low, feasible.high)
+        x = feasible.affordable(
+            feasible.start, moved, feasible.columns.total((moved - feasible.start) * gradient)
+        )
+        allowed = feasible.project(x)
+        gradients, logits = problem.gradient(torch.cat([x, allowed], 1))
+        gradient, best = (
+            gradients[:, :1],
+            best.improved(Attempt(allowed, problem.objective.slack(logits[:, 1:]))),
+        )
+    return best
+
+
+def _meaning(problem: SearchProblem, move: Tensor) -> Tensor:
+    """√(how far each move follows the difference between the classes' means), (B, 1, F).
+
+    Among thousands of words the gradient alone finds the model's quirks, which no other model shares.
+    """
+    objective, means, columns = problem.objective, problem.statistics.feature_means, problem.feasible.columns
+    gap = (pick(means, objective.target) - pick(means, objective.rival)) / columns.scales.scale
+    return (columns.total(gap * move.sign()).clamp(min=0) + LEAST_MEANING).sqrt()
+
+
+def _without_each(problem: SearchProblem, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The features that `x` changes, (B, n), and the slack with each one undone, -inf for padding."""
+    feasible = problem.feasible
+    changed = feasible.columns.differ(x, feasible.start).squeeze(1)
+    count = max(1, int(changed.sum(1).max()))
+    features = changed.int().argsort(dim=1, descending=True, stable=True)[:, :count]
+    slack = torch.full(features.shape, -torch.inf, device=x.device)
+    for first in range(0, features.shape[1], CANDIDATES_A_PASS):
+        if first and problem.budget.out_of_time():
+            break
+        part = slice(first, first + CANDIDATES_A_PASS)
+        undone = feasible.columns.owner == features[:, part, None]
+        rows = feasible.obeying(feasible.start.where(undone, x))
+        slack[:, part] = problem.slack(rows)
+        if feasible.flips is not None:  # A flip comes back if another brings it along.
+            slack[:, part].masked_fill_((undone & (rows != feasible.start)).any(2), -torch.inf)
+    return features, slack.masked_fill_(~changed.gather(1, features), -torch.inf)
+
+
+def prune(problem: SearchProblem, attempt: Attempt) -> Attempt:
+    """Undo changes for as long as the goal holds without them."""
+    feasible = problem.feasible
+    while attempt.met.any() and not problem.budget.out_of_time():
+        features, slack = _without_each(problem, attempt.x)
+        spare = ((slack >= 0) & attempt.met).sum(1, keepdim=True)
+        if not spare.any() or problem.budget.out_of_time():
+            break
+        # Undo the most dispensable one, the two most dispensable, …, and keep the most that still do.
+        most = min(int(spare.max()), CANDIDATES_A_PASS)
+        slack, order = slack.topk(most)
+        undone = (feasible.columns.owner == features.gather(1, order).unsqueeze(2)).cummax(1).values
+        candidates = feasible.obeying(feasible.start.where(undone, attempt.x))
+        if most > 1:
+            slack[:, 1:] = problem.slack(candidates[:, 1:])
+        counts = torch.arange(1, most + 1, device=slack.device)
+        chosen = (counts * ((slack >= 0) & (counts <= spare))).argmax(1, keepdim=True)
+        attempt = attempt.replaced(spare > 0, Attempt.among(candidates, slack, chosen))
+    return attempt
+
+
+def _shrink(problem: SearchProblem, attempt: Attempt, gradual: Tensor) -> Attempt:
+    """Pull the numbers back from their bounds together, to where the goal is just met."""
+    feasible = problem.feasible
+
+    def path(shares: Tensor) -> Tensor:
+        return feasible.project(feasible.start.lerp(attempt.x, shares.unsqueeze(2))).where(gradual, attempt.x)
+
+    nearer = line_search(problem, path, SHARES)
+    return attempt.replaced(attempt.met & nearer.met, nearer)

@@ -1,0 +1,225 @@
+"""A flow over one node's features, conditioned on a summary of the other nodes around it, and its view."""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+
+from counterflow.graphs.links import NO_EDITS, Situation
+from counterflow.graphs.matrices import Matrix, dense, to_torch
+from counterflow.models.base import Cache, Encoding, LinkView
+from counterflow.models.conditional_context import OwnLinkSums
+from counterflow.models.flow import Flow, zero_linear
+from counterflow.models.inputs import GraphTensors
+from counterflow.models.link_view import JoinedLinkView
+from counterflow.models.registry import register_classifier
+
+CONTEXT_WIDTH = 64
+_ELEMENTS_AT_A_TIME = 1 << 22
+
+
+@register_classifier(rank=10)
+class ConditionalFlow(Flow):
+    """One coupling block, conditioned on an embedding of c = [(Â - diag Â) X, (Â² - diag Â²) X].
+
+    A node's context leaves the node out. Editing its features therefore leaves the context
+    alone, and an explanation costs one row whatever the graph.
+    """
+
+    kind = "conditional_flow"
+    variant = "conditional"
+    hops = 2
+    clamp = 1.0
+
+    def __init__(self, width: int, classes: int, hidden: int = 64, dropout: float = 0.5) -> None:
+        def subnet(inputs: int, outputs: int) -> nn.Module:
+            layers = nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(dropout), zero_linear(hidden, outputs)
+            return nn.Sequential(*layers)
+
+        super().__init__(width, classes, 1, subnet, CONTEXT_WIDTH)
+        self.embedding = nn.Linear(2 * width, CONTEXT_WIDTH)
+        self.prior = nn.Linear(CONTEXT_WIDTH, classes)
+
+    def embed(self, c: Tensor) -> Tensor:
+        """The context of nodes whose c, (B, 2W), is at hand. tanh bounds the prior, even of a hub."""
+        return self.embedding(c).tanh()
+
+    def context(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        """`embed` for every node. The linear map comes first, so that neither c nor Â² is ever formed."""
+        near, far = (x @ weight.T for weight in self.embedding.weight.chunk(2, dim=1))
+        return self.mixed(near, far, adjacency, len(near))
+
+    def mixed(self, near: Tensor, far: Tensor, adjacency: Tensor, count: int) -> Tensor:
+        """The first `count` nodes' contexts, from what each node sends one hop and two hops away."""
+        rows = torch.repeat_interleave(adjacency.crow_indices()[: count + 1].diff())
+        weights, zeros = adjacency.values()[: len(rows)], near.new_zeros(count)
+        own_near = zeros.index_add(0, rows, weights * (rows == adjacency.col_indices()[: len(rows)]))
+        own_far = zeros.index_add(0, rows, weights.square())
+        # In place, since at a million nodes each of these is a quarter of a gigabyte.
+        spread = (adjacency @ (adjacency @ far).add_(near))[:count]
+        spread.addcmul_(own_near[:, None], near[:count], value=-1)
+        return spread.addcmul_(own_far[:, None], far[:count], value=-1).add_(self.embedding.bias).tanh_()
+
+    def log_prior(self, context: Tensor) -> Tensor:
+        return self.prior(context)
+
+    def shift(self, offsets: Tensor) -> None:
+        self.prior.bias.add_(offsets * self.temperature)
+
+    def bind(self, graph: GraphTensors, cache: Cache | None = None) -> "ConditionalViewer":
+        return ConditionalViewer(self, graph, cache)
+
+    def encodings(self, x: Matrix, adjacency: csr_array, cache: Cache) -> Iterator[Encoding]:
+        step = max(1, _ELEMENTS_AT_A_TIME // x.shape[1])
+        for first in range(0, x.shape[0], step):
+            rows = to_torch(dense(x[first : first + step]), self.gain.device)
+            yield self.encode(rows, cache["context"][first : first + step])
+
+    def _run_block(self, block: nn.Module, h: Tensor, context: Tensor, rev: bool) -> tuple[Tensor, Tensor]:
+        (h,), log_det = block((h,), [context], rev=rev)
+        return h, log_det
+
+
+class _Layer(NamedTuple):
+    """A subnet's weights, transposed, less the part that reads the context."""
+
+    first: Tensor
+    last: Tensor
+    bias: Tensor
+
+    def __call__(self, half: Tensor, conditioning: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-scale and the shift, (B·K, ·), that `half`, (B·K, ·), gives the other half."""
+        hidden = conditioning.addmm(half, self.first).relu_()
+        s, t = self.bias.addmm(hidden, self.last).chunk(2, 1)
+        return s.tanh(), t
+
+
+@dataclass
+class _OwnLinkView(LinkView):
+    run: Callable[[np.ndarray], Tensor]
+    at_a_time: int
+
+    def logits(self, sets: np.ndarray) -> Tensor:
+        return self.run(sets)
+
+
+class ConditionalViewer:
+    """Caches each node's context embedding, so that a view is one row whatever the graph.
+
+    At this size the time goes into launching operations, not into arithmetic. So the weights are folded
+    into as few as possible. Nothing here waits for the device, so it can be captured as a CUDA graph.
+
+    Attributes:
+        head: μ / temperature, (W, C).
+        context_weight, context_bias: One product gives all that depends on the context alone: its share
+            of each subnet's hidden layer, and the logits' offsets.
+    """
+
+    constant_cost = True
+
+    def __init__(self, model: ConditionalFlow, graph: GraphTensors, cache: Cache | None) -> None:
+        self._model, self._graph = model, graph
+        self.cache = {"context": model.context(*graph.inputs())} if cache is None else cache
+        self.scaler = graph.scaler.then(model.gain)
+        self.log_gain = model.gain.log().sum()
+        self.halves = [len(model.gain) // 2, len(model.gain) - len(model.gain) // 2]
+        firsts, lasts = zip(*((subnet[0], subnet[-1]) for subnet in model.subnets()), strict=True)
+        self.layers = [
+            _Layer(first.weight[:, :-CONTEXT_WIDTH].T.contiguous(), last.weight.T.contiguous(), last.bias)
+            for first, last in zip(firsts, lasts, strict=True)
+        ]
+        self.head = (model.means / model.temperature).T.contiguous()
+        offsets = (model.prior.bias - model.means.square().sum(1) / 2) / model.temperature
+        weights = [
+            *(first.weight[:, -CONTEXT_WIDTH:] for first in firsts),
+            model.prior.weight / model.temperature,
+        ]
+        self.context_weight = torch.cat(weights).T.contiguous()
+        self.context_bias = torch.cat([*(first.bias for first in firsts), offsets])
+        self._sizes = [len(weight) for weight in weights]
+
+    def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "ConditionalView":
+        return self._view_in(self.cache["context"].index_select(0, nodes))
+
+    def around(self, situation: Situation) -> Self:
+        """The same folded weights, with one context."""
+        viewer, sums = copy(self), OwnLinkSums(self._graph, situation, NO_EDITS, self._sent)
+        viewer.cache = {"context": self._context(sums(np.empty((1, 0), np.int64)))}
+        return viewer
+
+    def link_view(self, situation: Situation, edits: np.ndarray) -> LinkView:
+        """Links change only the context, so each set costs one row of the flow."""
+        row = to_torch(situation.row, self._graph.device)
+
+        def logits(context: Tensor) -> Tensor:
+            return self._view_in(context).logits(row.expand(len(context), 1, -1)).squeeze(1)
+
+        def finish(projected: Tensor, adjacency: Tensor, count: int) -> Tensor:
+            near, far = projected.chunk(2, 1)
+            return logits(self._model.mixed(near, far.contiguous(), adjacency, count))
+
+        if (edits[:, 0] == situation.node).all():
+            sums = OwnLinkSums(self._graph, situation, edits, self._sent)
+            return _OwnLinkView(lambda sets: logits(self._context(sums(sets))), sums.at_a_time)
+        return JoinedLinkView(
+            self._graph, situation, edits, self._model.hops, lambda x: x @ self._sent, finish
+        )
+
+    def _context(self, sums: Tensor) -> Tensor:
+        return (sums + self._model.embedding.bias).tanh()
+
+    @cached_property
+    def _sent(self) -> Tensor:
+        """The embedding's weights for one hop and for two, side by side, (W, 2 · `CONTEXT_WIDTH`)."""
+        return torch.cat(self._model.embedding.weight.chunk(2, dim=1)).T.contiguous()
+
+    def _view_in(self, context: Tensor) -> "ConditionalView":
+        return ConditionalView(self, self.context_bias.addmm(context, self.context_weight), self._sizes)
+
+
+class ConditionalView:
+    def __init__(self, viewer: ConditionalViewer, conditioning: Tensor, sizes: list[int]) -> None:
+        self._viewer = viewer
+        self._conditioning = conditioning
+        self._sizes = sizes
+        self._parts = conditioning.split_with_sizes(sizes, 1)
+
+    def logits(self, x: Tensor) -> Tensor:
+        return self._forward(x)[0]
+
+    def encode(self, x: Tensor) -> Encoding:
+        logits, z, s_a, s_b = self._forward(x)
+        log_det = torch.cat([s_a, s_b], 1).sum(1) + self._viewer.log_gain
+        return Encoding(z.view(*x.shape[:2], -1), log_det.view(x.shape[:2]), logits)
+
+    def decode(self, z: Tensor) -> Tensor:
+        first, second = self._viewer.layers
+        for_first, for_second, _ = self._for_each_candidate(z)
+        a, b = z.flatten(0, 1).split_with_sizes(self._viewer.halves, 1)
+        s, t = second(a, for_second)
+        b = (b - t) / s.exp()
+        s, t = first(b, for_first)
+        a = (a - t) / s.exp()
+        return self._viewer.scaler.inverse(torch.cat([a, b], 1).view_as(z))
+
+    def _forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        first, second = self._viewer.layers
+        for_first, for_second, prior = self._for_each_candidate(x)
+        a, b = self._viewer.scaler(x).flatten(0, 1).split_with_sizes(self._viewer.halves, 1)
+        s_a, t = first(b, for_first)
+        a = t.addcmul(a, s_a.exp())
+        s_b, t = second(a, for_second)
+        z = torch.cat([a, t.addcmul(b, s_b.exp())], 1)
+        return prior.addmm(z, self._viewer.head).view(*x.shape[:2], -1), z, s_a, s_b
+
+    def _for_each_candidate(self, rows: Tensor) -> tuple[Tensor, ...]:
+        nodes, candidates, _ = rows.shape
+        if nodes == 1 or candidates == 1:  # It broadcasts, or fits, as it is.
+            return self._parts
+        return self._conditioning.repeat_interleave(candidates, 0).split_with_sizes(self._sizes, 1)

@@ -1,0 +1,121 @@
+"""What both flows share: affine coupling blocks over a mixture with one unit Gaussian per class.
+
+See Ardizzone et al., "Training Normalizing Flows with the Information Bottleneck for Competitive
+Generative Classification".
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import torch
+from FrEIA.modules import GLOWCouplingBlock
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+
+from counterflow.graphs.matrices import Matrix
+from counterflow.models.base import Cache, Encoding
+from counterflow.models.module import GraphModule
+
+
+class Flow(GraphModule, ABC):
+    """An invertible map of each node's features, given a context that stands for the graph.
+
+    Attributes:
+        variant: What `train --flow` and the model card call it.
+        clamp: One coupling layer scales by at most exp(±clamp), so nothing overflows.
+        gain: A fixed factor before the first block, (W,). It stands in for ActNorm, which fails
+            on a constant column.
+        means: The mixture's means μ, (C, W).
+    """
+
+    name = "flow"
+    label = "Flow"
+    description = "An invertible network, which also knows what is typical"
+    invertible = True
+    variant: ClassVar[str]
+    clamp: ClassVar[float]
+    gain: Tensor
+
+    def __init__(
+        self,
+        width: int,
+        classes: int,
+        blocks: int,
+        subnet: Callable[[int, int], nn.Module],
+        condition: int = 0,
+    ) -> None:
+        super().__init__(width, classes)
+        self.blocks = nn.ModuleList(
+            GLOWCouplingBlock(
+                [(width,)],
+                dims_c=[(condition,)] if condition else [],
+                subnet_constructor=subnet,
+                clamp=self.clamp,
+                clamp_activation="TANH",
+                split_len=width // 2,
+            )
+            for _ in range(blocks)
+        )
+        self.means = nn.Parameter(torch.zeros(classes, width))
+        self.register_buffer("gain", torch.ones(width))
+
+    @property
+    def reach(self) -> int:
+        return self.hops  # Degrees come with Â's weights.
+
+    @abstractmethod
+    def encodings(self, x: Matrix, adjacency: csr_array, cache: Cache) -> Iterator[Encoding]:
+        """Every node's encoding in order, from the scaled features, in as little memory as it can."""
+
+    @abstractmethod
+    def context(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        """What `encode` and `decode` need to know of the graph."""
+
+    @abstractmethod
+    def log_prior(self, context: Tensor) -> Tensor:
+        """Class logits before a node's own features are seen. They broadcast to (N, C)."""
+
+    @abstractmethod
+    def _run_block(self, block: nn.Module, h: Tensor, context: Tensor, rev: bool) -> tuple[Tensor, Tensor]:
+        """One FrEIA block's output and log-determinant."""
+
+    def __call__(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        return self.forward(x, adjacency)  # `classify` has added the offsets.
+
+    def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        return self.encode(x.to_dense(), self.context(x, adjacency)).logits
+
+    def encode(self, x: Tensor, context: Tensor) -> Encoding:
+        z, log_det = x * self.gain, self.gain.log().sum()
+        for block in self.blocks:
+            z, block_log_det = self._run_block(block, z, context, rev=False)
+            log_det = log_det + block_log_det
+        return Encoding(z, log_det, self.classify(z, self.log_prior(context)))
+
+    def classify(self, z: Tensor, log_prior: Tensor) -> Tensor:
+        # -|z - μ|²/2 without the |z|² that all classes share, which would swamp float32.
+        exponents = z @ self.means.T - self.means.square().sum(1) / 2 + log_prior
+        return self.with_offsets(exponents / self.temperature)
+
+    def decode(self, z: Tensor, context: Tensor) -> Tensor:
+        for block in reversed(self.blocks):
+            z, _ = self._run_block(block, z, context, rev=True)
+        return z / self.gain
+
+    def subnets(self) -> list[Any]:
+        """Each coupling layer's subnet in order. Layer k changes half k % 2, and reads the other."""
+        return [subnet for block in self.blocks for subnet in (block.subnet2, block.subnet1)]
+
+
+def zero_linear(inputs: int, outputs: int) -> nn.Linear:
+    """A subnet's last layer. Starting at zero makes its coupling the identity."""
+    layer = nn.Linear(inputs, outputs)
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def log_density(encoding: Encoding, mean: Tensor) -> Tensor:
+    """log p(x | class), up to a constant, for the class whose latent mean is `mean`."""
+    return encoding.log_det - (encoding.z - mean).square().sum(-1) / 2

@@ -1,0 +1,114 @@
+"""The discriminative baseline, Kipf and Welling's graph convolutional network, and its view."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from counterflow.graphs.links import Situation
+from counterflow.graphs.matrices import to_torch
+from counterflow.models.base import Cache, chunks
+from counterflow.models.convolution import GraphConvolution
+from counterflow.models.inputs import GraphTensors
+from counterflow.models.link_view import JoinedLinkView
+from counterflow.models.module import GraphModule
+from counterflow.models.registry import register_classifier
+from counterflow.support.interruption import checked
+
+_NODES_AT_A_TIME = 16_384
+_UNIT_SECONDS = 2e-9
+"""For one hidden unit of one neighbour, on one core."""
+
+
+@register_classifier(rank=20)
+class Gcn(GraphModule):
+    """Two graph convolutions. The features may be a sparse tensor."""
+
+    kind = name = "gcn"
+    label = "GCN"
+    description = "The graph convolutional network"
+    hops = 2
+
+    def __init__(self, width: int, classes: int, hidden: int = 256, dropout: float = 0.5) -> None:
+        super().__init__(width, classes)
+        self.first = GraphConvolution(width, hidden)
+        self.dropout = nn.Dropout(dropout)
+        self.second = GraphConvolution(hidden, classes)
+
+    @property
+    def reach(self) -> int:
+        return self.hops  # Degrees come with Â's weights.
+
+    def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        hidden = self.dropout(self.first(x, adjacency).relu())
+        return self.second(hidden, adjacency) / self.temperature
+
+    def shift(self, offsets: Tensor) -> None:
+        self.second.bias.add_(offsets * self.temperature)
+
+    def bind(self, graph: GraphTensors, cache: Cache | None = None) -> "GcnViewer":
+        return GcnViewer(self, graph, cache)
+
+    def all_logits(self, graph: GraphTensors, cache: Cache) -> Tensor:
+        """Without ever holding the hidden layer for all nodes."""
+        viewer = self.bind(graph, cache)
+        blocks = torch.arange(graph.links.width, device=graph.device).split(_NODES_AT_A_TIME)
+        messages = torch.cat([self.second.lin(viewer.sums(nodes).relu()) for nodes in blocks])
+        return (to_torch(graph.adjacency, graph.device) @ messages + self.second.bias) / self.temperature
+
+
+class GcnViewer:
+    """Caches the first layer's sums Â X W + b, or Â X where that is narrower."""
+
+    constant_cost = False
+
+    def __init__(self, model: Gcn, graph: GraphTensors, cache: Cache | None) -> None:
+        self.model = model
+        self.graph = graph
+        if cache is None:
+            x, adjacency = graph.inputs()
+            narrow = model.first.lin.in_features < model.first.lin.out_features
+            cache = {"inputs": adjacency @ x.to_dense()} if narrow else {"sums": model.first(x, adjacency)}
+        self.cache = cache
+
+    def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GcnView":
+        return GcnView(self, nodes)
+
+    def link_view(self, situation: Situation, edits: np.ndarray) -> JoinedLinkView:
+        model = self.model
+
+        def finish(projected: Tensor, adjacency: Tensor, count: int) -> Tensor:
+            hidden = (adjacency @ projected).add_(model.first.bias).relu_()
+            return model.with_offsets(model.second(hidden, adjacency)[:count] / model.temperature)
+
+        return JoinedLinkView(self.graph, situation, edits, model.hops, model.first.lin, finish)
+
+    def pass_seconds(self, node: int) -> float:
+        first, end = self.graph.adjacency.indptr[node : node + 2].tolist()
+        return (end - first) * self.model.first.lin.out_features * _UNIT_SECONDS
+
+    def sums(self, nodes: Tensor) -> Tensor:
+        if "sums" in self.cache:
+            return self.cache["sums"][nodes]
+        return self.model.first.lin(self.cache["inputs"][nodes]) + self.model.first.bias
+
+
+class GcnView:
+    """Only the first layer of the node's neighbours changes, so its cost grows with the degree."""
+
+    def __init__(self, viewer: GcnViewer, nodes: Tensor) -> None:
+        self._model, self._scaler = viewer.model, viewer.graph.scaler
+        self._stored = self._scaler(viewer.graph.rows(nodes))
+        self._owner, neighbours, weights = viewer.graph.links.entries(nodes)
+        self._weights = weights[:, None, None]
+        self._sums = viewer.sums(neighbours).unsqueeze(1)
+        self.candidate_seconds = self._sums.numel() * _UNIT_SECONDS
+
+    def logits(self, x: Tensor) -> Tensor:
+        moved = self._model.first.lin(self._scaler(x) - self._stored)
+        gathered = torch.cat([self._second_layer(part) for part in chunks(moved, self._sums.numel())], dim=1)
+        return (gathered + self._model.second.bias) / self._model.temperature
+
+    def _second_layer(self, moved: Tensor) -> Tensor:
+        hidden = torch.addcmul(self._sums, self._weights, checked(moved)[self._owner]).relu()
+        messages = self._weights * self._model.second.lin(hidden)
+        return messages.new_zeros(len(moved), *messages.shape[1:]).index_add(0, self._owner, messages)

@@ -1,0 +1,87 @@
+"""The base of classifiers that are PyTorch modules."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from counterflow.models.base import Cache, Viewer
+from counterflow.models.general_view import PieceViewer, WholeGraphViewer
+from counterflow.models.inputs import GraphTensors
+
+
+class GraphModule(nn.Module):
+    """A `Classifier` that is built as `cls(width, classes)` and stored as its `state_dict`.
+
+    A subclass gives its names, its `hops` and `forward`. A view of its own is only an optimisation.
+
+    Attributes:
+        temperature: What `forward` divides its logits by. Training sets it on the validation nodes.
+        offsets: What a call adds to the logits of `forward`, (C,), if `shift` found no bias to hold that.
+    """
+
+    kind: ClassVar[str]
+    name: ClassVar[str]
+    label: ClassVar[str]
+    description: ClassVar[str]
+    hops: ClassVar[int]
+    invertible: ClassVar[bool] = False
+    differentiable: ClassVar[bool] = True
+    local: ClassVar[bool] = True
+    trainable: ClassVar[bool] = True
+    temperature: Tensor
+    offsets: Tensor | None
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("temperature", torch.ones(()))
+        self.register_buffer("offsets", None)
+        self.register_load_state_dict_pre_hook(_expect_offsets)
+
+    @classmethod
+    def restored(cls, width: int, classes: int, settings: Mapping[str, Any], *, trusted: bool) -> Self:
+        """From a bundle's `settings`, ready for its weights. `trusted` ones never left this process."""
+        return cls(width, classes)
+
+    def settings(self) -> dict[str, Any]:
+        """What a bundle stores of it beside its weights, as JSON's types."""
+        return {}
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.state_dict()
+
+    def restore_weights(self, weights: Mapping[str, Tensor]) -> None:
+        self.load_state_dict(weights)
+
+    def __call__(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        return self.with_offsets(super().__call__(x, adjacency))
+
+    def with_offsets(self, logits: Tensor) -> Tensor:
+        """For a view that does not call the model."""
+        return logits if self.offsets is None else logits + self.offsets
+
+    def shift(self, offsets: Tensor) -> None:
+        """Add `offsets`, (C,), to every node's logits. A model that ends in a bias may add them there."""
+        self.offsets = self.with_offsets(offsets)
+
+    @property
+    def reach(self) -> int:
+        """One hop more than it reads, so that it may count the degrees of the furthest nodes itself."""
+        return self.hops + 1
+
+    def bind(self, graph: GraphTensors, cache: Cache | None = None) -> Viewer:
+        return PieceViewer(self, graph)
+
+    def bind_whole(self, graph: GraphTensors) -> Viewer:
+        return WholeGraphViewer(self, graph)
+
+    def all_logits(self, graph: GraphTensors, cache: Cache) -> Tensor:
+        """Every node's logits, (N, C)."""
+        return self(*graph.inputs())
+
+
+def _expect_offsets(module: GraphModule, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Only some models are stored with offsets."""
+    stored = state.get(f"{prefix}offsets")
+    module.offsets = None if stored is None else torch.empty_like(stored, device=module.temperature.device)

@@ -1,0 +1,195 @@
+"""All that serving a node model needs, and its files in a bundle."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from counterflow.errors import NewerBundleError, UnknownModelError, quote
+from counterflow.features import Feature
+from counterflow.graphs.columns import Scales
+from counterflow.graphs.graph import Graph
+from counterflow.graphs.guidance import Guidance
+from counterflow.graphs.matrices import Matrix, from_tensors, to_tensors
+from counterflow.graphs.ranks import Ranks
+from counterflow.graphs.scaling import model_width
+from counterflow.graphs.topics import Topics
+from counterflow.models.flow import Flow
+from counterflow.models.module import GraphModule
+from counterflow.models.registry import CLASSIFIERS
+from counterflow.models.statistics import ClassStatistics
+from counterflow.models.survival import SurvivalCurve
+from counterflow.profile import Profile, Rule
+from counterflow.store import Bundle
+from counterflow.store.unpublished import Unpublished
+
+
+@dataclass(frozen=True, kw_only=True)
+class BundleParts:
+    """A graph with its classifiers, on the host. Every mapping is by the classifiers' names.
+
+    Attributes:
+        caches: The activations that each one's views reuse.
+        logits: Each one's logits for every node, (N, C).
+        caveats: For those that are to be doubted, a sentence that says why.
+        survival: Each one's curves, by method, where they were measured.
+    """
+
+    graph: Graph
+    scales: Scales
+    immutable: tuple[str, ...]
+    guidance: Guidance
+    classifiers: Mapping[str, GraphModule]
+    caches: Mapping[str, Mapping[str, Tensor]]
+    logits: Mapping[str, Tensor]
+    statistics: ClassStatistics
+    caveats: Mapping[str, str | None] = field(default_factory=dict)
+    survival: Mapping[str, Mapping[str, SurvivalCurve]] = field(default_factory=dict)
+
+    @property
+    def flow(self) -> Flow:
+        """Every stored bundle has one. It gives the classes' statistics, and each answer's plausibility."""
+        return cast(Flow, self.classifiers[Flow.name])
+
+    @property
+    def served(self) -> Mapping[str, GraphModule]:
+        """Those that a query may name, the default first. Beside a user's model, the flow only stands in."""
+        given = {name: model for name, model in self.classifiers.items() if not model.trainable}
+        return given or self.classifiers
+
+    @property
+    def default_classifier(self) -> str:
+        return next(iter(self.served))
+
+    def tensors(self) -> dict[str, Mapping[str, Tensor]]:
+        graph = self.graph
+        matrices: dict[str, Matrix | None] = {
+            "x": graph.x,
+            "adjacency": graph.adjacency,
+            "edges": graph.edges,
+            "labels": graph.labels,
+            "split": graph.split,
+            **{f"truth.{name}": values for name, values in graph.truth.items()},
+        }
+        stored = (to_tensors(name, matrix) for name, matrix in matrices.items() if matrix is not None)
+        return {
+            "graph": {name: tensor for tensors in stored for name, tensor in tensors.items()},
+            "scales": vars(self.scales),
+            "ranks": self.guidance.ranks._asdict(),
+            **({"topics": topics._asdict()} if (topics := self.guidance.topics) else {}),
+            **{name: model.weights() for name, model in self.classifiers.items()},
+            **{f"{name}_cache": cache for name, cache in self.caches.items()},
+            "logits": self.logits,
+            "statistics": vars(self.statistics),
+        }
+
+    def documents(self) -> dict[str, Any]:
+        graph = self.graph
+        lists = {"ids": graph.ids, "titles": graph.titles, "texts": graph.texts}
+        return {
+            "nodes": {name: None if values is None else list(values) for name, values in lists.items()},
+            "schema": {
+                "classifiers": {
+                    name: {"kind": model.kind} | model.settings() for name, model in self.classifiers.items()
+                },
+                "classes": graph.classes,
+                "features": [asdict(feature) for feature in graph.features],
+                "immutable": self.immutable,
+                "reading": graph.reading,
+                "profile": self.guidance.profile and self.guidance.profile.as_json(),
+                "rules": [rule.model_dump(exclude_none=True) for rule in self.guidance.rules],
+                "survival": {
+                    name: {method: curve._asdict() for method, curve in curves.items()}
+                    for name, curves in self.survival.items()
+                },
+            },
+        }
+
+    @classmethod
+    def load(cls, bundle: Bundle | Unpublished, *, caches: bool = True) -> Self:
+        if bundle.manifest.kind != "node":
+            raise UnknownModelError(f"{bundle.ref} is a {bundle.manifest.kind} model. Name a node model.")
+        schema, stored = _schema(bundle), bundle.tensors("graph")
+        arrays: dict[str, np.ndarray] = {name: tensor.numpy() for name, tensor in stored.items()}
+        graph = Graph(
+            **bundle.document("nodes"),
+            edges=arrays["edges"],
+            features=tuple(Feature(**f | {"categories": tuple(f["categories"])}) for f in schema["features"]),
+            x=from_tensors("x", stored),
+            classes=tuple(schema["classes"]),
+            labels=arrays["labels"],
+            split=arrays["split"],
+            reading=schema["reading"],
+            source=bundle.manifest.source,
+            synthetic=bundle.manifest.synthetic,
+            truth={name.removeprefix("truth."): arrays[name] for name in arrays if name.startswith("truth.")},
+        )
+        vars(graph)["adjacency"] = from_tensors("adjacency", stored)  # Fills the property's cache.
+        shape = model_width(graph.x.shape[1]), len(graph.classes)
+        classifiers = {
+            name: _classifier(bundle, name, entry, shape) for name, entry in schema["classifiers"].items()
+        }
+        return cls(
+            graph=graph,
+            scales=Scales(**bundle.tensors("scales")),
+            immutable=tuple(schema["immutable"]),
+            guidance=_guidance(bundle, schema, graph),
+            classifiers=classifiers,
+            caches={name: bundle.tensors(f"{name}_cache") for name in classifiers if caches},
+            logits=bundle.tensors("logits"),
+            statistics=_statistics(bundle.tensors("statistics")),
+            caveats=_caveats(bundle.manifest.metrics, classifiers),
+            survival={
+                name: {method: SurvivalCurve(**curve) for method, curve in curves.items()}
+                for name, curves in schema.get("survival", {}).items()
+            },
+        )
+
+
+def _schema(bundle: Bundle | Unpublished) -> dict[str, Any]:
+    """In the form of the current format. Format 1 had the same two classifiers always, and listed none."""
+    schema = bundle.document("schema")
+    if "classifiers" in schema:
+        return schema
+    listed = {"flow": {"kind": f"{schema['flow']}_flow"}, "gcn": {"kind": "gcn"}}
+    return schema | {"classifiers": listed, "reading": None}
+
+
+def _guidance(bundle: Bundle | Unpublished, schema: Mapping[str, Any], graph: Graph) -> Guidance:
+    if "ranks.safetensors" not in bundle.manifest.files:  # Format 1.
+        return Guidance(Ranks.fit(graph.features, graph.x), holds_assumed=False)
+    return Guidance(
+        Ranks(**bundle.tensors("ranks")),
+        None if schema["profile"] is None else Profile.model_validate(schema["profile"]),
+        tuple(Rule(**rule) for rule in schema["rules"]),
+        Topics(**bundle.tensors("topics")) if "topics.safetensors" in bundle.manifest.files else None,
+    )
+
+
+def _statistics(stored: Mapping[str, Tensor]) -> ClassStatistics:
+    """Format 1 has no variances."""
+    return ClassStatistics(**{"variances": torch.zeros_like(stored["feature_means"]), **stored})
+
+
+def _caveats(metrics: Mapping[str, Any], names: Iterable[str]) -> dict[str, str | None]:
+    """Format 1 has only the bundle's own, which is about its flow."""
+    own = {name: metrics.get(name, {}).get("caveat") for name in names}
+    return own | {Flow.name: metrics.get("caveat")}
+
+
+def _classifier(
+    bundle: Bundle | Unpublished, name: str, entry: Mapping[str, Any], shape: tuple[int, int]
+) -> GraphModule:
+    if (kind := entry["kind"]) not in CLASSIFIERS:
+        raise NewerBundleError(
+            f"Bundle {bundle.ref} holds a classifier of the kind {quote(kind)}, which is not known here. "
+            "Upgrade Counterflow, or import the module that registers that kind."
+        )
+    # Building a model draws weights, which must not disturb the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        model = CLASSIFIERS[kind].restored(*shape, entry, trusted=isinstance(bundle, Unpublished))
+    model.restore_weights(bundle.tensors(name))
+    return model.eval().requires_grad_(False)

@@ -1,0 +1,1 @@
+"""Words and pictures for people: terminal text, tables, plots, letters and pages."""

@@ -1,0 +1,50 @@
+"""The files that reports and audits are written to."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from counterflow.errors import InvalidRequestError, quote
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("counterflow.render"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def kind_of(path: Path, kinds: Collection[str]) -> str:
+    """Its extension. A path that cannot be written to is refused here, before any work."""
+    if path.suffix.lower() not in kinds:
+        raise InvalidRequestError(f"The name {quote(path.name)} must end in {' or '.join(kinds)}.")
+    if path.is_dir() or not path.parent.is_dir():
+        fault = "it is a folder" if path.is_dir() else "its folder does not exist"
+        raise InvalidRequestError(f"Cannot write {quote(str(path), 300)}: {fault}. Name another file.")
+    return path.suffix.lower()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to fill, which takes the place of `path` only once it is whole."""
+    staged = path.with_name(f".{uuid4().hex}")
+    try:
+        staged.touch()
+    except OSError as error:
+        raise InvalidRequestError(f"Cannot write {quote(str(path), 300)}: {error.strerror}.") from error
+    try:
+        yield staged
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    """A part at a time, so a value may be a generator of any length."""
+    with path.open("w", encoding="utf-8", errors="xmlcharrefreplace") as file:
+        file.writelines(_TEMPLATES.get_template(template).generate(**values))

@@ -1,0 +1,80 @@
+"""Terminal output: text, tables and progress bars. Control characters in users' text are escaped."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from io import StringIO
+
+import typer
+from rich.console import Console
+from rich.progress import Progress, TaskID
+from rich.table import Table
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console that reads neither markup nor emoji codes in what it prints."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def printable(text: str, *, lines: bool = False) -> str:
+    """`text` on one line, with what would steer the terminal, or is not in its encoding, spelt out.
+
+    Args:
+        lines: Keep the line breaks, which are then the program's own and not a user's.
+    """
+    if lines:
+        return "\n".join(map(printable, text.split("\n")))
+    encoding = _encoding()
+    return (
+        _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+        .encode(encoding, "backslashreplace")
+        .decode(encoding)
+    )
+
+
+def print_json(text: str) -> None:
+    """JSON is UTF-8, so it is written as ASCII where the terminal or the pipe is anything else."""
+    if not _encoding().lower().startswith("utf"):
+        text = _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)
+    typer.echo(text)
+
+
+def _encoding() -> str:
+    return getattr(sys.stdout, "encoding", None) or "utf-8"
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """One bar for each stage that is reported, with its steps done and in all."""
+    tasks: dict[str, TaskID] = {}
+    with Progress(console=console(stderr=True)) as bars:
+
+        def report(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage, total=total)
+            bars.update(tasks[stage], completed=done)
+
+        yield report
+
+
+def as_text(*parts: str | Sequence[Sequence[str]]) -> str:
+    """Join lines and tables into plain text. A table's first row is its heading."""
+    return "\n".join(printable(part) if isinstance(part, str) else _table(part) for part in parts if part)
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    table = Table(box=None)
+    for place, heading in enumerate(rows[0]):
+        table.add_column(printable(heading), justify="right" if place else "left", overflow="fold")
+    for row in rows[1:]:
+        table.add_row(*map(printable, row))
+    text = StringIO()
+    Console(file=text, width=120, markup=False, emoji=False, color_system=None, force_jupyter=False).print(
+        table
+    )
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

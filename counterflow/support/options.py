@@ -1,0 +1,22 @@
+"""The options and the set-up that all commands share."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_STORE = Path("model_store")
+
+StoreOption = Annotated[Path, typer.Option(envvar="COUNTERFLOW_STORE", help="The folder of bundles.")]
+DeviceOption = Annotated[
+    str, typer.Option(envvar="COUNTERFLOW_DEVICE", help="auto, cpu, cuda or cuda:N. auto prefers CUDA.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+
+
+def quieten_libraries() -> None:
+    """Hide what the dependencies say of each other, which no user can act on. For our own processes only."""
+    warnings.filterwarnings("ignore", r"`torch\.jit\.script` is ")  # PyTorch Geometric calls it on import.
+    warnings.filterwarnings("ignore", "'C' was deprecated")  # Older scikit-learn lacks its successor.
+    warnings.filterwarnings("ignore", ".*invalid escape sequence", SyntaxWarning)  # FrEIA's docstrings.

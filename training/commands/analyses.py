@@ -1,0 +1,84 @@
+"""`counterflow report`, `recheck` and `audit`: a bundle's answers for many nodes, with no server."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from counterflow.audits import MAX_AUDITED
+from counterflow.render.terminal import print_json, printable
+from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
+from training.commands.models import RefArgument
+
+if TYPE_CHECKING:
+    from counterflow.node_model import NodeModel
+
+TargetOption = Annotated[str, typer.Option(metavar="CLASS", help="The class that nodes are to get.")]
+RequestOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="JSON", help="""Options of a query for every node, such as {"method": "nearest"}."""
+    ),
+]
+
+
+def report(
+    reference: RefArgument,
+    to_class: TargetOption,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .parquet, .jsonl or .html file.")],
+    predicted: Annotated[str | None, typer.Option(metavar="CLASS", help="Only nodes predicted so.")] = None,
+    label: Annotated[str | None, typer.Option(metavar="CLASS", help="Only nodes with this label.")] = None,
+    request: RequestOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    device: DeviceOption = "auto",
+) -> None:
+    """Write an answer for each chosen node: as a table, as the API's replies, or as letters."""
+    model = _open(store, reference, device)
+    statuses = model.report(out, to_class, predicted=predicted, label=label, request=request)
+    tally = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in statuses.items())
+    typer.echo(printable(f"Wrote {out} from {model.ref}: {tally or 'no node was chosen'}."))
+
+
+def recheck(
+    file: Annotated[Path, typer.Argument(metavar="FILE.jsonl", help="Answers, as `report` saves them.")],
+    reference: RefArgument,
+    store: StoreOption = DEFAULT_STORE,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Put saved answers to another version, and list those that no longer hold."""
+    result = _open(store, reference, device).recheck(file)
+    if as_json:
+        print_json(result.model_dump_json(indent=2))
+    else:
+        typer.echo(result)
+
+
+def audit(
+    reference: RefArgument,
+    by: Annotated[str, typer.Option(metavar="FEATURE", help="What the groups differ in.")],
+    to_class: TargetOption,
+    request: RequestOption = None,
+    max_nodes: Annotated[int, typer.Option(min=1, help="A larger graph is sampled.")] = MAX_AUDITED,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page.")] = None,
+    store: StoreOption = DEFAULT_STORE,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Compare groups by who is refused, who has recourse, and at what effort."""
+    model = _open(store, reference, device)
+    result = model.audit(by, to_class, request=request, max_nodes=max_nodes, out=out)
+    if as_json:
+        print_json(result.model_dump_json(indent=2))
+    else:
+        typer.echo(result.worded(model.profile))
+
+
+def _open(store: Path, reference: str, device: str) -> "NodeModel":
+    from counterflow.node_model import NodeModel
+    from counterflow.store import Store
+
+    bundle = Store(store).open(reference)
+    if bundle.manifest.synthetic:
+        typer.echo(f"{bundle.ref} was trained on synthetic data.", err=True)
+    return NodeModel(bundle, device)
