@@ -1,4 +1,4 @@
-"""The errors a user can cause or mend. Each has a stable `code`, and a message with cause and remedy."""
+"""The errors a user can cause or fix. Each has a stable `code`, and a message with cause and remedy."""
 
 import difflib
 import heapq
@@ -28,42 +28,56 @@ _PIECES = 8
 
 
 class CounterflowError(Exception):
-    """The base of every error below."""
+    """The base class of Counterflow's errors."""
 
     code = "error"
 
 
 class InvalidDataError(CounterflowError):
-    """Training input cannot be read, or cannot be trained on."""
+    """Training input that cannot be read, or cannot be trained on."""
 
     code = "invalid_data"
 
 
 class DeviceError(CounterflowError):
+    """A device that is misnamed, absent or not working."""
+
     code = "unavailable_device"
 
 
 class StoreError(CounterflowError):
+    """A failed or refused operation on the model store."""
+
     code = "store_error"
 
 
 class DamagedBundleError(StoreError):
+    """A bundle whose files are missing, corrupt or inconsistent."""
+
     code = "damaged_bundle"
 
 
 class NewerBundleError(StoreError):
+    """A bundle that this version of Counterflow is too old to read."""
+
     code = "newer_bundle"
 
 
 class UnknownModelError(CounterflowError):
+    """A reference that matches no model of the required kind."""
+
     code = "unknown_model"
 
 
 class UnknownNodeError(CounterflowError):
+    """A node id that is not in the graph."""
+
     code = "unknown_node"
 
 
 class UnknownGraphError(CounterflowError):
+    """A graph id that the dynamic model does not hold."""
+
     code = "unknown_graph"
 
 
@@ -74,48 +88,54 @@ class InvalidRequestError(CounterflowError):
 
 
 class UnknownClassError(InvalidRequestError):
+    """A class that the model does not have."""
+
     code = "unknown_class"
 
 
 class UnknownFeatureError(InvalidRequestError):
+    """A feature name that the model does not have."""
+
     code = "unknown_feature"
 
 
 class ContradictoryConstraintsError(InvalidRequestError):
+    """Constraints that cannot all hold."""
+
     code = "contradictory_constraints"
 
 
 class OwnModelError(InvalidRequestError):
-    """A user's own model cannot be built, or fails on what it is given."""
+    """A user's own model that cannot be built, or fails on its input."""
 
     code = "own_model_error"
 
 
 def summarise(error: BaseException, limit: int = 400) -> str:
-    """An error from other people's code, on one line."""
+    """Format an exception from third-party code as one line: its type and its shortened message."""
     text = " ".join(str(error).split()).rstrip(".")
     return f"{type(error).__name__}: {text[:limit]}{'…' * (len(text) > limit)}".removesuffix(": ")
 
 
 def reason_of(fault: Mapping[str, Any]) -> str:
-    """Why Pydantic refused a value. `fault` is one of a `ValidationError`'s `errors()`."""
+    """Return why Pydantic refused a value. `fault` is one of a `ValidationError`'s `errors()`."""
     return fault["msg"].removeprefix("Value error, ")
 
 
 def field_and_reason(fault: Mapping[str, Any]) -> str:
-    """The same, after the path of its field if it has one."""
+    """Return `reason_of(fault)`, prefixed with the field's path if there is one."""
     field = f"{quote('.'.join(map(str, fault['loc'])), 200)}: " if fault["loc"] else ""
     return field + reason_of(fault)
 
 
 def quote(value: object, limit: int = 80) -> str:
-    """A user's value as it may stand in a message: escaped, and cut to `limit` characters."""
+    """Format a user's value for a message: escaped, and cut to `limit` characters."""
     text = repr(value)
     return text if len(text) <= limit else f"{text[:limit]}…"
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known names closest to `name`, or else the first few."""
+    """Return a sentence that suggests the known names closest to `name`, or else lists the first few."""
     names = list(known)
     by_folded = {candidate.casefold(): candidate for candidate in names}
     wanted = name[:80].casefold()
@@ -126,7 +146,7 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 def _shortlist(wanted: str, names: Collection[str]) -> Collection[str]:
-    """The names that hold the most pieces of `wanted`. A slip spoils only a few, and difflib is slow."""
+    """Keep the names that share most substrings with `wanted` (a typo spoils few), as difflib is slow."""
     if len(names) <= _SHORTLIST:
         return names
     step = -(-len(wanted) // _PIECES) or 1

@@ -1,4 +1,4 @@
-"""What a node's features are called, and which values each can take."""
+"""The names and kinds of node features, and their columns in the feature matrix."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,16 +10,16 @@ __all__ = ["Feature", "FeatureKind"]
 FeatureKind = Literal["continuous", "binary", "count", "weight", "categorical"]
 
 WORD_PREFIX = "word:"
-"""Put before a word that is also a column's name, so that feature names stay unique."""
+"""The prefix for a word that is also a column's name, so that feature names stay unique."""
 
 
 @dataclass(frozen=True)
 class Feature:
-    """One feature of every node.
+    """The description of one node feature.
 
     Attributes:
         kind: `binary` is 0 or 1, `count` a whole number from 0, `weight` any number from 0.
-        word: It is one entry of a bag of words, named or not. Zero then means absent,
+        word: Whether it is one entry of a bag of words, named or not. Zero then means absent,
             and answers add or drop it whole.
         categories: The values of a categorical feature, in the order of its one-hot columns.
     """
@@ -31,27 +31,27 @@ class Feature:
 
     @property
     def width(self) -> int:
-        """How many columns of the feature matrix it takes."""
+        """The number of columns that the feature takes in the feature matrix."""
         return len(self.categories) or 1
 
     @property
     def gradual(self) -> bool:
-        """It is a number that can change by a little."""
+        """Whether the feature can change by small amounts: a number, not a word, binary or categorical."""
         return not self.word and self.kind not in ("binary", "categorical")
 
 
 def first_columns(features: Sequence[Feature]) -> dict[str, int]:
-    """Where each feature begins in the feature matrix, by its name."""
+    """Map each feature's name to its first column in the feature matrix."""
     starts = accumulate((feature.width for feature in features), initial=0)
     return dict(zip((feature.name for feature in features), starts, strict=False))
 
 
 def has_vocabulary(features: Sequence[Feature]) -> bool:
-    """Whether any word has a name. A matrix's columns are otherwise called f0, f1, and so on."""
+    """Return whether any word feature has a real name, and not a default such as f0 or f1."""
     first = first_columns(features)
     return any(feature.word and feature.name != f"f{first[feature.name]}" for feature in features)
 
 
 def mostly_words(features: Sequence[Feature]) -> bool:
-    """Whether a model of these features is trained and explained as one of words."""
+    """Return whether over half the features are words, so the model is trained and explained as text."""
     return 2 * sum(feature.word for feature in features) > len(features)

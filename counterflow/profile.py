@@ -1,4 +1,4 @@
-"""What the owner of a data set knows that the data does not show: wording, limits, costs and rules."""
+"""The profile: what a data set's owner knows and the data does not show (wording, limits, costs, rules)."""
 
 import math
 import tomllib
@@ -20,10 +20,14 @@ _Group = Annotated[list[str], Field(min_length=2)]
 
 
 class _Part(BaseModel):
+    """The base of a profile's sections: frozen, with no unknown keys and only finite numbers."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class FeatureProfile(_Part):
+    """One feature's wording, allowed values, cost and direction of change."""
+
     label: _Wording | None = None
     unit: _Wording | None = None
     step: float | None = Field(default=None, ge=1e-12, description="A changed value is a multiple of this.")
@@ -38,7 +42,7 @@ class FeatureProfile(_Part):
     @field_validator("bounds", mode="before")
     @classmethod
     def _open_ends(cls, bounds: Any) -> Any:
-        """TOML has no null, and JSON no infinity."""
+        """Turn infinite ends into None, because TOML has no null and JSON no infinity."""
         if not isinstance(bounds, list | tuple) or len(bounds) != 2:
             return bounds
         return [None if end == far else end for end, far in zip(bounds, (-math.inf, math.inf), strict=True)]
@@ -60,7 +64,7 @@ class FeatureProfile(_Part):
 
 
 class Rule(_Part):
-    """A rule between features that are 0 or 1. Exactly one field is set."""
+    """A rule between flags, which are binary features other than words. Exactly one field is set."""
 
     implies: Annotated[list[str], Field(min_length=2, max_length=2)] | None = Field(
         default=None, description="Where the first is 1, so is the second."
@@ -92,7 +96,7 @@ class Rule(_Part):
 
 
 class Profile(_Part):
-    """Display names are for people. Requests and replies keep the real names."""
+    """A data set's profile. Its display names are for people: requests and replies keep the real names."""
 
     desired: str | None = Field(default=None, description="The class that people want.")
     classes: dict[str, _Wording] = Field(default={}, description="Each class's display name.")
@@ -106,7 +110,7 @@ class Profile(_Part):
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
-        """From a TOML file. A mistake is an `InvalidDataError` that names its key."""
+        """Read a profile from a TOML file. A mistake raises an `InvalidDataError` that names its key."""
         path = Path(path)
         try:
             if path.stat().st_size > _LARGEST_FILE:
@@ -126,7 +130,7 @@ class Profile(_Part):
 
     @classmethod
     def checked(cls, fields: Any) -> Self:
-        """From what such a file holds."""
+        """Build a profile from parsed TOML or JSON, raising `InvalidDataError` for the first mistake."""
         try:
             return cls.model_validate(fields, strict=True)
         except ValidationError as error:
@@ -138,7 +142,7 @@ class Profile(_Part):
             raise mistake(place, reason) from error
 
     def as_json(self) -> dict[str, Any]:
-        """With only the keys that were given a value of their own."""
+        """Return the profile as a JSON-ready dict, without the keys that have their default value."""
         return self.model_dump(exclude_defaults=True)
 
     def of(self, feature: str) -> FeatureProfile:
@@ -149,6 +153,6 @@ _PLAIN = FeatureProfile()
 
 
 def mistake(key: tuple[str | int, ...], reason: str) -> InvalidDataError:
-    """The error for one key of a profile. A list's items count from 1, as people count them."""
+    """Build the error for one key of a profile. List items are numbered from 1, as people count them."""
     name = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in key)[1:]
     return InvalidDataError(f"In the profile, {quote(name, 200)}: {reason}")

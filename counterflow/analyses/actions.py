@@ -1,8 +1,8 @@
-"""A few actions that together serve the most refused nodes, and then ask the least of them.
+"""A search for a few actions that get the most refused nodes to the target class, at the least effort.
 
 The aim is that of Kavouras et al., "GLANCE: Global Actions in a Nutshell for Counterfactual Explainability".
-Single moves are tried on a sample. Their effects are added up to grow ladders of ever larger actions, each
-rung is tried on the model, and the best three rungs are then tried on every refused node.
+An action is a set of moves. Single moves are tried on a sample, and their effects are added up to propose
+ever larger actions. Each is tried on the sample, and the best three are then tried on every refused node.
 """
 
 from collections import Counter
@@ -27,15 +27,17 @@ _MOST_WAYS = 40
 _RANKS = np.array([0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95])
 _MOST_RUNGS = 40
 _PER_CHANGE = 0.25
-"""The effort that listing one more change counts for, so that actions stay short."""
+"""The effort charged for each change that an action lists, so that actions stay short."""
 _PER_EXTREME = 10.0
-"""And a number beyond `_RANKS`. Effort finds a distribution's tail cheap, and people do not."""
+"""The extra effort charged for a number beyond `_RANKS`. By rank a tail is cheap, but not to people."""
 
 Way = tuple[str, str | int]
 """A feature, with the category that an answer gave it, or 1 or -1 for up or down."""
 
 
 class Move(NamedTuple):
+    """One feature's new value or category. `extreme` marks a number beyond the quantiles in `_RANKS`."""
+
     feature: str
     after: float | str
     direction: str | None
@@ -43,7 +45,7 @@ class Move(NamedTuple):
 
 
 class Found(NamedTuple):
-    """`served` are the places among the refused nodes, and `efforts` are theirs."""
+    """A chosen action, with the indices of the refused nodes that it serves and their efforts."""
 
     changes: list[ActionChange]
     served: np.ndarray
@@ -53,7 +55,7 @@ class Found(NamedTuple):
 def find_actions(
     trials: Trials, refused: np.ndarray, ways: Counter[Way], max_changes: int, progress: Stages
 ) -> list[Found]:
-    """`ways` counts the changes in the refused nodes' own answers."""
+    """Find up to `MOST_ACTIONS` actions for the `refused` nodes. `ways` counts their own answers' changes."""
     size = _SAMPLE if trials.cheap else _SLOW_SAMPLE
     sample = np.sort(np.random.default_rng(0).permutation(refused)[:size])
     if not ways:
@@ -98,7 +100,7 @@ def _burden(moves: Sequence[Move]) -> float:
 
 
 def _open_ways(feasible: FeasibleSet) -> Iterator[Way]:
-    """All that some node may go, but for words. Answers of few changes use only the strongest."""
+    """Yield every way that some node may move, words aside. Sparse answers show only the strongest ways."""
     features = feasible.columns.features
     up, down = (
         (a > b).any(0)[0].tolist()
@@ -112,7 +114,7 @@ def _open_ways(feasible: FeasibleSet) -> Iterator[Way]:
 
 
 def _moves(feasible: FeasibleSet, ways: Sequence[Way]) -> Iterator[Move]:
-    """A number may go to several points of its distribution, and anything else all the way."""
+    """Yield the moves for each way: several quantiles and the bound for a number, and one move otherwise."""
     columns = feasible.columns
     first, by_name = first_columns(columns.features), {feature.name: feature for feature in columns.features}
     ranked = columns.ranks.columns.tolist()
@@ -139,10 +141,10 @@ def _moves(feasible: FeasibleSet, ways: Sequence[Way]) -> Iterator[Move]:
 def _ladder(
     moves: Sequence[Move], single: Outcomes, nodes: np.ndarray, max_changes: int, thrift: int, extremes: bool
 ) -> Iterator[tuple[Move, ...]]:
-    """Ever larger actions for the masked `nodes`, as if the moves' effects added up.
+    """Yield ever larger actions for the masked `nodes`, assuming that the moves' effects add up.
 
-    Each takes the move that brings them nearest to the target: for its effort if `thrift` is 1, and at any
-    effort if it is 0. A move replaces the action's earlier one of the same feature.
+    Each adds the move that brings the nodes nearest to the target: per unit of effort if `thrift` is 1, and
+    at any effort if it is 0. A move replaces the action's earlier one of the same feature.
     """
     slack, effort = single.slack[nodes], single.effort[nodes].mean(0)
     # Column 0 is the outcome of no move, and stands for a feature that the action leaves alone.
@@ -164,9 +166,9 @@ def _ladder(
 
 
 def _best(costs: np.ndarray, count: int) -> list[int]:
-    """`count` columns that leave few rows at infinity, and then give a low sum of the rows' minima.
+    """Choose up to `count` columns that leave few rows at infinity, then give a low sum of row minima.
 
-    Each is replaced in turn by the best beside the others, until none can be bettered.
+    This is a local search: each column is swapped in turn for the best one, until the sum stops falling.
     """
     if not (finite := np.isfinite(costs)).any():
         return []
@@ -183,7 +185,7 @@ def _best(costs: np.ndarray, count: int) -> list[int]:
 
 
 class Plans:
-    """Moves as `Trials` takes them, and as a reply gives them."""
+    """A converter from moves to plans, the (2, D) column bounds that `Trials` takes, and to reply changes."""
 
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
@@ -203,7 +205,7 @@ class Plans:
         return plan
 
     def changes(self, moves: Sequence[Move]) -> list[ActionChange]:
-        """With the flags that the rules make them bring along."""
+        """Return the moves as a reply's changes, including the flips that the rules imply."""
         listed = {move.feature: move for move in moves}
         if (rules := self._columns.rules) is not None:
             names = [self._columns.features[owner].name for owner in self._columns.owner[rules.columns]]

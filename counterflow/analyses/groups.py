@@ -1,4 +1,4 @@
-"""Nodes cut into groups by one feature, and the other features that tell those groups apart."""
+"""Groups of nodes by one feature's value, and proxies: other features that tell those groups apart."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -15,13 +15,13 @@ from counterflow.support.display import number, span
 
 _RANGES = 5
 _LEAST_STRENGTH = 0.3
-"""What Cohen calls a medium association."""
+"""The least Cramér's V for a proxy, which Cohen calls a medium association."""
 _MOST_PROXIES = 10
 _MOST_ROWS = 20_000
 
 
 class Groups(NamedTuple):
-    """G groups of N nodes. None is empty.
+    """A partition of N nodes into G non-empty groups.
 
     Attributes:
         codes: Each node's group, (N,).
@@ -36,7 +36,7 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, feature: Feature, columns: Matrix) -> Self:
-        """From the feature's own columns, (N, width)."""
+        """Group the nodes by category or by range of values, given the feature's columns, (N, width)."""
         if feature.categories:
             present, codes = np.unique(columns @ np.arange(feature.width), return_inverse=True)
             present = present.astype(int)
@@ -52,12 +52,12 @@ class Groups(NamedTuple):
         return cls(codes, names, spans, np.array([[each[len(each) // 2]] for each in members]))
 
     def tally(self, chosen: np.ndarray) -> np.ndarray:
-        """How many of the `chosen` nodes each group has."""
+        """Count the `chosen` nodes in each group."""
         return np.bincount(self.codes[chosen], minlength=len(self.names))
 
 
 def _ranges(values: np.ndarray) -> np.ndarray:
-    """A number for each value's range. A few distinct values are a range each, and ties are never cut."""
+    """Return each value's quantile bin. A few distinct values get a bin each, and ties are never split."""
     tops = np.unique(values)
     if len(tops) > _RANGES:
         tops = np.quantile(values, np.arange(1, _RANGES + 1) / _RANGES, method="lower")
@@ -67,7 +67,7 @@ def _ranges(values: np.ndarray) -> np.ndarray:
 
 
 def find_proxies(features: Sequence[Feature], x: Matrix, by: str, codes: np.ndarray) -> list[Proxy]:
-    """The features whose association with the groups `codes` is at least medium, and is not chance."""
+    """Find the features whose association with the groups `codes` is at least medium, and significant."""
     if len(codes) > _MOST_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(len(codes), _MOST_ROWS, replace=False))
         x, codes = x[rows], codes[rows]
@@ -95,7 +95,7 @@ def find_proxies(features: Sequence[Feature], x: Matrix, by: str, codes: np.ndar
 
 
 def _association(table: np.ndarray) -> tuple[float, float, int]:
-    """Cramér's V less what chance gives it, with Pearson's χ² and its degrees of freedom."""
+    """Return a contingency table's bias-corrected Cramér's V, Pearson's χ² and degrees of freedom."""
     table = table[table.any(1)][:, table.any(0)]
     (rows, columns), total = table.shape, table.sum()
     if not (freedom := (rows - 1) * (columns - 1)):

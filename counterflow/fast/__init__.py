@@ -1,1 +1,1 @@
-"""Ways to run a batch: the PyTorch reference, and faster routes to the same answers."""
+"""Kernels that run a batch of queries: the PyTorch reference, and faster routes to the same answers."""

@@ -1,4 +1,4 @@
-"""From PyTorch's dense rows to a list of changes on the host."""
+"""Conversion of PyTorch's dense outputs into a list of changes on the host."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from counterflow.methods.tuning import TOLERANCE
 
 
 class Outputs(NamedTuple):
-    """`Results` in fixed shapes. `by_feature`, (B, 3, F), is the values before, after, and influence."""
+    """`Results` in fixed shapes. `by_feature`, (B, 3, F), holds values before, values after and influence."""
 
     table: Tensor
     by_feature: Tensor
@@ -20,7 +20,7 @@ class Outputs(NamedTuple):
 
 
 def compact(outputs: Outputs) -> Results:
-    """The changes are picked out and ordered on the device, so that only they are copied."""
+    """Convert `outputs` to `Results`. Changes are selected and sorted on the device, to copy only those."""
     before, after, influence = outputs.by_feature.unbind(1)
     queries, features = (before != after).nonzero(as_tuple=True)
     order = influence[queries, features].argsort(descending=True, stable=True)
@@ -38,7 +38,7 @@ def compact(outputs: Outputs) -> Results:
 
 
 def _to_host(*tensors: Tensor) -> list[np.ndarray]:
-    """From a GPU, these copies land in pinned memory and share one wait."""
+    """Copy tensors to NumPy arrays. From a GPU, the copies use pinned memory and share one wait."""
     copies = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
     if tensors[0].is_cuda:
         torch.cuda.current_stream(tensors[0].device).synchronize()

@@ -1,4 +1,4 @@
-"""A quick pass replayed as a CUDA graph. Run eagerly, its small operations cost more to launch than to do."""
+"""CUDA graph replay of a method's quick pass, whose small operations cost more to launch than to run."""
 
 import warnings
 import weakref
@@ -28,13 +28,15 @@ _leased: set[tuple[int, int]] = set()
 
 @dataclass(frozen=True)
 class _Recording:
+    """A captured CUDA graph, with the static tensors that it reads and writes."""
+
     graph: torch.cuda.CUDAGraph
     inputs: Inputs
     outputs: Outputs
 
 
 class CudaGraphKernel:
-    """One method's quick pass on one classifier, at a few batch sizes, with and without constraints.
+    """A kernel for one method's quick pass on one classifier, at a few batch sizes, constrained or not.
 
     A batch takes the smallest recording that has room. Rows do not depend on each other, so those past its
     end keep whatever an earlier batch left there. The recordings share one pool of memory, so one is
@@ -103,7 +105,7 @@ class CudaGraphKernel:
         with full_precision(reference.device), torch.inference_mode():
             inputs = Inputs.of(batch, reference.device)
             stream.wait_stream(torch.cuda.current_stream())
-            # A capture that fails does not put the thread's stream back, and this does.
+            # A capture that fails does not restore the thread's stream, but this context does.
             with torch.cuda.stream(stream):
                 for _ in range(_WARM_UPS):  # Libraries allocate on first use, which a capture must not see.
                     reference.compute(batch, inputs, Budget(), probability=True)
@@ -114,7 +116,7 @@ class CudaGraphKernel:
 
 
 def _lease_stream(device: torch.device) -> tuple[torch.cuda.Stream, tuple[int, int]]:
-    """A stream on which no live kernel was captured.
+    """Reserve a stream on which no live kernel was captured, and return it with its key in `_leased`.
 
     Destroying a graph frees its stream's cuBLAS workspace, even if another graph still uses it, and
     `Stream()` only hands out the same few streams in turn: 32 of each priority.

@@ -18,7 +18,7 @@ from counterflow.graphs.steps import Grid
 from counterflow.profile import FeatureProfile
 
 _DIGITS = 4
-"""A changed continuous value is rounded to this many places below its scale's first digit."""
+"""The decimal places below its scale's first digit to which a changed continuous value is rounded."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Scales:
 
     @classmethod
     def fit(cls, features: Sequence[Feature], x: Matrix) -> Self:
-        """Standardise numbers and leave flags alone. Words share one scale, which keeps their weighting."""
+        """Standardise numbers, but not binary columns. Words share one scale, which keeps their weighting."""
         owners = [feature for feature in features for _ in range(feature.width)]
         by_column = x if isinstance(x, np.ndarray) else csc_array(x)
         table = np.array([_describe(owner, by_column, j) for j, owner in enumerate(owners)])
@@ -60,7 +60,7 @@ class Scales:
 
 
 def _describe(feature: Feature, x: np.ndarray | csc_array, j: int) -> tuple[float, ...]:
-    """One column's entries of `Scales`."""
+    """Compute the statistics of column `j`, in the order of the fields of `Scales`."""
     if isinstance(x, np.ndarray):
         values = x[:, j].astype(np.float64)
     else:
@@ -85,18 +85,18 @@ def _describe(feature: Feature, x: np.ndarray | csc_array, j: int) -> tuple[floa
 
 
 class Columns:
-    """The D columns of F features, on a device.
+    """The kinds, bounds, steps and costs of the D columns of F features, as tensors on a device.
 
     A mask is `None` where no column has the property, so that the hot path skips that work.
 
     Attributes:
-        owner: Each column's feature, (D,).
+        owner: The index of each column's feature, (D,).
         stride, resolution: A changed column takes a multiple of stride / resolution, (D,) each.
-        low, high: The ends seen in training, within the profile's bounds and on its steps, (D,) each.
+        low, high: The range seen in training, within the profile's bounds and on its steps, (D,) each.
         possible: The profile's bounds, (2, D), if it has any.
-        gradual: Columns that can change by a little, (D,).
+        gradual: Mask of the columns that can change by small amounts, (D,).
         groups: The columns of each categorical feature, (G, most categories), padded with its first.
-        no_fall, no_rise: Columns that never go that way, (D,) each.
+        no_fall, no_rise: Masks of the columns that may not decrease, or increase, (D,) each.
     """
 
     def __init__(
@@ -148,7 +148,7 @@ class Columns:
         self.per_step = self.resolution / self.stride
 
     def on_grid(self, steps: Tensor) -> Tensor:
-        """The values that lie whole numbers of `steps` from zero, (…, D), in place."""
+        """Convert whole numbers of `steps` from zero into column values, (…, D), in place."""
         return steps.mul_(self.stride).div_(self.resolution)
 
     def total(self, values: Tensor) -> Tensor:
@@ -158,7 +158,7 @@ class Columns:
         return values.new_zeros(*values.shape[:-1], len(self.features)).index_add_(-1, self.owner, values)
 
     def values(self, x: Tensor) -> Tensor:
-        """Each feature's value, which for a categorical one is its category's number: (…, D) → (…, F)."""
+        """Return one value per feature, with a one-hot category as its index: (…, D) → (…, F)."""
         return x if self.categorical is None else self.total(x * self._codes)
 
     def repeat(self, values: Tensor) -> Tensor:
@@ -166,7 +166,7 @@ class Columns:
         return values if self.categorical is None else values[..., self.owner]
 
     def differ(self, a: Tensor, b: Tensor) -> Tensor:
-        """Which features differ between two rows: (…, D) → (…, F)."""
+        """Return a mask of the features that differ between two rows: (…, D) → (…, F)."""
         return self.total((a != b).int()) > 0
 
     def _numbers(self, values: Sequence[float]) -> Tensor:

@@ -1,4 +1,4 @@
-"""Finding nodes by their ids and titles, as people type them."""
+"""Text search for nodes by id and title."""
 
 import re
 import unicodedata
@@ -9,24 +9,26 @@ import numpy as np
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _WORD = re.compile(r"[^\W_]+")
-# Unicode does not take these for a letter with an accent, but keyboards do.
+# Unicode does not decompose these into plain letters, but people type them as such.
 _LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "ʼ": "'"})
 
 
 def words_of(text: str) -> list[str]:
-    """Without case, accents or punctuation."""
+    """Split text into words, dropping case, accents and punctuation."""
     if not text.isascii():
         text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold().translate(_LETTERS)
     return _WORD.findall(text.lower())
 
 
 class Finder:
+    """A search over node ids and titles that ignores case, accents and punctuation."""
+
     def __init__(self, ids: Sequence[str], titles: Sequence[str] | None) -> None:
         self._ids = ids
         self._titles = titles
 
     def find(self, q: str) -> np.ndarray:
-        """The nodes that hold every word of `q`, in any order, and the likeliest meant first."""
+        """Return the nodes that contain every word of `q`: an exact id first, then matches of the phrase."""
         words, folded = words_of(q), self._folded
         if words:
             matches = _holding(words, folded) or _holding(words, (text.replace(" ", "") for text in folded))

@@ -1,4 +1,4 @@
-"""What keeps a model's advice possible and moderate, beyond its features' kinds and ranges."""
+"""The guidance stored with a model, and the check that a profile fits a graph."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,9 +17,11 @@ from counterflow.profile import FeatureProfile, Profile, Rule, mistake
 
 @dataclass(frozen=True)
 class Guidance:
-    """Attributes:
-    rules: The profile's, or else those that the data shows.
-    holds_assumed: Advice leaves alone the values that a draft did not give. Format 1 changes them.
+    """What keeps advice possible and moderate, beyond the features' kinds and ranges.
+
+    Attributes:
+        rules: The profile's rules, or else those mined from the data.
+        holds_assumed: Whether advice leaves alone the values that a draft did not give. False in format 1.
     """
 
     ranks: Ranks
@@ -30,7 +32,7 @@ class Guidance:
 
     @classmethod
     def fit(cls, graph: Graph, profile: Profile | None) -> Self:
-        """All but the topics. None of it reads a label."""
+        """Check the profile, and fit the ranks and rules, but not the topics. No label is read."""
         if profile is not None:
             check_profile(profile, graph.features, graph.classes)
         rules = find_rules(graph) if profile is None or profile.rules is None else profile.rules
@@ -40,7 +42,7 @@ class Guidance:
         return (self.profile or _EMPTY).of(feature)
 
     def immutable(self, features: Sequence[Feature], given: Sequence[str] = ()) -> tuple[str, ...]:
-        """Those `given`, and then the others that the profile fixes."""
+        """Return the immutable features' names: those `given`, then the others that the profile fixes."""
         fixed = (f.name for f in features if self.of(f.name).direction == "none" and f.name not in given)
         return (*given, *fixed)
 
@@ -49,7 +51,7 @@ _EMPTY = Profile()
 
 
 def check_profile(profile: Profile, features: Sequence[Feature], classes: Sequence[str]) -> None:
-    """Refuse a profile that does not fit a graph."""
+    """Raise `InvalidDataError` if a profile does not fit a graph's features and classes."""
     named = {("classes", name): name for name in profile.classes} | {("desired",): profile.desired}
     for key, name in named.items():
         if name is not None and name not in classes:

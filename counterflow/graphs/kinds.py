@@ -1,4 +1,4 @@
-"""Telling the kinds of a matrix's features from its values."""
+"""Inference of feature kinds from the values in a feature matrix."""
 
 from collections.abc import Sequence
 
@@ -8,13 +8,13 @@ from scipy.sparse import csr_array
 from counterflow.features import Feature, FeatureKind
 from counterflow.graphs.matrices import Matrix
 
-# A matrix that is stored dense is a bag of words if it is this wide, and this empty.
+# A matrix that is stored dense is a bag of words if it is at least this wide and at most this dense.
 BAG_WIDTH = 100
 BAG_DENSITY = 0.2
 
 
 def matrix_features(x: Matrix, names: Sequence[str]) -> tuple[tuple[Feature, ...], Matrix]:
-    """The features of a finite matrix, (N, D), and the matrix as it is best kept."""
+    """Infer the features of a finite matrix, (N, D). Return them and the matrix, as CSR if it holds words."""
     if _is_bag(x):
         bag = csr_array(x, dtype=np.float32)
         kind = kind_of(bag.data, otherwise="weight")

@@ -1,4 +1,4 @@
-"""Where a number lies in the training distribution, from 0 to 1. A shift is a difference of two such."""
+"""Quantile ranks of numbers in the training data, from 0 to 1. A shift is the difference of two ranks."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -16,13 +16,13 @@ _COLUMNS_AT_A_TIME = 256
 
 
 class Ranks(NamedTuple):
-    """Straight lines between quantiles of G columns, and level beyond them.
+    """The empirical CDFs of G numeric columns: linear between quantiles (the knots), and flat beyond.
 
     A value that many nodes share has the middle of their ranks, so a move up is as long as the move back.
 
     Attributes:
-        columns: Those that can change by a little, in rising order, (G,).
-        values, ranks: Each one's knots, rising, and filled up with the last, (G, Q).
+        columns: The indices of the gradual features' columns, ascending, (G,).
+        values, ranks: Each column's knots, ascending and padded with the last, (G, Q).
     """
 
     columns: Tensor
@@ -49,11 +49,11 @@ class Ranks(NamedTuple):
         return type(self)(*(part.to(device) for part in self))
 
     def of(self, x: Tensor) -> Tensor:
-        """(…, D) → (…, G)."""
+        """Return the rank of each gradual column's value: (…, D) → (…, G)."""
         return _interpolated(x.index_select(-1, self.columns), self.values, self.ranks)
 
     def within(self, x: Tensor, shift: Tensor) -> tuple[Tensor, Tensor]:
-        """The lowest and highest values, (…, D), that lie at most `shift` from `x`."""
+        """Return the lowest and highest values, (…, D), whose rank is within `shift` of that of `x`."""
         rank, ends = self.of(x), []
         for goal, far in ((rank - shift, -torch.inf), (rank + shift, torch.inf)):
             beyond = goal < self.ranks[:, 0] if far < 0 else goal > self.ranks[:, -1]
@@ -63,7 +63,7 @@ class Ranks(NamedTuple):
 
 
 def _interpolated(x: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
-    """`x`, (…, G), each through its own row of knots."""
+    """Interpolate `x`, (…, G), linearly, each column through its own row of the knots `xs` and `ys`."""
     points = x.flatten(0, -2).T.contiguous()
     upper = torch.searchsorted(xs, points).clamp_(1, xs.shape[1] - 1)
     left, right, low, high = (table.gather(1, at) for table in (xs, ys) for at in (upper - 1, upper))

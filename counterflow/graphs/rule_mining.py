@@ -1,4 +1,4 @@
-"""Rules between flags that the data shows: no exception, where independent columns would have shown many.
+"""Mining of rules between binary features: patterns that no node breaks and that chance is unlikely to give.
 
 Words are exempt, since thousands of them keep rules by chance.
 """
@@ -13,14 +13,14 @@ from counterflow.graphs.rules import MOST_FLAGS
 from counterflow.profile import Rule
 
 _MOST_CHANCE = 1e-3
-"""That independent columns would keep any one rule."""
+"""The highest probability with which independent columns may satisfy an accepted rule."""
 _FALSE_RULES = 0.05
-"""How many rules independent columns may be expected to give in all."""
+"""The highest expected number of rules, in all, that independent columns may give."""
 _COVER_STEPS = 2_000
 
 
 def find_rules(graph: Graph) -> list[Rule]:
-    """One-hot groups, then other exclusive groups, then implications."""
+    """Find the rules in a graph's features: one-hot groups, other exclusive groups, then implications."""
     first, rows = first_columns(graph.features), graph.num_nodes
     names = [feature.name for feature in graph.features if feature.kind == "binary" and not feature.word]
     if len(names) < 2:
@@ -52,21 +52,21 @@ def find_rules(graph: Graph) -> list[Rule]:
 
 
 def _chance_of_none(one: np.ndarray, other: np.ndarray, rows: int) -> np.ndarray:
-    """That two independent sets of those sizes share no row, by the hypergeometric distribution."""
+    """Return the hypergeometric probability that independent sets of these sizes share no row."""
     left = rows - one - other
     logs = gammaln(rows - one + 1) + gammaln(rows - other + 1) - gammaln(rows + 1) - gammaln(left.clip(0) + 1)
     return np.exp(np.where(left < 0, -np.inf, logs))
 
 
 def _threshold(chances: np.ndarray) -> float:
-    """Each chance is exactly that of a false rule, so their sum is the number to expect."""
+    """Find the cut-off on `chances` that keeps their sum, the expected false rules, within the limit."""
     ordered = np.sort(chances[chances <= _MOST_CHANCE])
     beyond = ordered[ordered.cumsum() > _FALSE_RULES]
     return float(np.nextafter(beyond[0], 0)) if len(beyond) else _MOST_CHANCE
 
 
 def _one_hot_groups(flags: csr_array, exclusive: np.ndarray, ones: np.ndarray) -> list[list[int]]:
-    """Sets of flags that cover every row exactly once. A flag joins one at most."""
+    """Find sets of flags that cover every row exactly once. A flag joins at most one set."""
     rows, by_flag, groups = flags.shape[0], csc_array(flags), []
     free = np.ones(len(ones), bool)
     for seed in np.argsort(-ones, kind="stable").tolist():
@@ -92,7 +92,7 @@ def _one_hot_groups(flags: csr_array, exclusive: np.ndarray, ones: np.ndarray) -
 def _exclusive_groups(
     evident: np.ndarray, exclusive: np.ndarray, ones: np.ndarray, rows: int, threshold: float
 ) -> list[list[int]]:
-    """Grow each `evident` pair that no group holds yet. A rare flag joins on the whole group's evidence."""
+    """Grow uncovered `evident` pairs into exclusive groups. A rare flag joins on the group's evidence."""
     groups, left = [], evident.copy()
     for pair in np.argwhere(np.triu(evident)).tolist():
         if not left[tuple(pair)]:

@@ -1,4 +1,4 @@
-"""Rules between flags as arrays: which rows break them, and what each flag's value brings with it."""
+"""Rules between flags (binary features) as arrays: which rows break them, and what each value implies."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -14,15 +14,15 @@ from counterflow.graphs.matrices import Matrix, dense
 from counterflow.profile import Rule
 
 MOST_FLAGS = 1_000
-"""In all of a model's rules together."""
+"""The most flags that all of a model's rules together may name."""
 
 
 class FlagRules(NamedTuple):
-    """Rules over R flags. The statement "flag j is v" has the number v·R + j.
+    """The implications between R flags. A statement is "flag j has the value v", and has index v·R + j.
 
     Attributes:
-        columns: Each flag's, in rising order, (R,).
-        follows: 1 where the row's statement leads to the column's, by any number of rules, (2R, 2R).
+        columns: Each flag's column in the feature matrix, ascending, (R,).
+        follows: 1 where the row's statement implies the column's, through any number of rules, (2R, 2R).
         groups: 1 for the members of each `exactly_one` rule, (G, R).
     """
 
@@ -55,7 +55,7 @@ class FlagRules(NamedTuple):
 
 
 def broken(rules: Sequence[Rule], features: Sequence[Feature], x: Matrix) -> np.ndarray:
-    """Which rows of `x` break which rules, (N, rules)."""
+    """Return a mask of which rows of `x` break which rules, (N, rules)."""
     first, result = first_columns(features), np.zeros((x.shape[0], len(rules)), bool)
     for place, rule in enumerate(rules):
         result[:, place] = breaks(rule, dense(x[:, [first[name] for name in rule.flags]]))
@@ -63,7 +63,7 @@ def broken(rules: Sequence[Rule], features: Sequence[Feature], x: Matrix) -> np.
 
 
 def breaks(rule: Rule, flags: np.ndarray) -> np.ndarray:
-    """From the values of the rule's own flags, (…, its flags)."""
+    """Return which rows break one rule, given the values of its own flags, (…, its flags)."""
     if rule.implies:
         return flags[..., 0] > flags[..., 1]
     return flags.sum(-1) != 1 if rule.exactly_one else flags.sum(-1) > 1

@@ -15,13 +15,13 @@ _CHUNK = 65_536
 
 
 def model_width(columns: int) -> int:
-    """A coupling block needs two halves, so a single column gets a second that is always zero."""
+    """Return the model's input width. A coupling block needs two halves, so one column is padded to two."""
     return max(columns, 2)
 
 
 @dataclass(frozen=True)
 class Scaler:
-    """u = x · factor + offset, for each of D columns."""
+    """The affine map u = x · factor + offset, for each of D columns."""
 
     factor: Tensor
     offset: Tensor
@@ -34,12 +34,12 @@ class Scaler:
         return (u[..., : len(self.factor)] - self.offset) / self.factor
 
     def then(self, gain: Tensor) -> Self:
-        """This map followed by a multiplication, as one map."""
+        """Return the scaler that applies this one and then multiplies by `gain`."""
         gain = gain[: len(self.factor)]
         return type(self)(self.factor * gain, self.offset * gain)
 
     def matrix(self, x: Matrix) -> Matrix:
-        """The same map on a whole matrix. A sparse one fills only the columns that have an offset."""
+        """Scale a NumPy or SciPy matrix. A sparse one fills in only the columns that have an offset."""
         factor, offset = self.factor.cpu().numpy(), self.offset.cpu().numpy()
         rows, columns = x.shape
         if isinstance(x, np.ndarray):

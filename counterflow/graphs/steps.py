@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 
 class Grid(NamedTuple):
-    """The values n · stride / resolution. Both are whole, so three steps of 0.1 are 0.3 exactly."""
+    """The values n · stride / resolution. Both are whole numbers, so three steps of 0.1 are exactly 0.3."""
 
     stride: float
     resolution: float
@@ -16,9 +16,9 @@ class Grid(NamedTuple):
         return cls(*map(float, Fraction(repr(step)).as_integer_ratio()))
 
     def inward(self, low: float, high: float) -> tuple[float, float]:
-        """The first and last value from `low` to `high`. They cross if there is none."""
+        """Return the first and last grid values from `low` to `high`. They cross if there is none."""
         step = Fraction(self.stride) / Fraction(self.resolution)
-        # As decimals, since 0.3 / 0.1 is just under 3 in floats.
+        # Computed in exact decimals, since 0.3 / 0.1 is just under 3 in floats.
         first = low if math.isinf(low) else math.ceil(Fraction(str(low)) / step) * step
         last = high if math.isinf(high) else math.floor(Fraction(str(high)) / step) * step
         return float(first), float(last)

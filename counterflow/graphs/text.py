@@ -1,4 +1,4 @@
-"""Cutting text into words, in one way for training, for drafts and for highlighting."""
+"""The tokeniser that training, drafts and highlighting share."""
 
 import re
 import unicodedata
@@ -16,15 +16,14 @@ _ADDRESS_OR_WORD = re.compile(
     rf"|(?P<word>\w[\w{_MARKS}]+)",
     re.IGNORECASE,
 )
-# Traces of a link say that a paper was revised after its decision, not what it is about.
+# Remnants of a URL say that a paper was revised after its decision, not what it is about.
 _STOP_WORDS = ENGLISH_STOP_WORDS | {"github", "http", "https", "url", "www"}
 
 
 def word_spans(text: str, stop_words: frozenset[str] | None = None) -> Iterator[tuple[str, int, int]]:
-    """Each word in lower case, with its start and end in code points. Stop words and URLs are left out.
+    """Yield each word in lower case, with its start and end in code points, skipping stop words and URLs.
 
-    Args:
-        stop_words: In place of the default ones, as `folded` spells them.
+    `stop_words` replaces the default list, and must be normalised by `folded`.
     """
     ignored = _STOP_WORDS if stop_words is None else stop_words
     for match in _ADDRESS_OR_WORD.finditer(text):
@@ -33,7 +32,7 @@ def word_spans(text: str, stop_words: frozenset[str] | None = None) -> Iterator[
 
 
 def words(text: str, stop_words: frozenset[str] | None = None) -> list[str]:
-    """The words of `word_spans`, as scikit-learn's vectorisers want them from an `analyzer`."""
+    """Return the words of `word_spans` as a list, for use as a scikit-learn vectoriser's `analyzer`."""
     return [word for word, _, _ in word_spans(text, stop_words)]
 
 
@@ -42,6 +41,6 @@ def folded(word: str) -> str:
 
 
 def stop_words_of(reading: Mapping[str, Any] | None) -> frozenset[str] | None:
-    """Those that a graph's `reading` names in place of the default ones."""
+    """Return the custom stop words in a graph's `reading` options, or None to use the default ones."""
     named = (reading or {}).get("options", {}).get("stop_words")
     return None if named is None else frozenset(map(folded, named))

@@ -1,4 +1,4 @@
-"""Which words suit a text: those that a low-rank reconstruction of it would hold."""
+"""A topic model. A word suits a text if the text's low-rank reconstruction scores it highly."""
 
 from typing import NamedTuple, Self
 
@@ -9,7 +9,7 @@ RANK = 64
 
 
 class Topics(NamedTuple):
-    """A truncated SVD of which texts hold which words. Other columns have zeros.
+    """A truncated SVD of the binary text-by-word matrix. Columns that are not words have zeros.
 
     Attributes:
         vectors: The right singular vectors, (D, RANK), float32. The first is left out: it only says which
@@ -24,9 +24,9 @@ class Topics(NamedTuple):
         return type(self)(*(part.to(device) for part in self))
 
     def of_classes(self, feature_means: Tensor, typical: Tensor) -> Tensor:
-        """Each class's mean mixture of topics, (C, RANK), given each word's usual value."""
+        """Return each class's mean topic mixture, (C, RANK), given each word's `typical` value."""
         return ((feature_means / typical).nan_to_num(0, 0, 0).float() * self.weights) @ self.vectors
 
     def suitability(self, x: Tensor, shift: Tensor) -> Tensor:
-        """Of every column to each text, once its mixture has moved by `shift`: (…, D) → (…, D)."""
+        """Score how well each word suits each text after adding `shift` to its topics: (…, D) → (…, D)."""
         return (((x > 0) * self.weights) @ self.vectors + shift) @ self.vectors.T

@@ -1,1 +1,1 @@
-"""The methods, each written once against views. Every module here is imported when the registry is read."""
+"""The counterfactual search methods. Reading their registry imports every module here."""

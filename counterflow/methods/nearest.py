@@ -1,8 +1,8 @@
-"""The least effort: Σ cost · shift, where a number's shift is how far it moves through the training data.
+"""The `nearest` method, which minimises effort: Σ cost · shift, where a number's shift is its change in rank.
 
 See Ustun, Spangher and Liu, "Actionable Recourse in Linear Classification". They solve a linear model
-exactly. Here that solution, for the gradient, only proposes, and the model judges. The search starts from
-`sparse`'s answer and keeps only what is cheaper, so it never does worse.
+exactly. Here that solution, on the gradient, only proposes candidates for the real model to score. The search
+starts from `sparse`'s answer and keeps only what is cheaper, so it never does worse.
 """
 
 from typing import NamedTuple
@@ -20,24 +20,26 @@ from counterflow.methods.tuning import EDITS_A_ROUND
 from counterflow.support.cost import Cost
 
 _SHARES = tuple((k / 12) ** 2 for k in range(1, 13))
-"""Of the way to its bound, the moves that are weighed for each number."""
+"""The candidate moves for each number, as fractions of the way to its bound."""
 _BOTHER = 0.02
-"""The shift that any change counts for when edits are ranked, or dozens of tiny ones would win."""
+"""The extra shift charged for any change when edits are ranked, or dozens of tiny ones would win."""
 _PACKED = 16
-"""How many features, those of the best value, the knapsack chooses from."""
+"""The number of features that the knapsack chooses from: those with the best gain per effort."""
 _GAINS, _GOAL = 56, 36
-"""The knapsack counts gain in whole steps, up to the first. By the gradient, the goal lies at the second."""
+"""The knapsack's integer scale of gain: its top, and the gain that meets the objective by the gradient."""
 _PLANS = 32
-"""Of its plans, those of the highest gains are put to the model."""
+"""The number of knapsack solutions that the model scores: those with the highest gains."""
 _EXCHANGES = 6
 _UNDONE_A_PASS = 8
 _SURPLUSES = (0.002, 0.05, 0.3)
-"""How much more than the gradient asks for an exchange tries, as the model may bend away from it."""
+"""The fractions by which an exchange overshoots the gradient's estimate, as the model is not linear."""
 _LEAST_SAVING = 1e-4
 
 
 @register_explainer(rank=25)
 class Nearest(Explainer):
+    """The method that looks for the answer of least effort."""
+
     name = "nearest"
     label = "Nearest"
     description = "Looks for the least effort"
@@ -56,12 +58,12 @@ class Nearest(Explainer):
 
 
 class _Moves(NamedTuple):
-    """L moves for each feature.
+    """L candidate moves for each feature, with their gains in log-odds and their efforts.
 
     Attributes:
-        rows: Each holds one move of every feature, (B, L, D).
-        own_gains: By the gradient, (B, L, F). `gains` and `efforts` also count what a move brings along.
-        missing: The gain that the goal needs, (B, 1, 1).
+        rows: Feature rows that each hold one move of every feature, (B, L, D).
+        own_gains: The gradient's estimates, (B, L, F). `gains` and `efforts` also count implied flips.
+        missing: The gain needed to meet the objective, (B, 1, 1).
     """
 
     rows: Tensor
@@ -81,7 +83,7 @@ def _cheaper(problem: SearchProblem, attempt: Attempt, other: Attempt) -> Attemp
 
 
 def _weighed(problem: SearchProblem, rows: Tensor) -> Tensor:
-    """Each feature's effort with its bother, (B, K, F)."""
+    """Return each feature's effort plus the `_BOTHER` charge for changing it, (B, K, F)."""
     feasible = problem.feasible
     return feasible.efforts(rows) + _BOTHER * feasible.columns.total(
         (rows != feasible.original) * feasible.costs
@@ -102,7 +104,7 @@ def _moves(problem: SearchProblem, known: Attempt) -> _Moves:
 
 
 def _best_value_first(problem: SearchProblem, moves: _Moves) -> Attempt:
-    """Give each feature the move that gains most for its effort, and take those in that order."""
+    """Give each feature its move of best gain per effort, and apply those greedily, best first."""
     feasible, columns = problem.feasible, problem.feasible.columns
     value, level = moves.values.max(1, keepdim=True)
     edited, most = moves.rows.gather(1, columns.repeat(level)), min(EDITS_A_ROUND, len(columns.features))
@@ -114,10 +116,10 @@ def _best_value_first(problem: SearchProblem, moves: _Moves) -> Attempt:
 
 
 def _packed(problem: SearchProblem, moves: _Moves) -> Tensor:
-    """For each of some gains around the goal's, the cheapest moves that add up to it, (B, _PLANS, D).
+    """Find the cheapest moves for each of several total gains near the one needed, (B, _PLANS, D).
 
-    This is a knapsack with one choice for each feature, solved by dynamic programming. Taking moves by
-    their value misses, say, a cheap move that is not enough together with a part of a dear one.
+    This is a multiple-choice knapsack, solved by dynamic programming. The greedy order misses, say, a cheap
+    move that is not enough alone, combined with part of an expensive one.
     """
     feasible, columns = problem.feasible, problem.feasible.columns
     useful = moves.gains > 0
@@ -145,7 +147,7 @@ def _packed(problem: SearchProblem, moves: _Moves) -> Tensor:
 
 
 def _cheapest_enough(problem: SearchProblem, candidates: Tensor) -> Attempt:
-    """Its slack is -inf where no candidate meets the goal within `max_changes`."""
+    """Pick the cheapest candidate that meets the objective within `max_changes`. Slack is -inf if none."""
     feasible, slack = problem.feasible, problem.slack(candidates)
     enough = slack >= 0
     if feasible.max_changes is not None:
@@ -169,7 +171,7 @@ def _exchanged(problem: SearchProblem, attempt: Attempt) -> Attempt:
 
 
 def _exchanges(problem: SearchProblem, attempt: Attempt) -> Tensor:
-    """The answer as it is and without each of its dearest changes, each mended by the cheapest one move."""
+    """Propose candidates: undo one of the costliest changes, or none, and repair the result with one move."""
     feasible, columns = problem.feasible, problem.feasible.columns
     dearest = feasible.efforts(attempt.x).topk(min(_UNDONE_A_PASS, len(columns.features))).indices
     undone = feasible.obeying(feasible.start.where(columns.owner == dearest.mT, attempt.x))
@@ -182,7 +184,7 @@ def _exchanges(problem: SearchProblem, attempt: Attempt) -> Tensor:
 
 
 def _mended(problem: SearchProblem, bases: Tensor, gradient: Tensor, missing: Tensor) -> Tensor:
-    """Each of `bases` with the cheapest move of one feature that gains at least what is `missing`."""
+    """Apply to each of `bases` the cheapest one-feature move whose estimated gain is at least `missing`."""
     feasible, columns = problem.feasible, problem.feasible.columns
     moves = feasible.furthest(gradient)
     if columns.gradual is not None:

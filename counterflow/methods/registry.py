@@ -1,4 +1,4 @@
-"""Every method that a query may name."""
+"""The registry of the methods that a query may name."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -10,11 +10,11 @@ from counterflow.support.registry import Registry
 Kind = TypeVar("Kind", bound=type[Explainer])
 
 EXPLAINERS: Registry[Explainer] = Registry("counterflow.methods")
-"""By `name`."""
+"""One instance of each registered method, keyed by `name`."""
 
 
 def register_explainer(*, rank: int = 100) -> Callable[[Kind], Kind]:
-    """A class decorator. A query that names no method gets the one of lowest `rank` that suits it."""
+    """Return a class decorator that registers a method. The suitable one of lowest `rank` is the default."""
 
     def register(cls: Kind) -> Kind:
         EXPLAINERS.add(cls.name, cls(), rank)
@@ -26,7 +26,7 @@ def register_explainer(*, rank: int = 100) -> Callable[[Kind], Kind]:
 def explainers_for(
     classifier: Classifier | type[Classifier], *, has_flow: bool = True
 ) -> dict[str, Explainer]:
-    """The methods that work on a classifier, its default first. One that borrows the flow is no default."""
+    """Return the methods that suit a classifier, default first. Any that borrows the flow is no default."""
     suited = [
         each
         for each in EXPLAINERS.values()

@@ -1,7 +1,7 @@
 """Gradient descent on λ · cross-entropy + Σ|x' - x| / MAD, with λ growing until the target is reached.
 
 See Wachter, Mittelstadt and Russell, "Counterfactual Explanations Without Opening the Black Box".
-The step, growth and limit are Ohly's. The distance term takes a proximal step, so that untouched
+The step size, λ's growth and the limit are Ohly's. The distance term takes a proximal step, so that untouched
 features stay exactly as they were, and λ starts where the first feature begins to move.
 """
 
@@ -22,6 +22,8 @@ _STRONGEST_PULL = 5.0
 
 @register_explainer(rank=30)
 class Wachter(Explainer):
+    """The gradient-descent baseline. It stops at the decision boundary and takes no `w`."""
+
     name = "wachter"
     label = "Wachter"
     description = "Descends the gradient, step by step"
@@ -39,7 +41,7 @@ class Wachter(Explainer):
 
 
 def _descend(problem: SearchProblem, preference: Tensor | float) -> Attempt:
-    """The descent is on real numbers. Its rounding to allowed values decides when to stop."""
+    """Run gradient descent on real-valued features, until their rounded values meet the objective."""
     feasible, objective = problem.feasible, problem.objective
     spread = feasible.columns.scales.spread
     reach = spread * (feasible.columns.repeat(preference) if isinstance(preference, Tensor) else preference)
@@ -50,8 +52,8 @@ def _descend(problem: SearchProblem, preference: Tensor | float) -> Attempt:
         best = best.improved(Attempt(allowed, objective.slack(logits[:, 1:])))
         if best.met.all() or problem.budget.out_of_time():
             break
-        # The cross-entropy's slope is (1 - p) times that of the log-odds. p is taken at the rounded row,
-        # and against the goal, so that the pull does not fade before the goal is really met.
+        # The cross-entropy's slope is (1 - p) times that of the log-odds. p is taken at the rounded row and
+        # relative to the objective, so that the gradient does not fade before the objective is met.
         pull = gradient[:, :1] * reach * torch.sigmoid(-objective.slack(logits[:, 1:])).unsqueeze(2)
         if step == 0:
             weight = _first_weight(problem, pull)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class GraphConvolution(nn.Module):
-    """Â X W + b: PyG's `GCNConv(normalize=False)`, with its parameters' names and its first weights.
+    """The layer Â X W + b: PyG's `GCNConv(normalize=False)`, with its parameter names and initialisation.
 
     Importing PyG for these two products would cost each of a server's processes 130 MB and two seconds.
     """

@@ -1,4 +1,4 @@
-"""Every kind of classifier that a bundle may hold."""
+"""The registry of the classifier kinds that a bundle may hold."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -9,11 +9,11 @@ from counterflow.support.registry import Registry
 Kind = TypeVar("Kind", bound=type[GraphModule])
 
 CLASSIFIERS: Registry[type[GraphModule]] = Registry("counterflow.models")
-"""By `kind`."""
+"""The registered classifier classes, keyed by `kind`."""
 
 
 def register_classifier(*, rank: int = 100) -> Callable[[Kind], Kind]:
-    """A class decorator. Classifiers are listed by rising `rank`."""
+    """Return a class decorator that registers a classifier. Classifiers are listed by ascending `rank`."""
 
     def register(cls: Kind) -> Kind:
         CLASSIFIERS.add(cls.kind, cls, rank)
@@ -23,5 +23,5 @@ def register_classifier(*, rank: int = 100) -> Callable[[Kind], Kind]:
 
 
 def classifiers_by_name() -> dict[str, type[GraphModule]]:
-    """One kind for each name that a query may give. Kinds that share a name differ only inside."""
+    """Map each classifier name that a query may give to one class. Kinds of one name differ only inside."""
     return {cls.name: cls for cls in CLASSIFIERS.values()}

@@ -1,4 +1,4 @@
-"""What the explainers know of each class, gathered once over the whole graph."""
+"""Per-class statistics for the methods, computed once over the whole graph."""
 
 from dataclasses import dataclass, fields
 from typing import Self
@@ -9,15 +9,15 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class ClassStatistics:
-    """Classes are those that the flow predicts: labels alone are too few.
+    """Statistics of each class. Nodes are grouped by the flow's prediction, since labels are too few.
 
     Attributes:
-        latent_means: Each class's mean code, (C, W), or its μ if it is never predicted.
-        feature_means: In the user's units, (C, D).
-        variances: Of the features within each class, (C, D). They are 0 where they are not known.
+        latent_means: Each class's mean latent code, (C, W), or its prior mean μ if it is never predicted.
+        feature_means: Each class's mean features, in the user's units, (C, D).
+        variances: The features' variances within each class, (C, D), or 0 where they are not known.
         squared_errors: The squared standard errors of `feature_means`, (C, D).
         densities: Evenly spaced quantiles of the log density of each class's real nodes, (C, Q).
-            Without a flow, Q and W are 0.
+            These alone go by a node's label where it has one. Without a flow, Q and W are 0.
     """
 
     latent_means: Tensor
@@ -31,5 +31,5 @@ class ClassStatistics:
 
 
 def pick(table: Tensor, classes: Tensor) -> Tensor:
-    """Each node's row of a table by class: (C, D), (B,) → (B, 1, D)."""
+    """Select each node's row from a per-class table: (C, D), (B,) → (B, 1, D)."""
     return table.index_select(0, classes).unsqueeze(1)

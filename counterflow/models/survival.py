@@ -1,4 +1,4 @@
-"""The chance that an answer holds once the model is trained again, by how far past the boundary it ends."""
+"""Survival: the chance that an answer still holds after retraining, as a function of its margin."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 
 class SurvivalCurve(NamedTuple):
-    """Straight lines between measured points, and level beyond them.
+    """Survival against margin: linear between measured points, and flat beyond them.
 
     Attributes:
         margins: The target's logit less the highest other, strictly rising.
-        shares: The share of retrained models that gave the target at each, never falling.
+        shares: The share of retrained models that predicted the target at each margin, never falling.
     """
 
     margins: Sequence[float]
@@ -20,14 +20,14 @@ class SurvivalCurve(NamedTuple):
         return _interpolated(margin, self.margins, self.shares, bisect_right(self.margins, margin))
 
     def least_margin(self, share: float) -> float | None:
-        """Where the curve first reaches `share`, if it does."""
+        """Return the least margin at which survival reaches `share`, or None if it never does."""
         if share > self.shares[-1]:
             return None
         return _interpolated(share, self.shares, self.margins, bisect_left(self.shares, share))
 
 
 def _interpolated(x: float, xs: Sequence[float], ys: Sequence[float], upper: int) -> float:
-    """As `numpy.interp`, which takes five times as long for one number."""
+    """Interpolate between points `upper` - 1 and `upper`. `numpy.interp` is five times slower on a scalar."""
     if upper in (0, len(xs)):
         return ys[-1 if upper else 0]
     return ys[upper - 1] + (ys[upper] - ys[upper - 1]) * (x - xs[upper - 1]) / (xs[upper] - xs[upper - 1])

@@ -20,7 +20,7 @@ _TEMPLATES = Environment(
 
 
 def kind_of(path: Path, kinds: Collection[str]) -> str:
-    """Its extension. A path that cannot be written to is refused here, before any work."""
+    """Return the path's extension. Refuse early one not in `kinds`, a folder, or a missing parent."""
     if path.suffix.lower() not in kinds:
         raise InvalidRequestError(f"The name {quote(path.name)} must end in {' or '.join(kinds)}.")
     if path.is_dir() or not path.parent.is_dir():
@@ -31,7 +31,7 @@ def kind_of(path: Path, kinds: Collection[str]) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A file to fill, which takes the place of `path` only once it is whole."""
+    """Yield a temporary file to write, which replaces `path` only if the block succeeds."""
     staged = path.with_name(f".{uuid4().hex}")
     try:
         staged.touch()
@@ -45,6 +45,6 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    """A part at a time, so a value may be a generator of any length."""
+    """Render a Jinja template to `path` as a stream, so a value may be a generator of any length."""
     with path.open("w", encoding="utf-8", errors="xmlcharrefreplace") as file:
         file.writelines(_TEMPLATES.get_template(template).generate(**values))

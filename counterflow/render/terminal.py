@@ -17,16 +17,12 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 
 
 def console(*, stderr: bool = False) -> Console:
-    """A console that reads neither markup nor emoji codes in what it prints."""
+    """Return a Rich console that interprets neither markup nor emoji codes."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def printable(text: str, *, lines: bool = False) -> str:
-    """`text` on one line, with what would steer the terminal, or is not in its encoding, spelt out.
-
-    Args:
-        lines: Keep the line breaks, which are then the program's own and not a user's.
-    """
+    """Escape control and unencodable characters. `lines` keeps line breaks: use it for our own text only."""
     if lines:
         return "\n".join(map(printable, text.split("\n")))
     encoding = _encoding()
@@ -38,7 +34,7 @@ def printable(text: str, *, lines: bool = False) -> str:
 
 
 def print_json(text: str) -> None:
-    """JSON is UTF-8, so it is written as ASCII where the terminal or the pipe is anything else."""
+    """Print JSON, escaped to ASCII if stdout's encoding is not Unicode, since JSON must be UTF-8."""
     if not _encoding().lower().startswith("utf"):
         text = _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)
     typer.echo(text)
@@ -50,7 +46,7 @@ def _encoding() -> str:
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """One bar for each stage that is reported, with its steps done and in all."""
+    """Yield a callback `report(stage, done, total)` that shows one progress bar for each stage."""
     tasks: dict[str, TaskID] = {}
     with Progress(console=console(stderr=True)) as bars:
 

@@ -1,4 +1,4 @@
-"""Choosing where tensors live, and finding out whether a device works."""
+"""Selection of a PyTorch device, and a test that it works."""
 
 import warnings
 
@@ -10,7 +10,7 @@ _REMEDY = "Update the NVIDIA driver, or install a build of PyTorch that suits th
 
 
 def resolve_device(name: str | torch.device | None = None) -> torch.device:
-    """The device called `name`, once tried. `None` and `auto` mean a working GPU, else the CPU."""
+    """Return the device called `name`, testing a GPU first. `None` and `auto` fall back to the CPU."""
     if name is None or name == "auto":
         try:
             return resolve_device("cuda" if torch.cuda.device_count() else "cpu")
@@ -38,7 +38,7 @@ def resolve_device(name: str | torch.device | None = None) -> torch.device:
 
 
 def device_fault(device: torch.device) -> str | None:
-    """Why a small product fails there, if it does.
+    """Run a small matrix product on `device`, and return why it fails, or None if it works.
 
     A GPU is counted even if its driver is too old, or PyTorch has no kernels for it. And after an error such
     as an illegal address, all further work in the process fails. Running out of memory is no fault.

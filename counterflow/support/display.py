@@ -4,14 +4,14 @@ import math
 
 
 def number(value: float | str | None, *, sign: bool = False) -> str:
-    """A feature's value, with enough digits to type it back in."""
+    """Format a feature's value, with enough digits to type it back in."""
     if value is None or isinstance(value, str):
         return value or ""
     return f"{value:+z.8g}" if sign else f"{value:z.8g}"
 
 
 def span(low: float, high: float) -> str:
-    """A range in words. One of its ends may be infinite."""
+    """Format a range in words. One of its ends may be infinite."""
     if math.isinf(low) or math.isinf(high):
         return f"{number(low)} or more" if math.isinf(high) else f"{number(high)} or less"
     return f"{number(low)} to {number(high)}"

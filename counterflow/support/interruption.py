@@ -1,4 +1,4 @@
-"""Breaking off a pass of a model, which near a hub can alone outlast a deadline."""
+"""Interruption of a model's forward or backward pass, which near a hub can alone outlast a deadline."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,12 +13,12 @@ _ELEMENT_SECONDS = 8e-9
 
 
 class OutOfTime(Exception):
-    """It never leaves the search that set the limit."""
+    """The exception that `checkpoint` raises. It never leaves the search that set the limit."""
 
 
 @contextmanager
 def interrupting_at(limit: float) -> Iterator[None]:
-    """Within this, on this thread, a `checkpoint` after `limit` raises. That is by `time.monotonic`."""
+    """Make this thread's `checkpoint` calls raise after `limit`, which is a `time.monotonic` time."""
     token = _LIMIT.set(limit)
     try:
         yield
@@ -27,13 +27,13 @@ def interrupting_at(limit: float) -> Iterator[None]:
 
 
 def checkpoint(seconds: float = 0.0) -> None:
-    """Give up if the limit has passed, or leaves no room for work of that many `seconds`."""
+    """Raise `OutOfTime` if the limit has passed, or would pass within `seconds`."""
     if monotonic() + seconds > _LIMIT.get():
         raise OutOfTime
 
 
 def checked(tensor: Tensor) -> Tensor:
-    """A checkpoint with room for one operation on `tensor`, and another when its gradient comes back."""
+    """Return `tensor` after checking that there is time for one operation on it, and recheck in backward."""
     seconds = tensor.numel() * _ELEMENT_SECONDS
     checkpoint(seconds)
     if tensor.requires_grad and _LIMIT.get() < inf:

@@ -16,7 +16,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of 
 
 
 def quieten_libraries() -> None:
-    """Hide what the dependencies say of each other, which no user can act on. For our own processes only."""
+    """Hide dependencies' warnings that no user can act on. Call this only in our own processes."""
     warnings.filterwarnings("ignore", r"`torch\.jit\.script` is ")  # PyTorch Geometric calls it on import.
     warnings.filterwarnings("ignore", "'C' was deprecated")  # Older scikit-learn lacks its successor.
     warnings.filterwarnings("ignore", ".*invalid escape sequence", SyntaxWarning)  # FrEIA's docstrings.

@@ -1,4 +1,4 @@
-"""Keeping our own arithmetic in float32, in a program that has allowed PyTorch less."""
+"""Full float32 precision for our own arithmetic, even where the calling program has lowered PyTorch's."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ _restore: Callable[[], None] | None = None
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
-    """No TF32, bfloat16 or autocast, each of which moves a margin by more than its tolerance.
+    """Disable TF32, bfloat16 and autocast, each of which moves a margin by more than its tolerance.
 
     PyTorch keeps the first two for the whole process. So the caller's choice is set aside while any thread
     is in here, and is put back when the last one leaves.
@@ -39,7 +39,10 @@ def full_precision(device: torch.device) -> Iterator[None]:
 
 
 def _set_aside() -> Callable[[], None]:
-    """PyTorch has an older and a newer setting, and refuses to read either while they contradict."""
+    """Set matmul precision to the highest, and return a function that restores the caller's settings.
+
+    PyTorch has an older and a newer setting, and refuses to read either while they contradict.
+    """
     newer = [matmul.fp32_precision for matmul in _MATMULS]
     for matmul in _MATMULS:
         matmul.fp32_precision = "ieee"
@@ -49,7 +52,7 @@ def _set_aside() -> Callable[[], None]:
     def restore() -> None:
         torch.set_float32_matmul_precision(older)
         for matmul, own in zip(_MATMULS, newer, strict=True):
-            # "none" inherits from the wider settings. If that was the caller's way, it stays so.
+            # "none" inherits from the wider settings. Keep it if that gives the caller's value.
             matmul.fp32_precision = "none"
             if matmul.fp32_precision != own:
                 matmul.fp32_precision = own

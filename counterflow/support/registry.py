@@ -1,4 +1,4 @@
-"""Tables of interchangeable parts, which a part joins from its own file."""
+"""A registry of interchangeable parts, each of which registers itself from its own module."""
 
 import pkgutil
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ _outside_modules: list[str] = []
 
 
 class Registry(Mapping[str, T]):
-    """Entries by key, the lowest `rank` first. The first look imports every module of `package`."""
+    """A mapping of entries, lowest `rank` first. The first lookup imports every module of `package`."""
 
     def __init__(self, package: str) -> None:
         self._package = package
@@ -46,5 +46,5 @@ class Registry(Mapping[str, T]):
 
 
 def outside_modules() -> tuple[str, ...]:
-    """The modules that registered something from elsewhere. Another process must import them to match."""
+    """Return the outside modules that registered an entry. Another process must import them to match."""
     return tuple(_outside_modules)

@@ -1,4 +1,4 @@
-"""A model as the arrays that Python hands to compiled code. Every model's have the same types.
+"""The arrays that pass a model from Python to compiled code. Their types are the same for every model.
 
 N nodes have F features in D columns, and C classes. The flow's input has W ≥ D columns, and its context
 and hidden layers have H units. The comments give each array's shape.
@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 UNITS = 64
-"""H, as every stored conditional flow has it."""
+"""The hidden width H, which is the same in every stored conditional flow."""
 
 ECINN_QUICK, ECINN, SPARSE = range(3)
-"""What `entries.explain` can run: ECINN's quick pass alone, all of ECINN, and `sparse`."""
+"""The methods that `entries.explain` can run: ECINN's quick pass alone, all of ECINN, and `sparse`."""
 
 COLUMN = np.dtype(
     [
@@ -31,17 +31,17 @@ COLUMN = np.dtype(
     ],
     align=True,
 )
-"""One column, as `data.columns.Columns` describes it. `bound` says that its `DETAIL` limits it."""
+"""The record of one column of `graphs.columns.Columns`. `bound` is set if its `DETAIL` limits it."""
 
 DETAIL = np.dtype(
     [("cost", "f8"), ("floor", "f8"), ("ceiling", "f8"), ("knots", "i4"), ("no_fall", "?"), ("no_rise", "?")],
     align=True,
 )
-"""What is seldom read of a column. `knots` is its row of `Schema.knots`."""
+"""The record of a column's seldom-read fields. `knots` is its row of `Schema.knots`."""
 
 
 class Weights(NamedTuple):
-    """The conditional flow. The first coupling changes the first W // 2 columns, and the second the rest.
+    """The conditional flow's weights. The first coupling changes W // 2 columns, and the second the rest.
 
     A column's row of `reads` feeds the subnet that reads it. Its rows of `scales` and `shifts` give its own
     log-scale and shift from the other subnet's hidden layer.
@@ -66,6 +66,8 @@ class Weights(NamedTuple):
 
 
 class Schema(NamedTuple):
+    """A model's column descriptions, class statistics, ranks, rules and topics."""
+
     columns: np.ndarray  # (D,) of COLUMN.
     first: np.ndarray  # (F + 1,): each feature's first column, and then D.
     latent_means: np.ndarray  # (C, W)
@@ -73,13 +75,13 @@ class Schema(NamedTuple):
     variances: np.ndarray  # (C, D)
     squared_errors: np.ndarray  # (C, D)
     details: np.ndarray  # (D,) of DETAIL.
-    knots: np.ndarray  # (2, G, Q): the values and ranks of `data.ranks.Ranks`.
-    # `data.rules.FlagRules`, with the statements that each one leads to as sparse rows.
+    knots: np.ndarray  # (2, G, Q): the values and ranks of `graphs.ranks.Ranks`.
+    # `graphs.rules.FlagRules`, with `follows` in CSR form as `starts` and `statements`.
     flags: np.ndarray  # (R,)
     starts: np.ndarray  # (2R + 1,)
     statements: np.ndarray
     groups: np.ndarray  # (groups, R)
-    # `data.topics.Topics`, or empty.
+    # `graphs.topics.Topics`, or empty.
     topics: np.ndarray  # (D, H)
     class_topics: np.ndarray  # (C, H)
     word_weights: np.ndarray  # (D,)
@@ -88,7 +90,7 @@ class Schema(NamedTuple):
 
 
 class Nodes(NamedTuple):
-    """Stored rows, which stay in the bundle's own precision and layout so that they need no copy."""
+    """The stored nodes' contexts and features, in the bundle's own precision and layout to avoid a copy."""
 
     contexts: np.ndarray  # (N, H)
     singles: np.ndarray  # The values, if they are float32.
@@ -102,7 +104,7 @@ def _empty(dtype: object, dimensions: int) -> np.ndarray:
 
 
 NO_ROWS = _empty(np.float64, 2)
-"""Stands for an optional table that is not given."""
+"""The empty array that stands for an optional table that is not given."""
 
 WEIGHTS_LIKE = Weights(NO_ROWS, *(_empty(np.float32, 2),) * 9, _empty(np.float32, 1), 0.0, 1.0)
 SCHEMA_LIKE = Schema(

@@ -1,4 +1,4 @@
-"""The entries as machine code, from Numba's cache on disk. Run as a program, it fills that cache."""
+"""The entry points as machine code, from Numba's disk cache. Run as a program, this fills that cache."""
 
 import hashlib
 import os
@@ -21,7 +21,7 @@ from counterflow.methods import tuning
 
 
 class Entries(NamedTuple):
-    """Each takes its arguments as one tuple, of exactly the types in `_EXAMPLES`.
+    """The compiled entry points. Each takes one tuple of arguments, of exactly the types in `_EXAMPLES`.
 
     They skip Numba's dispatch on types, which is slow for so many arrays, and might compile.
     """
@@ -32,7 +32,7 @@ class Entries(NamedTuple):
 
 def _dispatchers() -> list[Any]:
     # Numba renews a cached function when its own file changes, but not when one that it calls does. Its
-    # key does cover the variables that the function closes over, so the sources' digest is made one.
+    # key does cover the variables that the function closes over, so each closes over the sources' digest.
     files = [*sorted(Path(__file__).parent.glob("*.py")), Path(tuning.__file__), Path(layout.__file__)]
     sources = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
@@ -57,14 +57,16 @@ _EXAMPLES = (
     (WEIGHTS_LIKE, SCHEMA_LIKE, NODES_LIKE, 0, NO_ROWS, NO_ROWS, NO_ROWS, 0, 0.0, NO_ROWS, 0, 0.0),
 )
 CACHE: str | None = _DISPATCHERS[0].stats.cache_path
-"""The cache's folder, if there is one."""
+"""The folder of Numba's cache, or None if none is writable."""
 
 
 class _NotCachedError(Exception):
-    pass
+    """The signal that an entry point is not in the cache."""
 
 
 class _RefuseToCompile(event.Listener):
+    """A Numba listener that raises `_NotCachedError` when an entry point starts to compile."""
+
     def on_start(self, started: event.Event) -> None:
         if started.data["dispatcher"] in _DISPATCHERS:
             raise _NotCachedError
@@ -74,7 +76,7 @@ class _RefuseToCompile(event.Listener):
 
 
 def from_cache() -> Entries | None:
-    """The entries, if no compiling is needed."""
+    """Load the entry points from the cache, or return None if they need compiling."""
     try:
         with event.install_listener("numba:compile", _RefuseToCompile()):
             return _entries()
@@ -83,7 +85,7 @@ def from_cache() -> Entries | None:
 
 
 def build() -> Entries:
-    """The entries, compiled if need be. Of several processes, one compiles and the rest read its result."""
+    """Load the entry points, compiling if needed. A file lock lets one process compile for the rest."""
     with FileLock(Path(CACHE, "kernels.lock")) if CACHE else nullcontext():
         return _entries()
 

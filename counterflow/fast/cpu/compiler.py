@@ -1,4 +1,4 @@
-"""Getting the compiled entries into this process, without a request ever waiting for the compiler."""
+"""Background loading of the compiled entry points, so that no request waits for the compiler."""
 
 import os
 import subprocess
@@ -15,11 +15,7 @@ if TYPE_CHECKING:
 
 
 class Compiler:
-    """One for the process, since the machine code is the same for every model.
-
-    Attributes:
-        entries: `None` until they are loaded. Meanwhile PyTorch gives the same answers.
-    """
+    """The loader of the machine code that all models share. Until `entries` is set, PyTorch answers."""
 
     def __init__(self) -> None:
         self.entries: Entries | None = None
@@ -33,14 +29,14 @@ class Compiler:
         return self._finished is not None and not self._finished.is_set()
 
     def load_if_cached(self) -> None:
-        """Under a second, and only the first time."""
+        """Load the entry points if they are cached. This takes under a second, and is tried only once."""
         with self._lock:
             if not self._looked and self._finished is None:
                 self._looked = True
                 self._load(compile=False)
 
     def fill_cache(self) -> "subprocess.Popen[bytes]":
-        """The process that compiles what the cache lacks, started now if need be. It ends with this one."""
+        """Return the subprocess that fills the cache, starting it if needed. It ends with this process."""
         if self._process is None:
             home = str(Path(counterflow.__file__).parents[1])
             path = os.pathsep.join(filter(None, [home, os.environ.get("PYTHONPATH")]))
@@ -50,12 +46,12 @@ class Compiler:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # If it fails, `build` meets the same error here, and reports it.
-                process_group=0,  # Ctrl-C is for this process alone, whose priority it still shares.
+                process_group=0,  # Keeps Ctrl-C from the child, which still shares our priority.
             )
         return self._process
 
     def start(self) -> Event:
-        """Load them in the background, compiled first if need be. The event is set when that has ended."""
+        """Start loading in the background, compiling if needed. Return an event that is set at the end."""
         with self._lock:
             if self._finished is None:
                 self._finished = Event()

@@ -1,4 +1,4 @@
-"""The conditional flow's view of one node. Rows are in the user's units."""
+"""The conditional flow's forward, inverse and backward passes for one node. Rows are in the user's units."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from counterflow.fast.cpu.vectors import doubles, f32, floats, indices, inner, i
 
 @struct
 class View:
-    """`Weights`, with one node's context applied, and room for the pass under way."""
+    """The flow's `Weights` with one node's context applied, and buffers for the current pass."""
 
     scaling: np.ndarray
     reads: np.ndarray
@@ -72,14 +72,14 @@ def view_of(weights: Weights, contexts: np.ndarray, node: int) -> View:
 
 @vectorised
 def logits(view: View, x: np.ndarray) -> np.ndarray:
-    """As `encode` gives them, with arithmetic only for the inputs that are not zero.
+    """Compute the same logits as `encode`, but with arithmetic only for the non-zero inputs.
 
     A coupling gives input · stretch + shift. The stretch matters only where the input is not zero. The
     shifts are linear in the hidden layer, so `onto_second` and `onto_logits` carry them past the W columns.
     """
     reads, head, onto_second, onto_logits = view.reads, view.head, view.onto_second, view.onto_logits
     inputs, present, stretched, hidden = _scale(view, x), view.present, view.stretches, view.hidden
-    # The columns that are present: the first half's up to `split`, and the second's up to `count`.
+    # The non-zero columns: the first half's up to `split`, and the second's up to `count`.
     split = _find_present(inputs, present, variable(0), len(inputs) // 2, variable(0))
     count = _find_present(inputs, present, len(inputs) // 2, len(inputs), split)
 
@@ -111,7 +111,7 @@ def logits(view: View, x: np.ndarray) -> np.ndarray:
 
 @compiled
 def _find_present(inputs: np.ndarray, present: np.ndarray, start: int, stop: int, count: int) -> int:
-    """List those places that are not zero from `present[count]` on, and give the new count."""
+    """Write the non-zero inputs' indices to `present`, from `count` on, and return the new count."""
     for j in indices(start, stop):
         present[np.uint64(count)] = j
         count += inputs[j] != 0
@@ -120,7 +120,7 @@ def _find_present(inputs: np.ndarray, present: np.ndarray, start: int, stop: int
 
 @vectorised
 def _stretch_present(view: View, layer: int, start: int, stop: int) -> None:
-    """Set `stretches[i]` to input · stretch, for those of the present columns."""
+    """Set `stretches[i]` to input · stretch for the columns in `present[start:stop]`."""
     scales, biases, inputs, present = view.scales, view.scale_biases, view.inputs, view.present
     log_scales, stretches, hidden = view.log_scales, view.stretches, row(view.hidden, layer)
     for i in indices(start, stop):
@@ -132,7 +132,7 @@ def _stretch_present(view: View, layer: int, start: int, stop: int) -> None:
 
 @vectorised
 def encode(view: View, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The latent code and the logits. The view then holds this pass's activations."""
+    """Return the latent code and the logits of `x`, and keep this pass's activations in the view."""
     inputs, stretches, head, prior = _scale(view, x), view.stretches, view.head, view.prior
     z = floats(len(inputs))
     for j in range(len(z)):
@@ -149,7 +149,7 @@ def encode(view: View, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @vectorised
 def decode(view: View, z: np.ndarray, columns: int) -> np.ndarray:
-    """The row whose code is `z`, which is overwritten."""
+    """Invert the flow: return the feature row whose latent code is `z`. This overwrites `z`."""
     stretches, scaling = view.stretches, view.scaling
     for layer in range(1, -1, -1):
         start, stop, shifts = _subnet(view, layer, z)
@@ -163,7 +163,7 @@ def decode(view: View, z: np.ndarray, columns: int) -> np.ndarray:
 
 @vectorised
 def log_determinant(view: View) -> float:
-    """Of the row that was last encoded."""
+    """Return the log-determinant of the flow's Jacobian at the row that was last encoded."""
     total, log_scales = view.log_gain, view.log_scales
     for j in range(len(log_scales)):
         total += log_scales[j]
@@ -172,7 +172,7 @@ def log_determinant(view: View) -> float:
 
 @vectorised
 def backward(view: View, slopes: np.ndarray, columns: int) -> np.ndarray:
-    """The gradient of Σ slopes · logits at the row that was last encoded."""
+    """Return the gradient of Σ slopes · logits at the row that was last encoded."""
     reads, scales, shifts, head, scaling = view.reads, view.scales, view.shifts, view.head, view.scaling
     inputs, log_scales, stretches, at_columns = (
         view.inputs,
@@ -204,7 +204,7 @@ def backward(view: View, slopes: np.ndarray, columns: int) -> np.ndarray:
 
 @vectorised
 def _subnet(view: View, layer: int, z: np.ndarray) -> tuple[int, int, np.ndarray]:
-    """The half that a coupling changes, and that half's shifts. Its stretches are left in the view."""
+    """Run one coupling's subnet. Return its half's start, stop and shifts; its stretches go to the view."""
     reads, blocks, hidden, log_scales, active = (
         view.reads,
         view.blocks,
@@ -245,7 +245,7 @@ def _half(width: int, layer: int) -> tuple[int, int]:
 @vectorised
 def _scale(view: View, x: np.ndarray) -> np.ndarray:
     inputs, scaling = view.inputs, view.scaling
-    inputs[-1] = 0  # A single column has a second beside it.
+    inputs[-1] = 0  # The padding, if there is only one column.
     for j in range(len(x)):
         inputs[j] = x[j] * scaling[0, j] + scaling[1, j]
     return inputs

@@ -25,7 +25,7 @@ _MULTIPLES, _WIDE_MULTIPLES = np.array(tuning.MULTIPLES), np.array(tuning.WIDE_M
 def quick(
     problem: SearchProblem, z: np.ndarray, logits: np.ndarray, focus: bool
 ) -> tuple[Attempt, np.ndarray]:
-    """The fixed-cost answer for a node with that code and those logits, and the shift that it follows."""
+    """Run ECINN's fixed-cost quick pass from the code `z`. Return its attempt and the decoded shift."""
     shift = _decoded_shift(problem, z, logits, _latent_direction(problem, focus))
     focused = _focused(problem, shift) if focus else shift
     return _follow(problem, shift, focused, variable(tuning.USUAL_WORDS), copy(_MULTIPLES)), shift
@@ -33,7 +33,7 @@ def quick(
 
 @compiled
 def resume(problem: SearchProblem, attempt: Attempt, shift: np.ndarray) -> Attempt:
-    """Where focus falls short, all features, as far as the bounds allow. After that comes `sparse`."""
+    """Continue a quick pass that fell short: top it up along the gradient, then try without focus."""
     for only_changed in (True, False):
         if not met(attempt) and not out_of_time(problem):
             attempt = _topped_up(problem, attempt, only_changed)
@@ -44,9 +44,9 @@ def resume(problem: SearchProblem, attempt: Attempt, shift: np.ndarray) -> Attem
 
 @compiled
 def _latent_direction(problem: SearchProblem, focus: bool) -> np.ndarray:
-    """m_target - m_rival, where m is a class's mean code.
+    """Return the latent direction m_target - m_rival, where m is a class's mean code.
 
-    For numbers with focus, it is the code of the class's mean row in this context. On topic it is μ.
+    For numbers with focus, m is the code of the class's mean row in this context. With `on_topic` it is μ.
     """
     to, away = problem.latent_means[problem.target], problem.latent_means[problem.rival]
     scale = np.float32(1)
@@ -68,7 +68,7 @@ def _latent_direction(problem: SearchProblem, focus: bool) -> np.ndarray:
 def _decoded_shift(
     problem: SearchProblem, z: np.ndarray, logits: np.ndarray, direction: np.ndarray
 ) -> np.ndarray:
-    """f⁻¹(z + α·direction) - x, for the least α that beats all classes by the margin."""
+    """Return f⁻¹(z + α·direction) - x, for the least α at which the target leads by the margin."""
     head, original, target = problem.flow.head, problem.feasible.original, problem.target
     needed, own_rate, alpha = max(problem.margin, problem.log_odds), inner(head, target, direction), 0.0
     # Logits are linear in α. A class on which the target gains nothing cannot set it.
@@ -89,10 +89,10 @@ def _decoded_shift(
 
 @compiled
 def _focused(problem: SearchProblem, shift: np.ndarray) -> np.ndarray:
-    """The shift where the two classes' means differ significantly, and the node is short of the target's.
+    """Restrict the shift to columns whose class means differ significantly, and are short of the target's.
 
-    A number keeps the share of the way between the means that it still has to go, unless it is in the
-    target's narrow band already. A word keeps all or little.
+    A number is scaled by the fraction of the gap between the means that it still has to go, or by 0 if it
+    is in the target's narrow band. A word keeps its whole shift, or is down-weighted.
     """
     start, mostly_words, focused = problem.feasible.start, problem.mostly_words, doubles(len(shift))
     aim, away = problem.feature_means[problem.target], problem.feature_means[problem.rival]
@@ -114,7 +114,7 @@ def _focused(problem: SearchProblem, shift: np.ndarray) -> np.ndarray:
 def _follow(
     problem: SearchProblem, shift: np.ndarray, focused: np.ndarray, most_words: int, multiples: np.ndarray
 ) -> Attempt:
-    """Scale the focused shift. It would nudge every word by a fraction, so words are edited whole instead."""
+    """Line-search along the focused shift. Words are edited whole, as it would move each by a fraction."""
     feasible = problem.feasible
     start = feasible.start
     if problem.mostly_words:
@@ -134,7 +134,7 @@ def _follow(
 
 @compiled
 def _topped_up(problem: SearchProblem, attempt: Attempt, only_changed: bool) -> Attempt:
-    """Where `attempt` has the target's class but not the whole margin, a short step along the gradient."""
+    """Take a short gradient step if `attempt` has the target class but not the whole margin."""
     feasible, x = problem.feasible, attempt.x
     if problem.mostly_words or attempt.slack + problem.margin <= 0:
         return attempt
@@ -154,7 +154,7 @@ def _topped_up(problem: SearchProblem, attempt: Attempt, only_changed: bool) -> 
 
 @compiled
 def _worth(problem: SearchProblem, shift: np.ndarray, edited: np.ndarray) -> np.ndarray:
-    """How far each feature's edit goes along the shift, in the model's units."""
+    """Return how far each feature's edit goes along the shift, in the model's units."""
     columns, slopes = problem.feasible.columns, doubles(len(shift))
     for j in range(len(shift)):
         slopes[j] = shift[j] / columns[j]["scale"] ** 2

@@ -1,4 +1,4 @@
-"""What Python calls: a whole batch at a time, without the GIL."""
+"""The entry points that Python calls. Each runs a whole batch without the GIL."""
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from counterflow.fast.cpu.vectors import copy, doubles, integers, zeros
 
 @compiled
 def classify(weights: Weights, nodes: Nodes, aims: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
-    """Logits, (B, C). `rows`, (B, D), replace the stored ones unless they are empty."""
+    """Return the nodes' logits, (B, C). `rows`, (B, D), replace the stored features unless empty."""
     table = np.empty((len(aims), len(weights.head)))
     for b in range(len(aims)):
         node = int(aims[b, layout.NODE])
@@ -52,7 +52,7 @@ def explain(
     passes: int,
     allowed_seconds: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
-    """The arrays of `kernels.base.Results`, and whether time ran out.
+    """Explain a batch. Return the first three arrays of `fast.base.Results`, and whether time ran out.
 
     `ECINN_QUICK` writes the `head_starts` of the nodes that it leaves short. `ECINN` reads them, if given.
     """
@@ -127,7 +127,7 @@ def _hand_on(head_start: np.ndarray, attempt: Attempt, shift: np.ndarray) -> Non
 
 @compiled
 def _influence_by_code(problem: SearchProblem, z: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """The margin is linear in the code, so it splits into one term for each coordinate."""
+    """Split the change in margin into one term for each latent coordinate, in which it is linear."""
     to, away, terms = problem.flow.head[problem.target], problem.flow.head[problem.rival], doubles(len(z))
     for j in range(len(z)):
         terms[j] = (end[j] - z[j]) * (to[j] - away[j])
@@ -136,7 +136,7 @@ def _influence_by_code(problem: SearchProblem, z: np.ndarray, end: np.ndarray) -
 
 @compiled
 def _influence_by_gradient(problem: SearchProblem, x: np.ndarray) -> np.ndarray:
-    """The gradient half way is a second-order estimate of what each change contributes."""
+    """Estimate each change's contribution, to second order, from the gradient at the midpoint."""
     original, half_way = problem.feasible.original, copy(x)
     for j in range(len(x)):
         half_way[j] = (original[j] + x[j]) / 2
@@ -148,7 +148,7 @@ def _influence_by_gradient(problem: SearchProblem, x: np.ndarray) -> np.ndarray:
 
 @compiled
 def _log_density(problem: SearchProblem, z: np.ndarray) -> float:
-    """log p(x | target), up to a constant, of the row that was last encoded."""
+    """Return log p(x | target), up to a constant, for the row that was last encoded."""
     head, squares = problem.flow.head[problem.target], 0.0
     for j in range(len(z)):
         squares += (z[j] - head[j] * problem.flow.temperature) ** 2

@@ -1,4 +1,4 @@
-"""The values that an answer may hold: each feature's kind, within its bounds, and by the rules."""
+"""The feasible set: the feature values that an answer may hold, given kinds, bounds and rules."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from counterflow.fast.cpu.vectors import copy, doubles, integers, zeros
 
 @struct
 class FeasibleSet:
-    """Explainers move from `start`, which is `original` pushed into the bounds."""
+    """One node's allowed rows. Methods move from `start`, which is `original` pushed into the bounds."""
 
     columns: np.ndarray
     first: np.ndarray
@@ -23,14 +23,14 @@ class FeasibleSet:
     high: np.ndarray
     max_changes: int
     flips: Flips
-    origin: int  # A `layout.START`.
+    origin: int  # `layout.OWN`, `FORCED` or `IMPOSSIBLE`.
 
 
 @compiled
 def around(
     schema: Schema, x: np.ndarray, limits: np.ndarray, max_changes: int, max_shift: float
 ) -> FeasibleSet:
-    """`limits` is (5, D), or empty."""
+    """Build the feasible set around the row `x`. `limits` is (5, D), or empty."""
     columns, details, start = schema.columns, schema.details, copy(x)
     low, high = _bounds(schema, x, limits, max_shift)
     feasible = FeasibleSet(
@@ -49,7 +49,7 @@ def around(
     for j in range(len(x)):
         column = columns[j]
         if column["word"]:
-            # A word that is there cannot be added again, and one that is not comes at its usual value.
+            # A present word cannot be added again, and an absent one is added at its typical value.
             high[j] = start[j] if start[j] > 0 else min(high[j], column["typical"])
         if column["bound"] and not details[j]["floor"] <= start[j] <= details[j]["ceiling"]:
             low[j] = high[j] = start[j]
@@ -62,7 +62,7 @@ def around(
 def _bounds(
     schema: Schema, x: np.ndarray, limits: np.ndarray, max_shift: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """An end that `limits` leaves open is that seen in training, widened to hold `x`. The ends may cross."""
+    """Return the bounds, which may cross. An open end is that seen in training, widened to hold `x`."""
     columns, details, knots, lows, highs = (
         schema.columns,
         schema.details,
@@ -93,7 +93,7 @@ def _bounds(
 
 @compiled
 def _push_inside(feasible: FeasibleSet) -> None:
-    """Give `start` the changes that the bounds force, and those that the rules then do."""
+    """Give `start` the changes that the bounds force, and the flips that the rules then imply."""
     x, start, low, high = feasible.original, feasible.start, feasible.low, feasible.high
     for j in range(len(x)):
         start[j] = min(max(x[j], low[j]), high[j])
@@ -114,7 +114,7 @@ def _push_inside(feasible: FeasibleSet) -> None:
 
 @compiled
 def project(feasible: FeasibleSet, origin: np.ndarray, direction: np.ndarray, step: float) -> np.ndarray:
-    """The allowed row nearest to origin + step · direction."""
+    """Return the allowed row nearest to origin + step · direction."""
     columns, start, low, high = feasible.columns, feasible.start, feasible.low, feasible.high
     row = doubles(len(start))
     for j in range(len(row)):
@@ -141,14 +141,14 @@ def project(feasible: FeasibleSet, origin: np.ndarray, direction: np.ndarray, st
 
 @compiled
 def furthest(feasible: FeasibleSet, direction: np.ndarray) -> np.ndarray:
-    """The row that lies furthest along `direction`. It is allowed but for `max_changes`."""
+    """Return the allowed row furthest along `direction`, ignoring `max_changes`."""
     columns, start, low, high = feasible.columns, feasible.start, feasible.low, feasible.high
     row = doubles(len(start))
     for j in range(len(row)):
         row[j] = high[j] if direction[j] > 0 else low[j] if direction[j] < 0 else start[j]
     if len(feasible.first) <= len(row):
         for j in range(len(row)):
-            if columns[j]["categorical"]:  # Of categories that do equally well, the node keeps its own.
+            if columns[j]["categorical"]:  # In a tie between categories, the node keeps its own.
                 row[j] = direction[j] + 1e-12 * start[j]
     _choose_categories(feasible, row)
     if len(feasible.flips.columns):
@@ -158,7 +158,7 @@ def furthest(feasible: FeasibleSet, direction: np.ndarray) -> np.ndarray:
 
 @compiled
 def _keep_count(feasible: FeasibleSet, row: np.ndarray) -> None:
-    """Where flips have brought along more than `max_changes` has room for, take them all back."""
+    """Undo the flips in `row` if it has more than `max_changes` changes."""
     if (
         feasible.max_changes < len(row)
         and len(differing(feasible, row, feasible.original)) > feasible.max_changes
@@ -169,7 +169,7 @@ def _keep_count(feasible: FeasibleSet, row: np.ndarray) -> None:
 
 @compiled
 def _choose_categories(feasible: FeasibleSet, row: np.ndarray) -> None:
-    """Turn each categorical feature's preferences in `row` into its allowed category of the highest."""
+    """Replace each categorical feature's scores in `row` with the one-hot of its best allowed category."""
     columns, first, high = feasible.columns, feasible.first, feasible.high
     if len(first) > len(row):
         return
@@ -185,13 +185,13 @@ def _choose_categories(feasible: FeasibleSet, row: np.ndarray) -> None:
 
 @compiled
 def has_room(feasible: FeasibleSet, x: np.ndarray, direction: np.ndarray, j: int) -> bool:
-    """Whether column `j` is short of the bound that `direction` points to."""
+    """Return whether column `j` of `x` can still move along `direction`."""
     return x[j] < feasible.high[j] if direction[j] > 0 else x[j] > feasible.low[j]
 
 
 @compiled
 def gains(feasible: FeasibleSet, slopes: np.ndarray, x: np.ndarray, edited: np.ndarray) -> np.ndarray:
-    """Σ slopes · (edited - x) over each feature's columns, (F,)."""
+    """Sum slopes · (edited - x) over each feature's columns, (F,)."""
     columns, total = feasible.columns, zeros(len(feasible.first) - 1)
     for j in range(len(x)):
         total[columns[j]["feature"]] += slopes[j] * (edited[j] - x[j])
@@ -200,7 +200,7 @@ def gains(feasible: FeasibleSet, slopes: np.ndarray, x: np.ndarray, edited: np.n
 
 @compiled
 def differing(feasible: FeasibleSet, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The features in which two rows differ, in order."""
+    """Return the indices of the features in which two rows differ, ascending."""
     columns, features, count = feasible.columns, integers(len(one)), 0
     for j in range(len(one)):
         if one[j] != other[j] and (count == 0 or features[count - 1] != columns[j]["feature"]):
@@ -211,7 +211,7 @@ def differing(feasible: FeasibleSet, one: np.ndarray, other: np.ndarray) -> np.n
 
 @compiled
 def taking(feasible: FeasibleSet, x: np.ndarray, source: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """`x`, with those `features` as `source` has them, and made to keep the rules."""
+    """Return a copy of `x` that takes `features` from `source`, with the rules restored."""
     row = _mixed(feasible, x, source, features)
     if len(feasible.flips.columns):
         flipped = towards(feasible.flips, row, feasible.start)
@@ -231,10 +231,7 @@ def _mixed(feasible: FeasibleSet, x: np.ndarray, source: np.ndarray, features: n
 
 @compiled
 def with_consequences(feasible: FeasibleSet, worth: np.ndarray, proposed: np.ndarray) -> np.ndarray:
-    """The `worth` of `proposed`'s changes, each with that of the flips that it brings along.
-
-    A flip that can only be brought along gets -inf.
-    """
+    """Add to the `worth` of each flip in `proposed` that of its implied flips. A barred flip gets -inf."""
     flips, columns = feasible.flips, feasible.columns
     if not len(flips.columns):
         return worth
@@ -250,10 +247,7 @@ def with_consequences(feasible: FeasibleSet, worth: np.ndarray, proposed: np.nda
 
 @compiled
 def affordable(feasible: FeasibleSet, x: np.ndarray, proposed: np.ndarray, worth: np.ndarray) -> np.ndarray:
-    """`proposed`, less the changes of least `worth` that `max_changes` has no room for.
-
-    Features that `x` has changed already cost nothing more.
-    """
+    """Cut `proposed` to `max_changes`, dropping changes of least `worth`. Those already in `x` are free."""
     if feasible.max_changes >= len(worth):
         return proposed
     flips, priority, more = (

@@ -1,7 +1,4 @@
-"""Changing flags without breaking a rule that the node keeps: a flip brings along all that follows.
-
-Of R flags, the statement "flag i is v" has the number v·R + i.
-"""
+"""Changes to flags that break no rule that the node satisfies. `graphs.rules` defines statements."""
 
 import numpy as np
 
@@ -18,14 +15,14 @@ class Flips:
     starts: np.ndarray
     statements: np.ndarray
     values: np.ndarray
-    memberships: np.ndarray  # In how many of the `exactly_one` rules that the node keeps it is.
+    memberships: np.ndarray  # How many of the `exactly_one` rules that the node satisfies hold the flag.
     sizes: np.ndarray  # How many flags its flip changes.
     allowed: np.ndarray
 
 
 @compiled
 def flips_from(schema: Schema, base: np.ndarray, low: np.ndarray, high: np.ndarray, most: int) -> Flips:
-    """A flip is allowed if it leads to nothing barred, nor to its opposite, and empties no one-hot group."""
+    """Build the flips. Allowed ones fit the limits, do not imply their opposite, and empty no one-hot."""
     columns, groups, count = schema.flags, schema.groups, len(schema.flags)
     table = zeros(4 * count)
     values, memberships, sizes, allowed = (
@@ -56,14 +53,14 @@ def flips_from(schema: Schema, base: np.ndarray, low: np.ndarray, high: np.ndarr
 
 @compiled
 def _following(flips: Flips, i: int) -> np.ndarray:
-    """The statements that follow from flag `i`'s flip, with the flip itself."""
+    """Return the statements that flipping flag `i` implies, including the flip itself."""
     flip = i if flips.values[i] else i + len(flips.columns)
     return flips.statements[flips.starts[flip] : flips.starts[flip + 1]]
 
 
 @compiled
 def towards(flips: Flips, to: np.ndarray, away: np.ndarray) -> np.ndarray:
-    """How far the move `to` - `away` goes towards each flip."""
+    """Return how far the move `to` - `away` goes towards each flag's opposite value."""
     columns, values, result = flips.columns, flips.values, doubles(len(flips.columns))
     for i in range(len(columns)):
         result[i] = (to[columns[i]] - away[columns[i]]) * (1 - 2 * values[i])
@@ -72,7 +69,7 @@ def towards(flips: Flips, to: np.ndarray, away: np.ndarray) -> np.ndarray:
 
 @compiled
 def along(flips: Flips, amounts: np.ndarray) -> np.ndarray:
-    """For each flip, the sum of `amounts` over itself and the flips that it brings along."""
+    """Sum `amounts` over each flip and the flips that it implies."""
     values, total = flips.values, zeros(len(amounts))
     for i in range(len(amounts)):
         for statement in _following(flips, i):
@@ -83,7 +80,7 @@ def along(flips: Flips, amounts: np.ndarray) -> np.ndarray:
 
 @compiled
 def choose(flips: Flips, row: np.ndarray, gains: np.ndarray) -> None:
-    """Give `row` the flips that gain something in all. In a one-hot group that may be another's gain."""
+    """Apply the flips of positive total gain. Only in a one-hot group may implied flips give it all."""
     total, wanted = along(flips, gains), doubles(len(gains))
     for i in range(len(gains)):
         wanted[i] = total[i] > 0 and (gains[i] > 0 or flips.memberships[i] > 0)
@@ -92,7 +89,7 @@ def choose(flips: Flips, row: np.ndarray, gains: np.ndarray) -> None:
 
 @compiled
 def applied(flips: Flips, row: np.ndarray, wanted: np.ndarray, priority: np.ndarray) -> None:
-    """Give `row` the `wanted` flips and all that follows. Of two that clash, the lower gives way."""
+    """Apply the allowed `wanted` flips and all that they imply. In a clash, the higher `priority` wins."""
     columns, values, allowed, count = flips.columns, flips.values, flips.allowed, len(wanted)
     for i in range(count):
         row[columns[i]] = values[i]

@@ -1,4 +1,4 @@
-"""How this package's functions and classes are compiled."""
+"""The decorators that compile this package's functions and classes with Numba."""
 
 import time
 from collections.abc import Callable
@@ -15,14 +15,14 @@ T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 variable: Callable[[int], int] = np.int64  # type: ignore[assignment]
-"""Wraps a constant argument, for each of whose values Numba would compile the function again."""
+"""A wrapper for constant arguments, which stops Numba from compiling a function once for each value."""
 
 
 class _OnlyForLinking(JITCodeLibrary):
-    """Numba optimises and emits every function with all that it calls, so a deep one a dozen times over.
+    """A code library that skips optimisation and machine code, for functions that only run in an entry point.
 
-    These functions only ever run inside an entry, which is optimised as a whole. Skipping that work for
-    them takes the time to compile from a minute to a third of it.
+    Numba optimises and emits every function with all that it calls, so a deep one a dozen times over. An
+    entry point is optimised as a whole anyway, and skipping the rest cuts a minute's compiling to a third.
     """
 
     def _optimize_final_module(self) -> None:
@@ -33,6 +33,8 @@ class _OnlyForLinking(JITCodeLibrary):
 
 
 class _InnerCompiler(Compiler):
+    """A Numba pipeline that compiles a function into an `_OnlyForLinking` library."""
+
     def compile_extra(self, function: Any) -> Any:
         state = self.state
         state.flags.no_compile = True
@@ -53,18 +55,18 @@ _OPTIONS: dict[str, Any] = {
 
 
 def compiled(function: Function) -> Function:
-    """Arithmetic exactly as written, which rounding to allowed values depends on."""
+    """Compile a function with its arithmetic exactly as written, which rounding to allowed values needs."""
     return njit(fastmath=False, **_OPTIONS)(function)
 
 
 def vectorised(function: Function) -> Function:
-    """Sums may be reordered. Infinities and NaN keep their meaning, since bounds and masks use them."""
+    """Compile a function whose sums may be reordered. Infinities and NaN are kept, for bounds and masks."""
     return njit(fastmath={"reassoc", "contract", "nsz"}, **_OPTIONS)(function)
 
 
 @dataclass_transform()
 def struct(cls: type[T]) -> type[T]:
-    """A dataclass that compiled code can make and change, and passes as one pointer."""
+    """Turn a class into a dataclass that compiled code can create, mutate and pass as one pointer."""
 
     def preprocess_fields(self: types.StructRef, given: list[tuple[str, types.Type]]) -> tuple[object, ...]:
         return tuple((name, types.unliteral(kind)) for name, kind in given)
@@ -81,7 +83,7 @@ _MONOTONIC = time.CLOCK_MONOTONIC
 
 @compiled
 def seconds() -> float:
-    """A monotonic clock. Numba has none, and Python's would need the GIL."""
+    """Read the monotonic clock. Numba has none, and Python's would need the GIL."""
     timespec = np.empty(2, np.int64)
     _clock_gettime(_MONOTONIC, timespec.ctypes.data)
     return timespec[0] + 1e-9 * timespec[1]

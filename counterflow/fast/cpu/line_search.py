@@ -1,4 +1,4 @@
-"""Finding the shortest step along a path that meets the goal: on a ladder, and then between two rungs.
+"""A line search for the shortest step that meets the objective: on a ladder, and then between two rungs.
 
 PyTorch tries all of a ladder as one batch. Here its rungs are tried in order, up to the first that is enough.
 """
@@ -17,7 +17,7 @@ _OF_CROSSING, _OF_UPPER_RUNG = np.array(OF_CROSSING), np.array(OF_UPPER_RUNG)
 
 @struct
 class Path:
-    """From `origin`: in a `straight` line along `towards`, or else taking its features over by `ranking`."""
+    """A path from `origin`: `straight` along `towards`, or else copying its features in `ranking` order."""
 
     origin: np.ndarray
     towards: np.ndarray
@@ -27,7 +27,7 @@ class Path:
 
 @compiled
 def along(problem: SearchProblem, origin: np.ndarray, direction: np.ndarray, ladder: np.ndarray) -> Attempt:
-    """The first allowed row near origin + step · direction that meets the goal, or the one nearest to it."""
+    """Find the first allowed row along origin + step · direction that meets the objective, or the closest."""
     return _line_search(problem, Path(origin, direction, ranking_of(ladder[:0], 0.0), True), ladder)
 
 
@@ -35,7 +35,7 @@ def along(problem: SearchProblem, origin: np.ndarray, direction: np.ndarray, lad
 def by_prefixes(
     problem: SearchProblem, x: np.ndarray, edited: np.ndarray, worth: np.ndarray, most: int
 ) -> Attempt:
-    """The same, taking over up to `most` features of `edited` one by one, by falling `worth`."""
+    """Line-search on how many features of `edited`, up to `most`, to copy into `x`, highest `worth` first."""
     most = min(most, len(worth))
     ladder, rungs = doubles(variable(64)), 1
     ladder[0] = 0
@@ -63,7 +63,7 @@ def _line_search(problem: SearchProblem, path: Path, ladder: np.ndarray) -> Atte
 
 @compiled
 def _first_to_meet(problem: SearchProblem, path: Path, steps: np.ndarray) -> tuple[Attempt, int, float]:
-    """The first attempt that meets the goal, or else the nearest, its place, and the slack before it."""
+    """Return the first attempt to meet the objective (or the closest), its index and the previous slack."""
     problem.passes += 1
     best = attempt = Attempt(path.origin, -np.inf)
     place, before, last_step = 0, -np.inf, -1.0

@@ -1,4 +1,4 @@
-"""One node's search: its goal, its budget, and the passes of the model that they count."""
+"""One node's search problem: its objective, its time budget and its count of model passes."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from counterflow.methods.tuning import FINAL_CHECK, LEAST_MARGIN, TOLERANCE
 
 
 class Attempt(NamedTuple):
-    """An allowed row, and its slack on the goal."""
+    """An allowed feature row, and its slack: how many logits past the objective it is."""
 
     x: np.ndarray
     slack: float
@@ -22,6 +22,8 @@ class Attempt(NamedTuple):
 
 @struct
 class SearchProblem:
+    """The model, feasible set, class statistics, objective and budget of one node's search."""
+
     flow: View  # Numba reserves the name `view`.
     feasible: FeasibleSet
     latent_means: np.ndarray
@@ -31,12 +33,12 @@ class SearchProblem:
     mostly_words: bool
     any_gradual: bool
     preference: np.ndarray  # Empty unless added words are to suit the text.
-    # The goal. `log_odds` is -inf where no probability is asked for.
+    # The objective. `log_odds` is -inf where no probability is asked for.
     target: int
     rival: int
     margin: float
     log_odds: float
-    # The budget, by `jit.seconds`.
+    # The budget, with times from `jit.seconds`.
     passes: int
     deadline: float
     last_asked: float
@@ -57,7 +59,7 @@ def pose(
     on_topic: bool,
     deadline: float,
 ) -> SearchProblem:
-    """The goal is margin ≥ max((w - 1) · deficit, least, ε). A `target` of -1 means the runner-up."""
+    """Build the problem margin ≥ max((w - 1) · deficit, least, ε). A `target` of -1 means the runner-up."""
     if target < 0:
         target = _strongest_other(start_logits, _strongest_other(start_logits, target))
     rival = _strongest_other(start_logits, target)
@@ -87,7 +89,7 @@ def pose(
 
 @compiled
 def out_of_time(problem: SearchProblem) -> bool:
-    """Whether one more step as long as the longest yet, and the final check, would pass the deadline."""
+    """Return whether another step as long as any so far, plus the final check, would be too late."""
     if problem.deadline < np.inf:
         now = seconds()
         problem.longest_step = max(problem.longest_step, now - problem.last_asked)
@@ -98,7 +100,7 @@ def out_of_time(problem: SearchProblem) -> bool:
 
 @compiled
 def slack_of(problem: SearchProblem, scores: np.ndarray) -> float:
-    """How far past the goal these logits are."""
+    """Return how many logits past the objective `scores` are."""
     own, top = scores[problem.target], scores[_strongest_other(scores, problem.target)]
     slack = own - top - problem.margin
     if problem.log_odds == -np.inf:
@@ -111,13 +113,13 @@ def slack_of(problem: SearchProblem, scores: np.ndarray) -> float:
 
 @compiled
 def tried(problem: SearchProblem, x: np.ndarray) -> Attempt:
-    """One candidate. The caller counts the pass, which covers all that PyTorch would try as one batch."""
+    """Score one candidate. The caller counts one pass for all that PyTorch would try as one batch."""
     return Attempt(x, slack_of(problem, logits(problem.flow, x)))
 
 
 @compiled
 def gradient_at(problem: SearchProblem, x: np.ndarray) -> np.ndarray:
-    """The gradient of the target's log-odds."""
+    """Return the gradient of the target's log-odds at `x`."""
     problem.passes += 1
     _, scores = encode(problem.flow, x)
     top, slopes, others = scores[_strongest_other(scores, problem.target)], doubles(len(scores)), 0.0
@@ -131,7 +133,7 @@ def gradient_at(problem: SearchProblem, x: np.ndarray) -> np.ndarray:
 
 @compiled
 def preferring(problem: SearchProblem, worth: np.ndarray) -> np.ndarray:
-    """`worth`, lowered in place for the words that do not suit the text."""
+    """Lower `worth` in place for the words that do not suit the text, and return it."""
     weights = problem.preference
     for feature in range(len(weights)):
         worth[feature] *= weights[feature]
@@ -145,7 +147,7 @@ def met(attempt: Attempt) -> bool:
 
 @compiled
 def improved(attempt: Attempt, other: Attempt) -> Attempt:
-    """`other`, if the goal is unmet here and clearly nearer there."""
+    """Return `other` if `attempt` falls short and `other` succeeds or is clearly closer, else `attempt`."""
     if not met(attempt) and (met(other) or other.slack > attempt.slack + TOLERANCE):
         return other
     return attempt

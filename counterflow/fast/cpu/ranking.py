@@ -1,4 +1,4 @@
-"""The highest of some values in falling order, sorted only as far as they are asked for."""
+"""A lazy top-k: a heap sort, highest first, that runs only as far as it is asked to."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from counterflow.fast.cpu.vectors import integers
 
 @struct
 class Ranking:
-    """The first `ranked` places of `order` are settled. The other candidates wait in `heap`."""
+    """A partial sort. The first `ranked` indices of `order` are final, and the rest wait in `heap`."""
 
     worth: np.ndarray
     heap: np.ndarray
@@ -18,7 +18,7 @@ class Ranking:
 
 @compiled
 def ranking_of(worth: np.ndarray, floor: float) -> Ranking:
-    """Of the values above `floor`. A tie goes to the earlier."""
+    """Start a ranking of the values above `floor`. A tie goes to the lower index."""
     heap, size = integers(len(worth)), variable(0)
     for place in range(len(worth)):
         heap[size] = place
@@ -30,7 +30,7 @@ def ranking_of(worth: np.ndarray, floor: float) -> Ranking:
 
 @compiled
 def top(ranking: Ranking, most: int) -> np.ndarray:
-    """The places of the `most` highest values."""
+    """Return the indices of the `most` highest values, highest first."""
     worth, heap, order = ranking.worth, ranking.heap, ranking.order
     for taken in range(ranking.ranked, min(most, len(order))):
         left = len(order) - taken - 1

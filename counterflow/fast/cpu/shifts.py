@@ -1,4 +1,4 @@
-"""How far a number moves through the training distribution, and the effort that changes add up to."""
+"""Shifts, which are changes in a number's quantile rank, and the effort that they add up to."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from counterflow.fast.cpu.jit import compiled, variable
 
 @compiled
 def effort(schema: Schema, limits: np.ndarray, features: np.ndarray, values: np.ndarray) -> float:
-    """Σ cost · shift of the changed `features`, which have these `values` before and after."""
+    """Sum cost · shift over the changed `features`, given their `values` before and after."""
     columns, details, knots, total = schema.columns, schema.details, schema.knots, 0.0
     for place in range(len(features)):
         j, shift = schema.first[features[place]], 1.0
@@ -26,7 +26,7 @@ def effort(schema: Schema, limits: np.ndarray, features: np.ndarray, values: np.
 
 @compiled
 def within(knots: np.ndarray, row: int, x: float, shift: float) -> tuple[float, float]:
-    """The lowest and highest values that lie at most `shift` from `x`."""
+    """Return the lowest and highest values whose rank is within `shift` of that of `x`."""
     row = variable(row)
     rank = _through(knots, row, variable(0), x)
     low = -np.inf if rank - shift < knots[1, row, 0] else _through(knots, row, variable(1), rank - shift)
@@ -36,7 +36,7 @@ def within(knots: np.ndarray, row: int, x: float, shift: float) -> tuple[float, 
 
 @compiled
 def _through(knots: np.ndarray, row: int, side: int, x: float) -> float:
-    """From a value to its rank if `side` is 0, and back if it is 1."""
+    """Interpolate from a value to its rank if `side` is 0, or from a rank to its value if it is 1."""
     lower, upper = 0, knots.shape[2] - 1
     while upper - lower > 1:
         middle = (lower + upper) // 2

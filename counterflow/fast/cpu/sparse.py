@@ -1,4 +1,4 @@
-"""The fewest meaningful changes: grow a set of edits until it is enough, then drop what is not needed."""
+"""The `sparse` method: grow a set of edits until it meets the objective, then drop those not needed."""
 
 import numpy as np
 
@@ -32,7 +32,7 @@ _SHARES = np.array(tuning.SHARES)
 
 @compiled
 def sparse(problem: SearchProblem) -> Attempt:
-    """An answer from which no single change can be dropped, unless time ran out."""
+    """Find an answer from which no single change can be dropped, unless time runs out."""
     attempt = _grow(problem, problem.mostly_words)
     if problem.mostly_words and not met(attempt) and not out_of_time(problem):
         attempt = improved(attempt, _grow(problem, not problem.mostly_words))
@@ -70,7 +70,7 @@ def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
 
 @compiled
 def _weigh_by_meaning(problem: SearchProblem, worth: np.ndarray, x: np.ndarray, edited: np.ndarray) -> None:
-    """Multiply by √(how far each edit follows the difference between the classes' means)."""
+    """Multiply `worth` by √(how far each edit follows the difference between the classes' means)."""
     columns, means, following = problem.feasible.columns, problem.feature_means, zeros(len(worth))
     for j in range(len(x)):
         gap = (means[problem.target, j] - means[problem.rival, j]) / columns[j]["scale"]
@@ -102,7 +102,7 @@ def _ascend(problem: SearchProblem) -> Attempt:
 
 @compiled
 def _prune(problem: SearchProblem, attempt: Attempt) -> Attempt:
-    """Undo changes for as long as the goal holds without them."""
+    """Undo changes for as long as the objective is met without them."""
     feasible = problem.feasible
     while met(attempt) and not out_of_time(problem):
         changed = differing(feasible, attempt.x, feasible.start)
@@ -110,7 +110,7 @@ def _prune(problem: SearchProblem, attempt: Attempt) -> Attempt:
         spare = best_first(slack, np.nextafter(0.0, -1.0), variable(tuning.CANDIDATES_A_PASS))
         if not len(spare) or out_of_time(problem):
             break
-        # Undo as many of the most dispensable ones together as the goal allows. The first alone is safe.
+        # Undo as many of the most dispensable ones together as the objective allows. The first alone is safe.
         undone = integers(len(spare))
         for place in range(len(spare)):
             undone[place] = changed[spare[place]]
@@ -125,7 +125,7 @@ def _prune(problem: SearchProblem, attempt: Attempt) -> Attempt:
 
 @compiled
 def _without_each(problem: SearchProblem, x: np.ndarray, changed: np.ndarray) -> np.ndarray:
-    """The slack with each of the `changed` features undone, or -inf once time has run out."""
+    """Return the slack with each of the `changed` features undone, or -inf once time has run out."""
     feasible, slack = problem.feasible, doubles(len(changed))
     problem.passes += 1
     for place in range(len(changed)):
@@ -133,14 +133,14 @@ def _without_each(problem: SearchProblem, x: np.ndarray, changed: np.ndarray) ->
             problem.passes += 1
         undone = taking(feasible, x, feasible.start, changed[place : place + 1])
         first = feasible.first[changed[place]]
-        stays = undone[first] != feasible.start[first]  # A flip comes back if another brings it along.
+        stays = undone[first] != feasible.start[first]  # A flip comes back if another implies it.
         slack[place] = -np.inf if problem.ran_out or stays else tried(problem, undone).slack
     return slack
 
 
 @compiled
 def _shrink(problem: SearchProblem, attempt: Attempt) -> Attempt:
-    """Pull the numbers back from their bounds together, to where the goal is just met."""
+    """Shrink the numeric changes by a common factor, until the objective is just met."""
     columns, start = problem.feasible.columns, problem.feasible.start
     origin, direction = copy(attempt.x), zeros(len(start))
     for j in range(len(start)):

@@ -1,4 +1,4 @@
-"""Which words suit a text: those that a low-rank reconstruction of it would hold."""
+"""A topic model. A word suits a text if the text's low-rank reconstruction scores it highly."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from counterflow.methods.tuning import OFF_TOPIC, ON_TOPIC_SHARE
 
 @compiled
 def preference(schema: Schema, x: np.ndarray, target: int, rival: int) -> np.ndarray:
-    """What each feature's edit counts for, (F,): less for adding a word that does not suit the text `x`."""
+    """Return each feature's edit weight, (F,): 1, or less for adding a word that does not suit `x`."""
     columns, suitability = schema.columns, _suitability(schema, x, target, rival)
     for j in range(len(x)):
         suitability[j] = suitability[j] if columns[j]["word"] and not x[j] > 0 else -np.inf

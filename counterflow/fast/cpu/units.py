@@ -1,4 +1,4 @@
-"""A hidden layer as one value, which the processor keeps in its vector registers.
+"""SIMD operations on a hidden layer as one value, which the processor keeps in its vector registers.
 
 A loop over an array's 64 elements spends most of its time on entering and leaving, and on memory.
 """
@@ -14,7 +14,7 @@ from numba.extending import intrinsic, models, register_model
 from counterflow.fast.cpu.arrays import UNITS
 
 Units = Any
-"""`UNITS` float32 numbers."""
+"""A vector of `UNITS` float32 numbers."""
 
 _FLOAT = ir.FloatType()
 _VECTOR = ir.VectorType(_FLOAT, UNITS)
@@ -23,11 +23,13 @@ _ANY_ORDER = ("reassoc", "contract", "nsz")
 
 
 class _UnitsType(types.Type):
-    pass
+    """The Numba type of `Units`."""
 
 
 @register_model(_UnitsType)
 class _UnitsModel(models.PrimitiveModel):
+    """The data model that stores `Units` as one LLVM vector."""
+
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _VECTOR)
 
@@ -50,7 +52,7 @@ _operation: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 @_operation
 def row(typing: Any, table: Any, place: Any) -> Any:
-    """`table[place]`, of a table that has `UNITS` columns."""
+    """Load `table[place]` from a table that has `UNITS` columns."""
     _check(table)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -61,7 +63,7 @@ def row(typing: Any, table: Any, place: Any) -> Any:
 
 @_operation
 def set_row(typing: Any, table: Any, place: Any, units: Any) -> Any:
-    """`table[place] = units`."""
+    """Store `units` in `table[place]`."""
     _check(table)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -73,13 +75,13 @@ def set_row(typing: Any, table: Any, place: Any, units: Any) -> Any:
 
 @_operation
 def no_units(typing: Any) -> Any:
-    """All zeros."""
+    """Return a vector of zeros."""
     return _UNITS(), lambda *_: _ZEROS
 
 
 @_operation
 def plus(typing: Any, total: Any, amount: Any, units: Any) -> Any:
-    """total + amount · units."""
+    """Return total + amount · units."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first = builder.insert_element(_ZEROS, values[1], ir.IntType(32)(0))
@@ -103,7 +105,7 @@ def dot(typing: Any, one: Any, other: Any) -> Any:
 
 @_operation
 def where_positive(typing: Any, gate: Any, units: Any) -> Any:
-    """`units` where `gate` is above 0, and 0 elsewhere. Of a layer and itself, that is its ReLU."""
+    """Return `units` where `gate` is above 0, and 0 elsewhere. With both the same, this is ReLU."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", values[0], _ZEROS), values[1], _ZEROS)

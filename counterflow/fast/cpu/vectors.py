@@ -45,7 +45,7 @@ def zeros(size: int) -> np.ndarray:
 
 @compiled
 def indices(start: int, stop: int) -> range:
-    """Unsigned, which spares every access the check for an index that counts from the end."""
+    """Return an unsigned range, which spares every array access the check for a negative index."""
     return range(np.uint64(start), np.uint64(stop))
 
 
@@ -59,7 +59,7 @@ def inner(table: np.ndarray, row: int, vector: np.ndarray) -> np.float32:
 
 @vectorised
 def squash(values: np.ndarray, stretches: np.ndarray, start: int, stop: int) -> None:
-    """Make `values[start:stop]` their tanh, and `stretches` the exp of that. Both are exact to float32.
+    """Replace `values[start:stop]` with their tanh, and set `stretches` to its exp, both exact to float32.
 
     A call to the C library's functions would keep the loop from being vectorised.
     """

@@ -1,1 +1,1 @@
-"""What the explainers share: the goal, the feasible set, the line search and the budget."""
+"""The parts that the methods share: the objective, the feasible set, the line search and the budget."""

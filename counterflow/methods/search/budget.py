@@ -9,7 +9,7 @@ _LEAST_GRACE, _GRACE = 0.004, 0.08
 
 
 class Budget:
-    """Counts one search's model passes, and says when it must stop. `deadline` is by `time.monotonic`."""
+    """One search's count of model passes, and its `deadline`, which is a `time.monotonic` time."""
 
     __slots__ = ("_last_asked", "_longest_step", "deadline", "passes", "ran_out")
 
@@ -21,11 +21,11 @@ class Budget:
         self._longest_step = 0.0
 
     def limit(self) -> float:
-        """When even a pass is broken off. That loses the search's progress, so it is a little later."""
+        """Return when to interrupt even a running pass: just after the deadline, as that loses progress."""
         return self.deadline + max(_LEAST_GRACE, _GRACE * (self.deadline - monotonic()))
 
     def out_of_time(self) -> bool:
-        """Whether one more step as long as the longest yet, and the final check, would pass the deadline."""
+        """Return whether another step as long as any so far, plus the final check, would be too late."""
         now = monotonic()
         self._longest_step, self._last_asked = max(self._longest_step, now - self._last_asked), now
         self.ran_out |= now + FINAL_CHECK * self._longest_step >= self.deadline

@@ -1,4 +1,4 @@
-"""The values that an answer may hold: each feature's kind, within its bounds, and by the rules."""
+"""The feasible set: the feature values that an answer may hold, given kinds, bounds and rules."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,7 @@ from counterflow.methods.search.flips import Flips
 
 
 class Limits(NamedTuple):
-    """Constraints and costs that a batch shares: (D,) each, and then two single numbers.
+    """The constraints and costs that a batch shares. The last two fields are scalars, and the rest (D,).
 
     Attributes:
         low, high, costs: NaN where the request sets none.
@@ -30,11 +30,12 @@ class Limits(NamedTuple):
 
 @dataclass(frozen=True)
 class FeasibleSet:
-    """Rows are (B, 1, D). Explainers move from `start`, which is `original` pushed into the bounds.
+    """The feature rows allowed for B nodes. Its own rows and bounds are (B, 1, D).
 
     Attributes:
-        costs: Each column's, (D,).
-        empty: The nodes for which no row obeys the constraints, (B, 1, 1). Theirs stays as it is.
+        start: The row that methods move from: `original`, pushed into the bounds.
+        costs: Each column's weight in the effort, (D,).
+        empty: Mask of the nodes for which no row obeys the constraints, (B, 1, 1). They stay unchanged.
     """
 
     columns: Columns
@@ -58,7 +59,7 @@ class FeasibleSet:
             empty |= columns.differ(start, x).sum(2, keepdim=True) > max_changes
             start, low, high = (x.where(empty, part) for part in (start, low, high))
         if columns.words is not None:
-            # A word that is there cannot be added again, and one that is not comes at its usual value.
+            # A present word cannot be added again, and an absent one is added at its typical value.
             high = torch.where(start > 0, start, high.minimum(columns.scales.typical)).where(
                 columns.words, high
             )
@@ -69,7 +70,7 @@ class FeasibleSet:
         return cls(columns, x, start, low, high, costs, max_changes, flips, empty)
 
     def project(self, x: Tensor) -> Tensor:
-        """The allowed rows nearest to `x`, (B, K, D)."""
+        """Round `x`, (B, K, D), to the nearest allowed rows."""
         columns, move = self.columns, x - self.start
         rounded = columns.on_grid((x * columns.per_step).round_()).clamp_(self.low, self.high)
         allowed = rounded.where((move * columns.per_step).abs_() > 0.5, self.start)
@@ -84,25 +85,25 @@ class FeasibleSet:
         return self._within_count(self.flips.chosen(allowed, self.flips.towards(move) - 0.5))
 
     def furthest(self, direction: Tensor) -> Tensor:
-        """The row that lies furthest along `direction`, (B, 1, D). It is allowed but for `max_changes`."""
+        """Return the allowed row furthest along `direction`, (B, 1, D), ignoring `max_changes`."""
         end = self.high.where(direction > 0, self.low).where(direction != 0, self.start)
-        # Of categories that do equally well, the node keeps its own.
+        # In a tie between categories, the node keeps its own.
         end = _with_categories(self.columns, end, direction + 1e-12 * self.start, self.high)
         return end if self.flips is None else self.flips.chosen(end, self.flips.towards(direction))
 
     def obeying(self, mixed: Tensor) -> Tensor:
-        """Rows, (B, K, D), that took each feature from one allowed row or another, made to keep the rules."""
+        """Restore the rules in `mixed`, (B, K, D), whose features come from different allowed rows."""
         if self.flips is None:
             return mixed
         flipped = self.flips.towards(mixed - self.start)
         return self._within_count(self.flips.applied(mixed, flipped > 0, flipped))
 
     def has_room(self, x: Tensor, direction: Tensor) -> Tensor:
-        """Which columns of `x` are short of the bound that `direction` points to, (B, 1, D)."""
+        """Return a mask of the columns of `x` that can still move along `direction`, (B, 1, D)."""
         return torch.where(direction > 0, x < self.high, x > self.low)
 
     def efforts(self, x: Tensor) -> Tensor:
-        """Cost times shift of each feature's change: (B, K, D) → (B, K, F)."""
+        """Return each feature's effort, its cost times its shift: (B, K, D) → (B, K, F)."""
         columns = self.columns
         shifts = (x != self.original).double()
         if columns.categorical is not None:
@@ -117,10 +118,7 @@ class FeasibleSet:
         return self.columns.ranks.of(self.original)
 
     def with_consequences(self, worth: Tensor, proposed: Tensor) -> Tensor:
-        """The `worth`, (B, K, F), of `proposed`'s changes, each with that of the flips that it brings along.
-
-        A flip that can only be brought along gets -inf.
-        """
+        """Add to each proposed flip's `worth`, (B, K, F), that of its implied flips, or -inf if barred."""
         if (flips := self.flips) is None:
             return worth
         features = self.columns.owner[flips.rules.columns]
@@ -129,7 +127,7 @@ class FeasibleSet:
         return worth.index_copy(-1, features, total.where(flipping, own))
 
     def affordable(self, x: Tensor, proposed: Tensor, worth: Tensor) -> Tensor:
-        """`proposed`, less the changes of least `worth`, (B, 1, F), that `max_changes` has no room for.
+        """Cut `proposed` down to `max_changes` by dropping the changes of least `worth`, (B, 1, F).
 
         Features that `x` has changed already cost nothing more.
         """
@@ -146,7 +144,7 @@ class FeasibleSet:
         return proposed.where(self.columns.repeat(fits), x)
 
     def _within_count(self, rows: Tensor) -> Tensor:
-        """Where flips have brought along more than `max_changes` has room for, none of them."""
+        """Undo the flips in any row that has more than `max_changes` changes."""
         if self.flips is None or self.max_changes is None:
             return rows
         fits = self.columns.differ(rows, self.original).sum(2, keepdim=True) <= self.max_changes
@@ -155,7 +153,7 @@ class FeasibleSet:
 
 
 def _bounds(columns: Columns, x: Tensor, limits: Limits | None) -> tuple[Tensor, Tensor]:
-    """An end that `limits` leaves open is that seen in training, widened to hold `x`. The ends may cross."""
+    """Return the bounds, which may cross. An open end is that seen in training, widened to hold `x`."""
     low, high = x.minimum(columns.low), x.maximum(columns.high)
     if limits is not None:
         least = limits.low.fmax(x).where(limits.no_fall > 0, limits.low)
@@ -174,7 +172,7 @@ def _bounds(columns: Columns, x: Tensor, limits: Limits | None) -> tuple[Tensor,
 
 
 def _pushed_inside(columns: Columns, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """`x` with the changes that the bounds force, and those that the rules then do."""
+    """Return `x` with the changes that the bounds force, and the flips that the rules then imply."""
     start = x.clamp(low, high)
     start = _with_categories(columns, start, start, high)
     if columns.rules is None:
@@ -185,7 +183,7 @@ def _pushed_inside(columns: Columns, x: Tensor, low: Tensor, high: Tensor) -> Te
 
 
 def _with_categories(columns: Columns, x: Tensor, preference: Tensor, high: Tensor) -> Tensor:
-    """`x` with each categorical feature set to its allowed category of highest `preference`."""
+    """Return `x` with each categorical feature set to its allowed category of highest `preference`."""
     if columns.categorical is None:
         return x
     choice = preference.masked_fill(high == 0, -torch.inf)[..., columns.groups].argmax(-1)

@@ -1,4 +1,4 @@
-"""Changing flags without breaking a rule that the node keeps: a flip brings along all that follows."""
+"""Changes to flags (binary features) that break no rule that the node satisfies."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from counterflow.graphs.rules import FlagRules
 class Flips:
     """The flips open to B nodes, from the rows `base`, (B, 1, D), within the bounds `low` and `high`.
 
-    Results have one entry for each of the R flags, (B, K, R).
+    A flip toggles one of the R flags, along with all that the rules then imply. Results are (B, K, R).
     """
 
     rules: FlagRules
@@ -32,18 +32,18 @@ class Flips:
 
     @cached_property
     def memberships(self) -> Tensor:
-        """In how many of the `exactly_one` rules that the node keeps each flag is."""
+        """The number of `exactly_one` rules that each flag is in, counting those that the node satisfies."""
         groups = self.rules.groups
         return (self.values @ groups.T == 1).double() @ groups
 
     @cached_property
     def sizes(self) -> Tensor:
-        """How many flags each flip changes."""
+        """The number of flags that each flip changes, itself included."""
         return self.along(torch.ones_like(self.values))
 
     @cached_property
     def allowed(self) -> Tensor:
-        """Flips that lead to nothing barred, nor to their own opposite, and empty no `exactly_one` group."""
+        """Mask of the flips that fit the limits, do not imply their opposite, and empty no one-hot group."""
         follows, count = self.rules.follows, len(self.rules.columns)
         barred = torch.cat([self.flags(self.low) > 0, self.flags(self.high) < 1], -1).double()
         obstacles = barred @ follows.T + follows.roll(count, 1).diagonal()
@@ -54,20 +54,20 @@ class Flips:
         return rows.index_select(-1, self.rules.columns)
 
     def towards(self, move: Tensor) -> Tensor:
-        """How far `move`, (B, K, D), goes towards each flip."""
+        """Return how far `move`, (B, K, D), goes towards each flag's opposite value."""
         return self.flags(move) * self.signs
 
     def along(self, amounts: Tensor) -> Tensor:
-        """For each flip, the sum of `amounts` over itself and the flips that it brings along."""
+        """Sum `amounts` over each flip and the flips that it implies."""
         return self._of_flips(self._as_statements(amounts) @ self.rules.follows.T)
 
     def chosen(self, rows: Tensor, gains: Tensor) -> Tensor:
-        """`rows` with the flips that gain something in all. In a one-hot group that may be another's gain."""
+        """Apply the flips of positive total gain. Only in a one-hot group may implied flips give it all."""
         total = self.along(gains)
         return self.applied(rows, (total > 0) & ((gains > 0) | (self.memberships > 0)), total)
 
     def applied(self, rows: Tensor, wanted: Tensor, priority: Tensor) -> Tensor:
-        """`rows` with the `wanted` flips and all that follows. Of two that clash, the lower gives way."""
+        """Apply the allowed `wanted` flips and all that they imply. The higher `priority` wins a clash."""
         follows, wanted = self.rules.follows, wanted & self.allowed
         place = priority.masked_fill(~wanted, -torch.inf).argsort(dim=-1, descending=True, stable=True)
         # Each flip weighs more than all the lower ones together, so a sum tells if a higher one is in it.

@@ -1,7 +1,7 @@
-"""Finding the shortest step along a path that meets the goal, in two batched passes.
+"""A line search for the shortest step along a path that meets the objective, in two batched passes.
 
-A path maps steps, (B, K), to allowed rows, (B, K, D). The first pass tries a fixed ladder of steps,
-and the second looks between the last rung that fell short and the first that did not.
+A path maps steps, (B, K), to allowed rows, (B, K, D). A ladder is a fixed ascending list of steps, its rungs.
+The first pass tries the ladder, and the second looks between the first rung to succeed and the one before.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ def _constant(values: tuple[float, ...], device: torch.device) -> Tensor:
 
 
 def line_search(problem: SearchProblem, path: Path, ladder: tuple[float, ...]) -> Attempt:
-    """The first row on the path that meets the goal or, failing that, the one that comes nearest."""
+    """Find the first row on the path that meets the objective or, failing that, the one of most slack."""
     device = problem.feasible.start.device
     rungs = _constant(ladder, device)
     candidates = path(rungs)
@@ -41,12 +41,12 @@ def line_search(problem: SearchProblem, path: Path, ladder: tuple[float, ...]) -
 
 
 def _first_to_meet(slack: Tensor) -> Tensor:
-    # All that meet the goal tie at 0, and argmax returns the first of a tie.
+    # Candidates that meet the objective tie at 0, and argmax returns the first of a tie.
     return slack.clamp(max=0).argmax(1, keepdim=True)
 
 
 def doubling(most: int) -> tuple[float, ...]:
-    """0, 2, 4, 8, … up to `most`: a ladder for counts."""
+    """Return the ladder 0, 2, 4, 8, … up to `most`, for counts of edits."""
     return (0, *(2**power for power in range(1, (most - 1).bit_length())), most)
 
 
@@ -58,9 +58,9 @@ def prefixes(
     most: int,
     priority: Tensor | None = None,
 ) -> Path:
-    """The path from `x` that takes over features of `edited` one by one, by falling `priority`, (B, 1, F).
+    """Return the path whose step k copies the top k features of `edited` into `x`, by `priority`, (B, 1, F).
 
-    That is by default each edit's `worth` with all that it brings along. `max_changes` keeps the worthiest.
+    The default priority is each edit's `worth` with its implied flips. `max_changes` keeps those worth most.
     """
     feasible = problem.feasible
     best, order = (feasible.with_consequences(worth, edited) if priority is None else priority).topk(most)

@@ -1,4 +1,4 @@
-"""What an answer must reach. `w` is defined by the margin, so that it means the same for every method."""
+"""The objective that searches optimise. `w` is defined by the margin, to mean the same in all methods."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -10,12 +10,15 @@ from torch import Tensor
 from counterflow.methods.tuning import LEAST_MARGIN, TOLERANCE
 
 NARROW_MARGIN = 3 * TOLERANCE
-"""The ε of answers that are judged by their count of whole edits, where a wider one would cost an edit."""
+"""The ε for answers that are judged by their count of whole edits, where a wider one would cost an edit."""
 
 
 @dataclass(frozen=True)
 class Objective:
-    """With margin = the target's logit - the highest other: margin ≥ max((w - 1) · deficit, least, ε).
+    """A batch's goals as tensors: reach margin ≥ max((w - 1) · deficit, least, ε).
+
+    The margin is the target's logit less the highest other, and the deficit is minus the starting margin.
+    A candidate's slack is how many logits past the objective it is, and is negative if it falls short.
 
     Attributes:
         target: The class to reach, (B,).
@@ -42,7 +45,7 @@ class Objective:
         min_probability: Tensor | None = None,
         epsilon: float = LEAST_MARGIN,
     ) -> Self:
-        """The goal from the starting `logits`, (B, C). A target of -1 means the runner-up."""
+        """Build the objective from the starting `logits`, (B, C). A target of -1 means the runner-up."""
         hiding = _hiding(logits.shape[1], logits.device)
         runner_up = (logits + hiding.index_select(0, logits.argmax(1))).argmax(1)
         target = target.where(target >= 0, runner_up)
@@ -54,11 +57,11 @@ class Objective:
         return cls(target, others.argmax(1), own - logits, needed, log_odds, hide.unsqueeze(1))
 
     def odds(self, logits: Tensor) -> Tensor:
-        """The target's log-odds, a smooth stand-in for the margin: (B, K, C) → (B, K)."""
+        """Return the target's log-odds, a smooth stand-in for the margin: (B, K, C) → (B, K)."""
         return self._own(logits) - (logits + self._hide_target).logsumexp(2)
 
     def slack(self, logits: Tensor) -> Tensor:
-        """How far past the goal each candidate is, in logits: (B, K, C) → (B, K)."""
+        """Return how many logits past the objective each candidate is: (B, K, C) → (B, K)."""
         slack = self._own(logits) - (logits + self._hide_target).amax(2) - self.margin
         return slack if self.log_odds is None else slack.minimum((self.odds(logits) - self.log_odds).float())
 
@@ -68,6 +71,6 @@ class Objective:
 
 @cache
 def _hiding(classes: int, device: torch.device) -> Tensor:
-    """Row c, added to logits, takes class c out of a maximum: (C, C)."""
+    """Return a (C, C) mask whose row c, added to logits, takes class c out of a maximum."""
     with torch.inference_mode(False):
         return torch.full((classes,), -torch.inf, device=device).diag()

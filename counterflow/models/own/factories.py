@@ -1,4 +1,4 @@
-"""Building a user's module from the name of its factory. A bundle holds that name, and never code."""
+"""Construction of a user's module from its factory's name. A bundle holds that name, and never code."""
 
 import os
 import pkgutil
@@ -30,7 +30,7 @@ def check_trusted(factory: str) -> None:
 
 
 def build_module(factory: str, arguments: Mapping[str, Any]) -> nn.Module:
-    """`factory(**arguments)`, where `factory` is MODULE:CALLABLE. The caller has decided to trust it."""
+    """Import `factory`, written MODULE:CALLABLE, and call it with `arguments`. The caller checks trust."""
     if not all(factory.partition(":")):
         raise OwnModelError(f"{quote(factory)} is not a factory's name. Write MODULE:CALLABLE.")
     searched = [] if factory in _STOCK else [str(Path.cwd())]
