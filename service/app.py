@@ -77,4 +77,4 @@ async def _no_route(request: Request, error: HTTPException) -> Response:
 
 
 async def _bad_parameters(request: Request, error: RequestValidationError) -> Response:
-    raise invalid_fields([{**fault, "loc": fault["loc"][1:]} for fault in error.errors()])
+    raise invalid_fields([fault | {"loc": fault["loc"][1:]} for fault in error.errors()])

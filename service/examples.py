@@ -1,18 +1,24 @@
-"""Requests for /docs that a given model can answer as they stand."""
+"""Example requests for /docs, made so that a given model can answer them."""
 
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
-Examples = dict[str, dict[str, Any]]
+from service.models import Examples, Model
+
+if TYPE_CHECKING:
+    from counterflow.dynamic.model import DynamicModel
+    from counterflow.node_model import NodeModel
 
 
-def examples_for(model: Any, kind: str, *, private: bool) -> Examples:
-    """Route → name → request. /docs needs no key, so those of a `private` server hold none of its data."""
-    return _node_examples(model, private) if kind == "node" else _dynamic_examples(model, private)
+def examples_for(model: Model, kind: str, *, private: bool) -> Examples:
+    """Return named requests by route. /docs needs no key, so a `private` server's hold none of its data."""
+    if kind == "node":
+        return _node_examples(cast("NodeModel", model), private)
+    return _dynamic_examples(cast("DynamicModel", model), private)
 
 
-def _node_examples(model: Any, private: bool) -> Examples:
+def _node_examples(model: "NodeModel", private: bool) -> Examples:
     card = model.card()
-    subject: dict[str, Any] = {"draft": {"features": {}}}
+    subject: dict[str, object] = {"draft": {"features": {}}}
     target: dict[str, str] = {}
     more: Examples = {}
     lookups: Examples = {}
@@ -36,7 +42,7 @@ def _node_examples(model: Any, private: bool) -> Examples:
     }
 
 
-def _dynamic_examples(model: Any, private: bool) -> Examples:
+def _dynamic_examples(model: "DynamicModel", private: bool) -> Examples:
     stored = {} if private else {"A stored graph": {"graph_id": model.graphs(limit=1).graphs[0].graph_id}}
     subjects = stored | {"An inline graph": {"graph": {"n": 4, "edges": [[0, 1], [1, 2], [2, 3]]}}}
     verified = {"Verified": next(iter(subjects.values())) | {"verify": True}}

@@ -1,4 +1,4 @@
-"""What every request passes through: its id, the key, errors, timing, metrics and the log."""
+"""The middleware around every request: its id, the API key, errors, timing, metrics and the log."""
 
 import asyncio
 import hmac
@@ -7,6 +7,7 @@ import random
 import re
 from time import monotonic
 
+from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from counterflow.errors import CounterflowError
@@ -22,7 +23,7 @@ _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 
 
 def route_path(scope: Scope) -> str:
-    """The path within this app, which may be mounted in another."""
+    """Return a request's path within this app, which may be mounted in another."""
     return scope["path"].removeprefix(scope.get("root_path", ""))
 
 
@@ -70,7 +71,7 @@ class Gateway:
 
     def _record(self, scope: Scope, caller: Caller, status: int, end: float) -> None:
         seconds = end - caller.arrival
-        route = getattr(scope.get("route"), "path", "other")
+        route = matched.path if isinstance(matched := scope.get("route"), (Route, Mount)) else "other"
         self._metrics.count_request(route, status, seconds)
         for answer in caller.answers:
             self._metrics.count_answer(*answer)

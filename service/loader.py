@@ -1,4 +1,4 @@
-"""Turning a version in the store into a warm model. All of it blocks, and runs on one thread."""
+"""The loader, which turns a stored version into a warm model. It blocks, and runs on one thread."""
 
 import copy
 import itertools
@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 import torch
 
+from counterflow.descriptions import NodeModelCard
 from counterflow.errors import CounterflowError, StoreError
 from counterflow.store import Ref, Store
 from service.examples import examples_for
@@ -51,7 +52,7 @@ class Loader:
         self._refused: dict[Ref, tuple[_Version, float, CounterflowError]] = {}
 
     def open(self, reference: str | Ref) -> Served:
-        """The model that a reference means now: the one in memory, or else verified, loaded and warmed."""
+        """Return the model that a reference means now. If it is not in memory, verify, load and warm it."""
         version = self._look_at(self._store.resolve(reference))
         if served := self._alive.get(version):
             return served
@@ -67,7 +68,7 @@ class Loader:
         raise copy.copy(error)
 
     def open_earlier(self, name: str) -> Served | None:
-        """The newest version that loads, which is what a server started earlier would still be serving."""
+        """Return the newest version that loads, which a server started earlier would still be serving."""
         with suppress(StoreError):  # Nothing stands in for a promotion, even one that cannot be read.
             if self._store.promoted(name) is None:
                 for number in reversed(self._store.versions(name)):
@@ -92,7 +93,7 @@ class Loader:
         return _Version(ref, frozenset(marks))
 
     def _restored(self, ref: Ref) -> Served | None:
-        """The model in memory, if its files have been touched but are the same."""
+        """Return the model already in memory, if its files were touched but hold the same content."""
         for served in list(self._alive.values()):
             if served.bundle.ref == ref and served.bundle.manifest == self._store.manifest(ref):
                 self._store.verify(ref)
@@ -108,16 +109,15 @@ class Loader:
         with ThreadPoolExecutor(1) as aside:
             theirs = aside.submit(self._searches.load, key, bundle) if self._searches else None
             model = self._load(bundle, device)
-            model.warm()
+            model.warm(wait=False)
         if theirs:
             theirs.result()
         examples = examples_for(model, bundle.manifest.kind, private=self._private)
         served = Served(key, bundle, model, (card := model.card()).model_dump_json().encode(), examples)
         self._metrics.loads.labels("loaded").inc()
-        placed = {"gpu_batch": least} if (least := getattr(card, "gpu_batch", None)) else {}
-        log(
-            logging.INFO, f"Loaded {ref}", device=card.device, **placed, seconds=round(monotonic() - start, 2)
-        )
+        placed = {"gpu_batch": card.gpu_batch} if isinstance(card, NodeModelCard) and card.gpu_batch else {}
+        seconds = round(monotonic() - start, 2)
+        log(logging.INFO, f"Loaded {ref}", device=card.device, **placed, seconds=seconds)
         return served
 
 

@@ -1,10 +1,11 @@
 """The service's own errors, and how every error becomes an RFC 9457 problem."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Any
+from typing import get_args
 
 from pydantic import BaseModel
+from pydantic_core import ErrorDetails
 from starlette.responses import Response
 
 from counterflow import errors
@@ -44,7 +45,7 @@ class WrongKindError(InvalidRequestError):
 
 
 class ClientGoneError(CounterflowError):
-    """Seen only in the log and the metrics, since nobody is left to tell."""
+    """The client hung up, so this appears only in the log and the metrics."""
 
     code = "client_gone"
 
@@ -114,9 +115,9 @@ def problem_response(error: CounterflowError, request_id: str) -> Response:
 
 
 def invalid_fields(
-    faults: Sequence[Mapping[str, Any]], schema: type[BaseModel] | None = None
+    faults: Sequence[ErrorDetails], schema: type[BaseModel] | None = None
 ) -> InvalidRequestError:
-    """Pydantic's faults as one error. It repeats none of the values, which may be huge or not JSON."""
+    """Join Pydantic's validation errors into one. It repeats no value, since one may be huge or not JSON."""
     if faults[0]["type"] == "json_invalid":
         return InvalidJsonError(f"{faults[0]['msg']}. Send one JSON object, in UTF-8.")
     # A union gives one fault for each of its members, which are told as one.
@@ -137,7 +138,7 @@ def invalid_fields(
 _UNION_MEMBERS = {"bool", "constrained-str", "float", "int", "str"}
 
 
-def _explain(fault: Mapping[str, Any], schema: type[BaseModel] | None) -> tuple[tuple[str | int, ...], str]:
+def _explain(fault: ErrorDetails, schema: type[BaseModel] | None) -> tuple[tuple[str | int, ...], str]:
     place = tuple(fault["loc"])
     if fault["type"] == "extra_forbidden":
         known = _fields_at(schema, place[:-1])
@@ -147,10 +148,12 @@ def _explain(fault: Mapping[str, Any], schema: type[BaseModel] | None) -> tuple[
     return place, reason_of(fault)
 
 
-def _fields_at(schema: Any, place: tuple[str | int, ...]) -> list[str]:
-    """The fields of the model that lies at `place` within `schema`."""
-    for name in place:
-        field = getattr(schema, "model_fields", {}).get(name)
-        annotation = field and field.annotation
-        schema = getattr(annotation, "__args__", [annotation])[0]  # X, of `X | None`
-    return list(getattr(schema, "model_fields", ()))
+def _fields_at(schema: object, place: tuple[str | int, ...]) -> list[str]:
+    """List the fields of the Pydantic model at the path `place` within `schema`, if there is one."""
+    if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
+        return []
+    if not place:
+        return list(schema.model_fields)
+    field = schema.model_fields.get(str(place[0]))
+    inner = field and field.annotation
+    return _fields_at((get_args(inner) or [inner])[0], place[1:])  # X, of `X | None`

@@ -1,17 +1,17 @@
-"""A dynamic bundle, loaded and ready to answer."""
+"""`DynamicModel`, which classifies and explains whole graphs from a dynamic bundle."""
 
 import time
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
-from counterflow.answers import Timing
+from counterflow.answers import Prediction, Timing
 from counterflow.dynamic.answers import (
     Candidate,
     DynamicClassification,
     DynamicExplanation,
     DynamicModelCard,
+    DynamicReply,
     GraphPage,
     GraphSummary,
     JudgedGraph,
@@ -69,23 +69,19 @@ class DynamicModel:
         self._rows = {record.id: row for row, record in enumerate(state.records)}
         self._rows |= {graph_id: row for row, graph_id in enumerate(state.graph_ids)}
 
-    def warm(self) -> None:
-        """Pay the first call's costs before a user does."""
+    def warm(self, *, wait: bool = True) -> None:
+        """Answer one small query, so that a user's first is not slow. There is no compiler to `wait` for."""
         self.explain(DynamicCounterfactualQuery(graph=InlineGraph(n=2, edges=[(0, 1, 1)]), verify=True))
 
     def card(self) -> DynamicModelCard:
         manifest, state = self._manifest, self._state
         return DynamicModelCard(
+            **manifest.model_dump(include={"kind", "created", "source", "synthetic", "metrics"}),
             model=str(self.ref),
             name=self.ref.name,
             version=self.ref.version,
-            kind=manifest.kind,
-            created=manifest.created,
-            source=manifest.source,
-            synthetic=manifest.synthetic,
             device=str(self.device),
             classes=list(self._classes),
-            metrics=manifest.metrics,
             caveat=manifest.metrics["caveat"],
             mode=state.mode,
             oracle=state.teacher.name,
@@ -106,7 +102,7 @@ class DynamicModel:
         limit: int = 50,
         offset: int = 0,
     ) -> GraphPage:
-        """One page of the stored graphs whose `graph_id` contains `q`, in any case."""
+        """Return a page of the stored graphs whose `graph_id` contains `q`, in any case."""
         state, times = self._state, self._state.pool.times
         names = [each.name for each in state.snapshots]
         rows = (-times).argsort(kind="stable")
@@ -125,33 +121,28 @@ class DynamicModel:
             rows = rows[self._predicted[rows] == self._classes.index(predicted_class)]
         wanted = (q or "").casefold()
         found = [row for row in rows.tolist() if wanted in state.graph_ids[row].casefold()]
-        page = [GraphSummary(**self._summary(row)) for row in found[offset : offset + limit]]
+        page = [self._summary(row) for row in found[offset : offset + limit]]
         return GraphPage(model=str(self.ref), total=len(found), graphs=page)
 
-    def is_quick(self, query: DynamicClassifyQuery) -> bool:
-        """Never: the cost grows with the graph."""
-        return False
-
     def cost(self, query: DynamicClassifyQuery) -> Cost:
-        """For a scheduler. A verified search asks the oracle up to hundreds of times about such a graph."""
+        """Estimate how long a query may take. Verifying asks the oracle up to hundreds of times."""
+        if not (isinstance(query, DynamicCounterfactualQuery) and query.verify):
+            return Cost.SHORT
         if query.graph is not None:
             edges = len(query.graph.edges)
         else:
             row = self._rows.get(query.graph_id or "")
             edges = 0 if row is None else len(self._state.records[row].graph.weights)
-        return Cost.LONG if edges > _MANY_EDGES and getattr(query, "verify", False) else Cost.SHORT
+        return Cost.LONG if edges > _MANY_EDGES else Cost.SHORT
+
+    def start(self, queries: Sequence[DynamicClassifyQuery]) -> list[DynamicClassifyQuery]:
+        """Leave every query for `answer`. A scheduler asks for the quick work first, and there is none."""
+        return list(queries)
 
     def answer(
-        self,
-        queries: Sequence[DynamicClassifyQuery],
-        deadlines: Sequence[float | None] | None = None,
-        *,
-        defer: bool = False,
+        self, queries: Sequence[DynamicClassifyQuery], deadlines: Sequence[float | None] | None = None
     ) -> list[DynamicClassification | DynamicExplanation | CounterflowError]:
-        """Each query's answer or error, in order. Deadlines are `time.monotonic()` values.
-
-        No query is quick, so `defer` finds nothing to put off.
-        """
+        """Return each query's answer or error, in order. Deadlines are `time.monotonic()` values."""
         results: list[DynamicClassification | DynamicExplanation | CounterflowError] = []
         for query, deadline in zip(queries, deadlines or [None] * len(queries), strict=True):
             try:
@@ -168,8 +159,8 @@ class DynamicModel:
         subject = self._subject(query)
         return DynamicClassification(
             graph=subject.graph.edge_list(),
-            **self._prediction(subject.assessment),
-            **self._reply(subject, start, passes=0),
+            **vars(self._prediction(subject.assessment)),
+            **vars(self._reply(subject, start, passes=0)),
         )
 
     def explain(self, query: DynamicCounterfactualQuery) -> DynamicExplanation:
@@ -202,11 +193,11 @@ class DynamicModel:
             k=query.k,
             pulling_factor=query.pulling_factor,
             oracle_calls=judge.calls if judge else 0,
-            **self._reply(subject, start, passes),
+            **vars(self._reply(subject, start, passes)),
         )
 
     def _outcome(self, subject: QueriedGraph, finding: Finding, is_copy: bool) -> tuple[Assessment, int]:
-        """What the model makes of the answer, and the passes that took. Renumbering changes no score."""
+        """Score the counterfactual, and count the passes that took. A renumbered copy keeps its scores."""
         if not finding.is_found(subject):
             return subject.assessment, 0
         if is_copy:
@@ -223,24 +214,26 @@ class DynamicModel:
             )
         return QueriedGraph.stored(self._state, self._rows[query.graph_id])
 
-    def _reply(self, subject: QueriedGraph, start: float, passes: int) -> dict[str, Any]:
+    def _reply(self, subject: QueriedGraph, start: float, passes: int) -> DynamicReply:
         row, elapsed = subject.row, (time.monotonic() - start) * 1000
-        return {
-            "model": str(self.ref),
-            "graph_id": None if row is None else self._state.graph_ids[row],
-            "node_names": None if row is None else self._state.records[row].node_names,
-            "timing": Timing(compute_ms=elapsed, total_ms=elapsed, model_passes=passes + (row is None)),
-        }
+        return DynamicReply(
+            model=str(self.ref),
+            graph_id=None if row is None else self._state.graph_ids[row],
+            node_names=None if row is None else self._state.records[row].node_names,
+            timing=Timing(compute_ms=elapsed, total_ms=elapsed, model_passes=passes + (row is None)),
+        )
 
-    def _prediction(self, assessment: Assessment) -> dict[str, Any]:
-        return {
-            "predicted_class": self._classes[assessment.classes[0]],
-            "probabilities": dict(zip(self._classes, assessment.probabilities[0].tolist(), strict=True)),
-        }
+    def _prediction(self, assessment: Assessment) -> Prediction:
+        return Prediction(
+            predicted_class=self._classes[assessment.classes[0]],
+            probabilities=dict(zip(self._classes, assessment.probabilities[0].tolist(), strict=True)),
+        )
 
     def _judged(self, graph: WeightedGraph, assessment: Assessment, verdict: int | None) -> JudgedGraph:
         return JudgedGraph(
-            graph=graph.edge_list(), oracle_class=self._class_name(verdict), **self._prediction(assessment)
+            graph=graph.edge_list(),
+            oracle_class=self._class_name(verdict),
+            **vars(self._prediction(assessment)),
         )
 
     def _candidates(self, finding: Finding) -> list[Candidate]:
@@ -248,29 +241,30 @@ class DynamicModel:
             Candidate(
                 distance=float(finding.distances[row]),
                 oracle_class=self._class_name(finding.verdicts.get(row)),
-                **self._summary(row),
+                **vars(self._summary(row)),
             )
             for row in finding.candidates.tolist()
         ]
 
-    def _summary(self, row: int) -> dict[str, Any]:
+    def _summary(self, row: int) -> GraphSummary:
         state, predicted = self._state, self._predicted[row]
         record = state.records[row]
-        return {
-            "graph_id": state.graph_ids[row],
-            "snapshot": state.snapshots[state.pool.times[row]].name,
-            "nodes": record.graph.n,
-            "edges": len(record.graph.weights),
-            "label": record.label,
-            "predicted_class": self._classes[predicted],
-            "probability": float(self._probabilities[row, predicted]),
-        }
+        return GraphSummary(
+            graph_id=state.graph_ids[row],
+            snapshot=state.snapshots[state.pool.times[row]].name,
+            nodes=record.graph.n,
+            edges=len(record.graph.weights),
+            label=record.label,
+            predicted_class=self._classes[predicted],
+            probability=float(self._probabilities[row, predicted]),
+        )
 
     def _class_name(self, index: int | None) -> str | None:
         return None if index is None else self._classes[index]
 
 
 def _shortfall(valid: bool, judge: Judge | None, verify: bool) -> str | None:
+    """Say why an answer falls short, if it does."""
     if judge is None:
         if verify:
             return (

@@ -1,7 +1,7 @@
-"""Classifications and counterfactuals, singly and in batches."""
+"""The routes that answer queries: classifications and counterfactuals, singly and in batches."""
 
+from collections.abc import Sequence
 from time import monotonic
-from typing import Any
 
 from fastapi import FastAPI, Request
 from pydantic import BaseModel, Field, SkipValidation
@@ -13,8 +13,9 @@ from counterflow.dynamic.queries import DynamicClassifyQuery, DynamicCounterfact
 from counterflow.errors import CounterflowError
 from counterflow.queries import MAX_BATCH_LENGTH, ClassifyQuery, CounterfactualQuery, Strict
 from counterflow.replies import Problem
+from counterflow.store.bundle import BundleKind
 from service.caller import Caller
-from service.models import Served
+from service.models import Answer, Query, Served
 from service.problems import problem
 from service.routes.bodies import parse
 from service.runtime import Runtime
@@ -92,7 +93,7 @@ def add_routes(app: FastAPI) -> None:
         app.post(path, response_model=reply, tags=[tag])(endpoint)
 
 
-async def _answer(query: Any, kind: str, request: Request) -> bytes:
+async def _answer(query: Query, kind: BundleKind, request: Request) -> bytes:
     runtime: Runtime = request.app.state.runtime
     caller: Caller = request.scope["caller"]
     registry = runtime.registry
@@ -107,12 +108,12 @@ async def _answer(query: Any, kind: str, request: Request) -> bytes:
     return answer.__pydantic_serializer__.to_json(answer)
 
 
-async def _answer_all(items: list[Any], schema: type[ClassifyQuery], request: Request) -> bytes:
+async def _answer_all(items: Sequence[object], schema: type[ClassifyQuery], request: Request) -> bytes:
     runtime: Runtime = request.app.state.runtime
     caller: Caller = request.scope["caller"]
     caller.logged["items"] = len(items)
     await runtime.scheduler.admit_batch(caller, len(items))
-    outcomes: list[Any] = [None] * len(items)
+    outcomes: dict[int, Answer | CounterflowError] = {}
     asked: dict[int, tuple[Served, ClassifyQuery]] = {}
     models: dict[str | None, Served] = {}  # A name means one version throughout a batch.
     async for index, item in giving_way(enumerate(items)):
@@ -124,21 +125,20 @@ async def _answer_all(items: list[Any], schema: type[ClassifyQuery], request: Re
             asked[index] = models[query.model], query
         except CounterflowError as error:
             outcomes[index] = error.with_traceback(None)
-    for index, outcome in zip(
-        asked, await runtime.scheduler.answer_all(caller, list(asked.values())), strict=True
-    ):
-        outcomes[index] = outcome
-    return b'{"results":[%b]}' % b",".join([_entry(each, caller) async for each in giving_way(outcomes)])
+    outcomes.update(zip(asked, await runtime.scheduler.answer_all(caller, [*asked.values()]), strict=True))
+    entries = [_entry(outcomes[index], caller) async for index in giving_way(range(len(items)))]
+    return b'{"results":[%b]}' % b",".join(entries)
 
 
-def _entry(outcome: Any, caller: Caller) -> bytes:
+def _entry(outcome: Answer | CounterflowError, caller: Caller) -> bytes:
     if isinstance(outcome, CounterflowError):
         return to_json({"error": problem(outcome, caller.request_id)})
     _finish(outcome, caller)
     return to_json({"result": outcome})
 
 
-def _finish(answer: Any, caller: Caller) -> None:
+def _finish(answer: Answer, caller: Caller) -> None:
+    """Set an answer's total time, and note it for the metrics."""
     answer.timing.total_ms = round(1000 * (monotonic() - caller.arrival), 3)
     if isinstance(answer, Explanation):
         caller.answers.append((answer.method, answer.status))

@@ -1,6 +1,7 @@
 """The OpenAPI description, with the errors really sent and examples that the default models can answer."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -11,6 +12,7 @@ from starlette.staticfiles import StaticFiles
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.replies import Problem
 from service.gateway import needs_key
+from service.models import Examples
 from service.problems import MEDIA_TYPE
 from service.routes.answers import ClassifyBatch, CounterfactualBatch
 from service.routes.bodies import json_response
@@ -29,7 +31,7 @@ def openapi(request: Request) -> Response:
     runtime: Runtime = request.app.state.runtime
     keyed = runtime.settings.api_key is not None
     document = copy.deepcopy(request.app.openapi())
-    examples: dict[str, dict[str, Any]] = {}
+    examples: Examples = {}
     for kind in ("node", "dynamic"):
         if served := runtime.registry.default(kind):
             examples |= served.examples
@@ -65,7 +67,7 @@ def add_routes(app: FastAPI) -> None:
 
 
 def _add_choices(schemas: dict[str, Any]) -> None:
-    """The names in the registries, which a query's own type leaves open."""
+    """List the registered classifiers and methods in the schemas, where a query's type allows any name."""
     from counterflow.methods.registry import EXPLAINERS
     from counterflow.models.registry import classifiers_by_name
 
@@ -99,12 +101,12 @@ def _add_errors(operation: dict[str, Any], path: str, keyed: bool) -> None:
         operation["security"] = [{"key": []}]
 
 
-def _add_examples(operation: dict[str, Any], examples: dict[str, Any]) -> None:
-    """A route with a body has named requests. One without has a value for each parameter that it needs."""
+def _add_examples(operation: dict[str, Any], examples: Mapping[str, object]) -> None:
+    """Add named requests to a route with a body, and example values to the parameters of one without."""
     if "requestBody" in operation and examples:
         named = {name: {"value": value} for name, value in examples.items()}
         operation["requestBody"]["content"]["application/json"]["examples"] = named
-    examples = examples | {"brief": True}  # /docs takes most of a minute to show thousands of features.
+    examples = {**examples, "brief": True}  # /docs takes most of a minute to show thousands of features.
     for parameter in operation.get("parameters", ()):
         if parameter["name"] in examples:
             parameter["example"] = examples[parameter["name"]]

@@ -1,4 +1,4 @@
-"""A bounded queue and the threads that empty it."""
+"""A lane: a bounded queue of work, and the threads that run it."""
 
 import asyncio
 import threading
@@ -9,17 +9,16 @@ from functools import partial
 from math import ceil, inf
 from queue import SimpleQueue
 from time import monotonic
-from typing import Any
 
 from counterflow.errors import CounterflowError
 from service.caller import Caller
 from service.logs import log_failure
 from service.metrics import Metrics
-from service.models import Served
+from service.models import Answer, Query, Served
 from service.problems import ClientGoneError, DeadlineExpiredError, InternalError, OverloadedError
-from service.scheduling.work import ANSWER, Batch
+from service.scheduling.work import Batch, Item, Outcome
 
-Run = Callable[[Served, Batch], list[Any]]
+Run = Callable[[Served, Batch], Sequence[Outcome]]
 _Inbox = SimpleQueue[tuple[Served, Batch] | None]
 
 # Towards a queue's limit, this many items of a batch request count as one request. The quick lane's queue
@@ -37,31 +36,30 @@ class Ticket:
 
     caller: Caller
     served: Served
-    method: str
-    items: list[Any]
+    items: list[Item]
     limit: float  # Seconds from the caller's arrival.
     deadline: float = field(init=False)
     taken: int = 0  # Items leave the queue in order, so these are the first ones.
-    outcomes: dict[int, Any] = field(default_factory=dict)
-    done: asyncio.Future[list[Any]] = field(default_factory=asyncio.Future)
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    done: asyncio.Future[list[Outcome]] = field(default_factory=asyncio.Future)
     watched: bool = False
 
     def __post_init__(self) -> None:
         self.deadline = self.caller.arrival + self.limit
 
-    def settle(self, index: int, outcome: Any) -> None:
+    def settle(self, index: int, outcome: Outcome) -> None:
         self.outcomes[index] = outcome
         if len(self.outcomes) == len(self.items) and not self.done.done():
             self.done.set_result([self.outcomes[index] for index in range(len(self.items))])
 
 
 class Lane:
-    """Runs whatever is queued, up to `size` items, as soon as the last batch has ended. No timer delays it.
+    """A queue that runs up to `size` waiting items as soon as the last batch has ended. No timer delays it.
 
     The queue belongs to the event loop, so it needs no lock, and the thread wakes the loop once a batch.
     With more than one of `runs`, work that has taken 25 ms is left to its thread, and the queue moves on in
     another. A request has one thread at most, so no search, however its cost was misjudged, stops the lane.
-    With `defer`, the model may put off a query that turns out to need a search.
+    With `quick_only`, a query that turns out to need a search comes back pending.
     """
 
     def __init__(
@@ -72,13 +70,13 @@ class Lane:
         *,
         limit: int,
         size: int = 1,
-        defer: bool = False,
+        quick_only: bool = False,
     ) -> None:
         self.name = name
         self._run = runs[0]
         self._size = size
         self._limit = limit
-        self._defer = defer
+        self._quick_only = quick_only
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[Ticket, None] = {}  # In order of their turns.
         self._places = 0
@@ -109,12 +107,12 @@ class Lane:
         self._waiting[ticket] = None
         self._places += self._places_of(ticket)
         if self._running:
-            self._attend(ticket)
+            self._schedule_sweep(ticket)
         if self._awaited is None:
             self._dispatch_soon()
 
-    def run_now(self, caller: Caller, served: Served, query: Any, limit: float) -> list[Any] | None:
-        """The outcome of instant work, done on the loop's own thread. `None` if it must queue instead.
+    def run_now(self, caller: Caller, served: Served, query: Query, limit: float) -> list[Outcome] | None:
+        """Run an instant query on the event loop's own thread. Return None if it must queue instead.
 
         That is once for each turn of the loop, and only ahead of nobody. So under load the requests still
         meet the queue, with its batches, its limit and its deadlines.
@@ -122,7 +120,7 @@ class Lane:
         if self._dispatching or self._running:
             return None
         self._dispatch_soon()
-        batch = Batch(ANSWER, [query], [caller.arrival + limit], [caller.request_id], self._defer)
+        batch = Batch([query], [caller.arrival + limit], [caller.request_id], self._quick_only)
         start = monotonic()
         outcomes = self._outcomes(self._run, served, batch)
         waited, seconds = start - caller.arrival, monotonic() - start
@@ -135,39 +133,38 @@ class Lane:
             inbox.put(None)
 
     def _dispatch_soon(self) -> None:
-        """Start after the loop's ready work, which holds the GIL anyway, and may add to the batch."""
+        """Dispatch after the loop's ready work, which holds the GIL anyway, and may add to the batch."""
         if not self._dispatching:
             self._dispatching = True
             self._loop.call_soon(self._dispatch)
 
     def _dispatch(self) -> None:
         self._dispatching = False
-        if self._awaited or len(self._running) == len(self._inboxes) or not (company := self._next_company()):
+        if self._awaited or len(self._running) == len(self._inboxes) or not (tickets := self._next_tickets()):
             return
         self._awaited = inbox = next(inbox for inbox in self._inboxes if inbox not in self._running)
         running = self._running[inbox] = []
         if len(self._inboxes) > 1:
             self._awaited_until = monotonic() + _PATIENCE_SECONDS
         # Equal shares, with the rest sent to the back, keep a long batch request from holding up others.
-        for ticket in company:
-            stop = min(ticket.taken + self._size // len(company), len(ticket.items))
+        for ticket in tickets:
+            stop = min(ticket.taken + self._size // len(tickets), len(ticket.items))
             running += [(ticket, index) for index in range(ticket.taken, stop)]
             ticket.taken = stop
             if stop == len(ticket.items):
                 self._remove(ticket)
         batch = Batch(
-            company[0].method,
             [ticket.items[index] for ticket, index in running],
             [ticket.deadline for ticket, _ in running],
             [ticket.caller.request_id for ticket, _ in running],
-            defer=self._defer,
+            self._quick_only,
         )
         for ticket in self._waiting:
-            self._attend(ticket)
-        inbox.put((company[0].served, batch))
+            self._schedule_sweep(ticket)
+        inbox.put((tickets[0].served, batch))
 
-    def _next_company(self) -> list[Ticket]:
-        """The ticket whose turn it is, and the next ones for the same model."""
+    def _next_tickets(self) -> list[Ticket]:
+        """Choose a batch's tickets: the one whose turn it is, and the next ones for the same model."""
         busy = {id(ticket.caller) for running in self._running.values() for ticket, _ in running}
         free = [ticket for ticket in self._waiting if id(ticket.caller) not in busy]
         return [ticket for ticket in free if ticket.served is free[0].served][: self._size]
@@ -180,7 +177,7 @@ class Lane:
                 self._loop.call_soon_threadsafe(self._finish, inbox, outcomes, start, monotonic())
             del handed, outcomes  # An idle lane must not keep an old model in memory.
 
-    def _outcomes(self, run: Run, served: Served, batch: Batch) -> list[Any]:
+    def _outcomes(self, run: Run, served: Served, batch: Batch) -> list[Outcome]:
         try:
             outcomes = run(served, batch)
             return [outcomes[index] for index in range(len(batch.items))]
@@ -190,7 +187,7 @@ class Lane:
             log_failure("A lane failed", error, lane=self.name)
             return [InternalError()] * len(batch.items)
 
-    def _finish(self, inbox: _Inbox, outcomes: list[Any], start: float, end: float) -> None:
+    def _finish(self, inbox: _Inbox, outcomes: list[Outcome], start: float, end: float) -> None:
         finished = self._running.pop(inbox)
         if inbox is self._awaited:
             self._awaited, self._awaited_until = None, inf
@@ -207,8 +204,8 @@ class Lane:
             self._drop_expired(monotonic())
             self._dispatch_soon()
 
-    def _attend(self, ticket: Ticket) -> None:
-        """See that a ticket which has to wait is swept in time."""
+    def _schedule_sweep(self, ticket: Ticket) -> None:
+        """Schedule a sweep for when a waiting ticket next needs one."""
         watch_from = inf if ticket.watched else ticket.caller.arrival + self._unwatched
         self._sweep_by(min(ticket.deadline, watch_from, self._awaited_until))
 
@@ -263,6 +260,7 @@ class Lane:
         return ceil(len(ticket.items) / (_BATCHED_ITEMS_PER_PLACE if self._size > 1 else _ITEMS_PER_PLACE))
 
 
-def _stamp(outcome: Any, waited: float, computed: float) -> None:
-    if timing := getattr(outcome, "timing", None):
+def _stamp(outcome: Outcome, waited: float, computed: float) -> None:
+    if isinstance(outcome, Answer):
+        timing = outcome.timing
         timing.queue_ms, timing.compute_ms = round(1000 * waited, 3), round(1000 * computed, 3)

@@ -5,8 +5,9 @@ import multiprocessing
 import pickle
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from multiprocessing.reduction import send_handle
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from counterflow.errors import CounterflowError
 from counterflow.store import Bundle
@@ -14,28 +15,30 @@ from service.logs import log
 from service.metrics import Metrics
 from service.models import Load, Served
 from service.problems import WorkerLostError
-from service.scheduling import worker
-from service.scheduling.work import Batch
+from service.scheduling.work import Batch, Outcome
+from service.scheduling.worker import CONTROL, Worker, main
 
 T = TypeVar("T")
 
 
 class _Child:
-    """One life of the process, with a pipe for each thread that talks to it."""
+    """One search process, with a pipe for each thread that talks to it."""
 
     def __init__(self, channels: Sequence[str], load: Load, threads: int) -> None:
         context = multiprocessing.get_context("spawn")  # A fork fails once CUDA has started.
         ours, theirs = zip(*(context.Pipe() for _ in channels), strict=True)
         self.pipes = dict(zip(channels, ours, strict=True))
         arguments = dict(zip(channels, theirs, strict=True)), pickle.dumps(load), threads
-        self.process = context.Process(target=worker.main, args=arguments)
+        self.process = context.Process(target=main, args=arguments)
         self.process.start()
         for pipe in theirs:
             pipe.close()
 
-    def ask(self, channel: str, *message: Any, descriptors: Sequence[int] = ()) -> Any:
+    def ask(self, channel: str, call: Callable[[Worker], T], bundle: Bundle | None = None) -> T:
+        """Make a call in the process, after handing it the files of the `bundle` that the call takes."""
         pipe = self.pipes[channel]
-        pipe.send(message)
+        descriptors = [bundle.copy(file).descriptor for file in bundle.manifest.files] if bundle else []
+        pipe.send((call, bundle))  # In one pickle, so that both still hold the same bundle.
         for descriptor in descriptors:
             send_handle(pipe, descriptor, self.process.pid)
         if isinstance(reply := pipe.recv(), CounterflowError):
@@ -43,17 +46,16 @@ class _Child:
         return reply
 
     def load(self, channel: str, key: int, bundle: Bundle) -> None:
-        descriptors = [bundle.copy(file).descriptor for file in bundle.manifest.files]
-        self.ask(channel, worker.LOAD, key, bundle, descriptors=descriptors)
+        self.ask(channel, partial(Worker.load, key=key, bundle=bundle), bundle)
 
-    def run(self, channel: str, served: Served, batch: Batch) -> list[Any]:
-        while (outcomes := self.ask(channel, "run", served.key, batch)) is None:
+    def run(self, channel: str, served: Served, batch: Batch) -> Sequence[Outcome]:
+        while (outcomes := self.ask(channel, partial(Worker.run, key=served.key, batch=batch))) is None:
             self.load(channel, served.key, served.bundle)
         return outcomes
 
     def keep(self, bundles: dict[int, Bundle]) -> None:
-        for key in self.ask(worker.CONTROL, "keep", set(bundles)):
-            self.load(worker.CONTROL, key, bundles[key])
+        for key in self.ask(CONTROL, partial(Worker.keep, keys=set(bundles))):
+            self.load(CONTROL, key, bundles[key])
 
     def stop(self) -> None:
         self.process.kill()
@@ -61,24 +63,24 @@ class _Child:
 
 
 class SearchProcess:
-    """Runs batches on a second instance of each model, on the CPU.
+    """A second process that runs searches on the CPU, on its own instance of each model.
 
     It is handed the server's own copies of a bundle's files, so both map the same memory, and a process
     that replaces a dead one does not need the store.
     """
 
     def __init__(self, channels: Sequence[str], load: Load, threads: int, metrics: Metrics) -> None:
-        self._recipe = (*channels, worker.CONTROL), load, threads
+        self._recipe = (*channels, CONTROL), load, threads
         self._metrics = metrics
         self._lock = threading.Lock()
         self._closed = False
         self._child = _Child(*self._recipe)
 
-    def run(self, channel: str, served: Served, batch: Batch) -> list[Any]:
+    def run(self, channel: str, served: Served, batch: Batch) -> Sequence[Outcome]:
         return self._call(lambda child: child.run(channel, served, batch))
 
     def load(self, key: int, bundle: Bundle) -> None:
-        self._call(lambda child: child.load(worker.CONTROL, key, bundle))
+        self._call(lambda child: child.load(CONTROL, key, bundle))
 
     def keep(self, models: Sequence[Served]) -> None:
         self._call(lambda child: child.keep({served.key: served.bundle for served in models}))

@@ -1,37 +1,42 @@
-"""One batch of work for one model, and running it so that one failure spoils nothing else."""
+"""A batch of work for one model, and running it so that one item's failure spoils no other."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias, cast
+
+from pydantic import BaseModel
 
 from counterflow.errors import CounterflowError
 from service.logs import log_failure
 from service.problems import InternalError
 
-if TYPE_CHECKING:
-    from service.models import Model
+if TYPE_CHECKING:  # The search process imports this file before PyTorch.
+    from service.models import Model, Pending, Query
 
-ANSWER = "answer"
+Call = Callable[["Model"], BaseModel]
+"""A look-up, such as a page of nodes. It always runs alone, and may be pickled for the search process."""
+Item: TypeAlias = "Pending | Call"
+Outcome: TypeAlias = "BaseModel | CounterflowError | Pending"
 
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """Queries for `Model.answer`, or else the keyword arguments of calls to another `method`."""
+    """Queries that run together, or one `Call`."""
 
-    method: str
-    items: list[Any]
+    items: list[Item]
     deadlines: list[float]  # By `time.monotonic`, which all processes of a machine share.
     request_ids: list[str]
-    defer: bool = False
+    quick_only: bool  # Leave the queries that need a search pending.
 
 
-def run_batch(model: "Model", batch: Batch) -> list[Any]:
-    """One outcome for each item: its result, its error, or, if it was put off, None or the work so far."""
+def run_batch(model: "Model", batch: Batch) -> Sequence[Outcome]:
+    """Return one outcome for each item. If the model raises, run each item again alone."""
     try:
-        if batch.method == ANSWER:
-            if batch.defer and hasattr(model, "start"):
-                return model.start(batch.items)
-            return model.answer(batch.items, batch.deadlines, defer=batch.defer)
-        return [getattr(model, batch.method)(**arguments) for arguments in batch.items]
+        if batch.quick_only:
+            return model.start(cast("list[Query]", batch.items))
+        if callable(call := batch.items[0]):
+            return [call(model)]
+        return model.answer(cast("list[Pending]", batch.items), batch.deadlines)
     except Exception as error:
         if len(batch.items) == 1:
             return [_reported(error, batch.request_ids[0])]

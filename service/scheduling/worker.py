@@ -1,28 +1,27 @@
-"""The search process itself. It imports PyTorch late, once it has set its signals."""
+"""The code that runs in the search process. It imports PyTorch late, once it has set its signals."""
 
 import os
 import pickle
 import signal
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from counterflow.errors import CounterflowError, StoreError
 from service.logs import configure_logging
 from service.scheduling.turns import collect_less_often, shorten_thread_turns
-from service.scheduling.work import Batch, run_batch
+from service.scheduling.work import Batch, Outcome, run_batch
 
 if TYPE_CHECKING:
+    import torch
+
     from counterflow.store import Bundle
     from service.models import Load, Model
 
 CONTROL = "control"
-LOAD = "load"
-"""A message that is followed by a descriptor for each file of its bundle."""
-
 _NICENESS = 5
 
 
@@ -37,7 +36,7 @@ def main(pipes: Mapping[str, Connection], pickled_load: bytes, threads: int) -> 
     import torch
 
     torch.set_num_threads(threads)
-    worker = _Worker(pickle.loads(pickled_load), torch.device("cpu"))
+    worker = Worker(pickle.loads(pickled_load), torch.device("cpu"))
     usual = os.getpriority(os.PRIO_PROCESS, 0)
     for channel, pipe in pipes.items():
         niceness = usual if channel == CONTROL else usual + _NICENESS
@@ -45,8 +44,10 @@ def main(pipes: Mapping[str, Connection], pickled_load: bytes, threads: int) -> 
     worker.ended.wait()
 
 
-class _Worker:
-    def __init__(self, load: "Load", device: Any) -> None:
+class Worker:
+    """The search process's models. The server sends calls of `run`, `load` and `keep` down its pipes."""
+
+    def __init__(self, load: "Load", device: "torch.device") -> None:
         self.ended = threading.Event()
         self._load = load
         self._device = device
@@ -60,12 +61,12 @@ class _Worker:
                 os.setpriority(os.PRIO_PROCESS, 0, niceness)
             with suppress(EOFError, OSError):
                 while True:
-                    pipe.send(self._reply(*_receive(pipe)))
+                    pipe.send(self._reply(pipe))
         finally:
             self.ended.set()  # With one thread short, the process is better replaced.
 
-    def run(self, key: int, batch: Batch) -> list[Any] | None:
-        """`None` if the model must be loaded first."""
+    def run(self, key: int, batch: Batch) -> Sequence[Outcome] | None:
+        """Run a batch. Return None if its model must be loaded first."""
         model = self._models.get(key)
         return None if model is None else run_batch(model, batch)
 
@@ -77,7 +78,7 @@ class _Worker:
                 self._models[key] = self._warmed(bundle)
 
     def keep(self, keys: set[int]) -> set[int]:
-        """Let go of all other models, and say which of these are missing."""
+        """Drop every model but those of `keys`, and return the keys that are not loaded."""
         with self._loading:
             self._models = {key: model for key, model in self._models.items() if key in keys}
             return keys - self._models.keys()
@@ -85,25 +86,21 @@ class _Worker:
     def _warmed(self, bundle: "Bundle") -> "Model":
         try:
             model = self._load(bundle, self._device)
-            model.warm()
+            model.warm(wait=False)
         except Exception as error:
             raise StoreError(
                 f"The search process could not load {bundle.ref} ({type(error).__name__}: {error})."
             ) from error
         return model
 
-    def _reply(self, operation: str, *arguments: Any) -> Any:
+    def _reply(self, pipe: Connection) -> object:
+        """Make the pipe's next call. One that comes with a bundle is followed by its files' descriptors."""
+        call, bundle = pipe.recv()
+        if bundle is not None:
+            from counterflow.store.copies import PrivateCopy
+
+            bundle.copies.update({file: PrivateCopy(recv_handle(pipe)) for file in bundle.manifest.files})
         try:
-            return getattr(self, operation)(*arguments)
+            return call(self)
         except CounterflowError as error:
             return error
-
-
-def _receive(pipe: Connection) -> tuple[Any, ...]:
-    message = pipe.recv()
-    if message[0] == LOAD:
-        from counterflow.store.copies import PrivateCopy
-
-        bundle = message[-1]
-        bundle.copies.update({file: PrivateCopy(recv_handle(pipe)) for file in bundle.manifest.files})
-    return message

@@ -95,7 +95,7 @@ class FakeModel:
             **bundle.manifest.model_dump(include={"kind", "created", "source", "synthetic", "metrics"}),
         }
 
-    def warm(self):
+    def warm(self, *, wait):
         if gate := self.bundle.manifest.recipe.get("hold"):
             self.fakes.gates[gate].hold()
         if self.bundle.manifest.recipe.get("broken") or Path(self.bundle.path.parents[2], "broken").exists():
@@ -119,15 +119,19 @@ class FakeModel:
         node = NodeSummary(node_id="private-id", title=q, label=None, predicted_class="a", degree=0)
         return NodePage(model=self.ref, total=1, nodes=[node][offset:][:limit])
 
-    def importance(self, from_class, to_class, limit):
+    def importance(self, from_class, to_class, *, limit):
         classes = {"from_class": from_class or "a", "to_class": to_class or "b"}
         return Importance(model=self.ref, sampled=0, found=0, features=[], **classes)
 
-    def answer(self, queries, deadlines=None, *, defer=False):
-        self.fakes.batches.append([query.node_id for query in queries])
-        return [self._one(query, deadline, defer) for query, deadline in zip(queries, deadlines, strict=True)]
+    def start(self, queries):
+        return self.answer(queries, [None] * len(queries))
 
-    def _one(self, query, deadline, defer):
+    def answer(self, queries, deadlines):
+        self.fakes.batches.append([query.node_id for query in queries])
+        return [self._one(query, deadline) for query, deadline in zip(queries, deadlines, strict=True)]
+
+    def _one(self, query, deadline):
+        """Quick work has no deadline, and leaves a hard query pending."""
         order, _, argument = (query.node_id or "").partition(":")
         if order == "hold":
             self.fakes.gates[argument].hold()
@@ -140,8 +144,8 @@ class FakeModel:
             raise SystemExit
         if order == "missing":
             return UnknownNodeError("No such node.")
-        if order.endswith("hard") and defer:
-            return None
+        if order.endswith("hard") and deadline is None:
+            return query
         reply = {
             "model": self.ref,
             "node_id": query.node_id,
@@ -150,6 +154,7 @@ class FakeModel:
         }
         if not isinstance(query, CounterfactualQuery):
             return Classification(**reply, **PREDICTION)
+        seconds_left = deadline and deadline - time.monotonic()
         return Explanation(
             **reply,
             method=query.method or "ecinn",
@@ -157,7 +162,7 @@ class FakeModel:
             target_class="b",
             valid=False,
             status="not_found",
-            detail=f"{os.getpid()} {threading.current_thread().name} {deadline - time.monotonic()}",
+            detail=f"{os.getpid()} {threading.current_thread().name} {seconds_left}",
             w_achieved=None,
             original=Prediction(**PREDICTION),
             counterfactual=Prediction(**PREDICTION),
@@ -173,13 +178,13 @@ class FakeDynamicModel(FakeModel):
             **self.shared_card, mode="improved", oracle="cycle", can_verify=True, snapshots=[]
         )
 
-    def graphs(self, **_):
+    def graphs(self, *_, **__):
         sizes = {"nodes": 1, "edges": 0}
         graph = GraphSummary(
             graph_id="0/g", snapshot="0", label=None, predicted_class="a", probability=1, **sizes
         )
         return GraphPage(model=self.ref, total=1, graphs=[graph])
 
-    def answer(self, queries, deadlines=None, *, defer=False):
+    def answer(self, queries, deadlines):
         reply = {"model": self.ref, "node_names": None, "graph": EdgeList(n=1, edges=[]), **PREDICTION}
         return [DynamicClassification(graph_id=query.graph_id, timing=Timing(), **reply) for query in queries]

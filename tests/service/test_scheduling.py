@@ -5,7 +5,7 @@ import pytest
 from counterflow.queries import CounterfactualQuery
 from service.caller import Caller
 from service.scheduling.refusals import Refusals
-from tests.service.fakes import PATIENCE, FakeModel, publish, wait_until
+from tests.service.fakes import PATIENCE, publish, wait_until
 from tests.service.harness import problem
 
 
@@ -169,7 +169,7 @@ def test_an_idle_server_never_blames_the_queue_for_a_short_deadline(server):
 )
 def test_the_model_is_told_the_deadline(store, start, settings, fields, seconds):
     publish(store, "m")
-    assert seconds - 9 < seconds_left(start(**settings).ask(**fields)) < seconds
+    assert seconds - 9 < seconds_left(start(**settings).ask("hard", **fields)) < seconds
 
 
 def test_work_whose_client_has_gone_never_runs(server, fakes):
@@ -256,11 +256,3 @@ def test_of_instant_requests_that_arrive_together_only_the_first_skips_the_queue
 
     server.on_loop(together())
     assert fakes.batches == [["instant0"], ["instant1", "instant2", "instant3"]]
-
-
-def test_a_model_that_only_says_what_is_quick_is_scheduled_by_that(store, start, monkeypatch):
-    monkeypatch.delattr(FakeModel, "cost")
-    monkeypatch.setattr(FakeModel, "is_quick", lambda self, query: query.method is None, raising=False)
-    publish(store, "m")
-    server = start()
-    assert [lane_of(server.ask(method=method).json()) for method in (None, "sparse")] == ["quick", "short"]

@@ -175,6 +175,13 @@ def test_only_verifying_a_large_graph_is_long():
     assert [cost.name for cost in costs] == ["LONG", "SHORT", "SHORT"]
 
 
+def test_what_start_leaves_is_answered_as_its_query_would_be(model):
+    queries = [DynamicCounterfactualQuery(graph_id="1/40"), DynamicClassifyQuery(graph_id="nope")]
+    explained, missing = model.answer(model.start(queries))
+    assert explained.edits == model.explain(queries[0]).edits != []
+    assert isinstance(missing, UnknownGraphError)
+
+
 def test_the_card_counts_each_snapshots_classes():
     model = DynamicModel(STORE.open("tiny-dynamic@1"), "cpu")
     card = model.card()
