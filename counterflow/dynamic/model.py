@@ -71,7 +71,7 @@ class DynamicModel:
 
     def warm(self, *, wait: bool = True) -> None:
         """Answer one small query, so that a user's first is not slow. There is no compiler to `wait` for."""
-        self.explain(DynamicCounterfactualQuery(graph=InlineGraph(n=2, edges=[(0, 1, 1)]), verify=True))
+        self.explain(graph=InlineGraph(n=2, edges=[(0, 1, 1)]), verify=True)
 
     def card(self) -> DynamicModelCard:
         manifest, state = self._manifest, self._state
@@ -154,17 +154,21 @@ class DynamicModel:
                 results.append(error)
         return results
 
-    def classify(self, query: DynamicClassifyQuery) -> DynamicClassification:
+    def classify(self, query: DynamicClassifyQuery | None = None, **fields: object) -> DynamicClassification:
+        """Classify one graph. Give a query, or its fields by name."""
         start = time.monotonic()
-        subject = self._subject(query)
+        subject = self._subject(DynamicClassifyQuery._of(query, fields))
         return DynamicClassification(
             graph=subject.graph.edge_list(),
             **vars(self._prediction(subject.assessment)),
             **vars(self._reply(subject, start, passes=0)),
         )
 
-    def explain(self, query: DynamicCounterfactualQuery) -> DynamicExplanation:
-        return self._explain(query, None)
+    def explain(
+        self, query: DynamicCounterfactualQuery | None = None, **fields: object
+    ) -> DynamicExplanation:
+        """Find edits that give one graph the other class. Give a query, or its fields by name."""
+        return self._explain(DynamicCounterfactualQuery._of(query, fields), None)
 
     def _explain(self, query: DynamicCounterfactualQuery, deadline: float | None) -> DynamicExplanation:
         start, state = time.monotonic(), self._state

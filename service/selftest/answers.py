@@ -10,7 +10,7 @@ import torch
 
 from counterflow.answers import Explanation
 from counterflow.dynamic.model import DynamicModel
-from counterflow.dynamic.queries import DynamicClassifyQuery, InlineGraph
+from counterflow.dynamic.queries import InlineGraph
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, Constraints, CounterfactualQuery
 from counterflow.store import Bundle
@@ -24,7 +24,7 @@ _BULK_SECONDS = 1.0
 
 
 def warmed(bundle: Bundle, device: torch.device) -> NodeModel:
-    """A model whose kernels were all compiled or captured: a failure of either is only a warning."""
+    """Load and warm a model. Fail if a kernel was not compiled or captured, which elsewhere only warns."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         model = NodeModel(bundle, device)
@@ -57,7 +57,7 @@ def replay_of(answer: Explanation) -> ClassifyQuery:
 
 
 def compare(bundle: Bundle, device: torch.device) -> list[Explanation]:
-    """Every method on every classifier, in batches, against PyTorch on the CPU. Gives the valid answers."""
+    """Check every batched method and classifier against PyTorch on the CPU. Return the valid answers."""
     model, reference = warmed(bundle, device), NodeModel(bundle, "cpu", compiled=False)
     card, valid = model.card(), []
     # A narrow model's smaller batches would run on the CPU.
@@ -88,7 +88,7 @@ def compare(bundle: Bundle, device: torch.device) -> list[Explanation]:
 
 
 def replay(bundle: Bundle, answers: Sequence[Explanation]) -> None:
-    """The whole graph on the CPU, with the changes made, gives what each answer said."""
+    """Check that the whole graph on the CPU, with each answer's changes made, gives what it said."""
     require(answers, f"{bundle.ref} gave no valid answer.")
     truth = NodeModel(bundle, "cpu", whole_graph=True)
     for answer in answers:
@@ -103,17 +103,15 @@ def replay(bundle: Bundle, answers: Sequence[Explanation]) -> None:
 def compare_dynamic(bundle: Bundle, device: torch.device) -> None:
     ours, reference = DynamicModel(bundle, device), DynamicModel(bundle, "cpu")
     for length in (3, 4):  # A path, and then a ring.
-        query = DynamicClassifyQuery(
-            graph=InlineGraph(n=4, edges=[(i, (i + 1) % 4, 1) for i in range(length)])
-        )
-        one, other = ours.classify(query).probabilities, reference.classify(query).probabilities
+        graph = InlineGraph(n=4, edges=[(i, (i + 1) % 4, 1) for i in range(length)])
+        one, other = (model.classify(graph=graph).probabilities for model in (ours, reference))
         require(
             all(abs(one[c] - other[c]) < 1e-3 for c in one), f"{bundle.ref} gives {one}, and the CPU {other}."
         )
 
 
 def time_model(bundle: Bundle, device: torch.device) -> dict[str, float]:
-    """One answer's compute, and the bulk call's rate, which on a GPU grows with the call's size."""
+    """Measure one answer's compute, and the bulk call's rate, which on a GPU grows with the call's size."""
     held = _reserved(device)
     model = warmed(bundle, device)
     figures = {"gpu_mb": round((_reserved(device) - held) / 1e6)} if device.type == "cuda" else {}

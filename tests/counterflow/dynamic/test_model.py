@@ -182,6 +182,29 @@ def test_what_start_leaves_is_answered_as_its_query_would_be(model):
     assert isinstance(missing, UnknownGraphError)
 
 
+def test_a_query_s_fields_give_the_query_s_answer(model):
+    ring = {"n": 3, "edges": [(0, 1), (1, 2), (0, 2)]}
+    for ask, schema, fields in (
+        (model.explain, DynamicCounterfactualQuery, {"graph_id": "1/40", "k": 3, "verify": True}),
+        (model.classify, DynamicClassifyQuery, {"graph": ring}),
+    ):
+        by_name, whole = ask(**fields), ask(schema(**fields))
+        assert by_name.model_dump(exclude={"timing"}) == whole.model_dump(exclude={"timing"})
+
+
+@pytest.mark.parametrize(
+    ("query", "fields", "words"),
+    [
+        (None, {"graph_id": "1/40", "verfy": True}, "Did you mean 'verify'"),
+        (None, {"graph_id": "1/40", "k": 0}, "'k'"),
+        (DynamicCounterfactualQuery(graph_id="1/40"), {"k": 3}, "Give either"),
+    ],
+)
+def test_bad_fields_are_refused(model, query, fields, words):
+    with pytest.raises(InvalidRequestError, match=words):
+        model.explain(query, **fields)
+
+
 def test_the_card_counts_each_snapshots_classes():
     model = DynamicModel(STORE.open("tiny-dynamic@1"), "cpu")
     card = model.card()
