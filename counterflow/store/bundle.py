@@ -1,4 +1,4 @@
-"""One bundle's folder: safetensors and JSON files, and the manifest that vouches for them."""
+"""Reading and writing one bundle: safetensors and JSON files, and a manifest of their checksums."""
 
 import errno
 import hashlib
@@ -68,6 +68,12 @@ class Contents:
     tensors: Mapping[str, Mapping[str, Tensor]] = field(repr=False)
     documents: Mapping[str, Any] = field(repr=False)
 
+    def manifest(self, files: dict[str, str], libraries: dict[str, str]) -> Manifest:
+        """Describe these contents in a manifest of the current format, dated now."""
+        own = {name: value for name, value in vars(self).items() if name in Manifest.model_fields}
+        now = datetime.now(UTC)
+        return Manifest(**own, format_version=FORMAT_VERSION, created=now, libraries=libraries, files=files)
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -86,7 +92,7 @@ class Bundle:
         return json.loads(self.copy(f"{name}.json").read())
 
     def copy(self, file: str) -> PrivateCopy:
-        """The file's copy, which is made from `path` if there is none yet."""
+        """Return a file's private copy, which is made from `path` if there is none yet."""
         if file not in self.manifest.files:
             raise FileNotFoundError(errno.ENOENT, f"Bundle {self.ref} has no such file", file)
         return self.copies.get(file) or self.copies.setdefault(
@@ -94,31 +100,20 @@ class Bundle:
         )
 
     def __reduce__(self) -> tuple[type, tuple[Ref, Path, Manifest]]:
-        """Without the copies, whose descriptors mean nothing to another process."""
+        """Pickle without the copies, whose descriptors mean nothing to another process."""
         return Bundle, (self.ref, self.path, self.manifest)
 
 
 def write_bundle(folder: Path, contents: Contents) -> Manifest:
-    """Fill an empty folder."""
-    manifest = Manifest(
-        format_version=FORMAT_VERSION,
-        kind=contents.kind,
-        created=datetime.now(UTC),
-        source=contents.source,
-        synthetic=contents.synthetic,
-        seed=contents.seed,
-        recipe=contents.recipe,
-        metrics=contents.metrics,
-        libraries={library: version(library) for library in _LIBRARIES},
-        files=write_files(folder, contents.tensors, contents.documents),
-    )
-    return seal(folder, manifest)
+    """Write a whole bundle into an empty folder."""
+    files = write_files(folder, contents.tensors, contents.documents)
+    return seal(folder, contents.manifest(files, {library: version(library) for library in _LIBRARIES}))
 
 
 def write_files(
     folder: Path, tensors: Mapping[str, Mapping[str, Tensor]], documents: Mapping[str, Any]
 ) -> dict[str, str]:
-    """A file for each key, in an empty folder. Returns their checksums."""
+    """Write a file for each key into an empty folder, and return their checksums."""
     for name, named in tensors.items():
         on_host = {key: tensor.detach().cpu().contiguous() for key, tensor in named.items()}
         _save(on_host, folder / f"{name}.safetensors")
@@ -140,7 +135,7 @@ def seal(folder: Path, manifest: Manifest) -> Manifest:
 
 
 def read_manifest(ref: Ref, folder: Path) -> Manifest:
-    """The manifest alone, checked against its own checksum."""
+    """Read a manifest, and check it against its own checksum."""
     try:
         with open_file(folder / _MANIFEST) as file:
             fields = json.load(file)
@@ -158,7 +153,7 @@ def read_manifest(ref: Ref, folder: Path) -> Manifest:
 
 
 def open_bundle(ref: Ref, folder: Path) -> Bundle:
-    """The bundle in `folder`, with a copy of every file."""
+    """Open the bundle in `folder`, with a verified private copy of every file."""
     bundle = Bundle(ref, folder, read_manifest(ref, folder))
     for file in bundle.manifest.files:
         bundle.copy(file)
@@ -173,7 +168,7 @@ def verify_bundle(ref: Ref, folder: Path) -> Ref:
 
 
 def _verified(bundle: Bundle, file: str) -> Iterator[bytes]:
-    """A file's content. The checksum is of the very bytes given out, however the file changes meanwhile."""
+    """Yield a file's content, and check those very bytes, however the file changes meanwhile."""
     digest = hashlib.sha256()
     try:
         with open_file(bundle.path / file) as stream:

@@ -1,4 +1,4 @@
-"""A folder of bundles: publish, list, resolve, promote and retire."""
+"""`Store`, a folder of versioned bundles that can be published, listed, promoted and retired."""
 
 import errno
 import os
@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
@@ -91,11 +92,11 @@ class Store:
         raise UnknownModelError(f"{gone}. Its latest versions: {', '.join(map(str, versions[-8:]))}.")
 
     def manifest(self, reference: str | Ref) -> Manifest:
-        """A bundle's manifest, without reading its other files."""
+        """Read a bundle's manifest, and none of its other files."""
         return self._read(read_manifest, reference)
 
     def open(self, reference: str | Ref) -> Bundle:
-        """A private copy of a bundle, with every checksum verified."""
+        """Open a private copy of a bundle, and verify every checksum."""
         return self._read(open_bundle, reference)
 
     def verify(self, reference: str | Ref) -> Ref:
@@ -103,7 +104,7 @@ class Store:
         return self._read(verify_bundle, reference)
 
     def prepare(self, name: str) -> None:
-        """Find out before a long training whether its result could be published."""
+        """Check that `name` can be published to, before a long training."""
         self._stage(name).rmdir()
         with self._writing(), History(self.root, name).lock():
             self.versions(name)
@@ -114,7 +115,7 @@ class Store:
 
     @contextmanager
     def revising(self, reference: str | Ref) -> Iterator[tuple[Bundle, Callable[[Revision], Ref]]]:
-        """A bundle, and a function that publishes a revision of it. Revisions of one name take turns."""
+        """Yield a bundle, and a function that publishes a revision of it. A name's revisions take turns."""
         name = self.resolve(reference).name
         self.prepare(name)
         with History(self.root, name).lock("revising"):
@@ -188,7 +189,7 @@ class Store:
         return staged
 
     def _publish(self, name: str, write: Callable[[Path], Manifest], known: list[int] | None = None) -> Ref:
-        """If the `known` versions are given, there must be no other by then."""
+        """Write a bundle aside, then move it into place. Refuse if a version beyond `known` has appeared."""
         staged = self._stage(name)
         try:
             with self._writing():
@@ -206,23 +207,16 @@ class Store:
                     "Nothing was published: extend again."
                 )
             history.keep_origin(Origin(created=manifest.created, kind=manifest.kind))
-            ref = Ref(name, history.highest())
-            # A writer of an earlier release takes no lock, but renaming onto its bundle fails.
-            while True:
-                ref = Ref(name, ref.version + 1)
-                history.use(ref.version)
-                try:
-                    staged.rename(self._folder(ref))
-                except OSError as error:
-                    if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
-                        raise
-                else:
-                    sync(self.root / name)
-                    return ref
+            refs = (Ref(name, version) for version in count(history.highest() + 1))
+            ref = next(ref for ref in refs if not os.path.lexists(self._folder(ref)))  # Past any stray file.
+            history.use(ref.version)
+            staged.rename(self._folder(ref))
+            sync(self.root / name)
+            return ref
 
     @contextmanager
     def _changing(self, name: str) -> Iterator[History]:
-        """The name's history, locked, and told of any bundles that were copied in or are older than it."""
+        """Lock a name's history, and record in it any bundles that were copied in or predate it."""
         history = History(self.root, name)
         with self._writing(), history.lock():
             known = self.versions(name)

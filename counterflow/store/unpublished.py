@@ -1,31 +1,25 @@
-"""A bundle's contents, read as a published bundle is."""
+"""Reading a model that has been trained but not published."""
 
 import json
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from typing import Any
 
 from torch import Tensor
 
-from counterflow.store.bundle import FORMAT_VERSION, Contents, Manifest
+from counterflow.store.bundle import Contents, Manifest
 from counterflow.store.refs import Ref
 
 UNPUBLISHED = Ref("unpublished", 0)
 
 
 def manifest_of(contents: Contents, files: Iterable[str] = ()) -> Manifest:
-    """Without checksums, since nothing is written."""
-    said = {name: value for name, value in vars(contents).items() if name not in ("tensors", "documents")}
-    return Manifest(
-        **said,
-        format_version=FORMAT_VERSION,
-        created=datetime.now(UTC),
-        libraries={},
-        files=dict.fromkeys(files, ""),
-    )
+    """Make a manifest without checksums, since nothing is written."""
+    return contents.manifest(dict.fromkeys(files, ""), libraries={})
 
 
 class Unpublished:
+    """Contents that are only in memory, behind the same reading methods as a `Bundle`."""
+
     ref = UNPUBLISHED
 
     def __init__(self, contents: Contents) -> None:

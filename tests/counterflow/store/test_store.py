@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from threading import Barrier
 
 import pytest
@@ -159,6 +160,18 @@ def test_an_older_store_never_reuses_a_promoted_or_retired_number(store):
     assert [store.publish(name, contents()).version for name in ("m", "other")] == [3, 2]
     with pytest.raises(StoreError, match="m/PROMOTED names m@2, which is not in the store"):
         store.resolve("m")
+
+
+@pytest.mark.parametrize("fixture", ["store-1", "store-2"])
+def test_a_released_store_takes_every_change_and_reuses_no_number(tmp_path, fixture):
+    store = Store(shutil.copytree(Path(__file__).parents[2] / "fixtures" / fixture, tmp_path / "store"))
+    assert {"tiny-conditional", "tiny-dynamic", "tiny-graph"} <= set(store.names())
+    for name in store.names():
+        released = store.promote(store.open(name).ref)
+        (store.root / name / "PROMOTED").unlink()
+        store.retire(released)
+        new = store.promote(store.publish(name, contents()))
+        assert (new.version, store.resolve(name)) == (released.version + 1, new)
 
 
 def test_retiring_keeps_a_name_s_origin_even_in_an_older_store(store):
