@@ -1,4 +1,4 @@
-"""Requests about the real nodes, or stored graphs, of the model under test."""
+"""A load test's requests, drawn from the real nodes or stored graphs of the model under test."""
 
 import random
 from collections.abc import Callable, Mapping
@@ -41,7 +41,7 @@ def draw_workload(
     fields: Mapping[str, Any] | None = None,
     seed: int = 0,
 ) -> Workload:
-    """Up to 5,000 subjects. A node's target is a random class other than its own.
+    """Draw queries about up to 5,000 nodes or graphs. A node's target is a random other class.
 
     `method` is 'classify', a node model's method, or None for the default. `fields` join every query.
     """
@@ -72,13 +72,16 @@ def draw_workload(
 
 
 def _checked(card: NodeModelCard, method: str | None, classifier: object) -> str:
-    """The method that will answer. A server of an earlier release does not list them."""
+    """Return the method that will answer: `method` if the classifier offers it, or else its default."""
     offered = next((each.methods for each in card.classifiers if classifier in (None, each.name)), None)
-    if method and offered and method not in offered:
+    if offered is None:
+        known = nearest(str(classifier), (each.name for each in card.classifiers))
+        raise InvalidRequestError(f"There is no classifier {quote(classifier)} here. {known}")
+    if method and method not in offered:
         raise InvalidRequestError(
             f"There is no method {quote(method)} here. {nearest(method, [*offered, 'classify'])}"
         )
-    return method or (offered[0] if offered else "default")
+    return method or offered[0]
 
 
 def _default_card(client: Client) -> Card:
@@ -88,7 +91,7 @@ def _default_card(client: Client) -> Card:
 
 
 def _sample(total: int, fetch: Callable[..., list[T]], rng: random.Random) -> list[T]:
-    """Random pages, which is everything where there is little."""
+    """Fetch up to `_PAGES` random pages, and shuffle their items."""
     offsets = range(0, total, _PAGE_LENGTH)
     chosen = rng.sample(offsets, min(_PAGES, len(offsets)))
     items = [item for offset in chosen for item in fetch(offset=offset, limit=_PAGE_LENGTH)]

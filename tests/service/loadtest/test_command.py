@@ -97,6 +97,8 @@ def test_no_answer_at_all_is_a_failure_that_is_still_reported(url, loadtest, tmp
     [
         (["--fields", '{"ww": 1}'], ServiceError, "'ww': No such field"),
         (["--model", "tabel"], ServiceError, "Did you mean 'table'"),
+        (["--method", "sparce"], InvalidRequestError, "Did you mean 'sparse'"),
+        (["--fields", '{"classifier": "gnc"}'], InvalidRequestError, "no classifier 'gnc'"),
         (["--model", "tiny-dynamic", "--method", "sparse"], InvalidRequestError, "dynamic model"),
     ],
 )
