@@ -17,6 +17,7 @@ from counterflow.support.options import (
     quieten_libraries,
 )
 from service import commands as service_commands
+from service.commands.serve import HostOption, PortOption
 from training import commands as training_commands
 
 app = typer.Typer(
@@ -32,8 +33,8 @@ app.add_typer(service_commands.app)
 @app.command()
 def demo(
     store: StoreOption = DEFAULT_STORE,
-    host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
-    port: Annotated[int | None, typer.Option(help="Default: 8000. 0 takes any free port.")] = None,
+    host: HostOption = None,
+    port: PortOption = None,
     device: DeviceOption = "auto",
     serve: Annotated[bool, typer.Option(help="Go on to serve the store.")] = True,
 ) -> None:

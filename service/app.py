@@ -27,7 +27,7 @@ __all__ = ["create_app"]
 
 
 def create_app(settings: Settings, load: Load | None = None) -> FastAPI:
-    """The service over `settings.store`. `load` makes a model of a bundle, and must be importable."""
+    """Build the ASGI app for `settings.store`. `load` makes a model of a bundle, and must be importable."""
     device, metrics = resolve_device(settings.device), Metrics()
     load = load or partial(load_model, whole_graph=settings.whole_graph, extensions=outside_modules())
 

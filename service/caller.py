@@ -11,7 +11,7 @@ from starlette.types import Receive
 
 @dataclass(slots=True)
 class Caller:
-    """The gateway puts one in each request's scope, under `caller`."""
+    """The state of one HTTP request. The gateway puts it in the request's scope, under `caller`."""
 
     request_id: str
     receive: Receive

@@ -15,14 +15,14 @@ _FAILURES = 2
 
 
 class DeviceWatch:
-    """It tries the device itself: a failed request may have any cause, and few requests use the GPU."""
+    """Probes the GPU each second. Requests cannot tell: they fail for any cause, and few use the GPU."""
 
     def __init__(self, device: torch.device) -> None:
         self.failed = False
         self._device = device
 
     async def watch(self) -> None:
-        """Until the device has failed, or this is cancelled."""
+        """Probe until the device has failed, or this is cancelled."""
         loop, thread, failures = asyncio.get_running_loop(), ThreadPoolExecutor(1, "device"), 0
         try:
             while failures < _FAILURES:

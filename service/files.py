@@ -5,7 +5,7 @@ from contextlib import suppress
 
 
 def allow_many_files() -> None:
-    """A shell's usual limit is 1,024, or 256, and a process may raise its own."""
+    """Raise this process's limit on open files. A shell's usual one is 1,024, or 256."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else hard), hard))

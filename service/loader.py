@@ -5,6 +5,7 @@ import itertools
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from time import monotonic
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -30,30 +31,25 @@ class _Version(NamedTuple):
     files: frozenset[tuple[str, int, int, int]]
 
 
+@dataclass
 class Loader:
-    def __init__(
-        self,
-        store: Store,
-        load: Load,
-        device: torch.device,
-        searches: SearchProcess | None,
-        metrics: Metrics,
-        *,
-        private: bool,
-    ) -> None:
-        self._store = store
-        self._load = load
-        self._device = device
-        self._searches = searches
-        self._metrics = metrics
-        self._private = private
+    """Loads models in this process and in the search process, and remembers which versions failed."""
+
+    store: Store
+    load: Load
+    device: torch.device
+    searches: SearchProcess | None
+    metrics: Metrics
+    private: bool  # The server needs a key, so its examples may show no data.
+
+    def __post_init__(self) -> None:
         self._keys = itertools.count()
         self._alive: WeakValueDictionary[_Version, Served] = WeakValueDictionary()
         self._refused: dict[Ref, tuple[_Version, float, CounterflowError]] = {}
 
     def open(self, reference: str | Ref) -> Served:
         """Return the model that a reference means now. If it is not in memory, verify, load and warm it."""
-        version = self._look_at(self._store.resolve(reference))
+        version = self._look_at(self.store.resolve(reference))
         if served := self._alive.get(version):
             return served
         refused, when, error = self._refused.get(version.ref, (None, 0.0, None))
@@ -64,28 +60,27 @@ class Loader:
             except Exception as cause:
                 error = _refusal(version.ref, cause)
                 self._refused[version.ref] = version, monotonic(), error
-                self._metrics.loads.labels("refused").inc()
+                self.metrics.loads.labels("refused").inc()
         raise copy.copy(error)
 
     def open_earlier(self, name: str) -> Served | None:
         """Return the newest version that loads, which a server started earlier would still be serving."""
         with suppress(StoreError):  # Nothing stands in for a promotion, even one that cannot be read.
-            if self._store.promoted(name) is None:
-                for number in reversed(self._store.versions(name)):
+            if self.store.promoted(name) is None:
+                for number in reversed(self.store.versions(name)):
                     with suppress(CounterflowError):
                         return self.open(Ref(name, number))
         return None
 
     def tidy(self) -> None:
         """Have the search process hold the models that this one holds, and no others."""
-        if self._searches:
-            self._searches.keep(list(self._alive.values()))
+        if self.searches:
+            self.searches.keep(list(self._alive.values()))
 
     def _look_at(self, ref: Ref) -> _Version:
         try:
             files = [
-                (path.name, path.stat())
-                for path in (self._store.root / ref.name / str(ref.version)).iterdir()
+                (path.name, path.stat()) for path in (self.store.root / ref.name / str(ref.version)).iterdir()
             ]
         except OSError:
             files = []
@@ -95,26 +90,26 @@ class Loader:
     def _restored(self, ref: Ref) -> Served | None:
         """Return the model already in memory, if its files were touched but hold the same content."""
         for served in list(self._alive.values()):
-            if served.bundle.ref == ref and served.bundle.manifest == self._store.manifest(ref):
-                self._store.verify(ref)
+            if served.bundle.ref == ref and served.bundle.manifest == self.store.manifest(ref):
+                self.store.verify(ref)
                 return served
         return None
 
     def _prepare(self, ref: Ref) -> Served:
         start = monotonic()
-        key, bundle = next(self._keys), self._store.open(ref)
+        key, bundle = next(self._keys), self.store.open(ref)
         # Every answer of a dynamic model is a search, and the search process has no GPU.
-        device = torch.device("cpu") if self._searches and bundle.manifest.kind == "dynamic" else self._device
+        device = torch.device("cpu") if self.searches and bundle.manifest.kind == "dynamic" else self.device
         # Side by side, since the first model of a kind costs each process seconds of imports.
         with ThreadPoolExecutor(1) as aside:
-            theirs = aside.submit(self._searches.load, key, bundle) if self._searches else None
-            model = self._load(bundle, device)
+            theirs = aside.submit(self.searches.load, key, bundle) if self.searches else None
+            model = self.load(bundle, device)
             model.warm(wait=False)
         if theirs:
             theirs.result()
-        examples = examples_for(model, bundle.manifest.kind, private=self._private)
+        examples = examples_for(model, bundle.manifest.kind, private=self.private)
         served = Served(key, bundle, model, (card := model.card()).model_dump_json().encode(), examples)
-        self._metrics.loads.labels("loaded").inc()
+        self.metrics.loads.labels("loaded").inc()
         placed = {"gpu_batch": card.gpu_batch} if isinstance(card, NodeModelCard) and card.gpu_batch else {}
         seconds = round(monotonic() - start, 2)
         log(logging.INFO, f"Loaded {ref}", device=card.device, **placed, seconds=seconds)

@@ -1,9 +1,10 @@
 """Prometheus metrics. No label takes a value that a client chooses."""
 
-from functools import cache
+from functools import cache, partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+_PREFIX = "counterflow"
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 
@@ -14,18 +15,21 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        requests = self._counter("requests", "HTTP requests.", "route", "status")
-        request_seconds = self._histogram("request_seconds", "From arrival to the reply.", "route")
-        queue_seconds = self._histogram("queue_seconds", "From arrival to the start of work.", "lane")
-        compute_seconds = self._histogram("compute_seconds", "The work on one batch.", "lane")
-        batch_size = self._histogram("batch_size", "Queries run together.", "lane", buckets=_SIZES)
-        self.queue_depth = self._gauge("queue_depth", "Queries waiting.", "lane")
-        self.dropped = self._counter("dropped", "Queries that never ran.", "lane", "reason")
-        answers = self._counter("answers", "Counterfactual answers.", "method", "status")
-        self.loaded = self._gauge("model_loaded", "1 for each resident version.", "model", "version", "role")
-        self.refused = self._gauge("model_refused", "1 for each name whose version cannot load.", "model")
-        self.loads = self._counter("model_loads", "Attempts to load a version.", "outcome")
-        self.restarts = self._counter("worker_restarts", "Search processes that died and were replaced.")
+        counter = partial(Counter, namespace=_PREFIX, registry=self.registry)
+        gauge = partial(Gauge, namespace=_PREFIX, registry=self.registry)
+        histogram = partial(Histogram, namespace=_PREFIX, registry=self.registry, buckets=_SECONDS)
+        requests = counter("requests", "HTTP requests.", ["route", "status"])
+        request_seconds = histogram("request_seconds", "From arrival to the reply.", ["route"])
+        queue_seconds = histogram("queue_seconds", "From arrival to the start of work.", ["lane"])
+        compute_seconds = histogram("compute_seconds", "The work on one batch.", ["lane"])
+        batch_size = histogram("batch_size", "Queries run together.", ["lane"], buckets=_SIZES)
+        self.queue_depth = gauge("queue_depth", "Queries waiting.", ["lane"])
+        self.dropped = counter("dropped", "Queries that never ran.", ["lane", "reason"])
+        answers = counter("answers", "Counterfactual answers.", ["method", "status"])
+        self.loaded = gauge("model_loaded", "1 for each resident version.", ["model", "version", "role"])
+        self.refused = gauge("model_refused", "1 for each name whose version cannot load.", ["model"])
+        self.loads = counter("model_loads", "Attempts to load a version.", ["outcome"])
+        self.restarts = counter("worker_restarts", "Search processes that died and were replaced.")
         # Finding a metric by its labels takes longer than updating it.
         self._requests, self._request_seconds = cache(requests.labels), cache(request_seconds.labels)
         self._answers, self._queue_seconds = cache(answers.labels), cache(queue_seconds.labels)
@@ -43,16 +47,3 @@ class Metrics:
             self._queue_seconds(lane).observe(waited)
         self._compute_seconds(lane).observe(seconds)
         self._batch_size(lane).observe(len(waits))
-
-    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
-        return Counter(name, meaning, labels, namespace="counterflow", registry=self.registry)
-
-    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
-        return Gauge(name, meaning, labels, namespace="counterflow", registry=self.registry)
-
-    def _histogram(
-        self, name: str, meaning: str, label: str, buckets: tuple[float, ...] = _SECONDS
-    ) -> Histogram:
-        return Histogram(
-            name, meaning, [label], namespace="counterflow", registry=self.registry, buckets=buckets
-        )

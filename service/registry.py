@@ -1,4 +1,4 @@
-"""Which model answers to which reference, kept in step with the store. Used from the event loop only."""
+"""The registry, which maps references to loaded models and follows the store. For the event loop only."""
 
 import asyncio
 import logging
@@ -52,14 +52,14 @@ class Registry:
         self._announced: str | None = _LOADING
 
     def resident(self, reference: str | None, kind: str | None) -> Served | None:
-        """The model that a request means, if it is in memory. No reference means the default of `kind`."""
+        """Return the referenced model if it is in memory. No reference means the default of `kind`."""
         if reference is None and (reference := self.defaults.get(kind or "node")) is None:
             return None
         served = self.current.get(reference) or self._resident_version(reference)
         return served and _of_kind(served, kind)
 
     async def get(self, reference: str | None, kind: str | None, deadline: float) -> Served:
-        """The model that a request means, loaded first if need be."""
+        """Return the referenced model, after loading it if need be."""
         if served := self.resident(reference, kind):
             return served
         # The store is asked on another thread, so that a 404 never waits for some other model to load.
@@ -73,7 +73,7 @@ class Registry:
             ) from None
 
     def default(self, kind: str) -> Served | None:
-        """What now answers a request that names no model."""
+        """Return the model that now answers requests of this kind that name none."""
         reference = self.defaults.get(kind, "")
         return self.current.get(reference) or self.pinned.get(reference)
 
@@ -81,12 +81,12 @@ class Registry:
         return [name for name in self.names if name not in self.current and name not in self.refused]
 
     def roles(self) -> dict[Ref, str]:
-        """Each resident version, and why it is held."""
+        """Map each version in memory to why it is held: 'current' or 'pinned'."""
         pinned = {served.bundle.ref: "pinned" for served in self.pinned.values()}
         return pinned | {served.bundle.ref: "current" for served in self.current.values()}
 
     def why_not_ready(self) -> str | None:
-        """Said to anyone, so it names no model."""
+        """Say why the server is not ready, if it is not. Probes need no key, so this names no model."""
         if not self.scanned.is_set():
             return _LOADING
         if self._fault:
@@ -170,7 +170,7 @@ class Registry:
                 self.current[name] = earlier
 
     async def _update_pinned(self, reference: str) -> None:
-        """A loaded version outlives damage to its files, and the default one also their removal."""
+        """Reopen a pinned version. It outlives damage to its files, and the default also their removal."""
         is_default = reference == self._settings.default_model
         try:
             served = await self._blocking(self._loader.open, reference)
@@ -219,7 +219,7 @@ class Registry:
         return served
 
     def _find_defaults(self, names: list[str]) -> dict[str, str]:
-        """For each kind, the configured default if it is of that kind, else the name first published."""
+        """Choose each kind's default: the configured one if of that kind, else the name first published."""
         # A name keeps its place while its files cannot be read.
         known = {name: self._store.origin(name) or self._origins.get(name) for name in names}
         self._origins = origins = {name: origin for name, origin in known.items() if origin}

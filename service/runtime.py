@@ -20,7 +20,7 @@ from service.settings import Settings
 
 @dataclass(frozen=True)
 class Runtime:
-    """Routes find it at `request.app.state.runtime`."""
+    """A running server's parts. Routes find them at `request.app.state.runtime`."""
 
     settings: Settings
     metrics: Metrics
@@ -33,7 +33,7 @@ class Runtime:
 async def running(
     settings: Settings, metrics: Metrics, load: Load, device: torch.device
 ) -> AsyncIterator[Runtime]:
-    """Models load in the background, so that the probes answer from the first moment."""
+    """Start a server's parts, and stop them on exit. Models load in the background, so probes answer."""
     with ExitStack() as stack:
         searches = None
         if settings.search_process:

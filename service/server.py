@@ -17,7 +17,7 @@ from service.app import create_app
 from service.connections import Server
 from service.files import allow_many_files
 from service.logs import configure_logging, log
-from service.scheduling.turns import collect_less_often, shorten_thread_turns
+from service.scheduling.turns import tune_interpreter
 from service.settings import Settings, SettingsError
 
 __all__ = ["serve"]
@@ -39,9 +39,8 @@ def serve(settings: Settings) -> None:
         for warning in early:
             log(logging.WARNING, str(warning.message))
         torch.set_num_threads(settings.threads)
-        collect_less_often()
         allow_many_files()
-        shorten_thread_turns()
+        tune_interpreter()
         # After draining, uvicorn raises the signal again for the handler it found. This one exits with 0.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
@@ -50,7 +49,7 @@ def serve(settings: Settings) -> None:
 
 
 def server_for(app: ASGIApp, drain_seconds: int | None = None) -> Server:
-    """Its `run` takes the listening sockets."""
+    """Configure a uvicorn server for `app`. Its `run` takes the listening sockets."""
     config = uvicorn.Config(
         app,
         lifespan="on",
@@ -67,7 +66,7 @@ def server_for(app: ASGIApp, drain_seconds: int | None = None) -> Server:
 
 
 def _check_store(settings: Settings) -> None:
-    """Refuse what waiting cannot mend. An empty store, or one that is not there yet, may still be filled."""
+    """Refuse a store or default model that can never work. An empty or absent store may still be filled."""
     if settings.store.exists() and not settings.store.is_dir():
         raise SettingsError(
             f"The store {settings.store} is not a folder. Give --store the folder of bundles."

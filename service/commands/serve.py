@@ -6,11 +6,14 @@ import typer
 
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, StoreOption
 
+HostOption = Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")]
+PortOption = Annotated[int | None, typer.Option(help="Default: 8000. 0 takes any free port.")]
+
 
 def serve(
     store: StoreOption = DEFAULT_STORE,
-    host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
-    port: Annotated[int | None, typer.Option(help="Default: 8000. 0 takes any free port.")] = None,
+    host: HostOption = None,
+    port: PortOption = None,
     device: DeviceOption = "auto",
     default_model: Annotated[
         str | None, typer.Option(help="Answers requests that name no model. Default: the first published.")

@@ -1,4 +1,4 @@
-"""The pace at which a full server says so."""
+"""Rate-limiting the 503s of an overloaded server."""
 
 import asyncio
 from time import monotonic
@@ -9,16 +9,16 @@ _LONGEST_SECONDS = 5.0
 
 
 class Refusals:
-    """A refusal costs as much as a quick answer, and a client that ignores `Retry-After` asks again at once.
+    """Delays refusals beyond a steady rate, so that clients that retry at once cannot starve the others.
 
-    So beyond a steady rate they are held back, which keeps such clients from taking the time of the others.
+    A refusal costs as much as a quick answer, and some clients ignore `Retry-After`.
     """
 
     def __init__(self) -> None:
         self._turn = 0.0
 
     def delay(self, now: float) -> float:
-        """How long the next refusal must wait."""
+        """Return the seconds that the next refusal must wait."""
         earliest = now - _AT_ONCE / _EACH_SECOND
         self._turn = min(max(self._turn, earliest) + 1 / _EACH_SECOND, now + _LONGEST_SECONDS)
         return max(self._turn - now, 0.0)

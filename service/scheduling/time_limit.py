@@ -8,7 +8,7 @@ from counterflow.errors import InvalidRequestError
 
 @dataclass
 class TimeLimit:
-    """An audit's `progress`. The time counts from its first call, so that queueing uses up none."""
+    """A progress callback that raises after `seconds`, counted from its first call and not from queueing."""
 
     seconds: float
     _end: float | None = None

@@ -1,4 +1,4 @@
-"""Taking turns within a process: between its threads, and between the requests on its event loop."""
+"""Sharing the interpreter fairly: between a process's threads, and between requests on its event loop."""
 
 import asyncio
 import gc
@@ -14,21 +14,17 @@ _LOOP_SECONDS = 0.002
 _YOUNG_OBJECTS = 20_000
 
 
-def shorten_thread_turns() -> None:
-    """An answer lets go of the GIL at each of its hundreds of tensor operations.
-
-    Beside a thread that runs plain Python, it would wait Python's usual 5 ms to get it back each time.
-    """
+def tune_interpreter() -> None:
+    """Switch threads sooner, and collect garbage less often, than Python does by default."""
+    # An answer lets go of the GIL at each of its hundreds of tensor operations. Beside a thread that runs
+    # plain Python, it would wait the usual 5 ms to get it back each time.
     sys.setswitchinterval(_THREAD_SECONDS)
-
-
-def collect_less_often() -> None:
-    """A collection stops every thread, and at Python's 700 walks the requests under way again and again."""
+    # A collection stops every thread, and at the usual 700 walks the requests under way again and again.
     gc.set_threshold(_YOUNG_OBJECTS)
 
 
 async def giving_way(items: Iterable[T]) -> AsyncIterator[T]:
-    """`items`, with a turn of the loop whenever the work on them has kept it for a while."""
+    """Yield `items`, and let other requests run whenever the work on them has held the loop for 2 ms."""
     since = monotonic()
     for item in items:
         if monotonic() - since > _LOOP_SECONDS:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from counterflow.errors import CounterflowError, StoreError
 from service.logs import configure_logging
-from service.scheduling.turns import collect_less_often, shorten_thread_turns
+from service.scheduling.turns import tune_interpreter
 from service.scheduling.work import Batch, Outcome, run_batch
 
 if TYPE_CHECKING:
@@ -31,8 +31,7 @@ def main(pipes: Mapping[str, Connection], pickled_load: bytes, threads: int) -> 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     configure_logging()
-    shorten_thread_turns()
-    collect_less_often()
+    tune_interpreter()
     import torch
 
     torch.set_num_threads(threads)
