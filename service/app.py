@@ -27,7 +27,7 @@ __all__ = ["create_app"]
 
 
 def create_app(settings: Settings, load: Load | None = None) -> FastAPI:
-    """The service over `settings.store`. `load` makes a model of a bundle, and must be importable."""
+    """Build the ASGI app for `settings.store`. `load` makes a model of a bundle, and must be importable."""
     device, metrics = resolve_device(settings.device), Metrics()
     load = load or partial(load_model, whole_graph=settings.whole_graph, extensions=outside_modules())
 
@@ -77,4 +77,4 @@ async def _no_route(request: Request, error: HTTPException) -> Response:
 
 
 async def _bad_parameters(request: Request, error: RequestValidationError) -> Response:
-    raise invalid_fields([{**fault, "loc": fault["loc"][1:]} for fault in error.errors()])
+    raise invalid_fields([fault | {"loc": fault["loc"][1:]} for fault in error.errors()])
