@@ -68,7 +68,7 @@ def ask_dice(model: NodeModel, trained: BundleParts, query: CounterfactualQuery,
     names, node = [feature.name for feature in graph.features], graph.ids.index(query.node_id)
     table = pd.DataFrame(graph.x.astype(np.float64), columns=names)
     data = dice_ml.Data(dataframe=table.assign(y=graph.labels), continuous_features=names, outcome_name="y")
-    view = model._dispatcher.host.bound.viewer("flow").view(torch.tensor([node]))
+    view = model._engine.dispatcher.host.viewers["flow"].view(torch.tensor([node]))
     target, before = graph.classes.index(query.target_class), table.iloc[[node]]
     if method == "gradient":
         wrapped = dice_ml.Model(ViewAsModule(view, table, target), backend="PYT", func="ohe-min-max")

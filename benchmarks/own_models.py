@@ -88,7 +88,7 @@ def greedy(model, data, node, target, usual):
 
     It takes the whole graph's logits from our view, which is far quicker than a pass over that graph.
     """
-    view, row = model._dispatcher.host.bound.viewer("own").view(torch.tensor([node])), data.x[node].clone()
+    view, row = model._engine.dispatcher.host.viewers["own"].view(torch.tensor([node])), data.x[node].clone()
     flipped, free = usual.where(row == 0, 0), torch.ones_like(row, dtype=torch.bool)
     for edits in range(MOST_GREEDY_EDITS + 1):
         tried = row[None].clone().requires_grad_()

@@ -58,7 +58,7 @@ JOBS = {
     "classifiers": _script("classifiers"),
     "survival": _script("survival"),
     "advice": _script("advice"),
-    "audits": _script("living", "audit", "chance"),
+    "audits": _script("analyses", "audit", "chance"),
     "own-models": _script("own_models"),
     "own-times": _script("own_models", "--times", "--graphs", "cora", "--models", "GCN"),
     "link-edits": _script("link_edits"),
@@ -69,7 +69,7 @@ JOBS = {
     "wrk": _script("against_wrk"),
     "graph-size": _script("graph_size", plots="graph-size.png"),
     "training": _script("training_cost"),
-    "living": _script("living", "extend", "iclr"),
+    "living": _script("analyses", "extend", "iclr"),
     "resilience": _script("resilience"),
 }
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from counterflow.profile import Profile
 from counterflow.queries import LinkChange
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from torch_geometric.data import Data
+
+    from counterflow.graphs.to_pyg import Placement
 
 __all__ = [
     "Alternative",
@@ -97,7 +99,7 @@ class Classification(Prediction, Reply):
         return self.worded()
 
     def worded(self, profile: Profile | None = None) -> str:
-        """As text, with a profile's names for the classes."""
+        """Write it as text, with a profile's names for the classes."""
         profile = profile or _NO_PROFILE
         ranked = sorted(self.probabilities.items(), key=lambda item: -item[1])
         rows = [
@@ -117,13 +119,19 @@ class Change:
 
 
 class LinkEdit(LinkChange):
-    """A link that an answer adds or removes. The explained node is the source wherever it is an end."""
+    """A link that an answer adds or removes. In a search's own edits of a node, that node is the source."""
 
     model_config = ConfigDict(extra="ignore")
 
-    def _end(self, side: str) -> str:
-        node, title, name = (getattr(self, side + part) for part in ("", "_title", "_class"))
-        return "the draft" if node is None else f"{node}{f' “{title}”' if title else ''} ({name})"
+    def _row(self) -> tuple[str, ...]:
+        ends = (
+            (self.source, self.source_title, self.source_class),
+            (self.target, self.target_title, self.target_class),
+        )
+        return self.action, *(
+            "the draft" if node is None else f"{node}{f' “{title}”' if title else ''} ({name})"
+            for node, title, name in ends
+        )
 
 
 class Summary(BaseModel):
@@ -162,7 +170,7 @@ class Alternative(BaseModel):
         return self.worded()
 
     def worded(self, profile: Profile | None = None) -> str:
-        """As text, in a profile's labels, units and names for the classes."""
+        """Write it as text, in a profile's labels, units and names for the classes."""
         profile, summary = profile or _NO_PROFILE, self.summary
         count = summary.changed + summary.links_changed
         figures = {"plausibility": summary.plausibility, "effort": summary.effort}
@@ -183,7 +191,7 @@ class Alternative(BaseModel):
             rows.append(
                 [own.label or change.feature, *(f"{v} {own.unit}" if v and own.unit else v for v in values)]
             )
-        links = [(edit.action, edit._end("source"), edit._end("target")) for edit in self.link_changes]
+        links = [edit._row() for edit in self.link_changes]
         return as_text(
             heading,
             survival,
@@ -192,21 +200,30 @@ class Alternative(BaseModel):
         )
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each change. A link is a feature called "link A – B", that is 0 or 1."""
-        from counterflow.render.figures import frame
+        """Return a row for each change. A link is a feature called "link A – B", that is 0 or 1."""
+        import pandas as pd
 
-        return frame(self)
+        rows = [(change.feature, change.before, change.after, change.delta) for change in self.changes]
+        for edit in self.link_changes:
+            ends, now = (end or "draft" for end in (edit.source, edit.target)), float(edit.action == "add")
+            rows.append((f"link {' – '.join(ends)}", 1 - now, now, 2 * now - 1))
+        return pd.DataFrame(rows, columns=["feature", "before", "after", "delta"])
 
     def plot(self, ax: "Axes | None" = None, *, most: int = 20) -> "Axes":
-        """Bars for the `most` influential changes."""
+        """Draw a bar for each of the `most` influential changes."""
         from counterflow.render.figures import plot
 
-        return plot(self, ax, most)
+        return plot(self.to_frame(), self._caption()[0], ax, most)
 
     def _repr_html_(self) -> str:
         from counterflow.render.figures import html
 
-        return html(self)
+        title, *notes = self._caption()
+        return html(self.to_frame(), title, notes)
+
+    def _caption(self) -> list[str]:
+        """Write a figure's title, and then its notes."""
+        return [f"With these changes: {self.counterfactual._likeliest()}"]
 
 
 class Explanation(Alternative, Reply):
@@ -228,16 +245,30 @@ class Explanation(Alternative, Reply):
         ids: "Sequence[str] | None" = None,
         feature_names: "Sequence[str] | None" = None,
     ) -> "Data":
-        """A copy of `data` with the changes made, or with those of one of the `alternatives`.
+        """Return a copy of `data` with the changes made, or with those of one of the `alternatives`.
 
         An answer of `NodeModel.from_pyg` knows its rows and columns. Any other needs `ids` and
         `feature_names`, unless those are the rows' numbers, and f0, f1 and so on.
         """
         from counterflow.graphs.to_pyg import applied
 
-        return applied(
-            self, self if alternative is None else self.alternatives[alternative], data, ids, feature_names
+        chosen = self if alternative is None else self.alternatives[alternative]
+        values = {change.feature: change.after for change in chosen.changes}
+        return applied(data, self.node_id, values, chosen.link_changes, ids, feature_names, self._placement())
+
+    def _placement(self) -> "Placement | None":
+        return None
+
+    def _caption(self) -> list[str]:
+        subject, after = (
+            "The draft" if self.node_id is None else f"Node {self.node_id}",
+            self.counterfactual._likeliest(),
         )
+        missed = "" if self.valid else f". Class {self.target_class} was not reached"
+        title = f"{subject}: class {self.original._likeliest()} → {after}{missed}"
+        if self.status == "already_target":
+            title = f"{subject} is {after} already"
+        return [title, self.detail or "", *self._notes()]
 
     def worded(self, profile: Profile | None = None) -> str:
         profile = profile or _NO_PROFILE
@@ -251,3 +282,12 @@ class Explanation(Alternative, Reply):
         answer = [] if self.status == "already_target" else [super().worded(profile)]
         others = [f"Alternative {n}. {other.worded(profile)}" for n, other in enumerate(self.alternatives, 1)]
         return "\n\n".join([heading, *answer, *others])
+
+
+class PlacedExplanation(Explanation):
+    """An answer of `NodeModel.from_pyg`, which knows the rows and columns of its `Data`."""
+
+    _place: "Placement" = PrivateAttr()
+
+    def _placement(self) -> "Placement":
+        return self._place

@@ -101,7 +101,7 @@ class Audit(BaseModel):
         return self.worded()
 
     def worded(self, profile: Profile | None = None) -> str:
-        """As text, in a profile's labels, units and names for the classes."""
+        """Write it as text, in a profile's labels, units and names for the classes."""
         wording = AuditWording(self, profile or _NO_PROFILE)
         return "\n\n".join(
             [

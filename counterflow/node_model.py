@@ -1,36 +1,33 @@
-"""A node bundle, loaded and ready to answer."""
+"""`NodeModel`, which classifies and explains the nodes of one graph."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Self, cast
 
-import numpy as np
 import torch
 
 from counterflow.analyses.importance import gather_importance
-from counterflow.analyses.model import OverManyNodes
-from counterflow.analyses.subject import Subject
+from counterflow.analyses.options import Options, read_options
 from counterflow.answers import Classification, Explanation
+from counterflow.audits import MAX_AUDITED, Audit, Recheck
 from counterflow.descriptions import Importance, NodeDetail, NodeModelCard, NodePage
 from counterflow.engine.catalogue import Catalogue
 from counterflow.engine.costs import Costs
-from counterflow.engine.dispatch import Dispatcher
-from counterflow.engine.engine import Runner, Unfinished
-from counterflow.engine.menu import Menu
-from counterflow.engine.parse import Parser
-from counterflow.engine.replies import Reporter
-from counterflow.engine.vocabulary import Vocabulary
-from counterflow.errors import CounterflowError, InvalidRequestError
-from counterflow.methods.ecinn import Ecinn
-from counterflow.models.flow import Flow
-from counterflow.models.own.model import Output
+from counterflow.engine.engine import Answer, Engine, Unfinished, batchable
+from counterflow.errors import InvalidRequestError
+from counterflow.graphs.from_pyg import Kinds, read_data, with_classes
+from counterflow.models.own.parts import own_parts, private_copy
+from counterflow.models.own.view import Output
 from counterflow.models.parts import BundleParts
 from counterflow.profile import Profile
 from counterflow.queries import ClassifyQuery, CounterfactualQuery, as_id, plain_integer
+from counterflow.render.terminal import Stages, stages
 from counterflow.store import Bundle, Contents
-from counterflow.store.unpublished import UNPUBLISHED, Unpublished, manifest_of
+from counterflow.store.unpublished import Unpublished
 from counterflow.support.cost import Cost
 from counterflow.support.devices import resolve_device
 
@@ -40,15 +37,15 @@ if TYPE_CHECKING:
 
 __all__ = ["NodeModel"]
 
-Answer = Classification | Explanation | CounterflowError | None
 Progress = bool | Callable[[int, int], None]
 
-_WORTH_COMPILING = 20_000
-"""PyTorch would take about as long over this many nodes as the compiler does, once for the machine."""
+_KEPT_AUDITS = 32
 
 
-class NodeModel(OverManyNodes):
-    """Classifies and explains the nodes of one bundle. It is read-only, so threads may share it.
+class NodeModel:
+    """A node classifier with its graph, ready to answer. It is read-only, so threads may share it.
+
+    Methods that need Arrow, Jinja or Matplotlib import those when they are called.
 
     Args:
         bundle: From a store, or what `train` or `adopt` has just returned.
@@ -66,9 +63,8 @@ class NodeModel(OverManyNodes):
         compiled: bool = True,
     ) -> None:
         source = Unpublished(bundle) if isinstance(bundle, Contents) else bundle
-        self.ref, self._manifest, self._device = source.ref, source.manifest, resolve_device(device)
-        parts = BundleParts.load(source)
-        self._assemble(parts, Reporter(str(self.ref), parts), self._device, whole_graph, compiled)
+        self._device = resolve_device(device)
+        self._open(source, BundleParts.load(source), self._device, whole_graph, compiled)
 
     @classmethod
     def from_pyg(
@@ -79,8 +75,8 @@ class NodeModel(OverManyNodes):
         ids: Iterable[str | int] | None = None,
         classes: Iterable[str] | None = None,
         feature_names: Iterable[str] | None = None,
-        kinds: str | Sequence[str] | Mapping[str, str] | None = None,
-        profile: Profile | Mapping[str, Any] | str | Path | None = None,
+        kinds: Kinds | None = None,
+        profile: Profile | Mapping[str, object] | str | Path | None = None,
         hops: int | None = None,
         output: Output | None = None,
         confirm: bool | None = None,
@@ -92,21 +88,20 @@ class NodeModel(OverManyNodes):
                 numbers, and f0, f1 and so on.
             kinds: 'continuous', 'weight', 'count', 'binary' or 'word': for all columns, for each in turn, or
                 by name. Default: told from the values.
-            profile: Or its file.
-            hops: How far the module looks. Default: the least at which pieces agree with the whole graph.
+            profile: A profile, its fields, or its file.
+            hops: How far the module looks. Default: the least at which subgraphs agree with the whole graph.
             output: 'logits', 'log_probabilities' or 'probabilities'. Default: told from the values.
             confirm: Check each answer on the whole graph. Default: up to 10,000 nodes.
         """
-        from counterflow.graphs.from_pyg import read_data
-        from counterflow.graphs.to_pyg import PlacingReporter
-        from counterflow.models.own.parts import own_parts, private_copy
-
+        if profile is not None:
+            profile = Profile.read(profile) if isinstance(profile, str | Path) else Profile.checked(profile)
         with torch.inference_mode(False):
-            graph, edge_index = read_data(data, ids, feature_names, kinds)
-            own = private_copy(module, data.x, edge_index, confirm)
-            parts = own_parts(own, graph, getattr(data, "y", None), classes, profile, hops, output)
-            model = cls.__new__(cls)
-            described = Contents(
+            graph = read_data(data, ids, feature_names, kinds)
+            own = private_copy(module, data.x, confirm)
+            parts = own_parts(
+                own, graph, partial(with_classes, graph, data.y, classes), profile, hops, output
+            )
+            about = Contents(
                 kind="node",
                 source=graph.source,
                 synthetic=False,
@@ -116,93 +111,90 @@ class NodeModel(OverManyNodes):
                 tensors={},
                 documents={},
             )
-            model.ref, model._manifest, model._device = (
-                UNPUBLISHED,
-                manifest_of(described),
-                own.temperature.device,
-            )
+            model = cls.__new__(cls)
+            model._device = own.temperature.device
             # The search itself runs on the CPU, and hands each pass to the module's device.
-            model._assemble(parts, PlacingReporter(str(model.ref), parts), torch.device("cpu"), False, False)
+            model._open(Unpublished(about), parts, torch.device("cpu"), False, False)
         return model
 
-    def _assemble(
-        self, parts: BundleParts, reporter: Reporter, device: torch.device, whole_graph: bool, compiled: bool
+    def _open(
+        self,
+        source: Bundle | Unpublished,
+        parts: BundleParts,
+        device: torch.device,
+        whole_graph: bool,
+        compiled: bool,
     ) -> None:
-        self._parts = parts
-        self._vocabulary = vocabulary = Vocabulary(parts)
-        self._menu = Menu(parts)
-        self._parser = Parser(parts, vocabulary, self._menu)
-        self._dispatcher = dispatcher = Dispatcher(parts, device, whole_graph=whole_graph, compiled=compiled)
-        self._costs = Costs(self._menu, vocabulary, dispatcher, whole_graph=whole_graph)
-        self._runner = Runner(self._parser, dispatcher, reporter)
-        self._catalogue = Catalogue(str(self.ref), parts, vocabulary, dispatcher.host.bound.graph)
-        self.profile = parts.guidance.profile
-        self._whole_graph = whole_graph
+        self.ref, self.profile, self._manifest = source.ref, parts.guidance.profile, source.manifest
+        self._engine = engine = Engine(
+            str(self.ref), parts, device, whole_graph=whole_graph, compiled=compiled
+        )
+        self._parser, self._costs, self._catalogue = engine.parser, Costs(engine), Catalogue(engine)
         self._importances: dict[tuple[int, int], Importance] = {}
+        self._audits: dict[str, Audit] = {}
 
     def warm(self, *, wait: bool = True) -> None:
         """Pay now for what the first requests would, and compile the CPU's kernels if they are not cached.
 
         Args:
-            wait: For the compiler. Otherwise it works in the background, and PyTorch answers meanwhile.
+            wait: Wait for the compiler. Otherwise it works in the background, and PyTorch answers meanwhile.
         """
-        self._dispatcher.compile(wait=wait)
-        self._dispatcher.capture()
-        if not self._whole_graph:
-            node_id = self._parts.graph.ids[np.diff(self._parts.graph.adjacency.indptr).argmin()]
-            self.answer(
-                [CounterfactualQuery(node_id=node_id, classifier=name) for name in self._parts.served]
-            )
+        dispatcher, parts = self._engine.dispatcher, self._engine.parts
+        dispatcher.compile(wait=wait)
+        dispatcher.capture()
+        if not dispatcher.whole_graph:
+            node_id = parts.graph.ids[int(parts.graph.edited().index.degrees.argmin())]
+            self.answer([CounterfactualQuery(node_id=node_id, classifier=name) for name in parts.served])
 
-    def classify(self, query: ClassifyQuery) -> Classification:
-        parsed = self._parser.parse(query)
-        parsed.explainer = None
-        return self._runner.classify([parsed])[0]
+    def classify(self, query: ClassifyQuery | None = None, **fields: object) -> Classification:
+        """Give a node or a draft its class. Pass a `ClassifyQuery`, or its fields."""
+        return self._engine.classify([self._parser.parse(ClassifyQuery._of(query, fields))])[0]
 
-    def explain(self, query: CounterfactualQuery) -> Explanation:
-        """The answer to one query. Its `deadline_ms` counts from now."""
+    def explain(self, query: CounterfactualQuery | None = None, **fields: object) -> Explanation:
+        """Find the changes that give a node another class. Pass a `CounterfactualQuery`, or its fields."""
+        query = CounterfactualQuery._of(query, fields)
         deadline = None if query.deadline_ms is None else monotonic() + query.deadline_ms / 1000
-        parsed = self._parser.parse(query)
-        (answer,) = self._runner.start([parsed], timed=deadline is not None, punctual=True)
-        return self._runner.finish(answer, deadline) if isinstance(answer, Unfinished) else answer
+        (answer,) = self._engine.start([self._parser.parse(query)], batchable(deadline))
+        return (
+            self._engine.finish(answer, deadline)
+            if isinstance(answer, Unfinished)
+            else cast(Explanation, answer)
+        )
 
-    def is_quick(self, query: ClassifyQuery) -> bool:
-        """Whether a query normally takes a fixed number of passes, and not a search."""
-        return self.cost(query) <= Cost.HEAVY
+    def letter(self, query: CounterfactualQuery | None = None, **fields: object) -> str:
+        """Answer as `explain` does, and write the answer as a printable HTML letter."""
+        query = CounterfactualQuery._of(query, fields)
+        return self.letter_of(query, self.explain(query))
+
+    def letter_of(self, query: CounterfactualQuery, answer: Explanation) -> str:
+        """Write the letter for an answer that this model has given to `query`."""
+        from counterflow.render.letters import Letters
+
+        letters = Letters(str(self.ref), self._engine.parts.graph, self._parser.vocabulary.rows, self.profile)
+        return "".join(letters.page(query, answer.target_class, [answer]))
 
     def answer(
-        self,
-        queries: Sequence[ClassifyQuery | Unfinished],
-        deadlines: Sequence[float | None] | None = None,
-        *,
-        defer: bool = False,
+        self, queries: Sequence[ClassifyQuery | Unfinished], deadlines: Sequence[float | None] | None = None
     ) -> list[Answer]:
         """Answer any mix of queries, in order. A query's error takes the place of its answer.
 
         Args:
             deadlines: When each search must end, by `time.monotonic`.
-            defer: Give `None` for a quick query that turns out to need a search.
         """
-        answers = self._runner.start_all(
-            queries, timed=deadlines is not None, strictly_quick=defer, punctual=not defer
-        )
-        for place, (query, answer) in enumerate(zip(queries, answers, strict=True)):
-            if isinstance(answer, Unfinished):
-                put_off = defer and not isinstance(query, Unfinished) and self.is_quick(query)
-                try:
-                    answers[place] = (
-                        None
-                        if put_off
-                        else self._runner.finish(answer, deadlines[place] if deadlines else None)
-                    )
-                except CounterflowError as error:
-                    answers[place] = error
-        return answers
+        return self._engine.answer(queries, deadlines)
+
+    def cost(self, query: ClassifyQuery) -> Cost:
+        """Estimate how long a query may take, without parsing it. This is for a scheduler."""
+        return self._costs.of(query)
+
+    def start(self, queries: Sequence[ClassifyQuery]) -> list[Answer | Unfinished]:
+        """Do only the quick work, for a scheduler. `answer` finishes what comes back `Unfinished`."""
+        return self._engine.in_batches(queries, lambda requests: self._engine.start(requests, Cost.HEAVY))
 
     def explain_many(
-        self, node_ids: Iterable[str | int] | None = None, *, progress: Progress = True, **options: Any
+        self, node_ids: Iterable[str | int] | None = None, *, progress: Progress = True, **options: object
     ) -> "pa.Table":
-        """One row for each node, in order, with no Python object for any answer.
+        """Explain many nodes, as a table with one row for each, and no Python object for any answer.
 
         Args:
             node_ids: Default: every node.
@@ -214,27 +206,24 @@ class NodeModel(OverManyNodes):
         return self.explain_stream(node_ids, progress=progress, **options).read_all()
 
     def explain_stream(
-        self, node_ids: Iterable[str | int] | None = None, *, progress: Progress = True, **options: Any
+        self, node_ids: Iterable[str | int] | None = None, *, progress: Progress = True, **options: object
     ) -> "pa.RecordBatchReader":
-        """`explain_many` a part at a time, in memory that does not grow with the answers."""
-        from counterflow.engine.bulk import Bulk
-        from counterflow.engine.tables import Tabulator
+        """Give the rows of `explain_many` a part at a time, in memory that does not grow with the answers."""
+        import pyarrow as pa
 
-        query, nodes = self._parser.parse_shared(options), self._vocabulary.nodes(node_ids)
-        if len(nodes) >= _WORTH_COMPILING:
-            self._dispatcher.compile(wait=True)
-        tabulator = Tabulator(str(self.ref), self._parts, self._parser.notices, query)
-        return Bulk(tabulator, self._dispatcher, query, nodes).reader(progress)
+        from counterflow.engine.bulk import BulkExplainer
 
-    def cost(self, query: ClassifyQuery) -> Cost:
-        """For a scheduler: how long a query may take, found without parsing it."""
-        return self._costs.of(query)
+        request, nodes = self._parser.parse_shared(options), self._parser.vocabulary.nodes(node_ids)
+        bulk = BulkExplainer(self._engine, request, nodes)
 
-    def start(self, queries: Sequence[ClassifyQuery]) -> list[Answer | Unfinished]:
-        """For a scheduler: only the quick work. `answer` takes what is `Unfinished` in place of its query."""
-        return self._runner.start_all(queries, timed=True)
+        def batches() -> Iterator[pa.RecordBatch]:
+            with stages(progress is True) as bars:
+                yield from bulk.batches(progress if callable(progress) else partial(bars, "Explaining"))
+
+        return pa.RecordBatchReader.from_batches(bulk.schema, batches())
 
     def card(self) -> NodeModelCard:
+        """Describe the model: its classes, features, classifiers, methods and held-out scores."""
         return self._card
 
     def nodes(
@@ -247,23 +236,23 @@ class NodeModel(OverManyNodes):
         limit: int = 50,
         offset: int = 0,
     ) -> NodePage:
-        """A page of the nodes whose id or title holds the words of `q`, with their class by `classifier`."""
+        """List the nodes whose id or title holds the words of `q`, with their class by `classifier`."""
         return self._catalogue.nodes(
-            q, predicted_class, label, self._menu.or_default(classifier), limit, offset
+            q, predicted_class, label, self._parser.menu.classifier(classifier), limit, offset
         )
 
     def node(
         self, node_id: str | int, *, classifier: str | None = None, limit: int = 50, offset: int = 0
     ) -> NodeDetail:
-        """One node, with a page of its neighbours."""
-        return self._catalogue.node(as_id(node_id), self._menu.or_default(classifier), limit, offset)
+        """Describe one node, with a page of its neighbours."""
+        return self._catalogue.node(as_id(node_id), self._parser.menu.classifier(classifier), limit, offset)
 
     def importance(
         self, from_class: str | None = None, to_class: str | None = None, *, limit: int = 50
     ) -> Importance:
-        """What `sparse` changes in a fixed sample of `from_class`. A missing class is the first other one."""
+        """Tally what `sparse` changes in a sample of `from_class`. A missing class is the first other one."""
         source, target = (
-            None if name is None else self._vocabulary.class_index(plain_integer(name))
+            None if name is None else self._parser.vocabulary.class_index(plain_integer(name))
             for name in (from_class, to_class)
         )
         source = int(target == 0) if source is None else source
@@ -271,41 +260,76 @@ class NodeModel(OverManyNodes):
         if source == target:
             raise InvalidRequestError("'from_class' and 'to_class' are the same. Name two classes.")
         if (source, target) not in self._importances:
-            self._importances[source, target] = gather_importance(
-                str(self.ref), self._parts, self._catalogue.predicted, source, target, self._runner
-            )
+            self._importances[source, target] = gather_importance(self._engine, source, target)
         importance = self._importances[source, target]
         return importance.model_copy(update={"features": importance.features[:limit]})
 
-    def _subject(self) -> Subject:
-        return Subject(self, self._parts, self._vocabulary, self._parser, self._dispatcher)
+    def report(
+        self,
+        out: str | Path,
+        to_class: str | int,
+        *,
+        predicted: str | int | None = None,
+        label: str | int | None = None,
+        request: Options = None,
+        progress: bool | Stages = True,
+    ) -> dict[str, int]:
+        """Write an answer for each node that is `predicted` and labelled so, and count their statuses.
+
+        Args:
+            out: A `.csv`, `.parquet`, `.jsonl` or `.html` file. It is replaced only by a whole report.
+            request: The options of `explain_many` but for the target, or their JSON.
+            progress: Whether to show bars, or a function that is told a stage, its steps done and in all.
+        """
+        from counterflow.analyses.report import Report
+
+        report = Report(self._engine, read_options(request, to_class), predicted, label)
+        with stages(progress) as told:
+            report.write(Path(out), told)
+        return dict(report.statuses.most_common())
+
+    def recheck(self, file: str | Path, *, progress: bool | Stages = True) -> Recheck:
+        """Find which of the answers in a JSON Lines file hold on this model."""
+        from counterflow.analyses.recheck import recheck
+
+        with stages(progress) as told:
+            return recheck(self._engine, Path(file), told)
+
+    def audit(
+        self,
+        by: str,
+        to_class: str | int,
+        *,
+        request: Options = None,
+        max_nodes: int = MAX_AUDITED,
+        out: str | Path | None = None,
+        progress: bool | Stages = True,
+    ) -> Audit:
+        """Compare the groups that the feature `by` makes. The latest audits are kept, and not done again.
+
+        Args:
+            request, progress: As `report` takes them.
+            max_nodes: A graph with more is audited on a fixed random sample of this many.
+            out: An `.html` file for the audit as a page.
+        """
+        from counterflow.analyses.audit import audit
+        from counterflow.render.files import extension_of, replacing
+
+        options = read_options(request, to_class)
+        key = json.dumps([by, options, max_nodes], default=repr)
+        if out is not None:
+            extension_of(Path(out), [".html"])
+        with nullcontext() if out is None else replacing(Path(out)) as page:
+            if (result := self._audits.get(key)) is None:
+                with stages(progress) as told:
+                    result = audit(self._engine, by, options, max_nodes, told)
+                self._audits = dict(list(self._audits.items())[1 - _KEPT_AUDITS :]) | {key: result}
+            if page is not None:
+                from counterflow.analyses.audit_page import write_audit
+
+                write_audit(page, result, self.profile)
+        return result.model_copy(deep=True)
 
     @cached_property
     def _card(self) -> NodeModelCard:
-        manifest, graph, guidance = self._manifest, self._parts.graph, self._parts.guidance
-        roles = (graph.reading or {}).get("columns", {})
-        return NodeModelCard(
-            **manifest.model_dump(include={"kind", "created", "source", "synthetic", "metrics", "lineage"}),
-            model=str(self.ref),
-            name=self.ref.name,
-            version=self.ref.version,
-            device=str(self._device),
-            classes=list(graph.classes),
-            caveat=manifest.metrics.get("caveat"),
-            flow=self._parts.flow.variant if Flow.name in self._parts.classifiers else None,
-            nodes=graph.num_nodes,
-            edges=graph.edges.shape[1],
-            features=self._catalogue.features(),
-            immutable=list(self._parts.immutable),
-            default_w=cast(float, self._menu.default_w[Ecinn.name]),
-            gpu_batch=self._dispatcher.least_gpu_batch(),
-            reads_text=self._parser.reads_text,
-            classifiers=self._menu.classifier_cards(),
-            methods=self._menu.method_cards(),
-            profile=None if guidance.profile is None else guidance.profile.as_json(),
-            rules=[rule.model_dump(exclude_none=True) for rule in guidance.rules]
-            if manifest.format_version > 1
-            else None,
-            on_topic=guidance.topics is not None,
-            label_column=next((name for name, role in roles.items() if role == "label"), None),
-        )
+        return self._catalogue.card(self.ref, self._manifest, self._device)

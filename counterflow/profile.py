@@ -82,11 +82,11 @@ class Rule(_Part):
 
     @property
     def kind(self) -> RuleKind:
-        return next(kind for kind in get_args(RuleKind) if getattr(self, kind) is not None)
+        return next(kind for kind in get_args(RuleKind) if vars(self)[kind] is not None)
 
     @property
     def flags(self) -> list[str]:
-        return getattr(self, self.kind)
+        return self.implies or self.at_most_one or self.exactly_one or []
 
     def __str__(self) -> str:
         names = list(map(quote, self.flags))

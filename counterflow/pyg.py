@@ -11,14 +11,14 @@ from torch_geometric.explain.config import MaskType, ModelMode, ModelReturnType,
 
 from counterflow import answers
 from counterflow.errors import InvalidRequestError, nearest, quote
-from counterflow.models.own.model import Output
+from counterflow.models.own.view import Output
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 
 __all__ = ["CounterfactualExplainer"]
 
 _MODEL_OPTIONS = ("classes", "feature_names", "kinds", "profile", "hops", "confirm")
-_QUERY_OPTIONS = CounterfactualQuery.model_fields.keys() - ClassifyQuery.model_fields.keys()
+_QUERY_OPTIONS = CounterfactualQuery.model_fields.keys() - {*ClassifyQuery.model_fields, "proposal"}
 _OUTPUTS: dict[ModelReturnType, Output] = {
     ModelReturnType.raw: "logits",
     ModelReturnType.log_probs: "log_probabilities",
@@ -106,12 +106,10 @@ class CounterfactualExplainer(ExplainerAlgorithm):
             options["target_class"] = (
                 None if wanted == model.node(str(node), limit=0).predicted_class else wanted
             )
-        return model.explain(
-            CounterfactualQuery(node_id=str(node), method=self._method or by_masks, **options)
-        )
+        return model.explain(node_id=node, method=self._method or by_masks, **options)
 
     def _node_model(self, model: nn.Module, x: Tensor, edge_index: Tensor) -> NodeModel:
-        """The last one, unless the module, its weights or the graph have changed since."""
+        """Return the last call's model, unless the module, its weights or the graph have changed since."""
         state = [x, edge_index, *(each for each in model.state_dict().values() if isinstance(each, Tensor))]
         last = self._last
         if not (last and last[0] == list(model.modules()) and all(map(_same, state, last[1]))):

@@ -3,14 +3,22 @@
 import operator
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from counterflow.errors import InvalidRequestError, field_and_reason, nearest, quote
 from counterflow.profile import MAX_COST
 
-__all__ = ["ClassifyQuery", "Constraints", "CounterfactualQuery", "Draft", "LinkChange", "LinkConstraints"]
+__all__ = [
+    "ClassifyQuery",
+    "Constraints",
+    "CounterfactualQuery",
+    "Draft",
+    "LinkChange",
+    "LinkConstraints",
+    "Proposal",
+]
 
 MAX_NAME_LENGTH = 1_000
 MAX_TEXT_LENGTH = 100_000
@@ -18,16 +26,12 @@ MAX_LINKS = 1_000
 MAX_ALTERNATIVES = 10
 MAX_DEADLINE_MS = 60_000
 MAX_BATCH_LENGTH = 256
-DEFAULT_CLASSIFIER = "flow"
 
 Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
-# A model checks these against the registries, which need PyTorch. The client starts without it.
-Classifier: TypeAlias = Name
-Method: TypeAlias = Name
 
 
 def plain_integer(value: Any) -> Any:
-    """NumPy's and PyTorch's integers as Python's. Anything else stays as it is."""
+    """Convert NumPy's and PyTorch's integers to Python's. Anything else stays as it is."""
     if not isinstance(value, str | int):
         with suppress(TypeError):
             return operator.index(value)
@@ -106,6 +110,13 @@ class LinkChange(Strict):
     target_class: str | None = None
 
 
+class Proposal(Strict):
+    """Changes to judge in place of a search, such as a part of an earlier answer."""
+
+    features: Values = Field(default={}, description="Each changed feature's new value.")
+    link_changes: list[LinkChange] = Field(default=[], max_length=MAX_LINKS)
+
+
 class LinkConstraints(Strict):
     """Which links the methods 'links' and 'mixed' may change."""
 
@@ -158,8 +169,8 @@ class ClassifyQuery(Strict):
     model: Name | None = Field(
         default=None, description="NAME or NAME@VERSION. Default: the server's default model."
     )
-    classifier: Classifier = Field(
-        default=DEFAULT_CLASSIFIER, description="Left out, it is 'own' on a model that holds a user's own."
+    classifier: Name | None = Field(
+        default=None, description="Default: the model's own, which is the first on its card."
     )
     features: Values | None = Field(
         default=None, description="Values that replace the node's, for this request."
@@ -182,7 +193,7 @@ class CounterfactualQuery(ClassifyQuery):
         default=None,
         description="A class's name, or its index if no name is an integer. Default: the runner-up.",
     )
-    method: Method | None = Field(
+    method: Name | None = Field(
         default=None, description="Default: 'ecinn' for the flow, and 'sparse' for any other."
     )
     w: float | None = Field(
@@ -210,14 +221,13 @@ class CounterfactualQuery(ClassifyQuery):
     alternatives: int = Field(
         default=0, ge=0, le=MAX_ALTERNATIVES, description="How many other answers to look for."
     )
+    proposal: Proposal | None = Field(default=None, description="Changes to judge, in place of a search.")
     deadline_ms: DeadlineMs | None = Field(default=None, description="Time limit, counted from arrival.")
 
-    @property
-    def chosen_method(self) -> Method:
-        """`method`, or else the default for the classifier."""
-        if self.method is not None:
-            return self.method
-        from counterflow.methods.registry import explainers_for
-        from counterflow.models.registry import classifiers_by_name
-
-        return next(iter(explainers_for(classifiers_by_name()[self.classifier])))
+    @model_validator(mode="after")
+    def _proposal_stands_alone(self) -> Self:
+        if self.proposal and (self.alternatives or (self.constraints and self.constraints.links)):
+            raise ValueError(
+                "with a 'proposal' nothing is searched. Leave out 'alternatives' and 'constraints.links'"
+            )
+        return self

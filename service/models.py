@@ -19,7 +19,7 @@ from counterflow.store import Bundle
 from counterflow.support.cost import Cost
 
 if TYPE_CHECKING:
-    from counterflow.node_model import Unfinished
+    from counterflow.engine.engine import Unfinished
 
 Query = ClassifyQuery | DynamicClassifyQuery
 Answer = Explanation | Classification | DynamicExplanation | DynamicClassification

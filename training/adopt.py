@@ -1,7 +1,8 @@
-"""From a user's own weights and their graph to a bundle's contents."""
+"""Adopting a user's model: a bundle of their module and graph, with a flow fitted to its predictions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,14 +14,13 @@ from safetensors.torch import load_model
 from torch import Tensor, nn
 
 from counterflow.errors import InvalidDataError, OwnModelError, nearest, quote, summarise
-from counterflow.graphs.columns import Scales
 from counterflow.graphs.graph import UNLABELLED, Graph
 from counterflow.models.flow import Flow
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.own.factories import build_module
-from counterflow.models.own.model import Output, Own
-from counterflow.models.own.probe import probe
-from counterflow.models.parts import BundleParts
+from counterflow.models.own.model import Own
+from counterflow.models.own.parts import own_parts
+from counterflow.models.own.view import Output
 from counterflow.profile import Profile
 from counterflow.store import Contents
 from counterflow.support.devices import resolve_device
@@ -31,7 +31,7 @@ from training.fit.dataset import Dataset
 from training.fit.loop import Progress
 from training.fit.splits import complete_split
 from training.fit.statistics import class_statistics
-from training.guidance import fit_guidance
+from training.guidance.topics import fit_topics
 from training.pipeline import quality_of, seeded
 
 __all__ = ["adopt"]
@@ -68,17 +68,11 @@ def adopt(
     """
     recipe = {"factory": factory, "arguments": _as_json(arguments or {})}
     graph = _in_order(graph, sorted(graph.classes) if classes is None else classes)
-    graph = replace(graph, split=complete_split(graph, seed))
+    graph = replace(graph, split=complete_split(graph, seed), edge_index=None)
     own = Own(_with_weights(build_module(**recipe), Path(weights)), confirm=confirm, recipe=recipe).eval()
-    scales, resolved = Scales.fit(graph.features, graph.x), resolve_device(device)
-    data = Dataset.of(graph, scales, resolved)
-    logits = probe(own, GraphTensors(graph, scales.scaler), hops, output)
-    if logits.shape[1] != len(graph.classes):
-        raise OwnModelError(
-            f"The model scores {logits.shape[1]} classes, but there are {len(graph.classes)}. "
-            "Check its arguments, or name each output's class with --classes."
-        )
-    guidance = fit_guidance(graph, profile)
+    resolved = resolve_device(device)
+    parts = own_parts(own, graph, partial(_with_classes, graph), profile, hops, output)
+    scales, logits, data = parts.scales, parts.logits[own.name], Dataset.of(graph, parts.scales, resolved)
     with seeded(seed, resolved) as rng, full_precision(resolved):
         corruption = Corruption.of(graph.features, scales, data)
         flow = cast(
@@ -86,14 +80,12 @@ def adopt(
         )
         cache = flow.bind(GraphTensors(graph, scales.to(resolved).scaler)).cache
         flow_logits, statistics = class_statistics(flow, cache, graph, data)
-    parts = BundleParts(
-        graph=graph,
-        scales=scales,
-        immutable=guidance.immutable(graph.features),
-        guidance=guidance,
-        classifiers={own.name: own, Flow.name: flow.cpu()},
-        caches={own.name: {}, Flow.name: cache},
-        logits={own.name: logits, Flow.name: flow_logits},
+    parts = replace(
+        parts,
+        guidance=replace(parts.guidance, topics=fit_topics(graph)),
+        classifiers={**parts.classifiers, flow.name: flow.cpu()},
+        caches={**parts.caches, flow.name: cache},
+        logits={**parts.logits, flow.name: flow_logits},
         statistics=statistics,
     )
     agreement = (flow_logits.argmax(1) == logits.argmax(1))[data.validation].double().mean()
@@ -110,6 +102,15 @@ def adopt(
     )
 
 
+def _with_classes(graph: Graph, count: int) -> Graph:
+    if count != len(graph.classes):
+        raise OwnModelError(
+            f"The model scores {count} classes, but there are {len(graph.classes)}. "
+            "Check its arguments, or name each output's class with --classes."
+        )
+    return graph
+
+
 def _as_json(arguments: Any) -> Any:
     try:
         return TypeAdapter(dict[str, JsonValue]).validate_python(arguments)
@@ -120,7 +121,7 @@ def _as_json(arguments: Any) -> Any:
 
 
 def _in_order(graph: Graph, classes: Sequence[str]) -> Graph:
-    """The graph with its classes in the order of the model's outputs, which may name further ones."""
+    """Put the graph's classes in the order of the model's outputs, which may name further ones."""
     if len(set(classes)) < len(classes):
         raise InvalidDataError("--classes names a class twice. Give each output's class once, in order.")
     for name in (name for name in graph.classes if name not in classes):
@@ -155,7 +156,7 @@ def _with_weights(module: nn.Module, path: Path) -> nn.Module:
 
 
 def _imitating(data: Dataset, logits: Tensor) -> Dataset:
-    """`data` with the model's predictions as its labels. The flow is chosen on nodes that it does not see."""
+    """Label `data` with the model's predictions, and hold some out to choose the flow on."""
     predicted = logits.argmax(1).numpy()
     if len(np.unique(predicted)) < 2:
         raise OwnModelError(

@@ -1,1 +1,1 @@
-"""Work over many nodes of a loaded model: reports, rechecks and audits."""
+"""Work over many nodes of a model: reports, rechecks, audits and feature importance."""

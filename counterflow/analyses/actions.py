@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from counterflow.analyses.subject import Stages
 from counterflow.analyses.trials import Outcomes, Trials
 from counterflow.audits import ActionChange
 from counterflow.features import Feature, first_columns
 from counterflow.graphs.columns import Columns
 from counterflow.methods.search.feasible import FeasibleSet
+from counterflow.render.terminal import Stages
 
 MOST_ACTIONS = 3
 _SAMPLE, _SLOW_SAMPLE = 500, 120

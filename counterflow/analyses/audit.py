@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -12,48 +12,43 @@ import pyarrow.compute as pc
 from counterflow.analyses.actions import Way, find_actions
 from counterflow.analyses.gaps import estimates, find_gaps
 from counterflow.analyses.groups import Groups, find_proxies
-from counterflow.analyses.subject import Stages, Subject
 from counterflow.analyses.trials import Trials
 from counterflow.audits import SMALLEST_GROUP, Action, Audit, Group
+from counterflow.engine.bulk import BulkExplainer
+from counterflow.engine.engine import Engine
+from counterflow.engine.request import Request
 from counterflow.errors import InvalidRequestError
 from counterflow.graphs.graph import UNLABELLED
 from counterflow.methods.base import Explainer
 from counterflow.queries import Constraints
+from counterflow.render.terminal import Stages
 
 _MOST_SWAPS = 12
 """A node is tried in this many of the largest groups."""
 
 
-def audit(
-    subject: Subject,
-    by: str,
-    to_class: str | int,
-    options: Mapping[str, Any],
-    max_nodes: int,
-    progress: Stages,
-) -> Audit:
-    graph, (feature, columns) = subject.parts.graph, subject.vocabulary.feature(by)
+def audit(engine: Engine, by: str, options: Mapping[str, object], max_nodes: int, progress: Stages) -> Audit:
+    """Compare the groups that the feature `by` makes. `options` are a query's, with its target."""
+    graph, (feature, columns) = engine.parts.graph, engine.parser.vocabulary.feature(by)
     if max_nodes < 1:
         raise InvalidRequestError(f"'max_nodes' must be at least 1, and not {max_nodes}.")
-    subject.query(to_class, options)
-    options = _holding(by, options)
-    query = subject.query(to_class, options)
+    engine.parser.parse_shared(options)
+    request = engine.parser.parse_shared(_holding(by, options))
+    target = request.goal.target
     nodes, x = np.arange(graph.num_nodes), graph.x
     if len(nodes) > max_nodes:
         nodes = np.sort(np.random.default_rng(0).choice(len(nodes), max_nodes, replace=False))
         x = x[nodes]
-    groups, trials = Groups.of(feature, x[:, columns]), Trials(subject, query)
-    refused, labels = subject.predicted(query.classifier)[nodes] != query.target, graph.labels[nodes]
+    groups, trials = Groups.of(feature, x[:, columns]), Trials(engine, request)
+    refused, labels = engine.predicted(request.classifier)[nodes] != target, graph.labels[nodes]
     efforts = np.full(len(nodes), np.nan)
-    efforts[refused], ways = _recourse(
-        subject, nodes[refused], {**options, "target_class": to_class}, progress
-    )
+    efforts[refused], ways = _recourse(engine, request, nodes[refused], progress)
     flipped = _flipped(trials, nodes, columns, groups, refused, progress)
     masks = {
         "nodes": np.ones(len(nodes), bool),
         "refused": refused,
         "labelled": labels != UNLABELLED,
-        "label_refused": (labels != UNLABELLED) & (labels != query.target),
+        "label_refused": (labels != UNLABELLED) & (labels != target),
         "with_recourse": ~np.isnan(efforts),
         "flipped": flipped,
         "flipped_to_target": flipped & refused,
@@ -61,14 +56,14 @@ def audit(
     counts = {name: groups.tally(mask).tolist() for name, mask in masks.items()}
     by_group = [efforts[masks["with_recourse"] & (groups.codes == code)] for code in range(len(groups.names))]
     described = [_group(groups, code, counts, each) for code, each in enumerate(by_group)]
-    most_changes = query.bounds.max_changes if query.bounds else len(graph.features)
+    most_changes = request.bounds.max_changes if request.bounds else len(graph.features)
     return Audit(
-        model=str(subject.model.ref),
+        model=engine.name,
         synthetic=graph.synthetic,
-        classifier=query.classifier,
-        method=cast(Explainer, query.explainer).name,
+        classifier=request.classifier,
+        method=cast(Explainer, request.explainer).name,
         by=by,
-        to_class=graph.classes[query.target],
+        to_class=graph.classes[target],
         total=graph.num_nodes,
         nodes=len(nodes),
         refused=int(refused.sum()),
@@ -87,12 +82,12 @@ def audit(
             )
             for changes, served, spent in find_actions(trials, nodes[refused], ways, most_changes, progress)
         ],
-        warnings=subject.parser.notices.of_model[query.classifier],
+        warnings=engine.parser.notices.of_model[request.classifier],
     )
 
 
-def _holding(by: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Leaving one's group is no recourse, so its feature is immutable unless the request frees it."""
+def _holding(by: str, options: Mapping[str, object]) -> dict[str, object]:
+    """Make the group's feature immutable, unless the request frees it. Leaving a group is no recourse."""
     given = Constraints.model_validate(options.get("constraints") or {})
     if by in (*(given.mutable or ()), *given.ranges, *(given.allowed or ())):
         return dict(options)
@@ -100,12 +95,11 @@ def _holding(by: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _recourse(
-    subject: Subject, nodes: np.ndarray, options: Mapping[str, Any], progress: Stages
+    engine: Engine, request: Request, nodes: np.ndarray, progress: Stages
 ) -> tuple[np.ndarray, Counter[Way]]:
-    """Each node's effort, or NaN if it has no valid answer, and how often valid answers make each change."""
+    """Find each node's effort, or NaN without a valid answer, and count the valid answers' changes."""
     efforts, ways = [np.empty(0)], Counter[Way]()
-    told = partial(progress, "Finding recourse")
-    for batch in subject.model.explain_stream(subject.ids(nodes), progress=told, **options):
+    for batch in BulkExplainer(engine, request, nodes).batches(partial(progress, "Finding recourse")):
         efforts.append(pc.if_else(batch["valid"], batch["effort"], np.nan).to_numpy())
         changes = batch["changes"].filter(batch["valid"]).flatten()
         sign = pc.sign(pc.subtract(changes.field("after"), changes.field("before"))).cast(pa.int8())
@@ -121,7 +115,7 @@ def _recourse(
 def _flipped(
     trials: Trials, nodes: np.ndarray, columns: slice, groups: Groups, refused: np.ndarray, progress: Stages
 ) -> np.ndarray:
-    """Which nodes get the other decision with the value of some other group."""
+    """Find the nodes that get the other decision with the value of some other group."""
     largest = np.argsort(-np.bincount(groups.codes), kind="stable")[:_MOST_SWAPS]
     granted = trials.flips(nodes, columns, groups.typical[largest], partial(progress, "Swapping groups"))
     return ((granted == refused[:, None]) & (groups.codes[:, None] != largest)).any(1)

@@ -14,7 +14,7 @@ from matplotlib.ticker import PercentFormatter
 
 from counterflow.audits import MEASURES, Audit, AuditWording, Group
 from counterflow.profile import Profile
-from counterflow.render.files import write_page
+from counterflow.render.files import page, write_page
 
 _MOST_PLOTTED = 25
 _MODEL, _LABELS = "#1d4ed8", "#6b7280"
@@ -33,7 +33,9 @@ def write_audit(path: Path, audit: Audit, profile: Profile | None) -> None:
             "groups_plot": _as_address(_groups_figure(groups)),
             "actions_plot": audit.actions and _as_address(_actions_figure(audit, groups)),
         }
-    write_page(path, "audit.html", title=wording.heading()[0].removesuffix("."), wording=wording, **plots)
+    write_page(
+        path, page("audit.html", title=wording.heading()[0].removesuffix("."), wording=wording, **plots)
+    )
 
 
 def _groups_figure(groups: Sequence[Group]) -> Figure:
@@ -74,7 +76,7 @@ def _actions_figure(audit: Audit, groups: Sequence[Group]) -> Figure:
 
 
 def _figure(groups: Sequence[Group], panels: int) -> tuple[Figure, Sequence[Axes]]:
-    """With a row for each group."""
+    """Make a figure whose panels have a row for each group."""
     figure = Figure((9.5, 1.2 + 0.35 * len(groups)), layout="constrained")
     (row,) = figure.subplots(1, panels, sharey=True, squeeze=False)
     names = ["".join(filter(str.isprintable, group.value)) for group in groups]

@@ -1,4 +1,4 @@
-"""Each group's figures with their intervals, and whether the groups differ by more than chance."""
+"""An audit's statistics: each group's figures with their intervals, and tests of the gaps between groups."""
 
 from collections.abc import Mapping, Sequence
 
@@ -15,7 +15,7 @@ _COUNTED_AMONG = {"refused": "nodes", "label_refused": "labelled", "with_recours
 
 
 def estimates(counts: Mapping[str, int], efforts: np.ndarray) -> dict[str, Estimate]:
-    """Wilson's interval for each share. The median's is between two of the efforts themselves."""
+    """Estimate a group's figures: shares with Wilson's interval, and the median effort with its own."""
     found = {}
     for measure, among in _COUNTED_AMONG.items():
         if counts[among]:
@@ -29,7 +29,7 @@ def estimates(counts: Mapping[str, int], efforts: np.ndarray) -> dict[str, Estim
 
 
 def find_gaps(groups: Sequence[Group], efforts: Sequence[np.ndarray]) -> list[Gap]:
-    """One test over all groups for each measure, adjusted by Holm's method for there being several."""
+    """Test each measure for a gap over all groups, with Holm's adjustment for there being several."""
     compared, p_values = {}, {}
     for measure in MEASURES:
         places = [place for place, g in enumerate(groups) if not g.small and measure in g.estimates]
@@ -37,7 +37,7 @@ def find_gaps(groups: Sequence[Group], efforts: Sequence[np.ndarray]) -> list[Ga
             continue
         compared[measure] = chosen = [groups[place] for place in places]
         if among := _COUNTED_AMONG.get(measure):
-            table = [(getattr(g, measure), getattr(g, among) - getattr(g, measure)) for g in chosen]
+            table = [(counts[measure], counts[among] - counts[measure]) for counts in map(vars, chosen)]
             p_values[measure] = _of_shares(np.array(table))
         else:
             p_values[measure] = _of_efforts([efforts[place] for place in places])
@@ -48,7 +48,7 @@ def find_gaps(groups: Sequence[Group], efforts: Sequence[np.ndarray]) -> list[Ga
 
 
 def _of_shares(table: np.ndarray) -> float:
-    """Pearson's test, on random tables with the same totals where counts are too low for its formula."""
+    """Run Pearson's test, on random tables with the same totals where counts are too low for χ²."""
     if not table.any(0).all():
         return 1.0
     if stats.contingency.expected_freq(table).min() >= _FEW_EXPECTED:

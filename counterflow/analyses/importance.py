@@ -8,29 +8,28 @@ import numpy as np
 
 from counterflow.answers import Alternative, Change, Explanation
 from counterflow.descriptions import FeatureImportance, Importance
-from counterflow.engine.engine import Runner
-from counterflow.engine.parse import ParsedQuery
+from counterflow.engine.engine import Engine
+from counterflow.engine.request import Request
+from counterflow.engine.verdict import Goal
+from counterflow.graphs.edit import Subject
 from counterflow.methods.registry import EXPLAINERS
 from counterflow.methods.sparse import Sparse
-from counterflow.models.parts import BundleParts
+from counterflow.support.cost import Cost
 
 _SAMPLE = 128
 
 
-def gather_importance(
-    model: str, parts: BundleParts, predicted: np.ndarray, source: int, target: int, runner: Runner
-) -> Importance:
-    """From `sparse`'s valid answers for a fixed sample of the nodes that are `predicted` as `source`."""
-    graph, sparse = parts.graph, EXPLAINERS[Sparse.name]
-    nodes = np.random.default_rng(0).permutation(np.flatnonzero(predicted == source))[:_SAMPLE].tolist()
+def gather_importance(engine: Engine, source: int, target: int) -> Importance:
+    """Tally `sparse`'s valid answers for a fixed sample of the nodes that are predicted as `source`."""
+    graph, classifier, sparse = engine.parts.graph, engine.parts.default_classifier, EXPLAINERS[Sparse.name]
+    nodes = np.random.default_rng(0).permutation(np.flatnonzero(engine.predicted(classifier) == source))
     queries = [
-        ParsedQuery(graph.ids[node], parts.default_classifier, node, explainer=sparse, target=target, w=1.0)
-        for node in nodes
+        Request(classifier, Subject((node,)), sparse, Goal(target, 1.0)) for node in nodes[:_SAMPLE].tolist()
     ]
-    answers = runner.together(queries, quick_only=False) if queries else []
+    answers = engine.start(queries, Cost.LONG) if queries else []
     valid = [answer for answer in answers if isinstance(answer, Explanation)]
     return Importance(
-        model=model,
+        model=engine.name,
         from_class=graph.classes[source],
         to_class=graph.classes[target],
         sampled=len(queries),
@@ -40,7 +39,7 @@ def gather_importance(
 
 
 def _tally(answers: Sequence[Alternative]) -> list[FeatureImportance]:
-    """Every feature that some answer changes, the most often changed first."""
+    """List every feature that some answer changes, the most often changed first."""
     by_feature: dict[str, list[Change]] = defaultdict(list)
     for answer in answers:
         for change in answer.changes:

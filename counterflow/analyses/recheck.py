@@ -1,98 +1,85 @@
-"""Saved answers put to a model again."""
+"""Rechecking saved answers on another version of their model."""
 
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from counterflow.analyses.subject import Stages, Subject
-from counterflow.answers import Classification, Explanation, LinkEdit
+from counterflow.answers import Explanation, LinkEdit
 from counterflow.audits import Recheck
-from counterflow.errors import InvalidDataError, UnknownNodeError, field_and_reason, quote
+from counterflow.engine.engine import Engine
+from counterflow.engine.verdict import Goal, decision, meets, probability_of
+from counterflow.errors import CounterflowError, InvalidDataError, UnknownNodeError, field_and_reason, quote
 from counterflow.queries import ClassifyQuery
+from counterflow.render.terminal import Stages
 
 _AT_A_TIME = 1_024
 _LONGEST_LINE = 1 << 24
 
 
-class _Verdict(BaseModel):
+class _Line(BaseModel):
     """What every line of a report has, even for a node that the API would refuse."""
 
     node_id: str | None
     valid: bool
 
 
-def recheck(subject: Subject, path: Path, progress: Stages) -> Recheck:
-    """An answer holds if the node, with the answer's values in place of its own, gets the target."""
-    result = Recheck(
-        model=str(subject.model.ref), checked=0, holding=0, lapsed=[], gone=[], reasons={}, skipped=0
-    )
-    saved, known = _read(path, progress), {feature.name for feature in subject.parts.graph.features}
+def recheck(engine: Engine, path: Path, progress: Stages) -> Recheck:
+    """Test whether each saved answer's node, with the answer's changes made, still gets its target."""
+    result = Recheck(model=engine.name, checked=0, holding=0, lapsed=[], gone=[], reasons={}, skipped=0)
+    saved, known = _read(path, progress), {feature.name for feature in engine.parts.graph.features}
     while part := list(islice(saved, _AT_A_TIME)):
         answers = [answer for answer in part if answer is not None]
-        result.checked, result.skipped = (
-            result.checked + len(answers),
-            result.skipped + len(part) - len(answers),
-        )
-        replies = subject.model.answer([_query(subject, answer, known) for answer in answers])
-        for answer, reply in zip(answers, replies, strict=True):
-            if isinstance(reply, Classification) and reply.predicted_class == answer.target_class:
-                result.holding += 1
-                continue
-            node_id = str(answer.node_id)
-            result.lapsed.append(node_id)
-            result.reasons[node_id] = _reason(subject, answer, reply)
-            if isinstance(reply, UnknownNodeError):
-                result.gone.append(node_id)
+        result.checked += len(answers)
+        result.skipped += len(part) - len(answers)
+        scores = engine.in_batches([_query(engine, answer, known) for answer in answers], engine.logits)
+        for answer, logits in zip(answers, scores, strict=True):
+            if reason := _why_lapsed(engine, answer, logits):
+                result.lapsed.append(node_id := str(answer.node_id))
+                result.reasons[node_id] = reason
+                result.gone += [node_id] * isinstance(logits, UnknownNodeError)
+    result.holding = result.checked - len(result.lapsed)
     return result
 
 
-def _query(subject: Subject, answer: Explanation, known: set[str]) -> ClassifyQuery:
-    """A change to a feature that this version lacks can be made, and makes no difference to it."""
-    fields: dict[str, Any] = {
-        "node_id": answer.node_id,
-        "features": {change.feature: change.after for change in answer.changes if change.feature in known},
-    }
-    if answer.link_changes:
-        fields["link_changes"] = [edit for edit in answer.link_changes if not _is_made(subject, edit)]
-    if answer.classifier in subject.parts.served:
-        fields["classifier"] = answer.classifier
-    return ClassifyQuery.model_construct(**fields)
-
-
-def _is_made(subject: Subject, edit: LinkEdit) -> bool:
-    """Whether this version's graph has that edit in it already. A link goes with either of its ends."""
-    try:
-        source, target = subject.vocabulary.nodes([edit.source or "", edit.target or ""])
-    except UnknownNodeError:
-        return edit.action == "remove"
-    return bool(subject.parts.graph.adjacency[source, target]) == (edit.action == "add")
-
-
-def _reason(subject: Subject, answer: Explanation, reply: Any) -> str:
-    if isinstance(reply, UnknownNodeError):
-        return "The node has gone."
-    if not isinstance(reply, Classification):
-        for end in (
-            end for edit in answer.link_changes if edit.action == "add" for end in (edit.source, edit.target)
-        ):
-            try:
-                subject.vocabulary.node(end or "")
-            except UnknownNodeError:
-                return f"It needs a link to {quote(end)}, which has gone."
-        return str(reply)
-    if (chance := reply.probabilities.get(answer.target_class)) is None:
-        return f"This version has no class {quote(answer.target_class)}."
-    return (
-        f"With its changes it is now {quote(reply.predicted_class)}, "
-        f"and {quote(answer.target_class)} gets {chance:.1%}."
+def _query(engine: Engine, answer: Explanation, known: set[str]) -> ClassifyQuery:
+    """Put an answer's changes as what-ifs. A feature that this version lacks makes no difference to it."""
+    return ClassifyQuery.model_construct(
+        node_id=answer.node_id,
+        classifier=answer.classifier if answer.classifier in engine.parts.served else None,
+        features={change.feature: change.after for change in answer.changes if change.feature in known},
+        link_changes=[edit for edit in answer.link_changes if not _is_made(engine, edit)],
     )
 
 
+def _is_made(engine: Engine, edit: LinkEdit) -> bool:
+    """Test whether this version's graph has that edit in it already. A link goes with either of its ends."""
+    source, target = (engine.parser.vocabulary.rows.get(end or "") for end in (edit.source, edit.target))
+    linked = source is not None and target is not None and bool(engine.parts.graph.adjacency[source, target])
+    return linked == (edit.action == "add")
+
+
+def _why_lapsed(engine: Engine, answer: Explanation, logits: list[float] | CounterflowError) -> str | None:
+    classes, name = engine.parts.graph.classes, answer.target_class
+    if isinstance(logits, UnknownNodeError):
+        return "The node has gone."
+    if isinstance(logits, CounterflowError):
+        needed = (
+            end for edit in answer.link_changes if edit.action == "add" for end in (edit.source, edit.target)
+        )
+        gone = next((end for end in needed if end not in engine.parser.vocabulary.rows), None)
+        return str(logits) if gone is None else f"It needs a link to {quote(gone)}, which has gone."
+    if name not in classes:
+        return f"This version has no class {quote(name)}."
+    if meets(Goal(), logits, target := classes.index(name)):
+        return None
+    now, chance = classes[decision(logits)], probability_of(logits, target)
+    return f"With its changes it is now {quote(now)}, and {quote(name)} gets {chance:.1%}."
+
+
 def _read(path: Path, progress: Stages) -> Iterator[Explanation | None]:
-    """Each line's answer, or `None` for one that cannot be checked."""
+    """Read each line's answer, or None for one that cannot be checked."""
     remedy = "Give the API's replies, one a line, as 'counterflow report --out FILE.jsonl' writes them."
     try:
         with path.open(encoding="utf-8-sig") as file:
@@ -100,8 +87,8 @@ def _read(path: Path, progress: Stages) -> Iterator[Explanation | None]:
             for place, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
                 read += len(line)
                 if line.strip():
-                    verdict = _Verdict.model_validate_json(line)
-                    usable = verdict.valid and verdict.node_id is not None
+                    heading = _Line.model_validate_json(line)
+                    usable = heading.valid and heading.node_id is not None
                     yield Explanation.model_validate_json(line) if usable else None
                 if place % _AT_A_TIME == 0:
                     progress("Rechecking", read, size)

@@ -1,4 +1,4 @@
-"""One answer for each chosen node, written to a file a part at a time."""
+"""Reports: one answer for each chosen node, written to a file a part at a time."""
 
 import csv
 import json
@@ -14,49 +14,56 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from counterflow.analyses.subject import Stages, Subject
-from counterflow.answers import Explanation
+from counterflow.answers import Classification, Explanation
+from counterflow.engine.bulk import BulkExplainer
+from counterflow.engine.engine import Answer, Engine
 from counterflow.errors import ContradictoryConstraintsError, CounterflowError
 from counterflow.graphs.graph import UNLABELLED
-from counterflow.profile import Profile
-from counterflow.queries import CounterfactualQuery
-from counterflow.render.changes import ChangeWording
-from counterflow.render.files import kind_of, replacing, write_page
+from counterflow.queries import ClassifyQuery, CounterfactualQuery
+from counterflow.render.files import extension_of, replacing, write_page
+from counterflow.render.letters import Letters
+from counterflow.render.terminal import Stages
+from counterflow.support.display import number
 
 _AT_A_TIME = 1_024
-_WORTH_COMPILING = 20_000
 _ROW_GROUP = 32_768
 _SHEET_COLUMNS = (
     *("node_id", "title", "label", "predicted_class", "target_class", "status", "valid"),
     *("probability_before", "probability_after", "changed", "effort", "survival", "plausibility"),
     *("changes", "warnings", "model", "classifier", "method", "synthetic"),
 )
+_LINK_WORDS = {"add": "not linked → linked", "remove": "linked → not linked"}
 _LINE_ENDS = re.compile("[\x85\u2028\u2029]")
 # What a spreadsheet would run. A number such as the class -1 is no formula.
 _FORMULA = re.compile(r"[\t\r\n]|\s*(?!-\d+(\.\d+)?\Z)[=+\-@＝＋－＠]")
 
 
 class Report:
-    """Attributes:
-    statuses: How many of the answers written so far have each status.
+    """The answers for the nodes that are `predicted` and labelled so. `options` are a query's.
+
+    Attributes:
+        statuses: How many of the answers written so far have each status.
     """
 
     def __init__(
         self,
-        subject: Subject,
-        to_class: str | int,
+        engine: Engine,
+        options: Mapping[str, object],
         predicted: str | int | None,
         label: str | int | None,
-        options: Mapping[str, Any],
     ) -> None:
-        self._subject, self._graph = subject, subject.parts.graph
-        self._query = subject.query(to_class, options)
-        self._options = {**options, "target_class": to_class}
+        self._engine, self._graph, class_index = (
+            engine,
+            engine.parts.graph,
+            engine.parser.vocabulary.class_index,
+        )
+        self._request = engine.parser.parse_shared(options)
+        self._query = CounterfactualQuery._of(None, {"node_id": "", **options})
         chosen = np.ones(self._graph.num_nodes, bool)
         if predicted is not None:
-            chosen &= subject.predicted(self._query.classifier) == subject.vocabulary.class_index(predicted)
+            chosen &= engine.predicted(self._request.classifier) == class_index(predicted)
         if label is not None:
-            chosen &= self._graph.labels == subject.vocabulary.class_index(label)
+            chosen &= self._graph.labels == class_index(label)
         self._nodes = np.flatnonzero(chosen)
         self.statuses: Counter[str] = Counter()
 
@@ -67,16 +74,13 @@ class Report:
             ".jsonl": self._replies,
             ".html": self._letters,
         }
-        write = writers[kind_of(path, writers)]
+        write = writers[extension_of(path, writers)]
         with replacing(path) as staged:
             write(staged, partial(progress, "Explaining"))
 
     def _batches(self, done: Callable[[int, int], None]) -> pa.RecordBatchReader:
-        """The bulk call's, with columns that let each row stand alone."""
-        graph = self._graph
-        answers = self._subject.model.explain_stream(
-            self._subject.ids(self._nodes), progress=done, **self._options
-        )
+        """Read the bulk call's batches, with further columns that let each row stand alone."""
+        graph, answers = self._graph, BulkExplainer(self._engine, self._request, self._nodes)
         same = {
             name: answers.schema.metadata[name.encode()].decode()
             for name in ("model", "classifier", "method")
@@ -86,7 +90,7 @@ class Report:
 
         def widened() -> Iterator[pa.RecordBatch]:
             first, classes = 0, pa.array(graph.classes, pa.string())
-            for batch in answers:
+            for batch in answers.batches(done):
                 nodes, first = self._nodes[first : first + len(batch)], first + len(batch)
                 self.statuses.update(_values(batch["status"]))
                 labels = graph.labels[nodes]
@@ -111,80 +115,84 @@ class Report:
                 writer.write_table(pa.Table.from_batches(held))
 
     def _sheet(self, path: Path, done: Callable[[int, int], None]) -> None:
-        wording = ChangeWording(self._graph.features)
         # Excel takes a file for UTF-8 only if it begins with the mark.
         with path.open("w", encoding="utf-8-sig", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(_SHEET_COLUMNS)
             for batch in self._batches(done):
-                columns = _columns(batch, wording)
-                columns["changes"] = [
-                    "; ".join(map("%s: %s → %s".__mod__, each)) for each in columns["changes"]
-                ]
-                columns["warnings"] = list(map(" ".join, columns["warnings"]))
+                columns = _columns(batch)
                 writer.writerows(zip(*(map(_cell, columns[name]) for name in _SHEET_COLUMNS), strict=True))
 
+    def _answers(self, done: Callable[[int, int], None], diagnose: bool) -> Iterator[tuple[str, Answer]]:
+        """Yield each node's id and full reply, or the error of a node whose constraints allow no answer."""
+        self._engine.dispatcher.prepare_for(total := len(self._nodes))
+        for first in range(0, total, _AT_A_TIME):
+            ids = [self._graph.ids[node] for node in self._nodes[first : first + _AT_A_TIME].tolist()]
+            queries = [self._query.model_copy(update={"node_id": node_id}) for node_id in ids]
+            for node_id, answer in zip(ids, self._engine.answer(queries, diagnose=diagnose), strict=True):
+                if not isinstance(answer, Explanation | ContradictoryConstraintsError):
+                    raise cast(CounterflowError, answer)
+                self.statuses[answer.status if isinstance(answer, Explanation) else answer.code] += 1
+                yield node_id, answer
+            done(first + len(ids), total)
+
     def _letters(self, path: Path, done: Callable[[int, int], None]) -> None:
-        graph, query, model = self._graph, self._query, self._subject.model
-        profile = model.profile or Profile()
-        classes = {name: profile.classes.get(name, name) for name in graph.classes}
-        wording = ChangeWording(graph.features, profile)
-        parts = (_columns(batch, wording) for batch in self._batches(done))
-        write_page(
-            path,
-            "letters.html",
-            title=f"Letters from {model.ref}",
-            rows=(
-                dict(zip(part, row, strict=True))
-                for part in parts
-                for row in zip(*part.values(), strict=True)
-            ),
-            model=model.ref,
-            classifier=self._subject.parts.classifiers[query.classifier].label,
-            synthetic=graph.synthetic,
-            classes=classes,
-            target=classes[graph.classes[query.target]],
-            demanding=query.min_probability or query.min_survival,
-            percent=_percent,
+        engine, request = self._engine, self._request
+
+        def classified(node_id: str) -> Classification:
+            query = ClassifyQuery(node_id=node_id, classifier=request.classifier)
+            return engine.classify([engine.parser.parse(query)])[0]
+
+        answers = (
+            each if isinstance(each, Explanation) else classified(node_id)
+            for node_id, each in self._answers(done, False)
         )
+        letters = Letters(
+            engine.name, self._graph, engine.parser.vocabulary.rows, engine.parts.guidance.profile
+        )
+        write_page(path, letters.page(self._query, self._graph.classes[request.goal.target], answers))
 
     def _replies(self, path: Path, done: Callable[[int, int], None]) -> None:
-        """Through the API's own batches, since a reply holds more than a row of the bulk call does."""
-        model, total = self._subject.model, len(self._nodes)
-        if total >= _WORTH_COMPILING:
-            self._subject.dispatcher.compile(wait=True)
-        shared = CounterfactualQuery(node_id="", **self._options)
         with path.open("w", encoding="utf-8") as file:
-            for first in range(0, total, _AT_A_TIME):
-                ids = self._subject.ids(self._nodes[first : first + _AT_A_TIME])
-                answers = model.answer([shared.model_copy(update={"node_id": node_id}) for node_id in ids])
-                file.writelines(map(self._line, ids, answers))
-                done(first + len(ids), total)
-
-    def _line(self, node_id: str, answer: Any) -> str:
-        if isinstance(answer, Explanation):
-            self.statuses[answer.status] += 1
-            # Python's `splitlines`, and other readers, end a line at these too.
-            return _LINE_ENDS.sub(lambda end: json.dumps(end[0])[1:-1], answer.model_dump_json()) + "\n"
-        if not isinstance(answer, ContradictoryConstraintsError):
-            raise cast(CounterflowError, answer)
-        self.statuses[answer.code] += 1
-        fields = {"model": str(self._subject.model.ref), "node_id": node_id, "valid": False}
-        return json.dumps(fields | {"status": answer.code, "detail": str(answer)}) + "\n"
+            for node_id, answer in self._answers(done, True):
+                if isinstance(answer, CounterflowError):
+                    fields = {"model": self._engine.name, "node_id": node_id, "valid": False}
+                    line = json.dumps(fields | {"status": answer.code, "detail": str(answer)})
+                else:
+                    # Python's `splitlines`, and other readers, end a line at these too.
+                    line = _LINE_ENDS.sub(lambda end: json.dumps(end[0])[1:-1], answer.model_dump_json())
+                file.write(line + "\n")
 
 
-def _columns(batch: pa.RecordBatch, wording: ChangeWording) -> dict[str, list[Any]]:
-    """As Python's values. An answer that is not valid is no advice, so its attempt is left out."""
-    valid = batch["valid"].to_numpy(zero_copy_only=False)
+def _columns(batch: pa.RecordBatch) -> dict[str, list[Any]]:
+    """Convert a batch to a spreadsheet's columns. An attempt that is not valid is left out."""
+    valid, changes = batch["valid"].to_numpy(zero_copy_only=False), batch["changes"].flatten()
     columns = {name: _values(batch[name]) for name in _SHEET_COLUMNS if name not in ("changes", "warnings")}
-    columns["changes"] = _split(batch["changes"], wording.of(batch["changes"].flatten()))
-    columns["warnings"] = _split(batch["warnings"], _values(batch["warnings"].flatten().field("detail")))
-    if "link_changes" in batch.schema.names:
-        for place, edits in enumerate(batch["link_changes"].to_pylist()):
-            columns["changes"][place] += map(wording.of_link, edits)
-            columns["changed"][place] += len(edits)
-    for row in np.flatnonzero(~valid):
-        columns["changes"][row] = []
+    before, after = (
+        [
+            number(value) if name is None else name
+            for value, name in zip(
+                _values(changes.field(when)), _values(changes.field(f"category_{when}")), strict=True
+            )
+        ]
+        for when in ("before", "after")
+    )
+    worded = _split(
+        batch["changes"], list(map("{}: {} → {}".format, _values(changes.field("feature")), before, after))
+    )
+    for row, edits in enumerate(
+        batch["link_changes"].to_pylist() if "link_changes" in batch.schema.names else ()
+    ):
+        worded[row] += [
+            f"{edit['source']} – {edit['target']}: {_LINK_WORDS[edit['action']]}" for edit in edits
+        ]
+        columns["changed"][row] += len(edits)
+    columns["changes"] = list(map("; ".join, worded))
+    columns["warnings"] = list(
+        map(" ".join, _split(batch["warnings"], _values(batch["warnings"].flatten().field("detail"))))
+    )
+    for row in np.flatnonzero(~valid).tolist():
+        columns["changes"][row] = ""
         for name in ("probability_after", "changed", "effort", "survival", "plausibility"):
             columns[name][row] = None
     return columns
@@ -203,10 +211,3 @@ def _cell(value: Any) -> Any:
     if isinstance(value, str):
         return f"'{value}" if _FORMULA.match(value) else value
     return round(value, 6) if isinstance(value, float) else value
-
-
-def _percent(share: float) -> str:
-    """Never as a certainty, and never as an even chance when it is not one."""
-    if not 0.01 <= share <= 0.99:
-        return "under 1%" if share < 0.5 else "over 99%"
-    return f"{share:.1%}" if abs(share - 0.5) < 0.01 else f"{share:.0%}"

@@ -10,6 +10,7 @@ from counterflow.queries import (
     Draft,
     LinkChange,
     LinkConstraints,
+    Proposal,
 )
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "InlineGraph",
     "LinkChange",
     "LinkConstraints",
+    "Proposal",
     "ServiceError",
     "UnreachableError",
 ]

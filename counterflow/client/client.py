@@ -16,13 +16,12 @@ from counterflow.dynamic.queries import InlineGraph
 from counterflow.errors import InvalidRequestError
 from counterflow.queries import (
     MAX_BATCH_LENGTH,
-    Classifier,
     ClassifyQuery,
     Constraints,
     CounterfactualQuery,
     Draft,
     LinkChange,
-    Method,
+    Proposal,
 )
 from counterflow.replies import Card, Models, Problem
 
@@ -82,7 +81,7 @@ class Client:
         draft: Draft | Fields | None = None,
         features: Fields | None = None,
         link_changes: Sequence[LinkChange | Fields] | None = None,
-        classifier: Classifier | None = None,
+        classifier: str | None = None,
         model: str | None = None,
     ) -> Classification:
         """The class of a node or a draft, with `features` in place of its own, and `link_changes` made."""
@@ -104,8 +103,8 @@ class Client:
         draft: Draft | Fields | None = None,
         features: Fields | None = None,
         link_changes: Sequence[LinkChange | Fields] | None = None,
-        classifier: Classifier | None = None,
-        method: Method | None = None,
+        classifier: str | None = None,
+        method: str | None = None,
         w: float | None = None,
         focus: bool | None = None,
         min_probability: float | None = None,
@@ -114,6 +113,7 @@ class Client:
         costs: Mapping[str, float] | None = None,
         on_topic: bool | None = None,
         alternatives: int | None = None,
+        proposal: Proposal | Fields | None = None,
         deadline_ms: float | None = None,
         model: str | None = None,
     ) -> Explanation:
@@ -134,6 +134,7 @@ class Client:
             costs=costs,
             on_topic=on_topic,
             alternatives=alternatives,
+            proposal=proposal,
             deadline_ms=deadline_ms,
             model=model,
         )

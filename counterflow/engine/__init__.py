@@ -1,1 +1,1 @@
-"""One request's way through `NodeModel`: parse, batch, run, report."""
+"""One request's way, in order: parse it, search, give the verdict, and write the reply."""

@@ -1,4 +1,4 @@
-"""Further answers that really differ: search again without what earlier ones leant on."""
+"""Finding alternatives: further answers, each searched for with the earlier ones' main changes barred."""
 
 import math
 from dataclasses import replace
@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from counterflow.engine.constraints import excluded, holding
-from counterflow.engine.parse import ParsedQuery
-from counterflow.engine.result import Result, judge
-from counterflow.engine.search import Searches
+from counterflow.engine.request import Request
+from counterflow.engine.result import Result
+from counterflow.engine.search import Search
 from counterflow.fast.base import Bounds
-from counterflow.graphs.links import pair_keys
+from counterflow.graphs.edit import pair_keys
 
 _MOST_OVERLAP = 0.5
 # The share of each earlier answer that is barred, most influential first. Where barring most of it
@@ -18,30 +18,32 @@ _MOST_OVERLAP = 0.5
 _BARRED_SHARES = (0.6, 1e-9)
 
 
-def find_alternatives(query: ParsedQuery, row: np.ndarray, first: Result, searches: Searches) -> list[Result]:
-    """Further valid results. The Jaccard overlap of any two sets of changes is at most ½."""
-    bounds, owner = query.bounds or Bounds.free(len(row)), searches.dispatcher.host.columns.owner.numpy()
+def find_alternatives(request: Request, first: Result, search: Search) -> list[Result]:
+    """Find further valid results. The Jaccard overlap of any two sets of changes is at most ½."""
+    row = search.row(request)
+    bounds, owner = request.bounds or Bounds.free(len(row)), search.dispatcher.host.columns.owner.numpy()
     forced = set(owner[excluded(bounds, row)].tolist())  # Every answer moves these, so they do not count.
 
     def parts(result: Result) -> list[int]:
-        """Its features and links. A link's key is made negative, to tell it from a feature."""
+        """List its features and links. A link's key is made negative, to tell it from a feature."""
         return [*(-pair_keys(result.links)).tolist(), *(f for f in result.features if f not in forced)]
 
     results, chosen = [first], [parts(first)]
     for share in _BARRED_SHARES:
-        while len(results) <= query.alternatives and chosen[-1] and not searches.budget.out_of_time():
+        while len(results) <= request.alternatives and chosen[-1] and not search.budget.out_of_time():
             barred = np.array([part for each in chosen for part in each[: math.ceil(share * len(each))]])
-            result = searches.run(
+            result = search.run(
                 replace(
-                    query,
-                    target=first.target,
+                    request,
+                    goal=request.goal._replace(target=first.target),
                     bounds=holding(bounds, row, np.isin(owner, barred)),
-                    link_limits=query.link_limits and query.link_limits._replace(barred=-barred[barred < 0]),
+                    link_limits=request.link_limits
+                    and request.link_limits._replace(barred=-barred[barred < 0]),
                 )
             )
             new = parts(result)
             differs = new and all(_overlap(new, other) <= _MOST_OVERLAP for other in chosen)
-            if not (differs and judge(query, result).valid):
+            if not (differs and result.verdict(request.goal).valid):
                 break
             # Fewer edits may do, among those that were barred.
             results.append(result._replace(minimal=first.minimal and len(new) <= len(chosen[0])))

@@ -1,80 +1,69 @@
-"""One set of options put to many nodes, with arrays all the way."""
+"""Explaining many nodes with one set of options, in arrays from start to end."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
-from counterflow.engine.batch import as_batch
-from counterflow.engine.dispatch import Dispatcher
-from counterflow.engine.parse import ParsedQuery
+from counterflow.engine.engine import Engine
+from counterflow.engine.request import Request, as_batch
 from counterflow.engine.result import as_results
-from counterflow.engine.search import Searches
+from counterflow.engine.search import Search
 from counterflow.engine.tables import Tabulator
 from counterflow.fast import layout
 from counterflow.fast.base import Batch, Kernel, Results
 from counterflow.fast.cuda_graphs import CudaGraphKernel
 from counterflow.fast.reference import ReferenceKernel
+from counterflow.graphs.edit import Subject
 from counterflow.methods.base import Explainer
 from counterflow.methods.search.budget import Budget
 from counterflow.methods.tuning import TOLERANCE
-from counterflow.render.terminal import progress_bars
 from counterflow.support.cost import Cost
 
 _CPU_CHUNK = 1_024
-"""At most. Smaller chunks spend their time in Python, and larger ones leave cores idle at the end."""
+"""The most nodes in a chunk. Smaller ones spend their time in Python, and larger ones leave cores idle."""
 _LINK_CHUNK = 16
 """Links are searched for one node at a time, so this only paces the progress."""
 _WORTH_CAPTURING = 4
-"""A capture of its own costs a call about this many chunks' time."""
+"""Capturing a CUDA graph for one call costs about this many chunks' time."""
 
 
-class Bulk:
-    """`query` has the options, and no node."""
+class BulkExplainer:
+    """Answers one request for each of many `nodes`, a chunk at a time, on all cores or on a GPU."""
 
-    def __init__(
-        self, tabulator: Tabulator, dispatcher: Dispatcher, query: ParsedQuery, nodes: np.ndarray
-    ) -> None:
-        self._tabulator = tabulator
-        self._dispatcher = dispatcher
-        self._query, self._nodes = query, nodes
-        self._template = as_batch([query])
+    def __init__(self, engine: Engine, request: Request, nodes: np.ndarray) -> None:
+        self._dispatcher = dispatcher = engine.dispatcher
+        dispatcher.prepare_for(len(nodes))
+        self._tabulator = Tabulator(engine.name, engine.parts, engine.parser.notices, request)
+        self.schema = self._tabulator.schema
+        self._request, self._nodes = request, nodes
+        self._template = as_batch([request])
         self._kernel: Kernel
         self._threads = 1
-        if query.link_limits is not None:
+        if request.link_limits is not None:
             self._capacity = _LINK_CHUNK
             return
-        if dispatcher.on_gpu is not None and dispatcher.uses_gpu(len(nodes), query.classifier):
-            self._prepare_gpu(dispatcher.on_gpu, cast(Explainer, query.explainer))
+        if dispatcher.on_gpu is not None and dispatcher.uses_gpu(len(nodes), request.classifier):
+            self._prepare_gpu(dispatcher.on_gpu, cast(Explainer, request.explainer))
             return
         self._kernel, self._capacity = dispatcher.kernel_for(self._template)
         if self._kernel is dispatcher.compiled:  # PyTorch has threads of its own.
-            self._threads = (
-                len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            )
+            self._threads = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
             self._capacity = min(self._capacity, _CPU_CHUNK, -(-len(nodes) // self._threads) or 1)
 
-    def reader(self, progress: bool | Callable[[int, int], None]) -> pa.RecordBatchReader:
-        """In the nodes' order. Only a few chunks are ever under way."""
-        return pa.RecordBatchReader.from_batches(self._tabulator.schema, self._batches(progress))
-
-    def _batches(self, progress: bool | Callable[[int, int], None]) -> Iterator[pa.RecordBatch]:
-        total, done = len(self._nodes), 0
+    def batches(self, done: Callable[[int, int], None]) -> Iterator[pa.RecordBatch]:
+        """Yield the answers in the nodes' order, and tell `done` the count so far and the total."""
+        total, count = len(self._nodes), 0
         chunks = [self._nodes[first : first + self._capacity] for first in range(0, total, self._capacity)]
-        with progress_bars() if progress is True else nullcontext() as bars:
-            report = partial(bars, "Explaining") if bars else progress
-            for batch in self._in_order(chunks):
-                done += len(batch)
-                if callable(report):
-                    report(done, total)
-                yield batch
+        for batch in self._in_order(chunks):
+            done(count := count + len(batch), total)
+            yield batch
 
     def _in_order(self, chunks: list[np.ndarray]) -> Iterator[pa.RecordBatch]:
         if self._threads == 1:
@@ -89,7 +78,7 @@ class Bulk:
             yield from (future.result() for future in running)
 
     def _prepare_gpu(self, gpu: ReferenceKernel, explainer: Explainer) -> None:
-        """The quick pass runs by itself there, so that only the nodes that need a search are in one."""
+        """Set up the GPU's kernel. The quick pass runs by itself there, and only its misses are searched."""
         self._template = template = self._template._replace(quick_only=explainer.cost == Cost.QUICK)
         self._kernel, self._capacity = gpu, gpu.capacity(template)
         if not (template.quick_only and gpu.has_constant_cost(template.classifier)):
@@ -110,9 +99,9 @@ class Bulk:
         return self._template._replace(aims=aims)
 
     def _answer(self, nodes: np.ndarray) -> pa.RecordBatch:
-        if self._query.link_limits is not None:
-            queries = [replace(self._query, node=node) for node in nodes.tolist()]
-            found = [Searches(query, self._dispatcher, Budget()).run(query) for query in queries]
+        if self._request.link_limits is not None:
+            requests = [replace(self._request, subject=Subject((node,))) for node in nodes.tolist()]
+            found = [Search(self._dispatcher, request, Budget()).run(request) for request in requests]
             return self._tabulator.record_batch(nodes, results := as_results(found), _starts(results), found)
         batch = self._batch(nodes)
         results = self._kernel.explain(batch, Budget())
@@ -132,6 +121,6 @@ class Bulk:
 
 
 def _starts(results: Results) -> np.ndarray:
-    """Where each query's changes begin."""
+    """Find where each query's changes begin."""
     counts = results.table[:, layout.CHANGED].astype(np.int64)
     return counts.cumsum() - counts

@@ -3,36 +3,54 @@
 from collections import defaultdict
 
 import numpy as np
+import torch
 
-from counterflow.descriptions import FeatureCard, NodeDetail, NodePage, NodeSummary
-from counterflow.engine.vocabulary import Vocabulary
+from counterflow.descriptions import FeatureCard, NodeDetail, NodeModelCard, NodePage, NodeSummary
+from counterflow.engine.engine import Engine
 from counterflow.graphs.finder import Finder
 from counterflow.graphs.graph import UNLABELLED
-from counterflow.graphs.matrices import dense
 from counterflow.graphs.text import stop_words_of, word_spans
-from counterflow.models.inputs import GraphTensors
-from counterflow.models.parts import BundleParts
+from counterflow.methods.ecinn import Ecinn
+from counterflow.store import Manifest, Ref
 
 
 class Catalogue:
-    def __init__(
-        self, model: str, parts: BundleParts, vocabulary: Vocabulary, resident: GraphTensors
-    ) -> None:
-        self._model = model
-        self._parts = parts
-        self._graph = parts.graph
-        self._vocabulary = vocabulary
-        self._resident = resident
-        self._finder = Finder(parts.graph.ids, parts.graph.titles)
-        self._predictions: dict[str, np.ndarray] = {}
+    """Describes one model and its nodes."""
 
-    @property
-    def predicted(self) -> np.ndarray:
-        """The default classifier's class for every node."""
-        return self._predicted_by(self._parts.default_classifier)
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._graph, self._vocabulary = engine, engine.parts.graph, engine.parser.vocabulary
+        self._finder = Finder(self._graph.ids, self._graph.titles)
 
-    def features(self) -> list[FeatureCard]:
-        low, high = self._parts.scales.low.tolist(), self._parts.scales.high.tolist()
+    def card(self, ref: Ref, manifest: Manifest, device: torch.device) -> NodeModelCard:
+        graph, parts, parser = self._graph, self._engine.parts, self._engine.parser
+        guidance, roles = parts.guidance, (graph.reading or {}).get("columns", {})
+        rules = [rule.model_dump(exclude_none=True) for rule in guidance.rules]
+        return NodeModelCard(
+            **manifest.model_dump(include={"kind", "created", "source", "synthetic", "metrics", "lineage"}),
+            model=str(ref),
+            name=ref.name,
+            version=ref.version,
+            device=str(device),
+            classes=list(graph.classes),
+            caveat=manifest.metrics.get("caveat"),
+            flow=parts.flow.variant if parts.has_flow else None,
+            nodes=graph.num_nodes,
+            edges=graph.edges.shape[1],
+            features=self._features(),
+            immutable=list(parts.immutable),
+            default_w=parser.menu.default_w[Ecinn.name] or 1.0,
+            gpu_batch=self._engine.dispatcher.least_gpu_batch(),
+            reads_text=parser.drafts.reads_text,
+            classifiers=parser.menu.classifier_cards(),
+            methods=parser.menu.method_cards(),
+            profile=None if guidance.profile is None else guidance.profile.as_json(),
+            rules=rules if manifest.format_version > 1 else None,
+            on_topic=guidance.topics is not None,
+            label_column=next((name for name, role in roles.items() if role == "label"), None),
+        )
+
+    def _features(self) -> list[FeatureCard]:
+        low, high = self._engine.parts.scales.low.tolist(), self._engine.parts.scales.high.tolist()
         return [
             FeatureCard(
                 name=feature.name,
@@ -55,16 +73,19 @@ class Catalogue:
         offset: int,
     ) -> NodePage:
         matches = self._finder.find(q.strip()) if q and q.strip() else np.arange(self._graph.num_nodes)
-        for name, classes in ((predicted_class, self._predicted_by(classifier)), (label, self._graph.labels)):
+        for name, classes in (
+            (predicted_class, self._engine.predicted(classifier)),
+            (label, self._graph.labels),
+        ):
             if name is not None:
                 matches = matches[classes[matches] == self._vocabulary.class_index(name)]
         page = self._page(matches, classifier, limit, offset)
-        return NodePage(model=self._model, total=len(matches), nodes=page)
+        return NodePage(model=self._engine.name, total=len(matches), nodes=page)
 
     def node(self, node_id: str, classifier: str, limit: int, offset: int) -> NodeDetail:
         vocabulary = self._vocabulary
         node = vocabulary.node(node_id)
-        row = dense(self._graph.x[node : node + 1])[0]
+        row = self._graph.edited().row(node)
         text = None if self._graph.texts is None else self._graph.texts[node]
         names = dict(
             zip(vocabulary.first.tolist(), (feature.name for feature in vocabulary.features), strict=True)
@@ -76,27 +97,22 @@ class Catalogue:
         present = np.flatnonzero(np.add.reduceat(row != 0, vocabulary.first)).tolist()
         return NodeDetail(
             **dict(self._summary(node, classifier)),
-            model=self._model,
+            model=self._engine.name,
             text=text,
             spans=spans,
             features={vocabulary.features[index].name: vocabulary.value(row, index) for index in present},
-            neighbours=self._page(self._resident.structure.neighbours(node), classifier, limit, offset),
+            neighbours=self._page(self._graph.edited().neighbours(node), classifier, limit, offset),
         )
-
-    def _predicted_by(self, classifier: str) -> np.ndarray:
-        if classifier not in self._predictions:
-            self._predictions[classifier] = self._parts.logits[classifier].numpy().argmax(1)
-        return self._predictions[classifier]
 
     def _page(self, nodes: np.ndarray, classifier: str, limit: int, offset: int) -> list[NodeSummary]:
         return [self._summary(node, classifier) for node in nodes[offset : offset + limit].tolist()]
 
     def _summary(self, node: int, classifier: str) -> NodeSummary:
-        graph, starts = self._graph, self._parts.graph.adjacency.indptr
+        graph, starts = self._graph, self._graph.adjacency.indptr
         return NodeSummary(
             node_id=graph.ids[node],
             title=None if graph.titles is None else graph.titles[node],
             label=None if graph.labels[node] == UNLABELLED else graph.classes[graph.labels[node]],
-            predicted_class=graph.classes[self._predicted_by(classifier)[node]],
+            predicted_class=graph.classes[self._engine.predicted(classifier)[node]],
             degree=int(starts[node + 1] - starts[node]) - 1,
         )

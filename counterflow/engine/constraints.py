@@ -1,13 +1,13 @@
-"""A request's constraints as bounds on each column, or the reason why they cannot all hold."""
+"""Parsing a query's constraints into bounds on each column, and refusing those that cannot all hold."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import ContradictoryConstraintsError, InvalidRequestError, quote
-from counterflow.fast.base import Bounds
+from counterflow.fast.base import UNLIMITED, Bounds
 from counterflow.fast.layout import HIGH, LOW, NO_FALL, NO_RISE
 from counterflow.features import Feature
 from counterflow.graphs.steps import Grid
@@ -19,6 +19,8 @@ _NONE = Constraints()
 
 
 class ConstraintReader:
+    """Turns constraints into `Bounds`, together with the model's own immutable features and directions."""
+
     def __init__(self, parts: BundleParts, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._guidance = parts.guidance
@@ -32,7 +34,7 @@ class ConstraintReader:
                 limits[NO_FALL if own.direction == "up" else NO_RISE, vocabulary.feature(name)[1]] = 1
 
     def bounds(self, given: Constraints | None, costs: Mapping[str, float], held: Sequence[str]) -> Bounds:
-        """For any node, with the model's own constraints too. The `held` features may not change."""
+        """Make the bounds that hold for any node. The `held` features may not change."""
         vocabulary, constraints, limits = self._vocabulary, given or _NONE, self._always.limits.copy()
         low, high, no_fall, no_rise, cost = limits
         for name, ends in constraints.ranges.items():
@@ -41,9 +43,10 @@ class ConstraintReader:
         for name, values in (constraints.allowed or {}).items():
             high[vocabulary.feature(name)[1]] = self._categories(name, values)
         _refuse_both("increase_only", constraints.increase_only, "decrease_only", constraints.decrease_only)
-        for rule, barred in (("increase_only", no_fall), ("decrease_only", no_rise)):
-            for name in getattr(constraints, rule):
-                barred[self._ordered(name, rule)[1]] = 1
+        for name in constraints.increase_only:
+            no_fall[self._ordered(name, "increase_only")[1]] = 1
+        for name in constraints.decrease_only:
+            no_rise[self._ordered(name, "decrease_only")[1]] = 1
         for name, weight in costs.items():
             cost[vocabulary.feature(name)[1]] = weight
 
@@ -56,7 +59,7 @@ class ConstraintReader:
         no_fall[fixed] = no_rise[fixed] = 1
         return Bounds(
             limits,
-            len(low) if constraints.max_changes is None else constraints.max_changes,
+            UNLIMITED if constraints.max_changes is None else constraints.max_changes,
             1.0 if constraints.max_shift is None else constraints.max_shift,
         )
 
@@ -71,19 +74,38 @@ class ConstraintReader:
                 forced.append(name)
                 if limits[NO_RISE if rises else NO_FALL, column]:
                     value = feature.categories[column - columns.start] if feature.categories else row[column]
-                    raise self._stuck(
-                        name, value, "decrease_only" if rises else "increase_only", constraints, held
-                    )
+                    raise self._stuck(name, value, rises, constraints, held)
         if len(forced) > bounds.max_changes:
             raise ContradictoryConstraintsError(
                 f"The constraints move {len(forced)} features, such as {quote(forced[0])}, but max_changes "
                 f"is {constraints.max_changes}. Raise it, or widen them."
             )
 
+    def forcing(self, bounds: Bounds, row: np.ndarray, proposed: np.ndarray, names: Iterable[str]) -> Bounds:
+        """Narrow the bounds to a `proposed` row's values of the named features, which must obey them."""
+        limits = bounds.limits.copy()
+        barred = excluded(bounds, proposed) | (
+            (proposed != row) & np.where(proposed > row, *limits[[NO_RISE, NO_FALL]]).astype(bool)
+        )
+        for name in names:
+            columns, step = self._vocabulary.feature(name)[1], self._guidance.of(name).step
+            value = float(proposed[columns.start])
+            if barred[columns].any():
+                raise ContradictoryConstraintsError(
+                    f"'proposal': The request's or the model's constraints bar that value of {quote(name)}."
+                )
+            if step and value != row[columns.start] and Grid.of(step).inward(value, value)[0] != value:
+                raise ContradictoryConstraintsError(
+                    f"'proposal': {quote(name)} moves in steps of {number(step)}."
+                )
+            limits[LOW, columns] = limits[HIGH, columns] = proposed[columns]
+        return bounds._replace(limits=limits)
+
     def _stuck(
-        self, name: str, value: float | str, rule: str, constraints: Constraints, held: Sequence[str]
+        self, name: str, value: float | str, rises: bool, constraints: Constraints, held: Sequence[str]
     ) -> ContradictoryConstraintsError:
-        if name in getattr(constraints, rule):
+        if name in (constraints.decrease_only if rises else constraints.increase_only):
+            rule = "decrease_only" if rises else "increase_only"
             return ContradictoryConstraintsError(
                 f"{quote(name)} is {number(value)} and {rule}, so it cannot reach its range. "
                 "Drop one of the two."
@@ -117,7 +139,7 @@ class ConstraintReader:
         return np.isin(np.arange(feature.width), [self._vocabulary.category(feature, v) for v in set(values)])
 
     def _range(self, name: str, given_low: float | None, given_high: float | None) -> tuple[float, float]:
-        """The part of a range that the feature can take. An open end is NaN."""
+        """Clip a range to the values that the feature can take. An open end is NaN."""
         vocabulary, own = self._vocabulary, self._guidance.of(name)
         feature, columns = vocabulary.feature(name)
         low = -math.inf if given_low is None else given_low
@@ -140,14 +162,14 @@ class ConstraintReader:
 
 
 def holding(bounds: Bounds, row: np.ndarray, columns: np.ndarray) -> Bounds:
-    """These bounds, with the masked `columns` kept as near to `row` as they allow."""
+    """Narrow the bounds, so that the masked `columns` stay as near to `row` as they allow."""
     limits = bounds.limits.copy()
     limits[:2, columns] = np.fmin(np.fmax(row, limits[LOW]), limits[HIGH])[columns]
     return bounds._replace(limits=limits)
 
 
 def excluded(bounds: Bounds, row: np.ndarray) -> np.ndarray:
-    """Which columns of `row` the bounds move."""
+    """Mask the columns in which `row` lies outside the bounds."""
     return (row < bounds.limits[LOW]) | (row > bounds.limits[HIGH])
 
 

@@ -1,11 +1,8 @@
-"""How long a query may take, judged without parsing it. The times are those of one core, and rough."""
+"""Estimating how long a query may take, without parsing it. The times are rough, and for one core."""
 
 from collections.abc import Sized
 
-from counterflow.engine.dispatch import Dispatcher
-from counterflow.engine.menu import Menu
-from counterflow.engine.vocabulary import Vocabulary
-from counterflow.errors import UnknownNodeError
+from counterflow.engine.engine import Engine
 from counterflow.methods.base import Explainer
 from counterflow.models.flow import Flow
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
@@ -17,28 +14,28 @@ _QUICK_CANDIDATES = 20
 _SLOW_PASS_SECONDS = 0.1
 _QUICK_NAMES = 500
 _QUICK_COLUMNS, _QUICK_COLUMNS_WITH_NAMES = 32_768, 4_096
-"""A name may be misspelt, and then all features are searched for the nearest."""
+"""The widest quick model. A feature's name may be misspelt, and then all are searched for the nearest."""
 _SHORT_LINKS = 100
 
 
 class Costs:
-    def __init__(
-        self, menu: Menu, vocabulary: Vocabulary, dispatcher: Dispatcher, *, whole_graph: bool
-    ) -> None:
-        self._menu = menu
-        self._vocabulary = vocabulary
-        self._dispatcher = dispatcher
-        self._width = len(vocabulary.typical)
-        self._whole_graph = whole_graph
+    """Estimates each query's `Cost`, by which a server schedules it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._parts, self._dispatcher = engine.parts, engine.dispatcher
+        self._menu, self._vocabulary = engine.parser.menu, engine.parser.vocabulary
+        self._width, self._default = len(self._vocabulary.typical), engine.parts.default_classifier
 
     def of(self, query: ClassifyQuery) -> Cost:
-        explainer, cost, classifier = None, Cost.QUICK, self._menu.asked_of(query)
+        explainer, cost, classifier = None, Cost.QUICK, query.classifier or self._default
         names, plain = len(query.features or ()), not query.features
         if isinstance(query, CounterfactualQuery):
             if (offer := self._menu.offers.get((classifier, query.method))) is None:
                 return Cost.QUICK  # It will be refused.
             explainer = offer[0]
             cost = Cost.LONG if query.alternatives else explainer.cost
+            if query.proposal is not None:
+                return Cost.LONG if self._has_many_links(query, classifier) else Cost.SHORT
             if query.constraints is not None or query.costs:
                 names, plain = names + _names_in(query), False
             plain = plain and self._vocabulary.is_plain_class(query.target_class)
@@ -50,7 +47,7 @@ class Costs:
             return Cost.LONG if slow else max(cost, Cost.SHORT)
         if cost == Cost.QUICK and plain and self._dispatcher.instant_kernel(classifier, explainer):
             return Cost.INSTANT
-        if cost == Cost.LONG or self._whole_graph:
+        if cost == Cost.LONG or self._dispatcher.whole_graph:
             return cost
         seconds = self._pass_seconds(query, classifier, explainer)
         if cost != Cost.QUICK:
@@ -64,39 +61,37 @@ class Costs:
         return Cost.QUICK if light else Cost.HEAVY
 
     def _has_many_links(self, query: ClassifyQuery, classifier: str) -> bool:
-        """Whether work on links may be long: it grows with all that either end can feel."""
-        constraints = query.constraints if isinstance(query, CounterfactualQuery) else None
-        limits, bound = constraints and constraints.links, self._dispatcher.host.bound
-        named = [query.link_changes, query.draft and query.draft.links, limits and limits.candidates]
+        """Test whether work on links may be long. It grows with the neighbourhood of either end."""
+        limits = proposed = None
+        if isinstance(query, CounterfactualQuery):
+            limits, proposed = (
+                query.constraints and query.constraints.links,
+                query.proposal and query.proposal.link_changes,
+            )
+        named = [
+            query.link_changes,
+            proposed,
+            query.draft and query.draft.links,
+            limits and limits.candidates,
+        ]
         if sum(len(each or ()) for each in named) > _SHORT_LINKS or (limits and limits.scope == "nearby"):
             return True
-        try:
-            node = self._vocabulary.node(query.node_id or "")
-        except UnknownNodeError:
+        if (node := self._vocabulary.rows.get(query.node_id or "")) is None:
             return False
-        first, end = bound.graph.adjacency.indptr[node : node + 2]
-        return (
-            end - first > _SHORT_LINKS
-            or (self._pass_seconds(query, classifier, None) or 0) > _SLOW_PASS_SECONDS
-        )
+        hub = self._dispatcher.host.graph.source.index.degrees[node] >= _SHORT_LINKS
+        return bool(hub) or (self._pass_seconds(query, classifier, None) or 0) > _SLOW_PASS_SECONDS
 
     def _pass_seconds(
         self, query: ClassifyQuery, classifier: str, explainer: Explainer | None
     ) -> float | None:
-        """What the node's neighbourhood adds to a pass of one row. `None` if its classifier cannot tell."""
-        bound, seconds = self._dispatcher.host.bound, 0.0
-        if classifier not in bound.classifiers:
+        """Estimate what the node's neighbourhood adds to a pass of one row. None if a viewer cannot tell."""
+        viewers, node = self._dispatcher.host.viewers, self._vocabulary.rows.get(query.node_id or "")
+        if classifier not in viewers or node is None:
             return 0.0
         # Every explanation also asks the flow, for its plausibility.
-        for name in bound.classifiers.keys() & {classifier, Flow.name if explainer else classifier}:
-            if not (viewer := bound.viewer(name)).constant_cost:
-                if not hasattr(viewer, "pass_seconds"):
-                    return None
-                try:
-                    seconds += viewer.pass_seconds(self._vocabulary.node(query.node_id or ""))
-                except UnknownNodeError:
-                    return 0.0
-        return seconds
+        names = {classifier, Flow.name} if explainer and self._parts.has_flow else {classifier}
+        seconds = [viewers[name].pass_seconds(node) for name in names]
+        return None if None in seconds else sum(filter(None, seconds))
 
 
 def _names_in(query: CounterfactualQuery) -> int:

@@ -1,14 +1,16 @@
-"""Which kernel runs a batch."""
+"""Choosing the kernel that runs a batch: compiled code, PyTorch on the CPU, or a GPU."""
 
+from collections.abc import Sequence
 from itertools import count
 
-import numpy as np
 import torch
 
-from counterflow.fast.base import Batch, Kernel, Results
+from counterflow.engine.request import Request, as_batch
+from counterflow.fast.base import Batch, Kernel, Results, Viewers
 from counterflow.fast.cpu.compiler import COMPILER
 from counterflow.fast.cpu.kernel import CompiledKernel
 from counterflow.fast.cuda_graphs import CudaGraphKernel
+from counterflow.fast.layout import NODE
 from counterflow.fast.reference import RAGGED_BATCH, ReferenceKernel
 from counterflow.methods.base import Explainer
 from counterflow.methods.registry import explainers_for
@@ -19,14 +21,15 @@ from counterflow.models.flow import Flow
 from counterflow.models.parts import BundleParts
 from counterflow.support.cost import Cost
 
+_WORTH_COMPILING = 20_000
 CAPTURED_SIZES = (8, 32, 128)
-"""A server's batches hold at most the last."""
+"""The batch sizes that are captured as CUDA graphs. A server's batches hold at most the last."""
 LEAST_GPU_NODES, LEAST_GPU_COLUMNS = RAGGED_BATCH, 1 << 13
 """A batch with fewer nodes, or fewer nodes times columns, is done on the CPU before a GPU has started."""
 
 
 class Dispatcher:
-    """The CPU's kernels are always there. A GPU's are added for the batches that are large enough.
+    """Holds a model's kernels, and gives each batch to the fastest. A GPU gets only large batches.
 
     Attributes:
         host: The reference on the CPU.
@@ -39,19 +42,24 @@ class Dispatcher:
     ) -> None:
         self.parts = parts
         self.host = ReferenceKernel(parts, torch.device("cpu"), whole_graph=whole_graph)
-        self.link_chooser = LinkChooser(self.host.bound.graph)
+        self.link_chooser = LinkChooser(parts.graph, self.host.columns.scaler)
         self.compiled: CompiledKernel | None = None
-        viewer = self.host.bound.viewer(Flow.name) if Flow.name in parts.served else None
+        viewer = self.host.viewers[parts.default_classifier]
         if compiled and isinstance(viewer, ConditionalViewer):
             self.compiled = CompiledKernel(parts, viewer, self.host.columns)
             COMPILER.load_if_cached()
         self.on_gpu = (
             ReferenceKernel(parts, device, whole_graph=whole_graph) if device.type == "cuda" else None
         )
-        self._whole_graph = whole_graph
+        self.whole_graph = whole_graph
         self._width = len(self.host.columns.owner)
         self._cpu_kernels: list[Kernel] = [self.compiled, self.host] if self.compiled else [self.host]
         self._captured: list[Kernel] | None = None
+
+    def prepare_for(self, nodes: int) -> None:
+        """Wait for the compiler if PyTorch would take longer over that many nodes."""
+        if nodes >= _WORTH_COMPILING:
+            self.compile(wait=True)
 
     def compile(self, *, wait: bool) -> None:
         if self.compiled is not None:
@@ -70,7 +78,7 @@ class Dispatcher:
             ]
 
     def instant_kernel(self, classifier: str, explainer: Explainer | None) -> CompiledKernel | None:
-        """The kernel that would take such a query alone, if its quick pass costs `Cost.INSTANT`."""
+        """Return the kernel that would take such a query alone, if its quick pass costs `Cost.INSTANT`."""
         kernel = self.compiled
         return kernel if kernel and kernel.instant and kernel.accepts(classifier, explainer) else None
 
@@ -84,19 +92,19 @@ class Dispatcher:
         if self.on_gpu is None:
             return False
         wide = nodes * self._width >= LEAST_GPU_COLUMNS or not self.host.has_constant_cost(classifier)
-        return self._whole_graph or (nodes >= LEAST_GPU_NODES and wide)
+        return self.whole_graph or (nodes >= LEAST_GPU_NODES and wide)
 
     def least_gpu_batch(self) -> int | None:
-        """The fewest queries to the default classifier that run on the GPU, if there is one."""
+        """Count the fewest queries to the default classifier that run on the GPU, if there is one."""
         name = self.parts.default_classifier
         return next(size for size in count(1) if self.uses_gpu(size, name)) if self.on_gpu else None
 
     def kernel_for(self, batch: Batch) -> tuple[Kernel, int]:
-        """The first kernel that takes the batch, and how much of it at a time."""
+        """Find the first kernel that takes the batch, and how many of its queries at a time."""
         kernels = self._cpu_kernels
         if (
             self.on_gpu is not None
-            and batch.situated is None
+            and batch.viewers is None
             and self.uses_gpu(len(batch.aims), batch.classifier)
         ):
             kernels = [*(self._captured or ()), self.on_gpu]
@@ -105,11 +113,20 @@ class Dispatcher:
                 break
         return kernel, capacity
 
-    def classify(self, batch: Batch) -> list[np.ndarray]:
+    def batch(self, requests: Sequence[Request], viewers: Viewers | None = None) -> Batch:
+        """Make the batch of requests that are alike. One that changes the graph gets its own viewers."""
+        batch, subject = as_batch(requests), requests[0].subject
+        if not subject.changes_graph:
+            return batch
+        batch.aims[:, NODE] = 0
+        row = self.parts.graph.edited(subject.given).row(subject.node)
+        return batch._replace(rows=row[None], viewers=viewers or self.host.around(subject))
+
+    def classify(self, batch: Batch) -> list[list[float]]:
         kernel, capacity = self.kernel_for(batch)
-        return [kernel.classify(part) for part in batch.split(capacity)]
+        return [logits for part in batch.split(capacity) for logits in kernel.classify(part).tolist()]
 
     def explain(self, batch: Batch, budget: Budget | None = None) -> list[Results]:
-        """The results of consecutive parts of the batch. One that has a `budget` is a single query."""
+        """Run the batch's method, a part at a time. A batch with a `budget` holds a single query."""
         kernel, capacity = self.kernel_for(batch)
         return [kernel.explain(part, budget or Budget()) for part in batch.split(capacity)]

@@ -1,4 +1,4 @@
-"""A draft's features: those that it gives, its text's words, and typical values for the rest."""
+"""Building a draft's feature row: its given values, its text's words, and typical values for the rest."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from counterflow.queries import Draft
 
 
 class ReadDraft(NamedTuple):
-    """`wordless` says that it has a text, and no word that the model knows."""
+    """A draft's row and what was assumed for it. `wordless` says that its text has no known word."""
 
     row: np.ndarray
     assumed: dict[str, float | str]
@@ -24,6 +24,8 @@ class ReadDraft(NamedTuple):
 
 
 class DraftReader:
+    """Turns drafts into feature rows that keep the model's rules."""
+
     def __init__(self, parts: BundleParts, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._first = first_columns(vocabulary.features)

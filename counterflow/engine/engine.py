@@ -1,154 +1,166 @@
-"""Answering parsed queries: together where that is possible, and then one by one for what is left."""
+"""`Engine`, which answers queries: in batches where that is possible, and then one by one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import torch
 
 from counterflow.answers import Classification, Explanation
 from counterflow.engine.alternatives import find_alternatives
-from counterflow.engine.batch import alike, as_batch
-from counterflow.engine.diagnosis import describe_attempt, find_cause
+from counterflow.engine.diagnosis import explain_miss
 from counterflow.engine.dispatch import Dispatcher
-from counterflow.engine.parse import ParsedQuery, Parser
-from counterflow.engine.replies import Reporter
-from counterflow.engine.result import Result, each_result, judge
-from counterflow.engine.search import Searches, situated
+from counterflow.engine.parse import Parser
+from counterflow.engine.replies import Replies
+from counterflow.engine.request import Request, alike, as_batch
+from counterflow.engine.result import Result, each_result
+from counterflow.engine.search import Search
+from counterflow.engine.verdict import decision
 from counterflow.errors import ContradictoryConstraintsError, CounterflowError, OwnModelError
 from counterflow.fast.layout import IMPOSSIBLE
 from counterflow.methods.search.budget import Budget
+from counterflow.models.parts import BundleParts
 from counterflow.queries import ClassifyQuery
 from counterflow.support.cost import Cost
 
+T = TypeVar("T")
+
 
 class Unfinished(NamedTuple):
-    """A query with the work that has been done on it. Another process with the same bundle can finish it."""
+    """A request with the work done on it so far. Another process with the same bundle can finish it."""
 
-    query: ParsedQuery
+    request: Request
     result: Result | None = None
     milliseconds: float = 0.0
 
 
-class Runner:
-    def __init__(self, parser: Parser, dispatcher: Dispatcher, reporter: Reporter) -> None:
-        self._parts = dispatcher.parts
-        self._parser = parser
-        self._dispatcher = dispatcher
-        self._reporter = reporter
+Answer = Classification | Explanation | CounterflowError
 
-    def start_all(
+
+class Engine:
+    """Everything that answers for one model, whose `name` is NAME@VERSION. It is read-only."""
+
+    def __init__(
+        self, name: str, parts: BundleParts, device: torch.device, *, whole_graph: bool, compiled: bool
+    ) -> None:
+        self.name, self.parts, self.parser = name, parts, Parser(parts)
+        self.dispatcher = Dispatcher(parts, device, whole_graph=whole_graph, compiled=compiled)
+        self._replies = Replies(name, parts)
+        self._predictions: dict[str, np.ndarray] = {}
+
+    def predicted(self, classifier: str) -> np.ndarray:
+        """Return the class that a classifier gives each stored node, (N,)."""
+        if classifier not in self._predictions:
+            self._predictions[classifier] = np.asarray(decision(self.parts.logits[classifier].numpy()))
+        return self._predictions[classifier]
+
+    def answer(
         self,
         queries: Sequence[ClassifyQuery | Unfinished],
+        deadlines: Sequence[float | None] | None = None,
         *,
-        timed: bool,
-        strictly_quick: bool = False,
-        punctual: bool = False,
-    ) -> list[Any]:
-        """Each query's answer, its error, or `Unfinished`. One that is `Unfinished` already stays so."""
-        answers: list[Any] = list(queries)
-        parsed: dict[int, ParsedQuery] = {}
+        diagnose: bool = True,
+    ) -> list[Answer]:
+        """Answer any mix of queries, in order. A query's error takes the place of its answer."""
+        fresh, up_to = [each for each in queries if not isinstance(each, Unfinished)], batchable(deadlines)
+        started = iter(self.in_batches(fresh, lambda requests: self.start(requests, up_to)))
+        answers: list[Answer] = []
+        for place, query in enumerate(queries):
+            work = query if isinstance(query, Unfinished) else next(started)
+            deadline = deadlines[place] if deadlines else None
+            try:
+                answers.append(
+                    self.finish(work, deadline, diagnose) if isinstance(work, Unfinished) else work
+                )
+            except CounterflowError as error:
+                answers.append(error)
+        return answers
+
+    def in_batches(
+        self, queries: Sequence[ClassifyQuery], work: Callable[[Sequence[Request]], Sequence[T]]
+    ) -> list[T | CounterflowError]:
+        """Parse queries, and run `work` on each group that is alike. An error replaces an outcome."""
+        outcomes: dict[int, T | CounterflowError] = {}
+        requests: dict[int, Request] = {}
         for place, query in enumerate(queries):
             try:
-                if not isinstance(query, Unfinished):
-                    parsed[place] = self._parser.parse(query)
+                requests[place] = self.parser.parse(query)
             except CounterflowError as error:
-                answers[place] = error
-        for places in alike(parsed):
-            started = self._start_or_fail(
-                [parsed[place] for place in places], timed, strictly_quick, punctual
-            )
-            for place, answer in zip(places, started, strict=True):
-                answers[place] = answer
-        return answers
+                outcomes[place] = error
+        groups = alike(requests)
+        for places in groups:
+            try:
+                outcomes.update(zip(places, work([requests[place] for place in places]), strict=True))
+            except OwnModelError as error:
+                # A user's model may fail on one node, which must not cost the others their answers.
+                outcomes[places[0]] = error
+                groups += [[place] for place in places if len(places) > 1]
+        return [outcomes[place] for place in range(len(queries))]
 
-    def _start_or_fail(
-        self, queries: Sequence[ParsedQuery], timed: bool, strictly_quick: bool, punctual: bool
-    ) -> list[Any]:
-        """A user's model may fail on one node, which must not cost the others their answers."""
-        try:
-            return self.start(queries, timed=timed, strictly_quick=strictly_quick, punctual=punctual)
-        except OwnModelError as error:
-            if len(queries) == 1:
-                return [error]
-        return [self._start_or_fail([query], timed, strictly_quick, punctual)[0] for query in queries]
+    def logits(self, requests: Sequence[Request]) -> list[list[float]]:
+        """Score the subjects of requests that are alike."""
+        return self.dispatcher.classify(self.dispatcher.batch(requests))
+
+    def classify(self, requests: Sequence[Request]) -> list[Classification]:
+        started = perf_counter()
+        logits, elapsed = self.logits(requests), _since(started)
+        return [self._replies.classification(*pair, elapsed) for pair in zip(requests, logits, strict=True)]
 
     def start(
-        self,
-        queries: Sequence[ParsedQuery],
-        *,
-        timed: bool,
-        strictly_quick: bool = False,
-        punctual: bool = False,
-    ) -> list[Any]:
-        """What queries that are `alike` can do together.
-
-        Args:
-            timed: They have deadlines, so each search must run alone.
-            strictly_quick: A quick pass never goes on into a search, however short.
-            punctual: A quick pass runs alone too if its time depends on the node, so that it can be stopped.
-        """
-        first = queries[0]
+        self, requests: Sequence[Request], up_to: Cost
+    ) -> Sequence[Classification | Explanation | Unfinished]:
+        """Do what requests that are alike can do as one batch, unless that would cost more than `up_to`."""
+        first, dispatcher = requests[0], self.dispatcher
         if first.explainer is None:
-            return self.classify(queries)
-        quick = first.explainer.cost == Cost.QUICK
-        uneven = punctual and not self._dispatcher.host.has_constant_cost(first.classifier)
-        if first.situation or first.link_limits or first.alternatives or (timed and (uneven or not quick)):
-            return [Unfinished(query) for query in queries]
-        if quick and not strictly_quick:
-            quick = not self._dispatcher.searches_instantly(first.classifier, first.explainer, len(queries))
-        return self.together(queries, quick_only=quick)
-
-    def classify(self, queries: Sequence[ParsedQuery]) -> list[Classification]:
-        """Of queries that are `alike`."""
+            return self.classify(requests)
+        cost = first.explainer.cost
+        if (quick := cost == Cost.QUICK) and up_to == Cost.QUICK:
+            cost = cost if dispatcher.host.has_constant_cost(first.classifier) else Cost.HEAVY
+        if cost > up_to or first.runs_alone:
+            return [Unfinished(request) for request in requests]
+        quick = quick and not dispatcher.searches_instantly(first.classifier, first.explainer, len(requests))
         started = perf_counter()
-        parts = self._dispatcher.classify(as_batch(queries, situated(queries[0], self._dispatcher)))
-        logits, elapsed = [row for part in parts for row in part.tolist()], _since(started)
-        return [self._reporter.classification(*pair, elapsed) for pair in zip(queries, logits, strict=True)]
-
-    def together(self, queries: Sequence[ParsedQuery], *, quick_only: bool) -> list[Explanation | Unfinished]:
-        """Of queries that are `alike`, and involve neither links nor alternatives."""
-        started = perf_counter()
-        results = each_result(self._dispatcher.explain(as_batch(queries, quick_only=quick_only)))
-        elapsed = _since(started)
+        results, elapsed = each_result(dispatcher.explain(as_batch(requests, quick))), _since(started)
         answers: list[Explanation | Unfinished] = []
-        for query, result in zip(queries, results, strict=True):
-            verdict = judge(query, result)
+        for request, result in zip(requests, results, strict=True):
+            verdict = result.verdict(request.goal)
             if verdict.already or (verdict.valid and result.head_start is None):
-                answers.append(self._reporter.explanation(query, result, verdict, elapsed))
+                answers.append(self._replies.explanation(request, result, verdict, elapsed))
             else:
-                answers.append(Unfinished(query, result, elapsed))
+                answers.append(Unfinished(request, result, elapsed))
         return answers
 
-    def finish(self, work: Unfinished, deadline: float | None) -> Explanation:
-        """Search if that is still to do, and then find the alternatives, or else the cause of the miss."""
-        (query, result, earlier), started, budget = work, perf_counter(), Budget(deadline)
-        searches = Searches(query, self._dispatcher, budget)
-        budget.passes = result.passes if result else 0
+    def finish(self, work: Unfinished, deadline: float | None, diagnose: bool = True) -> Explanation:
+        """Search if that is still to do, and then find the alternatives or, to `diagnose`, why it missed."""
+        (request, result, earlier), started, budget = work, perf_counter(), Budget(deadline)
+        search, budget.passes = Search(self.dispatcher, request, budget), result.passes if result else 0
         if result is None or result.head_start is not None:
-            result = searches.run(query, result)
-        verdict = judge(query, result)
+            result = search.run(request, result)
         if result.start == IMPOSSIBLE:
             raise ContradictoryConstraintsError(
                 "The constraints exclude the node's own values, and no others obey them together with "
                 "the rules between features, 'max_shift' and 'max_changes'. Loosen them."
+                if request.proposed_links is None
+                else "The proposal breaks a rule between features, 'max_shift' or 'max_changes'."
             )
-        fields: dict[str, Any] = {}
+        verdict, status, detail, others = result.verdict(request.goal), "found", None, []
         if not verdict.valid:
-            status, cause = "deadline", "Time ran out. Allow more with 'deadline_ms'."
-            if not budget.ran_out:
-                row = query.row_in(self._parts.graph)
-                status, cause = "not_found", find_cause(query, row, result, self._parts, searches)
-            fields = {"status": status, "detail": f"{cause} {describe_attempt(query, result, self._parts)}"}
+            status = "deadline" if budget.ran_out else "not_found"
+            detail = explain_miss(request, result, search) if diagnose else None
         elif not verdict.already:
-            others = []
-            if query.alternatives:
-                others = find_alternatives(query, query.row_in(self._parts.graph), result, searches)
-            fields = {"alternatives": others}
+            others = find_alternatives(request, result, search) if request.alternatives else []
             if budget.ran_out:
-                fields["detail"] = "The answer is valid, but time ran out before the search had finished."
-            elif len(others) < query.alternatives:
-                fields["detail"] = f"Only {len(others)} of {query.alternatives} alternatives were found."
-        result = result._replace(passes=budget.passes)
-        return self._reporter.explanation(query, result, verdict, earlier + _since(started), **fields)
+                detail = "The answer is valid, but time ran out before the search had finished."
+            elif len(others) < request.alternatives:
+                detail = f"Only {len(others)} of {request.alternatives} alternatives were found."
+        result, elapsed = result._replace(passes=budget.passes), earlier + _since(started)
+        return self._replies.explanation(request, result, verdict, elapsed, status, detail, others)
+
+
+def batchable(deadline: object) -> Cost:
+    """Return the most that may run as a batch. Nothing stops one, so under a deadline it must be quick."""
+    return Cost.LONG if deadline is None else Cost.QUICK
 
 
 def _since(started: float) -> float:

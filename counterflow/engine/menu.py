@@ -7,21 +7,23 @@ from counterflow.errors import InvalidRequestError, nearest, quote
 from counterflow.features import mostly_words
 from counterflow.methods.base import Explainer
 from counterflow.methods.registry import EXPLAINERS, explainers_for
-from counterflow.models.flow import Flow
 from counterflow.models.parts import BundleParts
 from counterflow.models.survival import SurvivalCurve
-from counterflow.queries import ClassifyQuery
 
 
 class Offer(NamedTuple):
+    """A method on one classifier, with its default `w` and its survival curve there."""
+
     explainer: Explainer
     default_w: float | None
     survival: SurvivalCurve | None
 
 
 class Menu:
-    """Attributes:
-    offers: By classifier and method. A method of `None` is the default.
+    """What a query may name as its classifier and method.
+
+    Attributes:
+        offers: By classifier and method. A method of `None` is the default.
     """
 
     def __init__(self, parts: BundleParts) -> None:
@@ -29,8 +31,7 @@ class Menu:
         self._stand_ins = parts.classifiers.keys() - parts.served.keys()
         self._caveats, self._survival = parts.caveats, parts.survival
         self._methods = {
-            name: explainers_for(model, has_flow=Flow.name in parts.classifiers)
-            for name, model in parts.served.items()
+            name: explainers_for(model, has_flow=parts.has_flow) for name, model in parts.served.items()
         }
         words = mostly_words(parts.graph.features)
         self.default_w = {name: explainer.default_w(words) for name, explainer in EXPLAINERS.items()}
@@ -42,25 +43,20 @@ class Menu:
                 )
                 self.offers.setdefault((classifier, None), offer)
 
-    def asked_of(self, query: ClassifyQuery) -> str:
-        """The classifier that a query names, or else the default."""
-        name = query.classifier
-        return name if name == self._default or "classifier" in query.model_fields_set else self._default
-
-    def classifier(self, name: str) -> str:
-        if name not in self._classifiers:
-            if name in self._stand_ins:
-                raise InvalidRequestError(
-                    f"'classifier': Here {quote(name)} only stands in for {quote(self._default)}. "
-                    f"Ask for {quote(self._default)}, or leave 'classifier' out."
-                )
+    def classifier(self, name: str | None) -> str:
+        """Check the name of a classifier. None means the model's default."""
+        if name is None:
+            return self._default
+        if name in self._classifiers:
+            return name
+        if name in self._stand_ins:
             raise InvalidRequestError(
-                f"'classifier': The model has no classifier {quote(name)}. {nearest(name, self._classifiers)}"
+                f"'classifier': Here {quote(name)} only stands in for {quote(self._default)}. "
+                f"Ask for {quote(self._default)}, or leave 'classifier' out."
             )
-        return name
-
-    def or_default(self, name: str | None) -> str:
-        return self._default if name is None else self.classifier(name)
+        raise InvalidRequestError(
+            f"'classifier': The model has no classifier {quote(name)}. {nearest(name, self._classifiers)}"
+        )
 
     def method(self, classifier: str, name: str | None) -> Offer:
         if offer := self.offers.get((classifier, name)):

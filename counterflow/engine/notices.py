@@ -1,4 +1,4 @@
-"""The doubts that a reply carries: about the model, and about the node that it was asked about."""
+"""The warnings that a reply carries: about the model, and about the node that it was asked about."""
 
 from collections.abc import Iterable
 
@@ -16,9 +16,11 @@ _NEARLY_ALL = 0.8
 
 
 class Notices:
-    """Attributes:
-    of_model: By classifier, what every reply says.
-    doubtful: The stored nodes that lie outside the profile's bounds, or break a rule.
+    """Writes one model's warnings.
+
+    Attributes:
+        of_model: By classifier, the warnings of every reply.
+        doubtful: The stored nodes that lie outside the profile's bounds, or break a rule.
     """
 
     def __init__(self, parts: BundleParts) -> None:
@@ -43,7 +45,7 @@ class Notices:
             self.doubtful = set(np.flatnonzero(marked).tolist())
 
     def of_row(self, row: np.ndarray, given: Iterable[str]) -> list[Notice]:
-        """`given` are the features whose values came with the request."""
+        """List the warnings about a feature row, whose `given` features came with the request."""
         notices = []
         for name in self._bounded:
             own, value = self._guidance.of(name), row[self._first[name]]

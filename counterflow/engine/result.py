@@ -1,21 +1,20 @@
-"""One query's result, and the verdict on it."""
+"""`Result`: one request's proposed changes with the model's scores, before any verdict."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from counterflow.engine.parse import ParsedQuery
+from counterflow.engine.verdict import Goal, Verdict, judge
 from counterflow.fast.base import Results
-from counterflow.fast.layout import IMPOSSIBLE, LOGITS, OWN
-from counterflow.features import Feature
-from counterflow.graphs.links import NO_EDITS
+from counterflow.fast.layout import LOGITS
+from counterflow.graphs.edit import NO_LINKS, Edit, Subject
+from counterflow.graphs.graph import Graph
 from counterflow.methods.tuning import TOLERANCE
 
 
 class Result(NamedTuple):
-    """One query's part of `Results`, as Python's own numbers. `links` is a table of edits."""
+    """One request's part of a kernel's `Results`, as Python's numbers, with its table of link edits."""
 
     target: int
     slack: float
@@ -29,28 +28,24 @@ class Result(NamedTuple):
     before: list[float]
     after: list[float]
     head_start: np.ndarray | None
-    links: np.ndarray = NO_EDITS
+    links: np.ndarray = NO_LINKS
     minimal: bool = False
 
     @property
     def met(self) -> bool:
         return self.slack >= -TOLERANCE
 
-    def applied(self, row: np.ndarray, features: Sequence[Feature]) -> np.ndarray:
-        """A copy of `row` with the changed features."""
-        row, starts = row.copy(), np.cumsum([0, *(feature.width for feature in features)])
+    def verdict(self, goal: Goal) -> Verdict:
+        return judge(goal, self.target, self.slack, self.start, self.original_logits, self.logits)
+
+    def edit(self, graph: Graph, subject: Subject) -> Edit:
+        """Return its changes as an edit to the subject, on top of the request's own."""
+        row = graph.edited(subject.given).row(subject.node)
+        starts = np.cumsum([0, *(feature.width for feature in graph.features)])
         for feature, value in zip(self.features, self.after, strict=True):
             first, end = starts[feature : feature + 2]
-            row[first:end] = np.arange(end - first) == value if features[feature].categories else value
-        return row
-
-
-class Verdict(NamedTuple):
-    """`already` means valid as it stands. `w_achieved` is at most the `w` that was asked for."""
-
-    valid: bool
-    already: bool
-    w_achieved: float
+            row[first:end] = np.arange(end - first) == value if graph.features[feature].categories else value
+        return Edit({subject.node: row}, self.links)
 
 
 def each_result(parts: Iterable[Results]) -> list[Result]:
@@ -85,45 +80,8 @@ def each_result(parts: Iterable[Results]) -> list[Result]:
 
 
 def as_results(results: Sequence[Result]) -> Results:
-    """The inverse of `each_result`, without links."""
+    """Gather results into a kernel's form again, without their links."""
     table = [(*each[:6], len(each.features), *each.original_logits, *each.logits) for each in results]
     features = [feature for each in results for feature in each.features]
     values = [pair for each in results for pair in zip(each.before, each.after, strict=True)]
     return Results(np.array(table), np.array(features, np.int64), np.reshape(values, (-1, 2)))
-
-
-def probabilities(logits: list[float]) -> list[float]:
-    top = max(logits)
-    weights = [math.exp(logit - top) for logit in logits]
-    total = sum(weights)
-    return [weight / total for weight in weights]
-
-
-def judge(query: ParsedQuery, result: Result) -> Verdict:
-    """Decide on the logits of the finished row alone, whatever the search believed."""
-    before, after, target = result.original_logits, result.logits, result.target
-    w, least = query.w or 1.0, query.min_probability
-    possible = result.start != IMPOSSIBLE and not query.hopeless
-    if (
-        before.index(max(before)) == target
-        and result.start == OWN
-        and possible
-        and _likely(before, target, least)
-        and margin_of(before, target) >= query.least_margin
-    ):
-        return Verdict(True, True, w)
-    margin = margin_of(after, target)
-    valid = possible and margin > TOLERANCE and margin >= query.least_margin and _likely(after, target, least)
-    if valid and result.met:
-        return Verdict(True, False, w)
-    if (deficit := -margin_of(before, target)) <= 0:
-        return Verdict(valid, False, w if valid else 0)
-    return Verdict(valid, False, min(max(1 + margin / deficit, 0), w))
-
-
-def _likely(logits: list[float], target: int, least: float) -> bool:
-    return not least or probabilities(logits)[target] >= least
-
-
-def margin_of(logits: list[float], target: int) -> float:
-    return logits[target] - max(logits[:target] + logits[target + 1 :])

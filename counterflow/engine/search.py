@@ -1,58 +1,155 @@
-"""One query's searches, which share a budget and, for a draft or changed links, a piece of the graph."""
+"""Running one request's method within its deadline. Every result comes from a kernel's final pass."""
 
 from dataclasses import replace
+from functools import cache
 from math import inf
-from typing import Self
+from typing import cast
 
 import numpy as np
+import torch
 
-from counterflow.engine.batch import as_batch
+from counterflow.engine.constraints import excluded
 from counterflow.engine.dispatch import Dispatcher
-from counterflow.engine.link_search import LinkSearch
-from counterflow.engine.parse import ParsedQuery
+from counterflow.engine.request import Request
 from counterflow.engine.result import Result, each_result
-from counterflow.engine.unmoved import is_forced, unmoved
+from counterflow.fast.layout import FORCED, IMPOSSIBLE, OWN
+from counterflow.graphs.edit import NO_EDIT, NO_LINKS, Edit
+from counterflow.methods.base import STAY, Explainer, LinkExplainer
 from counterflow.methods.search.budget import Budget
-from counterflow.methods.stay import STAY
-from counterflow.models.bound import SituatedClassifiers
+from counterflow.methods.search.link_candidates import Favour, LinkLimits
+from counterflow.methods.search.link_problem import Choices, LinkProblem
+from counterflow.methods.search.objective import NARROW_MARGIN, Objective
+from counterflow.models.base import Unconfirmed
 from counterflow.support.interruption import OutOfTime, interrupting_at
+from counterflow.support.precision import full_precision
 
 
-def situated(query: ParsedQuery, dispatcher: Dispatcher) -> SituatedClassifiers | None:
-    return query.situation and SituatedClassifiers(dispatcher.host.bound, query.situation, query.classifier)
+class Search:
+    """The searches for one request, and for its variants with other bounds, methods or links.
 
+    They share one budget, and the viewers of the request's subject.
+    """
 
-class Searches:
-    """Runs variants of `query`: with other bounds, another method or another target."""
+    def __init__(self, dispatcher: Dispatcher, request: Request, budget: Budget) -> None:
+        self.dispatcher, self.budget, self._graph = dispatcher, budget, dispatcher.parts.graph
+        self._subject, self._viewers = request.subject, dispatcher.host.around(request.subject)
 
-    def __init__(self, query: ParsedQuery, dispatcher: Dispatcher, budget: Budget) -> None:
-        self.budget = budget
-        self.dispatcher = dispatcher
-        self.situated = situated(query, dispatcher)
+    def run(self, request: Request, earlier: Result | None = None) -> Result:
+        """Search, going on from a quick pass's `earlier` result if there is one.
 
-    def elsewhere(self, variant: ParsedQuery) -> Self:
-        """For a variant with other links, within the same budget."""
-        return type(self)(variant, self.dispatcher, self.budget)
-
-    def run(self, variant: ParsedQuery, earlier: Result | None = None) -> Result:
-        """From a quick pass's `earlier` result, if any. If it is broken off, that stands, or the start."""
+        If a pass is broken off at the deadline, that earlier result stands, or else the unchanged subject.
+        """
         try:
             with interrupting_at(self.budget.limit()):
-                return self._explain(variant, earlier and earlier.head_start)
+                if request.proposed_links is not None:
+                    return self._judge_proposal(request, request.proposed_links)
+                if request.link_limits is not None:
+                    return self._search_links(request, request.link_limits)
+                return self._run_kernel(request, earlier and earlier.head_start)
         except OutOfTime:
             self.budget.ran_out = True
-        if earlier:
-            return earlier
-        with interrupting_at(inf):
-            if variant.row is None and not is_forced(variant, self.dispatcher):
-                stored = self.dispatcher.parts.logits[variant.classifier][variant.node].tolist()
-                return unmoved(variant, stored, self.dispatcher, None, max(1, self.budget.passes))
-            return self._explain(replace(variant, explainer=STAY, link_limits=None), None)
+        except Unconfirmed:
+            return self.run(request)
+        return earlier or self._stay(request)
 
-    def _explain(self, variant: ParsedQuery, head_start: np.ndarray | None) -> Result:
-        if variant.link_limits is not None:
-            return LinkSearch(variant, self).run()
-        batch = as_batch([variant], self.situated, head_starts=head_start)
-        (result,) = each_result(self.dispatcher.explain(batch, self.budget))
+    def row(self, request: Request) -> np.ndarray:
+        """Return the subject's features, as the request gives them."""
+        return self._graph.edited(request.subject.given).row(request.subject.node)
+
+    def _run_kernel(self, request: Request, head_start: np.ndarray | None = None) -> Result:
+        batch = self.dispatcher.batch([request], self._viewers if request.subject is self._subject else None)
+        (result,) = each_result(self.dispatcher.explain(batch._replace(head_starts=head_start), self.budget))
         self.budget.passes = result.passes
         return result
+
+    def _is_forced(self, request: Request) -> bool:
+        return request.bounds is not None and bool(excluded(request.bounds, self.row(request)).any())
+
+    def _stay(self, request: Request) -> Result:
+        """Score the subject with only the changes that its constraints force, however late it is."""
+        bounds = request.bounds if self._is_forced(request) else None
+        with interrupting_at(inf):
+            return self._run_kernel(replace(request, explainer=STAY, bounds=bounds))
+
+    def _objective(self, request: Request) -> tuple[Objective, list[float]]:
+        """Make the objective of an answer that edits links, with the subject's logits before any edit."""
+        goal, subject = request.goal, request.subject
+        if subject.given is NO_EDIT:
+            logits = self.dispatcher.parts.logits[request.classifier][subject.node].tolist()
+        else:
+            (logits,) = self.dispatcher.classify(self.dispatcher.batch([request], self._viewers))
+        least = torch.tensor([goal.min_probability], dtype=torch.float64) if goal.min_probability else None
+        asked = torch.tensor([goal.target]), torch.tensor([goal.w or 1.0]), torch.zeros(1), least
+        return Objective.of(torch.tensor([logits]), *asked, NARROW_MARGIN), logits
+
+    def _judge_proposal(self, request: Request, links: np.ndarray) -> Result:
+        with interrupting_at(inf):
+            if not len(links):
+                return self._stay(request)
+            result = self._after_links(request, *self._objective(request), links, None)
+        return result._replace(start=FORCED) if result.start == OWN else result
+
+    def _search_links(self, request: Request, limits: LinkLimits) -> Result:
+        explainer, name = cast(LinkExplainer, request.explainer), request.classifier
+        objective, original = self._objective(request)
+        subject, start, spent = request.subject, original, 0
+        if self._is_forced(request):
+            if (forced := self._stay(request)).start == IMPOSSIBLE:
+                return forced
+            subject = subject.edited(forced.edit(self._graph, subject))
+            start, spent = forced.logits, len(forced.features)
+
+        @cache
+        def choices() -> Choices:
+            parts = self.dispatcher.parts
+            favour = Favour(parts.logits[name].numpy(), int(objective.target), int(objective.rival))
+            links, complete = self.dispatcher.link_chooser.edits(
+                subject, limits, parts.classifiers[name].hops, favour
+            )
+            return Choices(links, complete, self.dispatcher.host.viewers[name].link_view(subject, links))
+
+        def finish(chosen: np.ndarray, *, with_features: bool = False, minimal: bool = False) -> Result:
+            links = choices().edits[chosen] if len(chosen) else NO_LINKS
+            method = explainer.feature_method if with_features else None
+            result = self._after_links(request, objective, original, links, method)
+            if len(links) and not method and not self.budget.out_of_time():
+                with interrupting_at(inf):
+                    if not choices().view.agrees(chosen, torch.tensor(result.logits)):
+                        raise Unconfirmed
+            single = len(links) + len(result.features) <= 1
+            return result._replace(minimal=result.met and (minimal or single))
+
+        problem = LinkProblem(
+            objective, torch.tensor(start), limits.most(spent), self.budget, choices, finish
+        )
+        with full_precision(problem.start.device), torch.no_grad():
+            return explainer.search_links(problem)
+
+    def _after_links(
+        self,
+        request: Request,
+        objective: Objective,
+        original: list[float],
+        links: np.ndarray,
+        method: Explainer | None,
+    ) -> Result:
+        """Edit `links`, let any `method` change features too, and set the result beside the `original`."""
+        goal, subject, bounds = (
+            request.goal._replace(target=int(objective.target)),
+            request.subject,
+            request.bounds,
+        )
+        if len(links):
+            # The margin to reach comes from the node as it was, and not from where the links have taken it.
+            goal = goal._replace(w=1.0, min_margin=float(objective.margin))
+            subject, bounds = subject.edited(Edit(links=links)), bounds and bounds.spending(len(links))
+        variant = replace(
+            request, subject=subject, explainer=method, goal=goal, bounds=bounds, link_limits=None
+        )
+        result = self.run(variant) if method else self._stay(variant)
+        if method and not len(links):
+            return result
+        slack = float(objective.slack(torch.tensor([[result.logits]])))
+        return result._replace(
+            slack=slack, original_logits=original, links=links, effort=result.effort + len(links)
+        )

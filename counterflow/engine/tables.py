@@ -1,21 +1,20 @@
-"""Results as Arrow columns. It is `result.judge` and `report` for a whole batch at once."""
+"""Writing a whole batch's results as Arrow columns, for `explain_many`."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import softmax
 
 from counterflow.engine.notices import Notices
-from counterflow.engine.parse import ParsedQuery
-from counterflow.engine.replies import link_edits
+from counterflow.engine.replies import link_fields
+from counterflow.engine.request import Request
 from counterflow.engine.result import Result
+from counterflow.engine.verdict import decision, judge, margin_of, probability_of
 from counterflow.errors import ContradictoryConstraintsError
 from counterflow.fast import layout
 from counterflow.fast.base import Results
 from counterflow.graphs.matrices import dense
-from counterflow.methods.tuning import TOLERANCE
 from counterflow.models.parts import BundleParts
 from counterflow.queries import LinkChange
 
@@ -52,19 +51,21 @@ _LINK_COLUMNS = {
     "link_changes": pa.list_(pa.struct(dict.fromkeys(LinkChange.model_fields, pa.string()))),
     "minimal": pa.bool_(),
 }
-"""For methods that edit links."""
+"""The further columns of methods that edit links."""
 
 
 class Tabulator:
-    def __init__(self, model: str, parts: BundleParts, notices: Notices, query: ParsedQuery) -> None:
-        graph, self._parts, self._query = parts.graph, parts, query
+    """Builds the record batches of one request's answers for many nodes."""
+
+    def __init__(self, model: str, parts: BundleParts, notices: Notices, request: Request) -> None:
+        graph, self._parts, self._request = parts.graph, parts, request
         about = {
             "model": model,
-            "classifier": query.classifier,
-            "method": query.explainer and query.explainer.name,
+            "classifier": request.classifier,
+            "method": request.explainer and request.explainer.name,
         }
-        columns = _COLUMNS | (_LINK_COLUMNS if query.link_limits else {})
-        self.schema = pa.schema(columns, about | ({"w": str(query.w)} if query.w else {}))
+        columns = _COLUMNS | (_LINK_COLUMNS if request.link_limits else {})
+        self.schema = pa.schema(columns, about | ({"w": str(request.goal.w)} if request.goal.w else {}))
         self._ids, self._x = graph.ids, graph.x
         self._notices, self._doubtful = notices, np.fromiter(notices.doubtful, np.int64)
         self._classes = pa.array(graph.classes, pa.string())
@@ -82,26 +83,15 @@ class Tabulator:
     def record_batch(
         self, nodes: np.ndarray, results: Results, starts: np.ndarray, with_links: Sequence[Result] = ()
     ) -> pa.RecordBatch:
-        """`starts` is where each node's changes begin. A method that edits links also gives each result."""
-        query = self._query
-        table, least, w = results.table, query.min_probability, query.w or 1.0
-        target, (before, after) = (
-            table[:, layout.TARGET].astype(np.int32),
-            np.hsplit(table[:, layout.LOGITS :], 2),
-        )
-        predicted, (deficit, chance_before) = before.argmax(1), _standing(before, target)
-        deficit = -deficit
-        impossible, enough = (
-            table[:, layout.START] == layout.IMPOSSIBLE,
-            np.inf if query.hopeless else query.least_margin,
-        )
-        already = (predicted == target) & (chance_before >= least) & (-deficit >= enough)
-        already &= table[:, layout.START] == layout.OWN
-        unchanged = already | impossible
-        margin, chance = _standing(np.where(unchanged[:, None], before, after), target)
-        valid = already | ((margin > TOLERANCE) & (margin >= enough) & (chance >= least) & ~impossible)
-        reached = 1 + np.divide(margin, deficit, out=np.full(len(nodes), -1.0), where=deficit > 0)
-        whole = already | (valid & ((table[:, layout.SLACK] >= -TOLERANCE) | (deficit <= 0)))
+        """Tabulate `results`, in which each node's changes begin at `starts`. `with_links` has any links."""
+        request, table = self._request, results.table
+        target, start = table[:, layout.TARGET].astype(np.int32), table[:, layout.START]
+        before, after = np.hsplit(table[:, layout.LOGITS :], 2)
+        valid, already, w_achieved = judge(request.goal, target, table[:, layout.SLACK], start, before, after)
+        impossible = start == layout.IMPOSSIBLE
+        unchanged = impossible | already
+        after = np.where(unchanged[:, None], before, after)
+        margin = margin_of(after, target)
 
         counts = np.where(unchanged, 0, table[:, layout.CHANGED]).astype(np.int32)
         offsets = np.concatenate([[0], counts.cumsum()], dtype=np.int32)
@@ -114,35 +104,35 @@ class Tabulator:
             plausibility[target == c] = ranks / self._densities.shape[1]
         columns = {
             "node_id": list(map(self._ids.__getitem__, nodes.tolist())),
-            "predicted_class": _named(predicted, self._classes),
+            "predicted_class": _named(np.asarray(decision(before)), self._classes),
             "target_class": _named(target, self._classes),
-            "status": _named(np.where(impossible, 3, valid.astype(int) + already), _STATUSES),
+            "status": _named(np.where(impossible, 3, np.add(valid, already, dtype=int)), _STATUSES),
             "valid": valid,
-            "probability_before": chance_before,
-            "probability_after": chance,
-            "w_achieved": pa.array(np.where(whole, w, reached.clip(0, w)), mask=impossible | (not query.w)),
+            "probability_before": probability_of(before, target),
+            "probability_after": probability_of(after, target),
+            "w_achieved": pa.array(w_achieved, mask=impossible | (not request.goal.w)),
             "changed": counts,
             "l1": np.bincount(owners, sizes, len(nodes)),
             "l2": np.sqrt(np.bincount(owners, sizes**2, len(nodes))),
             "plausibility": pa.array(plausibility, mask=impossible | (not self._densities.size)),
             "effort": np.where(unchanged, 0, table[:, layout.EFFORT]),
             "survival": pa.nulls(len(nodes), pa.float64())
-            if query.survival is None
-            else pa.array(np.interp(margin, *query.survival), mask=impossible | (margin < 0)),
+            if request.survival is None
+            else pa.array(np.interp(margin, *request.survival), mask=impossible | (margin < 0)),
             "changes": pa.ListArray.from_arrays(offsets, changes),
             "warnings": self._warnings(nodes),
         }
         if with_links:
             columns["minimal"] = [result.minimal for result in with_links]
             columns["link_changes"] = [
-                [] if skipped else link_edits(self._parts, query.classifier, result)
+                [] if skipped else link_fields(self._parts, request.classifier, result)
                 for result, skipped in zip(with_links, unchanged, strict=True)
             ]
         return pa.RecordBatch.from_pydict(columns, self.schema)
 
     def _warnings(self, nodes: np.ndarray) -> pa.Array:
-        """Most nodes have only the model's."""
-        of_model, choices = self._notices.of_model[self._query.classifier], np.zeros(len(nodes), np.int64)
+        """Build the column of warnings. Most nodes have only the model's."""
+        of_model, choices = self._notices.of_model[self._request.classifier], np.zeros(len(nodes), np.int64)
         lists = [of_model]
         for place in np.flatnonzero(np.isin(nodes, self._doubtful)):
             choices[place] = len(lists)
@@ -150,7 +140,7 @@ class Tabulator:
         return pa.array([list(map(asdict, each)) for each in lists], _COLUMNS["warnings"]).take(choices)
 
     def _changes(self, features: np.ndarray, values: np.ndarray) -> tuple[pa.Array, np.ndarray]:
-        """The changes, and their sizes."""
+        """Build the changes' structs, and return them with the changes' sizes."""
         categorical = self._is_categorical[features]
         places = np.where(categorical, self._first_category[features] + values.T, 0).astype(np.int64)
         fields = [
@@ -160,12 +150,6 @@ class Tabulator:
         ]
         sizes = np.where(categorical, 1.0, np.abs(values[:, 1] - values[:, 0]))
         return pa.StructArray.from_arrays(fields, fields=list(_CHANGE)), sizes
-
-
-def _standing(logits: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The target's margin, and its probability."""
-    own = np.arange(logits.shape[1]) == target[:, None]
-    return logits[own] - np.where(own, -np.inf, logits).max(1), softmax(logits, axis=1)[own]
 
 
 def _named(places: np.ndarray, names: pa.Array, missing: np.ndarray | None = None) -> pa.Array:

@@ -1,4 +1,4 @@
-"""A model's names and values: from a request's to column numbers, and back."""
+"""Translating between a model's ids, classes and feature values, and its row and column numbers."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -26,6 +26,7 @@ class Vocabulary:
     """Looks up ids, classes and features, with an error that says what would have been right.
 
     Attributes:
+        rows: Each node's row, by its id.
         first: Each feature's first column, (F,).
         floor, ceiling: The furthest values that a request may name, (D,). Beyond, float32 means nothing.
         words: The column of each word feature, by its word.
@@ -39,7 +40,7 @@ class Vocabulary:
         self.floor = (scales.low - _FURTHEST_SCALES * scales.scale).numpy()
         self.ceiling = (scales.high + _FURTHEST_SCALES * scales.scale).numpy()
         self._scales, self._guidance = scales, parts.guidance
-        self._nodes = dict(zip(graph.ids, range(graph.num_nodes), strict=True))
+        self.rows = dict(zip(graph.ids, range(graph.num_nodes), strict=True))
         self._features = {
             f.name: (f, first) for f, first in zip(self.features, self.first.tolist(), strict=True)
         }
@@ -49,16 +50,16 @@ class Vocabulary:
         self._numeric_classes = any(re.fullmatch(r"-?\d+", name) for name in self.classes)
 
     def node(self, node_id: str) -> int:
-        if node_id not in self._nodes:
+        if node_id not in self.rows:
             raise UnknownNodeError(
                 f"The graph has no node {quote(node_id)}. Ids are text; /nodes lists them."
             )
-        return self._nodes[node_id]
+        return self.rows[node_id]
 
     def nodes(self, node_ids: Iterable[str | int] | None) -> np.ndarray:
-        """Their positions, or else all."""
+        """Look up the rows of `node_ids`. None means every node."""
         if node_ids is None:
-            return np.arange(len(self._nodes))
+            return np.arange(len(self.rows))
         if isinstance(node_ids, str):
             raise InvalidRequestError(
                 f"Give a list of node ids, such as [{quote(node_ids)}], and not one text."
@@ -66,7 +67,7 @@ class Vocabulary:
         return np.fromiter(map(self.node, map(str, map(as_id, node_ids))), np.int64)
 
     def is_plain_class(self, name: str | int | None) -> bool:
-        """Whether it is left out, or is exactly a class's name."""
+        """Test whether a target is left out or is exactly a class's name."""
         return name is None or name in self.classes
 
     def class_index(self, name: str | int) -> int:
@@ -83,7 +84,7 @@ class Vocabulary:
         return self.classes.index(str(name))
 
     def feature(self, name: str) -> tuple[Feature, slice]:
-        """A feature and its columns."""
+        """Look up a feature and its columns."""
         if name not in self._features:
             raise UnknownFeatureError(
                 f"The model has no feature {quote(name)}. {nearest(name, self._features)}"
@@ -109,7 +110,7 @@ class Vocabulary:
             row[first] = source[first]
 
     def value(self, row: np.ndarray, index: int) -> float | str:
-        """What a row holds for the feature at `index`."""
+        """Read a row's value of the feature at `index`."""
         feature, first = self.features[index], self.first[index]
         if feature.categories:
             return feature.categories[row[first : first + feature.width].argmax()]

@@ -1,12 +1,17 @@
-"""What a kernel is given, and what it gives back: arrays on the host, whatever runs in between."""
+"""The interface of kernels. A *kernel* runs a method on a batch, and takes and gives arrays on the host."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from counterflow.methods.base import Explainer
 from counterflow.methods.search.budget import Budget
-from counterflow.models.bound import SituatedClassifiers
+from counterflow.models.viewer import Viewer
+
+UNLIMITED = 1 << 30
+Viewers = Callable[[str], Viewer]
+"""Gives each classifier's viewer, by its name."""
 
 
 class Bounds(NamedTuple):
@@ -17,23 +22,27 @@ class Bounds(NamedTuple):
     """
 
     limits: np.ndarray
-    max_changes: int
+    max_changes: int = UNLIMITED
     max_shift: float = 1.0
 
     @classmethod
     def free(cls, columns: int) -> Self:
-        return cls(np.repeat([[np.nan], [np.nan], [0], [0], [np.nan]], columns, axis=1), columns)
+        return cls(np.repeat([[np.nan], [np.nan], [0], [0], [np.nan]], columns, axis=1))
+
+    def spending(self, changes: int) -> Self:
+        """Return the bounds that are left once that many links have changed."""
+        return self._replace(max_changes=self.max_changes - changes)
 
 
 class Batch(NamedTuple):
     """B queries that share a classifier, a method and constraints. Without a method, they only classify.
 
     Attributes:
-        aims: (B, 7), with the columns of `layout`.
+        aims: Each query's node and goal, (B, 7), with the columns of `layout`.
         rows: The nodes' features, (B, D), unless they are the stored ones.
-        situated: The classifiers around a draft, or around a node with other links.
+        viewers: For a subject that changes the graph: the viewers in which it is node 0.
         quick_only: Stop after the method's quick pass.
-        head_starts: Those of an earlier quick pass's `Results`, to go on from.
+        head_starts: From the `Results` of an earlier quick pass, to go on from.
     """
 
     classifier: str
@@ -41,7 +50,7 @@ class Batch(NamedTuple):
     aims: np.ndarray
     rows: np.ndarray | None = None
     bounds: Bounds | None = None
-    situated: SituatedClassifiers | None = None
+    viewers: Viewers | None = None
     quick_only: bool = False
     head_starts: np.ndarray | None = None
 
@@ -75,12 +84,13 @@ class Results(NamedTuple):
 
 
 class Kernel(Protocol):
-    """A route to the answers that the explainers give through the classifiers' views."""
+    """One way to run batches. Every kernel gives the results of `ReferenceKernel`, up to rounding."""
 
     def capacity(self, batch: Batch) -> int:
-        """How many of the batch's queries it takes at a time, or 0 if it cannot run them."""
+        """Count how many of the batch's queries it takes at a time: 0 if it cannot run them."""
 
     def classify(self, batch: Batch) -> np.ndarray:
-        """Logits, (B, C)."""
+        """Compute the logits, (B, C)."""
 
-    def explain(self, batch: Batch, budget: Budget) -> Results: ...
+    def explain(self, batch: Batch, budget: Budget) -> Results:
+        """Run the method, and score its proposals once more."""

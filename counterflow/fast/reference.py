@@ -1,28 +1,32 @@
-"""Any explainer on any classifier, through PyTorch, on any device. The other kernels are held to this one."""
+"""The reference kernel: any method on any classifier, through PyTorch, on any device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any, NamedTuple, Self, cast
+from functools import cache
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from counterflow.fast import layout
-from counterflow.fast.base import Batch, Results
+from counterflow.fast.base import Batch, Results, Viewers
 from counterflow.fast.compaction import Outputs, compact
 from counterflow.graphs.columns import Columns
+from counterflow.graphs.edit import Subject
 from counterflow.methods.base import Explainer, HeadStart, QuickExplainer
 from counterflow.methods.search.budget import Budget
 from counterflow.methods.search.feasible import FeasibleSet, Limits
 from counterflow.methods.search.objective import NARROW_MARGIN, Objective
 from counterflow.methods.search.problem import Attempt, Latent, SearchProblem
 from counterflow.methods.tuning import LEAST_MARGIN
-from counterflow.models.base import Unconfirmed
-from counterflow.models.bound import BoundClassifiers
+from counterflow.models.base import FlowView, Unconfirmed
 from counterflow.models.flow import Flow, log_density
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.parts import BundleParts
 from counterflow.models.statistics import pick
+from counterflow.models.viewer import Viewer
 from counterflow.support.precision import full_precision
 
 RAGGED_BATCH = 8
@@ -30,7 +34,7 @@ RAGGED_BATCH = 8
 
 _LARGEST_BATCH = 4096
 _BATCH_COLUMNS = {"cpu": 1 << 14, "cuda": 1 << 23}
-"""Nodes times columns in one batch otherwise: what fits a CPU's cache, or fills a GPU."""
+"""The nodes times columns of any other batch: what fits a CPU's cache, or fills a GPU."""
 
 
 class Inputs(NamedTuple):
@@ -43,71 +47,103 @@ class Inputs(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, device: torch.device) -> Self:
-        limits = batch.bounds and np.append(batch.bounds.limits, batch.bounds[1:])
-        arrays: tuple[Any, ...] = batch.aims, batch.rows, limits, batch.head_starts
+        limits = None if batch.bounds is None else np.append(batch.bounds.limits, batch.bounds[1:])
+        arrays: tuple[np.ndarray | None, ...] = batch.aims, batch.rows, limits, batch.head_starts
         return cls._make(array if array is None else torch.from_numpy(array).to(device) for array in arrays)
 
 
 class ReferenceKernel:
-    """With `whole_graph`, every candidate goes through the whole graph."""
+    """The PyTorch kernel. With `whole_graph`, every candidate goes through the whole graph.
+
+    Attributes:
+        viewers: Each classifier bound to the stored graph, by its name.
+    """
 
     def __init__(self, parts: BundleParts, device: torch.device, *, whole_graph: bool) -> None:
-        self.device = device
+        self.device, self._parts = device, parts
         self.columns = Columns(parts.graph.features, parts.scales.to(device), parts.immutable, parts.guidance)
-        graph = GraphTensors(parts.graph, self.columns.scaler)
-        models = {
-            name: model if device.type == "cpu" else deepcopy(model).to(device)
-            for name, model in parts.classifiers.items()
-        }
-        self._flow = cast(Flow | None, models.get(Flow.name))
+        self.graph = GraphTensors(parts.graph, self.columns.scaler)
+        self.viewers: dict[str, Viewer] = {}
+        for name, model in parts.classifiers.items():
+            model = model if device.type == "cpu" else deepcopy(model).to(device)
+            stored = {key: part.to(device) for key, part in parts.caches.get(name, {}).items()} or None
+            with _binding(device):
+                self.viewers[name] = (
+                    model.bind_whole(self.graph) if whole_graph else model.bind(self.graph, stored)
+                )
+        self._flow = cast(Flow, self.viewers[Flow.name].model) if parts.has_flow else None
         self._statistics = parts.statistics.to(device)
-        self.bound = BoundClassifiers(models, graph, parts.caches, whole_graph=whole_graph)
-        self._constant = {name: self.bound.viewer(name).constant_cost for name in models}
         self._largest = min(max(1, _BATCH_COLUMNS[device.type] // len(self.columns.owner)), _LARGEST_BATCH)
 
+    def around(self, subject: Subject) -> Viewers:
+        """Make the viewers of a subject that changes the graph. Each is bound when it is first asked for."""
+
+        @cache
+        def viewer(name: str) -> Viewer:
+            with _binding(self.device):
+                return self.viewers[name].around(subject)
+
+        return viewer
+
     def has_constant_cost(self, classifier: str) -> bool:
-        """Every answer also asks the flow, for its plausibility."""
-        return self._constant[classifier] and self._constant.get(Flow.name, True)
+        """Whether an answer costs the same at every node. Each also asks the flow, for its plausibility."""
+        flow_is_constant = self._flow is None or self.viewers[Flow.name].constant_cost
+        return flow_is_constant and self.viewers[classifier].constant_cost
 
     def capacity(self, batch: Batch) -> int:
         return self._largest if self.has_constant_cost(batch.classifier) else RAGGED_BATCH
 
     def classify(self, batch: Batch) -> np.ndarray:
-        bound = batch.situated or self.bound
+        viewer = (batch.viewers or self.viewers.__getitem__)(batch.classifier)
         with full_precision(self.device), torch.inference_mode():
-            nodes, x = _nodes_and_rows(Inputs.of(batch, self.device), self.bound)
-            return _final(bound.viewer(batch.classifier).view(nodes), x).squeeze(1).cpu().numpy()
+            nodes, x = self._nodes_and_rows(Inputs.of(batch, self.device))
+            return viewer.view(nodes).final(x).squeeze(1).cpu().numpy()
 
     def explain(self, batch: Batch, budget: Budget) -> Results:
         # A search takes gradients, whatever mode the caller is in.
         with full_precision(self.device), torch.inference_mode(batch.quick_only):
+            probability = bool(batch.aims[:, layout.MIN_PROBABILITY].any())
             try:
-                outputs = self.compute(batch, Inputs.of(batch, self.device), budget, _asks_probability(batch))
+                outputs = self.compute(batch, Inputs.of(batch, self.device), budget, probability)
             except Unconfirmed:
                 return self.explain(batch._replace(head_starts=None), budget)
             return compact(outputs)
 
     def compute(self, batch: Batch, inputs: Inputs, budget: Budget, probability: bool) -> Outputs:
-        """The work on the device. Of `batch` it reads no array, so a capture can give it others."""
-        explainer, bound, flow = cast(Explainer, batch.explainer), batch.situated or self.bound, self._flow
-        nodes, x = _nodes_and_rows(inputs, self.bound)
+        """Do the work on the device. It reads no array of `batch`, so a capture can give it other inputs."""
+        explainer, flow = cast(Explainer, batch.explainer), self._flow
+        viewer_of, model = (
+            batch.viewers or self.viewers.__getitem__,
+            self._parts.classifiers[batch.classifier],
+        )
+        nodes, x = self._nodes_and_rows(inputs)
         overridden = None if inputs.rows is None else x
-        flow_view: Any = None if flow is None else bound.viewer(Flow.name).view(nodes, overridden)
-        on_flow = self.bound.classifiers[batch.classifier] is flow
-        view: Any = flow_view if on_flow else bound.viewer(batch.classifier).view(nodes, overridden)
-        start = flow_view.encode(x) if explainer.needs_inverse else None
-        before = start.logits if start and on_flow else view.logits(x)
+        view = viewer_of(batch.classifier).view(nodes, overridden)
+        flow_view = latent = start = None
+        if flow is not None:
+            flow_view = cast(
+                FlowView, view if model.invertible else viewer_of(Flow.name).view(nodes, overridden)
+            )
+            if explainer.needs_inverse:
+                latent = Latent(flow, flow_view, (start := flow_view.encode(x)).z)
+        # Where nothing can change, one pass scores the row, and a stored node needs none.
+        still = not explainer.searches and inputs.limits is None
+        if still and overridden is None:
+            before = self._parts.logits[batch.classifier].to(self.device)[nodes, None]
+        elif still:
+            before = view.final(x)
+        else:
+            before = start.logits if start and model.invertible else view.logits(x)
         budget.passes += 1
 
         _, target, w, focus, least, margin, on_topic = inputs.aims.unbind(1)
-        retrained = self.bound.classifiers[batch.classifier].trainable
-        goal = Objective.of(
+        objective = Objective.of(
             before.squeeze(1),
             target.long(),
             w.float(),
             margin.float(),
             least if probability else None,
-            NARROW_MARGIN if self.columns.mostly_words and not retrained else LEAST_MARGIN,
+            NARROW_MARGIN if self.columns.mostly_words and not model.trainable else LEAST_MARGIN,
         )
         limits = None
         if inputs.limits is not None:
@@ -116,27 +152,29 @@ class ReferenceKernel:
         problem = SearchProblem(
             view,
             feasible,
-            goal,
+            objective,
             self._statistics,
             budget,
             focus.bool().view(-1, 1, 1),
-            start and Latent(cast(Flow, flow), flow_view, start.z),
+            latent,
             on_topic.bool().view(-1, 1, 1),
-            retrained,
+            model.trainable,
         )
         answer, head_starts = _run(explainer, problem, inputs.head_starts, batch.quick_only)
 
-        end = flow_view and flow_view.encode(answer)
-        after = end.logits if on_flow else _final(view, answer)
-        influence = explainer.influence(problem, answer, end)
-        budget.passes += 1
-        slack = goal.slack(after).double()
+        end = flow_view.encode(answer) if flow_view else None
+        after, influence = before, torch.zeros_like(x)
+        if not still:
+            after = end.logits if end and model.invertible else view.final(answer)
+            influence = explainer.influence(problem, answer, end)
+            budget.passes += 1
+        slack = objective.slack(after).double()
         by_column = {
-            layout.TARGET: goal.target.unsqueeze(1),
+            layout.TARGET: objective.target.unsqueeze(1),
             layout.SLACK: slack,
-            layout.LOG_DENSITY: torch.zeros_like(slack)
-            if flow is None
-            else log_density(end, pick(flow.means, goal.target)),
+            layout.LOG_DENSITY: log_density(end, pick(flow.means, objective.target))
+            if flow and end
+            else torch.zeros_like(slack),
             layout.EFFORT: feasible.efforts(answer).sum(2),
             layout.START: _start(feasible, slack),
             layout.PASSES: torch.full_like(slack, budget.passes),
@@ -147,11 +185,22 @@ class ReferenceKernel:
         table = torch.cat([by_column[column] for column in sorted(by_column)], 1)
         return Outputs(table, torch.cat(by_feature, 1), head_starts)
 
+    def _nodes_and_rows(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        nodes = inputs.aims[:, layout.NODE].long()
+        return nodes, self.graph.rows(nodes) if inputs.rows is None else inputs.rows.unsqueeze(1)
+
+
+@contextmanager
+def _binding(device: torch.device) -> Iterator[None]:
+    """Leave inference mode while a viewer is made, since a later call may take gradients through it."""
+    with full_precision(device), torch.inference_mode(False), torch.no_grad():
+        yield
+
 
 def _run(
     explainer: Explainer, problem: SearchProblem, head_starts: Tensor | None, quick_only: bool
 ) -> tuple[Tensor, Tensor | None]:
-    """The answers' rows, and what a quick pass hands on."""
+    """Run the method, and return its rows and, after a quick pass, its head starts."""
     if quick_only:
         (x, slack), direction = cast(QuickExplainer, explainer).quick(problem)
         return x, torch.cat([x.squeeze(1), direction.squeeze(1), slack], 1)
@@ -162,10 +211,6 @@ def _run(
     return cast(QuickExplainer, explainer).resume(problem, start).x, None
 
 
-def _final(view: Any, x: Tensor) -> Tensor:
-    return getattr(view, "final", view.logits)(x)
-
-
 def _start(feasible: FeasibleSet, like: Tensor) -> Tensor:
     start = torch.full_like(like, layout.OWN)
     if feasible.empty is None:
@@ -174,12 +219,3 @@ def _start(feasible: FeasibleSet, like: Tensor) -> Tensor:
     return start.masked_fill_(forced, layout.FORCED).masked_fill_(
         feasible.empty.squeeze(2), layout.IMPOSSIBLE
     )
-
-
-def _nodes_and_rows(inputs: Inputs, bound: BoundClassifiers) -> tuple[Tensor, Tensor]:
-    nodes = inputs.aims[:, layout.NODE].long()
-    return nodes, bound.graph.rows(nodes) if inputs.rows is None else inputs.rows.unsqueeze(1)
-
-
-def _asks_probability(batch: Batch) -> bool:
-    return bool(batch.aims[:, layout.MIN_PROBABILITY].any())

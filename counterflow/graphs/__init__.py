@@ -1,1 +1,1 @@
-"""Features and links in the forms that models compute with."""
+"""The graph, edits to it and its subgraphs; and its features' columns, scales, rules and text."""

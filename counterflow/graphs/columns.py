@@ -1,7 +1,7 @@
 """The columns of a feature matrix as tensors: their kinds, and the values seen in training."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -52,7 +52,7 @@ class Scales:
         return cls(*(torch.tensor(part) for part in (center, scale, low, high, typical, spread)))
 
     def to(self, device: torch.device) -> Self:
-        return type(self)(*(getattr(self, field.name).to(device) for field in fields(self)))
+        return type(self)(*(part.to(device) for part in vars(self).values()))
 
     @property
     def scaler(self) -> Scaler:
@@ -131,9 +131,8 @@ class Columns:
         self._codes = torch.tensor(codes, dtype=torch.float64, device=device)
 
     def _set_values(self, profiles: Sequence[FeatureProfile]) -> None:
-        floor, ceiling = (
-            self._numbers([getattr(own, end) for own in profiles]) for end in ("floor", "ceiling")
-        )
+        floor = self._numbers([own.floor for own in profiles])
+        ceiling = self._numbers([own.ceiling for own in profiles])
         self.possible = torch.stack([floor, ceiling]) if any(own.bounds for own in profiles) else None
         self.low, self.high = self.scales.low.maximum(floor), self.scales.high.minimum(ceiling)
         real = self._numbers([feature.kind in ("continuous", "weight") for feature in self.features])

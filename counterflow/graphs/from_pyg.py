@@ -1,9 +1,9 @@
-"""A PyG `Data` as a graph, with every row and column just where the user's model expects it."""
+"""Reading a PyG `Data` as a `Graph`, with every row, column and link where the user's model expects it."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import torch
@@ -16,16 +16,21 @@ from counterflow.graphs.kinds import kind_of, matrix_features
 from counterflow.graphs.matrices import Matrix, dense
 from counterflow.queries import as_id
 
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
 Kinds = str | Sequence[str] | Mapping[str, str]
 
 _KINDS = (*(kind for kind in get_args(FeatureKind) if kind != "categorical"), "word")
 
 
 def read_data(
-    data: Any, ids: Iterable[Any] | None, feature_names: Iterable[str] | None, kinds: Kinds | None
-) -> tuple[Graph, np.ndarray]:
-    """The graph, still without classes, and its links just as `data` has them, (2, E)."""
-    stored, edge_index = getattr(data, "x", None), getattr(data, "edge_index", None)
+    data: "Data", ids: Iterable[object] | None, feature_names: Iterable[str] | None, kinds: Kinds | None
+) -> Graph:
+    """Read a `Data` as a graph that has no classes yet."""
+    from torch_geometric.data import Data
+
+    stored = data.x if isinstance(data, Data) else None
     if not isinstance(stored, Tensor) or stored.dim() != 2 or not stored.numel():
         raise InvalidDataError("'data' needs x, a tensor with a row of features for each node of one type.")
     stored = stored.detach().cpu().to_dense()
@@ -33,22 +38,22 @@ def read_data(
     if not np.isfinite(x).all():
         row, column = np.argwhere(~np.isfinite(x))[0]
         raise InvalidDataError(f"data.x[{row}, {column}] is {x[row, column]}. Give finite values.")
-    pairs = _pairs(edge_index, len(x))
+    pairs = read_edge_index(data)
     features, matrix = matrix_features(x, named("feature_names", feature_names, x.shape[1], "columns", "f"))
-    graph = Graph(
+    return Graph(
         ids=named("ids", ids, len(x), "nodes"),
         edges=undirected(pairs, len(x)),
+        edge_index=pairs,
         features=features if kinds is None else _with_kinds(features, matrix, kinds),
         x=matrix,
         classes=(),
         labels=np.full(len(x), UNLABELLED),
         source="PyG Data",
     )
-    return graph, pairs
 
 
-def with_classes(graph: Graph, y: Any, classes: Iterable[Any] | None, count: int) -> Graph:
-    """With `count` classes, and with `y` as the labels if it is one class for each node."""
+def with_classes(graph: Graph, y: object, classes: Iterable[object] | None, count: int) -> Graph:
+    """Give the graph `count` classes, and `y` as its labels if that is one class for each node."""
     graph = replace(graph, classes=tuple(named("classes", classes, count, "outputs")))
     if not isinstance(y, Tensor) or y.is_floating_point() or y.numel() != graph.num_nodes:
         return graph
@@ -56,8 +61,10 @@ def with_classes(graph: Graph, y: Any, classes: Iterable[Any] | None, count: int
     return replace(graph, labels=np.where((labels >= 0) & (labels < count), labels, UNLABELLED))
 
 
-def named(argument: str, given: Iterable[Any] | None, count: int, things: str, prefix: str = "") -> list[str]:
-    """The `given` names, checked, or else the numbers from 0."""
+def named(
+    argument: str, given: Iterable[object] | None, count: int, things: str, prefix: str = ""
+) -> list[str]:
+    """Check the `given` names of `count` things. Without any, number the things from 0."""
     if given is None:
         return [f"{prefix}{number}" for number in range(count)]
     names = [str(as_id(name)) for name in given]
@@ -70,12 +77,13 @@ def named(argument: str, given: Iterable[Any] | None, count: int, things: str, p
     return names
 
 
-def _pairs(edge_index: Any, size: int) -> np.ndarray:
-    if edge_index is None:
+def read_edge_index(data: "Data") -> np.ndarray:
+    """Return a checked copy of the links, just as `data` has them, (2, E)."""
+    if (edge_index := data.edge_index) is None:
         return np.empty((2, 0), np.int64)
     if not isinstance(edge_index, Tensor) or edge_index.is_floating_point() or edge_index.shape[:-1] != (2,):
         raise InvalidDataError("data.edge_index must be a tensor of integers, of shape (2, links).")
-    pairs = np.array(edge_index.cpu().numpy(), np.int64)
+    pairs, size = np.array(edge_index.cpu().numpy(), np.int64), len(data.x)
     if (outside := pairs[(pairs < 0) | (pairs >= size)]).size:
         raise InvalidDataError(f"data.edge_index names node {outside[0]}, but data.x has {size:,} rows.")
     return pairs

@@ -1,4 +1,4 @@
-"""A graph as training receives it and a bundle keeps it."""
+"""`Graph`: nodes with features and labels, and the links between them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,8 @@ from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.features import Feature
+from counterflow.graphs.edit import NO_EDIT, Edit
+from counterflow.graphs.edited import EditedGraph, LinkIndex
 from counterflow.graphs.matrices import normalised_adjacency
 
 UNLABELLED = -1
@@ -28,10 +30,11 @@ class Split(IntEnum):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Graph:
-    """N nodes with F features, which take D columns.
+    """A graph of N nodes with F features, which take D columns.
 
     Attributes:
-        edges: Node positions, (2, E), as `undirected` returns them.
+        edges: Each link once, as two node positions, (2, E), as `undirected` returns them.
+        edge_index: Set by `NodeModel.from_pyg`: the links as the user's module gets them, in their order.
         x: Finite values in the user's units, (N, D), float32 or float64. A categorical feature is one-hot.
         labels: Positions in `classes`, or `UNLABELLED`, (N,).
         split: A `Split` for each node, (N,). Without one, training draws its own.
@@ -48,6 +51,7 @@ class Graph:
     x: np.ndarray | csr_array
     classes: tuple[str, ...]
     labels: np.ndarray
+    edge_index: np.ndarray | None = None
     split: np.ndarray | None = None
     titles: Sequence[str] | None = None
     texts: Sequence[str] | None = None
@@ -75,9 +79,24 @@ class Graph:
         """The normalised adjacency matrix Â, (N, N), with a self-loop at every node."""
         return normalised_adjacency(self.edges, self.num_nodes)
 
+    def edited(self, edit: Edit = NO_EDIT) -> EditedGraph:
+        """Apply an edit, without copying the graph."""
+        return EditedGraph(self.x, self._index, edit)
+
+    def as_given(self) -> EditedGraph:
+        """Index the links as a model gets them: by `edge_index`, or else each in both directions."""
+        if self.edge_index is None:
+            return self.edited()
+        return EditedGraph(self.x, LinkIndex.of_edge_index(self.edge_index, self.num_nodes))
+
+    @cached_property
+    def _index(self) -> LinkIndex:
+        starts = self.adjacency.indptr
+        return LinkIndex(starts, self.adjacency.indices, np.diff(starts) - 1)
+
 
 def undirected(pairs: np.ndarray, num_nodes: int) -> np.ndarray:
-    """The distinct links among `pairs`, (2, P), each once with its smaller end first, without self-loops."""
+    """List each distinct link of `pairs`, (2, P), once, with its smaller end first. Drop self-loops."""
     ends = np.asarray(pairs, dtype=np.int64).reshape(2, -1)
     low, high = ends.min(0), ends.max(0)
     # `np.unique` hashes, which takes many times as long for millions of links.

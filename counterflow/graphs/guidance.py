@@ -80,8 +80,8 @@ def _check_feature(feature: Feature, own: FeatureProfile) -> None:
     def refuse(key: str, reason: str) -> None:
         raise mistake(("features", feature.name, key), reason)
 
-    for key in ("step", "bounds"):
-        if getattr(own, key) is not None and not feature.gradual:
+    for key, given in (("step", own.step), ("bounds", own.bounds)):
+        if given is not None and not feature.gradual:
             refuse(key, f"Only numbers have that, and this is {'a word' if feature.word else feature.kind}.")
     if feature.categories and own.direction in ("up", "down"):
         refuse("direction", "Categories have no order. 'none' makes the feature immutable.")

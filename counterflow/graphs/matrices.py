@@ -14,7 +14,7 @@ Matrix: TypeAlias = np.ndarray | csr_array
 
 
 def normalised_adjacency(edges: np.ndarray, num_nodes: int) -> csr_array:
-    """Â = D^-½ (A + I) D^-½, for distinct undirected `edges`, (2, E)."""
+    """Build Â = D^-½ (A + I) D^-½, for distinct undirected `edges`, (2, E)."""
     loops = np.arange(num_nodes)
     rows = np.concatenate([edges[0], edges[1], loops], dtype=np.int32)
     columns = np.concatenate([edges[1], edges[0], loops], dtype=np.int32)
@@ -22,8 +22,9 @@ def normalised_adjacency(edges: np.ndarray, num_nodes: int) -> csr_array:
     return csr_array((root[rows] * root[columns], (rows, columns)), shape=(num_nodes, num_nodes))
 
 
-def weighted_adjacency(senders: np.ndarray, receivers: np.ndarray, degrees: np.ndarray) -> csr_array:
-    """Â's entries for those links and each node's loop, where the nodes have `degrees` in the whole graph."""
+def weighted_adjacency(links: np.ndarray, degrees: np.ndarray) -> csr_array:
+    """Build a subgraph's part of Â from its `links`, (2, E), and its nodes' `degrees` in the whole graph."""
+    senders, receivers = links
     loops, root = np.arange(len(degrees)), (degrees + 1).astype(np.float32) ** -0.5
     rows, columns = np.divmod(
         np.sort(np.append(receivers, loops) * len(loops) + np.append(senders, loops)), len(loops)
@@ -33,7 +34,7 @@ def weighted_adjacency(senders: np.ndarray, receivers: np.ndarray, degrees: np.n
 
 
 def submatrix(adjacency: csr_array, nodes: np.ndarray) -> csr_array:
-    """The rows and columns of the sorted `nodes`. Unlike SciPy's indexing, other nodes cost nothing."""
+    """Take the rows and columns of the sorted `nodes`. Unlike SciPy's indexing, other nodes cost nothing."""
     rows = adjacency[nodes]
     places = np.searchsorted(nodes, rows.indices).clip(max=len(nodes) - 1)
     inside = nodes[places] == rows.indices
@@ -41,12 +42,25 @@ def submatrix(adjacency: csr_array, nodes: np.ndarray) -> csr_array:
     return csr_array((rows.data[inside], places[inside], starts), shape=(len(nodes), len(nodes)))
 
 
+def among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Test which `values` are in the sorted array `ordered`, in a fraction of the time of `np.isin`."""
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    return ordered.take(ordered.searchsorted(values), mode="clip") == values
+
+
+def spans(first: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Expand the ranges that begin at `first`: for each position, its range's number and the position."""
+    place = np.arange(len(first)).repeat(counts)
+    return place, np.arange(len(place)) + (first - counts.cumsum() + counts)[place]
+
+
 def dense(matrix: Matrix) -> np.ndarray:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def to_torch(matrix: Matrix, device: torch.device) -> Tensor:
-    """A dense or sparse tensor, whichever `matrix` is."""
+    """Convert a matrix to a tensor, which is sparse if the matrix is."""
     if isinstance(matrix, np.ndarray):
         return torch.from_numpy(matrix).to(device)
     matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
@@ -59,7 +73,7 @@ def to_torch(matrix: Matrix, device: torch.device) -> Tensor:
 
 
 def to_tensors(name: str, matrix: Matrix) -> dict[str, Tensor]:
-    """The dense tensors that store a matrix."""
+    """Split a matrix into the dense tensors that a bundle stores."""
     if isinstance(matrix, np.ndarray):
         return {name: torch.from_numpy(np.require(matrix, requirements=["C", "W"]))}
     parts = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr, "shape": matrix.shape}
@@ -67,7 +81,7 @@ def to_tensors(name: str, matrix: Matrix) -> dict[str, Tensor]:
 
 
 def from_tensors(name: str, tensors: Mapping[str, Tensor]) -> Matrix:
-    """The inverse of `to_tensors`. It copies nothing."""
+    """Rebuild the matrix that `to_tensors` split, without copying."""
     if name in tensors:
         return tensors[name].numpy()
     parts = tuple(tensors[f"{name}.{part}"].numpy() for part in ("data", "indices", "indptr"))
@@ -96,7 +110,7 @@ class SparseRows:
         return cls(starts, columns, values, matrix.shape[1], int(np.diff(matrix.indptr).max()))
 
     def entries(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For each stored entry of `rows`: its row's place in `rows`, its column and its value."""
+        """List the stored entries of `rows`: each one's place in `rows`, its column and its value."""
         first = self.starts[rows].long()
         counts = self.starts[rows + 1] - first
         place = torch.repeat_interleave(counts)
@@ -104,7 +118,7 @@ class SparseRows:
         return place, self.columns[entry].long(), self.values[entry]
 
     def __getitem__(self, rows: Tensor) -> Tensor:
-        """The dense `rows`. Each reads as many entries as the longest, so that no shape depends on them."""
+        """Read `rows` as dense. Each reads as many entries as the longest, so no shape depends on them."""
         if not self.longest:
             return self.values.new_zeros(len(rows), self.width)
         first, end = (starts.index_select(0, rows).unsqueeze(1) for starts in (self.starts, self.starts[1:]))

@@ -1,60 +1,62 @@
-"""Many edited versions of one node's surroundings, joined into one graph that a model runs on once.
+"""Batching many edited variants of one node's subgraph into one graph, on which a model runs once.
 
 In a model of h layers, a node at distance d matters only through its first h - d layers, and an edit moves
-one hop with each layer. So a version needs its own copy only of the nodes that an edit reaches in time.
-All versions share the rest, and only links that lead towards the centre are kept. That is exact for any
-model in which a node's state depends on nothing but what it receives.
+one hop with each layer. So a variant needs its own copy only of the nodes that an edit reaches in time.
+All variants share the rest, and only links that lead towards the centre are kept. That is exact for any
+model in which a node's state depends on nothing but the messages that it receives.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from counterflow.graphs.links import ADD, NO_EDITS, Links, among, spans
+from counterflow.graphs.edit import ADD, NO_LINKS, Edit
+from counterflow.graphs.edited import EditedGraph
+from counterflow.graphs.matrices import among, spans
 from counterflow.support.interruption import checkpoint
 
 _MOST_SLOTS = 1 << 22
 
 
-class Joined(NamedTuple):
-    """A graph whose first K nodes are the K versions' centres.
+class VariantBatch(NamedTuple):
+    """A graph whose first K nodes are the K variants' centres.
 
     Attributes:
-        origin: The place in `Area.nodes` of the node that each one stands for.
-        degrees: Each one's number of links in its version of the whole graph.
-        outermost: Those whose own links are left out, since only their features and degrees matter.
+        origin: The place in `Variants.nodes` of the node that each node is a copy of.
+        links: Senders and receivers, (2, E).
+        degrees: Each node's number of links in its variant of the whole graph.
+        outermost: The nodes whose own links are left out, since only their features and degrees matter.
     """
 
     origin: np.ndarray
-    senders: np.ndarray
-    receivers: np.ndarray
+    links: np.ndarray
     degrees: np.ndarray
     outermost: np.ndarray
 
 
-class Area:
-    """All that a node can feel within `hops`, under any choice of the `edits`, (M, 3).
+class Variants:
+    """The variants of a node's subgraph of `hops`: one for each set of the link `edits`, (M, 3).
 
     Args:
         counts_degrees: A node's very first message depends on its degree, as in a GCN.
 
     Attributes:
-        nodes: Their sorted numbers in the graph.
+        nodes: The sorted nodes that any variant may hold.
         centre: The node's place among them.
-        copies, copied_links: About how many nodes and links each version adds.
+        copies, copied_links: About how many nodes and links each variant adds.
     """
 
     def __init__(
-        self, links: Links, node: int, hops: int, edits: np.ndarray = NO_EDITS, *, counts_degrees: bool
+        self, graph: EditedGraph, node: int, hops: int, edits: np.ndarray = NO_LINKS, *, counts_degrees: bool
     ) -> None:
         self._hops, self._counts_degrees = hops, counts_degrees
         self._adds = edits[:, 2] == ADD
-        rings = links.edited(edits[self._adds]).rings(node, hops)
-        self.nodes = nodes = np.unique(np.concatenate([*rings, edits[:, :2].ravel()]))
+        widest = graph.edited(Edit(links=edits[self._adds])).subgraph((node,), hops)
+        self.nodes = nodes = np.union1d(widest.nodes, edits[:, :2])
         self.centre = int(nodes.searchsorted(node))
-        self._degrees = links.degrees(nodes)
-        inner = np.sort(np.concatenate([rings[0][:0], *rings[:-1]]))
-        place, senders = links.incoming(inner)
+        self._degrees = graph.degrees(nodes)
+        inner = np.sort(widest.nodes[widest.distances < hops])
+        place, senders = graph.incoming(inner)
         receivers = nodes.searchsorted(inner)[place]
         self._senders = nodes.searchsorted(senders[receivers.argsort(kind="stable")])
         self._counts = np.bincount(receivers, minlength=len(nodes))
@@ -62,41 +64,38 @@ class Area:
         self._ends = nodes.searchsorted(edits[:, :2])
         self._gains = np.ones_like(self._ends)
         if len(removed := edits[~self._adds]):
-            self._gains[~self._adds] = -links.count(*removed[:, [[0, 1], [1, 0]]].reshape(-1, 2).T).reshape(
-                -1, 2
-            )
+            ends = removed[:, [[0, 1], [1, 0]]].reshape(-1, 2).T
+            self._gains[~self._adds] = -graph.count(*ends).reshape(-1, 2)
         near = np.array([self.centre])
         for _ in range(hops // 2):
             near = np.union1d(near, self._links_into(near)[1])
         self.copies, self.copied_links = len(near), int(self._degrees[near].sum())
 
-    def versions_at_a_time(self, node_width: int, link_width: int, elements: int) -> int:
-        """As many as hold about that many `elements`, at those widths."""
+    def at_a_time(self, node_width: int, link_width: int, elements: int) -> int:
+        """Count the variants that fit into about `elements` numbers, at those widths."""
         each = self.copies * node_width + self.copied_links * link_width
         return max(1, min(elements // each, _MOST_SLOTS // len(self.nodes)))
 
-    def joined(self, sets: np.ndarray, *, own_rows: bool = False) -> Joined:
-        """A version for each row of `sets`, (K, E), which holds places in the edits, or -1 for none.
+    def batch(self, sets: np.ndarray, *, own_rows: bool = False) -> VariantBatch:
+        """Batch a variant for each row of `sets`, (K, E), which holds places in the edits, or -1 for none.
 
         With `own_rows`, each centre is also to get features of its own.
         """
         size, count = len(self.nodes), len(sets)
-        version, column = (sets >= 0).nonzero()
-        chosen = sets[version, column]
-        # Each edit twice, once for each of its ends. A key is a version's number with a node's.
-        version, adds = version.repeat(2), self._adds[chosen].repeat(2)
+        variant, column = (sets >= 0).nonzero()
+        chosen = sets[variant, column]
+        # Each edit twice, once for each of its ends. A key is a variant's number with a node's.
+        variant, adds = variant.repeat(2), self._adds[chosen].repeat(2)
         ends, far_ends = self._ends[chosen].ravel(), self._ends[chosen, ::-1].ravel()
-        end_keys = version * size + ends
+        end_keys = variant * size + ends
         removed = np.sort((end_keys * size + far_ends)[~adds])
-        changed = self._changed(count, version, ends, own_rows)
+        changed = self._changed(count, variant, ends, own_rows)
 
         copies = [np.arange(count) * size + self.centre]
         slots, layers = np.full(count * size, -1, np.int32), np.full(size, -1)
         slots[copies[0]] = np.arange(count)
-        senders, receivers = (
-            [NO_EDITS[:, 0]],
-            [NO_EDITS[:, 0]],
-        )  # A shared node is the complement of its place.
+        # A node that the variants share is listed as the complement of its place.
+        senders, receivers = [NO_LINKS[:, 0]], [NO_LINKS[:, 0]]
         for layer in reversed(range(self._hops)):
             keys, first = copies[-1], count - len(copies[-1])
             place, heard = self._links_into(keys % size)
@@ -129,17 +128,17 @@ class Area:
         degrees, edited = self._degrees[origin], slots[end_keys]
         np.add.at(degrees, edited[edited >= 0], self._gains[chosen].ravel()[edited >= 0])
         outermost = np.append(np.arange(count - len(copies[-1]), count), numbers[layers == 0])
-        return Joined(origin, pairs[0], pairs[1], degrees, outermost)
+        return VariantBatch(origin, pairs, degrees, outermost)
 
     def _links_into(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         checkpoint()
         place, entries = spans(self._starts[nodes], self._counts[nodes])
         return place, self._senders[entries]
 
-    def _changed(self, count: int, version: np.ndarray, ends: np.ndarray, own_rows: bool) -> list[np.ndarray]:
-        """For each layer, the versions in which each node's state may differ, one bit for each."""
+    def _changed(self, count: int, variant: np.ndarray, ends: np.ndarray, own_rows: bool) -> list[np.ndarray]:
+        """For each layer, mark the variants in which each node's state may differ, a bit for each."""
         touched = np.zeros((len(self.nodes), -(-count // 64)), np.int64)
-        np.bitwise_or.at(touched, (ends, version >> 6), 1 << (version & 63))
+        np.bitwise_or.at(touched, (ends, variant >> 6), 1 << (variant & 63))
         changed = [touched * self._counts_degrees]
         changed[0][self.centre] |= -own_rows
         (hearing,) = self._counts.nonzero()

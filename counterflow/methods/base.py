@@ -1,7 +1,7 @@
-"""What every method is."""
+"""The base classes of all methods. A method's class declares what it needs and what it can do."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor
 
@@ -11,19 +11,20 @@ from counterflow.models.base import Encoding
 from counterflow.support.cost import Cost
 
 
-class Explainer(Protocol):
-    """One method, for a batch of nodes, through any view that has what it needs. Subclass it for defaults.
+class Explainer:
+    """A method: it proposes edits for a batch of nodes, through any view that has what it needs.
 
-    It returns only rows of the feasible set, and stops when the budget says so. It does not judge them:
-    what is valid is decided afterwards, by a pass of its own.
+    It returns only rows of the feasible set, and stops when the budget says so. It does not judge them: the
+    engine scores the finished rows once more, and its verdict rests on that.
 
     Attributes:
         name: What a query calls it.
         label, description: What people are shown.
-        cost: Picks its lane. `QUICK` is for a `QuickExplainer`.
+        cost: How long it takes, by which a server schedules it. `QUICK` is for a `QuickExplainer`.
         needs_inverse: It needs the bundle's flow. On another classifier, the flow only proposes.
-        needs_gradient: It cannot do with the slopes that stand in where a classifier has no gradient.
+        needs_gradient: It cannot use the finite differences that stand in for a missing gradient.
         edits_links: It is a `LinkExplainer`.
+        searches: It may change more than the constraints force.
         thorough: It misses nothing that `sparse` finds, so a miss is never the method's fault.
         variants: Further settings that `evaluate` reports, by their names.
     """
@@ -35,49 +36,69 @@ class Explainer(Protocol):
     needs_inverse: ClassVar[bool] = False
     needs_gradient: ClassVar[bool] = False
     edits_links: ClassVar[bool] = False
-    changes_features: ClassVar[bool] = True
+    searches: ClassVar[bool] = True
     thorough: ClassVar[bool] = False
-    variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    variants: ClassVar[Mapping[str, Mapping[str, object]]] = {}
 
     def default_w(self, mostly_words: bool) -> float | None:
-        """`None` if the method takes no `w`, and stops at the boundary."""
+        """Return the `w` of a query that gives none, or None if the method always stops at the boundary."""
         return 1.0
 
-    def search(self, problem: SearchProblem) -> Attempt: ...
+    def search(self, problem: SearchProblem) -> Attempt:
+        """Propose a feature row for each node. The default changes only what the constraints force."""
+        return Attempt(problem.feasible.start, problem.objective.margin - float("inf"))
 
     def influence(self, problem: SearchProblem, x: Tensor, end: Encoding | None) -> Tensor:
-        """What each column's change adds to the target, (B, 1, D). `end` is `x` as any flow encodes it."""
+        """Estimate what each column's change adds to the target, (B, 1, D). `end` encodes `x`."""
         # The gradient half way is a second-order estimate of it.
         original = problem.feasible.original
         gradient, _ = problem.gradient((original + x) / 2)
         return gradient * (x - original)
 
 
-class LinkExplainer(Explainer, Protocol):
-    """A method that edits links, for one node at a time. It has `search_links` in place of `search`."""
+class _Stay(Explainer):
+    """The method that does not search, with which a given edit is scored. No query can name it."""
 
-    edits_links: ClassVar[bool] = True
-    changes_features: ClassVar[bool] = False
+    name = label = description = "stay"
+    cost = Cost.SHORT
+    searches = False
 
-    def search_links(self, problem: LinkProblem[OutcomeT]) -> OutcomeT: ...
+
+STAY = _Stay()
+
+
+class LinkExplainer(Explainer):
+    """A method that edits links, for one node at a time.
+
+    Attributes:
+        feature_method: The method that it asks to change features too, if it does.
+    """
+
+    edits_links = True
+    feature_method: ClassVar[Explainer | None] = None
+
+    def search_links(self, problem: LinkProblem[OutcomeT]) -> OutcomeT:
+        """Choose link edits, and return what `problem.finish` makes of them."""
+        raise NotImplementedError
 
 
 class HeadStart(NamedTuple):
-    """What a quick pass hands on: its attempt, and the direction that it followed, (B, 1, D)."""
+    """What a quick pass hands on to a search: its attempt, and the direction that it followed, (B, 1, D)."""
 
     attempt: Attempt
     direction: Tensor
 
 
-@runtime_checkable
-class QuickExplainer(Explainer, Protocol):
-    """A method that mostly needs only a fixed number of passes."""
+class QuickExplainer(Explainer):
+    """A method that starts with a *quick pass*, a fixed number of model passes that is usually enough."""
 
     def quick(self, problem: SearchProblem) -> HeadStart:
-        """Its shapes are fixed and it never waits for the device, so that it can be captured."""
+        """Make the quick pass. Its shapes are fixed and it never waits, so a CUDA graph can capture it."""
+        raise NotImplementedError
 
     def resume(self, problem: SearchProblem, start: HeadStart) -> Attempt:
-        """Go on for the nodes whose goal the quick pass did not meet."""
+        """Search on for the nodes whose goal the quick pass did not meet."""
+        raise NotImplementedError
 
     def search(self, problem: SearchProblem) -> Attempt:
         return self.resume(problem, self.quick(problem))

@@ -7,7 +7,7 @@ model need not be the flow: the flow proposes, and any classifier can judge.
 """
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, cast
+from typing import ClassVar, cast
 
 import torch
 from torch import Tensor
@@ -30,7 +30,6 @@ from counterflow.methods.tuning import (
     WIDE_MULTIPLES,
 )
 from counterflow.models.base import Encoding
-from counterflow.models.conditional_flow import ConditionalFlow
 from counterflow.models.statistics import pick
 from counterflow.support.cost import Cost
 
@@ -43,7 +42,7 @@ class Ecinn(QuickExplainer):
     cost = Cost.QUICK
     needs_inverse = True
     thorough = True
-    variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {"no focus": {"focus": False}}
+    variants: ClassVar[Mapping[str, Mapping[str, object]]] = {"no focus": {"focus": False}}
 
     def default_w(self, mostly_words: bool) -> float:
         return 1.0 if mostly_words else 2.0
@@ -56,7 +55,7 @@ class Ecinn(QuickExplainer):
         return HeadStart(_scaled(problem, shift * weights, MULTIPLES), shift)
 
     def resume(self, problem: SearchProblem, start: HeadStart) -> Attempt:
-        """Where focus falls short, all features; where the latent direction does too, the gradient."""
+        """Top up along the gradient, then try all features, and then `sparse`, until the goal is met."""
         attempt = start.attempt
         for only_changed in (True, False):
             if not attempt.met.all() and not problem.budget.out_of_time():
@@ -67,7 +66,7 @@ class Ecinn(QuickExplainer):
         return attempt
 
     def influence(self, problem: SearchProblem, x: Tensor, end: Encoding | None) -> Tensor:
-        """The margin is linear in the code, so it splits into one term for each coordinate."""
+        """Split the margin's gain into one term for each coordinate of the code, in which it is linear."""
         (flow, _, code), objective = cast(Latent, problem.latent), problem.objective
         means = flow.means
         terms = (cast(Encoding, end).z - code) * (
@@ -77,7 +76,7 @@ class Ecinn(QuickExplainer):
 
 
 def latent_direction(problem: SearchProblem) -> Tensor:
-    """m_target - m_rival, (B, W).
+    """Compute the direction in latent space, m_target - m_rival, (B, W).
 
     m is a class's mean code. But the conditional flow scales a number differently in each context, and a
     class's mean code was made in its own members' contexts. Decoded in this node's, it moves some numbers
@@ -97,7 +96,7 @@ def latent_direction(problem: SearchProblem) -> Tensor:
     if problem.feasible.columns.topics is not None:
         steepest = pick(flow.means, objective.target) - pick(flow.means, objective.rival)
         direction = steepest.squeeze(1).where(problem.on_topic.view(-1, 1), direction)
-    if not isinstance(flow, ConditionalFlow) or problem.feasible.columns.mostly_words:
+    if not flow.conditional or problem.feasible.columns.mostly_words:
         return direction
     problem.budget.passes += 1
     rows = torch.cat(
@@ -108,7 +107,7 @@ def latent_direction(problem: SearchProblem) -> Tensor:
 
 
 def decoded_shift(problem: SearchProblem, direction: Tensor) -> Tensor:
-    """f⁻¹(z + α·direction) - x, (B, 1, D), for the least α that beats all classes by the margin."""
+    """Compute f⁻¹(z + α·direction) - x, (B, 1, D), for the least α that reaches the margin."""
     (flow, view, z), objective = cast(Latent, problem.latent), problem.objective
     # Logits are linear in α. A class on which the target gains nothing cannot set it.
     rates = direction.mm(flow.means.T)
@@ -125,7 +124,7 @@ def decoded_shift(problem: SearchProblem, direction: Tensor) -> Tensor:
 
 
 def focus_weights(problem: SearchProblem) -> Tensor:
-    """How much of its shift each column keeps, from 0 to 1, (B, 1, D).
+    """Compute how much of its shift each column keeps under focus, from 0 to 1, (B, 1, D).
 
     None where the two classes' means do not differ significantly, or where the target keeps a number in a
     narrow band that the node is in already. Elsewhere, the share of the way from the rival's mean to the
@@ -148,7 +147,7 @@ def focus_weights(problem: SearchProblem) -> Tensor:
 
 
 def topped_up(problem: SearchProblem, attempt: Attempt, *, only_changed: bool = False) -> Attempt:
-    """Where `attempt` has the target's class but not the whole margin, a short step along the gradient.
+    """Take a short gradient step where `attempt` has the target's class but not the whole margin.
 
     What is left is mostly a third class, on which the latent direction gains nothing. Starting again on
     all features would then go far beyond what is needed. With `only_changed`, the answer gains no edit.
@@ -172,7 +171,7 @@ def topped_up(problem: SearchProblem, attempt: Attempt, *, only_changed: bool = 
 
 
 def widened(problem: SearchProblem, shift: Tensor) -> Attempt:
-    """The answer on all features, going as far as the bounds allow."""
+    """Follow the shift in all features, going as far as the bounds allow."""
     if problem.feasible.columns.mostly_words:
         return _whole_words(problem, shift, shift != 0, len(problem.feasible.columns.features))
     return _scaled(problem, shift, WIDE_MULTIPLES)
@@ -189,7 +188,7 @@ def _scaled(problem: SearchProblem, shift: Tensor, multiples: tuple[float, ...])
 
 
 def _whole_words(problem: SearchProblem, shift: Tensor, preferred: Tensor, most: int) -> Attempt:
-    """The shift nudges every word by a fraction. Instead, add or drop those that it moves most."""
+    """Add or drop the words that the shift moves most, since it nudges every word by only a fraction."""
     feasible = problem.feasible
     edited = feasible.furthest(shift)
     if feasible.columns.gradual is not None:
@@ -201,6 +200,6 @@ def _whole_words(problem: SearchProblem, shift: Tensor, preferred: Tensor, most:
 
 
 def _worth(problem: SearchProblem, shift: Tensor, edited: Tensor) -> Tensor:
-    """How far each feature's edit goes along the shift, in the model's units, (B, 1, F)."""
+    """Measure how far each feature's edit goes along the shift, in the model's units, (B, 1, F)."""
     columns = problem.feasible.columns
     return columns.total(shift * (edited - problem.feasible.start) / columns.scales.scale.square())

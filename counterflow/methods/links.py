@@ -1,4 +1,4 @@
-"""The fewest link edits: try each alone, then grow the best sets by one edit at a time.
+"""The `links` method, for the fewest link edits: try each alone, then grow the best sets one by one.
 
 Every set is judged on the really edited graph. What an edit does alone only decides which sets are tried.
 """
@@ -50,11 +50,11 @@ class Links(LinkExplainer):
         best = max(steps, key=lambda step: step.slack)
         if best.slack < 0 and problem.budget.ran_out:  # There is no time to check a mere attempt.
             best = steps[0]
-        return problem.finish(problem.edits(best.chosen), None, best.minimal and best.slack >= 0)
+        return problem.finish(best.chosen, minimal=best.minimal and best.slack >= 0)
 
 
 def grow_links(problem: LinkProblem, most: int) -> list[Step]:
-    """A step for each size from 0. Only the last may meet the goal."""
+    """Find the best set of edits of each size from 0. Only the last set may meet the goal."""
     steps = [Step(np.empty(0, np.int64), float(problem.slack(problem.start[None])[0]), True)]
     if steps[0].slack < 0 < most:
         try:
@@ -77,7 +77,7 @@ def _grow(problem: LinkProblem, steps: list[Step], most: int) -> None:
             sets = np.array(list(combinations(range(count), size)))
         else:
             sets, added, without = _extended(problem, sets, logits, effects, tries)
-        logits = problem.tried(sets, first=_FIRST_PART if size == 1 else len(sets))
+        logits = problem.score(sets, first=_FIRST_PART if size == 1 else len(sets))
         if not len(logits):
             return
         slack = problem.slack(logits)
@@ -98,7 +98,7 @@ def _grow(problem: LinkProblem, steps: list[Step], most: int) -> None:
 
 
 def _hopeless(problem: LinkProblem, steps: list[Step], most: int) -> bool:
-    """Nothing has been gained of late. Or, where rounds are slow, as at a hub, far too little."""
+    """Test whether recent rounds gained nothing or, where rounds are slow, as at a hub, far too little."""
     slacks = [step.slack for step in steps]
     if problem.choices.view.at_a_time < _FEWEST_TRIES:
         return max(slacks) + _SPEED_UP * np.diff(slacks).max() * (most + 1 - len(steps)) < 0
@@ -108,7 +108,7 @@ def _hopeless(problem: LinkProblem, steps: list[Step], most: int) -> bool:
 def _extended(
     problem: LinkProblem, sets: np.ndarray, logits: Tensor, effects: Tensor, tries: int
 ) -> tuple[np.ndarray, np.ndarray, Tensor]:
-    """The best sets, each with those further edits that would help most if effects simply added up.
+    """Extend the best sets by those edits that would help most if effects simply added up.
 
     Returns the new sets, the edit that each has gained, and its logits without that edit.
     """
@@ -121,7 +121,7 @@ def _extended(
 
 
 def _best_distinct(slack: np.ndarray, count: int) -> np.ndarray:
-    """Equal slacks mostly come from symmetric edits, of which one is enough."""
+    """Pick the `count` highest distinct slacks. Equal ones mostly come from symmetric edits."""
     values, first = np.unique(-slack.round(_DIGITS), return_index=True)
     return first[np.isfinite(values)][:count]
 
@@ -130,7 +130,7 @@ def _prune(problem: LinkProblem, steps: list[Step]) -> None:
     """Drop edits from the last step for as long as the goal holds without them."""
     while len(chosen := steps[-1].chosen) > 2 and not steps[-1].minimal:
         sets = np.array(list(combinations(chosen, len(chosen) - 1)))
-        slack = problem.slack(problem.tried(sets, first=len(sets)))
+        slack = problem.slack(problem.score(sets, first=len(sets)))
         if not (slack >= 0).any():
             return
         steps[-2:] = [Step(sets[slack.argmax()], float(slack.max()), steps[-2].minimal)]

@@ -1,4 +1,4 @@
-"""Links and features together, by least effort. A link edit counts 1, as a word does.
+"""The `mixed` method: links and features together, by least effort. A link edit counts 1, as a word does.
 
 It tries `nearest` alone, `links` alone, and then `nearest` after each shorter set on the way of `links`.
 """
@@ -10,7 +10,7 @@ import numpy as np
 from counterflow.methods.base import LinkExplainer
 from counterflow.methods.links import grow_links
 from counterflow.methods.nearest import Nearest
-from counterflow.methods.registry import EXPLAINERS, register_explainer
+from counterflow.methods.registry import register_explainer
 from counterflow.methods.search.link_problem import LinkProblem, Outcome, OutcomeT
 from counterflow.support.cost import Cost
 
@@ -21,20 +21,19 @@ class Mixed(LinkExplainer):
     label = "Mixed"
     description = "Changes links and features together, for the least effort"
     cost = Cost.LONG
-    changes_features = True
+    feature_method = Nearest()
 
     def search_links(self, problem: LinkProblem[OutcomeT]) -> OutcomeT:
-        nearest = EXPLAINERS[Nearest.name]
-        best = problem.finish(problem.edits(np.empty(0)), nearest, False)
+        best = problem.finish(np.empty(0, np.int64), with_features=True)
         # More links than that cost at least as much as the features alone.
         most = min(problem.most, math.ceil(best.effort) - 1) if best.met else problem.most
         steps = grow_links(problem, most)[1:]
         if steps and steps[-1].slack >= 0:
-            best = min(best, problem.finish(problem.edits(steps.pop().chosen), None, False), key=_worse)
+            best = min(best, problem.finish(steps.pop().chosen), key=_worse)
         for step in steps:
             if problem.budget.out_of_time() or (best.met and best.effort <= len(step.chosen)):
                 break
-            best = min(best, problem.finish(problem.edits(step.chosen), nearest, False), key=_worse)
+            best = min(best, problem.finish(step.chosen, with_features=True), key=_worse)
         return best
 
 

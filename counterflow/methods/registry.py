@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from counterflow.methods.base import Explainer
-from counterflow.models.base import Classifier
+from counterflow.models.module import GraphModule
 from counterflow.support.registry import Registry
 
 Kind = TypeVar("Kind", bound=type[Explainer])
@@ -24,7 +24,7 @@ def register_explainer(*, rank: int = 100) -> Callable[[Kind], Kind]:
 
 
 def explainers_for(
-    classifier: Classifier | type[Classifier], *, has_flow: bool = True
+    classifier: GraphModule | type[GraphModule], *, has_flow: bool = True
 ) -> dict[str, Explainer]:
     """Return the methods that suit a classifier, default first. Any that borrows the flow is no default."""
     suited = [

@@ -1,4 +1,4 @@
-"""The fewest meaningful changes: grow a set of edits until it is enough, then drop what is not needed."""
+"""The `sparse` method, for few changes: grow a set of edits until it is enough, then drop the needless."""
 
 import torch
 from torch import Tensor
@@ -36,7 +36,7 @@ class Sparse(Explainer):
 
 
 def sparse(problem: SearchProblem) -> Attempt:
-    """An answer from which no single change can be dropped, unless time ran out."""
+    """Find an answer from which no single change can be dropped, unless time ran out."""
     columns = problem.feasible.columns
     meaningful = columns.mostly_words and (problem.retrained or bool(problem.on_topic.any()))
     attempt = _grow(problem, meaningful)
@@ -81,13 +81,13 @@ def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
 
 
 def _stepwise(problem: SearchProblem, known: Attempt) -> Attempt:
-    """One edit at a time, each the best of a few that the gradient proposes, until `known` is as short.
+    """Add one edit at a time, the best of a few that the gradient proposes, up to the length of `known`.
 
     A user's model may bend far more than ours do, so that one gradient ranks the later edits badly.
     """
     feasible, columns = problem.feasible, problem.feasible.columns
     most = _sizes(problem, known).where(known.met, EDITS_A_ROUND)
-    costly = getattr(problem.view, "candidate_seconds", 0.0) > _COSTLY_SECONDS
+    costly = problem.view.candidate_seconds > _COSTLY_SECONDS
     count = min(2 if costly else _PROPOSALS, len(columns.features))
     attempt = Attempt(feasible.start, torch.full_like(known.slack, -torch.inf))
     going = most > 1
@@ -142,7 +142,7 @@ def _ascend(problem: SearchProblem) -> Attempt:
 
 
 def _meaning(problem: SearchProblem, move: Tensor) -> Tensor:
-    """√(how far each move follows the difference between the classes' means), (B, 1, F).
+    """Weigh each move by √(how far it follows the difference between the classes' means), (B, 1, F).
 
     Among thousands of words the gradient alone finds the model's quirks, which no other model shares.
     """
@@ -152,7 +152,7 @@ def _meaning(problem: SearchProblem, move: Tensor) -> Tensor:
 
 
 def _without_each(problem: SearchProblem, x: Tensor) -> tuple[Tensor, Tensor]:
-    """The features that `x` changes, (B, n), and the slack with each one undone, -inf for padding."""
+    """List the features that `x` changes, (B, n), and the slack with each one undone, -inf for padding."""
     feasible = problem.feasible
     changed = feasible.columns.differ(x, feasible.start).squeeze(1)
     count = max(1, int(changed.sum(1).max()))

@@ -1,1 +1,1 @@
-"""The classifiers, each with its view. Every module here is imported when the registry is first read."""
+"""The classifiers, and the views through which a search scores candidates on them."""

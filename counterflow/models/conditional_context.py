@@ -11,30 +11,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.graphs.links import Situation, among
-from counterflow.graphs.matrices import to_torch
+from counterflow.graphs.edit import Subject
+from counterflow.graphs.matrices import among, to_torch
 from counterflow.models.base import MOST_ELEMENTS
 from counterflow.models.inputs import GraphTensors
 from counterflow.support.interruption import checkpoint
 
 
 class OwnLinkSums:
-    """On the host. Every one of the `edits`, (M, 3), has the node as its first end.
+    """The sums behind a node's context, for any set of link `edits`, (M, 3), whose source is that node.
 
     Args:
         sent: The weights that make `near` and `far` of a node's scaled features, side by side.
     """
 
-    def __init__(self, graph: GraphTensors, situation: Situation, edits: np.ndarray, sent: Tensor) -> None:
-        links = graph.structure.edited(situation.edits)
-        neighbours = links.neighbours(situation.node)
+    def __init__(self, graph: GraphTensors, subject: Subject, edits: np.ndarray, sent: Tensor) -> None:
+        links = graph.source.edited(subject.given)
+        neighbours = links.neighbours(subject.node)
         ends = np.union1d(neighbours, edits[:, 1])
         place, heard = links.incoming(ends)
-        others = heard != situation.node
+        others = heard != subject.node
         place, heard = np.append(place[others], np.arange(len(ends))), np.append(heard[others], ends)
         nodes, which = np.unique(heard, return_inverse=True)
         checkpoint()
-        near, far = (to_torch(graph.scaler.matrix(graph.x[nodes]), graph.device) @ sent).chunk(2, 1)
+        near, far = (
+            to_torch(graph.scaler.matrix(links.rows(nodes, links.x.dtype)), graph.device) @ sent
+        ).chunk(2, 1)
         checkpoint()
         degrees, own = (
             torch.from_numpy(links.degrees(nodes) + 1).float(),
@@ -54,7 +56,7 @@ class OwnLinkSums:
         self.at_a_time = max(1, MOST_ELEMENTS // 8 // max(int(between.sum()), len(sent)))
 
     def __call__(self, sets: np.ndarray) -> Tensor:
-        """(K, E) → (K, the width of `near`)."""
+        """Compute the sums for K sets of edits, on the host: (K, E) → (K, the width of `near`)."""
         table = np.zeros((len(sets), len(self._linked) + 1), np.float32)
         table[np.arange(len(sets))[:, None], self._ends[sets]] = self._actions[sets]
         change = torch.from_numpy(table)[:, :-1]

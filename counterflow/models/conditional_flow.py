@@ -11,14 +11,15 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from counterflow.graphs.links import NO_EDITS, Situation
+from counterflow.graphs.edit import NO_LINKS, Subject
 from counterflow.graphs.matrices import Matrix, dense, to_torch
-from counterflow.models.base import Cache, Encoding, LinkView
+from counterflow.models.base import Cache, Encoding, FlowView, LinkView
 from counterflow.models.conditional_context import OwnLinkSums
 from counterflow.models.flow import Flow, zero_linear
 from counterflow.models.inputs import GraphTensors
-from counterflow.models.link_view import JoinedLinkView
+from counterflow.models.link_view import BatchedLinkView
 from counterflow.models.registry import register_classifier
+from counterflow.models.viewer import Viewer
 
 CONTEXT_WIDTH = 64
 _ELEMENTS_AT_A_TIME = 1 << 22
@@ -26,7 +27,7 @@ _ELEMENTS_AT_A_TIME = 1 << 22
 
 @register_classifier(rank=10)
 class ConditionalFlow(Flow):
-    """One coupling block, conditioned on an embedding of c = [(Â - diag Â) X, (Â² - diag Â²) X].
+    """A flow of one coupling block, conditioned on an embedding of c = [(Â - diag Â) X, (Â² - diag Â²) X].
 
     A node's context leaves the node out. Editing its features therefore leaves the context
     alone, and an explanation costs one row whatever the graph.
@@ -34,6 +35,7 @@ class ConditionalFlow(Flow):
 
     kind = "conditional_flow"
     variant = "conditional"
+    conditional = True
     hops = 2
     clamp = 1.0
 
@@ -47,16 +49,16 @@ class ConditionalFlow(Flow):
         self.prior = nn.Linear(CONTEXT_WIDTH, classes)
 
     def embed(self, c: Tensor) -> Tensor:
-        """The context of nodes whose c, (B, 2W), is at hand. tanh bounds the prior, even of a hub."""
+        """Compute the context of nodes from their c, (B, 2W). tanh bounds the prior, even of a hub."""
         return self.embedding(c).tanh()
 
     def context(self, x: Tensor, adjacency: Tensor) -> Tensor:
-        """`embed` for every node. The linear map comes first, so that neither c nor Â² is ever formed."""
+        """Compute every node's context. The linear map comes first, so neither c nor Â² is ever formed."""
         near, far = (x @ weight.T for weight in self.embedding.weight.chunk(2, dim=1))
         return self.mixed(near, far, adjacency, len(near))
 
     def mixed(self, near: Tensor, far: Tensor, adjacency: Tensor, count: int) -> Tensor:
-        """The first `count` nodes' contexts, from what each node sends one hop and two hops away."""
+        """Compute the first `count` nodes' contexts from what each node sends one and two hops away."""
         rows = torch.repeat_interleave(adjacency.crow_indices()[: count + 1].diff())
         weights, zeros = adjacency.values()[: len(rows)], near.new_zeros(count)
         own_near = zeros.index_add(0, rows, weights * (rows == adjacency.col_indices()[: len(rows)]))
@@ -94,7 +96,7 @@ class _Layer(NamedTuple):
     bias: Tensor
 
     def __call__(self, half: Tensor, conditioning: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-scale and the shift, (B·K, ·), that `half`, (B·K, ·), gives the other half."""
+        """Compute the log-scale and the shift, (B·K, ·), that `half`, (B·K, ·), gives the other half."""
         hidden = conditioning.addmm(half, self.first).relu_()
         s, t = self.bias.addmm(hidden, self.last).chunk(2, 1)
         return s.tanh(), t
@@ -109,8 +111,8 @@ class _OwnLinkView(LinkView):
         return self.run(sets)
 
 
-class ConditionalViewer:
-    """Caches each node's context embedding, so that a view is one row whatever the graph.
+class ConditionalViewer(Viewer[ConditionalFlow]):
+    """The conditional flow's viewer. It caches each node's context, so a view costs one row.
 
     At this size the time goes into launching operations, not into arithmetic. So the weights are folded
     into as few as possible. Nothing here waits for the device, so it can be captured as a CUDA graph.
@@ -123,9 +125,8 @@ class ConditionalViewer:
 
     constant_cost = True
 
-    def __init__(self, model: ConditionalFlow, graph: GraphTensors, cache: Cache | None) -> None:
-        self._model, self._graph = model, graph
-        self.cache = {"context": model.context(*graph.inputs())} if cache is None else cache
+    def __init__(self, model: ConditionalFlow, graph: GraphTensors, cache: Cache | None = None) -> None:
+        super().__init__(model, graph, cache)
         self.scaler = graph.scaler.then(model.gain)
         self.log_gain = model.gain.log().sum()
         self.halves = [len(model.gain) // 2, len(model.gain) - len(model.gain) // 2]
@@ -147,43 +148,51 @@ class ConditionalViewer:
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "ConditionalView":
         return self._view_in(self.cache["context"].index_select(0, nodes))
 
-    def around(self, situation: Situation) -> Self:
-        """The same folded weights, with one context."""
-        viewer, sums = copy(self), OwnLinkSums(self._graph, situation, NO_EDITS, self._sent)
-        viewer.cache = {"context": self._context(sums(np.empty((1, 0), np.int64)))}
+    def around(self, subject: Subject) -> Self:
+        """Share the folded weights, and compute the subject's context alone."""
+        sums = torch.zeros_like(self.cache["context"][:1])
+        if len(self.graph.source.edited(subject.given).neighbours(subject.node)):
+            sums = OwnLinkSums(self.graph, subject, NO_LINKS, self._sent)(np.empty((1, 0), np.int64))
+        viewer = copy(self)
+        viewer.cache = {"context": self._context(sums)}
         return viewer
 
-    def link_view(self, situation: Situation, edits: np.ndarray) -> LinkView:
-        """Links change only the context, so each set costs one row of the flow."""
-        row = to_torch(situation.row, self._graph.device)
+    def link_view(self, subject: Subject, candidates: np.ndarray) -> LinkView:
+        """Make a link view. Links change only the context, so each set costs one row of the flow."""
+        row = to_torch(self.graph.source.edited(subject.given).row(subject.node), self.graph.device)
 
         def logits(context: Tensor) -> Tensor:
             return self._view_in(context).logits(row.expand(len(context), 1, -1)).squeeze(1)
 
         def finish(projected: Tensor, adjacency: Tensor, count: int) -> Tensor:
             near, far = projected.chunk(2, 1)
-            return logits(self._model.mixed(near, far.contiguous(), adjacency, count))
+            return logits(self.model.mixed(near, far.contiguous(), adjacency, count))
 
-        if (edits[:, 0] == situation.node).all():
-            sums = OwnLinkSums(self._graph, situation, edits, self._sent)
+        if (candidates[:, 0] == subject.node).all():
+            sums = OwnLinkSums(self.graph, subject, candidates, self._sent)
             return _OwnLinkView(lambda sets: logits(self._context(sums(sets))), sums.at_a_time)
-        return JoinedLinkView(
-            self._graph, situation, edits, self._model.hops, lambda x: x @ self._sent, finish
+        return BatchedLinkView(
+            self.graph, subject, candidates, self.model.hops, lambda x: x @ self._sent, finish
         )
 
+    def _activations(self) -> Cache:
+        return {"context": self.model.context(*self.graph.inputs())}
+
     def _context(self, sums: Tensor) -> Tensor:
-        return (sums + self._model.embedding.bias).tanh()
+        return (sums + self.model.embedding.bias).tanh()
 
     @cached_property
     def _sent(self) -> Tensor:
         """The embedding's weights for one hop and for two, side by side, (W, 2 · `CONTEXT_WIDTH`)."""
-        return torch.cat(self._model.embedding.weight.chunk(2, dim=1)).T.contiguous()
+        return torch.cat(self.model.embedding.weight.chunk(2, dim=1)).T.contiguous()
 
     def _view_in(self, context: Tensor) -> "ConditionalView":
         return ConditionalView(self, self.context_bias.addmm(context, self.context_weight), self._sizes)
 
 
-class ConditionalView:
+class ConditionalView(FlowView):
+    """The conditional flow's view: one coupling block, with the nodes' contexts folded in."""
+
     def __init__(self, viewer: ConditionalViewer, conditioning: Tensor, sizes: list[int]) -> None:
         self._viewer = viewer
         self._conditioning = conditioning

@@ -1,4 +1,4 @@
-"""What both flows share: affine coupling blocks over a mixture with one unit Gaussian per class.
+"""`Flow`, the base of both flow classifiers: affine coupling blocks over one unit Gaussian per class.
 
 See Ardizzone et al., "Training Normalizing Flows with the Information Bottleneck for Competitive
 Generative Classification".
@@ -19,10 +19,11 @@ from counterflow.models.module import GraphModule
 
 
 class Flow(GraphModule, ABC):
-    """An invertible map of each node's features, given a context that stands for the graph.
+    """A normalizing-flow classifier: an invertible map of each node's features, given its context.
 
     Attributes:
         variant: What `train --flow` and the model card call it.
+        conditional: A node's context does not depend on its own features.
         clamp: One coupling layer scales by at most exp(±clamp), so nothing overflows.
         gain: A fixed factor before the first block, (W,). It stands in for ActNorm, which fails
             on a constant column.
@@ -34,6 +35,7 @@ class Flow(GraphModule, ABC):
     description = "An invertible network, which also knows what is typical"
     invertible = True
     variant: ClassVar[str]
+    conditional: ClassVar[bool] = False
     clamp: ClassVar[float]
     gain: Tensor
 
@@ -66,19 +68,19 @@ class Flow(GraphModule, ABC):
 
     @abstractmethod
     def encodings(self, x: Matrix, adjacency: csr_array, cache: Cache) -> Iterator[Encoding]:
-        """Every node's encoding in order, from the scaled features, in as little memory as it can."""
+        """Encode every node in order, from the scaled features, in as little memory as it can."""
 
     @abstractmethod
     def context(self, x: Tensor, adjacency: Tensor) -> Tensor:
-        """What `encode` and `decode` need to know of the graph."""
+        """Compute what `encode` and `decode` need to know of the graph."""
 
     @abstractmethod
     def log_prior(self, context: Tensor) -> Tensor:
-        """Class logits before a node's own features are seen. They broadcast to (N, C)."""
+        """Compute the class logits before a node's own features are seen. They broadcast to (N, C)."""
 
     @abstractmethod
     def _run_block(self, block: nn.Module, h: Tensor, context: Tensor, rev: bool) -> tuple[Tensor, Tensor]:
-        """One FrEIA block's output and log-determinant."""
+        """Run one FrEIA block, and return its output and log-determinant."""
 
     def __call__(self, x: Tensor, adjacency: Tensor) -> Tensor:
         return self.forward(x, adjacency)  # `classify` has added the offsets.
@@ -104,12 +106,12 @@ class Flow(GraphModule, ABC):
         return z / self.gain
 
     def subnets(self) -> list[Any]:
-        """Each coupling layer's subnet in order. Layer k changes half k % 2, and reads the other."""
+        """List the coupling layers' subnets in order. Layer k changes half k % 2, and reads the other."""
         return [subnet for block in self.blocks for subnet in (block.subnet2, block.subnet1)]
 
 
 def zero_linear(inputs: int, outputs: int) -> nn.Linear:
-    """A subnet's last layer. Starting at zero makes its coupling the identity."""
+    """Make a subnet's last layer. Starting at zero makes its coupling the identity."""
     layer = nn.Linear(inputs, outputs)
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
@@ -117,5 +119,5 @@ def zero_linear(inputs: int, outputs: int) -> nn.Linear:
 
 
 def log_density(encoding: Encoding, mean: Tensor) -> Tensor:
-    """log p(x | class), up to a constant, for the class whose latent mean is `mean`."""
+    """Compute log p(x | class), up to a constant, for the class whose latent mean is `mean`."""
     return encoding.log_det - (encoding.z - mean).square().sum(-1) / 2

@@ -4,24 +4,25 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from counterflow.graphs.links import Situation
+from counterflow.graphs.edit import Subject
 from counterflow.graphs.matrices import to_torch
-from counterflow.models.base import Cache, chunks
+from counterflow.models.base import Cache, View, chunks
 from counterflow.models.convolution import GraphConvolution
 from counterflow.models.inputs import GraphTensors
-from counterflow.models.link_view import JoinedLinkView
+from counterflow.models.link_view import BatchedLinkView
 from counterflow.models.module import GraphModule
 from counterflow.models.registry import register_classifier
+from counterflow.models.viewer import Viewer
 from counterflow.support.interruption import checked
 
 _NODES_AT_A_TIME = 16_384
 _UNIT_SECONDS = 2e-9
-"""For one hidden unit of one neighbour, on one core."""
+"""The time for one hidden unit of one neighbour, on one core."""
 
 
 @register_classifier(rank=20)
 class Gcn(GraphModule):
-    """Two graph convolutions. The features may be a sparse tensor."""
+    """A GCN of two layers. The features may be a sparse tensor."""
 
     kind = name = "gcn"
     label = "GCN"
@@ -49,42 +50,39 @@ class Gcn(GraphModule):
         return GcnViewer(self, graph, cache)
 
     def all_logits(self, graph: GraphTensors, cache: Cache) -> Tensor:
-        """Without ever holding the hidden layer for all nodes."""
+        """Compute every node's logits, without ever holding the hidden layer for all nodes."""
         viewer = self.bind(graph, cache)
         blocks = torch.arange(graph.links.width, device=graph.device).split(_NODES_AT_A_TIME)
         messages = torch.cat([self.second.lin(viewer.sums(nodes).relu()) for nodes in blocks])
         return (to_torch(graph.adjacency, graph.device) @ messages + self.second.bias) / self.temperature
 
 
-class GcnViewer:
-    """Caches the first layer's sums Â X W + b, or Â X where that is narrower."""
+class GcnViewer(Viewer[Gcn]):
+    """The GCN's viewer. It caches the first layer's sums Â X W + b, or Â X where that is narrower."""
 
-    constant_cost = False
-
-    def __init__(self, model: Gcn, graph: GraphTensors, cache: Cache | None) -> None:
-        self.model = model
-        self.graph = graph
-        if cache is None:
-            x, adjacency = graph.inputs()
-            narrow = model.first.lin.in_features < model.first.lin.out_features
-            cache = {"inputs": adjacency @ x.to_dense()} if narrow else {"sums": model.first(x, adjacency)}
-        self.cache = cache
+    def _activations(self) -> Cache:
+        (x, adjacency), first = self.graph.inputs(), self.model.first
+        narrow = first.lin.in_features < first.lin.out_features
+        return {"inputs": adjacency @ x.to_dense()} if narrow else {"sums": first(x, adjacency)}
 
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GcnView":
         return GcnView(self, nodes)
 
-    def link_view(self, situation: Situation, edits: np.ndarray) -> JoinedLinkView:
+    def link_view(self, subject: Subject, candidates: np.ndarray) -> BatchedLinkView:
         model = self.model
 
         def finish(projected: Tensor, adjacency: Tensor, count: int) -> Tensor:
             hidden = (adjacency @ projected).add_(model.first.bias).relu_()
             return model.with_offsets(model.second(hidden, adjacency)[:count] / model.temperature)
 
-        return JoinedLinkView(self.graph, situation, edits, model.hops, model.first.lin, finish)
+        return BatchedLinkView(self.graph, subject, candidates, model.hops, model.first.lin, finish)
 
     def pass_seconds(self, node: int) -> float:
-        first, end = self.graph.adjacency.indptr[node : node + 2].tolist()
-        return (end - first) * self.model.first.lin.out_features * _UNIT_SECONDS
+        return (
+            (int(self.graph.source.index.degrees[node]) + 1)
+            * self.model.first.lin.out_features
+            * _UNIT_SECONDS
+        )
 
     def sums(self, nodes: Tensor) -> Tensor:
         if "sums" in self.cache:
@@ -92,8 +90,8 @@ class GcnViewer:
         return self.model.first.lin(self.cache["inputs"][nodes]) + self.model.first.bias
 
 
-class GcnView:
-    """Only the first layer of the node's neighbours changes, so its cost grows with the degree."""
+class GcnView(View):
+    """The GCN's view. It recomputes the neighbours' first layer, so its cost grows with the degree."""
 
     def __init__(self, viewer: GcnViewer, nodes: Tensor) -> None:
         self._model, self._scaler = viewer.model, viewer.graph.scaler
@@ -101,7 +99,10 @@ class GcnView:
         self._owner, neighbours, weights = viewer.graph.links.entries(nodes)
         self._weights = weights[:, None, None]
         self._sums = viewer.sums(neighbours).unsqueeze(1)
-        self.candidate_seconds = self._sums.numel() * _UNIT_SECONDS
+
+    @property
+    def candidate_seconds(self) -> float:
+        return self._sums.numel() * _UNIT_SECONDS
 
     def logits(self, x: Tensor) -> Tensor:
         moved = self._model.first.lin(self._scaler(x) - self._stored)

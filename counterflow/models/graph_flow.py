@@ -15,15 +15,15 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from counterflow.graphs.links import Situation
+from counterflow.graphs.edit import Subject
 from counterflow.graphs.matrices import Matrix, dense, to_torch
-from counterflow.graphs.neighbourhood import Neighbourhood
-from counterflow.models.base import Cache, Encoding, chunks
+from counterflow.models.base import Cache, Encoding, FlowView, chunks
 from counterflow.models.convolution import GraphConvolution
 from counterflow.models.flow import Flow, zero_linear
 from counterflow.models.inputs import GraphTensors
-from counterflow.models.link_view import JoinedLinkView
+from counterflow.models.link_view import BatchedLinkView
 from counterflow.models.registry import register_classifier
+from counterflow.models.viewer import Viewer
 from counterflow.support.interruption import checked, checkpoint
 
 _LAYERS = range(4)
@@ -51,7 +51,7 @@ class GraphSubnet(nn.Module):
 
 @register_classifier(rank=11)
 class GraphFlow(Flow):
-    """Two coupling blocks whose subnets are graph convolutions. Its context is Â itself."""
+    """A flow of two coupling blocks whose subnets are graph convolutions. Its context is Â itself."""
 
     kind = "graph_flow"
     variant = "graph"
@@ -90,38 +90,77 @@ class _State(NamedTuple):
     sums: Sequence[Tensor]
 
 
-class GraphFlowViewer:
-    constant_cost = False
+class _Subgraphs:
+    """The two-hop subgraphs of a batch of nodes, side by side and unconnected, on the graph's device.
 
-    def __init__(self, model: GraphFlow, graph: GraphTensors, cache: Cache | None) -> None:
-        self.model = model
-        self.graph = graph
+    Nodes are numbered by ring: all centres, then their neighbours, then those two hops away.
+
+    Attributes:
+        nodes: Each one's number in the graph. A node near two centres appears twice.
+        sizes: How many nodes lie within 0, 1 and 2 hops.
+    """
+
+    def __init__(self, graph: GraphTensors, centres: list[int]) -> None:
+        self._parts = [graph.source.subgraph((centre,), 2) for centre in centres]
+        distances = np.concatenate([part.distances for part in self._parts])
+        order = distances.argsort(kind="stable")
+        self._places = np.split(
+            order.argsort(), np.cumsum([len(part.nodes) for part in self._parts[:-1]], dtype=int)
+        )
+        self.nodes = to_torch(np.concatenate([part.nodes for part in self._parts])[order], graph.device)
+        self.sizes = np.bincount(distances, minlength=3).cumsum().tolist()
+        self._links: dict[int, tuple[Tensor, ...]] = {}
+
+    def links(self, hops: int) -> tuple[Tensor, ...]:
+        """Return the entries of Â in the rows of the nodes within `hops`: columns, rows and weights."""
+        if hops not in self._links:  # Those of the outer ring read a third hop, so they wait until needed.
+            pairs, weights = [], []
+            for part, places in zip(self._parts, self._places, strict=True):
+                links = np.hstack([part.links(hops), np.tile(np.flatnonzero(part.distances <= hops), (2, 1))])
+                pairs.append(places[links])
+                weights.append(((part.degrees + 1).astype(np.float32) ** -0.5)[links].prod(0))
+            arrays = *np.hstack(pairs), np.concatenate(weights)
+            self._links[hops] = tuple(to_torch(array, self.nodes.device) for array in arrays)
+        return self._links[hops]
+
+    def propagate(self, values: Tensor, source_hops: int, target_hops: int) -> Tensor:
+        """Compute Â · values at the nodes within `target_hops`. The values are zero beyond `source_hops`."""
+        outer, inner, weight = self.links(min(source_hops, target_hops))
+        source, target = (inner, outer) if source_hops <= target_hops else (outer, inner)
+        sums = values.new_zeros(self.sizes[target_hops], *values.shape[1:])
+        return sums.index_add_(0, target, values.index_select(0, source) * weight[:, None, None])
+
+
+class GraphFlowViewer(Viewer[GraphFlow]):
+    """The graph flow's viewer. It caches each layer's messages and their sums."""
+
+    def __init__(self, model: GraphFlow, graph: GraphTensors, cache: Cache | None = None) -> None:
         self.scaler = graph.scaler.then(model.gain)
         self.subnets = model.subnets()
         self.node_seconds = _COLUMN_SECONDS * (len(model.gain) + 2 * self.subnets[0].out.in_features)
-        self.cache = self._activations() if cache is None else cache
+        super().__init__(model, graph, cache)
 
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GraphFlowView":
         return GraphFlowView(self, nodes, overridden)
 
-    def link_view(self, situation: Situation, edits: np.ndarray) -> JoinedLinkView:
+    def link_view(self, subject: Subject, candidates: np.ndarray) -> BatchedLinkView:
         def finish(x: Tensor, adjacency: Tensor, count: int) -> Tensor:
             return self.model(x, adjacency)[:count]
 
-        return JoinedLinkView(self.graph, situation, edits, self.model.hops, Tensor.to_dense, finish)
+        return BatchedLinkView(self.graph, subject, candidates, self.model.hops, Tensor.to_dense, finish)
 
     def pass_seconds(self, node: int) -> float:
-        """At most, since neighbours may share theirs."""
+        """Estimate the time from above, since neighbours may share their own neighbours."""
         return min(self.links_near(node), self.graph.links.width) * self.node_seconds
 
     def links_near(self, node: int) -> int:
-        """How many links the node and its neighbours have."""
+        """Count the links of the node and its neighbours."""
         starts = self.graph.adjacency.indptr
         near = self.graph.adjacency.indices[starts[node] : starts[node + 1]]
         return int((starts[near + 1] - starts[near]).sum())
 
     def couple(self, k: int, half: Tensor, sums: Tensor, rev: bool = False) -> tuple[Tensor, Tensor]:
-        """Layer k's half after the layer, or before it if `rev`, and the log-scales."""
+        """Run coupling layer k, backwards if `rev`, and return the changed half and the log-scales."""
         s, t = checked(self.subnets[k].out(checked(sums).relu())).chunk(2, -1)
         s = checked(self.model.clamp * s.tanh())
         return (half - t) / s.exp() if rev else t.addcmul(half, s.exp()), s
@@ -136,8 +175,8 @@ class GraphFlowViewer:
         return cache
 
 
-class GraphFlowView:
-    """Its cost grows with the nodes' two-hop neighbourhoods."""
+class GraphFlowView(FlowView):
+    """The graph flow's view. Its cost grows with the nodes' two-hop neighbourhoods."""
 
     def __init__(self, viewer: GraphFlowViewer, nodes: Tensor, overridden: Tensor | None) -> None:
         self._viewer = viewer
@@ -147,17 +186,17 @@ class GraphFlowView:
 
     @property
     def candidate_seconds(self) -> float:
-        return self._area.sizes[2] * self._viewer.node_seconds
+        return self._near.sizes[2] * self._viewer.node_seconds
 
     @cached_property
-    def _area(self) -> Neighbourhood:
+    def _near(self) -> _Subgraphs:
         checkpoint(_LINK_SECONDS * sum(map(self._viewer.links_near, self._nodes.tolist())))
-        return Neighbourhood(self._viewer.graph.links, self._nodes)
+        return _Subgraphs(self._viewer.graph, self._nodes.tolist())
 
     @cached_property
     def _stored(self) -> _State:
         checkpoint(2 * self.candidate_seconds)  # No search does with fewer passes.
-        viewer, nodes = self._viewer, self._area.nodes
+        viewer, nodes = self._viewer, self._near.nodes
         return _State(
             _split(viewer.scaler(checked(viewer.graph.rows(nodes)))),
             [checked(viewer.cache[f"messages.{k}"][nodes]).unsqueeze(1) for k in _LAYERS],
@@ -179,7 +218,7 @@ class GraphFlowView:
         return self._viewer.scaler.inverse(self._centres(z, self._latent_state(), rev=True)[0])
 
     def _unedited(self) -> tuple[Tensor, Tensor]:
-        """`_centres` of the stored rows. The cache holds their sums, so no neighbour is needed."""
+        """Encode the stored rows. The cache holds their sums, so no neighbour is needed."""
         viewer = self._viewer
         halves, log_det = _split(viewer.scaler(self._rows)), []
         for k in _LAYERS:
@@ -190,10 +229,12 @@ class GraphFlowView:
         return torch.cat(halves, -1), torch.stack(log_det).sum(0)
 
     def _centres(self, rows: Tensor, state: _State, rev: bool) -> tuple[Tensor, Tensor]:
-        """The centres' rows on the flow's other side, and the sums of their log-scales."""
+        """Map the centres' rows through the flow, and sum their log-scales."""
         results = []
         hidden = state.sums[0].shape[-1]
-        elements = max(self._area.sizes[2] * len(self._viewer.model.gain), self._area.num_edges * hidden)
+        elements = max(
+            self._near.sizes[2] * len(self._viewer.model.gain), len(self._near.links(1)[0]) * hidden
+        )
         for part in chunks(rows, elements):
             checkpoint(self.candidate_seconds * part.shape[1] / 2)
             after, log_det = self._sweep(part, state, _HOPS_BY_LAYER, rev)
@@ -202,7 +243,7 @@ class GraphFlowView:
         return torch.cat(outputs, 1), torch.cat(log_dets, 1)
 
     def _latent_state(self) -> _State:
-        """Where the inverse starts: the neighbourhood's codes, given the centres' own or overridden rows."""
+        """Encode the neighbourhood, with any overridden rows, for the inverse to start from."""
         stored = self._stored
         if self._overridden is None:
             halves = list(stored.halves)
@@ -210,7 +251,7 @@ class GraphFlowView:
                 halves[k % 2], _ = self._viewer.couple(k, halves[k % 2], stored.sums[k])
             return stored._replace(halves=halves)
         after, _ = self._sweep(self._viewer.scaler(self._overridden), stored, _HOPS_FOR_AN_INVERSE, rev=False)
-        messages = [_extend(after.messages[k], stored.messages[k], self._area.sizes[2]) for k in _LAYERS]
+        messages = [_extend(after.messages[k], stored.messages[k], self._near.sizes[2]) for k in _LAYERS]
         return after._replace(messages=messages)
 
     def _sweep(self, rows: Tensor, before: _State, reach: Sequence[int], rev: bool) -> tuple[_State, Tensor]:
@@ -219,11 +260,11 @@ class GraphFlowView:
         messages, sums = list(before.messages), list(before.sums)
         log_det = rows.new_zeros(rows.shape[:2])
         for k, target in zip(reversed(_LAYERS) if rev else _LAYERS, reach, strict=True):
-            changed, read, size = k % 2, 1 - k % 2, self._area.sizes[target]
+            changed, read, size = k % 2, 1 - k % 2, self._near.sizes[target]
             messages[k] = checked(self._viewer.subnets[k].conv.lin(checked(halves[read])))
             difference = messages[k] - before.messages[k][: len(messages[k])]
             checkpoint(size * rows.shape[1] * self._viewer.node_seconds / 4)
-            sums[k] = before.sums[k][:size] + self._area.propagate(difference, hops[read], target)
+            sums[k] = before.sums[k][:size] + self._near.propagate(difference, hops[read], target)
             half = _extend(halves[changed], before.halves[changed], size)
             halves[changed], s = self._viewer.couple(k, half, sums[k], rev)
             hops[changed] = target
@@ -236,7 +277,7 @@ def _split(rows: Tensor) -> list[Tensor]:
 
 
 def _extend(edited: Tensor, unedited: Tensor, size: int) -> Tensor:
-    """The first `size` nodes' values: the edited ones as far as they go, then the unedited."""
+    """Return the first `size` nodes' values: the edited ones as far as they go, then the unedited."""
     if len(edited) >= size:
         return edited[:size]
     return torch.cat([edited, unedited[len(edited) : size].expand(-1, edited.shape[1], -1)])

@@ -1,4 +1,4 @@
-"""The base of classifiers that are PyTorch modules."""
+"""`GraphModule`, the base class of every classifier."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -6,17 +6,25 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from counterflow.models.base import Cache, Viewer
-from counterflow.models.general_view import PieceViewer, WholeGraphViewer
+from counterflow.models.base import Cache
 from counterflow.models.inputs import GraphTensors
+from counterflow.models.viewer import SubgraphViewer, Viewer, WholeGraphViewer
 
 
 class GraphModule(nn.Module):
-    """A `Classifier` that is built as `cls(width, classes)` and stored as its `state_dict`.
+    """A node classifier, which is built as `cls(width, classes)` and stored as its `state_dict`.
 
     A subclass gives its names, its `hops` and `forward`. A view of its own is only an optimisation.
 
     Attributes:
+        kind: What a bundle calls this architecture.
+        name: What a query calls it. A bundle has at most one classifier of each name.
+        label, description: What people are shown.
+        hops: How far away a node's features still affect its logits.
+        invertible: It is a `Flow`, and its views are `FlowView`s.
+        differentiable: Its views have gradients.
+        local: A subgraph is enough for it.
+        trainable: `train` fits one for every bundle. Otherwise it is the user's.
         temperature: What `forward` divides its logits by. Training sets it on the validation nodes.
         offsets: What a call adds to the logits of `forward`, (C,), if `shift` found no bias to hold that.
     """
@@ -41,11 +49,11 @@ class GraphModule(nn.Module):
 
     @classmethod
     def restored(cls, width: int, classes: int, settings: Mapping[str, Any], *, trusted: bool) -> Self:
-        """From a bundle's `settings`, ready for its weights. `trusted` ones never left this process."""
+        """Build it from a bundle's `settings`, without weights. `trusted` ones never left this process."""
         return cls(width, classes)
 
     def settings(self) -> dict[str, Any]:
-        """What a bundle stores of it beside its weights, as JSON's types."""
+        """Return what a bundle stores of it beside its weights, as JSON's types."""
         return {}
 
     def weights(self) -> dict[str, Tensor]:
@@ -58,7 +66,7 @@ class GraphModule(nn.Module):
         return self.with_offsets(super().__call__(x, adjacency))
 
     def with_offsets(self, logits: Tensor) -> Tensor:
-        """For a view that does not call the model."""
+        """Add the `offsets` to logits that a view has computed without calling the model."""
         return logits if self.offsets is None else logits + self.offsets
 
     def shift(self, offsets: Tensor) -> None:
@@ -67,21 +75,22 @@ class GraphModule(nn.Module):
 
     @property
     def reach(self) -> int:
-        """One hop more than it reads, so that it may count the degrees of the furthest nodes itself."""
+        """How many hops a subgraph must hold: one more than `hops`, so that the model may count degrees."""
         return self.hops + 1
 
     def bind(self, graph: GraphTensors, cache: Cache | None = None) -> Viewer:
-        return PieceViewer(self, graph)
+        """Make its viewer of `graph`. Without a stored `cache`, that may take a pass over the graph."""
+        return SubgraphViewer(self, graph)
 
     def bind_whole(self, graph: GraphTensors) -> Viewer:
         return WholeGraphViewer(self, graph)
 
     def all_logits(self, graph: GraphTensors, cache: Cache) -> Tensor:
-        """Every node's logits, (N, C)."""
+        """Compute every node's logits, (N, C)."""
         return self(*graph.inputs())
 
 
 def _expect_offsets(module: GraphModule, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """Only some models are stored with offsets."""
+    """Make room for `offsets` before loading, since only some models are stored with them."""
     stored = state.get(f"{prefix}offsets")
     module.offsets = None if stored is None else torch.empty_like(stored, device=module.temperature.device)

@@ -1,4 +1,4 @@
-"""All that serving a node model needs, and its files in a bundle."""
+"""`BundleParts`: a node model's graph, classifiers and statistics, and how a bundle stores them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -32,10 +32,10 @@ class BundleParts:
     """A graph with its classifiers, on the host. Every mapping is by the classifiers' names.
 
     Attributes:
-        caches: The activations that each one's views reuse.
-        logits: Each one's logits for every node, (N, C).
-        caveats: For those that are to be doubted, a sentence that says why.
-        survival: Each one's curves, by method, where they were measured.
+        caches: The activations that each classifier's views reuse.
+        logits: Each classifier's logits for every node, (N, C).
+        caveats: For the classifiers that are to be doubted, a sentence that says why.
+        survival: Each classifier's curves, by method, where they were measured.
     """
 
     graph: Graph
@@ -51,12 +51,16 @@ class BundleParts:
 
     @property
     def flow(self) -> Flow:
-        """Every stored bundle has one. It gives the classes' statistics, and each answer's plausibility."""
+        """The flow, which gives each answer's plausibility. Only a model made by `from_pyg` has none."""
         return cast(Flow, self.classifiers[Flow.name])
 
     @property
+    def has_flow(self) -> bool:
+        return any(model.invertible for model in self.classifiers.values())
+
+    @property
     def served(self) -> Mapping[str, GraphModule]:
-        """Those that a query may name, the default first. Beside a user's model, the flow only stands in."""
+        """The classifiers that a query may name, the default first. A user's model is served alone."""
         given = {name: model for name, model in self.classifiers.items() if not model.trainable}
         return given or self.classifiers
 
@@ -150,7 +154,7 @@ class BundleParts:
 
 
 def _schema(bundle: Bundle | Unpublished) -> dict[str, Any]:
-    """In the form of the current format. Format 1 had the same two classifiers always, and listed none."""
+    """Read the schema, upgraded to the current format. Format 1 always had the same two classifiers."""
     schema = bundle.document("schema")
     if "classifiers" in schema:
         return schema
@@ -170,12 +174,12 @@ def _guidance(bundle: Bundle | Unpublished, schema: Mapping[str, Any], graph: Gr
 
 
 def _statistics(stored: Mapping[str, Tensor]) -> ClassStatistics:
-    """Format 1 has no variances."""
+    """Read the classes' statistics. Format 1 has no variances."""
     return ClassStatistics(**{"variances": torch.zeros_like(stored["feature_means"]), **stored})
 
 
 def _caveats(metrics: Mapping[str, Any], names: Iterable[str]) -> dict[str, str | None]:
-    """Format 1 has only the bundle's own, which is about its flow."""
+    """Read each classifier's caveat. Format 1 has only the bundle's own, which is about its flow."""
     own = {name: metrics.get(name, {}).get("caveat") for name in names}
     return own | {Flow.name: metrics.get("caveat")}
 

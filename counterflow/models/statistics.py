@@ -1,6 +1,6 @@
 """Per-class statistics for the methods, computed once over the whole graph."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import torch
@@ -27,7 +27,7 @@ class ClassStatistics:
     densities: Tensor
 
     def to(self, device: torch.device) -> Self:
-        return type(self)(*(getattr(self, field.name).to(device) for field in fields(self)))
+        return type(self)(*(part.to(device) for part in vars(self).values()))
 
 
 def pick(table: Tensor, classes: Tensor) -> Tensor:

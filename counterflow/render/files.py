@@ -1,9 +1,8 @@
 """The files that reports and audits are written to."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -19,7 +18,7 @@ _TEMPLATES = Environment(
 )
 
 
-def kind_of(path: Path, kinds: Collection[str]) -> str:
+def extension_of(path: Path, kinds: Collection[str]) -> str:
     """Return the path's extension. Refuse early one not in `kinds`, a folder, or a missing parent."""
     if path.suffix.lower() not in kinds:
         raise InvalidRequestError(f"The name {quote(path.name)} must end in {' or '.join(kinds)}.")
@@ -44,7 +43,11 @@ def replacing(path: Path) -> Iterator[Path]:
         staged.unlink(missing_ok=True)
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
-    """Render a Jinja template to `path` as a stream, so a value may be a generator of any length."""
+def page(template: str, **values: object) -> Iterator[str]:
+    """Render an HTML page a part at a time, so that a value may be a generator of any length."""
+    return _TEMPLATES.get_template(template).generate(**values)
+
+
+def write_page(path: Path, parts: Iterable[str]) -> None:
     with path.open("w", encoding="utf-8", errors="xmlcharrefreplace") as file:
-        file.writelines(_TEMPLATES.get_template(template).generate(**values))
+        file.writelines(parts)

@@ -12,6 +12,9 @@ from rich.console import Console
 from rich.progress import Progress, TaskID
 from rich.table import Table
 
+Stages = Callable[[str, int, int], None]
+"""A function that is told the progress of a stage of work: its name, its steps done, and their total."""
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 
@@ -41,11 +44,11 @@ def print_json(text: str) -> None:
 
 
 def _encoding() -> str:
-    return getattr(sys.stdout, "encoding", None) or "utf-8"
+    return (sys.stdout and sys.stdout.encoding) or "utf-8"
 
 
 @contextmanager
-def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+def progress_bars() -> Iterator[Stages]:
     """Yield a callback `report(stage, done, total)` that shows one progress bar for each stage."""
     tasks: dict[str, TaskID] = {}
     with Progress(console=console(stderr=True)) as bars:
@@ -56,6 +59,16 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
             bars.update(tasks[stage], completed=done)
 
         yield report
+
+
+@contextmanager
+def stages(progress: bool | Stages) -> Iterator[Stages]:
+    """Report progress as bars for True, not at all for False, or else to the caller's own function."""
+    if progress is True:
+        with progress_bars() as bars:
+            yield bars
+    else:
+        yield progress or (lambda stage, done, total: None)
 
 
 def as_text(*parts: str | Sequence[Sequence[str]]) -> str:

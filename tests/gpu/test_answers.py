@@ -30,7 +30,7 @@ CONSTRAINTS = {
 
 def both(store, name, device):
     on_gpu, on_cpu = (NodeModel(Store(store).open(name), each) for each in (device, "cpu"))
-    on_gpu._dispatcher.capture()
+    on_gpu._engine.dispatcher.capture()
     return on_gpu, on_cpu
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from counterflow.answers import Explanation
 from counterflow.graphs.rules import broken
 from counterflow.methods.registry import EXPLAINERS
-from counterflow.queries import Classifier
 from training.evaluation.truth import Pairs, truth_metrics
 from training.evaluation.under_test import ModelUnderTest
 from training.fit.loop import Progress
@@ -18,7 +17,7 @@ from training.fit.loop import Progress
 
 def methods_of(tested: ModelUnderTest) -> dict[str, dict[str, Any]]:
     """Each row of a report, with the request fields behind it: every method on every classifier."""
-    rows = {}
+    rows: dict[str, dict[str, Any]] = {}
     for place, card in enumerate(tested.model.card().classifiers):
         for method in card.methods:
             name = f"{method}, {card.label}" if place else method
@@ -58,7 +57,7 @@ def judge_method(
 
 
 def _quality(
-    tested: ModelUnderTest, pairs: Pairs, answers: list[Explanation], other: Classifier | None
+    tested: ModelUnderTest, pairs: Pairs, answers: list[Explanation], other: str | None
 ) -> dict[str, Any]:
     rows = tested.rows(pairs, answers)
     before, now = (broken(tested.parts.guidance.rules, tested.graph.features, each) for each in rows)

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.analyses.subject import Stages, stages
 from counterflow.descriptions import LineageStep
 from counterflow.errors import InvalidDataError
 from counterflow.graphs.graph import UNLABELLED, Graph
 from counterflow.models.flow import Flow, log_density
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.parts import BundleParts
+from counterflow.render.terminal import Stages, stages
 from counterflow.store import Ref, Store
 from counterflow.store.revision import Revision
 from counterflow.support.devices import resolve_device

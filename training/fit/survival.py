@@ -6,15 +6,16 @@ import numpy as np
 import torch
 from scipy.optimize import isotonic_regression
 
-from counterflow.engine.batch import as_batch
 from counterflow.engine.dispatch import Dispatcher
-from counterflow.engine.parse import ParsedQuery
-from counterflow.engine.result import Result, each_result, margin_of
+from counterflow.engine.request import Request, as_batch
+from counterflow.engine.result import Result, each_result
+from counterflow.engine.verdict import Goal, margin_of, meets
 from counterflow.graph import Split
-from counterflow.graphs.matrices import dense
+from counterflow.graphs.edit import Subject
 from counterflow.methods.base import Explainer
 from counterflow.methods.registry import EXPLAINERS, explainers_for
 from counterflow.methods.sparse import Sparse
+from counterflow.models.inputs import GraphTensors
 from counterflow.models.module import GraphModule
 from counterflow.models.parts import BundleParts
 from counterflow.models.survival import SurvivalCurve
@@ -23,7 +24,7 @@ from training.fit.loop import Progress
 
 _MARGINS = (0.0, 0.25, 0.5, 1.0, 1.5, 2.25, 3.25, 4.5, 6.5, 9.0, 13.0)
 _ANSWERS = 48
-"""At each margin. A classifier whose cost grows with the neighbourhood gets `_COSTLY_ANSWERS`."""
+"""The answers tried at each margin, or `_COSTLY_ANSWERS` where the cost grows with the neighbourhood."""
 _COSTLY_ANSWERS = 16
 _MOST_NODES = 256
 _ENOUGH, _COSTLY_ENOUGH = 0.985, 0.95
@@ -40,7 +41,7 @@ def measure_survival(
     rng: np.random.Generator,
     progress: Progress,
 ) -> dict[str, dict[str, SurvivalCurve]]:
-    """Every classifier's curves, by method. A method that searches for longer takes that of `sparse`."""
+    """Measure every classifier's curves, by method. A method that searches for longer takes `sparse`'s."""
     nodes = rng.permutation(np.flatnonzero(parts.graph.split == Split.VALIDATION))[:_MOST_NODES]
     # The compiled kernels are used if they are cached, and never waited for.
     dispatcher = Dispatcher(parts, torch.device("cpu"), whole_graph=False, compiled=True)
@@ -59,7 +60,7 @@ def measure_survival(
 
 
 def rising_curve(margins: np.ndarray, shares: np.ndarray) -> SurvivalCurve:
-    """Through answers' margins, (P,), and the share of twins that each convinced, (P,).
+    """Fit a rising curve to answers' margins, (P,), and the share of twins that each convinced, (P,).
 
     Isotonic regression on groups of answers, with each level placed at its own mean margin. Half an answer
     that fails is added to the highest group, since no sample shows that answers always hold.
@@ -90,11 +91,12 @@ class _Trial:
         cheap = dispatcher.host.has_constant_cost(name)
         self._size, self._enough = (_ANSWERS, _ENOUGH) if cheap else (_COSTLY_ANSWERS, _COSTLY_ENOUGH)
         # The twins are bound only to what these nodes can feel, however large the graph is.
-        piece, self._inside = dispatcher.host.bound.graph.within(nodes, parts.classifiers[name].reach)
-        self._twins = [twin.bind(piece) for twin in twins]
+        self._near = parts.graph.edited().subgraph(nodes, parts.classifiers[name].reach)
+        tensors = GraphTensors(self._near, parts.scales.scaler)
+        self._twins = [twin.bind(tensors) for twin in twins]
 
     def curve(self, explainer: Explainer, rng: np.random.Generator) -> SurvivalCurve | None:
-        """`None` if the method finds no answer at all."""
+        """Fit survival against margin for one method. Return None if it finds no answers."""
         margins, shares, size = [], [], min(self._size, len(self._nodes))
         for rung, least in enumerate(_MARGINS):
             nodes = self._nodes.take(np.arange(size) + rung * size, mode="wrap")
@@ -112,30 +114,25 @@ class _Trial:
     def _answers(
         self, explainer: Explainer, nodes: np.ndarray, least: float, rng: np.random.Generator
     ) -> list[Result]:
-        """Two in three aim at the runner-up, as a query does by default, and the rest at any other class."""
+        """Explain each node with at least this margin. Two in three target the runner-up, as by default."""
         ranking = self._parts.logits[self._name].numpy()[nodes].argsort(1)[:, ::-1]
         places = np.where(np.arange(len(nodes)) % 3 < 2, 1, rng.integers(1, ranking.shape[1], len(nodes)))
         on_topic = self._parts.guidance.topics is not None
-        queries = [
-            ParsedQuery(
-                None,
-                self._name,
-                node,
-                explainer=explainer,
-                target=target,
-                least_margin=least,
-                on_topic=on_topic,
+        targets = ranking[np.arange(len(nodes)), places].tolist()
+        requests = [
+            Request(
+                self._name, Subject((node,)), explainer, Goal(target, min_margin=least), on_topic=on_topic
             )
-            for node, target in zip(nodes, ranking[np.arange(len(nodes)), places], strict=True)
+            for node, target in zip(nodes.tolist(), targets, strict=True)
         ]
-        return each_result(self._dispatcher.explain(as_batch(queries)))
+        return each_result(self._dispatcher.explain(as_batch(requests)))
 
     def _shares(self, nodes: np.ndarray, results: Sequence[Result]) -> np.ndarray:
-        graph = self._parts.graph
-        rows = dense(graph.x[nodes]).astype(np.float64)
+        """Compute, for each result, the share of the twins that give its edited node the target."""
+        pairs = zip(nodes.tolist(), results, strict=True)
         rows = np.array(
-            [result.applied(row, graph.features) for row, result in zip(rows, results, strict=True)]
+            [result.edit(self._parts.graph, Subject((node,))).rows[node] for node, result in pairs]
         )
-        places, edited = torch.from_numpy(self._inside.searchsorted(nodes)), torch.from_numpy(rows[:, None])
-        predicted = [twin.view(places).logits(edited)[:, 0].argmax(1).numpy() for twin in self._twins]
-        return np.mean(np.equal(predicted, [result.target for result in results]), axis=0)
+        places, edited = torch.from_numpy(self._near.places(nodes)), torch.from_numpy(rows[:, None])
+        logits = np.array([twin.view(places).logits(edited)[:, 0].numpy() for twin in self._twins])
+        return np.mean(meets(Goal(), logits, np.array([result.target for result in results])), axis=0)

@@ -8,8 +8,6 @@ from pathlib import Path
 from threading import Event, Lock, Thread
 from typing import TYPE_CHECKING
 
-import counterflow
-
 if TYPE_CHECKING:
     from counterflow.fast.cpu.compiled import Entries
 
@@ -38,7 +36,7 @@ class Compiler:
     def fill_cache(self) -> "subprocess.Popen[bytes]":
         """Return the subprocess that fills the cache, starting it if needed. It ends with this process."""
         if self._process is None:
-            home = str(Path(counterflow.__file__).parents[1])
+            home = str(Path(__file__).parents[3])
             path = os.pathsep.join(filter(None, [home, os.environ.get("PYTHONPATH")]))
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "counterflow.fast.cpu.compiled", str(os.getpid())],

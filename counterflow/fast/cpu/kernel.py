@@ -1,7 +1,7 @@
-"""The compiled entries as a `Kernel` for one model."""
+"""The CPU's compiled kernel: one model's weights as arrays, and the calls into the compiled code."""
 
 from time import monotonic
-from typing import Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import torch
@@ -35,6 +35,9 @@ from counterflow.models.conditional_flow import ConditionalFlow, ConditionalView
 from counterflow.models.parts import BundleParts
 from counterflow.models.statistics import ClassStatistics
 
+if TYPE_CHECKING:
+    from counterflow.fast.cpu.compiled import Entries
+
 _METHODS: dict[type, int] = {Ecinn: ECINN, Sparse: SPARSE}
 _BATCH_COLUMNS = 1 << 18
 """Nodes times columns in one call, which sets aside room for every column of every node to change."""
@@ -42,7 +45,7 @@ _INSTANT_COLUMNS, _INSTANT_SEARCH_COLUMNS, _INSTANT_CLASSES = 4_096, 64, 32
 
 
 class CompiledKernel:
-    """It accepts nothing until `COMPILER` has the entries.
+    """Runs ECINN and `sparse` on a conditional flow. It accepts nothing until `COMPILER` has the code.
 
     Attributes:
         instant: A quick pass takes up to about a millisecond.
@@ -53,7 +56,6 @@ class CompiledKernel:
         self._weights = _weights(viewer, float(parts.flow.temperature))
         self._schema = _schema(columns, parts.statistics)
         self._nodes = _nodes(parts.graph.x, viewer.cache["context"])
-        self._isolated: Nodes | None = None
         self._width = len(columns.owner)
         self._capacity = max(1, _BATCH_COLUMNS // self._width)
         self.instant = self._width <= _INSTANT_COLUMNS and len(parts.graph.classes) <= _INSTANT_CLASSES
@@ -67,12 +69,12 @@ class CompiledKernel:
         return self._capacity if self.accepts(batch.classifier, batch.explainer) else 0
 
     def classify(self, batch: Batch) -> np.ndarray:
-        entries: Any = COMPILER.entries
+        entries = cast("Entries", COMPILER.entries)
         rows = NO_ROWS if batch.rows is None else batch.rows
         return entries.classify((self._weights, self._nodes_of(batch), batch.aims, rows, self._width))
 
     def explain(self, batch: Batch, budget: Budget) -> Results:
-        entries: Any = COMPILER.entries
+        entries = cast("Entries", COMPILER.entries)
         _, explainer, aims, rows, bounds, _, quick_only, head_starts = batch
         if quick_only:
             head_starts = np.empty((len(aims), 2 * self._width + 1))
@@ -93,20 +95,14 @@ class CompiledKernel:
         return Results(table, features, values, head_starts if quick_only else None)
 
     def _nodes_of(self, batch: Batch) -> Nodes:
-        if batch.situated is None:
+        if batch.viewers is None:
             return self._nodes
-        # Every miss is tried again without links, and all nodes without links have one context.
-        if (isolated := batch.situated.isolated) and self._isolated is not None:
-            return self._isolated
-        contexts = batch.situated.viewer(batch.classifier).cache["context"]
-        nodes = self._nodes._replace(contexts=_array(contexts[:1], torch.float32))
-        if isolated:
-            self._isolated = nodes
-        return nodes
+        contexts = batch.viewers(batch.classifier).cache["context"]
+        return self._nodes._replace(contexts=_array(contexts, torch.float32))
 
 
 def _array(tensor: Tensor, dtype: torch.dtype) -> np.ndarray:
-    """Converted by PyTorch, whose memory starts on a cache line. NumPy's would split every other load."""
+    """Convert a tensor in PyTorch, whose memory starts on a cache line. NumPy's would split many loads."""
     return tensor.to(dtype).contiguous().numpy()
 
 

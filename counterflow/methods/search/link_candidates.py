@@ -1,25 +1,29 @@
-"""The link edits that a search may use. A new link must be one that could exist: near, or between likes."""
+"""The link edits that a search may use. A new link must be plausible: to a near node, or a similar one."""
 
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from counterflow.graphs.links import ADD, NO_EDITS, REMOVE, Links, Situation, among, edits_at, pair_keys
-from counterflow.graphs.matrices import Matrix
-from counterflow.models.inputs import GraphTensors
+from counterflow.graphs.edit import ADD, NO_LINKS, REMOVE, Subject, edits_at, pair_keys
+from counterflow.graphs.edited import EditedGraph
+from counterflow.graphs.graph import Graph
+from counterflow.graphs.matrices import Matrix, among
+from counterflow.graphs.scaling import Scaler
 
+USUAL_LINKS, MOST_LINKS = 16, 64
+"""The most links that an answer changes: without `max_changes`, and whatever that says."""
 MOST_REMOVALS = 128
 MOST_NEAR, MOST_NEAR_IF_NEARBY, MOST_SIMILAR = 24, 96, 8
 MOST_NEARBY = 128
-"""Of each kind, removals and additions, among other nodes."""
+"""The most removals, and the most additions, among other nodes than the subject."""
 _NEARBY_ENDS = 48
 """Additions among other nodes are between this many, the nearest."""
 NEAR_HOPS = 3
 SAMPLE = 4_096
 """How many nodes are looked through for similar ones."""
 SIMILAR_SHARE = 0.1
-"""Of those, how many count as similar."""
+"""The share of that sample that counts as similar."""
 _POOL = 512
 """How many nodes of one ring are walked through, or looked at."""
 _HUB = 256
@@ -36,36 +40,42 @@ class LinkLimits(NamedTuple):
     nearby: bool = False
     add: bool = True
     remove: bool = True
-    keep: np.ndarray = NO_EDITS[:, 0]
+    keep: np.ndarray = NO_LINKS[:, 0]
     candidates: np.ndarray | None = None
     max_changes: int | None = None
-    barred: np.ndarray = NO_EDITS[:, 0]
+    barred: np.ndarray = NO_LINKS[:, 0]
+
+    def most(self, spent: int = 0) -> int:
+        """Count the links that an answer may change, once it has `spent` changes on features."""
+        return USUAL_LINKS if self.max_changes is None else min(self.max_changes - spent, MOST_LINKS)
 
 
 class Favour(NamedTuple):
-    """How far stored nodes lean from the `rival` to the `target`, by all `logits`. It only orders edits."""
+    """A score of how far stored nodes lean from the `rival` to the `target`. It only orders candidates."""
 
     logits: np.ndarray
     target: int
     rival: int
 
-    def __call__(self, nodes: np.ndarray, links: Links) -> np.ndarray:
-        """A node with many links says less along each."""
+    def __call__(self, nodes: np.ndarray, links: EditedGraph) -> np.ndarray:
+        """Score `nodes`. One with many links counts for less along each."""
         logits = self.logits.take(nodes, axis=0, mode="clip")
         return (logits[:, self.target] - logits[:, self.rival]) / np.sqrt(links.degrees(nodes) + 1)
 
 
 class LinkChooser:
-    def __init__(self, graph: GraphTensors) -> None:
-        self._graph = graph
+    """Lists the candidate link edits for a subject. Every list is bounded, whatever the graph's size."""
+
+    def __init__(self, graph: Graph, scaler: Scaler) -> None:
+        self._graph, self._scaler = graph.edited(), scaler
 
     def edits(
-        self, situation: Situation, limits: LinkLimits, hops: int, favour: Favour
+        self, subject: Subject, limits: LinkLimits, hops: int, favour: Favour
     ) -> tuple[np.ndarray, bool]:
-        """The node's own edits first, and whether these are all that `limits` allow."""
-        node, links = situation.node, self._graph.structure.edited(situation.edits)
+        """List the candidates, the node's own first, and say whether they are all that `limits` allow."""
+        node, links = subject.node, self._graph.edited(subject.given)
         neighbours = np.sort(links.neighbours(node))
-        tables, complete = [NO_EDITS], True
+        tables, complete = [NO_LINKS], True
         if limits.remove:
             free = np.setdiff1d(neighbours, limits.keep)
             tables.append(
@@ -76,9 +86,9 @@ class LinkChooser:
             known = np.sort(np.append(neighbours, node))
             if limits.candidates is None:
                 strangers = self._default_candidates(
-                    links, situation, known, favour, MOST_NEAR_IF_NEARBY if limits.nearby else MOST_NEAR
+                    links, subject, known, favour, MOST_NEAR_IF_NEARBY if limits.nearby else MOST_NEAR
                 )
-                complete &= len(strangers) + len(known) >= max(links.size, node + 1)
+                complete &= len(strangers) + len(known) >= links.size
             else:
                 strangers = np.setdiff1d(limits.candidates, known)
             tables.append(edits_at(node, strangers, ADD))
@@ -87,17 +97,16 @@ class LinkChooser:
             tables, complete = tables + others, complete and whole
         edits = np.vstack(tables)
         # What the request itself has edited stays so. A draft's own links are not of that kind.
-        given = situation.edits[
-            (situation.edits[:, :2] != links.size).all(1) | (situation.edits[:, 2] == REMOVE)
-        ]
+        given = subject.given.links
+        given = given[(given[:, :2] < self._graph.size).all(1)]
         barred = np.sort(np.append(limits.barred, pair_keys(given)))
         return edits[~among(pair_keys(edits), barred)], complete
 
     def _default_candidates(
-        self, links: Links, situation: Situation, known: np.ndarray, favour: Favour, most: int
+        self, links: EditedGraph, subject: Subject, known: np.ndarray, favour: Favour, most: int
     ) -> np.ndarray:
-        """Of the near nodes: the nearest, those that lean most to the target, and those of each degree."""
-        near = _near(links, situation.node, known)
+        """Pick similar nodes, and near ones: the nearest, the most favourable, and some of each degree."""
+        near = _near(links, subject.node, known)
         # Each way of ranking takes its turn.
         ranks = [
             np.arange(len(near)),
@@ -105,38 +114,40 @@ class LinkChooser:
             _turns(links.degrees(near)),
         ]
         chosen = near[np.min(ranks, axis=0).argsort(kind="stable")[:most]]
-        return np.append(chosen, self._similar(situation.row, np.sort(np.append(known, chosen)), favour))
+        return np.append(
+            chosen, self._similar(links.row(subject.node), np.sort(np.append(known, chosen)), favour)
+        )
 
     def _similar(self, row: np.ndarray, taken: np.ndarray, favour: Favour) -> np.ndarray:
-        """Of the most similar, by the cosine of the scaled features, those that lean most to the target."""
+        """Pick the most favourable of the nodes that are similar, by the cosine of the scaled features."""
         nodes, rows, lengths = self._sample
-        cosines = rows @ self._graph.scaler.matrix(row[None])[0] / lengths
+        cosines = rows @ self._scaler.matrix(row[None])[0] / lengths
         ordered = np.sort(cosines)
         least = ordered[-min(len(nodes), max(MOST_SIMILAR, round(SIMILAR_SHARE * len(nodes))))]
         # Where all are alike, none is similar.
         similar = nodes[(cosines >= least) & (cosines > ordered[len(nodes) // 2] + 1e-4)]
         similar = similar[~among(similar, taken)]
-        return similar[(-favour(similar, self._graph.structure)).argsort(kind="stable")[:MOST_SIMILAR]]
+        return similar[(-favour(similar, self._graph)).argsort(kind="stable")[:MOST_SIMILAR]]
 
     @cached_property
     def _sample(self) -> tuple[np.ndarray, Matrix, np.ndarray]:
-        links = self._graph.structure
+        links = self._graph
         nodes = np.sort(np.random.default_rng(0).choice(links.size, min(links.size, SAMPLE), replace=False))
         nodes = nodes[links.degrees(nodes) <= max(_HUB, np.median(links.degrees(nodes)))]
-        rows = self._graph.scaler.matrix(self._graph.x[nodes])
+        rows = self._scaler.matrix(self._graph.x[nodes])
         return nodes, rows, np.sqrt((rows * rows).sum(1)).clip(min=1e-12)
 
 
 def _turns(degrees: np.ndarray) -> np.ndarray:
-    """Ranks that go to low degrees first, but soon to one node of each. A low one's message counts most."""
+    """Rank low degrees first, whose messages count most, but soon reach one node of each degree."""
     order = degrees.argsort(kind="stable")
     _, first, level = np.unique(degrees[order], return_index=True, return_inverse=True)
     place = np.arange(len(order)) - first[level]
     return ((place + 1) * (level + 1)).argsort(kind="stable").argsort()[order.argsort()]
 
 
-def _near(links: Links, node: int, known: np.ndarray) -> np.ndarray:
-    """Nodes two hops away and then three, those that more paths lead to first."""
+def _near(links: EditedGraph, node: int, known: np.ndarray) -> np.ndarray:
+    """List nodes two hops away and then three, those that more paths lead to first."""
     ring, found = known[known != node], []
     for _ in range(NEAR_HOPS - 1):
         ring = np.sort(ring[:_POOL])
@@ -148,11 +159,12 @@ def _near(links: Links, node: int, known: np.ndarray) -> np.ndarray:
     return np.concatenate(found)
 
 
-def _among_others(links: Links, node: int, limits: LinkLimits, hops: int) -> tuple[list[np.ndarray], bool]:
-    """Edits between two other nodes within `hops`, nearest first, and whether those are all."""
-    rings = links.rings(node, hops)[1:]
-    felt = np.concatenate([NO_EDITS[:, 0], *rings])
-    depth = np.arange(len(rings)).repeat(list(map(len, rings)))
+def _among_others(
+    links: EditedGraph, node: int, limits: LinkLimits, hops: int
+) -> tuple[list[np.ndarray], bool]:
+    """List edits between two other nodes within `hops`, nearest first, and say whether those are all."""
+    subgraph = links.subgraph((node,), hops)
+    felt, depth = subgraph.nodes[1:], subgraph.distances[1:]
     order = felt.argsort()
     felt, depth = felt[order], depth[order]
     place, senders = links.incoming(felt)

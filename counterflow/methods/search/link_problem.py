@@ -1,9 +1,9 @@
-"""What a method that edits links is given."""
+"""`LinkProblem`, the input of a method that edits links."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -13,12 +13,9 @@ from counterflow.methods.search.budget import Budget
 from counterflow.methods.search.objective import Objective
 from counterflow.models.base import LinkView
 
-if TYPE_CHECKING:
-    from counterflow.methods.base import Explainer
-
 
 class Outcome(Protocol):
-    """A finished answer, as the model judged it."""
+    """A finished answer, as the model scored it."""
 
     @property
     def met(self) -> bool: ...
@@ -28,7 +25,13 @@ class Outcome(Protocol):
     def effort(self) -> float: ...
 
 
-OutcomeT = TypeVar("OutcomeT", bound=Outcome)
+OutcomeT = TypeVar("OutcomeT", bound=Outcome, covariant=True)
+
+
+class Finish(Protocol[OutcomeT]):
+    def __call__(
+        self, chosen: np.ndarray, *, with_features: bool = False, minimal: bool = False
+    ) -> OutcomeT: ...
 
 
 class Choices(NamedTuple):
@@ -50,9 +53,9 @@ class LinkProblem(Generic[OutcomeT]):
     Attributes:
         start: Its logits before any link is edited, (C,).
         most: How many links may change.
-        list_choices: Is called at most once, since it costs a look at the node's surroundings.
-        finish: Makes a set of edits, lets a method change the features too if one is given, and judges the
-            result afresh. The last argument says that no smaller set would do.
+        list_choices: Lists the candidates. It is called at most once, since it reads the neighbourhood.
+        finish: Makes a set of edits and scores the result afresh. `with_features` lets the method's
+            `feature_method` go on from there, and `minimal` says that no smaller set would do.
     """
 
     objective: Objective
@@ -60,21 +63,18 @@ class LinkProblem(Generic[OutcomeT]):
     most: int
     budget: Budget
     list_choices: Callable[[], Choices]
-    finish: Callable[[np.ndarray, "Explainer | None", bool], OutcomeT]
+    finish: Finish[OutcomeT]
 
     @cached_property
     def choices(self) -> Choices:
         return self.list_choices()
 
-    def edits(self, chosen: np.ndarray) -> np.ndarray:
-        return self.choices.edits[chosen] if len(chosen) else np.empty((0, 3), np.int64)
-
     def slack(self, logits: Tensor) -> np.ndarray:
-        """(K, C) → (K,). It is -inf where the model gave NaN."""
+        """Compute the slack of each set's logits: (K, C) → (K,). It is -inf where the model gave NaN."""
         return self.objective.slack(logits[None])[0].nan_to_num(-torch.inf, neginf=-torch.inf).numpy()
 
-    def tried(self, sets: np.ndarray, *, first: int) -> Tensor:
-        """The logits of `sets`, (K, E), as far as the part in which one meets the goal, or time runs out.
+    def score(self, sets: np.ndarray, *, first: int) -> Tensor:
+        """Score `sets`, (K, E), a part at a time, until one meets the goal or time runs out.
 
         The first part has at most `first` sets, and each later one twice as many as the last.
         """

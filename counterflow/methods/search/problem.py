@@ -1,4 +1,4 @@
-"""What an explainer is given, and what it gives back."""
+"""`SearchProblem`, the input of a method that changes features, and `Attempt`, its output."""
 
 import math
 from dataclasses import dataclass
@@ -12,13 +12,14 @@ from torch.nn.functional import pad
 from counterflow.methods.search.budget import Budget
 from counterflow.methods.search.feasible import FeasibleSet
 from counterflow.methods.search.objective import Objective
-from counterflow.methods.search.slopes import slopes
 from counterflow.methods.tuning import OFF_TOPIC, ON_TOPIC_SHARE, TOLERANCE
 from counterflow.models.base import FlowView, View
 from counterflow.models.flow import Flow
 from counterflow.models.statistics import ClassStatistics, pick
 
 _PART_SECONDS = 0.01
+_COLUMNS_A_PASS = 256
+_TIE_BREAK = 1e-4
 
 
 class Attempt(NamedTuple):
@@ -29,7 +30,7 @@ class Attempt(NamedTuple):
 
     @classmethod
     def among(cls, candidates: Tensor, slack: Tensor, chosen: Tensor) -> Self:
-        """Each node's `chosen`, (B, 1), of its candidates, (B, K, D), and their slacks, (B, K)."""
+        """Pick each node's `chosen`, (B, 1), from its candidates, (B, K, D), and their slacks, (B, K)."""
         nodes, count, width = candidates.shape
         places = chosen.squeeze(1) + torch.arange(0, nodes * count, count, device=chosen.device)
         rows = candidates.reshape(-1, width).index_select(0, places)
@@ -43,7 +44,7 @@ class Attempt(NamedTuple):
         return type(self)(other.x.where(where.unsqueeze(2), self.x), other.slack.where(where, self.slack))
 
     def improved(self, other: Self) -> Self:
-        """`other` for the nodes whose goal is unmet here and clearly nearer there."""
+        """Take `other` for the nodes whose goal is unmet here and clearly nearer there."""
         return self.replaced(~self.met & (other.met | (other.slack > self.slack + TOLERANCE)), other)
 
 
@@ -57,7 +58,7 @@ class Latent(NamedTuple):
 
 @dataclass(frozen=True)
 class SearchProblem:
-    """B nodes to take to their goals.
+    """A batch of B nodes to take to their goals, with the model's view and the values that are allowed.
 
     Attributes:
         focus: Which nodes prefer the features that separate the classes, (B, 1, 1).
@@ -98,8 +99,8 @@ class SearchProblem:
         return self.view.logits(x)
 
     def slack(self, x: Tensor) -> Tensor:
-        """Of the rows `x`, (B, K, D). It is -inf for any that a slow view had no time for."""
-        seconds, count = getattr(self.view, "candidate_seconds", 0.0), x.shape[1]
+        """Compute the slack of the rows `x`, (B, K, D). It is -inf where a slow view ran out of time."""
+        seconds, count = self.view.candidate_seconds, x.shape[1]
         if self.budget.deadline == math.inf or seconds * count <= _PART_SECONDS:
             return self.objective.slack(self.logits(x))
         self.budget.passes += 1
@@ -113,11 +114,31 @@ class SearchProblem:
         return pad(slack, (count - slack.shape[1], 0), value=-math.inf)
 
     def gradient(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradient of the target's log-odds at each of the rows `x`, (B, K, D), and their logits."""
-        if not getattr(self.view, "differentiable", True):
-            return slopes(self, x[:, :1]).expand_as(x), self.logits(x)
+        """Compute the gradient of the target's log-odds at the rows `x`, (B, K, D), and their logits."""
+        if not self.view.differentiable:
+            return self._slopes(x[:, :1]).expand_as(x), self.logits(x)
         with torch.enable_grad():
             x = x.detach().requires_grad_()
             logits = self.logits(x)
             (gradient,) = torch.autograd.grad(self.objective.odds(logits).sum(), x)
         return gradient.nan_to_num(), logits.detach()
+
+    def _slopes(self, x: Tensor) -> Tensor:
+        """Estimate a missing gradient at `x`, (B, 1, D), by trying each column at both its bounds.
+
+        A tree is level in most columns until several have moved. There the classes' means decide, faintly.
+        """
+        objective, ends = self.objective, torch.cat([self.feasible.low, self.feasible.high], 1)
+        here, steps, gains = objective.odds(self.logits(x)), ends - x, torch.zeros_like(ends)
+        moves = (steps != 0).any(0).nonzero()
+        for first in range(0, len(moves), _COLUMNS_A_PASS):
+            if first and self.budget.out_of_time():
+                break
+            side, column = moves[first : first + _COLUMNS_A_PASS].T
+            rows = x.repeat(1, len(column), 1)
+            rows[:, torch.arange(len(column), device=x.device), column] = ends[:, side, column]
+            gains[:, side, column] = (objective.odds(self.logits(rows)) - here).double()
+        gain, side = gains.masked_fill(steps == 0, -torch.inf).max(1, keepdim=True)
+        means, scale = self.statistics.feature_means, self.feasible.columns.scales.scale
+        faint = _TIE_BREAK * (pick(means, objective.target) - pick(means, objective.rival)) / scale.square()
+        return (gain / steps.gather(1, side)).where(gain.isfinite() & (gain != 0), faint)

@@ -1,7 +1,7 @@
-"""The classifier that stands for a user's module."""
+"""`Own`, the classifier that wraps a user's PyG module."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,34 +12,18 @@ from counterflow.models.base import Cache
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.module import GraphModule
 from counterflow.models.own.factories import build_module, check_trusted
+from counterflow.models.own.view import OwnViewer, Traits
 from counterflow.models.registry import register_classifier
-
-if TYPE_CHECKING:
-    from counterflow.models.own.view import OwnViewer
-
-Output = Literal["logits", "log_probabilities", "probabilities"]
-Cut = Literal["joined", "joined_with_degrees", "plain", "whole"]
-"""What the module is run on: an `Area` with or without its outermost degrees, plain pieces, or everything."""
 
 _LEAST_PROBABILITY = 1e-30
 _NEVER = float(np.log(_LEAST_PROBABILITY))
 
 
-class Traits(NamedTuple):
-    """What trying the module has shown. `hops` is only a guess where the `cut` is the whole graph."""
-
-    output: Output = "logits"
-    hops: int = 2
-    cut: Cut = "whole"
-    differentiable: bool = True
-
-
 @register_classifier(rank=30)
 class Own(GraphModule):
-    """Runs `module` where `temperature` lives, on features in the user's units.
+    """A user's module as a classifier. It runs on the device of `temperature`, in the user's units.
 
     Attributes:
-        edge_index: The links as the module gets them, (2, E). Without it, each of the graph's goes both ways.
         confirm: Check each answer on the whole graph. By default, that is done on small graphs.
         recipe: The factory and arguments that build `module`, if it is to be stored.
     """
@@ -54,13 +38,12 @@ class Own(GraphModule):
         module: Callable[[Tensor, Tensor], Tensor],
         *,
         dtype: torch.dtype = torch.float32,
-        edge_index: np.ndarray | None = None,
         confirm: bool | None = None,
         recipe: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(0, 0)
         self.module = module
-        self.dtype, self.edge_index, self.confirm, self.recipe = dtype, edge_index, confirm, recipe
+        self.dtype, self.confirm, self.recipe = dtype, confirm, recipe
         self.traits = Traits()
 
     @classmethod
@@ -76,7 +59,7 @@ class Own(GraphModule):
         return {"recipe": self.recipe, "confirm": self.confirm, "traits": self.traits._asdict()}
 
     def weights(self) -> dict[str, Tensor]:
-        """Copies, since a file cannot hold weights that layers share."""
+        """Return copies of the weights, since a file cannot hold weights that layers share."""
         return {name: tensor.clone() for name, tensor in self.state_dict().items()}
 
     def restore_weights(self, weights: Mapping[str, Tensor]) -> None:
@@ -99,15 +82,11 @@ class Own(GraphModule):
     def local(self) -> bool:  # type: ignore[override]
         return self.traits.cut != "whole"
 
-    def bind(self, graph: GraphTensors, cache: Cache | None = None) -> "OwnViewer":
-        from counterflow.models.own.view import OwnViewer
-
+    def bind(self, graph: GraphTensors, cache: Cache | None = None) -> OwnViewer:
         return OwnViewer(self, graph, self.traits)
 
-    def bind_whole(self, graph: GraphTensors) -> "OwnViewer":
-        viewer = self.bind(graph)
-        viewer.traits = self.traits._replace(cut="whole")
-        return viewer
+    def bind_whole(self, graph: GraphTensors) -> OwnViewer:
+        return OwnViewer(self, graph, self.traits._replace(cut="whole"))
 
     def all_logits(self, graph: GraphTensors, cache: Cache) -> Tensor:
         with torch.no_grad():
@@ -121,7 +100,7 @@ class Own(GraphModule):
         return logits
 
     def run(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        """The module's own output, (N, outputs), on the device of `x`."""
+        """Call the module, and return its output, (N, outputs), on the device of `x`."""
         device = self.temperature.device
         try:
             output = self.module(x.to(device, self.dtype), edge_index.to(device))
@@ -141,7 +120,7 @@ class Own(GraphModule):
         return output.reshape(len(x), -1).to(x.device, torch.float32)
 
     def as_logits(self, output: Tensor) -> Tensor:
-        """A single output is that of the second of two classes."""
+        """Convert the module's output to logits. A single output is that of the second of two classes."""
         if self.traits.output == "probabilities":
             both = output if output.shape[1] > 1 else torch.cat([1 - output, output], 1)
             return both.clamp(min=_LEAST_PROBABILITY).log()

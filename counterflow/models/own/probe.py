@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from counterflow.errors import OwnModelError, nearest, quote
-from counterflow.graphs.links import ADD, REMOVE, Situation, edits_at
-from counterflow.graphs.matrices import dense
+from counterflow.graphs.edit import ADD, NO_EDIT, REMOVE, Edit, Subject, edits_at
+from counterflow.graphs.matrices import to_torch
 from counterflow.models.inputs import GraphTensors
-from counterflow.models.own.model import Cut, Output, Own, Traits
-from counterflow.models.own.view import Inputs, OwnViewer, Surroundings, agree
+from counterflow.models.own.model import Own
+from counterflow.models.own.view import Cut, Output, OwnViewer, SubjectRunner, Traits, agree
 
 MOST_HOPS = 16
 _SAMPLE, _EDITED = 12, 3
@@ -23,11 +23,10 @@ _GRADIENT_NODES = 3
 
 
 class _Case(NamedTuple):
-    """A node, and what the whole graph gives it with the features `row` and the `edits`."""
+    """A node, an edit to its features and links, and the logits that the whole edited graph gives it."""
 
-    situation: Situation
-    row: np.ndarray
-    edits: np.ndarray
+    subject: Subject
+    edit: Edit
     logits: Tensor
 
 
@@ -64,7 +63,7 @@ def probe(own: Own, graph: GraphTensors, hops: int | None, output: Output | None
                 "Every candidate is run on the whole graph, which is slower.",
                 stacklevel=4,
             )
-    differentiable = any(_has_gradient(viewer, case.situation) for case in cases[:_GRADIENT_NODES])
+    differentiable = any(_has_gradient(viewer, case.subject) for case in cases[:_GRADIENT_NODES])
     own.traits = viewer.traits._replace(differentiable=differentiable)
     return logits
 
@@ -79,84 +78,75 @@ def _output_of(output: Tensor) -> Output:
 
 
 def _ignores_strangers(viewer: OwnViewer, logits: Tensor) -> bool:
-    """Whether new nodes without links change nothing. In a small graph, a piece may hide that they do."""
+    """Test that new nodes without links change nothing. A small graph's subgraphs may hide that."""
     x, edge_index = viewer.whole_inputs()
     grown = torch.cat([x, x.amax(0).expand(1 + len(x) // 8, -1)])
     try:
-        return agree(viewer.logits(Inputs(grown, edge_index, torch.arange(len(x), device=x.device))), logits)
+        return agree(viewer.logits(grown, edge_index, slice(len(x))), logits)
     except OwnModelError:
         return False
 
 
 def _least_hops(viewer: OwnViewer, cases: list[_Case]) -> int:
-    """How far a gradient gets, if there is one. It shows even the hops that weigh too little to measure."""
-    least = 0
+    """Find how many hops a gradient travels, if any. It shows even hops that weigh too little to measure."""
+    least, graph = 0, viewer.graph.source
     with torch.enable_grad(), suppress(OwnModelError, RuntimeError):
         x, edge_index = viewer.whole_inputs()
-        nodes = [case.situation.node for case in cases[:_GRADIENT_NODES]]
-        logits = viewer.logits(Inputs(x.requires_grad_(), edge_index, torch.tensor(nodes, device=x.device)))
-        for node, own in zip(nodes, logits, strict=True):
+        nodes = [case.subject.node for case in cases[:_GRADIENT_NODES]]
+        for node, own in zip(nodes, viewer.logits(x.requires_grad_(), edge_index, nodes), strict=True):
             (gradient,) = torch.autograd.grad(own.max() - own.min(), x, retain_graph=True)
-            felt = gradient.nan_to_num().any(1).cpu().numpy()
-            rings = viewer.links.rings(node, 0)
-            while len(rings) <= MOST_HOPS and felt[np.concatenate(rings)].sum() < felt.sum():
-                rings = viewer.links.rings(node, len(rings))
-            least = max(least, len(rings) - 1)
+            felt = np.flatnonzero(gradient.nan_to_num().any(1).cpu().numpy())
+            while least < MOST_HOPS and not np.isin(felt, graph.subgraph((node,), least).nodes).all():
+                least += 1
     return least
 
 
 def _ways(traits: Traits, counts: Iterable[int]) -> list[Traits]:
-    """The fewest hops first. A plain piece holds one hop more, so it ranks with the next."""
+    """List the traits to try, fewest hops first. A plain subgraph holds one more, and ranks with the next."""
     ways = [traits._replace(hops=count, cut=cut) for count in counts for cut in _CHEAPEST_FIRST]
     return sorted(ways, key=lambda way: (way.hops + (way.cut == "plain"), _CHEAPEST_FIRST.index(way.cut)))
 
 
 def _cases(viewer: OwnViewer, logits: Tensor) -> list[_Case]:
-    """Nodes of all degrees, and a few with another's features, a new link and one link fewer."""
-    rng, graph = np.random.default_rng(0), viewer.graph
-    size, links = graph.structure.size, graph.structure
-    drawn = np.sort(rng.choice(size, min(size, 16 * _SAMPLE), replace=False))
-    drawn = drawn[links.degrees(drawn).argsort(kind="stable")[::-1]]
-    nodes = drawn[np.unique(np.linspace(0, len(drawn) - 1, _SAMPLE).astype(int))]
-    rows = dense(graph.x[nodes]).astype(np.float64)
-    situations = [Situation(int(node), row) for node, row in zip(nodes, rows, strict=True)]
-    cases = [_Case(each, each.row, each.edits, logits[[each.node]]) for each in situations]
+    """Draw nodes of all degrees. A few come again with another's features, a new link and one link fewer."""
+    rng, graph = np.random.default_rng(0), viewer.graph.source
+    drawn = np.sort(rng.choice(graph.size, min(graph.size, 16 * _SAMPLE), replace=False))
+    drawn = drawn[graph.degrees(drawn).argsort(kind="stable")[::-1]]
+    nodes = drawn[np.unique(np.linspace(0, len(drawn) - 1, _SAMPLE).astype(int))].tolist()
+    cases = [_Case(Subject((node,)), NO_EDIT, logits[[node]]) for node in nodes]
     for place in range(0, len(nodes), -(-len(nodes) // _EDITED)):
-        situation, neighbours = situations[place], links.neighbours(nodes[place])
-        strangers = rng.permutation(np.setdiff1d(drawn, [situation.node, *neighbours]))
-        edits = np.vstack(
-            [edits_at(situation.node, strangers[:1], ADD), edits_at(situation.node, neighbours[1:2], REMOVE)]
-        )
-        row = rows[place - 1] if (rows[place - 1] != situation.row).any() else situation.row + 1
-        centre = torch.tensor([situation.node], device=graph.device)
+        node = nodes[place]
+        own, other, neighbours = graph.row(node), graph.row(nodes[place - 1]), graph.neighbours(node)
+        strangers = rng.permutation(np.setdiff1d(drawn, [node, *neighbours]))
+        links = np.vstack([edits_at(node, strangers[:1], ADD), edits_at(node, neighbours[1:2], REMOVE)])
+        edit = Edit({node: other if (other != own).any() else own + 1}, links)
         with suppress(OwnModelError):  # The module need not take such a row.
-            whole = viewer.logits(Inputs(*viewer.whole_inputs(Situation(situation.node, row, edits)), centre))
+            whole = viewer.whole_logits(Subject((node,), edit))
             if whole.isfinite().all():
-                cases.append(_Case(situation, row, edits, whole))
+                cases.append(_Case(Subject((node,)), edit, whole))
     return cases
 
 
 def _holds(viewer: OwnViewer, case: _Case) -> bool:
-    """Each way of editing is tried beside another version, which must not leak into it."""
-    situation, row, edits, expected = case
+    """Test a case on the viewer's subgraphs, beside the unedited variant, which must not leak into it."""
+    (subject, edit, expected), graph = case, viewer.graph
+    rows = np.stack([graph.source.edited(edit).row(subject.node), graph.source.row(subject.node)])
+    sets = np.array([np.arange(len(edit.links)), np.full(len(edit.links), -1)])
     try:
-        rows = torch.from_numpy(np.stack([row, situation.row])).to(viewer.graph.device)
-        surroundings = Surroundings(viewer, situation.edited(edits))
-        if not agree(surroundings.with_rows(rows[: surroundings.at_a_time])[:1], expected):
+        runner = SubjectRunner(viewer, subject.edited(Edit(links=edit.links)))
+        if not agree(runner.with_rows(to_torch(rows, graph.device)[: runner.at_a_time])[:1], expected):
             return False
-        sets = np.array([np.arange(len(edits)), np.full(len(edits), -1)])
-        return not len(edits) or agree(
-            viewer.link_view(situation._replace(row=row), edits).logits(sets)[:1], expected
-        )
+        runner = SubjectRunner(viewer, subject.edited(Edit(edit.rows)), edit.links)
+        return not len(edit.links) or agree(runner.logits(sets)[:1], expected)
     except OwnModelError:
         return False
 
 
-def _has_gradient(viewer: OwnViewer, situation: Situation) -> bool:
+def _has_gradient(viewer: OwnViewer, subject: Subject) -> bool:
     with torch.inference_mode(False), torch.enable_grad():
-        row = torch.tensor(situation.row[None], device=viewer.graph.device, requires_grad=True)
+        row = to_torch(viewer.graph.source.row(subject.node)[None], viewer.graph.device).requires_grad_()
         try:
-            logits = Surroundings(viewer, situation).with_rows(row)
+            logits = SubjectRunner(viewer, subject).with_rows(row)
             (gradient,) = torch.autograd.grad(logits.max() - logits.mean(), row)
         except (OwnModelError, RuntimeError):
             return False

@@ -1,109 +1,106 @@
-"""Views of a user's module. Only a graph that is really edited is ever put to it."""
+"""Views of a user's module. The module only ever sees a graph that is really edited, never a mask."""
 
 import warnings
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from counterflow.errors import OwnModelError
-from counterflow.graphs.links import NO_EDITS, Links, Situation
+from counterflow.graphs.edit import NO_EDIT, NO_LINKS, Edit, Subject
+from counterflow.graphs.edited import EditedGraph
 from counterflow.graphs.matrices import dense, to_torch
-from counterflow.graphs.variants import Area, Joined
-from counterflow.models.base import MOST_ELEMENTS, Cache, LinkView, Unconfirmed
+from counterflow.graphs.variants import Variants
+from counterflow.models.base import MOST_ELEMENTS, Classifier, LinkView, Unconfirmed, View
 from counterflow.models.inputs import GraphTensors
-from counterflow.models.own.model import Own, Traits
+from counterflow.models.viewer import Viewer
 from counterflow.support.interruption import checkpoint
+
+Output = Literal["logits", "log_probabilities", "probabilities"]
+Cut = Literal["joined", "joined_with_degrees", "plain", "whole"]
+"""What a module runs on: `Variants` without or with their outermost degrees, subgraphs, or the graph."""
 
 SMALL_GRAPH = 10_000
 """Up to this many nodes, answers are confirmed on the whole graph unless the user says otherwise."""
 _MESSAGE_WIDTH = 64
-"""A guess, for bounding the memory of a pass."""
+"""A guess at the width of a module's messages, for bounding the memory of a pass."""
 _ELEMENT_SECONDS = 2e-9
 _ORDINARY_HOPS, _ORDINARY_DEGREE = 3, 100
 _ORDINARY_SECONDS, _LONG_SECONDS = 0.01, 1.0
 
 
+class Traits(NamedTuple):
+    """What `probe` has found out about a module. `hops` is only a guess where `cut` is the whole graph."""
+
+    output: Output = "logits"
+    hops: int = 2
+    cut: Cut = "whole"
+    differentiable: bool = True
+
+
+class Wrapper(Classifier, Protocol):
+    """What these views need of `model.Own`."""
+
+    dtype: torch.dtype
+    confirm: bool | None
+
+    def run(self, x: Tensor, edge_index: Tensor) -> Tensor: ...
+    def as_logits(self, output: Tensor) -> Tensor: ...
+
+
 def agree(logits: Tensor, others: Tensor) -> bool:
-    """Up to rounding, which grows with the largest of them."""
+    """Test whether two sets of logits differ only by rounding, which grows with the largest of them."""
     gap = (logits.log_softmax(-1) - others.log_softmax(-1)).abs().amax(-1)
     return bool((gap <= 2e-4 + 2e-5 * others.abs().amax(-1)).all())
 
 
-class Inputs(NamedTuple):
-    """A graph for the module, and the places in it of the nodes that are asked about."""
+class OwnViewer(Viewer[Wrapper]):
+    """The viewer of a user's module.
 
-    x: Tensor
-    edge_index: Tensor
-    centres: Tensor
-
-
-class OwnViewer:
-    """Attributes:
-    traits: The model's, until an answer shows that its pieces cannot be trusted.
+    Attributes:
+        traits: The model's, until an answer shows that its subgraphs cannot be trusted.
     """
 
-    constant_cost = False
-
-    def __init__(self, model: Own, graph: GraphTensors, traits: Traits) -> None:
-        self.cache: Cache = {}
-        self.model, self.graph, self.traits = model, graph, traits
-        size, pairs = graph.structure.size, model.edge_index
-        self.confirms = size <= SMALL_GRAPH if model.confirm is None else model.confirm
-        self.links = graph.structure if pairs is None else Links.directed(pairs, size)
-        self._loops = None
-        if pairs is not None and len(looped := pairs[0, pairs[0] == pairs[1]]):
-            loops = np.bincount(looped, minlength=size)
-            self._loops = np.append(loops, loops.min())  # A draft has one if every node has.
+    def __init__(self, model: Wrapper, graph: GraphTensors, traits: Traits) -> None:
+        super().__init__(model, graph)
+        self.traits = traits
+        self.confirms = graph.source.size <= SMALL_GRAPH if model.confirm is None else model.confirm
 
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "OwnView":
-        rows = self.graph.rows(nodes)[:, 0].cpu().numpy()
-        return OwnView(self, [Situation(*each) for each in zip(nodes.tolist(), rows, strict=True)])
+        return OwnView(self, [Subject((node,)) for node in nodes.tolist()])
 
-    def around(self, situation: Situation) -> "_SituatedViewer":
-        return _SituatedViewer(self, situation)
+    def around(self, subject: Subject) -> Viewer[Wrapper]:
+        return _SubjectViewer(self, subject)
 
-    def link_view(self, situation: Situation, edits: np.ndarray) -> "Surroundings":
-        return Surroundings(self, situation, edits)
+    def link_view(self, subject: Subject, candidates: np.ndarray) -> "SubjectRunner":
+        return SubjectRunner(self, subject, candidates)
 
     def pass_seconds(self, node: int) -> float:
-        """Nothing is known of a user's code, so it never counts as quick."""
-        degree = self.links.degrees(np.array([node]))[0]
+        """Guess the time. Nothing is known of a user's code, so it never counts as quick."""
         ordinary = self.traits.cut != "whole" and self.traits.hops <= _ORDINARY_HOPS
-        return _ORDINARY_SECONDS if ordinary and degree <= _ORDINARY_DEGREE else _LONG_SECONDS
+        ordinary &= self.graph.source.index.degrees[node] <= _ORDINARY_DEGREE
+        return _ORDINARY_SECONDS if ordinary else _LONG_SECONDS
 
-    def whole_inputs(self, situation: Situation | None = None) -> tuple[Tensor, Tensor]:
-        """New tensors each time, since a module may change its input in place."""
-        size, x = self.links.size, self._stored_rows if self.confirms else self._all_rows()
-        links = self.links if situation is None else self.links.edited(situation.edits)
-        count = size if situation is None else max(size, situation.node + 1)
-        x = torch.cat([x, x[: count - size]])
-        if situation is not None:
-            x[situation.node] = to_torch(situation.row, x.device)
-        nodes = np.arange(count)
-        receivers, senders = links.incoming(nodes)
-        return x, self.edge_index(nodes, senders, receivers)
+    def whole_inputs(self, edit: Edit = NO_EDIT) -> tuple[Tensor, Tensor]:
+        """Build `x` and `edge_index` of the edited graph, anew each time: a module may change its input."""
+        graph = self.graph.source.edited(edit)
+        return self.rows(graph, np.arange(graph.size)), to_torch(graph.edge_index()[0], self.graph.device)
 
-    def edge_index(self, nodes: np.ndarray, senders: np.ndarray, receivers: np.ndarray) -> Tensor:
-        """With the self-loops that the user's graph has at `nodes`."""
-        pairs = np.stack([senders, receivers])
-        if self._loops is not None:
-            pairs = np.hstack([pairs, np.tile(np.arange(len(nodes)).repeat(self._loops[nodes]), (2, 1))])
-        return to_torch(pairs, self.graph.device)
+    def rows(self, graph: EditedGraph, nodes: np.ndarray) -> Tensor:
+        dtype = np.float64 if self.model.dtype == torch.float64 else np.float32
+        return to_torch(dense(graph.rows(nodes, dtype)), self.graph.device)
 
-    def rows(self, situation: Situation, nodes: np.ndarray) -> Tensor:
-        rows = to_torch(dense(self.graph.x[nodes.clip(max=self.links.size - 1)]), self.graph.device)
-        rows = rows.to(torch.promote_types(self.model.dtype, torch.float32))
-        rows[int((nodes == situation.node).argmax())] = to_torch(situation.row, rows.device)
-        return rows
+    def logits(self, x: Tensor, edge_index: Tensor, centres: slice | list[int]) -> Tensor:
+        """Run the module, and return the logits of the nodes at `centres`."""
+        checkpoint(x.numel() * _ELEMENT_SECONDS)
+        return self.model.as_logits(self.model.run(x, edge_index)[centres])
 
-    def logits(self, inputs: Inputs) -> Tensor:
-        checkpoint(inputs.x.numel() * _ELEMENT_SECONDS)
-        return self.model.as_logits(self.model.run(inputs.x, inputs.edge_index)[inputs.centres])
+    def whole_logits(self, subject: Subject) -> Tensor:
+        return self.logits(*self.whole_inputs(subject.given), list(subject.nodes))
 
-    def distrust_pieces(self) -> None:
+    def distrust_subgraphs(self) -> None:
         self.traits = self.traits._replace(cut="whole")
         warnings.warn(
             "The model answered differently on a piece of the graph than on the whole. "
@@ -111,134 +108,129 @@ class OwnViewer:
             stacklevel=1,
         )
 
-    @cached_property
-    def _stored_rows(self) -> Tensor:
-        return self._all_rows()
 
-    def _all_rows(self) -> Tensor:
-        x = to_torch(dense(self.graph.x), self.graph.device)
-        return x.to(torch.promote_types(self.model.dtype, torch.float32))
+class _SubjectViewer(Viewer[Wrapper]):
+    """A viewer whose only node is one subject."""
 
-
-class _SituatedViewer:
-    """Its one node is the situation's."""
-
-    constant_cost = False
-
-    def __init__(self, viewer: OwnViewer, situation: Situation) -> None:
-        self.cache: Cache = {}
-        self._viewer, self._situation = viewer, situation
+    def __init__(self, viewer: OwnViewer, subject: Subject) -> None:
+        super().__init__(viewer.model, viewer.graph)
+        self._viewer, self._subject = viewer, subject
 
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "OwnView":
-        return OwnView(self._viewer, [self._situation])
+        return OwnView(self._viewer, [self._subject])
 
 
-class Surroundings(LinkView):
-    """What the module needs of the graph for one node, with other features or any set of the `edits`."""
+class SubjectRunner(LinkView):
+    """Runs the module for one subject, with other features or any set of its `candidates`, as `cut` says."""
 
-    fallible = True
-
-    def __init__(self, viewer: OwnViewer, situation: Situation, edits: np.ndarray = NO_EDITS) -> None:
-        self._viewer, self._situation, self._edits = viewer, situation, edits
+    def __init__(self, viewer: OwnViewer, subject: Subject, candidates: np.ndarray = NO_LINKS) -> None:
+        self._viewer, self._subject, self._candidates = viewer, subject, candidates
         self.cut, self._hops = viewer.traits.cut, viewer.traits.hops
-        self._links = viewer.links.edited(situation.edits)
-        self._area, self.at_a_time = None, 1
+        self._graph = graph = viewer.graph.source.edited(subject.given)
+        self._variants, self.at_a_time, width = None, 1, graph.x.shape[1]
         if self.cut in ("joined", "joined_with_degrees"):
-            self._area = area = Area(
-                self._links, situation.node, self._hops, edits, counts_degrees=self.cut != "joined"
+            self._variants = variants = Variants(
+                graph, subject.node, self._hops, candidates, counts_degrees=self.cut != "joined"
             )
-            checkpoint(len(area.nodes) * len(situation.row) * _ELEMENT_SECONDS)
-            self._rows = viewer.rows(situation, area.nodes)
-            self.at_a_time = area.versions_at_a_time(len(situation.row), _MESSAGE_WIDTH, MOST_ELEMENTS)
-
-    @property
-    def outdated(self) -> bool:
-        return self.cut != self._viewer.traits.cut
+            checkpoint(len(variants.nodes) * width * _ELEMENT_SECONDS)
+            self._rows = viewer.rows(graph, variants.nodes)
+            self.at_a_time = variants.at_a_time(width, _MESSAGE_WIDTH, MOST_ELEMENTS)
 
     def logits(self, sets: np.ndarray) -> Tensor:
-        if self._area is not None:
-            return self._viewer.logits(self._inputs(self._area, self._area.joined(sets), len(sets)))
-        return torch.cat([self._viewer.logits(self._alone(self._edits[each[each >= 0]])) for each in sets])
+        if self._variants is not None:
+            return self._viewer.logits(*self._batched(self._variants, sets, own_rows=False))
+        edits = (Edit(links=self._candidates[chosen[chosen >= 0]]) for chosen in sets)
+        return torch.cat([self._viewer.logits(*self._alone(edit)) for edit in edits])
+
+    def agrees(self, chosen: np.ndarray, final: Tensor) -> bool:
+        viewer = self._viewer
+        if self.cut == viewer.traits.cut != "whole" and not agree(self.logits(chosen[None])[0], final):
+            viewer.distrust_subgraphs()
+        return self.cut == viewer.traits.cut
 
     def with_rows(self, rows: Tensor) -> Tensor:
-        """The logits of each of the node's `rows`: (K, D) → (K, C)."""
+        """Score the subject with each of `rows` as its features: (K, D) → (K, C)."""
         return torch.cat([self._with_rows(part) for part in rows.split(self.at_a_time)])
 
     def _with_rows(self, rows: Tensor) -> Tensor:
-        if self._area is None:
-            inputs = self._unedited._replace(x=self._unedited.x.clone())
+        if self._variants is None:
+            x, edge_index, centres = self._unedited
+            x = x.clone()
         else:
-            joined = self._area.joined(np.empty((len(rows), 0), np.int64), own_rows=True)
-            inputs = self._inputs(self._area, joined, len(rows))
-        inputs.x.index_copy_(0, inputs.centres, rows.to(inputs.x.dtype))
-        return self._viewer.logits(inputs)
+            unedited = np.empty((len(rows), 0), np.int64)
+            x, edge_index, centres = self._batched(self._variants, unedited, own_rows=True)
+        x[centres] = rows.to(x.dtype)
+        return self._viewer.logits(x, edge_index, centres)
 
     @cached_property
-    def _unedited(self) -> Inputs:
-        return self._alone(NO_EDITS)
+    def _unedited(self) -> tuple[Tensor, Tensor, slice]:
+        return self._alone(NO_EDIT)
 
-    def _alone(self, edits: np.ndarray) -> Inputs:
-        viewer, situation, device = self._viewer, self._situation, self._viewer.graph.device
+    def _alone(self, edit: Edit) -> tuple[Tensor, Tensor, slice]:
+        """Build the module's inputs for one edit, and find the subject in them."""
+        viewer, node = self._viewer, self._subject.node
         if self.cut == "whole":
-            centre = torch.tensor([situation.node], device=device)
-            return Inputs(*viewer.whole_inputs(situation.edited(edits)), centre)
-        piece = self._links.edited(edits).piece(situation.node, self._hops + 1)
-        return Inputs(
-            viewer.rows(situation, piece.nodes), viewer.edge_index(*piece), torch.arange(1, device=device)
+            return *viewer.whole_inputs(self._subject.given.then(edit)), slice(node, node + 1)
+        graph = self._graph.edited(edit)
+        subgraph = graph.subgraph((node,), self._hops + 1)
+        return (
+            viewer.rows(graph, subgraph.nodes),
+            self._edge_index(subgraph.nodes, subgraph.links()),
+            slice(1),
         )
 
-    def _inputs(self, area: Area, joined: Joined, count: int) -> Inputs:
-        origin, senders, receivers, device = *joined[:3], self._rows.device
+    def _batched(self, variants: Variants, sets: np.ndarray, own_rows: bool) -> tuple[Tensor, Tensor, slice]:
+        """Build the module's inputs for a variant of each set, and find the subject's copies in them."""
+        (origin, links, degrees, outermost), device = (
+            variants.batch(sets, own_rows=own_rows),
+            self._rows.device,
+        )
         if self.cut == "joined":
             x = self._rows.index_select(0, to_torch(origin, device))
         else:
             # The outermost nodes keep their degrees through one more node, whose features reach no centre.
-            padded = joined.outermost.repeat(joined.degrees[joined.outermost])
-            senders, receivers = (
-                np.append(senders, np.full(len(padded), len(origin))),
-                np.append(receivers, padded),
-            )
+            padded = outermost.repeat(degrees[outermost])
+            links = np.hstack([links, [np.full(len(padded), len(origin)), padded]])
             x = self._rows.index_select(0, to_torch(np.append(origin, 0), device))
             x[-1] = x[-1] == 0
-        edge_index = self._viewer.edge_index(area.nodes[origin], senders, receivers)
-        return Inputs(x, edge_index, torch.arange(count, device=device))
+        return x, self._edge_index(variants.nodes[origin], links), slice(len(sets))
+
+    def _edge_index(self, nodes: np.ndarray, links: np.ndarray) -> Tensor:
+        return to_torch(np.hstack([links, self._graph.self_loops(nodes)]), self._viewer.graph.device)
 
 
-class OwnView:
-    """A candidate on which the model returns NaN counts as no change. The node's own row must not."""
+class OwnView(View):
+    """The view of a user's module. A candidate on which it returns NaN counts as no change."""
 
-    def __init__(self, viewer: OwnViewer, situations: list[Situation]) -> None:
-        self._viewer, self._situations = viewer, situations
+    def __init__(self, viewer: OwnViewer, subjects: list[Subject]) -> None:
+        self._viewer, self._subjects = viewer, subjects
         self._first: Tensor | None = None
         self.differentiable = viewer.traits.differentiable
 
     @property
     def candidate_seconds(self) -> float:
-        return sum(MOST_ELEMENTS * _ELEMENT_SECONDS / each.at_a_time for each in self._surroundings)
+        return sum(MOST_ELEMENTS * _ELEMENT_SECONDS / each.at_a_time for each in self._runners)
 
     def logits(self, x: Tensor) -> Tensor:
-        return self._finite(
-            torch.stack([each.with_rows(rows) for each, rows in zip(self._surroundings, x, strict=True)])
-        )
+        pairs = zip(self._runners, x, strict=True)
+        return self._finite(torch.stack([runner.with_rows(rows) for runner, rows in pairs]))
 
     def final(self, x: Tensor) -> Tensor:
-        """From the whole graph where the model asks for that. If pieces were used, they must agree."""
+        """Score on the whole graph if the model confirms. If the search used subgraphs, they must agree."""
         viewer, searched = self._viewer, self._first is not None
-        if not viewer.confirms or (searched and self._surroundings[0].cut == "whole"):
+        if not viewer.confirms or (searched and self._runners[0].cut == "whole"):
             return self.logits(x)
-        whole = []
-        for situation, row in zip(self._situations, x[:, 0].cpu().numpy(), strict=True):
-            centre = torch.tensor([situation.node], device=x.device)
-            whole.append(viewer.logits(Inputs(*viewer.whole_inputs(situation._replace(row=row)), centre)))
+        pairs = zip(self._subjects, x[:, 0].cpu().numpy(), strict=True)
+        whole = [viewer.whole_logits(subject.edited(Edit({subject.node: row}))) for subject, row in pairs]
         confirmed = self._finite(torch.stack(whole))
         if searched and not agree(self.logits(x), confirmed):
-            viewer.distrust_pieces()
+            viewer.distrust_subgraphs()
             raise Unconfirmed
         return confirmed
 
     @cached_property
-    def _surroundings(self) -> list[Surroundings]:
-        return [Surroundings(self._viewer, situation) for situation in self._situations]
+    def _runners(self) -> list[SubjectRunner]:
+        return [SubjectRunner(self._viewer, subject) for subject in self._subjects]
 
     def _finite(self, logits: Tensor) -> Tensor:
         finite = logits.isfinite().all(2, keepdim=True)

@@ -2,7 +2,6 @@ import os
 
 import numpy as np
 import pytest
-from pydantic import ValidationError
 
 from counterflow.engine import bulk
 from counterflow.errors import CounterflowError, InvalidRequestError, UnknownNodeError
@@ -93,8 +92,10 @@ def test_by_default_every_node_is_explained_under_a_bar(load, capsys):
 
 def test_a_stream_works_only_a_little_ahead_of_its_reader(load, monkeypatch):
     monkeypatch.setattr(bulk, "_CPU_CHUNK", 1)
-    answer, begun, told = bulk.Bulk._answer, [], []
-    monkeypatch.setattr(bulk.Bulk, "_answer", lambda self, nodes: begun.append(1) or answer(self, nodes))
+    answer, begun, told = bulk.BulkExplainer._answer, [], []
+    monkeypatch.setattr(
+        bulk.BulkExplainer, "_answer", lambda self, nodes: begun.append(1) or answer(self, nodes)
+    )
     stream = load("table").explain_stream(IDS * 10, progress=lambda *counts: told.append(counts))
     assert stream.read_next_batch()["node_id"].to_pylist() == IDS[:1]
     assert told == [(1, 900)]
@@ -115,7 +116,7 @@ def test_no_nodes_give_an_empty_table_and_integers_are_ids(load):
         (None, {"target": "c1"}, InvalidRequestError, "Did you mean 'target_class'"),
         (None, {"alternatives": 2}, InvalidRequestError, "not an option for many"),
         (None, {"method": "ecin"}, InvalidRequestError, "no method"),
-        (None, {"w": 0.5}, ValidationError, "greater than or equal to 1"),
+        (None, {"w": 0.5}, InvalidRequestError, "greater than or equal to 1"),
     ],
 )
 def test_a_mistake_is_refused_before_any_work(load, ids, options, error, message):

@@ -41,7 +41,7 @@ def draft(links):
 )
 def test_only_bounded_work_is_quick(load, bundle, fields, cost):
     query = CounterfactualQuery.model_validate({"node_id": "n4"} | fields)
-    assert (load(bundle).cost(query), load(bundle).is_quick(query)) == (cost, cost <= Cost.HEAVY)
+    assert load(bundle).cost(query) == cost
 
 
 def test_the_same_query_costs_more_at_a_hub(load, monkeypatch):
@@ -58,7 +58,7 @@ def test_the_same_query_costs_more_at_a_hub(load, monkeypatch):
 def test_with_no_time_the_graph_flow_never_looks_at_the_neighbours(load, monkeypatch, method):
     model, query = load("table-graph"), CounterfactualQuery(node_id="n4", method=method)
     expected = model.explain(query).original.probabilities
-    monkeypatch.setattr(graph_flow, "Neighbourhood", None)
+    monkeypatch.setattr(graph_flow, "_Subgraphs", None)
     (answer,) = model.answer([query], [time.monotonic() - 1])
     assert (answer.status, answer.valid, answer.changes) == ("deadline", False, [])
     assert answer.counterfactual.probabilities == answer.original.probabilities == pytest.approx(expected)

@@ -7,7 +7,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from counterflow.engine.batch import as_batch
+from counterflow.engine.engine import Unfinished
+from counterflow.engine.request import as_batch
 from counterflow.features import Feature
 from counterflow.methods.ecinn import Ecinn, topped_up
 from counterflow.methods.search.budget import Budget
@@ -246,10 +247,10 @@ def test_the_whole_graph_gives_the_answers_of_the_local_views(load, name):
     assert_same(explain(load(name)), explain(load(name, whole_graph=True)))
 
 
-def test_a_quick_query_that_needs_a_search_can_be_deferred(load):
+def test_start_leaves_a_query_that_needs_a_search_unfinished(node_store):
     easy, hard = (CounterfactualQuery(node_id="n4", w=w) for w in (1, 10))
-    first, second = load("words").answer([easy, hard], defer=True)
-    assert (first.status, second) == ("found", None)
+    first, second = NodeModel(Store(node_store).open("words"), "cpu", compiled=False).start([easy, hard])
+    assert (first.status, type(second)) == ("found", Unfinished)
 
 
 @pytest.mark.parametrize("flow", ["conditional", "graph"])
@@ -284,7 +285,7 @@ def test_an_answer_short_of_its_margin_is_topped_up_by_little(load):
 
     for w in (1.4, 1.5):
         batch = as_batch([model._parser.parse(CounterfactualQuery(node_id=node, w=w)) for node in NODES])
-        model._dispatcher.host.explain(batch._replace(explainer=Spy()), Budget())
+        model._engine.dispatcher.host.explain(batch._replace(explainer=Spy()), Budget())
     short, problem = posed
     x = Ecinn().quick(short).attempt.x
     before = Attempt(x, problem.slack(x))
@@ -315,12 +316,3 @@ def test_a_search_goes_on_from_the_quick_pass_and_does_not_repeat_it(node_store,
     assert (answer.status, len(ran)) == ("found", 1)
     assert answer.timing.model_passes > unfinished.result.passes
     assert_same(answer, model.explain(query))
-
-
-def test_a_query_still_knows_its_default_method():
-    asked = ({}, {"classifier": "gcn"}, {"method": "wachter"})
-    assert [CounterfactualQuery(node_id=1, **each).chosen_method for each in asked] == [
-        "ecinn",
-        "sparse",
-        "wachter",
-    ]

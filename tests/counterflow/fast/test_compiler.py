@@ -41,7 +41,7 @@ def look(folder, **variables):
 @pytest.fixture
 def copy(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "counterflow", ignore=shutil.ignore_patterns("__pycache__"))
-    return tmp_path / "counterflow" / "kernels" / "cpu"
+    return tmp_path / "counterflow" / "fast" / "cpu"
 
 
 def test_a_second_start_compiles_nothing():

@@ -8,9 +8,8 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from counterflow.graphs.links import ADD, REMOVE, Situation
+from counterflow.graphs.edit import ADD, REMOVE, Edit, Subject
 from counterflow.graphs.matrices import dense
-from counterflow.models.bound import BoundClassifiers, SituatedClassifiers
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.own.model import Own
 from counterflow.models.own.probe import probe
@@ -54,23 +53,24 @@ def test_sets_of_edits_give_what_the_edited_graph_gives(kind, seed, node, links,
     own = [(node, other) for other in rng.permutation(NODES)[:6] if other != node]
     pairs = {frozenset(pair): pair for pair in (*sorted(present)[:25], *combinations(range(5), 2), *own)}
     edits = toggles(rng.permutation(list(pairs.values())), present)
-    situation, edits = Situation(node, rng.normal(size=4), edits[:3]), edits[3:]
+    row, asked, edits = rng.normal(size=4), edits[:3], edits[3:]
+    subject = Subject((node,), Edit({node: row}, asked), draft=node == NODES)
     sets = np.array([rng.permutation(len(edits))[:4] for _ in range(70)])
     sets[rng.random(sets.shape) < 0.3] = -1
 
     def whole(chosen):
         changed = {
-            tuple(sorted(edit[:2])) for edit in situation.edited(edits[chosen[chosen >= 0]]).edits.tolist()
+            tuple(sorted(edit[:2])) for edit in np.vstack([asked, edits[chosen[chosen >= 0]]]).tolist()
         }
         edges = np.array(sorted(present ^ changed), int).reshape(-1, 2).T
         x = np.resize(dense(graph.x), (size, 4))
-        x[node] = situation.row
+        x[node] = row
         really = GraphTensors(rebuilt(graph, x, edges), resident.scaler)
         return model.all_logits(really, model.bind(really).cache)
 
-    bound = BoundClassifiers({"it": model}, resident, {}, whole_graph=False)
+    bound = model.bind(resident)
     some = slice(None, None, 7)
-    logits = bound.link_view("it", situation, edits).logits(sets[some] if kind is CountsDegrees else sets)
+    logits = bound.link_view(subject, edits).logits(sets[some] if kind is CountsDegrees else sets)
     assert_close(
         logits if kind is CountsDegrees else logits[some],
         torch.stack([whole(each)[node] for each in sets[some]]),
@@ -79,6 +79,6 @@ def test_sets_of_edits_give_what_the_edited_graph_gives(kind, seed, node, links,
         first = np.column_stack([np.full(len(mine), node), edits[mine, :2].sum(1) - node, edits[mine, 2]])
         chosen = np.where(rng.random((5, len(mine))) < 0.5, np.arange(len(mine)), -1)
         expected = [whole(mine[each[each >= 0]])[node] for each in chosen]
-        assert_close(bound.link_view("it", situation, first).logits(chosen), torch.stack(expected))
-    view = SituatedClassifiers(bound, situation, "it").viewer("it").view(torch.tensor([0]))
-    assert_close(view.logits(torch.from_numpy(situation.row)[None, None])[0, 0], whole(sets[0, :0])[node])
+        assert_close(bound.link_view(subject, first).logits(chosen), torch.stack(expected))
+    view = bound.around(subject).view(torch.tensor([0]))
+    assert_close(view.logits(torch.from_numpy(row)[None, None])[0, 0], whole(sets[0, :0])[node])

@@ -10,18 +10,18 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from counterflow.features import Feature
 from counterflow.graphs.columns import Scales
+from counterflow.graphs.edit import ADD, Edit, Subject, edits_at
 from counterflow.graphs.graph import undirected
-from counterflow.graphs.links import ADD, Situation, edits_at
 from counterflow.graphs.matrices import dense, normalised_adjacency
 from counterflow.graphs.scaling import model_width
 from counterflow.models import base
 from counterflow.models.conditional_flow import ConditionalFlow
 from counterflow.models.convolution import GraphConvolution
 from counterflow.models.gcn import Gcn
-from counterflow.models.general_view import PieceViewer, WholeGraphViewer
 from counterflow.models.graph_flow import GraphFlow
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.module import GraphModule
+from counterflow.models.viewer import SubgraphViewer, WholeGraphViewer
 from tests.graphs import random_graph, scrambled
 
 
@@ -68,7 +68,7 @@ def special(model, graph):
     return model.bind(graph)
 
 
-either_view = pytest.mark.parametrize("bind", [special, PieceViewer])
+either_view = pytest.mark.parametrize("bind", [special, SubgraphViewer])
 
 
 @every_model
@@ -120,8 +120,8 @@ def test_a_draft_equals_the_graph_with_the_node_added(kind, links, sparse):
     edges = undirected(np.hstack([graph.edges, [links, [NODES] * len(links)]]), NODES + 1)
     grown = GraphTensors(rebuilt(graph, np.vstack([dense(graph.x), row]), edges), resident.scaler)
     x = torch.from_numpy(row) + torch.randn(1, 2, 5)
-    situation = Situation(NODES, row, edits_at(NODES, np.unique(links), ADD))
-    draft = model.bind(resident.around(situation, model.reach)).view(torch.tensor([0]))
+    subject = Subject((NODES,), Edit({NODES: row}, edits_at(NODES, np.unique(links), ADD)), draft=True)
+    draft = model.bind(resident).around(subject).view(torch.tensor([0]))
     whole = WholeGraphViewer(model, grown).view(torch.tensor([NODES]))
     assert_close(draft.logits(x), whole.logits(x))
     if model.invertible:
@@ -149,7 +149,7 @@ def test_a_piece_needs_one_hop_more_than_a_model_that_counts_degrees_reads(monke
     _, graph, model = build(CountsDegrees, 0, 4, 50, False)
     nodes = torch.arange(10)
     monkeypatch.setattr(CountsDegrees, "reach", CountsDegrees.hops)
-    shallow, whole = (viewer(model, graph).view(nodes) for viewer in (PieceViewer, WholeGraphViewer))
+    shallow, whole = (viewer(model, graph).view(nodes) for viewer in (SubgraphViewer, WholeGraphViewer))
     assert (shallow.logits(graph.rows(nodes)) - whole.logits(graph.rows(nodes))).abs().max() > 1e-3
 
 

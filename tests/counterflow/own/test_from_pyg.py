@@ -215,7 +215,7 @@ def test_a_failure_on_one_query_leaves_the_others_their_answers():
 
 
 def test_a_freshly_trained_model_answers_without_a_store():
-    graph = random_graph(tuple(local("gcn")[1]._parts.graph.features))
+    graph = random_graph(tuple(local("gcn")[1]._engine.parts.graph.features))
     model = NodeModel(train(graph, Recipe(epochs=5, twins=False), device="cpu"), "cpu")
     answer = explain(model, "n4")
     edited = answer.apply(as_data(graph), ids=graph.ids)

@@ -140,13 +140,14 @@ def audit(options: argparse.Namespace) -> None:
 
 def _beside_single_answers(model: NodeModel, actions: list[list[Move]]) -> list[str]:
     """The baseline takes three of the nodes' own answers as actions, each time the one that serves most."""
-    subject = model._subject()
-    query = subject.query("approved", {})
+    engine = model._engine
+    request = engine.parser.parse_shared({"target_class": "approved"})
     trials, refused = (
-        Trials(subject, query),
-        np.flatnonzero(subject.predicted(query.classifier) != query.target),
+        Trials(engine, request),
+        np.flatnonzero(engine.predicted(request.classifier) != request.goal.target),
     )
-    answers = model.explain_many(subject.ids(refused), target_class="approved", progress=False)
+    ids = [engine.parts.graph.ids[node] for node in refused]
+    answers = model.explain_many(ids, target_class="approved", progress=False)
 
     def move(change: dict) -> Move:
         if change["category_after"]:

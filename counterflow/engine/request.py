@@ -1,0 +1,82 @@
+"""`Request`, a query in the engine's own terms, and the batches in which kernels take requests."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from counterflow.answers import Notice
+from counterflow.engine.verdict import Goal
+from counterflow.fast.base import Batch, Bounds
+from counterflow.graphs.edit import Subject
+from counterflow.methods.base import Explainer
+from counterflow.methods.search.link_candidates import LinkLimits
+from counterflow.methods.tuning import TOLERANCE
+from counterflow.models.survival import SurvivalCurve
+
+_NO_GOAL = Goal()
+
+
+@dataclass(slots=True)
+class Request:
+    """A query that has been checked against one model, with numbers in place of its names.
+
+    Attributes:
+        explainer: The method. Without one, the request only classifies.
+        held: A draft's assumed features, which may not change.
+        link_limits: Given if the method edits links.
+        proposed_links: Given if the query has a proposal: its link edits. `bounds` force its features.
+        warnings, assumed, unknown_words: What the reply says of the subject.
+    """
+
+    classifier: str
+    subject: Subject
+    explainer: Explainer | None = None
+    goal: Goal = _NO_GOAL
+    focus: bool = True
+    on_topic: bool = False
+    survival: SurvivalCurve | None = None
+    bounds: Bounds | None = None
+    held: Sequence[str] = ()
+    alternatives: int = 0
+    link_limits: LinkLimits | None = None
+    proposed_links: np.ndarray | None = None
+    warnings: list[Notice] = field(default_factory=list)
+    assumed: dict[str, float | str] | None = None
+    unknown_words: list[str] | None = None
+
+    @property
+    def runs_alone(self) -> bool:
+        """Whether answering it takes more than one call of a kernel, or viewers of its own."""
+        several = self.link_limits or self.alternatives or self.proposed_links is not None
+        return bool(several) or self.subject.changes_graph
+
+
+def alike(requests: Mapping[int, Request]) -> list[list[int]]:
+    """Group the keys of `requests`, so that each group can run as one batch."""
+    if len(requests) == 1:
+        return [list(requests)]
+    groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
+    for place, each in requests.items():
+        bounds = each.bounds and (each.bounds.limits.tobytes(), *each.bounds[1:])
+        alone = each.runs_alone and (place,)
+        groups[each.classifier, each.explainer, bool(each.subject.given.rows), bounds, alone].append(place)
+    return list(groups.values())
+
+
+def as_batch(requests: Sequence[Request], quick_only: bool = False) -> Batch:
+    """Make the batch of requests that are `alike`, on the stored graph."""
+    first, rows = requests[0], None
+    if first.subject.given.rows:
+        rows = np.array([each.subject.given.rows[each.subject.node] for each in requests], np.float64)
+    aims = np.array(list(map(_aim, requests)), np.float64)
+    return Batch(first.classifier, first.explainer, aims, rows, first.bounds, None, quick_only)
+
+
+def _aim(request: Request) -> tuple[float, ...]:
+    """Make the request's row of `Batch.aims`."""
+    target, w, min_probability, _, min_margin, _ = request.goal
+    # A search may miss its margin by the tolerance, and the final pass may round otherwise.
+    margin = min_margin and min_margin + 2 * TOLERANCE
+    return *request.subject.nodes, target, w or 1.0, request.focus, min_probability, margin, request.on_topic

@@ -1,0 +1,107 @@
+"""`Goal`, what an answer must reach, and the verdict: the one place where scores become `valid`.
+
+Every function takes one subject's logits as a list, or many subjects' as an array, (…, C). A lone request
+stays in lists, since NumPy's overhead would be a large part of its time.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from counterflow.fast.layout import IMPOSSIBLE, OWN, RUNNER_UP
+from counterflow.methods.tuning import TOLERANCE
+
+Logits = list[float] | np.ndarray
+Index = int | np.ndarray
+Number = float | np.ndarray
+Truth = bool | np.ndarray
+
+
+class Goal(NamedTuple):
+    """What must hold after an edit. A *margin* is the target's logit less the highest other.
+
+    Attributes:
+        target: The class to reach, or `RUNNER_UP`.
+        w: How far to go, as a wish: an answer that falls short of it is still valid. None for a method
+            that takes none.
+        min_margin: The margin at which the survival curve reaches `min_survival`, or else its highest.
+        reachable: The curve does reach `min_survival`. Otherwise no answer is valid.
+    """
+
+    target: int = RUNNER_UP
+    w: float | None = None
+    min_probability: float = 0.0
+    min_survival: float = 0.0
+    min_margin: float = 0.0
+    reachable: bool = True
+
+
+class Verdict(NamedTuple):
+    """Whether an edit meets its goal.
+
+    Attributes:
+        already: The goal holds with no edit at all.
+        w_achieved: How much of the goal's `w` the edit reaches, up to that `w`.
+    """
+
+    valid: Truth
+    already: Truth
+    w_achieved: Number
+
+
+def meets(goal: Goal, logits: Logits, target: Index, *, searched: bool = False) -> Truth:
+    """Test whether `logits` meet the goal, for its `target` as a class's number.
+
+    A `searched` edit must also clear the boundary by more than rounding, since a search stops close to it.
+    """
+    least = max(goal.min_margin, TOLERANCE * searched) if goal.reachable else math.inf
+    met = (decision(logits) == target) & (margin_of(logits, target) >= least)
+    return met & (probability_of(logits, target) >= goal.min_probability) if goal.min_probability else met
+
+
+def judge(goal: Goal, target: Index, slack: Number, start: Index, before: Logits, after: Logits) -> Verdict:
+    """Judge an edit by the logits `before` and `after` it, whatever its search believed.
+
+    Args:
+        slack: How far past the search's whole objective, `w` included, the edit ends.
+        start: Whether the constraints allow the subject's own row, force changes to it, or allow none.
+    """
+    already = meets(goal, before, target) & (start == OWN)
+    valid = already | (meets(goal, after, target, searched=True) & (start != IMPOSSIBLE))
+    w, whole = goal.w or 1.0, already | (valid & (slack >= -TOLERANCE))
+    if whole is True:
+        return Verdict(valid, already, w)
+    deficit = -margin_of(before, target)
+    reached = np.clip(1 + margin_of(after, target) / np.maximum(deficit, 1e-30), 0, w)
+    return Verdict(valid, already, np.where(whole, w, np.where(deficit > 0, reached, w * valid))[()])
+
+
+def decision(logits: Logits) -> Index:
+    """Return the class that the model decides on."""
+    return logits.index(max(logits)) if isinstance(logits, list) else logits.argmax(-1)
+
+
+def margin_of(logits: Logits, target: Index) -> Number:
+    if isinstance(logits, list):
+        return logits[target] - max(logits[:target] + logits[target + 1 :])
+    own = _is_target(logits, target)
+    return np.where(own, logits, 0).sum(-1) - np.where(own, -np.inf, logits).max(-1)
+
+
+def probability_of(logits: Logits, target: Index) -> Number:
+    if isinstance(logits, list):
+        return probabilities(logits)[target]
+    return (softmax(logits, axis=-1) * _is_target(logits, target)).sum(-1)
+
+
+def probabilities(logits: list[float]) -> list[float]:
+    top = max(logits)
+    weights = [math.exp(logit - top) for logit in logits]
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
+def _is_target(logits: np.ndarray, target: Index) -> np.ndarray:
+    return np.arange(logits.shape[-1]) == np.expand_dims(target, -1)
