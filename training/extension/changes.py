@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import vstack
 
-from counterflow.graphs.graph import Graph, Split, undirected
+from counterflow.graphs.graph import Graph, Split
 from counterflow.graphs.matrices import Matrix
 from training.sources.table import Table
 
@@ -16,21 +16,23 @@ class Rows(NamedTuple):
     """R whole nodes, in a bundle's own columns.
 
     Attributes:
-        positions: Of those that the graph has already, and -1 for the others, (R,).
-        ends: For each column that lists ids, the links that it gives.
+        positions: Each row's node in the old graph, or -1 for a new one, (R,).
+        links: Those that the rows' own file holds, between row numbers, (2, E).
+        listed: For each column that lists ids, the ends of its links.
     """
 
     ids: list[str]
     positions: np.ndarray
     x: Matrix
     labels: np.ndarray
-    titles: list[str] | None
-    texts: list[str] | None
-    ends: Sequence[Table] = ()
+    titles: Sequence[str] | None
+    texts: Sequence[str] | None
+    links: np.ndarray
+    listed: Sequence[Table]
 
 
 def without(graph: Graph, nodes: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the nodes that stay, and the links that stay, between their new positions."""
+    """Remove nodes and links. Return the old positions of the nodes left, and their links, renumbered."""
     stays = np.ones(graph.num_nodes, bool)
     stays[nodes] = False
     kept = stays[graph.edges].all(0) & ~among(graph.edges, links, graph.num_nodes)
@@ -38,12 +40,12 @@ def without(graph: Graph, nodes: np.ndarray, links: np.ndarray) -> tuple[np.ndar
 
 
 def among(links: np.ndarray, others: np.ndarray, nodes: int) -> np.ndarray:
-    """Which of `links` are in `others`. Both have the smaller end first."""
+    """Mark the `links` that are in `others`. Both have the smaller end first."""
     return np.isin(*(pairs[0].astype(np.int64) * nodes + pairs[1] for pairs in (links, others)))
 
 
 def with_rows(graph: Graph, kept: np.ndarray, rows: Rows | None) -> Graph:
-    """The `kept` nodes in their order, and then the new ones, as yet with the old graph's `edges`.
+    """Return a graph of the `kept` nodes, updated, and then the new ones. The caller replaces its `edges`.
 
     A new node belongs to no part of the split. What a generator planted is true only of its own graph.
     """
@@ -53,8 +55,8 @@ def with_rows(graph: Graph, kept: np.ndarray, rows: Rows | None) -> Graph:
         sources[rows.positions[known]] = old + np.flatnonzero(known)
         sources = np.concatenate([sources[kept], old + np.flatnonzero(~known)])
 
-    def merged(before: Sequence[str] | None, given: list[str] | None) -> list[str] | None:
-        return before and list(map([*before, *(given or ())].__getitem__, sources.tolist()))  # type: ignore[return-value]
+    def merged(before: Sequence[str] | None, given: Sequence[str] | None) -> Sequence[str] | None:
+        return before and list(map([*before, *(given or ())].__getitem__, sources.tolist()))
 
     split = np.full(len(sources), Split.UNUSED, np.asarray(graph.split).dtype)
     split[: len(kept)] = np.asarray(graph.split)[kept]
@@ -70,12 +72,8 @@ def with_rows(graph: Graph, kept: np.ndarray, rows: Rows | None) -> Graph:
     )
 
 
-def with_links(graph: Graph, *links: np.ndarray) -> Graph:
-    return replace(graph, edges=undirected(np.hstack(links), graph.num_nodes))
-
-
 def _taken(before: Matrix, given: Matrix | None, sources: np.ndarray) -> Matrix:
-    """The rows `sources` of the two, one above the other."""
+    """Take the rows `sources` from the two matrices, as if `given` were stacked below `before`."""
     if given is None:
         return before[sources]
     if not isinstance(before, np.ndarray):

@@ -1,10 +1,10 @@
 """From a bundle and files of changes to the next version."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 from counterflow.analyses.subject import Stages, stages
 from counterflow.descriptions import LineageStep
 from counterflow.errors import InvalidDataError
-from counterflow.graphs.graph import UNLABELLED, Graph
+from counterflow.graphs.graph import UNLABELLED, Graph, undirected
 from counterflow.models.flow import Flow, log_density
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.parts import BundleParts
@@ -21,13 +21,21 @@ from counterflow.store import Ref, Store
 from counterflow.store.revision import Revision
 from counterflow.support.devices import resolve_device
 from counterflow.support.precision import full_precision
-from training.extension.changes import with_links, with_rows, without
-from training.extension.features import read_rows
-from training.extension.files import Files, Notes, added_links, listed_links, removed_links, removed_nodes
-from training.extension.summary import LISTED, UNFAMILIAR, Extension
-from training.sources import SourceOptions, limits
+from training.extension.changes import with_rows, without
+from training.extension.files import links_in_file, links_in_rows, removed_links, removed_nodes
+from training.extension.rows import read_rows
+from training.extension.summary import LISTED, UNFAMILIAR, Extension, Notes
+from training.sources import limits
+from training.sources.schema import Schema
 
 File = str | Path | None
+
+
+class _Files(NamedTuple):
+    nodes: Path | None
+    edges: Path | None
+    remove_nodes: Path | None
+    remove_edges: Path | None
 
 
 def extend(
@@ -50,7 +58,7 @@ def extend(
         progress: Whether to show bars, or a function that is told a stage, its steps done, and their total.
         reading: Fields of `SourceOptions`, in place of those that the model was trained with.
     """
-    files = Files(*(Path(file) if file else None for file in (nodes, edges, remove_nodes, remove_edges)))
+    files = _Files(*(Path(file) if file else None for file in (nodes, edges, remove_nodes, remove_edges)))
     if not any(files):
         raise InvalidDataError(
             "Nothing would change. Give --nodes, --edges, --remove-nodes or --remove-edges."
@@ -60,7 +68,7 @@ def extend(
         told("Reading", 0, 2)
         parts = BundleParts.load(parent, caches=False)
         told("Reading", 1, 2)
-        graph, kept, counts = _changed(parts, files, _options(parts.graph, reading), notes)
+        graph, kept, counts = _changed(parts, files, Schema(parts.graph, reading), notes)
         told("Reading", 2, 2)
         classifier = parts.default_classifier
         before = parts.logits[classifier].numpy().argmax(1)[kept]
@@ -95,31 +103,21 @@ def extend(
     )
 
 
-def _options(graph: Graph, given: Mapping[str, Any]) -> SourceOptions:
-    """Those of its training, but for the files, which were others."""
-    stored, known = (graph.reading or {}).get("options", {}), {field.name for field in fields(SourceOptions)}
-    own: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value
-        for name, value in stored.items()
-        if name in known - {"edges", "features", "labels"}
-    }
-    return SourceOptions(**own | dict(given))
-
-
 def _changed(
-    parts: BundleParts, files: Files, options: SourceOptions, notes: Notes
+    parts: BundleParts, files: _Files, schema: Schema, notes: Notes
 ) -> tuple[Graph, np.ndarray, dict[str, int]]:
-    """The new graph, the old positions of its first nodes, and the counts of a `LineageStep`."""
-    old = parts.graph
-    rows = read_rows(files.nodes, parts, options, notes) if files.nodes else None
-    gone = removed_nodes(files.remove_nodes, old, rows, options, notes)
-    kept, links = without(old, gone, removed_links(files.remove_edges, old, options, notes))
+    """Apply the files. Return the new graph, the old positions of the nodes kept, and the changes' counts."""
+    old, warnings = parts.graph, notes.warnings
+    rows = read_rows(files.nodes, parts, schema, notes) if files.nodes else None
+    gone = removed_nodes(files.remove_nodes, old, rows, schema, warnings)
+    kept, links = without(old, gone, removed_links(files.remove_edges, old, schema, warnings))
     graph = with_rows(old, kept, rows)
     if not graph.num_nodes:
         raise InvalidDataError("No node would be left. To delete a version, use 'counterflow models retire'.")
     limits.check_matrix(graph.num_nodes, graph.x.shape[1], graph.x.size, "The extended graph")
-    added = added_links(files.edges, graph.ids, options, notes)
-    graph = with_links(graph, links, added, *listed_links(rows, graph.ids, notes))
+    added = [links_in_file(files.edges, graph.ids, schema, warnings)]
+    added += links_in_rows(rows, graph.ids, warnings) if rows else ()
+    graph = replace(graph, edges=undirected(np.hstack([links, *added]), graph.num_nodes))
     counts = {
         "added_nodes": graph.num_nodes - len(kept),
         "updated_nodes": int(np.sum(rows.positions >= 0)) if rows else 0,

@@ -1,17 +1,38 @@
 """What an extension did, and the signs that it is time to train again."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
 from pydantic import Field
 
 from counterflow.descriptions import LineageStep
 from counterflow.errors import quote
 from counterflow.render.terminal import as_text
+from training.sources.names import listed
 
 UNFAMILIAR = 0.05
 """A node is unfamiliar if less than this share of its class had a lower density at training."""
 LISTED = 20
 
 
+@dataclass
+class Notes:
+    """What was noticed while the files were read. These become fields of the `Extension`."""
+
+    warnings: list[str] = field(default_factory=list)
+    unknown_words: dict[str, int] = field(default_factory=dict)
+    unknown_word_share: float | None = None
+    trained_unknown_word_share: float | None = None
+    unknown_categories: dict[str, dict[str, int]] = field(default_factory=dict)
+    out_of_range: int = 0
+
+    def unused(self, columns: Sequence[str], file: str) -> None:
+        self.warnings.append(f"The model has no use for {listed(columns)} in {file}.")
+
+
 class Extension(LineageStep):
+    """The result of `extend`. Its text is what the command prints."""
+
     model: str = Field(description="NAME@VERSION of the new bundle.")
     in_use: bool = Field(description="The bare name now means it. It does not while another is promoted.")
     synthetic: bool

@@ -1,6 +1,7 @@
 """Where graphs come from: built-in names, a user's files, and PyG.
 
-Each format's reader gives `assemble.Parts`, so that all formats share one set of rules.
+Each format is parsed into `Parts`. `NodeReader` reads their node table, by a model's stored `Schema` or with
+`inference` guessing its columns. `assemble` makes the graph.
 """
 
 from training.sources.assemble import Loaded

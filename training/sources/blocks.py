@@ -1,8 +1,10 @@
 """Groups of features with their values: telling their kinds, filling their gaps, and joining them."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -17,31 +19,69 @@ from training.sources.table import counted
 _LARGEST = float(np.finfo(np.float32).max)
 
 
+class RawBlock(NamedTuple):
+    """Named columns of values as they were read, (R, len(names)), with NaN for a gap.
+
+    Attributes:
+        where: Says where a row came from, for messages.
+        categories: If there are any, the one column holds positions among them.
+    """
+
+    names: Sequence[str]
+    x: np.ndarray | csr_array
+    where: Callable[[int], str]
+    categories: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, x: np.ndarray | sparse.sparray, names: Sequence[str] | None, where: Callable[[int], str]
+    ) -> Self:
+        """Copy any matrix as floats. Columns without names are called f0, f1, …."""
+        dtype = np.float32 if x.dtype == np.float32 else np.float64
+        x = csr_array(x, dtype=dtype, copy=True) if sparse.issparse(x) else np.array(x, dtype=dtype)
+        return cls(names or [f"f{column}" for column in range(x.shape[1])], x, where)
+
+    def codes(self) -> np.ndarray:
+        """Return each row's position in `categories`, or -1 for a gap, (R,)."""
+        return np.nan_to_num(self.x[:, 0], nan=-1).astype(np.int64)
+
+    def select(self, wanted: Sequence[str]) -> tuple[np.ndarray | csr_array, Counter[str]]:
+        """Return the `wanted` columns, with zeros for any it lacks, and count the entries of its others."""
+        places = {name: place for place, name in enumerate(self.names)}
+        stack = np.hstack if isinstance(self.x, np.ndarray) else partial(sparse.hstack, format="csr")
+        padded = stack([self.x, np.zeros((self.x.shape[0], 1), self.x.dtype)])
+        selected = padded[:, [places.pop(name, -1) for name in wanted]]
+        counts = (self.x != 0).sum(0).tolist()
+        return selected, +Counter({name: counts[place] for name, place in places.items()})
+
+
 class Block(NamedTuple):
-    """Features and their columns, (N, width)."""
+    """Features and their columns, (N, width), without gaps."""
 
     features: tuple[Feature, ...]
     x: np.ndarray | csr_array
 
 
-def matrix_block(
-    x: np.ndarray | sparse.sparray,
-    names: Sequence[str] | None,
-    where: Callable[[int], str],
-    warnings: list[str],
-) -> Block:
-    """The features of a matrix, (N, D). `where` says where a row came from."""
-    names = names or [f"f{column}" for column in range(x.shape[1])]
-    dtype = np.float32 if x.dtype == np.float32 else np.float64
-    x = csr_array(x, dtype=dtype, copy=True) if sparse.issparse(x) else np.array(x, dtype=dtype)
-    fill_gaps(x, names, where, warnings)
-    return Block(*matrix_features(x, names))
+def as_features(block: RawBlock, warnings: list[str]) -> Block:
+    """Fill a block's gaps from its other rows, and tell its features' kinds from the values."""
+    if not block.categories:
+        fill_gaps(block, warnings)
+        return Block(*matrix_features(block.x, block.names))
+    (name,), codes, categories = block.names, block.codes(), block.categories
+    if (gaps := codes < 0).any():
+        codes[gaps] = commonest = np.bincount(codes[~gaps]).argmax()
+        warnings.append(
+            f"{counted(gaps.sum(), 'missing value')} replaced by {quote(categories[commonest])}, the "
+            f"commonest, such as {quote(name)} in {block.where(int(gaps.argmax()))}."
+        )
+    rows = len(codes)
+    one_hot = csr_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(rows, len(categories)))
+    return Block((Feature(name, "categorical", categories=categories),), one_hot)
 
 
-def fill_gaps(
-    x: np.ndarray | csr_array, names: Sequence[str], where: Callable[[int], str], warnings: list[str]
-) -> None:
+def fill_gaps(block: RawBlock, warnings: list[str]) -> None:
     """Refuse infinite values, and replace NaN in place: by the column's median, or by 0 if sparse."""
+    x = block.x
     if isinstance(x, csr_array):
         x.sum_duplicates()
     values = x if isinstance(x, np.ndarray) else x.data
@@ -52,7 +92,7 @@ def fill_gaps(
             row, column = divmod(at, x.shape[1])
         else:
             row, column = int(np.searchsorted(x.indptr, at, side="right")) - 1, x.indices[at]
-        return quote(names[column]), where(row)
+        return quote(block.names[column]), block.where(row)
 
     if (infinite := (values > _LARGEST) | (values < -_LARGEST)).any():
         name, place = first(infinite)
@@ -81,7 +121,7 @@ def _fill(values: np.ndarray, gaps: np.ndarray) -> None:
 
 
 def join(blocks: Sequence[Block], where: str) -> Block:
-    """Side by side, and sparse if any words or numbers are. A word whose name is taken gets a prefix."""
+    """Put blocks side by side, sparse if any is. A word whose name is taken gets a prefix."""
     features: list[Feature] = []
     taken = {feature.name for block in blocks for feature in block.features if not feature.word}
     for feature in (feature for block in blocks for feature in block.features):

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterflow.errors import quote
+from training.sources import limits
 from training.sources.table import Table, counted
 
 _INTEGER = re.compile(r"(-?[0-9]{1,18})(?:\.0+|,00?)?")
@@ -17,7 +18,8 @@ _INTEGER = re.compile(r"(-?[0-9]{1,18})(?:\.0+|,00?)?")
 
 @dataclass(frozen=True)
 class Categories:
-    """
+    """A column's distinct values, and which of them each row has.
+
     Attributes:
         names: Whole numbers by value, then the others alphabetically, whatever the order of the rows.
         codes: Each row's position in `names`, or -1 for an empty cell, (R,).
@@ -28,17 +30,17 @@ class Categories:
 
 
 def read_categories(table: Table, column: str, warnings: list[str], gaps: Sequence[str] = ()) -> Categories:
-    """Spellings that differ only in case, spacing, a full stop or `.0` are one, called by the commonest.
+    """Read a column as categories. Values in `gaps` are read as an empty cell.
 
-    Those in `gaps` are read as an empty cell.
+    Spellings that differ only in case, spacing, a full stop or `.0` are one, called by the commonest.
     """
     cells = table.text(column)
-    tally = sorted(
-        pc.value_counts(cells).to_pylist(), key=lambda item: (-item["counts"], item["values"].swapcase())
-    )
+    counts = pc.value_counts(cells)
+    limits.check(len(counts), limits.MAX_SPELLINGS, "different values", f"Column {quote(column)}")
+    tally = sorted(counts.to_pylist(), key=lambda item: (-item["counts"], item["values"].swapcase()))
     spellings = [item["values"] for item in tally]
-    chosen = dict.fromkeys(map(fold, gaps), "")
-    meant = [chosen.setdefault(fold(spelling), _without_point(spelling)) for spelling in spellings]
+    chosen = dict.fromkeys(map(_fold, gaps), "")
+    meant = [chosen.setdefault(_fold(spelling), _without_point(spelling)) for spelling in spellings]
     names = tuple(sorted(set(meant) - {""}, key=_order))
     position = {name: code for code, name in enumerate(names)}
     spelt = pc.index_in(cells, pa.array(spellings, cells.type)).to_numpy()
@@ -54,11 +56,17 @@ def read_categories(table: Table, column: str, warnings: list[str], gaps: Sequen
     return Categories(names, np.array([position.get(name, -1) for name in meant], np.int64)[spelt])
 
 
+def positions_in(known: Sequence[str], names: Sequence[str]) -> np.ndarray:
+    """Find each name among `known` in any spelling, or give -1. A last -1 serves the code of a gap."""
+    places = {_fold(name): place for place, name in enumerate(known)}
+    return np.array([*(places.get(_fold(name), -1) for name in names), -1])
+
+
 def _without_point(text: str) -> str:
     return match[1] if (match := _INTEGER.fullmatch(text)) else text
 
 
-def fold(text: str) -> str:
+def _fold(text: str) -> str:
     return (
         _without_point(" ".join(unicodedata.normalize("NFKC", text).casefold().split())).removesuffix(".")
         or text
@@ -66,4 +74,4 @@ def fold(text: str) -> str:
 
 
 def _order(name: str) -> tuple[float, str]:
-    return int(name) if _INTEGER.fullmatch(name) else np.inf, fold(name)
+    return int(name) if _INTEGER.fullmatch(name) else np.inf, _fold(name)

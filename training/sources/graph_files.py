@@ -13,11 +13,11 @@ from counterflow.errors import InvalidDataError
 from counterflow.graphs.graph import undirected
 from training.sources import limits
 from training.sources.arrays import check_matrix, class_cells
-from training.sources.assemble import Parts
-from training.sources.blocks import Block, matrix_block
+from training.sources.blocks import RawBlock
 from training.sources.files import open_bytes
 from training.sources.links import UNWEIGHTED
 from training.sources.numbers import Numbers
+from training.sources.parts import Parts
 from training.sources.table import Table
 from training.sources.tables import read_table
 
@@ -38,7 +38,7 @@ def from_arrays(
     source, target = np.hstack([undirected(pairs, len(nodes)), pairs[:, pairs[0] == pairs[1]]])
     ids = nodes.text("id")
     links = Table.of(name, {"source": ids.take(source), "target": ids.take(target)}, "link")
-    return Parts(nodes, links, lambda _, warnings: matrix_block(x, names, nodes.where, warnings))
+    return Parts(nodes, links, lambda *_: RawBlock.of(x, names, nodes.where))
 
 
 def read_content(path: Path, encoding: str) -> Parts:
@@ -48,9 +48,9 @@ def read_content(path: Path, encoding: str) -> Parts:
         raise InvalidDataError(f"Each line of {path.name} must hold an id, the features and a class.")
     first, *middle, last = table.names
 
-    def matrix(_: Sequence[str], warnings: list[str]) -> Block:
+    def matrix(*_: object) -> RawBlock:
         x = csr_array(np.array([Numbers(table, ".").require(name) for name in middle]).T)
-        return matrix_block(x, None, table.where, warnings)
+        return RawBlock.of(x, None, table.where)
 
     return Parts(
         replace(table, columns={"id": table.columns[first], "label": table.columns[last]}, has_header=True),

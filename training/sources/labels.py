@@ -20,7 +20,6 @@ from training.sources.table import MISSING, Table, counted, is_missing, mask, ma
 
 SMALLEST_CLASS = 3
 """One node each to train, validate and test on."""
-_SPELLINGS = 10
 _PARTS = {
     **dict.fromkeys(["train", "training"], Split.TRAIN),
     **dict.fromkeys(["val", "valid", "validation", "dev"], Split.VALIDATION),
@@ -41,7 +40,7 @@ def read_labels(table: Table, column: str, unlabelled: Sequence[str], warnings: 
         "Name a column of classes with --label."
     )
     # Gaps and other spellings are no classes, but millions of values must not be read to find that out.
-    if len(pc.unique(table.text(column))) > _SPELLINGS * limits.MAX_CLASSES:
+    if len(pc.unique(table.text(column))) > limits.MAX_SPELLINGS:
         raise too_many
     found = read_categories(table, column, warnings, unlabelled)
     several = _several_classes(table, found)

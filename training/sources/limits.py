@@ -5,6 +5,8 @@ from counterflow.errors import InvalidDataError
 MAX_NODES = 5_000_000
 MAX_FEATURES = 200_000
 MAX_CLASSES = 1_000
+MAX_SPELLINGS = 10 * MAX_CLASSES
+"""Different cells in a column of classes or categories, before their spellings are merged."""
 MAX_ROWS = 100_000_000
 """Of any table, and so of links."""
 MAX_VALUES = 250_000_000

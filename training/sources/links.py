@@ -124,6 +124,17 @@ def _has_names(table: Table, ids: pa.ChunkedArray) -> bool:
     return cells[0].as_py() == "" or not (matches(cells, NUMERIC) | (locate(cells, ids) >= 0)).any()
 
 
+def links_among(
+    ids: pa.ChunkedArray, table: Table | None, keys: Keys | None, options: SourceOptions, warnings: list[str]
+) -> np.ndarray:
+    """Read an edge table as distinct links between positions in `ids`, (2, E)."""
+    if table is None or not table.columns:
+        return np.empty((2, 0), np.int64)
+    if keys:
+        ids, options = keys(ids, warnings)[: len(ids)], SourceOptions()
+    return read_links(find_ends(table, ids, options), ids, warnings)
+
+
 def read_links(ends: Table, ids: pa.ChunkedArray, warnings: list[str]) -> np.ndarray:
     """The distinct links of what `find_ends` returned, (2, E)."""
     both = pa.chunked_array(ends.columns["source"].chunks + ends.columns["target"].chunks, ids.type)

@@ -10,8 +10,9 @@ from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError, quote
 from training.sources import limits
+from training.sources.blocks import RawBlock
 from training.sources.numbers import NUMBER, Numbers
-from training.sources.table import Table, is_list, is_missing, matches
+from training.sources.table import Table, is_list, is_missing, is_text, matches
 
 _BRACKETS = r"(?s)^(?:array\(|tensor\(|c)?[\[({]\s*(.*?)\s*[\])}]+$"
 _SEPARATORS = (r"""['"][,\s]+['"]""", ";", r"\|", ",", r"\s+")
@@ -33,7 +34,7 @@ def split(table: Table, name: str, ids: pa.ChunkedArray | None = None) -> tuple[
         lists = pc.split_pattern_regex(pc.if_else(is_missing(cells) & (ids is None), "", cells), mark)
     rows = np.repeat(np.arange(len(table)), pc.list_value_length(lists).fill_null(0).to_numpy())
     items = pc.list_flatten(lists)
-    if pa.types.is_string(items.type) or pa.types.is_large_string(items.type):
+    if is_text(items):
         items = pc.utf8_trim(items, " \t\n'\"")
         filled = matches(items, ".")
         items, rows = items.filter(filled), rows[filled]
@@ -61,17 +62,17 @@ def holds_numbers(numbers: Numbers, name: str) -> bool:
     return (bare | single).mean() > 0.5 and (bare & ~single).mean() > 0.1
 
 
-def spread(
+def read_lists(
     numbers: Numbers, name: str, kind: str | None, warnings: list[str], every_index: bool = False
-) -> tuple[str, list[str], np.ndarray | csr_array]:
-    """A column of lists as a `vector` or as `indices`: which, the names that it gives, and their values.
+) -> RawBlock:
+    """Read a column of lists as a dense `vector` or as sparse `indices`. Without a `kind`, guess which.
 
     Args:
         every_index: Give a column to each number from 0, and not just to those that are listed.
     """
     table = numbers.table
     items, rows = split(table, name)
-    values = Numbers(items, numbers.decimal).require(name)
+    values = replace(numbers, table=items).require(name)
     lengths = np.bincount(rows, minlength=len(table))
     width = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
     uneven = (lengths > 0) & (lengths != width)
@@ -98,7 +99,8 @@ def spread(
         count = int(used.max(initial=0)) + 1 if every_index else len(used)
         limits.check(count, limits.MAX_FEATURES, "features", table.name)
         used = np.arange(count) if every_index else used
-        return kind, [f"{name}_{j}" for j in used], incidence(rows, used.searchsorted(values), len(table))
+        x = incidence(rows, used.searchsorted(values), len(table))
+        return RawBlock([f"{name}_{j}" for j in used], x, table.where)
     if uneven.any():
         row = int(uneven.argmax())
         raise InvalidDataError(
@@ -106,9 +108,9 @@ def spread(
             f"{width:,}. Give vectors of one length, or name the column with --indices or --ignore."
         )
     limits.check_matrix(len(table), width, len(table) * width, table.name)
-    x = np.full((len(table), width), np.nan)
-    x[lengths > 0] = values.reshape(np.count_nonzero(lengths), width)
-    return "vector", [f"{name}_{position}" for position in range(width)], x
+    vectors = np.full((len(table), width), np.nan)
+    vectors[lengths > 0] = values.reshape(np.count_nonzero(lengths), width)
+    return RawBlock([f"{name}_{position}" for position in range(width)], vectors, table.where)
 
 
 def incidence(

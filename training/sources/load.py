@@ -7,7 +7,7 @@ from pathlib import Path
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graph import Graph
-from training.sources.assemble import Loaded, Parts, assemble
+from training.sources.assemble import Loaded, assemble
 from training.sources.edge_files import read_edges
 from training.sources.files import suffix
 from training.sources.folders import find_files, remarks
@@ -17,8 +17,9 @@ from training.sources.matrices import read_features
 from training.sources.networks import as_parts, from_apoc, read_network
 from training.sources.node_tables import read_label_file, read_node_table
 from training.sources.nodes import label_columns
-from training.sources.options import SourceOptions
+from training.sources.options import FILE_OPTIONS, SourceOptions
 from training.sources.papers import papers_graph
+from training.sources.parts import Parts
 from training.sources.pyg import PUBLIC, planetoid_folder, read_public
 from training.sources.synthetic import synthetic_graph
 
@@ -41,7 +42,7 @@ def load_source(source: str | Path, options: SourceOptions = _DEFAULTS) -> Loade
     loaded = _load(source, options)
     # Files are named without their folders, which say nothing on another machine and may be private.
     given = asdict(options)
-    given |= {flag: Path(given[flag]).name for flag in ("edges", "features", "labels") if given[flag]}
+    given |= {flag: Path(given[flag]).name for flag in FILE_OPTIONS if given[flag]}
     reading = {
         **(loaded.graph.reading or {}),
         "options": given,
@@ -65,21 +66,24 @@ def _load(source: str | Path, options: SourceOptions) -> Loaded:
         )
     name = path.resolve().name
     if path.is_dir() and (parts := planetoid_folder(path)):
-        return assemble(_with_files(parts, options), name, options)
+        return assemble(with_files(parts, options), name, options)
     found = find_files(path, options)
-    parts = _read_nodes(found.nodes, replace(options, labels=found.labels))
+    if suffix(found.nodes) == ".npz":
+        parts = read_npz(found.nodes)
+    else:
+        parts = read_nodes(found.nodes, replace(options, labels=found.labels))
     if not options.labels and label_columns(parts.nodes, options):
         found = found._replace(labels=None)
     warnings = list(remarks(path, found, options))
     options = replace(options, edges=found.edges, features=found.features, labels=found.labels)
-    loaded = assemble(_with_files(parts, options), name, options)
+    loaded = assemble(with_files(parts, options), name, options)
     read = list(dict.fromkeys(file.name for file in found if file))
     return replace(loaded, warnings=warnings + loaded.warnings, files=read)
 
 
 def _load_built_in(name: str, options: SourceOptions) -> Loaded:
     if name in PUBLIC:
-        return assemble(_with_files(read_public(name), options), name, options)
+        return assemble(with_files(read_public(name), options), name, options)
     if replace(options, keep_columns=False) != _DEFAULTS:
         raise InvalidDataError(
             f"The built-in graph {name} takes no flags for files or columns. Write ./{name} for a folder of "
@@ -88,18 +92,18 @@ def _load_built_in(name: str, options: SourceOptions) -> Loaded:
     return Loaded(_GENERATED[name]())
 
 
-def _read_nodes(path: Path, options: SourceOptions) -> Parts:
-    if suffix(path) == ".npz":
-        return read_npz(path)
+def read_nodes(path: Path, options: SourceOptions, header: set[str] | None = None) -> Parts:
+    """Parse a node table, or a graph file with its links. `header` is as `read_node_table` takes it."""
     if suffix(path) == ".content":
         return read_content(path, options.encoding)
     if network := read_network(path, options.encoding):
         return as_parts(network, options)
-    table = read_node_table(path, options)
+    table = read_node_table(path, options, header)
     return as_parts(network, options) if (network := from_apoc(table)) else Parts(table, None)
 
 
-def _with_files(parts: Parts, options: SourceOptions) -> Parts:
+def with_files(parts: Parts, options: SourceOptions) -> Parts:
+    """Add the files of links, features and labels that the options name."""
     if options.edges:
         links, keys = read_edges(Path(options.edges), options)
         parts = replace(parts, links=links, keys=keys)

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from counterflow.errors import InvalidDataError, quote
 from training.sources import limits
 from training.sources.arrays import ARRAYS, check_matrix, read_array
-from training.sources.blocks import Block, matrix_block
+from training.sources.blocks import RawBlock
 from training.sources.files import open_text, stem, suffix
 from training.sources.lists import incidence
 from training.sources.node_tables import read_feature_table
@@ -22,7 +22,7 @@ MATRICES = {*ARRAYS, ".json"}
 VOCABULARIES = {"vocabulary", "vocab", "feature_names"}
 
 
-def read_features(path: Path, options: SourceOptions, ids: Sequence[str], warnings: list[str]) -> Block:
+def read_features(path: Path, options: SourceOptions, ids: Sequence[str], warnings: list[str]) -> RawBlock:
     """One row for each of `ids`. A `vocabulary.txt` beside the file names columns that have no name."""
     names = None
     if suffix(path) == ".json":
@@ -39,7 +39,7 @@ def read_features(path: Path, options: SourceOptions, ids: Sequence[str], warnin
             f"{path.name} has {x.shape[1]:,} columns, but the vocabulary beside it has {len(names):,} lines. "
             "List one name a line for every column, or remove the vocabulary."
         )
-    return matrix_block(x, names, lambda row: f"{path.name}, node {quote(ids[row])}", warnings)
+    return RawBlock.of(x, names, lambda row: f"{path.name}, node {quote(ids[row])}")
 
 
 def _vocabulary(beside: Path, encoding: str) -> list[str] | None:

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
 from training.sources import limits, names
-from training.sources.assemble import Parts
 from training.sources.files import open_bytes, open_text, suffix
 from training.sources.nodes import read_ids
 from training.sources.options import SourceOptions
+from training.sources.parts import Parts
 from training.sources.table import Table, matches
 
 KEY = "node key"

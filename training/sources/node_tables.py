@@ -56,20 +56,26 @@ def _holds(table: Table, column: str, cell: str) -> bool:
     return pc.index(table.text(column), cell).as_py() >= 0
 
 
-def read_node_table(path: Path, options: SourceOptions) -> Table:
-    """Without a header, the columns are called by their positions, and no row is lost to naming them."""
+def read_node_table(path: Path, options: SourceOptions, header: set[str] | None = None) -> Table:
+    """Read a node table. Without a header, the columns are called by their positions from 1.
+
+    Args:
+        header: Names by which its header is recognised. By default it is found by its column of labels.
+    """
+    if header is not None:
+        return _headed(_read(path, options, header, sheets=names.NODE_FILES), options)
     if suffix(path) == ".npy" and names.of_labels(stem(path)):
         return _read_label_array(path)
     if names.called(path.name, names.LABEL_FILES) and not options.labels:
         return _read_label_table(path, options)
     wanted = _label_names(options) | (_id_names(options) if options.labels else set())
-    table = headed(_read(path, options, wanted, sheets=names.NODE_FILES), options)
+    table = _headed(_read(path, options, wanted, sheets=names.NODE_FILES), options)
     if not (table.has_header or options.labels or options.label in table.columns):
         raise _no_header(table.name, table.row(0))
     return table
 
 
-def headed(table: Table, options: SourceOptions, likely: bool = True) -> Table:
+def _headed(table: Table, options: SourceOptions, likely: bool = True) -> Table:
     label = options.label or ""
     if table.has_header:
         # The header was found by the name of its labels, which may be the first row's class.
@@ -103,9 +109,8 @@ def _read_label_table(path: Path, options: SourceOptions, ids: Sequence[str] = (
             if starts_with_ids
             else _read(path, replace(options, delimiter=WHOLE_LINES), _label_names(options))
         )
-    table = (
-        headed(table, options, len(table) != len(ids) and table.row(0)[0] not in ids) if len(table) else table
-    )
+    if len(table):
+        table = _headed(table, options, len(table) != len(ids) and table.row(0)[0] not in ids)
     if table.has_header or options.label in table.columns:
         return table
     if len(table.names) > 2:
@@ -169,20 +174,18 @@ def read_feature_table(
         if _is_header(row, table.slice(1)) or (row == ["0"] and len(table) == len(ids) + 1):
             table = table.with_header()
     column = table.names[0] if stated else _id_column(table, ids, options)
-    numbers, found, parts = Numbers(table, options.decimal), [], []
+    numbers, found, parts = Numbers(table, options.decimal), list[str](), []
     for name in table.names:
         if name == column or names.id_like(name):
             continue
         kind = options.list_kind(name)
         if kind or (numbers.plain(name) is None and lists.holds_numbers(numbers, name)):
-            _, called, values = lists.spread(numbers, name, kind, warnings, options.keep_columns)
+            block = lists.read_lists(numbers, name, kind, warnings, options.keep_columns)
+            found += block.names
+            parts.append(block.x)
         else:
-            called, values = (
-                [name],
-                numbers.require(name, ", or give this table as SOURCE: that may hold text")[:, None],
-            )
-        found += called
-        parts.append(values)
+            found.append(name)
+            parts.append(numbers.require(name, ", or give this table as SOURCE: that may hold text")[:, None])
     if any(map(sparse.issparse, parts)):
         x = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
     else:

@@ -18,7 +18,8 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _ROUNDED = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
 
 
-def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnings: list[str]) -> str:
+def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnings: list[str]) -> str | None:
+    """Find the column of classes: the one that --label names, or one of `free` with a usual name."""
     if options.label:
         return names.named(options.label, table.names, "--label", table.name)
     # Gephi and GEXF give every node a caption, and call it Label.
@@ -28,15 +29,17 @@ def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnin
     surely = all(len(pc.unique(table.text(name))) > 10 for name in captions)
     label = names.usual(names.LABELS if surely else names.LABELS[:1], others, "--label", table.name)
     label = label or names.only(captions, "--label", table.name)
-    if label is None:
-        raise InvalidDataError(
-            f"{table.name} has no column called label, class or decision. "
-            f"Name the column of classes with --label: its header has {names.listed(table.names)}. "
-            "If they are in another file, name it with --labels."
-        )
-    if names.key(label) not in names.LABELS[0]:
+    if label and names.key(label) not in names.LABELS[0]:
         warnings.append(f"Column {quote(label)} is taken for the classes. Name another with --label.")
     return label
+
+
+def no_label_error(table: Table) -> InvalidDataError:
+    return InvalidDataError(
+        f"{table.name} has no column called label, class or decision. "
+        f"Name the column of classes with --label: its header has {names.listed(table.names)}. "
+        "If they are in another file, name it with --labels."
+    )
 
 
 def label_columns(table: Table, options: SourceOptions) -> list[str]:

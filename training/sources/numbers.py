@@ -1,18 +1,21 @@
 """Numbers as people write them: with decimal commas, grouped thousands, a unit, or a mark for a gap."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from counterflow.errors import InvalidDataError, quote
+from counterflow.errors import InvalidDataError
 from training.sources.table import SAMPLE, Table, is_list, is_missing, mask, matches
 
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}([eE][+-]?\d+)?")
 _EMPTY, _NULL = (pa.scalar(value, pa.large_string()) for value in ("", None))
+# Excel writes TRUE and FALSE in the user's language.
+_TRUE = ["true", "yes", "t", "y", "1", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"]
+_FALSE = ["false", "no", "f", "n", "0", "falsch", "faux", "falso", "onwaar"]
 _UNIT = r"[$€£¥%]"
 
 
@@ -25,42 +28,54 @@ _GROUP = {".": ",", ",": "."}
 NUMBER = {decimal: _pattern(decimal, group) for decimal, group in _GROUP.items()}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Numbers:
     """Reads the numbers of one table, whose columns can settle each other's decimal mark.
 
     Attributes:
         decimal: The mark, if the user has named it.
+        marks: The marks found so far, by column, where a few rows alone might leave them open.
     """
 
     table: Table
     decimal: str | None = None
+    marks: dict[str, str] = field(default_factory=dict)
+    # A column is parsed to guess its kind, and at once again to read it.
+    _latest: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
 
     def read(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """A column's values, NaN where there is none, and which cells hold something else. Both (R,)."""
-        if (values := self.plain(name)) is not None:
-            return values, np.zeros(len(values), bool)
+        """Return a column's values, NaN where there is none, and which cells hold something else."""
+        if name not in self._latest and self.plain(name) is None:
+            self._latest = {name: self._parse(name)}
+        return self._latest[name]
+
+    def _parse(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         cells = self.table.text(name)
         missing, cells = is_missing(cells), _tidy(cells)
         fits = {mark: matches(cells, number) for mark, number in NUMBER.items()}
         mark = self._choose(name, cells, fits)
+        if (fits[mark] & matches(cells, "[.,]")).any():
+            self.marks[name] = mark
         digits = pc.replace_substring_regex(cells, f"[{_GROUP[mark]} '’]", "")
         digits = pc.replace_substring(pc.replace_substring(digits, ",", "."), "∞", "inf")
         return mask(pc.if_else(fits[mark], digits, None).cast(pa.float64())), ~fits[mark] & ~missing
 
     def require(self, name: str, remedy: str = "") -> np.ndarray:
-        """The values of a column that may hold nothing else."""
+        """Return the values of a column, and refuse one that holds anything but numbers and gaps."""
         values, other = self.read(name)
         if other.any():
-            row = int(other.argmax())
             raise InvalidDataError(
-                f"{self.table.where(row)}: {quote(self.table.text(name)[row].as_py())} in column "
-                f"{quote(name)} is not a number. Correct it{remedy}."
+                f"{self.table.first_cell(name, other)} is not a number. Correct it{remedy}."
             )
         return values
 
     def plain(self, name: str) -> np.ndarray | None:
-        """The quick way, for a column as a program writes it. None for any other."""
+        """Read a column quickly if it is as a program writes it. Return None for any other."""
+        if (values := self._cast(name)) is not None:
+            self._latest = {name: (values, np.zeros(len(values), bool))}
+        return values
+
+    def _cast(self, name: str) -> np.ndarray | None:
         cells = self.table.columns[name]
         if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
             return mask(cells.cast(pa.float64(), safe=False))
@@ -73,25 +88,29 @@ class Numbers:
             return None
         # The points may all be grouping thousands, as in 1.234.
         pointed = cells.filter(pc.match_substring(cells, "."))[:SAMPLE].to_pylist()
-        return None if pointed and all(map(_GROUPED.fullmatch, pointed)) else values
+        if pointed and all(map(_GROUPED.fullmatch, pointed)):
+            return None
+        if pointed and self.table.delimiter == ";":
+            self.marks[name] = "."
+        return values
 
     def _choose(self, name: str, cells: pa.ChunkedArray, fits: dict[str, np.ndarray]) -> str:
         points, commas = fits["."].sum(), fits[","].sum()
         if points != commas:
             return "." if points > commas else ","
-        open_cells = np.flatnonzero(fits["."] & matches(cells, "[.,]"))
-        if not len(open_cells):
+        ambiguous = fits["."] & matches(cells, "[.,]")
+        if not ambiguous.any():
             return "."
-        cell = cells[open_cells[0]].as_py()
+        cell, usual = cells[ambiguous.argmax()].as_py(), self._usual_mark or self.marks.get(name)
         # Outside a text file, a true number has a point whatever the numbers typed as text beside it have.
-        mixed = self.table.delimiter is None and "." in cell and self._usual_mark == ","
-        if mark := self.decimal or (None if mixed else self._usual_mark):
+        mixed = self.table.delimiter is None and "." in cell and usual == ","
+        if mark := self.decimal or (None if mixed else usual):
             return mark
         if "," not in cell and self.table.delimiter != ";" and not mixed:
             return "."
         raise InvalidDataError(
-            f"{self.table.where(open_cells[0])}: {quote(cell)} in column {quote(name)} may have a decimal "
-            "mark or grouped thousands. Say which is the decimal mark with --decimal . or --decimal ,"
+            f"{self.table.first_cell(name, ambiguous)} may have a decimal mark or grouped thousands. "
+            "Say which is the decimal mark with --decimal . or --decimal ,"
         )
 
     @cached_property
@@ -99,6 +118,12 @@ class Numbers:
         head = self.table.slice(0, SAMPLE)
         marks = set().union(*(_evidence(_tidy(head.text(name))) for name in head.names))
         return marks.pop() if len(marks) == 1 else None
+
+
+def read_flags(cells: pa.ChunkedArray) -> np.ndarray:
+    """Return 1 for each cell that says yes, 0 for one that says no, and NaN for any other."""
+    yes, no = (mask(pc.is_in(pc.utf8_lower(cells), pa.array(words))) for words in (_TRUE, _FALSE))
+    return np.where(yes | no, yes, np.nan)
 
 
 def _tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -6,6 +6,9 @@ from pathlib import Path
 from counterflow.errors import InvalidDataError, quote
 from training.sources.names import key
 
+FILE_OPTIONS = ("edges", "features", "labels")
+"""The options that name a file."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions:
@@ -63,7 +66,6 @@ class SourceOptions:
         object.__setattr__(self, "delimiter", mark)
 
     def list_kind(self, column: str) -> str | None:
-        """`vector` or `indices`, if either names the column."""
-        return next(
-            (kind for kind in ("vector", "indices") if key(column) in map(key, getattr(self, kind))), None
-        )
+        """Return `vector` or `indices`, if either option names the column."""
+        named = {"vector": self.vector, "indices": self.indices}
+        return next((kind for kind, columns in named.items() if key(column) in map(key, columns)), None)

@@ -12,11 +12,12 @@ from scipy.sparse import coo_array
 from counterflow.errors import InvalidDataError
 from counterflow.graphs.graph import UNLABELLED, Graph
 from training.sources.arrays import class_cells
-from training.sources.assemble import Parts, assemble
+from training.sources.assemble import assemble
 from training.sources.downloads import CHECKSUMS, fetch, is_published
 from training.sources.files import pickle_error
 from training.sources.graph_files import from_arrays, read_npz
 from training.sources.options import SourceOptions
+from training.sources.parts import Parts
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data

@@ -65,6 +65,11 @@ class Table:
     def where(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.places[row]}"
 
+    def first_cell(self, name: str, rows: np.ndarray) -> str:
+        """Describe a column's first cell in the mask `rows`, as the subject of a message."""
+        row = int(rows.argmax())
+        return f"{self.where(row)}: {quote(self.text(name)[row].as_py())} in column {quote(name)}"
+
     def text(self, name: str) -> pa.ChunkedArray:
         """A column as trimmed strings in which an accent has one spelling. A missing cell is empty."""
         cells = self.columns[name]
@@ -146,6 +151,10 @@ def is_missing(cells: pa.ChunkedArray) -> np.ndarray:
     """Which cells stand for a gap, in a column of numbers or flags."""
     lower = pc.utf8_lower(cells)
     return mask(pc.is_in(lower, pa.array(MISSING))) | matches(lower, _SPREADSHEET_ERROR)
+
+
+def is_text(cells: pa.ChunkedArray) -> bool:
+    return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
 
 
 def is_list(cells: pa.ChunkedArray) -> bool:

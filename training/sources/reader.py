@@ -1,0 +1,164 @@
+"""The one reader of node tables, for `train` and for `extend`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from counterflow.errors import InvalidDataError, quote
+from training.sources import labels, limits, lists, names, nodes
+from training.sources.blocks import RawBlock
+from training.sources.categories import read_categories
+from training.sources.ids import NUMERIC
+from training.sources.numbers import Numbers, read_flags
+from training.sources.options import SourceOptions
+from training.sources.parts import Parts
+from training.sources.schema import FEATURE_KINDS, NUMBERS, Schema
+from training.sources.table import Table, matches
+from training.sources.words import is_free_text
+
+_REPLACED = "unused: replaced by --labels"
+
+
+class NodeReader:
+    """Reads a node table's labels, texts and feature values, by the roles of its columns.
+
+    A `schema` gives those roles. Without one, the flags and the usual names give some, and `inference`
+    guesses the rest.
+
+    Attributes:
+        table: The node table, without any row of totals.
+        roles: The role or feature kind of each column that has one so far.
+        id, label, title: Those columns, if the table has them.
+    """
+
+    def __init__(
+        self, parts: Parts, options: SourceOptions, warnings: list[str], schema: Schema | None = None
+    ) -> None:
+        self.parts, self.options, self.warnings = parts, options, warnings
+        self.table = table = parts.nodes
+        if not len(table):
+            raise InvalidDataError(f"{table.name} has no rows below its header. Export it again.")
+        limits.check(len(table), limits.MAX_NODES, "nodes", table.name)
+        warnings.extend(table.warnings)
+        self.table, self.roles = schema.match(parts) if schema else (table, _flagged_roles(parts, options))
+        self.label = self._find_label(schema)
+        self.table = nodes.without_totals(self.table, self.label, warnings)
+        self.roles |= dict.fromkeys(labels.split_columns(self.table, self.columns_with(None)), "split")
+        self.id = parts.id or self._find_id(schema)
+        if self.id:
+            self.roles.setdefault(self.id, "id")
+        captions = [name for name in self.table.names if self.roles.get(name) not in ("label", _REPLACED)]
+        self.title = nodes.find_title(self.table, captions)
+        if schema and schema.has_text and not schema.columns_with("text"):
+            self.use_as_text([name for name in self.columns_with(None) if self._may_be_text(name)])
+        self.numbers = Numbers(self.table, options.decimal, schema.decimal_marks(table) if schema else {})
+
+    def columns_with(self, *roles: str | None) -> list[str]:
+        """List the columns with one of these roles, in the table's order. None means no role yet."""
+        return [name for name in self.table.names if self.roles.get(name) in roles]
+
+    def read(self, name: str, kind: str | None) -> RawBlock:
+        """Read a column's values as this kind of feature. None means lists of either kind."""
+        table = self.table
+        if kind == "categorical":
+            found = read_categories(table, name, self.warnings)
+            codes = np.where(found.codes < 0, np.nan, found.codes)
+            return RawBlock([name], codes[:, None], table.where, found.names)
+        if kind not in NUMBERS:
+            return lists.read_lists(self.numbers, name, kind, self.warnings, self.options.keep_columns)
+        values, other = self.numbers.read(name)
+        if other.any() and kind == "binary":
+            flags = read_flags(table.text(name))
+            values, other = np.where(np.isnan(flags), values, flags), other & np.isnan(flags)
+        if other.any():
+            expected = "yes or no" if kind == "binary" else "a number"
+            raise InvalidDataError(
+                f"{table.first_cell(name, other)} is not {expected}, as in training. Correct or empty it."
+            )
+        return RawBlock([name], values[:, None].copy(), table.where)
+
+    def label_cells(self, ids: Sequence[str]) -> tuple[Table, str | None]:
+        """Return the table that holds the labels, with a row for each node, and their column."""
+        if self.parts.labels is None:
+            return self.table, self.label
+        table = self.parts.labels(ids, self.warnings)
+        splits = labels.split_columns(table, table.names)
+        rest = [name for name in table.names if name not in splits]
+        label = rest[0] if len(rest) == 1 else nodes.find_label(table, rest, self.options, self.warnings)
+        if label is None:
+            raise nodes.no_label_error(table)
+        return table, label
+
+    def titles(self) -> list[str] | None:
+        return self.table.text(self.title).to_pylist() if self.title else None
+
+    def texts(self) -> list[str] | None:
+        """Join each row's cells of text, the title first."""
+        columns = [name for name, role in self.roles.items() if role == "text"]
+        cells = [self.table.text(name).to_pylist() for name in sorted(columns, key=lambda n: n != self.title)]
+        return ["\n".join(row) for row in zip(*cells, strict=True)] or None
+
+    def use_as_text(self, columns: Sequence[str]) -> None:
+        """Take columns for text although no flag names them, and warn of it."""
+        self.roles |= dict.fromkeys(columns, "text")
+        if columns:
+            self.warnings.append(
+                f"Free text in {names.listed(columns)} is used as words. Choose with --text or --ignore."
+            )
+
+    def _may_be_text(self, name: str) -> bool:
+        return names.key(name) == "title" or is_free_text(self.table, name)
+
+    def _find_label(self, schema: Schema | None) -> str | None:
+        if self.parts.labels:
+            replaced = [] if schema else nodes.label_columns(self.table, self.options)
+            self.roles |= dict.fromkeys(replaced, _REPLACED)
+            return None
+        if schema and schema.columns_with("label"):
+            return next(iter(self.columns_with("label")), None)
+        if label := nodes.find_label(self.table, self.columns_with(None), self.options, self.warnings):
+            self.roles[label] = "label"
+        elif schema is None:
+            raise nodes.no_label_error(self.table)
+        return label
+
+    def _find_id(self, schema: Schema | None) -> str | None:
+        if schema:
+            free = [name for name in self.table.names if self.roles.get(name) not in FEATURE_KINDS]
+            return names.usual(schema.id_names(), free, "--id", self.table.name)
+        return nodes.find_id(self.table, self.columns_with(None, "text"), self._link_ends(), self.options)
+
+    def _link_ends(self) -> Table | None:
+        """Return a table of links' ends, by which the column of ids can be told."""
+        table, roles = self.table, self.roles
+        for name in table.names if self.parts.links is None else ():
+            if roles[name] == "links" if name in roles else names.key(name) in names.LINK_LISTS:
+                items = lists.split(table, name)[0]
+                # One number in each cell counts the links, and names none.
+                return items if name in roles or not matches(table.filled(name), NUMERIC).all() else None
+        return self.parts.links
+
+
+def _flagged_roles(parts: Parts, options: SourceOptions) -> dict[str, str]:
+    """Give a role to each column that the user or the format names. Only the id may be text too."""
+    table, roles = parts.nodes, dict[str, str]()
+    flags: dict[str, Sequence[str]] = {
+        "text": options.text,
+        "categorical": options.categorical,
+        "ignore": options.ignore,
+        "vector": options.vector,
+        "indices": options.indices,
+        "links": options.links,
+        "label": [options.label] if options.label and parts.labels is None else [],
+    }
+    for flag in ("vector", "indices") if parts.matrix else ():  # They may name that file's columns.
+        flags[flag] = [name for name in table.names if options.list_kind(name) == flag]
+    for flag, wanted in flags.items():
+        for name in (names.named(name, table.names, f"--{flag}", table.name) for name in wanted):
+            if roles.setdefault(name, flag) != flag:
+                raise InvalidDataError(
+                    f"Column {quote(name)} is named by both --{roles[name]} and --{flag}. Choose one."
+                )
+    roles = {name: "ignore" for name in table.names if name.endswith(":IGNORE")} | roles
+    roles = {parts.id: "id"} | roles if parts.id else roles
+    return {name: "ignored" if flag == "ignore" else flag for name, flag in roles.items()}
