@@ -25,9 +25,9 @@ from counterflow.support.precision import full_precision
 from training.fit.baselines import baseline_logits
 from training.fit.bottleneck import Corruption
 from training.fit.calibration import fit_calibration
-from training.fit.classifiers import fit_classifiers
+from training.fit.classifiers import Trainer
 from training.fit.dataset import Dataset
-from training.fit.loop import Progress
+from training.fit.loop import Progress, no_progress
 from training.fit.splits import complete_split
 from training.fit.statistics import class_statistics
 from training.fit.survival import measure_survival
@@ -66,7 +66,7 @@ def train(
     recipe: Recipe | None = None,
     *,
     device: str | torch.device | None = None,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = no_progress,
 ) -> Contents:
     """Fit a flow and every other registered classifier, and return what `Store.publish` takes."""
     recipe = recipe or Recipe()
@@ -103,22 +103,11 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
     data = Dataset.of(graph, scales, device)
     corruption = Corruption.of(graph.features, scales, data)
     with seeded(recipe.seed, device) as rng, full_precision(device):
-        fitted = fit_classifiers(data, corruption, recipe.flow, recipe.epochs, rng, progress)
+        trainer = Trainer(corruption, recipe.flow, recipe.epochs, rng, progress)
+        fitted = trainer.fit_all(data)
         classifiers = {name: model for name, (model, _) in fitted.items()}
         caches, logits, statistics = _over_all_nodes(classifiers, graph, scales, data)
-        twins = []
-        if recipe.twins:
-            twins = fit_twins(
-                fitted,
-                graph,
-                data,
-                corruption,
-                recipe.flow,
-                recipe.epochs,
-                rng,
-                progress,
-                balanced=recipe.balanced,
-            )
+        twins = fit_twins(fitted, graph, data, trainer, balanced=recipe.balanced) if recipe.twins else []
         parts = BundleParts(
             graph=graph,
             scales=scales,

@@ -2,15 +2,16 @@
 
 import json
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from rich.table import Table
 
-from counterflow.errors import InvalidDataError
 from counterflow.render.terminal import console, printable
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
+from training.commands.printing import say
 from training.commands.source_options import split_names
 
 if TYPE_CHECKING:
@@ -36,10 +37,7 @@ def _generator(help: str, **settings: Any) -> Any:
 _ENCODING = typer.Option(help="Of the file, such as cp1252 or utf-16.", metavar="NAME")
 Columns = Annotated[str, _edges("By name or position.", metavar="SOURCE,TARGET,WEIGHT,TIME")]
 Decimal = Annotated[str | None, _edges("The decimal mark, if 1,234 is ambiguous.", metavar=".|,")]
-
-
-def _say(message: str) -> None:
-    console(stderr=True).print(printable(message), soft_wrap=True)
+_report = partial(say, stderr=True)
 
 
 @app.command()
@@ -98,15 +96,15 @@ def train(
         reading=reading,
         recipe=dynamic.Recipe(mode=mode, steps=steps, seed=seed),
         device=device,
-        say=_say,
+        say=_report,
     )
     manifest = Store(store).manifest(ref)
-    _print(f"Published {ref}{' (synthetic data)' if manifest.synthetic else ''}.")
+    say(f"Published {ref}{' (synthetic data)' if manifest.synthetic else ''}.")
     _print_quality(manifest.metrics, "The model agrees with the oracle")
     if "oracle" in manifest.metrics:
         _print_quality(manifest.metrics["oracle"], "The GCN oracle agrees with the data's labels")
     if caveat := manifest.metrics["caveat"]:
-        _say(f"Warning: {caveat}")
+        _report(f"Warning: {caveat}")
 
 
 @app.command()
@@ -135,7 +133,7 @@ def update(
         decimal=decimal,
         columns=split_names([columns]),
         device=device,
-        say=_say,
+        say=_report,
     )
     if as_json:
         print(json.dumps(asdict(result), indent=2))
@@ -160,28 +158,22 @@ def reproduce(
     """Set each mode beside simple baselines and the published validity, on held-out graphs."""
     from counterflow.support.devices import resolve_device
     from training.dynamic.reproduction import report, studies
+    from training.reproduction.runs import open_runs
 
-    try:
-        results = studies.run(
-            data, out, quick=quick, seeds=range(seed, seed + seeds), device=resolve_device(device), say=_say
-        )
+    resolved = resolve_device(device)
+    studies.check_data(data)
+    with open_runs(out, f"dynamic-{'quick' if quick else 'full'}", _report) as runs:
+        results = studies.run(data, runs, quick, range(seed, seed + seeds), resolved)
         tables, path = report.markdown(results), out / "dynamic-results.md"
         path.write_text(tables, encoding="utf-8")
         plots = report.plot(results, out)
-    except OSError as error:
-        raise InvalidDataError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error
     print(json.dumps(asdict(results), indent=2) if as_json else tables)
-    _say(f"Written: {', '.join(map(str, [path, *plots]))}")
-
-
-def _print(*lines: str) -> None:
-    for line in lines:
-        console().print(printable(line), soft_wrap=True)
+    _report(f"Written: {', '.join(map(str, [path, *plots]))}")
 
 
 def _print_quality(quality: dict[str, Any], claim: str) -> None:
     if quality["held_out"]:
-        _print(
+        say(
             f"{claim} on {quality['accuracy']:.0%} of {quality['held_out']:,} held-out graphs of the first "
             f"snapshot (the larger class: {quality['majority_baseline']:.0%})."
         )
@@ -189,7 +181,7 @@ def _print_quality(quality: dict[str, Any], claim: str) -> None:
 
 def _print_update(result: "Update", store: Path) -> None:
     drift = result.drift
-    _print(
+    say(
         f"Published {result.model}: snapshot {drift.snapshot}, updated on {drift.used:,} of "
         f"{drift.graphs:,} graphs.",
         f"Drift: {drift.unfamiliar:.0%} of them were unfamiliar to {result.parent} (about 5% without "
@@ -205,4 +197,4 @@ def _print_update(result: "Update", store: Path) -> None:
             table.add_row(printable(answer.graph_id), printable(answer.based_on), f"the {answer.cause}")
         console().print(table)
     if len(result.lapsed) > _LAPSED_SHOWN:
-        _print(f"All are listed in {store.joinpath(*result.model.split('@'), 'lapsed.json')}.")
+        say(f"All are listed in {store.joinpath(*result.model.split('@'), 'lapsed.json')}.")

@@ -8,7 +8,8 @@ import typer
 from counterflow.render.terminal import print_json
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.models import RefArgument
-from training.commands.source_options import print_warnings, with_source_options
+from training.commands.printing import print_warnings
+from training.commands.source_options import with_source_options
 
 if TYPE_CHECKING:
     from training.sources import SourceOptions

@@ -9,7 +9,8 @@ from rich.table import Table
 
 from counterflow.render.terminal import console, printable
 from counterflow.support.options import JsonOption
-from training.commands.source_options import SourceArgument, print_warnings, with_source_options
+from training.commands.printing import print_warnings, say
+from training.commands.source_options import SourceArgument, with_source_options
 
 if TYPE_CHECKING:
     from training.sources import SourceOptions
@@ -39,7 +40,7 @@ def inspect(
     summary["warnings"] = [*summary["warnings"], *remarks(loaded.graph)]
     if write_profile is not None:
         draft.write_profile(write_profile, loaded.graph, rules)
-        console(stderr=True).print(printable(f"Wrote {write_profile}."), soft_wrap=True)
+        say(f"Wrote {write_profile}.", stderr=True)
     if as_json:
         print(json.dumps(summary, indent=2))
         return

@@ -9,7 +9,7 @@ from rich.table import Table
 from counterflow.errors import StoreError, UnknownModelError
 from counterflow.render.terminal import console, print_json, printable
 from counterflow.support.options import DEFAULT_STORE, JsonOption, StoreOption
-from training.commands.quality import print_quality
+from training.commands.printing import print_quality, say
 
 if TYPE_CHECKING:
     from counterflow.store import Ref, Store
@@ -41,8 +41,7 @@ def list_models(reference: RefsArgument = None, store: StoreOption = DEFAULT_STO
     console().print(
         table if refs or faults else f"{store} holds no models. Publish one with 'counterflow train'."
     )
-    for fault in faults:
-        console().print(printable(fault), style="yellow", soft_wrap=True)
+    say(*faults, style="yellow")
 
 
 @app.command()
@@ -97,7 +96,7 @@ def verify(reference: RefsArgument = None, store: StoreOption = DEFAULT_STORE) -
         try:
             console().print(f"{bundles.verify(ref)} is intact.")
         except (StoreError, UnknownModelError) as error:
-            console().print(printable(str(error)), soft_wrap=True)
+            say(str(error))
             failed += 1
     if failed:
         faults.append(f"{failed} of {len(refs)} bundles failed.")

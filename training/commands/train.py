@@ -7,8 +7,8 @@ import typer
 
 from counterflow.render.terminal import console, progress_bars
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, StoreOption
-from training.commands.quality import print_quality
-from training.commands.source_options import SourceArgument, print_warnings, split_names, with_source_options
+from training.commands.printing import print_quality, print_warnings
+from training.commands.source_options import SourceArgument, split_names, with_source_options
 
 if TYPE_CHECKING:
     from training.pipeline import Recipe

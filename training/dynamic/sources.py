@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import fields
+from dataclasses import asdict
 from pathlib import Path
 
 from counterflow.dynamic.graphs import Snapshot
@@ -30,10 +30,10 @@ def chronological(name: str) -> list[str | int]:
 
 def check_options(source: str, reading: Reading) -> None:
     """Refuse an option that this kind of source would ignore."""
-    kind = _kind(source)
-    for field in fields(reading):
-        if field.name not in _OPTIONS[kind] and getattr(reading, field.name) not in (field.default, []):
-            raise InvalidDataError(f"--{field.name} does not apply to {kind}. Leave it out.")
+    kind, defaults = _kind(source), asdict(Reading())
+    for name, value in asdict(reading).items():
+        if name not in _OPTIONS[kind] and value not in (defaults[name], []):
+            raise InvalidDataError(f"--{name} does not apply to {kind}. Leave it out.")
 
 
 def read_snapshots(

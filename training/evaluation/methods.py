@@ -10,10 +10,9 @@ import numpy as np
 from counterflow.answers import Explanation
 from counterflow.graphs.rules import broken
 from counterflow.methods.registry import EXPLAINERS
-from counterflow.queries import Classifier
 from training.evaluation.truth import Pairs, truth_metrics
 from training.evaluation.under_test import ModelUnderTest
-from training.fit.loop import Progress
+from training.fit.loop import Progress, no_progress
 
 
 def methods_of(tested: ModelUnderTest) -> dict[str, dict[str, Any]]:
@@ -31,11 +30,7 @@ def methods_of(tested: ModelUnderTest) -> dict[str, dict[str, Any]]:
 
 
 def judge_method(
-    tested: ModelUnderTest,
-    name: str,
-    pairs: Pairs,
-    w: float | None = None,
-    progress: Progress = lambda *_: None,
+    tested: ModelUnderTest, name: str, pairs: Pairs, w: float | None = None, progress: Progress = no_progress
 ) -> dict[str, Any]:
     """Ask for one answer at a time. `found` and the times cover all; the rest cover those that were found."""
     answers, times, fields = [], [], methods_of(tested)[name]
@@ -58,7 +53,7 @@ def judge_method(
 
 
 def _quality(
-    tested: ModelUnderTest, pairs: Pairs, answers: list[Explanation], other: Classifier | None
+    tested: ModelUnderTest, pairs: Pairs, answers: list[Explanation], other: str | None
 ) -> dict[str, Any]:
     rows = tested.rows(pairs, answers)
     before, now = (broken(tested.parts.guidance.rules, tested.graph.features, each) for each in rows)

@@ -30,7 +30,8 @@ def calibration_note(metrics: Mapping[str, Any]) -> str:
             "The probabilities are the model's own. The flow that proposes for ECINN agrees with it on "
             f"{metrics['flow_agreement']:.0%} of the validation nodes."
         )
-    if is_balanced(metrics):
+    # A bundle of format 1 does not say, and is balanced.
+    if metrics.get("calibration", "balanced") == "balanced":
         return "Balanced: decisions and probabilities treat all classes as equally common."
     note = "Calibrated: probabilities follow each class's rate."
     label, scores = next(iter(_classifiers(metrics).items()))
@@ -38,11 +39,6 @@ def calibration_note(metrics: Mapping[str, Any]) -> str:
         names = ", ".join(f"'{name}'" for name in never[:5]) + (", …" if never[5:] else "")
         note += f" {label} gives no held-out node {names}. --balanced treats all classes as equally common."
     return note
-
-
-def is_balanced(metrics: Mapping[str, Any]) -> bool:
-    """A bundle that does not say was."""
-    return metrics.get("calibration", "balanced") == "balanced"
 
 
 def caveats(metrics: Mapping[str, Any]) -> list[str]:

@@ -12,7 +12,7 @@ from counterflow.graph import Graph
 from counterflow.graphs.matrices import dense
 from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
-from counterflow.queries import Classifier, ClassifyQuery, CounterfactualQuery
+from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.store import Bundle, Contents
 from counterflow.store.unpublished import Unpublished
 from training.evaluation.truth import Pairs
@@ -53,7 +53,7 @@ class ModelUnderTest:
                 raise answer
         return answers
 
-    def reach_target(self, answers: Sequence[Explanation], classifier: Classifier) -> np.ndarray:
+    def reach_target(self, answers: Sequence[Explanation], classifier: str) -> np.ndarray:
         """Whether `classifier` gives each node its target once the answer's changes are in the graph."""
         queries = [
             ClassifyQuery(

@@ -1,6 +1,5 @@
 """From a bundle and files of changes to the next version."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from counterflow.analyses.subject import Stages, stages
 from counterflow.descriptions import LineageStep
 from counterflow.errors import InvalidDataError
 from counterflow.graphs.graph import UNLABELLED, Graph, undirected
-from counterflow.models.flow import Flow, log_density
+from counterflow.models.flow import Flow
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.parts import BundleParts
 from counterflow.store import Ref, Store
@@ -25,6 +23,7 @@ from training.extension.changes import with_rows, without
 from training.extension.files import links_in_file, links_in_rows, removed_links, removed_nodes
 from training.extension.rows import read_rows
 from training.extension.summary import LISTED, UNFAMILIAR, Extension, Notes
+from training.fit.statistics import encode_nodes
 from training.sources import limits
 from training.sources.schema import Schema
 
@@ -88,7 +87,7 @@ def extend(
     labels = graph.labels[len(kept) :]
     return Extension(
         **dict(step),
-        **vars(notes),
+        **dict(notes),
         model=str(ref),
         in_use=store.promoted(ref.name) in (None, ref.version),
         synthetic=graph.synthetic,
@@ -133,33 +132,18 @@ def _classified(
 ) -> tuple[BundleParts, int | None]:
     """With each classifier's cache and logits on the new graph, and how many new nodes are unfamiliar."""
     resident = GraphTensors(parts.graph, parts.scales.to(device).scaler)
+    least, scaler = parts.statistics.densities.quantile(UNFAMILIAR, dim=1).to(device), parts.scales.scaler
     caches, logits, unfamiliar = {}, {}, None
     with full_precision(device), torch.no_grad():
         for done, (name, model) in enumerate(parts.classifiers.items()):
             progress("Classifying", done, len(parts.classifiers))
             caches[name] = model.to(device).bind(resident).cache
             if isinstance(model, Flow):
-                logits[name], unfamiliar = _through_flow(model, caches[name], parts, first_new)
+                batches = encode_nodes(model, caches[name], parts.graph, scaler.matrix(parts.graph.x))
+                scored = [(encoding.logits, density < least[c]) for encoding, c, density in batches]
+                logits[name], rare = (torch.cat(part).cpu() for part in zip(*scored, strict=True))
+                unfamiliar = int(rare[first_new:].sum())
             else:
                 logits[name] = model.all_logits(resident, caches[name]).cpu()
     progress("Classifying", len(logits), len(logits))
     return replace(parts, caches=caches, logits=logits), unfamiliar
-
-
-def _through_flow(
-    flow: Flow, cache: Mapping[str, Tensor], parts: BundleParts, first_new: int
-) -> tuple[Tensor, int]:
-    """As at training, a node's density is under its label, or else its predicted class."""
-    logits, unfamiliar, done = [], 0, 0
-    least = parts.statistics.densities.quantile(UNFAMILIAR, dim=1).to(flow.means.device)
-    for encoding in flow.encodings(parts.scales.scaler.matrix(parts.graph.x), parts.graph.adjacency, cache):
-        logits.append(encoding.logits.cpu())
-        if done + len(logits[-1]) > first_new:
-            labels = torch.tensor(
-                parts.graph.labels[done : done + len(logits[-1])], device=least.device
-            ).long()
-            classes = labels.where(labels != UNLABELLED, encoding.logits.argmax(1))
-            rare = log_density(encoding, flow.means[classes]) < least[classes]
-            unfamiliar += int(rare[max(first_new - done, 0) :].sum())
-        done += len(logits[-1])
-    return torch.cat(logits), unfamiliar

@@ -1,9 +1,8 @@
 """What an extension did, and the signs that it is time to train again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from counterflow.descriptions import LineageStep
 from counterflow.errors import quote
@@ -15,22 +14,21 @@ UNFAMILIAR = 0.05
 LISTED = 20
 
 
-@dataclass
-class Notes:
-    """What was noticed while the files were read. These become fields of the `Extension`."""
+class Notes(BaseModel):
+    """What was noticed while an extension's files were read."""
 
-    warnings: list[str] = field(default_factory=list)
-    unknown_words: dict[str, int] = field(default_factory=dict)
-    unknown_word_share: float | None = None
-    trained_unknown_word_share: float | None = None
-    unknown_categories: dict[str, dict[str, int]] = field(default_factory=dict)
-    out_of_range: int = 0
+    unknown_words: dict[str, int] = Field(default={}, description=f"The {LISTED} commonest, with counts.")
+    unknown_word_share: float | None = Field(default=None, description="Of each text's distinct words.")
+    trained_unknown_word_share: float | None = Field(default=None, description="Of the earlier texts.")
+    unknown_categories: dict[str, dict[str, int]] = Field(default={}, description="By feature and value.")
+    out_of_range: int = Field(default=0, description="Added nodes with a number outside training's range.")
+    warnings: list[str] = []
 
     def unused(self, columns: Sequence[str], file: str) -> None:
         self.warnings.append(f"The model has no use for {listed(columns)} in {file}.")
 
 
-class Extension(LineageStep):
+class Extension(Notes, LineageStep):
     """The result of `extend`. Its text is what the command prints."""
 
     model: str = Field(description="NAME@VERSION of the new bundle.")
@@ -40,18 +38,10 @@ class Extension(LineageStep):
     nodes: int
     edges: int
     reclassified_ids: list[str] = Field(description=f"The first {LISTED}.")
-    unknown_words: dict[str, int] = Field(
-        description=f"The {LISTED} commonest, with the rows that hold each."
-    )
-    unknown_word_share: float | None = Field(description="Of the distinct words of each row's text.")
-    trained_unknown_word_share: float | None = Field(description="The same in a sample of the earlier texts.")
-    unknown_categories: dict[str, dict[str, int]] = Field(description="Feature to value to its rows.")
-    out_of_range: int = Field(description="Added nodes with a number outside those seen in training.")
     unfamiliar: int | None = Field(description="Added nodes less plausible than 95% of their class.")
     isolated: int = Field(description="Added nodes without a link.")
     labelled: int = Field(description="Added nodes with a label.")
     correct: int = Field(description="Those of them that are predicted as their label.")
-    warnings: list[str]
 
     def __str__(self) -> str:
         examples = (
@@ -61,7 +51,7 @@ class Extension(LineageStep):
             f"Published {self.model}{', of synthetic data' if self.synthetic else ''}: "
             f"{self.nodes:,} nodes and {self.edges:,} links.",
             "" if self.in_use else f"Another version is promoted. To serve this: models promote {self.model}",
-            super().__str__(),
+            LineageStep.__str__(self),
             f"Old nodes that changed class: {self.reclassified:,}{examples}.",
             *self._unknown(),
             *(self._added() if self.added_nodes else ()),

@@ -1,5 +1,7 @@
 """Fitting a flow and every other registered classifier on one split."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from counterflow.models.conditional_flow import ConditionalFlow
@@ -17,29 +19,25 @@ from training.fit.teacher import with_pseudo_labels
 _FLOWS = {ConditionalFlow.variant: fit_conditional_flow, GraphFlow.variant: fit_graph_flow}
 
 
-def fit_classifiers(
-    data: Dataset,
-    corruption: Corruption,
-    flow: str,
-    epochs: int,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> dict[str, Fitted]:
-    """By name, the flow first. They weigh their classes equally, and are not yet calibrated."""
-    others = {
-        name: fit_supervised(kind, data, epochs, rng, progress)
-        for name, kind in classifiers_by_name().items()
-        if kind.trainable and not issubclass(kind, Flow)
-    }
-    return {Flow.name: fit_flow(data, corruption, flow, epochs, rng, progress), **others}
+@dataclass(frozen=True)
+class Trainer:
+    """Fits classifiers that weigh their classes equally, and are not yet calibrated."""
 
+    corruption: Corruption
+    variant: str
+    epochs: int
+    rng: np.random.Generator
+    progress: Progress
 
-def fit_flow(
-    data: Dataset,
-    corruption: Corruption,
-    flow: str,
-    epochs: int,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> Fitted:
-    return _FLOWS[flow](with_pseudo_labels(data), corruption, epochs, rng, progress)
+    def fit_all(self, data: Dataset) -> dict[str, Fitted]:
+        """Fit every trainable classifier. The flow is listed first."""
+        others = {
+            name: fit_supervised(kind, data, self.epochs, self.rng, self.progress)
+            for name, kind in classifiers_by_name().items()
+            if kind.trainable and not issubclass(kind, Flow)
+        }
+        return {Flow.name: self.fit_flow(data), **others}
+
+    def fit_flow(self, data: Dataset) -> Fitted:
+        fit = _FLOWS[self.variant]
+        return fit(with_pseudo_labels(data), self.corruption, self.epochs, self.rng, self.progress)

@@ -1,4 +1,4 @@
-"""Fitting the graph flow: on the whole graph where that is small, else on sampled pieces of it."""
+"""Fitting the graph flow: on the whole graph where that is small, else on sampled subgraphs."""
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from counterflow.models.graph_flow import GraphFlow
 from training.fit.bottleneck import Corruption, class_loss, density_loss, start_as_naive_bayes
 from training.fit.dataset import Dataset
 from training.fit.loop import Fitted, Objective, Progress, optimise
-from training.fit.sampling import Subgraph, sample_around, whole
+from training.fit.sampling import Subgraph, sample_neighbours, whole_graph
 
 _STEPS_PER_EPOCH = 2
 _SEEDS = 24
@@ -31,36 +31,33 @@ def fit_graph_flow(
     start_as_naive_bayes(flow, data, corruption)
     draw, weights = data.sampler(_SEEDS, rng), data.class_weights()
 
-    def tensors(piece: Subgraph) -> tuple[Tensor, Tensor]:
-        return data.tensor(dense(data.x[piece.nodes])), data.tensor(piece.adjacency)
+    def tensors(subgraph: Subgraph) -> tuple[Tensor, Tensor]:
+        return data.tensor(dense(data.x[subgraph.nodes])), data.tensor(subgraph.adjacency)
 
     def loss() -> Tensor:
         if count <= _LARGEST_WHOLE_GRAPH:
-            piece = whole(data.adjacency)
+            subgraph = whole_graph(data.adjacency)
         else:
-            piece = sample_around(data.adjacency, draw(), _FANOUTS, rng)
-        x, adjacency = tensors(piece)
+            subgraph = sample_neighbours(data.adjacency, draw(), _FANOUTS, rng)
+        x, adjacency = tensors(subgraph)
         density = density_loss(flow.encode(corruption.noisy(x), adjacency), flow.log_prior(x), flow.means)
         logits = flow.encode(corruption.thinned(x, rng), adjacency).logits
-        # A node at the piece's border has lost most of its neighbours, so it counts for less.
-        labels, coverage = data.tensor(data.labels[piece.nodes]), data.tensor(piece.coverage)
+        # A node at the subgraph's border has lost most of its neighbours, so it counts for less.
+        labels, coverage = data.tensor(data.labels[subgraph.nodes]), data.tensor(subgraph.coverage)
         return density + _BETA * class_loss(logits, labels, weights, coverage.square())
 
     if count * width <= _LARGEST_WHOLE_VALIDATION:
-        held = whole(data.adjacency)
+        held = whole_graph(data.adjacency)
     else:
-        held = sample_around(data.adjacency, data.validation, _VALIDATION_FANOUTS, rng)
-    (held_x, held_adjacency), places = (
-        tensors(held),
-        data.tensor(np.searchsorted(held.nodes, data.validation)),
-    )
+        held = sample_neighbours(data.adjacency, data.validation, _VALIDATION_FANOUTS, rng)
+    held_x, held_adjacency = tensors(held)
+    places = data.tensor(np.searchsorted(held.nodes, data.validation))
+    held_labels = data.tensor(data.validation_labels)
 
     def validate() -> tuple[Tensor, Tensor]:
         encoding = Encoding(*(part[places] for part in flow.encode(held_x, held_adjacency)))
         density = density_loss(encoding, flow.log_prior(held_x), flow.means)
-        return encoding.logits, density + _BETA * class_loss(
-            encoding.logits, data.tensor(data.validation_labels), weights
-        )
+        return encoding.logits, density + _BETA * class_loss(encoding.logits, held_labels, weights)
 
     groups = [
         {"params": flow.blocks.parameters(), "lr": _RATE, "weight_decay": _DECAY},

@@ -20,6 +20,10 @@ Progress = Callable[[str, int, int], None]
 """Told the stage's name, how many of its steps are done, and how many it has."""
 
 
+def no_progress(stage: str, done: int, total: int) -> None:
+    """Report nothing."""
+
+
 @dataclass(frozen=True)
 class Objective:
     """`loss` is that of a fresh batch. `validate` gives the validation nodes' logits and loss.

@@ -16,12 +16,12 @@ class Subgraph(NamedTuple):
     coverage: np.ndarray
 
 
-def whole(adjacency: csr_array) -> Subgraph:
+def whole_graph(adjacency: csr_array) -> Subgraph:
     count = adjacency.shape[0]
     return Subgraph(np.arange(count), adjacency, np.ones(count, dtype=np.float32))
 
 
-def sample_around(
+def sample_neighbours(
     adjacency: csr_array, seeds: np.ndarray, fanouts: tuple[int, ...], rng: np.random.Generator
 ) -> Subgraph:
     """The seeds and, hop by hop, up to `fanouts` neighbours of each, with all links among them.

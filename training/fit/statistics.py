@@ -1,12 +1,14 @@
 """One pass of the fitted flow over every node, for the statistics that explainers use."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from counterflow.graphs.graph import UNLABELLED, Graph
+from counterflow.graphs.matrices import Matrix
+from counterflow.models.base import Encoding
 from counterflow.models.flow import Flow, log_density
 from counterflow.models.statistics import ClassStatistics
 from training.fit.dataset import Dataset
@@ -15,19 +17,32 @@ from training.fit.moments import class_moments, membership
 _QUANTILES = 200
 
 
+def encode_nodes(
+    flow: Flow, cache: Mapping[str, Tensor], graph: Graph, x: Matrix
+) -> Iterator[tuple[Encoding, Tensor, Tensor]]:
+    """Yield batches of all nodes: their encoding, their classes, and their log density under those.
+
+    A node's class is its label, or else its prediction. `x` holds the scaled features.
+    """
+    done = 0
+    for encoding in flow.encodings(x, graph.adjacency, cache):
+        predicted = encoding.logits.argmax(1)
+        labels = torch.tensor(graph.labels[done : done + len(predicted)], device=predicted.device).long()
+        classes = labels.where(labels != UNLABELLED, predicted)
+        yield encoding, classes, log_density(encoding, flow.means[classes])
+        done += len(predicted)
+
+
 def class_statistics(
     flow: Flow, cache: Mapping[str, Tensor], graph: Graph, data: Dataset
 ) -> tuple[Tensor, ClassStatistics]:
     """Every node's logits, (N, C), and the classes' statistics, on the host."""
     latent_sums = torch.zeros_like(flow.means, dtype=torch.float64)
-    logits, densities, done = [], [], 0
-    for encoding in flow.encodings(data.x, data.adjacency, cache):
-        predicted = encoding.logits.argmax(1)
-        latent_sums.index_add_(0, predicted, encoding.z.double())
-        labels = data.tensor(graph.labels[done : done + len(predicted)].astype(np.int64))
-        densities.append(log_density(encoding, flow.means[labels.where(labels != UNLABELLED, predicted)]))
+    logits, densities = [], []
+    for encoding, _, batch_density in encode_nodes(flow, cache, graph, data.x):
+        latent_sums.index_add_(0, encoding.logits.argmax(1), encoding.z.double())
         logits.append(encoding.logits)
-        done += len(predicted)
+        densities.append(batch_density)
     all_logits, density = torch.cat(logits).cpu(), torch.cat(densities).cpu().numpy()
     classes = all_logits.argmax(1).numpy()
     counts, means, variances = class_moments(graph.x, membership(classes, data.num_classes))

@@ -1,7 +1,6 @@
 """Fitting a classifier by cross-entropy: on a small graph whole, else on sampled neighbourhoods."""
 
 from copy import deepcopy
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,8 +11,8 @@ from torch.nn.functional import cross_entropy
 from counterflow.graphs.matrices import Matrix
 from counterflow.models.module import GraphModule
 from training.fit.dataset import Dataset
-from training.fit.loop import Fitted, Objective, Progress, optimise
-from training.fit.sampling import sample_around, whole
+from training.fit.loop import Fitted, Objective, Progress, no_progress, optimise
+from training.fit.sampling import sample_neighbours, whole_graph
 
 _LARGEST_WHOLE_GRAPH = 6_000
 _SEEDS = 256
@@ -22,44 +21,45 @@ _RATE = 0.01
 _WEIGHT_DECAY = 0.015
 
 
-class _Pace(NamedTuple):
-    rate: float
-    momentum: float
-
-
 def fit_supervised(
     kind: type[GraphModule], data: Dataset, epochs: int, rng: np.random.Generator, progress: Progress
 ) -> Fitted:
-    """One step an epoch."""
-    model = kind(data.x.shape[1], data.num_classes).to(data.device)
-    return _fit(model, data, epochs, rng, progress, _Pace(_RATE, 0.9))
+    """Fit a new classifier, with one step an epoch."""
+    return _fit(kind(data.x.shape[1], data.num_classes), data, epochs, rng, progress)
 
 
-def fit_hastily(kind: type[GraphModule], data: Dataset, steps: int, rng: np.random.Generator) -> Fitted:
-    model = kind(data.x.shape[1], data.num_classes).to(data.device)
-    return _fit(model, data, steps, rng, lambda *_: None, _Pace(2 * _RATE, 0.9))
+def fit_briefly(kind: type[GraphModule], data: Dataset, steps: int, rng: np.random.Generator) -> Fitted:
+    """Fit a new classifier in a few steps, at twice the learning rate."""
+    return _fit(kind(data.x.shape[1], data.num_classes), data, steps, rng, rate=2 * _RATE)
 
 
 def fit_further(model: GraphModule, data: Dataset, steps: int, rng: np.random.Generator) -> Fitted:
-    """A copy of an uncalibrated `model`, after a few steps on other `data`."""
+    """Fine-tune a copy of an uncalibrated `model` for a few steps on other `data`."""
     # With the usual momentum, Adam is still swinging after ten steps.
-    return _fit(deepcopy(model).requires_grad_(), data, steps, rng, lambda *_: None, _Pace(_RATE, 0.5))
+    return _fit(deepcopy(model).requires_grad_(), data, steps, rng, momentum=0.5)
 
 
 def _fit(
-    model: GraphModule, data: Dataset, steps: int, rng: np.random.Generator, progress: Progress, pace: _Pace
+    model: GraphModule,
+    data: Dataset,
+    steps: int,
+    rng: np.random.Generator,
+    progress: Progress = no_progress,
+    rate: float = _RATE,
+    momentum: float = 0.9,
 ) -> Fitted:
+    model.to(data.device)
     labelled, weights = data.labelled, data.class_weights()
     fanouts = (_FIRST_FANOUT, *[_FURTHER_FANOUT] * model.hops)[: model.hops]
     small = data.x.shape[0] <= _LARGEST_WHOLE_GRAPH
 
     def logits_of(nodes: np.ndarray) -> Tensor:
-        piece = whole(data.adjacency) if small else sample_around(data.adjacency, nodes, fanouts, rng)
-        x = data.x if small else data.x[piece.nodes]
-        logits = model(
-            data.tensor(_drop_entries(x, rng) if model.training else x), data.tensor(piece.adjacency)
-        )
-        return logits[data.tensor(np.searchsorted(piece.nodes, nodes))]
+        adjacency = data.adjacency
+        sample = whole_graph(adjacency) if small else sample_neighbours(adjacency, nodes, fanouts, rng)
+        x = data.x if small else data.x[sample.nodes]
+        x = _drop_entries(x, rng) if model.training else x
+        logits = model(data.tensor(x), data.tensor(sample.adjacency))
+        return logits[data.tensor(np.searchsorted(sample.nodes, nodes))]
 
     def loss() -> Tensor:
         nodes = labelled if small else rng.choice(labelled, _SEEDS)
@@ -70,7 +70,7 @@ def _fit(
         return logits, cross_entropy(logits, data.tensor(data.validation_labels))
 
     optimiser = torch.optim.Adam(
-        model.parameters(), pace.rate, (pace.momentum, 0.999), weight_decay=_WEIGHT_DECAY, fused=True
+        model.parameters(), rate, (momentum, 0.999), weight_decay=_WEIGHT_DECAY, fused=True
     )
     return optimise(
         model, optimiser, Objective(model.label, loss, validate, data.validation_labels), steps, progress

@@ -9,29 +9,19 @@ import numpy as np
 from counterflow.graph import Graph, Split
 from counterflow.models.flow import Flow
 from counterflow.models.module import GraphModule
-from training.fit.bottleneck import Corruption
 from training.fit.calibration import fit_calibration
-from training.fit.classifiers import fit_flow
+from training.fit.classifiers import Trainer
 from training.fit.dataset import Dataset
-from training.fit.loop import Fitted, Progress
-from training.fit.supervised import fit_further, fit_hastily
+from training.fit.loop import Fitted, no_progress
+from training.fit.supervised import fit_briefly, fit_further
 
 TWINS = 3
 _SHARE_OF_EPOCHS = 0.15
-_HASTY_STEPS, _FURTHER_STEPS = 25, 10
+_BRIEF_STEPS, _FURTHER_STEPS = 25, 10
 
 
 def fit_twins(
-    fitted: Mapping[str, Fitted],
-    graph: Graph,
-    data: Dataset,
-    corruption: Corruption,
-    flow: str,
-    epochs: int,
-    rng: np.random.Generator,
-    progress: Progress,
-    *,
-    balanced: bool,
+    fitted: Mapping[str, Fitted], graph: Graph, data: Dataset, trainer: Trainer, *, balanced: bool
 ) -> list[dict[str, GraphModule]]:
     """Each twin's calibrated classifiers, on the host. Those in `fitted` are not yet calibrated.
 
@@ -40,15 +30,16 @@ def fit_twins(
     from the model's weights may agree more. So the first twin is of the one kind, and the rest of the other.
     """
     twins: list[dict[str, GraphModule]] = []
+    epochs, rng = trainer.epochs, trainer.rng
+    brief = replace(trainer, epochs=math.ceil(epochs * _SHARE_OF_EPOCHS), progress=no_progress)
     for again in twin_splits(graph, rng):
         other, twin = data.with_split(again), {}
         for name, (model, logits) in fitted.items():
             labels = other.validation_labels
             if isinstance(model, Flow):
-                brief = math.ceil(epochs * _SHARE_OF_EPOCHS)
-                model, logits = fit_flow(other, corruption, flow, brief, rng, lambda *_: None)
+                model, logits = brief.fit_flow(other)
             elif not twins:
-                model, logits = fit_hastily(type(model), other, min(epochs, _HASTY_STEPS), rng)
+                model, logits = fit_briefly(type(model), other, min(epochs, _BRIEF_STEPS), rng)
             else:
                 # It has seen its own validation nodes' labels, so it keeps the model's calibration.
                 model, _ = fit_further(model, other, min(epochs, _FURTHER_STEPS), rng)
@@ -56,7 +47,7 @@ def fit_twins(
             fit_calibration(logits, labels, balanced=balanced).apply(model)
             twin[name] = model.cpu()
         twins.append(twin)
-        progress("Twins", len(twins), TWINS)
+        trainer.progress("Twins", len(twins), TWINS)
     return twins
 
 

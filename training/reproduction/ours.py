@@ -14,6 +14,7 @@ from training.evaluation.classifiers import judge_classifier
 from training.evaluation.methods import judge_method
 from training.evaluation.truth import Pairs, other_classes
 from training.evaluation.under_test import ModelUnderTest
+from training.fit.loop import no_progress
 from training.pipeline import Recipe, fit
 from training.reproduction.plan import Plan
 from training.reproduction.runs import Result
@@ -89,7 +90,7 @@ def _along_class_means(
 def run_citation(plan: Plan, name: str, graph: Graph, seed: int, flow: FlowKind) -> Result:
     """A flow's scores on the test nodes. A seed's GCN is the same beside either flow, and counts once."""
     recipe = Recipe(flow=flow, epochs=plan.epochs, seed=seed, twins=False)
-    trained, rows = fit(graph, recipe, torch.device("cpu"), lambda *_: None), []
+    trained, rows = fit(graph, recipe, torch.device("cpu"), no_progress), []
     classifiers = ({"gcn": "GCN"} if flow == "conditional" else {}) | {"flow": FLOWS[flow]}
     for key, classifier in classifiers.items():
         scores = judge_classifier(trained.graph, trained.logits[key].numpy())

@@ -1,8 +1,10 @@
 """Finished runs on disk, so that an interrupted reproduction goes on where it stopped."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,19 @@ class Runs:
                 aside.replace(path)
             results.append(_read(path))
         return results
+
+
+@contextmanager
+def open_runs(out: Path, name: str, say: Callable[[str], None]) -> Iterator[Runs]:
+    """Make a plan's folder of runs. A failure to write within the block is reported as the fault of --out."""
+    folder = out / "runs" / f"{name}-{version('counterflow')}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        say(f"Finished runs are kept in {folder}. After an interruption, give the same command again.")
+        yield Runs(folder, say)
+    except OSError as error:
+        path = error.filename or out
+        raise InvalidDataError(f"Cannot write to {path}: {error.strerror}. Choose another --out.") from error
 
 
 def _read(path: Path) -> Result:

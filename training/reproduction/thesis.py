@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from time import process_time
-from typing import Any
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from counterflow.graph import Split
 from counterflow.graphs.scaling import Scaler
+from counterflow.models.base import FlowView
 from counterflow.models.gcn import Gcn
 from counterflow.models.graph_flow import GraphFlow
 from counterflow.models.inputs import GraphTensors
@@ -62,17 +63,17 @@ class _Bench:
 
     def __init__(self, trial: Trial, graph: GraphTensors, model: Gcn | GraphFlow) -> None:
         self._trial, self._graph, self._model = trial, graph, model
-        self._viewer: Any = model.bind(graph)
+        self._viewer = model.bind(graph)
         self._predicted = model(*graph.inputs()).argmax(1).numpy()
 
     def ecinn(self, w: float, most: int | None) -> Result:
-        graph, flow = self._trial.graph, self._viewer.model
+        graph, flow = self._trial.graph, cast(GraphFlow, self._model)
         z = flow.encode(*self._graph.inputs()).z
         members = ((graph.labels == c) & (graph.split == Split.TRAIN) for c in range(len(graph.classes)))
         means = torch.stack([z[nodes].mean(0) for nodes in members])
 
         def explain(nodes: Tensor, x: Tensor, target: Tensor) -> RawAnswers:
-            return literal_ecinn(self._viewer.view(nodes), flow, means, x, target, torch.tensor([w]))
+            return literal_ecinn(self._flow_view(nodes), flow, means, x, target, torch.tensor([w]))
 
         return self._measure(explain, most)
 
@@ -82,8 +83,12 @@ class _Bench:
         return self._measure(partial(literal_wachter, self._scores, mad=mad, descent=descent), most)
 
     def _scores(self, nodes: Tensor) -> Callable[[Tensor], Tensor]:
-        view = self._viewer.view(nodes)
-        return view.logits if isinstance(self._model, Gcn) else partial(negative_distances, view, self._model)
+        if isinstance(self._model, Gcn):
+            return self._viewer.view(nodes).logits
+        return partial(negative_distances, self._flow_view(nodes), self._model)
+
+    def _flow_view(self, nodes: Tensor) -> FlowView:
+        return cast(FlowView, self._viewer.view(nodes))
 
     def _measure(self, explain: Callable[[Tensor, Tensor, Tensor], RawAnswers], most: int | None) -> Result:
         pairs = self._trial.pairs(self._predicted, most)

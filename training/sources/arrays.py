@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,7 @@ from training.sources.names import listed
 ARRAYS = {".mtx", ".npy", ".npz"}
 
 
-def read_array(path: Path) -> Any:
+def read_array(path: Path) -> np.ndarray | sparse.sparray:
     """One of `ARRAYS`."""
     with open_bytes(path) as stream:
         if suffix(path) == ".mtx":
@@ -38,12 +37,12 @@ def read_array(path: Path) -> Any:
         stream.seek(0)
         matrix = sparse.load_npz(stream)
         # SciPy trusts the indices that it is given, and would read or write past its arrays.
-        if hasattr(matrix, "check_format"):
+        if matrix.format in ("csr", "csc", "bsr"):
             matrix.check_format(full_check=True)
         return matrix
 
 
-def check_matrix(x: Any, nodes: int, where: str) -> None:
+def check_matrix(x: np.ndarray | sparse.sparray, nodes: int, where: str) -> None:
     if x.ndim != 2 or x.dtype.kind not in "biuf" or not x.shape[1]:
         raise InvalidDataError(
             f"{where} holds {x.dtype} values of shape {x.shape}. Features must be real numbers, a row for "

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError
 from counterflow.graphs.graph import undirected
+from counterflow.graphs.matrices import Matrix
 from training.sources import limits
 from training.sources.arrays import check_matrix, class_cells
 from training.sources.blocks import RawBlock
@@ -23,7 +23,7 @@ from training.sources.tables import read_table
 
 
 def from_arrays(
-    name: str, columns: Mapping[str, Any], pairs: np.ndarray, x: Any, names: Sequence[str] | None
+    name: str, columns: Mapping[str, Any], pairs: np.ndarray, x: Matrix, names: Sequence[str] | None
 ) -> Parts:
     """From node columns that include `id`, links between positions, (2, P), and a matrix, (N, D)."""
     nodes = Table.of(name, columns, "node")
@@ -85,7 +85,7 @@ def read_npz(path: Path) -> Parts:
     return replace(parts, nodes=replace(parts.nodes, warnings=tuple(skipped)))
 
 
-def _csr(arrays: Mapping[str, np.ndarray], prefix: str, where: str) -> sparse.csr_array:
+def _csr(arrays: Mapping[str, np.ndarray], prefix: str, where: str) -> csr_array:
     data, indices, indptr, shape = (
         arrays[f"{prefix}_{part}"] for part in ("data", "indices", "indptr", "shape")
     )

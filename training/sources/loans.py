@@ -4,6 +4,7 @@ import numpy as np
 
 from counterflow.features import Feature
 from counterflow.graphs.graph import Graph, undirected
+from training.sources.papers import neighbour_mean
 
 APPLICANTS = 2_000
 APPROVED_SHARE = 0.65
@@ -39,10 +40,7 @@ def loans_graph(seed: int = 0) -> Graph:
     table = _applicants(means, rng)
     merit = _merit(table)
     edges = _acquaintances(means, rng)
-    ends = edges.ravel()
-    around = np.bincount(ends, merit[edges[::-1].ravel()], APPLICANTS) / np.bincount(
-        ends, None, APPLICANTS
-    ).clip(1)
+    around = neighbour_mean(merit, edges)
     score = merit + NEIGHBOUR_WEIGHT * around - GAP * table["group"] + rng.normal(0, NOISE, APPLICANTS)
     features = tuple(_feature(name, values) for name, values in table.items())
     columns = [np.eye(f.width)[table[f.name]] if f.categories else table[f.name] for f in features]

@@ -48,7 +48,7 @@ def papers_graph(seed: int = 0) -> Graph:
     )
     merit = x @ (planted[0].astype(float) - planted[1])
     edges = _cite(topics, merit, rng)
-    score = merit + NEIGHBOUR_WEIGHT * _neighbour_mean(merit, edges) + rng.normal(0, NOISE, PAPERS)
+    score = merit + NEIGHBOUR_WEIGHT * neighbour_mean(merit, edges) + rng.normal(0, NOISE, PAPERS)
     return Graph(
         ids=[str(paper) for paper in range(PAPERS)],
         edges=edges,
@@ -98,6 +98,7 @@ def _cite(topics: np.ndarray, merit: np.ndarray, rng: np.random.Generator) -> np
     return undirected(np.stack([np.repeat(np.arange(PAPERS), CITATIONS_PER_PAPER), cited.ravel()]), PAPERS)
 
 
-def _neighbour_mean(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    ends = edges.ravel()
-    return np.bincount(ends, values[edges[::-1].ravel()]) / np.bincount(ends)
+def neighbour_mean(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Average `values`, (N,), over each node's neighbours. A node without any gets 0."""
+    ends, count = edges.ravel(), len(values)
+    return np.bincount(ends, values[edges[::-1].ravel()], count) / np.bincount(ends, None, count).clip(1)

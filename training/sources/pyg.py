@@ -73,8 +73,9 @@ def _parts(
     words: Sequence[str] | None,
 ) -> Parts:
     import torch
+    from torch_geometric.data import HeteroData
 
-    if any(getattr(data, field, None) is None for field in ("x", "y")):
+    if isinstance(data, HeteroData) or data.x is None or data.y is None:
         raise InvalidDataError(f"{name} needs node features in x and classes in y, for one type of node.")
     features = data.x.detach().cpu()
     features = features if features.dtype == torch.float64 else features.float()

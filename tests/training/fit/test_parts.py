@@ -13,7 +13,7 @@ from counterflow.models.conditional_flow import ConditionalFlow
 from tests.graphs import WORDS, random_graph, scrambled
 from training.fit.calibration import fit_calibration
 from training.fit.dataset import Dataset
-from training.fit.sampling import context_rows, sample_around
+from training.fit.sampling import context_rows, sample_neighbours
 from training.fit.splits import complete_split
 from training.fit.teacher import with_pseudo_labels
 
@@ -77,7 +77,7 @@ def test_a_model_with_no_held_out_error_is_not_made_certain():
 
 def test_a_sampled_piece_is_bounded_and_keeps_each_seed_s_weight():
     seeds = np.array([0, 5, 89])
-    piece = sample_around(ADJACENCY, seeds, (3, 2), np.random.default_rng(0))
+    piece = sample_neighbours(ADJACENCY, seeds, (3, 2), np.random.default_rng(0))
     assert set(seeds) < set(piece.nodes)
     assert len(piece.nodes) <= 3 * (1 + 3 + 3 * 2)
     places = np.searchsorted(piece.nodes, seeds)

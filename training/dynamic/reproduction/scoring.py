@@ -53,19 +53,19 @@ class Score:
     def over(cls, snapshots: Sequence[Sequence[Self]], one_will_do: Sequence[bool]) -> Self:
         """Validity as a mean of the snapshots' means; the rest over all queries alike."""
 
-        def mean(name: str) -> np.ndarray:
-            return np.mean([np.mean([getattr(one, name) for one in scores], 0) for scores in snapshots], 0)
+        def mean(curve: Callable[[Self], list[float]]) -> list[float]:
+            return np.mean([np.mean(list(map(curve, scores)), 0) for scores in snapshots], 0).tolist()
 
         queries = [score for scores in snapshots for score in scores]
         times = [score.ms for score in queries if score.ms is not None]
         edits = [score.edits for score in queries if score.by_k[0] > 0]
         singles = [score.is_single for score in compress(queries, one_will_do)]
         return cls(
-            by_k=mean("by_k").tolist(),
+            by_k=mean(lambda score: score.by_k),
             edits=float(np.median([score.edits for score in queries])),
             oracle_calls=fmean(score.oracle_calls for score in queries),
             ms=float(np.median(times)) if times else None,
-            by_pulling_factor=mean("by_pulling_factor").tolist(),
+            by_pulling_factor=mean(lambda score: score.by_pulling_factor),
             mean_edits=fmean(edits) if edits else None,
             single=fmean(singles) if singles else None,
         )

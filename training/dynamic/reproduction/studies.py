@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from importlib.metadata import version
 from itertools import islice, product
 from pathlib import Path
 from statistics import fmean
@@ -88,32 +87,21 @@ Method = Callable[[Scorer, WeightedGraph], Score]
 Step = Callable[[Learner, Snapshot], object]
 
 
-def run(
-    data: Path | None,
-    out: Path,
-    *,
-    quick: bool,
-    seeds: range,
-    device: torch.device,
-    say: Callable[[str], None],
-) -> Results:
-    """Each seed on all data sets in `data`, or else on generated tree-cycles, and then on drifting ones.
-
-    Finished runs are kept under `out`, and are not repeated.
-    """
+def check_data(data: Path | None) -> None:
     files = dict.fromkeys(each.file for each in DATA_SETS)
     if data and (missing := [file for file in files if not (data / file).is_file()]):
         raise InvalidDataError(f"{data} lacks {', '.join(missing)}. Add them, or leave out --data.")
+
+
+def run(data: Path | None, runs: Runs, quick: bool, seeds: range, device: torch.device) -> Results:
+    """Run each seed on the data sets in `data`, or else on generated tree-cycles, and on drifting ones."""
     recipe = Recipe(steps=25, update_steps=3) if quick else Recipe()
     reading = Reading(snapshots=2, graphs=60) if quick else Reading()
     rates, snapshot_count = ((0.15,), 2) if quick else ((0.05, 0.15, 0.3), 6)
-    runs = Runs(out / "runs" / f"dynamic-{'quick' if quick else 'full'}-{version('counterflow')}", say)
-    runs.folder.mkdir(parents=True, exist_ok=True)
-    say(f"Finished runs are kept in {runs.folder}. After an interruption, give the same command again.")
 
     def compare(data_set: DataSet, seed: int) -> Result:
         source = str(data / data_set.file) if data else TREE_CYCLES
-        snapshots = read_snapshots(source, reading, lambda _: True, rule=None, seed=seed, warn=say)
+        snapshots = read_snapshots(source, reading, lambda _: True, rule=None, seed=seed, warn=runs.say)
         if quick:
             snapshots = (
                 Snapshot(each.name, each.records[: reading.graphs])
