@@ -9,13 +9,13 @@ _RESAMPLES = 1_000
 
 
 def accuracy_interval(labels: np.ndarray, predicted: np.ndarray) -> list[float]:
-    """Wilson's."""
+    """Return Wilson's interval for accuracy."""
     test = binomtest(int(np.sum(labels == predicted)), len(labels))
     return [float(end) for end in test.proportion_ci(_LEVEL, method="wilson")]
 
 
 def macro_f1_interval(labels: np.ndarray, predicted: np.ndarray) -> list[float]:
-    """A bootstrap. It resamples the cells of the confusion matrix, so its cost is the same for any count."""
+    """Bootstrap macro F1. It resamples the confusion matrix, so more nodes cost no more."""
     (real, given), counts = np.unique([labels, predicted], axis=1, return_counts=True)
     cells = np.random.default_rng(0).multinomial(len(labels), counts / len(labels), _RESAMPLES)
     classes = np.union1d(real, given)
@@ -26,7 +26,7 @@ def macro_f1_interval(labels: np.ndarray, predicted: np.ndarray) -> list[float]:
 
 
 def auc_interval(labels: np.ndarray, probabilities: np.ndarray) -> list[float]:
-    """DeLong's, for the mean AUC of each class against the rest. `labels` holds at least two classes."""
+    """Return DeLong's interval for the mean one-against-rest AUC. `labels` holds two classes or more."""
     present, areas, influence = np.unique(labels), [], np.zeros(len(labels))
     for label in present:
         inside, scores = labels == label, probabilities[:, label]

@@ -22,14 +22,14 @@ _PLAIN_INPUTS = {"features": "a node's own features", "degree": "a node's number
 
 
 def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
-    """Over the classes that occur in either."""
+    """Average F1 over the classes that occur in either."""
     return float(f1_score(labels, predicted, average="macro", zero_division=0))
 
 
 def held_out_metrics(
     graph: Graph, logits: Mapping[str, np.ndarray], baselines: Mapping[str, np.ndarray] | None = None
 ) -> dict[str, Any]:
-    """Each classifier on the test nodes, beside always answering the commonest class.
+    """Score each classifier on the test nodes, beside always answering the commonest class.
 
     That is counted on the validation nodes too, since a benchmark's training nodes are often balanced.
 
@@ -99,7 +99,7 @@ def _leak(graph: Graph) -> str | None:
 
 
 def _caveat(scores: Scores, metrics: Mapping[str, Any], hopeless: bool) -> str | None:
-    """`hopeless` means that no model does better than weakly, which puts the fault on the data."""
+    """Say why to doubt a classifier, if at all. `hopeless` means that every model is weak on this data."""
     if _is_weak(scores, baseline := metrics["baseline"]):
         fault = "from this data" if hopeless else "by this classifier, though another model does better"
         return (

@@ -84,7 +84,7 @@ def train(
 
 
 def quality_of(parts: BundleParts, *, balanced: bool) -> dict[str, Any]:
-    """A manifest's `metrics`."""
+    """Compute the held-out `metrics` of a bundle's manifest."""
     logits = {name: parts.logits[name].numpy() for name in parts.served}
     metrics = held_out_metrics(parts.graph, logits, baseline_logits(parts, balanced=balanced))
     return metrics | {"calibration": "balanced" if balanced else "base_rates"}
@@ -127,7 +127,7 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
 def _over_all_nodes(
     classifiers: Mapping[str, GraphModule], graph: Graph, scales: Scales, data: Dataset
 ) -> tuple[dict[str, Cache], dict[str, Tensor], ClassStatistics]:
-    """Each classifier's cache and logits, and the classes' statistics.
+    """Compute each classifier's cache and logits, and the classes' statistics.
 
     This comes before calibration, after which a weak model hardly ever predicts a rare class.
     """

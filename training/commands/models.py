@@ -111,7 +111,7 @@ def _open_store(root: Path) -> "Store":
 
 
 def _survey(store: "Store", reference: str | None) -> tuple[list["Ref"], dict["Ref", str], list[str]]:
-    """The version named, those of a bare name, or all; why each name means one; and what is amiss."""
+    """List the versions that `reference` covers, which of them bare names mean and why, and any faults."""
     from counterflow.store import Ref
     from counterflow.store.refs import parse_reference
 

@@ -13,7 +13,7 @@ from counterflow.dynamic.vgae import Assessment
 
 @dataclass(frozen=True)
 class Drift:
-    """One update. Classes are the model's own; shares run from 0 to 1.
+    """How far one snapshot has drifted. Classes are the model's own, and shares run from 0 to 1.
 
     Attributes:
         used: How many of the snapshot's graphs the update trained on.
@@ -34,7 +34,7 @@ class Drift:
 
     @classmethod
     def of(cls, name: str, used: int, previous: Assessment, stale: Assessment, fresh: Assessment) -> Self:
-        """From the old model's view of the previous and the new snapshot, and the new model's of the new."""
+        """Compare the old model on the `previous` and the new snapshot (`stale`) with the updated model."""
         usual = np.quantile(previous.scores.max(axis=1), 0.05)
         return cls(
             snapshot=name,
@@ -49,7 +49,7 @@ class Drift:
 
 @dataclass(frozen=True)
 class LapsedAnswer:
-    """`cause` is 'model' if the update changed either graph's class, or 'data' if either graph changed."""
+    """An answer that no longer holds. `cause` is 'data' if a graph changed, and else 'model'."""
 
     graph_id: str
     based_on: str
@@ -57,7 +57,7 @@ class LapsedAnswer:
 
 
 def lapsed_answers(old: State, new: State) -> tuple[int, list[LapsedAnswer]]:
-    """How many valid answers `old` gave for its latest snapshot, and those that `new` does not uphold.
+    """Count `old`'s valid answers for its latest snapshot, and list those that `new` overturns.
 
     Answers are deterministic, so they are worked out again, with the default settings. Each graph is judged
     in its latest state: that in the new snapshot, if its id is there.

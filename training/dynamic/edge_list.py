@@ -24,7 +24,7 @@ _REMEDY = "Name the columns with --columns SOURCE,TARGET,WEIGHT,TIME, where WEIG
 
 
 def read_edge_list(path: Path, reading: Reading, warn: Callable[[str], None]) -> pd.DataFrame:
-    """The columns `source` and `target` (text), `weight` (1 if the table has none) and `time` (UTC)."""
+    """Read the columns `source` and `target` (text), `weight` (by default 1) and `time` (UTC)."""
     given = [{names.key(name)} for name in reading.columns if not name.isdecimal()]
     table = read_table(path, header=given or [names.SOURCES, names.TARGETS], encoding=reading.encoding)
     columns = _columns(table, reading.columns)
@@ -46,7 +46,7 @@ def read_edge_list(path: Path, reading: Reading, warn: Callable[[str], None]) ->
 
 
 def _columns(table: Table, given: Sequence[str]) -> dict[str, str]:
-    """The table's column for each role. Without a header they stand in the order of SNAP's files."""
+    """Find the column for each role. Without a header they stand in the order of SNAP's files."""
     if given or (not table.has_header and len(table.names) in (3, 4)):
         places = {str(place): name for place, name in enumerate(table.names, start=1)}
         known = places | dict(zip(table.names, table.names, strict=True))

@@ -26,7 +26,7 @@ def ego_snapshots(
     wanted: Callable[[str], bool],
     warn: Callable[[str], None],
 ) -> Iterator[Snapshot]:
-    """A snapshot for each wanted period, from the columns `source`, `target`, `weight` and `time`.
+    """Yield a snapshot of ego graphs for each wanted period of what `read_edge_list` returned.
 
     An ego graph is a node, its neighbours in either direction and all edges among them. Its label is the
     rule's class for the rows as they stand, before those of one pair are merged.
@@ -86,7 +86,7 @@ def _check_size(amount: int, limit: int, unit: str) -> None:
 
 
 def _merged(n: int, ends: Indices, weights: Floats, merge: Merge) -> WeightedGraph:
-    """One edge for each pair, from rows in time order."""
+    """Merge rows, which are in time order, into one edge for each pair."""
     if merge == "sum":
         _, pair = np.unique(np.sort(ends, axis=1) @ [n, 1], return_inverse=True)
         weights = np.bincount(pair, weights).astype(np.float64)[pair]

@@ -30,7 +30,7 @@ class Examples:
 
 
 def fit_classifier(examples: Examples, recipe: Recipe, device: torch.device) -> GenerativeClassifier:
-    """Both autoencoders, from the oracle's labels of the first snapshot."""
+    """Fit both autoencoders to the oracle's labels of the first snapshot."""
     torch.manual_seed(recipe.seed)
     classifier = GenerativeClassifier().to(device)
     classifier.standardiser.fit(GraphBatch.of(examples.graphs, device))
@@ -58,7 +58,7 @@ def update_classifier(
 
 
 def fit_gcn(examples: Examples, recipe: Recipe, device: torch.device) -> GcnClassifier:
-    """The GCN oracle, from the data's own labels."""
+    """Fit the GCN oracle to the data's own labels."""
     torch.manual_seed(recipe.seed)
     gcn = GcnClassifier().to(device)
     gcn.standardiser.fit(GraphBatch.of(examples.graphs, device))
@@ -91,7 +91,7 @@ def _descend(
     steps: int,
     rate: float,
 ) -> None:
-    """Adam with a cosine decay, on batches drawn in equal parts from `sources`."""
+    """Train with Adam and a cosine decay, on batches drawn in equal parts from `sources`."""
     device = next(network.parameters()).device
     optimiser = torch.optim.Adam(network.parameters(), lr=rate, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)

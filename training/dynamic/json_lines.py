@@ -24,7 +24,7 @@ class _Line(InlineGraph):
 
 
 def read_json_lines(path: Path, encoding: str, warn: Callable[[str], None]) -> list[Snapshot]:
-    """The file's snapshots, in the order in which they first appear."""
+    """Read the file's snapshots, in the order in which they first appear."""
     snapshots: dict[str, dict[str, Record]] = {}
     unused: set[str] = set()
     with open_text(path, encoding) as stream:

@@ -20,7 +20,7 @@ from training.dynamic.teachers import held_out
 
 @dataclass
 class Learner:
-    """`inputs` holds each snapshot's features, which cost more than a pass of the networks."""
+    """A model in training. `inputs` caches each snapshot's features, which are slow to compute."""
 
     recipe: Recipe
     teacher: Teacher

@@ -176,7 +176,7 @@ def _contents(
 
 
 def _quality(state: State) -> dict[str, Any]:
-    """On held-out graphs of the first snapshot, since no other has the oracle's labels."""
+    """Score the model on held-out graphs of the first snapshot, the only one with the oracle's labels."""
     labels = state.teacher.first_labels
     quality = held_out_quality(state.assessment.classes[: len(labels)], labels)
     caveat = _caveat(quality, "The model", "the oracle")

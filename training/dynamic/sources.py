@@ -24,7 +24,7 @@ _OPTIONS = {
 
 
 def chronological(name: str) -> list[str | int]:
-    """The order of snapshots' names: as text, but with runs of digits as numbers, so 9 is before 10."""
+    """Return the sort key of a snapshot's name. Runs of digits are numbers, so 9 is before 10."""
     return [int(part) if place % 2 else part for place, part in enumerate(re.split("([0-9]+)", name))]
 
 
@@ -45,7 +45,7 @@ def read_snapshots(
     seed: int,
     warn: Callable[[str], None],
 ) -> Iterator[Snapshot]:
-    """The snapshots whose names are `wanted`, which is asked about all of them before the first comes.
+    """Read the snapshots whose names are `wanted`, which is asked about all before the first comes.
 
     `rule` labels ego graphs, and `seed` is the generator's.
     """

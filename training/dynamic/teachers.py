@@ -21,7 +21,7 @@ def check_oracle(oracle: str | GraphFunction) -> None:
 
 
 def consult(oracle: str | GraphFunction, first: Snapshot, recipe: Recipe, device: torch.device) -> Teacher:
-    """The oracle with its classes for `first`. The GCN is trained here, on the data's labels."""
+    """Have the oracle label the first snapshot. A GCN oracle is trained here, on the data's labels."""
     if not isinstance(oracle, str):
         names = [ask_function(oracle, graph) for graph in first.graphs]
         return Teacher(CALLABLE, *_two_classes(names, "The oracle", first))
@@ -38,7 +38,7 @@ def consult(oracle: str | GraphFunction, first: Snapshot, recipe: Recipe, device
 
 
 def data_labels(first: Snapshot) -> tuple[tuple[str, str], Indices]:
-    """The two classes that the data itself names, and each graph's."""
+    """Return the two classes that the data itself names, and each graph's."""
     labels = [record.label for record in first.records if record.label is not None]
     if missing := len(first.records) - len(labels):
         raise InvalidDataError(
@@ -49,7 +49,7 @@ def data_labels(first: Snapshot) -> tuple[tuple[str, str], Indices]:
 
 
 def held_out(labels: Indices) -> np.ndarray:
-    """A mask of every tenth graph of each class. No seed is involved, so updates hold out the same ones."""
+    """Mark every tenth graph of each class. No seed is involved, so updates hold out the same ones."""
     mask = np.zeros(len(labels), dtype=bool)
     for y in (0, 1):
         mask[np.flatnonzero(labels == y)[4::10]] = True
@@ -57,7 +57,7 @@ def held_out(labels: Indices) -> np.ndarray:
 
 
 def held_out_quality(predicted: Indices, labels: Indices) -> dict[str, Any]:
-    """Accuracy on the held-out graphs, beside that of always naming the larger class."""
+    """Measure accuracy on the held-out graphs, beside that of always naming the larger class."""
     mask = held_out(labels)
     majority = np.bincount(labels[~mask]).argmax()
     return {

@@ -11,7 +11,7 @@ _CYCLE_LENGTHS = ((3,), (4,), (5,), (6,), (7,), (3, 3))
 
 
 def tree_cycles(time: int, *, graphs: int = 500, drift: float = 0.0, seed: int = 0) -> Snapshot:
-    """Snapshot number `time`, which depends on no other.
+    """Generate snapshot number `time`, which depends on no other.
 
     Without drift every graph has 28 nodes and weights of 1, as in the paper. With it, the number of nodes
     and the mean weight both grow by the share `drift` from one snapshot to the next, up to ten times.

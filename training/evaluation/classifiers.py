@@ -14,7 +14,7 @@ _BIN_EDGES = np.arange(11) / 10
 
 
 def judge_classifier(graph: Graph, logits: np.ndarray) -> dict[str, Any]:
-    """From every node's `logits`, (N, C). A class with no test node has no F1 and no recall."""
+    """Score every node's `logits`, (N, C), on the test nodes. A class without any has no F1."""
     test = graph.split == Split.TEST
     labels, probabilities = graph.labels[test], softmax(logits[test].astype(float), axis=1)
     predicted = probabilities.argmax(1)
@@ -33,7 +33,7 @@ def judge_classifier(graph: Graph, logits: np.ndarray) -> dict[str, Any]:
 
 
 def calibration(confidence: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
-    """Accuracy in ten bins of the predicted class's probability, and the expected gap between the two."""
+    """Compare accuracy with confidence in ten bins, and give the expected calibration error."""
     bins, gaps = [], 0.0
     for low, high in pairwise(_BIN_EDGES.tolist()):
         inside = (low < confidence) & (confidence <= high)

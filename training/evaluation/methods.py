@@ -16,7 +16,7 @@ from training.fit.loop import Progress, no_progress
 
 
 def methods_of(tested: ModelUnderTest) -> dict[str, dict[str, Any]]:
-    """Each row of a report, with the request fields behind it: every method on every classifier."""
+    """Name a report's rows, one for each method and classifier, with the request fields behind each."""
     rows = {}
     for place, card in enumerate(tested.model.card().classifiers):
         for method in card.methods:
@@ -32,7 +32,7 @@ def methods_of(tested: ModelUnderTest) -> dict[str, dict[str, Any]]:
 def judge_method(
     tested: ModelUnderTest, name: str, pairs: Pairs, w: float | None = None, progress: Progress = no_progress
 ) -> dict[str, Any]:
-    """Ask for one answer at a time. `found` and the times cover all; the rest cover those that were found."""
+    """Measure one method, an answer at a time. Only `found` and the times count answers not found."""
     answers, times, fields = [], [], methods_of(tested)[name]
     for query in tested.queries(pairs, w=w, **fields):
         started = perf_counter()

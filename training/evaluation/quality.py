@@ -11,7 +11,7 @@ _BASELINES = {"features": "Features only", "degree": "Degree only"}
 
 
 def quality_table(metrics: Mapping[str, Any]) -> Table:
-    """Older bundles have neither intervals nor any baseline but the majority."""
+    """Tabulate the held-out scores. Format 1 has no intervals, and only the majority baseline."""
     rows = _classifiers(metrics) | {
         **{_BASELINES[name]: scores for name, scores in metrics.get("baselines", {}).items()},
         f"Majority baseline ({metrics['majority_class']})": metrics["baseline"],
@@ -42,7 +42,7 @@ def calibration_note(metrics: Mapping[str, Any]) -> str:
 
 
 def caveats(metrics: Mapping[str, Any]) -> list[str]:
-    """Format 1 has only the bundle's own."""
+    """List each classifier's caveat. Format 1 has one for the whole bundle."""
     own = [
         f"{label}: {each['caveat']}" for label, each in _classifiers(metrics).items() if each.get("caveat")
     ]

@@ -21,7 +21,7 @@ _TRUTH_COLUMNS = ("tp", "fp", "magnitude", "irrelevant", "planted")
 
 
 def evaluate(tested: ModelUnderTest, most_pairs: int, w: float | None, progress: Progress) -> dict[str, Any]:
-    """Every method gets the same pairs, whose targets no classifier predicts to begin with."""
+    """Judge the classifiers, and every method on the same pairs, whose targets no classifier predicts."""
     graph, card = tested.graph, tested.model.card()
     pairs = other_classes(graph, *(logits.argmax(1) for logits in tested.logits.values()), most=most_pairs)
     methods = methods_of(tested) if len(pairs.nodes) else {}

@@ -15,7 +15,7 @@ class Pairs(NamedTuple):
 
 
 def other_classes(graph: Graph, *predicted: np.ndarray, seed: int = 0, most: int | None = None) -> Pairs:
-    """Test nodes, each with every class that neither its label nor any of `predicted`, (N,), gives it.
+    """Pair test nodes with each class that neither their label nor any of `predicted`, (N,), gives.
 
     They come in a random order that does not depend on `predicted`, so models share their samples.
     """
@@ -27,14 +27,17 @@ def other_classes(graph: Graph, *predicted: np.ndarray, seed: int = 0, most: int
 
 
 def relevant_features(graph: Graph, pairs: Pairs) -> np.ndarray:
-    """Equation 4.1, (P, D): active features of the node's class alone, and all of the target's alone."""
+    """Mark the features of equation 4.1, (P, D): the own class's active ones, and the target's.
+
+    Features that both classes have do not count.
+    """
     sets = graph.truth["feature_sets"]
     own, target = sets[graph.labels[pairs.nodes]], sets[pairs.targets]
     return (own & ~target & graph.truth["active"][pairs.nodes]) | (~own & target)
 
 
 def sign_metrics(before: np.ndarray, after: np.ndarray, relevant: np.ndarray) -> dict[str, float]:
-    """The four metrics of each of P answers, (P, D), averaged. A meaningful change is one of sign."""
+    """Average the thesis's four metrics over P answers, (P, D). A meaningful change is one of sign."""
     flipped, moved = (before > 0) != (after > 0), np.abs(after - before)
     return {
         "tp": _mean_where(flipped, relevant),
@@ -45,7 +48,7 @@ def sign_metrics(before: np.ndarray, after: np.ndarray, relevant: np.ndarray) ->
 
 
 def planted_share(delta: np.ndarray, targets: np.ndarray, planted: np.ndarray) -> float | None:
-    """The share of all changed words, (P, D), that add one of the target's or drop one of another class's."""
+    """Return the share of changed words, (P, D), that add the target's or drop another class's."""
     own = planted[targets]
     right = np.where(delta > 0, own, planted.any(0) & ~own)[delta != 0]
     return float(right.mean()) if len(right) else None
@@ -54,7 +57,7 @@ def planted_share(delta: np.ndarray, targets: np.ndarray, planted: np.ndarray) -
 def truth_metrics(
     graph: Graph, pairs: Pairs, before: np.ndarray, after: np.ndarray
 ) -> dict[str, float | None]:
-    """Whichever metrics the graph has the ground truth for."""
+    """Compute whichever metrics the graph has the ground truth for."""
     if "feature_sets" in graph.truth:
         return {**sign_metrics(before, after, relevant_features(graph, pairs))}
     if "planted" in graph.truth:

@@ -36,7 +36,7 @@ class ModelUnderTest:
 
     @classmethod
     def trained_on(cls, graph: Graph, recipe: Recipe) -> Self:
-        """A new model, on the CPU, that is kept in no store."""
+        """Train a new model on the CPU, and keep it in no store."""
         return cls(train(graph, recipe, device="cpu"), "cpu")
 
     def queries(self, pairs: Pairs, **settings: Any) -> list[CounterfactualQuery]:
@@ -68,7 +68,7 @@ class ModelUnderTest:
         return np.array([check.predicted_class == answer.target_class for check, answer in checked], bool)
 
     def rows(self, pairs: Pairs, answers: Sequence[Explanation]) -> tuple[np.ndarray, np.ndarray]:
-        """The nodes' features before and after the answers' changes, (P, D) each."""
+        """Return the nodes' features before and after the answers' changes, (P, D) each."""
         before = dense(self.graph.x[pairs.nodes]).astype(np.float64)
         after = before.copy()
         for row, answer in zip(after, answers, strict=True):

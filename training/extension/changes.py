@@ -13,7 +13,7 @@ from training.sources.table import Table
 
 
 class Rows(NamedTuple):
-    """R whole nodes, in a bundle's own columns.
+    """The R nodes that an extension adds or updates, complete and in the bundle's own columns.
 
     Attributes:
         positions: Each row's node in the old graph, or -1 for a new one, (R,).

@@ -130,7 +130,7 @@ def _changed(
 def _classified(
     parts: BundleParts, first_new: int, device: torch.device, progress: Stages
 ) -> tuple[BundleParts, int | None]:
-    """With each classifier's cache and logits on the new graph, and how many new nodes are unfamiliar."""
+    """Compute each classifier's cache and logits on the new graph, and count unfamiliar new nodes."""
     resident = GraphTensors(parts.graph, parts.scales.to(device).scaler)
     least, scaler = parts.statistics.densities.quantile(UNFAMILIAR, dim=1).to(device), parts.scales.scaler
     caches, logits, unfamiliar = {}, {}, None

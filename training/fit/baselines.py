@@ -10,7 +10,7 @@ from training.fit.linear import fit_linear, log_degrees
 
 
 def baseline_logits(parts: BundleParts, *, balanced: bool) -> dict[str, np.ndarray]:
-    """Every node's logits, (N, C), from its own features alone, and from its number of links alone.
+    """Predict every node's logits, (N, C), from its features alone and from its degree alone.
 
     Both are logistic regressions, which are fitted and calibrated on the same nodes as the classifiers.
     """

@@ -26,7 +26,7 @@ _EMPTY_CLASS_DISTANCE = 6.0
 
 
 def density_loss(encoding: Encoding, log_prior: Tensor, means: Tensor) -> Tensor:
-    """-log p(x) for each node and column, up to a constant. It needs no labels."""
+    """Return the mean of -log p(x) over nodes and columns, up to a constant. It needs no labels."""
     # The logits are the mixture's exponents without -|z|²/2, and without the prior's normalisation.
     log_mixture = encoding.logits.logsumexp(-1) - log_prior.logsumexp(-1) - encoding.z.square().sum(-1) / 2
     return -(log_mixture + encoding.log_det).mean() / means.shape[1]
@@ -45,7 +45,7 @@ def class_loss(
 
 @dataclass(frozen=True)
 class Corruption:
-    """For each column, (W,): the noise that gives discrete values a density, and 1 if it is a word."""
+    """A flow's training noise, by column, (W,): the Gaussian's scale, and 1 for a word that may drop."""
 
     noise: Tensor
     words: Tensor
@@ -67,7 +67,7 @@ class Corruption:
         return x.addcmul(torch.randn_like(x), self.noise)
 
     def thinned(self, x: Tensor, rng: np.random.Generator) -> Tensor:
-        """Dropout of half the words in `x`, (B, W), or in several such matrices side by side."""
+        """Drop out half the words in `x`, (B, W), or in several such matrices side by side."""
         # One random bit for each entry costs a tenth of what a random number does.
         bits = np.unpackbits(rng.integers(256, size=x.numel() // 8 + 1, dtype=np.uint8), count=x.numel())
         kept = torch.from_numpy(bits).to(x.device).view(len(x), -1, len(self.words)).float()

@@ -17,7 +17,7 @@ _AGREEMENT = 3.0
 
 
 class Calibration(NamedTuple):
-    """Calibrated logits are the sum of K scores times their `weights`, (K,), plus `offsets`, (C,).
+    """A map to calibrated logits: the sum of K scores times `weights`, (K,), plus `offsets`, (C,).
 
     Attributes:
         log_rates: The part of `offsets` that the classes' rates alone would give, (C,).
@@ -31,11 +31,11 @@ class Calibration(NamedTuple):
 
     @property
     def temperature(self) -> float:
-        """Where there is one score."""
+        """The temperature of a calibration of one score."""
         return 1 / self.weights.item()
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
-        """Where there is one score, (N, C)."""
+        """Calibrate one score, (N, C)."""
         return (scores / self.temperature + self.offsets).astype(scores.dtype)
 
     def apply(self, model: GraphModule) -> None:
@@ -45,7 +45,7 @@ class Calibration(NamedTuple):
 
 
 def fit_calibration(logits: np.ndarray, labels: np.ndarray, *, balanced: bool = False) -> Calibration:
-    """A temperature, and an offset for each class. A `balanced` one has none, and changes no prediction."""
+    """Fit a temperature and class offsets. `balanced` has no offsets, and changes no prediction."""
     return fit_blend([logits], labels, [_SHARPNESS], balanced=balanced)
 
 
@@ -56,7 +56,7 @@ def fit_blend(
     *,
     balanced: bool = False,
 ) -> Calibration:
-    """The weights, within their `bounds`, and the offsets of least cross-entropy on held-out nodes.
+    """Fit the weights, within their `bounds`, and the offsets of least cross-entropy on held-out nodes.
 
     Targets are smoothed as by Platt. Otherwise a model with no held-out error would be made infinitely sure.
     Offsets have a unit Gaussian prior around the log of each class's rate, which is all that a rare class

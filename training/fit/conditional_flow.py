@@ -82,7 +82,7 @@ def fit_conditional_flow(
 
 @torch.no_grad()
 def _probe(flow: ConditionalFlow, linear: Linear, data: Dataset, held_x: Tensor) -> Tensor | None:
-    """The directions, (W, C), along which the code must stay as the features are, if there are any.
+    """Find any directions, (W, C), along which the latent code must stay equal to the features.
 
     Where columns are correlated, or labels few, `linear` beats the naive Bayes that the flow starts as. The
     couplings would bend columns and mix neighbours in, until `linear` could not be read from the code.

@@ -19,7 +19,7 @@ _LEAST_TRUST = 1e-3
 
 @dataclass(frozen=True)
 class Dataset:
-    """Matrices stay on the host, and batches go to `device`.
+    """A graph's training inputs. Matrices stay on the host, and batches go to `device`.
 
     Attributes:
         x: Scaled features, (N, W), float32.
@@ -39,13 +39,13 @@ class Dataset:
 
     @classmethod
     def of(cls, graph: Graph, scales: Scales, device: torch.device) -> Self:
-        """`graph` has its complete split."""
+        """Prepare a graph that has its complete split."""
         return cls(
             scales.scaler.matrix(graph.x), graph.adjacency, *_labels(graph), len(graph.classes), device
         )
 
     def with_split(self, graph: Graph) -> Self:
-        """The same matrices, for a `graph` that differs only in its split."""
+        """Reuse the matrices for a `graph` that differs only in its split."""
         return type(self)(self.x, self.adjacency, *_labels(graph), self.num_classes, self.device)
 
     @property
@@ -53,7 +53,7 @@ class Dataset:
         return np.flatnonzero(self.labels != UNLABELLED)
 
     def sampler(self, size: int, rng: np.random.Generator) -> Callable[[], np.ndarray]:
-        """Draws batches of labelled nodes. A model-made label is drawn more often near real ones."""
+        """Return a sampler of labelled nodes. A pseudo-label is drawn more often near real labels."""
         nodes, chances = self.labelled, None
         if self.votes is not None:
             trust = self.votes[nodes].sum(1, dtype=np.float64) + _LEAST_TRUST
@@ -64,13 +64,13 @@ class Dataset:
         return to_torch(matrix, self.device)
 
     def class_weights(self) -> Tensor:
-        """Inverse frequencies, so that a rare class counts as much as it does in macro F1."""
+        """Weigh classes by inverse frequency, so that a rare one counts as much as it does in macro F1."""
         counts = np.bincount(self.labels[self.labelled], minlength=self.num_classes)
         return self.tensor((counts.mean() / counts.clip(min=1) * (counts > 0)).astype(np.float32))
 
 
 def _labels(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A `Dataset`'s `labels`, `validation` and `validation_labels`."""
+    """Return a `Dataset`'s `labels`, `validation` and `validation_labels`."""
     held_out = np.flatnonzero(graph.split == Split.VALIDATION)
     validation = np.sort(np.random.default_rng(0).permutation(held_out)[:_MOST_VALIDATION_NODES])
     return (

@@ -26,7 +26,7 @@ _LEAST_LIKENESS = 0.1
 
 @torch.no_grad()
 def reserve_degree_unit(flow: ConditionalFlow) -> None:
-    """With zeros on both its sides, one unit of the context gets no gradient and stays free."""
+    """Keep one context unit free for the degree: with zeros on both sides it gets no gradient."""
     flow.embedding.weight[_DEGREE_UNIT] = flow.embedding.bias[_DEGREE_UNIT] = 0
     for layer in (flow.prior, *(subnet[0] for subnet in flow.subnets())):
         layer.weight[:, _DEGREE_UNIT] = 0
@@ -45,7 +45,7 @@ def blend_into(flow: ConditionalFlow, linear: Linear, data: Dataset, held_x: Ten
     means, width = flow.means.cpu().numpy(), len(flow.gain)
 
     def head(first: int, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-        """A model as a matrix over `inputs`, at the temperature that suits it alone."""
+        """Write a linear model as a matrix over `inputs`, at the temperature that suits it alone."""
         matrix = np.zeros((data.num_classes, inputs.shape[1]))
         matrix[:, first : first + weight.shape[1]], matrix[:, -1] = weight, bias
         matrix -= matrix.mean(0)

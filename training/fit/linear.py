@@ -21,7 +21,7 @@ _NEVER = -30.0
 
 
 class Linear(NamedTuple):
-    """`weight` is (C, W). `loss` is that of its calibration on the validation nodes."""
+    """A linear classifier. `weight` is (C, W), and `loss` its calibrated loss on the validation nodes."""
 
     weight: np.ndarray
     bias: np.ndarray
@@ -31,19 +31,19 @@ class Linear(NamedTuple):
         return x @ self.weight.T + self.bias
 
     def corrected(self, x: np.ndarray, wanted: np.ndarray) -> Self:
-        """The nearest model that gives about the `wanted` logits, (N, C), for `x`."""
+        """Return the nearest model that gives about the `wanted` logits, (N, C), for `x`."""
         change = Ridge().fit(x.astype(float), wanted - self(x))
         return self._replace(weight=self.weight + change.coef_, bias=self.bias + change.intercept_)
 
 
 def log_degrees(adjacency: csr_array) -> np.ndarray:
-    """log(1 + links), standardised, (N, 1)."""
+    """Return each node's log(1 + degree), standardised, (N, 1)."""
     values = np.log(np.diff(adjacency.indptr), dtype=np.float32)[:, None]
     return (values - values.mean()) / max(values.std(), np.float32(1e-3))
 
 
 def fit_linear(x: Matrix, data: Dataset) -> Linear:
-    """On all nodes' inputs, (N, W), with classes weighed equally and the penalty that validates best."""
+    """Fit a logistic regression to `x`, (N, W), with balanced classes and the best validated penalty."""
     nodes = data.labelled
     if len(nodes) > _MOST_NODES:
         one_of_each = nodes[np.unique(data.labels[nodes], return_index=True)[1]]
@@ -62,7 +62,7 @@ def fit_linear(x: Matrix, data: Dataset) -> Linear:
 
 
 def _for_every_class(model: LogisticRegression, classes: int) -> Linear:
-    """scikit-learn has one row for two classes, and none for a class without a training node."""
+    """Give each class a row. scikit-learn has one for two classes, and none for an unseen class."""
     table = np.column_stack([model.coef_, model.intercept_])
     rows = np.zeros((classes, table.shape[1]), dtype=np.float32)
     rows[:, -1] = _NEVER

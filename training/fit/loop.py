@@ -26,7 +26,7 @@ def no_progress(stage: str, done: int, total: int) -> None:
 
 @dataclass(frozen=True)
 class Objective:
-    """`loss` is that of a fresh batch. `validate` gives the validation nodes' logits and loss.
+    """What to optimise: a fresh batch's `loss`, and `validate` for the validation logits and loss.
 
     Attributes:
         validation_labels: With them, checkpoints are compared by macro F1 first. Without, by loss alone.
@@ -48,7 +48,7 @@ class Fitted(NamedTuple):
 def optimise(
     model: GraphModule, optimiser: torch.optim.Optimizer, objective: Objective, steps: int, progress: Progress
 ) -> Fitted:
-    """Leave `model` frozen, with the weights that did best on the validation nodes."""
+    """Train `model`, and leave it frozen with the weights that did best on the validation nodes."""
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     best, best_state = (-np.inf, -np.inf), deepcopy(model.state_dict())
     for step in range(1, steps + 1):

@@ -8,12 +8,12 @@ _ELEMENTS = 1 << 22
 
 
 def membership(classes: np.ndarray, num_classes: int) -> np.ndarray:
-    """(N,) → (N, C), in which a node of class -1 belongs nowhere."""
+    """One-hot encode classes, (N,) → (N, C). A node of class -1 belongs nowhere."""
     return classes[:, None] == np.arange(num_classes)
 
 
 def class_moments(x: Matrix, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sizes, (C,), means and variances, (C, D), from each node's `weights` in the classes, (N, C).
+    """Compute class sizes, (C,), means and variances, (C, D), from the nodes' `weights`, (N, C).
 
     An empty class gets zeros.
     """

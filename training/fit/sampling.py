@@ -1,4 +1,4 @@
-"""Pieces of a graph, so that a training step costs the same on a large graph as on a small one."""
+"""Neighbour sampling, so that a training step costs the same on a large graph as on a small one."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from counterflow.graphs.matrices import Matrix, dense, submatrix
 
 
 class Subgraph(NamedTuple):
-    """Sorted `nodes` and their Â. `coverage` is the share of each node's weight that lies inside."""
+    """A sampled subgraph: sorted `nodes`, their Â, and the `coverage` of each one's link weight."""
 
     nodes: np.ndarray
     adjacency: csr_array
@@ -24,7 +24,7 @@ def whole_graph(adjacency: csr_array) -> Subgraph:
 def sample_neighbours(
     adjacency: csr_array, seeds: np.ndarray, fanouts: tuple[int, ...], rng: np.random.Generator
 ) -> Subgraph:
-    """The seeds and, hop by hop, up to `fanouts` neighbours of each, with all links among them.
+    """Sample up to `fanouts` neighbours of each seed, hop by hop, and induce their subgraph.
 
     The links that remain take over the weight of those that were cut.
     """
@@ -43,7 +43,7 @@ def sample_neighbours(
 
 
 def context_rows(adjacency: csr_array, x: Matrix, nodes: np.ndarray) -> np.ndarray:
-    """The conditional flow's c = [(Â - diag Â) X, (Â² - diag Â²) X] for `nodes`, (B, 2W)."""
+    """Compute the conditional flow's c = [(Â - diag Â) X, (Â² - diag Â²) X] for `nodes`, (B, 2W)."""
     one_hop = adjacency[nodes]
     halves = []
     for reach in (one_hop, one_hop @ adjacency):

@@ -1,4 +1,4 @@
-"""Which labels train, which choose the checkpoint, and which are only ever reported on."""
+"""Splitting the labelled nodes into training, validation and test nodes."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ _HELD_OUT_SHARE = 0.2
 
 
 def complete_split(graph: Graph, seed: int) -> np.ndarray:
-    """The graph's own split, or all its labelled nodes, with any missing part drawn from the training nodes.
+    """Return the graph's split, with any missing part drawn from its training or labelled nodes.
 
     A drawn part takes a fifth of each class, but never a class's last training node.
     """

@@ -36,7 +36,7 @@ def encode_nodes(
 def class_statistics(
     flow: Flow, cache: Mapping[str, Tensor], graph: Graph, data: Dataset
 ) -> tuple[Tensor, ClassStatistics]:
-    """Every node's logits, (N, C), and the classes' statistics, on the host."""
+    """Compute every node's logits, (N, C), and the classes' statistics, on the host."""
     latent_sums = torch.zeros_like(flow.means, dtype=torch.float64)
     logits, densities = [], []
     for encoding, _, batch_density in encode_nodes(flow, cache, graph, data.x):

@@ -78,7 +78,7 @@ def _fit(
 
 
 def _drop_entries(x: Matrix, rng: np.random.Generator) -> Matrix:
-    """Dropout of half the entries of a sparse matrix. Dense features are too few to spare any."""
+    """Drop out half the entries of a sparse matrix. Dense features are too few to spare any."""
     if isinstance(x, np.ndarray):
         return x
     return csr_array(

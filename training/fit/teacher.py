@@ -1,4 +1,4 @@
-"""Model-made labels for graphs that have few real ones.
+"""Pseudo-labels for graphs that have few real labels.
 
 With 20 labels a class, a class's mean over thousands of words is mostly noise. A linear model over
 personalised PageRank labels the other nodes first. It is not the GCN, which so stays independent of the flow.
@@ -25,7 +25,7 @@ _INVERSE_PENALTIES = (1.0, 10.0, 100.0)
 
 
 def with_pseudo_labels(data: Dataset) -> Dataset:
-    """`data` with a label on every node, if under a quarter have one and the graph is not too large."""
+    """Label every node, if under a quarter have a label and the graph is not too large."""
     labelled, count = data.labelled, data.x.shape[0]
     if len(labelled) >= _FEW_LABELS * count or len(labelled) * count > _MOST_ELEMENTS:
         return data

@@ -1,4 +1,4 @@
-"""Models trained again on other nodes, which stand for a retraining while survival is measured."""
+"""Twins: brief retrainings on other nodes, on which the survival of answers is measured."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -23,7 +23,7 @@ _BRIEF_STEPS, _FURTHER_STEPS = 25, 10
 def fit_twins(
     fitted: Mapping[str, Fitted], graph: Graph, data: Dataset, trainer: Trainer, *, balanced: bool
 ) -> list[dict[str, GraphModule]]:
-    """Each twin's calibrated classifiers, on the host. Those in `fitted` are not yet calibrated.
+    """Fit each twin's classifiers, calibrated and on the host. Those in `fitted` are not yet calibrated.
 
     A flow starts near its end, as naive Bayes, so a brief one is fitted anew. Any other classifier is then
     still partly its random start, and agrees with the model less than a retraining does. One that goes on
@@ -52,7 +52,7 @@ def fit_twins(
 
 
 def twin_splits(graph: Graph, rng: np.random.Generator) -> Iterator[Graph]:
-    """`graph` with a different third of each class's training nodes swapped for validation nodes each time.
+    """Yield each twin's graph, with another third of the training nodes swapped for validation nodes.
 
     A new split keeps 60% of the training nodes, and these keep 67%. Test nodes stay as they are.
     """

@@ -57,7 +57,7 @@ def _draft(graph: Graph, rules: list[Rule]) -> dict[str, Any]:
 
 
 def _step(values: np.ndarray) -> dict[str, float]:
-    """The greatest number that divides every value, if people have rounded them."""
+    """Find the greatest number that divides every value, if people have rounded them."""
     distinct = np.unique(values).astype(np.float64)
     for decimals in range(_MOST_DECIMALS + 1):
         scaled = distinct * 10**decimals
@@ -68,7 +68,7 @@ def _step(values: np.ndarray) -> dict[str, float]:
 
 
 def _bounds(values: np.ndarray) -> list[float]:
-    """Round numbers around those seen."""
+    """Choose round bounds around the values."""
     low, high = float(values.min()), float(values.max())
     if low == high:
         return [-math.inf, math.inf]

@@ -24,7 +24,7 @@ _UNIX_SECONDS = (9.4e8, 2.1e9)
 
 
 def values_of(graph: Graph, most_rows: int | None = None) -> Iterator[tuple[Feature, np.ndarray]]:
-    """Each number's column, in its first rows."""
+    """Yield each numeric feature with its values, in at most `most_rows` rows."""
     first, numbers = first_columns(graph.features), [feature for feature in graph.features if feature.gradual]
     if numbers:
         x = graph.x[:most_rows]
@@ -34,7 +34,7 @@ def values_of(graph: Graph, most_rows: int | None = None) -> Iterator[tuple[Feat
 
 
 def unchangeable(graph: Graph) -> dict[str, str]:
-    """The features that look like a year, a date or an id, with which of those."""
+    """Find the features that look like a year, a date or an id, and say which."""
     found = {
         feature.name: _resembles(feature.name, values) for feature, values in values_of(graph, _ROWS_READ)
     }
@@ -43,7 +43,7 @@ def unchangeable(graph: Graph) -> dict[str, str]:
 
 
 def remarks(graph: Graph, profile: Profile | None = None, immutable: Collection[str] = ()) -> list[str]:
-    """`profile` has passed `check_profile`."""
+    """Warn of features that cannot change, and of nodes that break the profile, which has been checked."""
     profile = profile or Profile()
     said = [
         f"{quote(name)} looks like {kind}, and a change to it would be no advice. Keep it fixed with "
@@ -66,7 +66,7 @@ def remarks(graph: Graph, profile: Profile | None = None, immutable: Collection[
 
 
 def _named_like(name: str) -> str | None:
-    """By its last word, so that `birth_year` is a year and `year_income` is not."""
+    """Tell a column's meaning by its last word, so that `birth_year` is a year and `year_income` not."""
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name) or [""]
     last = "" if len(words) > 1 and words[-2].lower() in ("per", "last", "a") else words[-1].lower()
     return next((kind for kind, names in _NAMES.items() if last in names), None)

@@ -13,7 +13,7 @@ _MOST_TEXTS = 20_000
 
 
 def fit_topics(graph: Graph) -> Topics | None:
-    """For named words, if there are clearly more of them and of texts than there are topics."""
+    """Fit topics by a truncated SVD, if named words and texts both clearly outnumber the topics."""
     first = first_columns(graph.features)
     columns = [first[feature.name] for feature in graph.features if feature.word]
     of_words = mostly_words(graph.features) and has_vocabulary(graph.features)

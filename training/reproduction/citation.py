@@ -20,7 +20,7 @@ class Citations(NamedTuple):
 
 
 def find_citations(data: Path | None, *, download: bool) -> Citations:
-    """From the subfolders of `data` or, without it, downloaded."""
+    """Load the citation graphs from the subfolders of `data`, or else download them."""
     if data is not None:
         return _from_folder(data)
     if not download:
@@ -35,7 +35,7 @@ def find_citations(data: Path | None, *, download: bool) -> Citations:
 
 
 def fingerprint(graph: Graph) -> str:
-    """Tells two copies of a data set apart, so that one's finished runs never stand for the other's."""
+    """Checksum a graph, so that the finished runs of one copy of a data set never stand for another's."""
     checksum = 0
     for values in (graph.x, graph.edges, graph.labels, graph.split):
         for tensor in () if values is None else to_tensors("", values).values():

@@ -22,7 +22,7 @@ _UNFOCUSED = method_name("conditional", focus=False)
 
 
 def figures(study: Study) -> Iterator[tuple[str, Figure]]:
-    """Each figure with its file's name. Those of one σ take the largest, which the thesis states."""
+    """Yield each figure with its file's name. Those of one σ take the largest, which the thesis states."""
     sigma, seed = max(study.plan.sigmas), study.plan.seeds[0]
     if study.classifiers:
         yield "5.1-classifiers.png", _classifiers(study.classifiers)
@@ -130,7 +130,7 @@ def _examples(rows: list[Result], shown: Sequence[tuple[str, float | None]]) -> 
 
 
 def _answer(axes: Axes, before: np.ndarray, after: np.ndarray, relevant: np.ndarray) -> None:
-    """A line from each feature's value to its new one. Relevant features come first."""
+    """Draw a line from each feature's value to its new one. Relevant features come first."""
     order = np.lexsort((before, ~relevant))
     flipped, places, count = (before > 0) != (after > 0), np.arange(len(order)), relevant.sum()
     colours = np.where(flipped, np.where(relevant, _GREEN, _ORANGE), _GREY)

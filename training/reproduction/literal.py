@@ -50,7 +50,7 @@ class Descent:
 def literal_ecinn(
     view: FlowView, flow: Flow, latent_means: Tensor, x: Tensor, target: Tensor, w: Tensor
 ) -> RawAnswers:
-    """f⁻¹(z + w·α₀·(m_q - m_p)), where α₀ reaches the boundary between the predicted class p and q.
+    """Run ECINN: f⁻¹(z + w·α₀·(m_q - m_p)), where α₀ reaches the boundary from predicted class p to q.
 
     `found` says that the shifted code is classed as q, or lies on its boundary.
 
@@ -101,5 +101,5 @@ def literal_wachter(
 
 
 def negative_distances(view: FlowView, flow: Flow, x: Tensor) -> Tensor:
-    """The thesis's class scores for Wachter's method on a flow: -|z - μ|, (B, K, C)."""
+    """Return the thesis's class scores for Wachter's method on a flow: -|z - μ|, (B, K, C)."""
     return -(view.encode(x).z.unsqueeze(2) - flow.means).norm(dim=3)

@@ -17,7 +17,7 @@ def select(rows: Iterable[Result], **wanted: Any) -> list[Result]:
 
 
 def over_seeds(rows: Iterable[Result], *keys: str) -> list[Result]:
-    """One row for each value of `keys`: the total of `pairs`, and each other number's mean and `sd`."""
+    """Group rows by `keys`, and give the total of `pairs` and each other number's mean and `sd`."""
     groups: dict[tuple[Any, ...], list[Result]] = defaultdict(list)
     for row in rows:
         groups[tuple(row.get(key) for key in keys)].append(row)

@@ -40,7 +40,7 @@ def run_ours(
     settings: Iterable[tuple[bool, float]],
     baseline_at: float | None = None,
 ) -> Result:
-    """Served ECINN on a synthetic graph: a row for each `focus` and `w` of `settings`, and a baseline."""
+    """Measure served ECINN on a synthetic graph, for each `focus` and `w` of `settings`, and a baseline."""
     trial = Trial.of(sigma, seed)
     tested = ModelUnderTest.trained_on(
         trial.graph, Recipe(flow=flow, epochs=plan.epochs, seed=seed, twins=False)
@@ -70,7 +70,7 @@ def run_ours(
 def _along_class_means(
     tested: ModelUnderTest, pairs: Pairs, ours: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The baseline's rows, (P, D), and which are valid. Each goes as far as its row of `ours` does."""
+    """Move nodes along the class means as far as `ours` do. Return the rows, and which are valid."""
     graph, statistics = tested.graph, tested.parts.statistics
     means, errors = statistics.feature_means.numpy(), statistics.squared_errors.numpy()
     own, before = tested.logits["flow"].argmax(1)[pairs.nodes], np.asarray(graph.x[pairs.nodes])
@@ -88,7 +88,7 @@ def _along_class_means(
 
 
 def run_citation(plan: Plan, name: str, graph: Graph, seed: int, flow: FlowKind) -> Result:
-    """A flow's scores on the test nodes. A seed's GCN is the same beside either flow, and counts once."""
+    """Score a flow on a citation graph. A seed's GCN is the same beside either flow, and counts once."""
     recipe = Recipe(flow=flow, epochs=plan.epochs, seed=seed, twins=False)
     trained, rows = fit(graph, recipe, torch.device("cpu"), no_progress), []
     classifiers = ({"gcn": "GCN"} if flow == "conditional" else {}) | {"flow": FLOWS[flow]}
@@ -100,7 +100,7 @@ def run_citation(plan: Plan, name: str, graph: Graph, seed: int, flow: FlowKind)
 
 
 def run_papers(plan: Plan, seed: int) -> Result:
-    """The default recipe, and each method at its default `w`."""
+    """Measure each method at its default `w` on the synthetic papers."""
     tested = ModelUnderTest.trained_on(papers_graph(seed), Recipe(epochs=plan.epochs, seed=seed, twins=False))
     predicted = (logits.argmax(1) for logits in tested.logits.values())
     pairs, rows = other_classes(tested.graph, *predicted, seed=seed, most=plan.pairs), []

@@ -10,7 +10,7 @@ CURVE_W = (1.0, 1.25, 1.5, 1.75, 2.0)
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """The defaults are the full reproduction.
+    """The seeds and sizes of a reproduction. The defaults are the full one.
 
     Attributes:
         name: Keeps the finished runs of different plans apart.

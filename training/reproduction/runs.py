@@ -15,13 +15,13 @@ Result = dict[str, Any]
 
 @dataclass(frozen=True)
 class Runs:
-    """`say` is given a line of progress before each run."""
+    """A folder that caches the results of runs. `say` is given a line of progress before each."""
 
     folder: Path
     say: Callable[[str], None]
 
     def gather(self, part: str, jobs: Mapping[str, Callable[[], Result]]) -> list[Result]:
-        """Each job's result, from its file where that exists."""
+        """Return each job's result, and run only those that have no file yet."""
         results = []
         for place, (name, job) in enumerate(jobs.items(), 1):
             path = self.folder / f"{name}.json"

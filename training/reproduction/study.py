@@ -23,7 +23,7 @@ from training.reproduction.thesis import run_thesis
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """The rows of single seeds. Only `tuning` holds means, over the tuning seeds. `w` is by σ."""
+    """A reproduction's results, a row for each seed. Only `tuning` holds means. `w` is by σ."""
 
     plan: Plan
     w: dict[float, float]
@@ -124,7 +124,7 @@ def _answer_means(rows: list[Result]) -> list[Result]:
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """Times are the process's CPU time, which a second thread would fill with waiting."""
+    """Use one thread. Times are the process's CPU time, which a second would fill with waiting."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

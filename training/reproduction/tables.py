@@ -47,7 +47,7 @@ def notes(study: Study) -> list[str]:
 
 
 def headline(study: Study) -> Table:
-    """Each mean has the lowest and the highest seed's figure in brackets."""
+    """Set our means beside the thesis's, each with the lowest and the highest seed in brackets."""
     rows = [["The thesis, as published", "0.5", "2", *cells(CONVINCING, _METRICS)]]
     for sigma, chosen in sorted(study.w.items(), reverse=True):
         for name, method, w in (

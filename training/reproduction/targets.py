@@ -33,13 +33,13 @@ class Target:
 
 
 def choose_w(answers: Sequence[Result]) -> float:
-    """The largest `w` that changes a node no more than the thesis does. That needs no ground truth."""
+    """Choose the largest `w` that changes a node no more than the thesis does. It needs no ground truth."""
     allowed = [row["w"] for row in answers if row["magnitude"] <= CONVINCING["magnitude"]]
     return max(allowed, default=min(row["w"] for row in answers))
 
 
 def judge(chosen: Mapping[float, float], answers: Sequence[Result]) -> list[Target]:
-    """`chosen` gives each σ its `w`, and `answers` holds the means over seeds."""
+    """Compare the means over seeds, `answers`, with the published figures, at each σ's `chosen` w."""
     return [
         Target(f"Focused ECINN, σ = {sigma}, w = {w:g}", metric, side, CONVINCING[metric], row[metric])
         for sigma, w in chosen.items()

@@ -59,7 +59,7 @@ def run_thesis(plan: Plan, sigma: float, seed: int, *, edges: bool) -> Result:
 
 
 class _Bench:
-    """One model on one graph."""
+    """Measures the thesis's methods for one model on one graph."""
 
     def __init__(self, trial: Trial, graph: GraphTensors, model: Gcn | GraphFlow) -> None:
         self._trial, self._graph, self._model = trial, graph, model

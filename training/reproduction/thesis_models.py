@@ -32,7 +32,7 @@ def fit_gcn(graph: Graph, x: Tensor, adjacency: Tensor) -> Gcn:
 def fit_flow(
     graph: Graph, x: Tensor, adjacency: Tensor, epochs_each_rate: int
 ) -> tuple[GraphFlow, list[dict[str, float]]]:
-    """The flow after its last epoch, and points of its training curve."""
+    """Fit the thesis's flow. Return it as of its last epoch, with points of its training curve."""
     flow, curve = GraphFlow(x.shape[1], len(graph.classes)), []
     labels, train = torch.from_numpy(graph.labels), torch.as_tensor(graph.split == Split.TRAIN)
     optimiser = torch.optim.Adam(flow.parameters(), fused=True)
@@ -51,7 +51,7 @@ def fit_flow(
 
 
 def _generative_loss(encoding: Encoding) -> Tensor:
-    """-log p(x) of each node, up to a constant: equation 3.18, with its signs mended."""
+    """Return each node's -log p(x), up to a constant: equation 3.18, with its signs mended."""
     return encoding.z.square().sum(1) / 2 - encoding.logits.logsumexp(1) - encoding.log_det
 
 

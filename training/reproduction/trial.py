@@ -14,7 +14,7 @@ from training.sources.synthetic import synthetic_graph
 
 @dataclass(frozen=True)
 class Trial:
-    """The thesis's validation nodes are marked `TEST`, so that our recipe chooses nothing on them."""
+    """A synthetic graph, split. The thesis's validation nodes are `TEST`, so we tune nothing on them."""
 
     graph: Graph
     sigma: float
@@ -34,7 +34,7 @@ class Trial:
     def row(
         self, pairs: Pairs, after: np.ndarray, *, found: np.ndarray, valid: np.ndarray, seconds: float
     ) -> Result:
-        """The table's columns over all attempts, `after`, (P, D), and the first of them as an example."""
+        """Measure a table's row over all attempts, `after`, (P, D), and keep the first as an example."""
         before, relevant = np.asarray(self.graph.x[pairs.nodes]), relevant_features(self.graph, pairs)
         example = {"before": before, "after": after, "relevant": relevant, **pairs._asdict()}
         return {

@@ -17,7 +17,7 @@ ARRAYS = {".mtx", ".npy", ".npz"}
 
 
 def read_array(path: Path) -> np.ndarray | sparse.sparray:
-    """One of `ARRAYS`."""
+    """Read a file with one of the extensions in `ARRAYS`."""
     with open_bytes(path) as stream:
         if suffix(path) == ".mtx":
             content = stream.read()
@@ -59,7 +59,7 @@ def check_matrix(x: np.ndarray | sparse.sparray, nodes: int, where: str) -> None
 
 
 def class_cells(labels: np.ndarray, classes: Sequence[str] | None, where: str) -> pa.Array:
-    """A column of labels from class numbers, (N,). A negative number or NaN means none."""
+    """Turn class numbers, (N,), into a column of labels. A negative number or NaN means none."""
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:

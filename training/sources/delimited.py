@@ -29,7 +29,7 @@ _BLOCK = 2**18
 def from_text(
     text: bytearray, name: str, header: Header, delimiter: str | None, ragged: bool, line: int
 ) -> Table:
-    """`delimiter` is the user's. A file that lacks it has another, as an edge table often does."""
+    """Split text into a table. The user's `delimiter` is used only if the text holds it."""
     head = "\n".join(text[: text.find(b"\n", _BLOCK) + 1 or None].decode().split("\n", HEAD)[:HEAD])
     outline = _ENCLOSED.sub(lambda found: re.sub(r"[\s,;|]", "_", found[0]), head).split("\n")
     marks = delimiter if delimiter and (delimiter in head or delimiter == WHOLE_LINES) else _DELIMITERS
@@ -56,7 +56,10 @@ def from_text(
 
 
 def read_text(files: list[Path], encoding: str, name: str, max_rows: int, skip: int) -> bytearray:
-    """Refuses far sooner than parsing would. Only up to the first quotation mark is every line a row."""
+    """Join the files' text as UTF-8, and refuse too many rows far sooner than parsing would.
+
+    Lines are counted only up to the first quotation mark, after which a row may span several.
+    """
     text, rows, quoted = bytearray(), 0, False
     for file in files:
         with open_text(file, encoding) as stream:
@@ -73,7 +76,7 @@ def read_text(files: list[Path], encoding: str, name: str, max_rows: int, skip: 
 
 
 def _sketch(outline: list[str], mark: str) -> list[list[str]]:
-    """The first lines' cells, good enough to see where the table starts."""
+    """Split the first lines roughly, well enough to see where the table starts."""
     if mark != " ":
         return [line.split(mark) for line in outline]
     return [
@@ -94,7 +97,7 @@ def _fit(sketch: list[list[str]], header: Header) -> tuple[bool, int]:
 
 
 def _has_row_names(rows: list[list[str]], mark: str) -> bool:
-    """R's `write.table` starts each row with a name, quoted or counted from 1, that the header lacks."""
+    """Whether each row starts with a name that the header lacks, as R's `write.table` writes."""
     if {len(row) - len(rows[0]) for row in rows[1:]} != {1} or not any(row[-1] for row in rows[1:]):
         return False
     corner, *names = (row[0] for row in rows)
@@ -103,7 +106,7 @@ def _has_row_names(rows: list[list[str]], mark: str) -> bool:
 
 
 def _normalised(text: bytes | bytearray, mark: str, name: str = "", line: int = 0) -> pa.Buffer:
-    """Without the blanks that align columns. With a `name`, a quotation mark left open is an error."""
+    """Strip the blanks that align columns. With a `name`, a quotation mark left open is an error."""
     whole, sign = pa.scalar(memoryview(text), pa.large_binary()), rf"\x{ord(mark):02x}"
     if mark == " ":
         whole = pc.replace_substring(whole, "\t", " ")
@@ -124,7 +127,7 @@ def _normalised(text: bytes | bytearray, mark: str, name: str = "", line: int = 
 
 
 def _parse(text: pa.Buffer | bytes, mark: str, width: int) -> tuple[pa.Table, list[csv.InvalidRow]]:
-    """The rows of `width` fields, as strings, and the others, unsplit."""
+    """Parse the rows of `width` fields as strings, and return the others unsplit."""
     names, others = [str(position) for position in range(1, width + 1)], []
 
     def set_aside(row: csv.InvalidRow) -> str:

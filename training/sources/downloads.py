@@ -60,7 +60,7 @@ def is_published(name: str, path: Path) -> bool:
 
 
 def fetch(name: str, folder: str) -> Path:
-    """The folder that holds the graph's files, all checked. Any that is missing or wrong is downloaded."""
+    """Download any of a graph's files that is missing or wrong, and return their folder."""
     raw = Path(os.environ.get("COUNTERFLOW_DOWNLOADS") or Path.home() / ".cache/counterflow") / folder / "raw"
     wanted, wrong = list(CHECKSUMS[name]), []
     try:

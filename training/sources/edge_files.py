@@ -27,7 +27,7 @@ Edges = tuple[Table, Keys | None]
 
 
 def read_edges(path: Path, options: SourceOptions) -> Edges:
-    """The links' table, and how to tell its name for each node if that need not be the node's id."""
+    """Read a file of links as a table, with its `Keys` if it does not name nodes by their ids."""
     if suffix(path) in ARRAYS:
         return _from_array(read_array(path), path)
     if network := read_network(path, options.encoding):
@@ -59,7 +59,7 @@ def _checked(table: Table) -> Table:
 
 
 def _from_index(table: Table, path: Path) -> Edges | None:
-    """Two rows of one length, if they are too long to be two links."""
+    """Read a table as an edge index, if it has two rows that are too long to be two links."""
     cells, rows = stacked(table, table.names)
     lines = [cells.filter(rows == row) for row in range(len(table))]
     # pandas numbers the columns, and perhaps the rows.
@@ -75,7 +75,7 @@ def _from_index(table: Table, path: Path) -> Edges | None:
 
 
 def _from_array(array: np.ndarray | sparse.sparray, path: Path) -> Edges:
-    """A matrix of adjacency, or else node numbers, (2, E) or (E, 2). Matrix Market counts from 1."""
+    """Read an adjacency matrix, or node numbers, (2, E) or (E, 2). Matrix Market counts from 1."""
     is_index = isinstance(array, np.ndarray) and 2 in array.shape and suffix(path) != ".mtx"
     fits = array.ndim == 2 and array.dtype.kind in "biuf"
     if not fits or not (((array >= 0) & (array % 1 == 0)).all() if is_index else len(set(array.shape)) == 1):
@@ -121,7 +121,7 @@ def _match(
     ids: pa.ChunkedArray,
     warnings: list[str],
 ) -> pa.ChunkedArray:
-    """For each of `ids`, the key of the file's node that has it as a label, else as its number or row."""
+    """Find the file's key for each of `ids`: by its label, or else by its number or its row."""
     matched = (locate(ids, cells) for cells in labels)
     found = next((at for at in matched if 2 * (at >= 0).sum() > min(len(ids), len(keys))), None)
     # Nodes that have names of their own go by number only if they are as many as the table's.

@@ -23,7 +23,7 @@ def _plain_name(path: Path) -> Path:
 
 
 def suffix(path: Path) -> str:
-    """The extension that tells the format: `.csv` for `Nodes.CSV.gz`."""
+    """Return the extension that tells the format: `.csv` for `Nodes.CSV.gz`."""
     return _plain_name(path).suffix
 
 
@@ -32,7 +32,7 @@ def stem(path: Path) -> str:
 
 
 def with_header_file(path: Path) -> list[Path]:
-    """The file alone, or else a header file and its parts, as Neo4j's `a_header.csv` and `a_0.csv`."""
+    """List a header file and its parts, as Neo4j's `a_header.csv` and `a_0.csv`, or else the file."""
 
     def base(file: Path) -> str:
         return re.sub(r"[-_.](headers?|(part[-_]?)?\d+)$", "", stem(file)) + suffix(file)
@@ -54,7 +54,7 @@ def pickle_error(name: str) -> InvalidDataError:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """The decompressed content. What a parser raises in the block is reported as the file's fault."""
+    """Open a file, decompressed. What a parser raises in the block is reported as the file's fault."""
     if not path.is_file():
         raise InvalidDataError(f"There is no file {quote(str(path), 300)}. Check the path.")
     zipped = path.suffix.lower() == ".gz"
@@ -95,7 +95,7 @@ def _check_size(stream: IO[bytes], path: Path) -> None:
 
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
-    """The decoded content, without a byte-order mark and with every line end as a newline."""
+    """Open a file as text, without a byte-order mark and with every line end as a newline."""
     with open_bytes(path) as stream:
         try:
             text = io.TextIOWrapper(

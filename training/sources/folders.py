@@ -23,7 +23,7 @@ _LISTS = {".sif", ".adjlist"}
 
 
 class Files(NamedTuple):
-    """`nodes` is a node table, or a file that holds the whole graph."""
+    """The files of one graph. `nodes` is a node table, or a file that holds the whole graph."""
 
     nodes: Path
     edges: Path | None
@@ -32,7 +32,7 @@ class Files(NamedTuple):
 
 
 def find_files(source: Path, options: SourceOptions) -> Files:
-    """`source` is a folder or the nodes' file. What `options` does not name is looked for there."""
+    """Find the files that `options` does not name, in the folder `source` or beside the file `source`."""
     folder = source if source.is_dir() else source.parent
     where, files = f"The folder {quote(folder.resolve().name)}", _others(source, options)
     if source.is_dir() and (found := _by_layout(source, files)):
@@ -61,7 +61,7 @@ def find_files(source: Path, options: SourceOptions) -> Files:
 
 
 def _by_layout(folder: Path, files: list[Path]) -> Files | None:
-    """OGB's `raw` folder and those of the TU data sets, whose tables have no header."""
+    """Recognise OGB's `raw` folder and those of the TU data sets, whose tables have no header."""
     if any(stem(path) in names.NODE_FILES for path in files):
         return None
     raw = _data_files(folder / "raw") if (folder / "raw").is_dir() else []
@@ -80,7 +80,7 @@ def _by_layout(folder: Path, files: list[Path]) -> Files | None:
 
 
 def remarks(source: Path, found: Files, options: SourceOptions) -> Iterator[str]:
-    """Warnings of the files that were passed over, or read without being named."""
+    """Warn of the files that were passed over, or read without being named."""
     files = [] if suffix(found.nodes) in _GRAPHS else _others(source, options)
     for path in files:
         if suffix(path) in PICKLES and names.called(path.name, names.EDGE_FILES | names.FEATURE_FILES):
@@ -94,7 +94,7 @@ def remarks(source: Path, found: Files, options: SourceOptions) -> Iterator[str]
 
 
 def _others(source: Path, options: SourceOptions) -> list[Path]:
-    """The files in or beside `source` that the user has not named."""
+    """List the files in or beside `source` that the user has not named."""
     named = (path for path in (source, options.edges, options.features, options.labels) if path)
     given = {with_header_file(Path(path))[0].resolve() for path in named}
     return [
@@ -105,7 +105,7 @@ def _others(source: Path, options: SourceOptions) -> list[Path]:
 
 
 def _data_files(folder: Path) -> list[Path]:
-    """Without hidden files, and the lock files that Excel leaves."""
+    """List a folder's files, without hidden ones and the lock files that Excel leaves."""
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:
@@ -142,7 +142,7 @@ def _is_labels(path: Path) -> bool:
 
 
 def _of_same_stem(edges: list[Path], nodes: Path) -> list[Path]:
-    """`cora.cites` belongs to `cora.content`, whatever else is there."""
+    """Prefer the edge files that are named like the nodes' file, as `cora.cites` for `cora.content`."""
     return [path for path in edges if stem(path) == stem(nodes)] or edges
 
 

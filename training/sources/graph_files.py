@@ -25,7 +25,7 @@ from training.sources.tables import read_table
 def from_arrays(
     name: str, columns: Mapping[str, Any], pairs: np.ndarray, x: Matrix, names: Sequence[str] | None
 ) -> Parts:
-    """From node columns that include `id`, links between positions, (2, P), and a matrix, (N, D)."""
+    """Make parts of node columns that include `id`, links by position, (2, P), and a matrix, (N, D)."""
     nodes = Table.of(name, columns, "node")
     check_matrix(x, len(nodes), name)
     if names is not None and len(names) != x.shape[1]:
@@ -42,7 +42,7 @@ def from_arrays(
 
 
 def read_content(path: Path, encoding: str) -> Parts:
-    """A LINQS `.content` file: each line is an id, the features and a class."""
+    """Read a LINQS `.content` file: each line is an id, the features and a class."""
     table = read_table(path, encoding=encoding, max_rows=limits.MAX_NODES)
     if len(table.names) < 3:
         raise InvalidDataError(f"Each line of {path.name} must hold an id, the features and a class.")
@@ -60,7 +60,7 @@ def read_content(path: Path, encoding: str) -> Parts:
 
 
 def read_npz(path: Path) -> Parts:
-    """The layout of gnn-benchmark: `adj_*` and `attr_*` as CSR parts, and `labels`."""
+    """Read the layout of gnn-benchmark: `adj_*` and `attr_*` as CSR parts, and `labels`."""
     with open_bytes(path) as stream:
         arrays = np.load(stream)
         if not {"adj_indptr", "labels"} <= set(arrays.files) or {"attr_indptr", "attr_matrix"}.isdisjoint(
@@ -106,6 +106,6 @@ def _names(arrays: Mapping[str, np.ndarray], key: str, warnings: list[str]) -> l
 
 
 def _without_common_folder(classes: list[str]) -> list[str]:
-    """Cora's classes are paths in a tree of topics."""
+    """Shorten classes that are paths in one folder of a tree of topics, as Cora's are."""
     folders = {name.rpartition("/")[0] for name in classes}
     return [name.rpartition("/")[2] for name in classes] if len(folders) == 1 else classes

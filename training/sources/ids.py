@@ -11,7 +11,7 @@ NUMERIC = r"^[-+]?[.,]?[0-9][-+0-9.,eE]*$"
 
 
 def locate(cells: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
-    """Each cell's position among `ids`, or -1. `8.38e+02` and `838` are one id, but `007` and `7` are not."""
+    """Find each cell among `ids`, or give -1. `8.38e+02` and `838` are one id, but `007` and `7` are not."""
     found = pc.index_in(cells, ids).fill_null(-1).to_numpy().astype(np.int64)
     if len(lost := np.flatnonzero(found < 0)):
         found[lost] = pc.index_in(_as_integers(cells.take(lost)), _as_integers(ids)).fill_null(-1).to_numpy()
@@ -19,7 +19,7 @@ def locate(cells: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
 
 
 def _as_integers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The cells, with each whole number that is written as a float respelt as an integer."""
+    """Respell as an integer each whole number that is written as a float."""
     floats = pc.if_else(pc.match_substring_regex(cells, FLOAT), cells, None)
     values = mask(pc.replace_substring(floats, ",", ".").cast(pa.float64()))
     whole = (values < 2**53) & (values == np.trunc(values))
@@ -27,6 +27,6 @@ def _as_integers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def shares_found(ids: pa.ChunkedArray, table: Table) -> dict[str, float]:
-    """For each column of an edge table, about what share of its cells are among `ids`."""
+    """Estimate, for each column of an edge table, the share of its cells that are among `ids`."""
     sample = table.sample()
     return {name: (locate(sample.text(name), ids) >= 0).sum() / max(len(sample), 1) for name in sample.names}

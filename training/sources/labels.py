@@ -67,7 +67,7 @@ def read_labels(table: Table, column: str, unlabelled: Sequence[str], warnings: 
 
 
 def _several_classes(table: Table, found: Categories) -> str:
-    """A sentence on labels whose parts recur in others. Parts that are words must each be a class."""
+    """Warn of labels that seem to list several classes, or return an empty string."""
     split = [{part.strip("[](){}'\" ") for part in re.split("[;|,]", name)} - {""} for name in found.names]
     uses, classes = Counter(part for parts in split for part in parts), set(found.names)
 
@@ -120,7 +120,7 @@ def split_columns(table: Table, names: Sequence[str]) -> list[str]:
 def read_split(
     table: Table, columns: Sequence[str], labels: Categories, warnings: list[str]
 ) -> np.ndarray | None:
-    """From a `split` column, or from `train_mask` and its like. None if no node is for training."""
+    """Read a `split` column, or `train_mask` and its like. Return None if no node is for training."""
     split = np.full(len(table), Split.UNUSED, np.int8)
     for column in columns:
         cells = pc.utf8_lower(table.text(column))
@@ -151,7 +151,7 @@ def read_split(
 
 
 def leaks(blocks: Sequence[Block], labels: np.ndarray) -> Iterator[tuple[str, float]]:
-    """Each column that nearly settles the class by itself, with the share of nodes that it gets right."""
+    """Yield each column that nearly gives the label away, with the share of nodes that it gets right."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(labels != UNLABELLED))[:_LEAK_SAMPLE]
     y = labels[rows]
     classes, allowed = len(np.unique(y)), (1 - _LEAK) * (len(y) - np.bincount(y).max())
@@ -174,7 +174,7 @@ def leaks(blocks: Sequence[Block], labels: np.ndarray) -> Iterator[tuple[str, fl
 
 
 def _intervals(values: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
-    """Which of `count` intervals, cut to tell the classes apart, each value lies in."""
+    """Cut the values into the `count` intervals that best tell the classes apart. Return each one's."""
     # Ranks, because the tree would round the values to float32.
     ranks = np.unique(values, return_inverse=True)[1][:, None]
     return DecisionTreeClassifier(max_leaf_nodes=count, random_state=0).fit(ranks, y).apply(ranks)

@@ -24,13 +24,13 @@ Keys = Callable[[pa.ChunkedArray, list[str]], pa.ChunkedArray]
 
 
 def edge_header(options: SourceOptions) -> Header:
-    """The names by which an edge table's header is known. A number is a position, and names nothing."""
+    """List the names by which an edge table's header is known. A number is a position, not a name."""
     ends = ((options.edge_source, names.SOURCES), (options.edge_target, names.TARGETS))
     return [{names.key(name)} if name and not name.isdigit() else usual for name, usual in ends]
 
 
 def find_ends(table: Table, ids: pa.ChunkedArray, options: SourceOptions) -> Table:
-    """The table's two columns of ends, one link a row, without its header, if it has one."""
+    """Reduce an edge table to the columns `source` and `target`, with one link a row and no header."""
     given = {options.edge_source, options.edge_target} - {None}
     # Positions count from 1, so a column called 0 is one of pandas' own.
     if not table.has_header and ("0" in given or _has_names(table, ids)):
@@ -66,7 +66,7 @@ def find_ends(table: Table, ids: pa.ChunkedArray, options: SourceOptions) -> Tab
 
 
 def _likely_ends(table: Table, free: list[str], ids: pa.ChunkedArray, count: int) -> list[str]:
-    """`count` columns that name nodes: the only such ones or, without a header, the first."""
+    """Choose `count` columns that name nodes: the only such ones or, without a header, the first."""
     free = [name for name in free if not name.startswith("unnamed ")]
     if len(free) > count and (table.has_header or len(free) <= _SPARE_COLUMNS):
         shares = shares_found(ids, table)
@@ -119,7 +119,7 @@ def _end(table: Table, wanted: str | None, usual: set[str], flag: str) -> str | 
 
 
 def _has_names(table: Table, ids: pa.ChunkedArray) -> bool:
-    """A first row is a header if it names no node and holds no number, or has pandas' empty corner."""
+    """Whether the first row is a header: it names no node and holds no number, or starts empty."""
     cells = as_text(table.row(0))
     return cells[0].as_py() == "" or not (matches(cells, NUMERIC) | (locate(cells, ids) >= 0)).any()
 
@@ -136,7 +136,7 @@ def links_among(
 
 
 def read_links(ends: Table, ids: pa.ChunkedArray, warnings: list[str]) -> np.ndarray:
-    """The distinct links of what `find_ends` returned, (2, E)."""
+    """Turn what `find_ends` returned into distinct links between positions in `ids`, (2, E)."""
     both = pa.chunked_array(ends.columns["source"].chunks + ends.columns["target"].chunks, ids.type)
     pairs = locate(both, ids).reshape(2, -1)
     known = np.minimum(*pairs) >= 0

@@ -25,7 +25,7 @@ _SINGLE = rf"^\(?({NUMBER['.']}|{NUMBER[',']}|\d\d?(,\d\d)+,\d{{3}}|\d{{3}} \d{{
 
 
 def split(table: Table, name: str, ids: pa.ChunkedArray | None = None) -> tuple[Table, np.ndarray]:
-    """A column's items as a table of that one column, and the row of each. No mark in an id separates."""
+    """Split a column's lists into a table of items, and give each one's row. No mark in an id separates."""
     lists = table.columns[name]
     if not is_list(lists):
         cells = pc.replace_substring_regex(table.text(name), _BRACKETS, r"\1")
@@ -116,6 +116,6 @@ def read_lists(
 def incidence(
     rows: np.ndarray, columns: Sequence[int] | np.ndarray, height: int, width: int = 0
 ) -> csr_array:
-    """1 wherever a row lists a column, however often."""
+    """Make a matrix with a 1 wherever a row lists a column, however often."""
     shape = height, max(width, np.max(columns, initial=-1) + 1)
     return csr_array((np.ones(len(rows), bool), (rows, columns)), shape=shape).astype(np.float32)

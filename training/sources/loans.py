@@ -29,7 +29,7 @@ _CONTINUOUS = ("income", "amount", "debt_ratio")
 
 
 def loans_graph(seed: int = 0) -> Graph:
-    """The decision follows merit, the merit of acquaintances, noise, and `GAP`.
+    """Generate applicants, whose decision follows merit, their acquaintances' merit, noise and `GAP`.
 
     `group` is the protected attribute. Merit is independent of it, so the gap between the groups is all
     planted. `district` is its proxy, and has no effect of its own. `savings_over_5000` implies
@@ -57,7 +57,7 @@ def loans_graph(seed: int = 0) -> Graph:
 
 
 def _applicants(means: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Each feature's values, many following the applicant's unseen `means`. A category is its number."""
+    """Draw each feature's values, many following the unseen `means`. A category is its number."""
 
     def following(strength: float) -> np.ndarray:
         return strength * means + np.sqrt(1 - strength**2) * rng.normal(size=APPLICANTS)
@@ -88,7 +88,7 @@ def _applicants(means: np.ndarray, rng: np.random.Generator) -> dict[str, np.nda
 
 
 def _merit(table: dict[str, np.ndarray]) -> np.ndarray:
-    """With mean 0 and standard deviation 1."""
+    """Compute each applicant's merit, with mean 0 and standard deviation 1."""
     merit = (
         1.2 * np.log(table["income"])
         - 0.7 * np.log(table["amount"])

@@ -23,7 +23,7 @@ VOCABULARIES = {"vocabulary", "vocab", "feature_names"}
 
 
 def read_features(path: Path, options: SourceOptions, ids: Sequence[str], warnings: list[str]) -> RawBlock:
-    """One row for each of `ids`. A `vocabulary.txt` beside the file names columns that have no name."""
+    """Read a row of features for each of `ids`. A `vocabulary.txt` beside the file may name them."""
     names = None
     if suffix(path) == ".json":
         with open_text(path, options.encoding) as stream:
@@ -53,7 +53,7 @@ def _vocabulary(beside: Path, encoding: str) -> list[str] | None:
 def _from_map(
     lists: object, path: Path, ids: Sequence[str], encoding: str, warnings: list[str]
 ) -> tuple[np.ndarray | csr_array, list[str] | None]:
-    """Each node's list names or numbers the features that it has, unless all are vectors of one length."""
+    """Read a JSON map from each id to its features' names or numbers, or to its whole vector."""
     if not isinstance(lists, dict) or not all(isinstance(items, list) for items in lists.values()):
         raise InvalidDataError(f'{path.name} must map each node id to a list, as in {{"7": [0, 12]}}.')
     _report_mismatch(lists, path.name, ids, warnings)
@@ -79,7 +79,7 @@ def _from_map(
 
 
 def _are_vectors(rows: list[list[Any]], items: list[Any]) -> bool:
-    """Feature numbers are whole, from 0, and seldom repeat within a list."""
+    """Whether lists are vectors. Feature numbers are whole, from 0, and seldom repeat within a list."""
     filled = [row for row in rows if row]
     if len(set(map(len, filled))) > 1:
         return False

@@ -31,20 +31,20 @@ _TYPE = r"(?i):(int|long|float|double|boolean|byte|short|char|string|point|\w*(d
 
 
 def parts(name: str) -> list[str]:
-    """The words of a name in lower case: `userID`, `User Id` and `user_id` have the same two."""
+    """Split a name into lower-case words: `userID`, `User Id` and `user_id` have the same two."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 @lru_cache(2**16)
 def key(name: str) -> str:
-    """What is compared when a name is looked for."""
+    """Normalise a name for comparison, without its case, punctuation or Neo4j type."""
     if ":" in name:
         name = role[1] if (role := _ROLE.search(name)) else re.sub(_TYPE, "", name.strip('" '))
     return "_".join(parts(name)) or name.strip()
 
 
 def untyped(header: Sequence[str]) -> Sequence[str]:
-    """A header without Neo4j's types, if it is one of Neo4j's."""
+    """Strip the types from a header, if it is one of Neo4j's."""
     return [re.sub(_TYPE, "", name) for name in header] if any(map(_ROLE.search, header)) else header
 
 
@@ -72,7 +72,7 @@ def may_identify(name: str) -> bool:
 
 
 def named(wanted: str, names: Sequence[str], flag: str, where: str) -> str:
-    """The one of `names` that the user means by `flag wanted`."""
+    """Find the one of `names` that the user means by `flag wanted`."""
     if wanted in names:
         return wanted
     if match := only(
@@ -83,7 +83,7 @@ def named(wanted: str, names: Sequence[str], flag: str, where: str) -> str:
 
 
 def usual(tiers: Iterable[Collection[str]], names: Sequence[str], flag: str, where: str) -> str | None:
-    """The one of `names` in the first tier of usual names that has any."""
+    """Find the one of `names` in the first tier of usual names that has any."""
     matches = (only([name for name in names if key(name) in tier], flag, where) for tier in tiers)
     return next(filter(None, matches), None)
 

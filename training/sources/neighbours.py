@@ -18,7 +18,7 @@ HINT = "For a node and its neighbours on each line, as in an adjacency list, giv
 
 
 def stacked(table: Table, columns: Sequence[str]) -> tuple[pa.ChunkedArray, np.ndarray]:
-    """The filled cells of these columns, row by row, and the row of each."""
+    """List the filled cells of these columns, row by row, and the row of each."""
     chunks, rows = list[pa.Array](), np.empty(0, np.int64)
     for name in columns:
         part, own = lists.split(table, name) if name == FURTHER else (table, np.arange(len(table)))
@@ -29,7 +29,7 @@ def stacked(table: Table, columns: Sequence[str]) -> tuple[pa.ChunkedArray, np.n
 
 
 def adjacency(table: Table, columns: Sequence[str]) -> Table:
-    """A link from the first of these columns to each of the others."""
+    """Read an adjacency list: a link from the first of these columns to each of the others."""
     targets, rows = stacked(table, columns[1:])
     ends = {"source": table.text(columns[0]).take(rows), "target": targets}
     # A node that stands alone on its line has no links.
@@ -38,7 +38,7 @@ def adjacency(table: Table, columns: Sequence[str]) -> Table:
 
 
 def adjacency_columns(table: Table, ids: pa.ChunkedArray) -> list[str] | None:
-    """Those of a table without a header that name nodes, if more than two do and the third is no weight."""
+    """Return a headerless table's columns of nodes, if it is an adjacency list without weights."""
     shares = shares_found(ids, table)
     columns = [name for name in table.names if name == FURTHER or shares[name] > 0]
     uneven = FURTHER in columns or matches(table.text(table.names[-1]), "^$").any()
@@ -55,7 +55,7 @@ def adjacency_columns(table: Table, ids: pa.ChunkedArray) -> list[str] | None:
 
 
 def one_link_a_row(ends: Table, ids: pa.ChunkedArray) -> Table:
-    """With a row for each item of a column of ends that lists ids."""
+    """Give a row of its own to each item of a cell that lists several ends."""
     for end in ends.names:
         if _lists_ids(ends, end, ids):
             items, rows = lists.split(ends, end, ids)
@@ -106,6 +106,6 @@ def lists_nodes(numbers: Numbers, name: str, ids: pa.ChunkedArray, has_edges: bo
 
 
 def listed_ends(table: Table, name: str, ids: pa.ChunkedArray) -> Table:
-    """The links that a node table's column lists, as `links.find_ends` gives them."""
+    """Return the links that a node table's column lists, as `links.find_ends` gives them."""
     items, rows = lists.split(table, name, ids)
     return replace(items, columns={"source": ids.take(rows), "target": items.text(name)}, warnings=())

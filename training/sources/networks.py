@@ -33,7 +33,7 @@ Record = Mapping[str, Any]
 
 
 class Network(NamedTuple):
-    """`numbered` says that the keys only count the nodes, which go by their labels if they have any."""
+    """A graph file's tables. If `numbered`, its keys only count the nodes, which go by any labels."""
 
     nodes: Table
     links: Table
@@ -94,7 +94,7 @@ def _pajek(path: Path, encoding: str) -> Network:
 
 
 def _json(path: Path, encoding: str) -> Network:
-    """Node-link or Cytoscape's. NetworkX would merge nodes of one id, and reads only its own Cytoscape."""
+    """Read node-link or Cytoscape JSON. NetworkX would merge nodes of one id, and reads only its own."""
     with open_text(path, encoding) as stream:
         graph = json.load(stream)
         if (elements := graph.get("elements")) is not None:
@@ -126,7 +126,7 @@ READERS: dict[str, Callable[[Path, str], Network]] = {
 
 
 def read_network(path: Path, encoding: str) -> Network | None:
-    """None if the file holds something else, as most JSON does."""
+    """Read a graph file. Return None if the file holds something else, as most JSON does."""
     if suffix(path) == ".json":
         with open_text(path, encoding) as stream:
             text = stream.read()
@@ -139,7 +139,7 @@ def read_network(path: Path, encoding: str) -> Network | None:
 
 
 def from_apoc(table: Table) -> Network | None:
-    """APOC writes the nodes' rows and the links' rows under one header."""
+    """Split APOC's table, which has nodes and links under one header. Return None for any other."""
     if not {"_id", "_start", "_end"} <= table.columns.keys():
         return None
     is_link = matches(table.text("_start"), ".")
@@ -153,7 +153,7 @@ def from_apoc(table: Table) -> Network | None:
 
 
 def as_parts(network: Network, options: SourceOptions) -> Parts:
-    """The ids are the keys, unless the user names an attribute. The links go by the keys either way."""
+    """Choose a network's ids: its keys, unless the user names an attribute. Links still go by the keys."""
     nodes, columns = network.nodes, dict(network.nodes.columns)
     keys = read_ids(replace(nodes, columns={"id": columns.pop(KEY)}), "id")
     wanted = options.id or ""

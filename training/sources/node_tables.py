@@ -99,7 +99,7 @@ def _read_label_array(path: Path) -> Table:
 
 
 def _read_label_table(path: Path, options: SourceOptions, ids: Sequence[str] = ()) -> Table:
-    """A line of a file without a header is a class, or an id and a class."""
+    """Read a table of labels. Without a header, a line is a class, or an id and a class."""
     table = _read(path, options, _label_names(options), sheets=names.NODE_FILES, ragged=True)
     if not table.has_header and table.delimiter == " " and (table.warnings or not table.is_distinct("1")):
         # Unless it starts with ids, its classes have several words.
@@ -123,7 +123,7 @@ def _read_label_table(path: Path, options: SourceOptions, ids: Sequence[str] = (
 
 
 def _rows_of(ids: Sequence[str], table: Table, column: str, warnings: list[str]) -> np.ndarray:
-    """Each node's row in a table with a column of ids, or -1."""
+    """Find each node's row in a table with a column of ids, or give -1."""
     rows = locate(as_text(ids), read_ids(table, column))
     if (rows < 0).all():
         raise InvalidDataError(
@@ -135,7 +135,7 @@ def _rows_of(ids: Sequence[str], table: Table, column: str, warnings: list[str])
 
 
 def _id_column(table: Table, ids: Sequence[str], options: SourceOptions) -> str | None:
-    """By its name, or else the first if it holds the ids."""
+    """Find the column of ids by its name, or else take the first if it holds them."""
     named = names.usual([{names.key(options.id or "id")}, *names.IDS], table.names, "--id", table.name)
     first = table.names[0]
     if named or len(table.names) < 2 or not table.is_distinct(first):
@@ -145,7 +145,7 @@ def _id_column(table: Table, ids: Sequence[str], options: SourceOptions) -> str 
 
 
 def read_label_file(path: Path, options: SourceOptions, ids: Sequence[str], warnings: list[str]) -> Table:
-    """A row for each node, joined by id or else in order, without the ids."""
+    """Read a file of labels as a row for each node, joined by id or else in order."""
     table = _read_label_array(path) if suffix(path) in ARRAYS else _read_label_table(path, options, ids)
     warnings.extend(table.warnings)
     if column := _id_column(table, ids, options):
@@ -161,7 +161,7 @@ def read_label_file(path: Path, options: SourceOptions, ids: Sequence[str], warn
 def read_feature_table(
     path: Path, options: SourceOptions, ids: Sequence[str], warnings: list[str]
 ) -> tuple[np.ndarray | sparse.csr_array, list[str] | None]:
-    """The values, joined by id or else in the nodes' order, and the columns' names if there is a header."""
+    """Read a table of features, joined by id or else in order, with their names if it has any."""
     stated = _stated_count(path, options, len(ids))
     table = _read(path, options, _id_names(options), skip=int(stated is not None))
     warnings.extend(table.warnings)
@@ -202,7 +202,7 @@ def read_feature_table(
 
 
 def _stated_count(path: Path, options: SourceOptions, nodes: int) -> int | None:
-    """word2vec's format starts with a line that counts the rows and the dimensions."""
+    """Return the count of rows that the first line states, if the file is in word2vec's format."""
     if suffix(path) in FORMATS:
         return None
     with open_text(path, options.encoding) as stream:

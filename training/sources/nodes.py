@@ -43,7 +43,7 @@ def no_label_error(table: Table) -> InvalidDataError:
 
 
 def label_columns(table: Table, options: SourceOptions) -> list[str]:
-    """Those that surely hold classes, by their name. In a tiny table the classes look like captions."""
+    """List the columns that surely hold classes. In a tiny table the classes look like captions."""
     if options.label:
         return [name for name in table.names if names.key(name) == names.key(options.label)]
     called = (name for name in table.names if names.key(name) in names.LABELS[0])
@@ -70,7 +70,7 @@ def without_totals(table: Table, label: str | None, warnings: list[str]) -> Tabl
 
 
 def find_id(table: Table, free: Sequence[str], links: Table | None, options: SourceOptions) -> str | None:
-    """By its name, or else the column of distinct values to which the edge table refers."""
+    """Find the column of ids: by its name, or as the one of distinct values to which the links refer."""
     if options.id:
         return names.named(options.id, table.names, "--id", table.name)
     if column := names.usual(names.IDS, free, "--id", table.name):
@@ -90,7 +90,7 @@ def _share_of_ends(ids: pa.ChunkedArray, links: Table) -> float:
 
 
 def _may_be_ids(table: Table, name: str) -> bool:
-    """Text may be, and whole numbers in the first column."""
+    """Whether a column could hold ids: it is text, or it is the first and has whole numbers."""
     head = [cell_text(cell).strip() for cell in table.columns[name][:100].to_pylist()]
     is_first = name == next(iter(table.columns))
     return (is_first and all(map(str.isdigit, head))) or bool("".join(head).strip("-+0123456789.,eE"))
@@ -122,7 +122,7 @@ def row_numbers(count: int, start: int = 0) -> pa.ChunkedArray:
 
 
 def numbered_by(ends: Table, ids: pa.ChunkedArray | None, count: int, warnings: list[str]) -> pa.ChunkedArray:
-    """The ids, or else row numbers: from 1 if the links name row `count` and never row 0, as R's do."""
+    """Return the ids, or else row numbers: from 1 if links name row `count` and never 0, as R's do."""
     from_zero = row_numbers(count)
     if ids is not None and not ids.equals(from_zero):
         return ids

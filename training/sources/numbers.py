@@ -127,7 +127,7 @@ def read_flags(cells: pa.ChunkedArray) -> np.ndarray:
 
 
 def _tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """With ASCII digits, spaces and signs, and without a currency or per cent sign if only one occurs."""
+    """Respell numbers in ASCII, and drop a currency or per cent sign if only one kind occurs."""
     cells = pc.replace_substring(pc.utf8_lower(pc.utf8_normalize(cells, "NFKC")), "−", "-")
     units = pc.unique(pc.struct_field(pc.extract_regex(cells, f"(?P<unit>{_UNIT})"), "unit")).drop_null()
     if len(units) == 1:
@@ -137,6 +137,6 @@ def _tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _evidence(cells: pa.ChunkedArray) -> set[str]:
-    """The decimal marks without which some cell would not be a number."""
+    """Return the decimal marks without which some cell would not be a number."""
     point, comma = (matches(cells, number) for number in NUMBER.values())
     return {mark for mark, alone in ((".", point & ~comma), (",", comma & ~point)) if alone.any()}

@@ -24,7 +24,7 @@ _SMALL_WORDS = {"a", "about", "and", "at", "for", "from", "in", "on", "to", "und
 
 
 def papers_graph(seed: int = 0) -> Graph:
-    """A paper's merit is its count of planted `accept` words less that of planted `reject` words.
+    """Generate papers, whose merit is their count of planted `accept` words less `reject` words.
 
     The decision adds the mean merit of the papers linked to it, and noise. Topics have no effect on it.
     `truth` holds `planted`, (C, D): whether each word speaks for each class.
@@ -65,7 +65,7 @@ def papers_graph(seed: int = 0) -> Graph:
 
 
 def _write(topic: Topic, wording: random.Random) -> tuple[str, str]:
-    """A title and an abstract. Each slot is filled twice, with different words."""
+    """Write a title and an abstract. Each slot is filled twice, with different words."""
     phrases: dict[str, str] = {}
     for name, choices in topic._asdict().items():
         phrases[name], phrases[f"other_{name}"] = wording.sample(choices, 2)
@@ -87,7 +87,7 @@ def _headline(words: Sequence[str]) -> str:
 
 
 def _cite(topics: np.ndarray, merit: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Links, (2, E), mostly within a topic and between papers of like merit. Some papers draw many."""
+    """Draw links, (2, E), mostly within a topic and between papers of like merit. Some papers draw many."""
     fame = rng.normal(0, 0.7, PAPERS)
     affinity = np.log(TOPIC_PULL) * (topics[:, None] == topics) + fame
     affinity -= 0.5 * ((merit[:, None] - merit) / MERIT_REACH) ** 2

@@ -47,7 +47,7 @@ def from_pyg(
     feature_names: Sequence[str] | None = None,
     source: str = "PyG Data",
 ) -> Graph:
-    """A graph from `data.x`, `data.y`, `data.edge_index` and the masks. Warnings go to `warnings.warn`.
+    """Make a graph of `data`'s `x`, `y`, `edge_index` and masks. Warnings go to `warnings.warn`.
 
     Args:
         ids: One for each node. Their numbers by default.
@@ -100,7 +100,7 @@ def _parts(
 
 
 def read_public(name: str) -> Parts:
-    """One of `PUBLIC`, which is downloaded the first time."""
+    """Read one of the `PUBLIC` graphs, which is downloaded the first time."""
     if name in PLANETOID:
         return _read_planetoid(fetch(name, PLANETOID[name]), name)
     # PyG's own reading of Cora-ML would drop its weights and words.
@@ -108,7 +108,7 @@ def read_public(name: str) -> Parts:
 
 
 def planetoid_folder(folder: Path) -> Parts | None:
-    """Planetoid's pickles in a user's folder. They are loaded only if they are the published ones."""
+    """Read any Planetoid pickles in a user's folder, but only if they are the published ones."""
     graphs = sorted([*folder.glob("ind.*.graph"), *folder.glob("raw/ind.*.graph")])
     if not graphs:
         return None

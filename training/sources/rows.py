@@ -32,7 +32,7 @@ class Rows(NamedTuple):
 
 
 def find_start(head: Sequence[list[str]], header: Header) -> tuple[int, bool]:
-    """The position of the header and True, or else that of the first row of the table and False."""
+    """Find the table's first row, and say whether it is the header."""
     filled = [[cell.strip() for cell in row if cell.strip()] for row in head]
     first = next((at for at, cells in enumerate(filled) if header and _is_header(cells, header)), len(head))
     # Details above the table, as in `Subject,Sales`, may hold such a name too, but are narrower.
@@ -90,14 +90,14 @@ def tabulate(rows: Rows, name: str, unit: str, above: Sequence[str], has_header:
 
 
 def _surplus(row: list[str], width: int) -> list[str]:
-    """The fields beyond the table's width, unless they are a comment."""
+    """Return a row's fields beyond the table's width, unless they are a comment."""
     return [] if REMARK.match(" ".join(row[width:])) else row[width:]
 
 
 def _judge(
     row: list[str], header: list[str] | None, width: int, ragged: bool, where: str
 ) -> tuple[str, bool]:
-    """What is to be said of a row, and whether it is data."""
+    """Return a row's fault, if it has one to warn of, and whether it is data."""
     if not "".join(row).strip():
         return "", False
     if row == header:

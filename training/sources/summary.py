@@ -10,7 +10,7 @@ from training.sources.assemble import Loaded
 
 
 def summarise(loaded: Loaded) -> dict[str, Any]:
-    """As JSON values. A categorical feature counts once."""
+    """Describe a loaded graph in JSON values. A categorical feature counts once."""
     graph = loaded.graph
     sizes = np.bincount(graph.labels[graph.labels != UNLABELLED], minlength=len(graph.classes))
     return {
@@ -34,7 +34,7 @@ def summarise(loaded: Loaded) -> dict[str, Any]:
 
 
 def _homophily(graph: Graph) -> float | None:
-    """Of the links between labelled nodes, the share that stay within a class."""
+    """Return the share of the links between labelled nodes that stay within a class."""
     ends = graph.labels[graph.edges]
     source, target = ends[:, (ends != UNLABELLED).all(axis=0)]
     return float((source == target).mean()) if len(source) else None

@@ -15,7 +15,7 @@ P_LINK_ACROSS = 0.01
 
 
 def synthetic_graph(seed: int = 0, sigma: float = 0.5) -> Graph:
-    """Each class owns a random set of features, and each of its nodes activates about half of them.
+    """Generate a graph whose classes each own some features, of which a node activates about half.
 
     A value is drawn around +1 where active and around -1 elsewhere, with standard deviation `sigma`.
     `truth` holds the `feature_sets`, (C, D), and which values are `active`, (N, D).

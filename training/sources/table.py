@@ -42,13 +42,13 @@ class Table:
 
     @classmethod
     def of(cls, name: str, columns: Mapping[str, Any], unit: str = "row") -> Self:
-        """From arrays or lists."""
+        """Make a table of arrays or lists."""
         arrow = pa.table(dict(columns))
         return cls(name, dict(zip(columns, arrow.columns, strict=True)), np.arange(1, len(arrow) + 1), unit)
 
     @classmethod
     def of_records(cls, name: str, records: Iterable[Mapping[str, Any]], unit: str = "record") -> Self:
-        """From JSON-like objects. Nested objects are spread over several columns, and a list is text."""
+        """Make a table of JSON-like objects. Nested objects give several columns, and a list is text."""
         rows = [dict(_flatten("", record)) for record in records]
         names = dict.fromkeys(column for row in rows for column in row)
         limits.check(len(rows) * len(names), limits.MAX_VALUES, "values", name)
@@ -71,7 +71,7 @@ class Table:
         return f"{self.where(row)}: {quote(self.text(name)[row].as_py())} in column {quote(name)}"
 
     def text(self, name: str) -> pa.ChunkedArray:
-        """A column as trimmed strings in which an accent has one spelling. A missing cell is empty."""
+        """Return a column as trimmed strings in which an accent has one spelling. A missing cell is empty."""
         cells = self.columns[name]
         if is_list(cells):
             cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "; ")
@@ -88,7 +88,7 @@ class Table:
         return cells if pc.all(pc.string_is_ascii(cells)).as_py() else pc.utf8_normalize(cells, "NFC")
 
     def filled(self, name: str) -> pa.ChunkedArray:
-        """Up to `SAMPLE` cells from all over a column that are not gaps."""
+        """Sample up to `SAMPLE` cells that are not gaps, from all over a column."""
         cells = self.text(name)
         cells = cells.filter(pc.not_equal(cells, ""))
         cells = cells.take(np.arange(0, len(cells), len(cells) // SAMPLE + 1))
@@ -106,18 +106,18 @@ class Table:
         return replace(self, columns=columns, places=self.places[start:stop])
 
     def take(self, rows: np.ndarray) -> Self:
-        """The rows at these positions. That at -1 is empty."""
+        """Take the rows at these positions. Position -1 gives an empty row."""
         at = pa.array(rows, mask=rows < 0)
         return replace(
             self, columns={n: cells.take(at) for n, cells in self.columns.items()}, places=self.places[rows]
         )
 
     def sample(self, size: int = SAMPLE) -> Self:
-        """Up to `size` rows from all over the table."""
+        """Sample up to `size` rows from all over the table."""
         return self.take(np.arange(0, len(self), len(self) // size + 1))
 
     def with_header(self) -> Self:
-        """The table with its first row as the column names."""
+        """Take the first row for the column names."""
         if self.has_header:
             return self
         names = column_names(untyped(self.row(0)), self.name)
@@ -148,7 +148,7 @@ def matches(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
 
 
 def is_missing(cells: pa.ChunkedArray) -> np.ndarray:
-    """Which cells stand for a gap, in a column of numbers or flags."""
+    """Mark the cells that stand for a gap in a column of numbers or flags, such as `NA`."""
     lower = pc.utf8_lower(cells)
     return mask(pc.is_in(lower, pa.array(MISSING))) | matches(lower, _SPREADSHEET_ERROR)
 

@@ -74,7 +74,7 @@ def read_table(
 
 
 def read_as(options: SourceOptions, path: Path, **more: Any) -> Table:
-    """`read_table`, with the user's encoding and delimiter."""
+    """Call `read_table` with the user's encoding and delimiter."""
     return read_table(path, encoding=options.encoding, delimiter=options.delimiter, **more)
 
 
@@ -149,7 +149,7 @@ def _read_parquet(path: Path, wanted: _Wanted) -> Table:
 
 
 def _readable(cells: pa.ChunkedArray) -> Any:
-    """Bytes become text, and so do nested values other than lists of numbers."""
+    """Turn bytes into text, and likewise nested values other than lists of numbers."""
     if pa.types.is_binary(cells.type) or pa.types.is_fixed_size_binary(cells.type):
         return [(cell and cell.decode(errors="backslashreplace")) or None for cell in cells.to_pylist()]
     item = cells.type.value_type if is_list(cells) else pa.null()
@@ -159,7 +159,7 @@ def _readable(cells: pa.ChunkedArray) -> Any:
 
 
 def _read_json(path: Path, wanted: _Wanted) -> Table:
-    """JSON Lines, or one array. Each row is an object, or else a list, as links often are."""
+    """Read JSON Lines, or one array. Each row is an object, or else a list, as links often are."""
     with open_text(path, wanted.encoding) as stream:
         text = stream.read()
         records: list[Any]

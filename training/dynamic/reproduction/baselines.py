@@ -13,7 +13,7 @@ _DEPTH = 3
 
 
 class TreeRetrieval:
-    """A tree learns the first snapshot's labels from seven numbers a graph, and is never updated."""
+    """A baseline: a decision tree on seven numbers a graph, fitted to the first snapshot alone."""
 
     def __init__(self, state: State) -> None:
         self._x = np.array([graph_features(record.graph.linked_part()) for record in state.records])
@@ -25,7 +25,7 @@ class TreeRetrieval:
         self._spread = self._x.std(axis=0).clip(min=1e-6)
 
     def nearest(self, query: WeightedGraph) -> Indices:
-        """The stored rows to which it gives the other class: the latest first, and of those the nearest."""
+        """List the stored rows that the tree puts in the other class: the latest first, then the nearest."""
         x = graph_features(query.linked_part())
         rows = np.flatnonzero(self._classes != self._tree.predict(x[None])[0])
         distances = np.linalg.norm((self._x[rows] - x) / self._spread, axis=1)
@@ -35,7 +35,7 @@ class TreeRetrieval:
 def local_search(
     query: WeightedGraph, weights: tuple[float, float], judge: Judge, random: np.random.Generator
 ) -> WeightedGraph:
-    """With the verified search's kinds of edit and budget of calls, but in random order. `query` if it fails.
+    """Search in random order, with the verified search's edits and budget. Return `query` on failure.
 
     Up to half the calls go to single edits. Then it doubles a set of edits of one kind until the class
     changes, and undoes those that it can.

@@ -18,7 +18,10 @@ _SUMS: dict[str, tuple[Callable[[Floats], Floats], Callable[[float], bool]]] = {
 
 
 def fewest_edits(rule: str, graph: WeightedGraph, weights: tuple[float, float]) -> int:
-    """New weights lie within `weights`, which must allow both classes. A tree has at least three nodes."""
+    """Compute the fewest edits that change a built-in rule's class.
+
+    New weights lie within `weights`, which must allow both classes. A tree has at least three nodes.
+    """
     if rule == "cycle":
         return max(graph.independent_cycles(), 1)
     if rule == "negative-log":
@@ -36,7 +39,7 @@ def fewest_edits(rule: str, graph: WeightedGraph, weights: tuple[float, float]) 
 
 
 def _for_negative_log(graph: WeightedGraph) -> int:
-    """Changing a sign does most. Only once no negative edge is left are positive ones added."""
+    """Count the edits for `negative-log`: flip signs first, and then add positive edges."""
     negative = int((graph.weights < 0).sum())
     others = len(graph.weights) - negative
 
@@ -49,7 +52,7 @@ def _for_negative_log(graph: WeightedGraph) -> int:
 
 
 def one_edit_does(decide: Decide, graph: WeightedGraph, weights: tuple[float, float]) -> bool:
-    """Tries every pair, those with a new node too, without an edge and with either of `weights`."""
+    """Whether any single edit changes the class: of any pair, or of an edge to a new node."""
     own, edges = decide(graph), {(u, v): weight for u, v, weight in graph.edge_list().edges}
 
     def edited(pair: tuple[int, int], weight: float | None) -> WeightedGraph:

@@ -21,7 +21,7 @@ DataSets = list[list[Comparison]]
 
 
 def markdown(results: Results) -> str:
-    """All tables. Where several seeds ran, a figure is their mean, with half of its 95% interval."""
+    """Write all tables. Where several seeds ran, a figure is their mean, with half its 95% interval."""
     data_sets = _by_data_set(results)
     tables = [_verified(data_sets), _unverified(data_sets), _drift(results.drifts)]
     note = ["A quick run, not a measurement."] if results.quick else []
@@ -93,7 +93,7 @@ def _rows(
     figure: Callable[[Score], float | None],
     spec: str,
 ) -> list[list[str]]:
-    """A row with the title, and under it one for each method."""
+    """Make a row with the title, and under it one for each method."""
 
     def cell(runs: list[Comparison], method: str) -> str:
         return _mean([figure(run.methods[method]) for run in runs if method in run.methods], spec)
@@ -103,7 +103,7 @@ def _rows(
 
 
 def _mean(values: Sequence[float | None], spec: str) -> str:
-    """With half of Student's interval, unless the values are all the same."""
+    """Format the mean, with half of Student's interval unless the values are all the same."""
     known = [value for value in values if value is not None]
     if len(set(known)) < 2:
         return format(known[0], spec) if known else "–"
@@ -112,7 +112,7 @@ def _mean(values: Sequence[float | None], spec: str) -> str:
 
 
 def plot(results: Results, folder: Path) -> list[Path]:
-    """Validity against k and against the pulling factor, with a panel for each data set."""
+    """Plot validity against k and against the pulling factor, with a panel for each data set."""
     by_k = _figure(results, "k", "Validity at k", range(1, 11), lambda score: score.by_k, published_at=1)
     by_pull = _figure(
         results,

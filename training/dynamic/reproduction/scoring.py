@@ -51,7 +51,7 @@ class Score:
 
     @classmethod
     def over(cls, snapshots: Sequence[Sequence[Self]], one_will_do: Sequence[bool]) -> Self:
-        """Validity as a mean of the snapshots' means; the rest over all queries alike."""
+        """Aggregate scores: validity as a mean of the snapshots' means, and the rest over all queries."""
 
         def mean(curve: Callable[[Self], list[float]]) -> list[float]:
             return np.mean([np.mean(list(map(curve, scores)), 0) for scores in snapshots], 0).tolist()
@@ -80,7 +80,7 @@ class Scorer:
     truth: Sequence[int]
 
     def random(self, query: WeightedGraph, random: np.random.Generator) -> Score:
-        """Graphs drawn from the snapshot. Validity is the exact expectation, and edits are of one draw."""
+        """Score random graphs as answers. Validity is the exact expectation, and edits are of one draw."""
         graphs = self.state.snapshots[-1].graphs
         total, alike = len(graphs), self.truth[-len(graphs) :].count(self.decide(query))
         draws = [min(k, total) for k in range(1, DEFAULT_K + 1)]
@@ -109,7 +109,7 @@ class Scorer:
         return self._asking(query, answer)
 
     def moves_only(self, query: WeightedGraph) -> Score:
-        """The verified search without its autoencoders."""
+        """Score the verified search without its autoencoders."""
         return self._asking(
             query, lambda judge: plain_search(query, self._weights, 1 - judge.ask(query), judge)[0]
         )
@@ -118,7 +118,7 @@ class Scorer:
         return self._asking(query, lambda judge: local_search(query, self._weights, judge, random))
 
     def minimum(self, query: WeightedGraph) -> Score:
-        """For an oracle that is one of the built-in rules."""
+        """Score the best possible answer, where the oracle is a built-in rule."""
         return Score([1.0], fewest_edits(self.state.teacher.name, query, self._weights))
 
     def one_will_do(self, query: WeightedGraph, answers: Iterable[Score]) -> bool:

@@ -29,7 +29,7 @@ from training.reproduction.runs import Result, Runs
 
 @dataclass(frozen=True)
 class DataSet:
-    """With the validity that Prenkaj et al. report at 1, and at 10 as read from their plots, if they do."""
+    """A benchmark, with any validity that Prenkaj et al. report at 1 and, read from their plots, at 10."""
 
     name: str
     file: str
@@ -54,7 +54,7 @@ DATA_SETS = (
 
 @dataclass(frozen=True)
 class Comparison:
-    """`first_oracle_calls` is what training on the first snapshot costs either mode."""
+    """Every method's score on one data set and seed. `first_oracle_calls` is the cost of training."""
 
     data_set: DataSet
     seed: int
@@ -150,7 +150,7 @@ def _consult(oracle: str, first: Snapshot, recipe: Recipe, device: torch.device)
 
 
 def _scorers(start: Learner, splits: list[Split], step: Step) -> Iterator[tuple[Scorer, list[WeightedGraph]]]:
-    """Each snapshot's queries, with a copy of `start` as it stands once `step` has given it that snapshot."""
+    """Yield each snapshot's queries, with a scorer of a copy of `start` that `step` has updated so far."""
     learner = copy.deepcopy(start)
     decide: Decide = learner.teacher.decide or _has_square
     truth = []
