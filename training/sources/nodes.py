@@ -58,7 +58,8 @@ def _is_caption(cells: pa.ChunkedArray) -> bool:
 def without_totals(table: Table, label: str | None, warnings: list[str]) -> Table:
     """Leave out a spreadsheet's last row of sums."""
     last = dict(zip(table.names, table.row(len(table) - 1), strict=True))
-    if not _TOTAL.fullmatch(next(filter(None, last.values()), "")) or not (
+    says_total = len(table) > 1 and _TOTAL.fullmatch(next(filter(None, last.values()), ""))
+    if not says_total or not (
         label is None
         or last[label] == ""
         or _TOTAL.fullmatch(last[label])

@@ -124,6 +124,12 @@ def test_a_column_of_indices_is_not_taken_for_words_of_the_text(store, saved):
         extended(store, saved(table.drop(columns="tags").assign(id=range(ROWS))))
 
 
+def test_a_row_that_stands_alone_is_no_row_of_totals(store, saved):
+    table = people(0)
+    publish(store.root, load_source(saved(table)).graph, epochs=1)
+    assert extended(store, saved(table[:1].drop(columns="label").assign(id="Sum"))).ids[-1] == "Sum"
+
+
 def test_a_gap_in_a_file_of_features_gets_the_model_s_typical_value(store, tmp_path):
     (tmp_path / "nodes.csv").write_text("id,label\n" + "".join(f"n{i},{'pq'[i % 2]}\n" for i in range(21)))
     np.save(tmp_path / "x.npy", np.arange(21.0)[:, None] / 2)
