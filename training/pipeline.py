@@ -25,9 +25,9 @@ from counterflow.support.precision import full_precision
 from training.fit.baselines import baseline_logits
 from training.fit.bottleneck import Corruption
 from training.fit.calibration import fit_calibration
-from training.fit.classifiers import fit_classifiers
+from training.fit.classifiers import Trainer
 from training.fit.dataset import Dataset
-from training.fit.loop import Progress
+from training.fit.loop import Progress, no_progress
 from training.fit.splits import complete_split
 from training.fit.statistics import class_statistics
 from training.fit.survival import measure_survival
@@ -66,7 +66,7 @@ def train(
     recipe: Recipe | None = None,
     *,
     device: str | torch.device | None = None,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = no_progress,
 ) -> Contents:
     """Fit a flow and every other registered classifier, and return what `Store.publish` takes."""
     recipe = recipe or Recipe()
@@ -84,7 +84,7 @@ def train(
 
 
 def quality_of(parts: BundleParts, *, balanced: bool) -> dict[str, Any]:
-    """A manifest's `metrics`."""
+    """Compute the held-out `metrics` of a bundle's manifest."""
     logits = {name: parts.logits[name].numpy() for name in parts.served}
     metrics = held_out_metrics(parts.graph, logits, baseline_logits(parts, balanced=balanced))
     return metrics | {"calibration": "balanced" if balanced else "base_rates"}
@@ -103,22 +103,11 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
     data = Dataset.of(graph, scales, device)
     corruption = Corruption.of(graph.features, scales, data)
     with seeded(recipe.seed, device) as rng, full_precision(device):
-        fitted = fit_classifiers(data, corruption, recipe.flow, recipe.epochs, rng, progress)
+        trainer = Trainer(corruption, recipe.flow, recipe.epochs, rng, progress)
+        fitted = trainer.fit_all(data)
         classifiers = {name: model for name, (model, _) in fitted.items()}
         caches, logits, statistics = _over_all_nodes(classifiers, graph, scales, data)
-        twins = []
-        if recipe.twins:
-            twins = fit_twins(
-                fitted,
-                graph,
-                data,
-                corruption,
-                recipe.flow,
-                recipe.epochs,
-                rng,
-                progress,
-                balanced=recipe.balanced,
-            )
+        twins = fit_twins(fitted, graph, data, trainer, balanced=recipe.balanced) if recipe.twins else []
         parts = BundleParts(
             graph=graph,
             scales=scales,
@@ -138,7 +127,7 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
 def _over_all_nodes(
     classifiers: Mapping[str, GraphModule], graph: Graph, scales: Scales, data: Dataset
 ) -> tuple[dict[str, Cache], dict[str, Tensor], ClassStatistics]:
-    """Each classifier's cache and logits, and the classes' statistics.
+    """Compute each classifier's cache and logits, and the classes' statistics.
 
     This comes before calibration, after which a weak model hardly ever predicts a rare class.
     """

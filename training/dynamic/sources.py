@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import fields
+from dataclasses import asdict
 from pathlib import Path
 
 from counterflow.dynamic.graphs import Snapshot
@@ -24,16 +24,16 @@ _OPTIONS = {
 
 
 def chronological(name: str) -> list[str | int]:
-    """The order of snapshots' names: as text, but with runs of digits as numbers, so 9 is before 10."""
+    """Return the sort key of a snapshot's name. Runs of digits are numbers, so 9 is before 10."""
     return [int(part) if place % 2 else part for place, part in enumerate(re.split("([0-9]+)", name))]
 
 
 def check_options(source: str, reading: Reading) -> None:
     """Refuse an option that this kind of source would ignore."""
-    kind = _kind(source)
-    for field in fields(reading):
-        if field.name not in _OPTIONS[kind] and getattr(reading, field.name) not in (field.default, []):
-            raise InvalidDataError(f"--{field.name} does not apply to {kind}. Leave it out.")
+    kind, defaults = _kind(source), asdict(Reading())
+    for name, value in asdict(reading).items():
+        if name not in _OPTIONS[kind] and value not in (defaults[name], []):
+            raise InvalidDataError(f"--{name} does not apply to {kind}. Leave it out.")
 
 
 def read_snapshots(
@@ -45,7 +45,7 @@ def read_snapshots(
     seed: int,
     warn: Callable[[str], None],
 ) -> Iterator[Snapshot]:
-    """The snapshots whose names are `wanted`, which is asked about all of them before the first comes.
+    """Read the snapshots whose names are `wanted`, which is asked about all before the first comes.
 
     `rule` labels ego graphs, and `seed` is the generator's.
     """

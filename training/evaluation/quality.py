@@ -11,7 +11,7 @@ _BASELINES = {"features": "Features only", "degree": "Degree only"}
 
 
 def quality_table(metrics: Mapping[str, Any]) -> Table:
-    """Older bundles have neither intervals nor any baseline but the majority."""
+    """Tabulate the held-out scores. Format 1 has no intervals, and only the majority baseline."""
     rows = _classifiers(metrics) | {
         **{_BASELINES[name]: scores for name, scores in metrics.get("baselines", {}).items()},
         f"Majority baseline ({metrics['majority_class']})": metrics["baseline"],
@@ -30,7 +30,8 @@ def calibration_note(metrics: Mapping[str, Any]) -> str:
             "The probabilities are the model's own. The flow that proposes for ECINN agrees with it on "
             f"{metrics['flow_agreement']:.0%} of the validation nodes."
         )
-    if is_balanced(metrics):
+    # A bundle of format 1 does not say, and is balanced.
+    if metrics.get("calibration", "balanced") == "balanced":
         return "Balanced: decisions and probabilities treat all classes as equally common."
     note = "Calibrated: probabilities follow each class's rate."
     label, scores = next(iter(_classifiers(metrics).items()))
@@ -40,13 +41,8 @@ def calibration_note(metrics: Mapping[str, Any]) -> str:
     return note
 
 
-def is_balanced(metrics: Mapping[str, Any]) -> bool:
-    """A bundle that does not say was."""
-    return metrics.get("calibration", "balanced") == "balanced"
-
-
 def caveats(metrics: Mapping[str, Any]) -> list[str]:
-    """Format 1 has only the bundle's own."""
+    """List each classifier's caveat. Format 1 has one for the whole bundle."""
     own = [
         f"{label}: {each['caveat']}" for label, each in _classifiers(metrics).items() if each.get("caveat")
     ]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +16,8 @@ from training.sources.names import listed
 ARRAYS = {".mtx", ".npy", ".npz"}
 
 
-def read_array(path: Path) -> Any:
-    """One of `ARRAYS`."""
+def read_array(path: Path) -> np.ndarray | sparse.sparray:
+    """Read a file with one of the extensions in `ARRAYS`."""
     with open_bytes(path) as stream:
         if suffix(path) == ".mtx":
             content = stream.read()
@@ -38,12 +37,12 @@ def read_array(path: Path) -> Any:
         stream.seek(0)
         matrix = sparse.load_npz(stream)
         # SciPy trusts the indices that it is given, and would read or write past its arrays.
-        if hasattr(matrix, "check_format"):
+        if matrix.format in ("csr", "csc", "bsr"):
             matrix.check_format(full_check=True)
         return matrix
 
 
-def check_matrix(x: Any, nodes: int, where: str) -> None:
+def check_matrix(x: np.ndarray | sparse.sparray, nodes: int, where: str) -> None:
     if x.ndim != 2 or x.dtype.kind not in "biuf" or not x.shape[1]:
         raise InvalidDataError(
             f"{where} holds {x.dtype} values of shape {x.shape}. Features must be real numbers, a row for "
@@ -60,7 +59,7 @@ def check_matrix(x: Any, nodes: int, where: str) -> None:
 
 
 def class_cells(labels: np.ndarray, classes: Sequence[str] | None, where: str) -> pa.Array:
-    """A column of labels from class numbers, (N,). A negative number or NaN means none."""
+    """Turn class numbers, (N,), into a column of labels. A negative number or NaN means none."""
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:

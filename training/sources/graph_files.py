@@ -6,26 +6,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError
 from counterflow.graphs.graph import undirected
+from counterflow.graphs.matrices import Matrix
 from training.sources import limits
 from training.sources.arrays import check_matrix, class_cells
-from training.sources.assemble import Parts
-from training.sources.blocks import Block, matrix_block
+from training.sources.blocks import RawBlock
 from training.sources.files import open_bytes
 from training.sources.links import UNWEIGHTED
 from training.sources.numbers import Numbers
+from training.sources.parts import Parts
 from training.sources.table import Table
 from training.sources.tables import read_table
 
 
 def from_arrays(
-    name: str, columns: Mapping[str, Any], pairs: np.ndarray, x: Any, names: Sequence[str] | None
+    name: str, columns: Mapping[str, Any], pairs: np.ndarray, x: Matrix, names: Sequence[str] | None
 ) -> Parts:
-    """From node columns that include `id`, links between positions, (2, P), and a matrix, (N, D)."""
+    """Make parts of node columns that include `id`, links by position, (2, P), and a matrix, (N, D)."""
     nodes = Table.of(name, columns, "node")
     check_matrix(x, len(nodes), name)
     if names is not None and len(names) != x.shape[1]:
@@ -38,19 +38,19 @@ def from_arrays(
     source, target = np.hstack([undirected(pairs, len(nodes)), pairs[:, pairs[0] == pairs[1]]])
     ids = nodes.text("id")
     links = Table.of(name, {"source": ids.take(source), "target": ids.take(target)}, "link")
-    return Parts(nodes, links, lambda _, warnings: matrix_block(x, names, nodes.where, warnings))
+    return Parts(nodes, links, lambda *_: RawBlock.of(x, names, nodes.where))
 
 
 def read_content(path: Path, encoding: str) -> Parts:
-    """A LINQS `.content` file: each line is an id, the features and a class."""
+    """Read a LINQS `.content` file: each line is an id, the features and a class."""
     table = read_table(path, encoding=encoding, max_rows=limits.MAX_NODES)
     if len(table.names) < 3:
         raise InvalidDataError(f"Each line of {path.name} must hold an id, the features and a class.")
     first, *middle, last = table.names
 
-    def matrix(_: Sequence[str], warnings: list[str]) -> Block:
+    def matrix(*_: object) -> RawBlock:
         x = csr_array(np.array([Numbers(table, ".").require(name) for name in middle]).T)
-        return matrix_block(x, None, table.where, warnings)
+        return RawBlock.of(x, None, table.where)
 
     return Parts(
         replace(table, columns={"id": table.columns[first], "label": table.columns[last]}, has_header=True),
@@ -60,7 +60,7 @@ def read_content(path: Path, encoding: str) -> Parts:
 
 
 def read_npz(path: Path) -> Parts:
-    """The layout of gnn-benchmark: `adj_*` and `attr_*` as CSR parts, and `labels`."""
+    """Read the layout of gnn-benchmark: `adj_*` and `attr_*` as CSR parts, and `labels`."""
     with open_bytes(path) as stream:
         arrays = np.load(stream)
         if not {"adj_indptr", "labels"} <= set(arrays.files) or {"attr_indptr", "attr_matrix"}.isdisjoint(
@@ -85,7 +85,7 @@ def read_npz(path: Path) -> Parts:
     return replace(parts, nodes=replace(parts.nodes, warnings=tuple(skipped)))
 
 
-def _csr(arrays: Mapping[str, np.ndarray], prefix: str, where: str) -> sparse.csr_array:
+def _csr(arrays: Mapping[str, np.ndarray], prefix: str, where: str) -> csr_array:
     data, indices, indptr, shape = (
         arrays[f"{prefix}_{part}"] for part in ("data", "indices", "indptr", "shape")
     )
@@ -106,6 +106,6 @@ def _names(arrays: Mapping[str, np.ndarray], key: str, warnings: list[str]) -> l
 
 
 def _without_common_folder(classes: list[str]) -> list[str]:
-    """Cora's classes are paths in a tree of topics."""
+    """Shorten classes that are paths in one folder of a tree of topics, as Cora's are."""
     folders = {name.rpartition("/")[0] for name in classes}
     return [name.rpartition("/")[2] for name in classes] if len(folders) == 1 else classes

@@ -18,7 +18,8 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _ROUNDED = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
 
 
-def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnings: list[str]) -> str:
+def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnings: list[str]) -> str | None:
+    """Find the column of classes: the one that --label names, or one of `free` with a usual name."""
     if options.label:
         return names.named(options.label, table.names, "--label", table.name)
     # Gephi and GEXF give every node a caption, and call it Label.
@@ -28,19 +29,21 @@ def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnin
     surely = all(len(pc.unique(table.text(name))) > 10 for name in captions)
     label = names.usual(names.LABELS if surely else names.LABELS[:1], others, "--label", table.name)
     label = label or names.only(captions, "--label", table.name)
-    if label is None:
-        raise InvalidDataError(
-            f"{table.name} has no column called label, class or decision. "
-            f"Name the column of classes with --label: its header has {names.listed(table.names)}. "
-            "If they are in another file, name it with --labels."
-        )
-    if names.key(label) not in names.LABELS[0]:
+    if label and names.key(label) not in names.LABELS[0]:
         warnings.append(f"Column {quote(label)} is taken for the classes. Name another with --label.")
     return label
 
 
+def no_label_error(table: Table) -> InvalidDataError:
+    return InvalidDataError(
+        f"{table.name} has no column called label, class or decision. "
+        f"Name the column of classes with --label: its header has {names.listed(table.names)}. "
+        "If they are in another file, name it with --labels."
+    )
+
+
 def label_columns(table: Table, options: SourceOptions) -> list[str]:
-    """Those that surely hold classes, by their name. In a tiny table the classes look like captions."""
+    """List the columns that surely hold classes. In a tiny table the classes look like captions."""
     if options.label:
         return [name for name in table.names if names.key(name) == names.key(options.label)]
     called = (name for name in table.names if names.key(name) in names.LABELS[0])
@@ -55,7 +58,8 @@ def _is_caption(cells: pa.ChunkedArray) -> bool:
 def without_totals(table: Table, label: str | None, warnings: list[str]) -> Table:
     """Leave out a spreadsheet's last row of sums."""
     last = dict(zip(table.names, table.row(len(table) - 1), strict=True))
-    if not _TOTAL.fullmatch(next(filter(None, last.values()), "")) or not (
+    says_total = len(table) > 1 and _TOTAL.fullmatch(next(filter(None, last.values()), ""))
+    if not says_total or not (
         label is None
         or last[label] == ""
         or _TOTAL.fullmatch(last[label])
@@ -67,7 +71,7 @@ def without_totals(table: Table, label: str | None, warnings: list[str]) -> Tabl
 
 
 def find_id(table: Table, free: Sequence[str], links: Table | None, options: SourceOptions) -> str | None:
-    """By its name, or else the column of distinct values to which the edge table refers."""
+    """Find the column of ids: by its name, or as the one of distinct values to which the links refer."""
     if options.id:
         return names.named(options.id, table.names, "--id", table.name)
     if column := names.usual(names.IDS, free, "--id", table.name):
@@ -87,7 +91,7 @@ def _share_of_ends(ids: pa.ChunkedArray, links: Table) -> float:
 
 
 def _may_be_ids(table: Table, name: str) -> bool:
-    """Text may be, and whole numbers in the first column."""
+    """Whether a column could hold ids: it is text, or it is the first and has whole numbers."""
     head = [cell_text(cell).strip() for cell in table.columns[name][:100].to_pylist()]
     is_first = name == next(iter(table.columns))
     return (is_first and all(map(str.isdigit, head))) or bool("".join(head).strip("-+0123456789.,eE"))
@@ -119,7 +123,7 @@ def row_numbers(count: int, start: int = 0) -> pa.ChunkedArray:
 
 
 def numbered_by(ends: Table, ids: pa.ChunkedArray | None, count: int, warnings: list[str]) -> pa.ChunkedArray:
-    """The ids, or else row numbers: from 1 if the links name row `count` and never row 0, as R's do."""
+    """Return the ids, or else row numbers: from 1 if links name row `count` and never 0, as R's do."""
     from_zero = row_numbers(count)
     if ids is not None and not ids.equals(from_zero):
         return ids

@@ -12,11 +12,12 @@ from scipy.sparse import coo_array
 from counterflow.errors import InvalidDataError
 from counterflow.graphs.graph import UNLABELLED, Graph
 from training.sources.arrays import class_cells
-from training.sources.assemble import Parts, assemble
+from training.sources.assemble import assemble
 from training.sources.downloads import CHECKSUMS, fetch, is_published
 from training.sources.files import pickle_error
 from training.sources.graph_files import from_arrays, read_npz
 from training.sources.options import SourceOptions
+from training.sources.parts import Parts
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -46,7 +47,7 @@ def from_pyg(
     feature_names: Sequence[str] | None = None,
     source: str = "PyG Data",
 ) -> Graph:
-    """A graph from `data.x`, `data.y`, `data.edge_index` and the masks. Warnings go to `warnings.warn`.
+    """Make a graph of `data`'s `x`, `y`, `edge_index` and masks. Warnings go to `warnings.warn`.
 
     Args:
         ids: One for each node. Their numbers by default.
@@ -72,8 +73,9 @@ def _parts(
     words: Sequence[str] | None,
 ) -> Parts:
     import torch
+    from torch_geometric.data import HeteroData
 
-    if any(getattr(data, field, None) is None for field in ("x", "y")):
+    if isinstance(data, HeteroData) or data.x is None or data.y is None:
         raise InvalidDataError(f"{name} needs node features in x and classes in y, for one type of node.")
     features = data.x.detach().cpu()
     features = features if features.dtype == torch.float64 else features.float()
@@ -98,7 +100,7 @@ def _parts(
 
 
 def read_public(name: str) -> Parts:
-    """One of `PUBLIC`, which is downloaded the first time."""
+    """Read one of the `PUBLIC` graphs, which is downloaded the first time."""
     if name in PLANETOID:
         return _read_planetoid(fetch(name, PLANETOID[name]), name)
     # PyG's own reading of Cora-ML would drop its weights and words.
@@ -106,7 +108,7 @@ def read_public(name: str) -> Parts:
 
 
 def planetoid_folder(folder: Path) -> Parts | None:
-    """Planetoid's pickles in a user's folder. They are loaded only if they are the published ones."""
+    """Read any Planetoid pickles in a user's folder, but only if they are the published ones."""
     graphs = sorted([*folder.glob("ind.*.graph"), *folder.glob("raw/ind.*.graph")])
     if not graphs:
         return None

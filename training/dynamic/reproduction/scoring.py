@@ -51,21 +51,21 @@ class Score:
 
     @classmethod
     def over(cls, snapshots: Sequence[Sequence[Self]], one_will_do: Sequence[bool]) -> Self:
-        """Validity as a mean of the snapshots' means; the rest over all queries alike."""
+        """Aggregate scores: validity as a mean of the snapshots' means, and the rest over all queries."""
 
-        def mean(name: str) -> np.ndarray:
-            return np.mean([np.mean([getattr(one, name) for one in scores], 0) for scores in snapshots], 0)
+        def mean(curve: Callable[[Self], list[float]]) -> list[float]:
+            return np.mean([np.mean(list(map(curve, scores)), 0) for scores in snapshots], 0).tolist()
 
         queries = [score for scores in snapshots for score in scores]
         times = [score.ms for score in queries if score.ms is not None]
         edits = [score.edits for score in queries if score.by_k[0] > 0]
         singles = [score.is_single for score in compress(queries, one_will_do)]
         return cls(
-            by_k=mean("by_k").tolist(),
+            by_k=mean(lambda score: score.by_k),
             edits=float(np.median([score.edits for score in queries])),
             oracle_calls=fmean(score.oracle_calls for score in queries),
             ms=float(np.median(times)) if times else None,
-            by_pulling_factor=mean("by_pulling_factor").tolist(),
+            by_pulling_factor=mean(lambda score: score.by_pulling_factor),
             mean_edits=fmean(edits) if edits else None,
             single=fmean(singles) if singles else None,
         )
@@ -80,7 +80,7 @@ class Scorer:
     truth: Sequence[int]
 
     def random(self, query: WeightedGraph, random: np.random.Generator) -> Score:
-        """Graphs drawn from the snapshot. Validity is the exact expectation, and edits are of one draw."""
+        """Score random graphs as answers. Validity is the exact expectation, and edits are of one draw."""
         graphs = self.state.snapshots[-1].graphs
         total, alike = len(graphs), self.truth[-len(graphs) :].count(self.decide(query))
         draws = [min(k, total) for k in range(1, DEFAULT_K + 1)]
@@ -109,7 +109,7 @@ class Scorer:
         return self._asking(query, answer)
 
     def moves_only(self, query: WeightedGraph) -> Score:
-        """The verified search without its autoencoders."""
+        """Score the verified search without its autoencoders."""
         return self._asking(
             query, lambda judge: plain_search(query, self._weights, 1 - judge.ask(query), judge)[0]
         )
@@ -118,7 +118,7 @@ class Scorer:
         return self._asking(query, lambda judge: local_search(query, self._weights, judge, random))
 
     def minimum(self, query: WeightedGraph) -> Score:
-        """For an oracle that is one of the built-in rules."""
+        """Score the best possible answer, where the oracle is a built-in rule."""
         return Score([1.0], fewest_edits(self.state.teacher.name, query, self._weights))
 
     def one_will_do(self, query: WeightedGraph, answers: Iterable[Score]) -> bool:
