@@ -1,5 +1,5 @@
-# CPU:  docker build -t counterflow:0.2.0 .
-# CUDA: docker build -t counterflow:0.2.0-cuda --build-arg TORCH=cuda .
+# CPU:  docker build -t counterflow:0.3.0 .
+# CUDA: docker build -t counterflow:0.3.0-cuda --build-arg TORCH=cuda .
 # Another CUDA version, for an older driver or GPU: --build-arg TORCH=cu126
 FROM python:3.11-slim-bookworm AS build
 ARG TORCH=cpu

@@ -16,6 +16,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # PyTorch goes first and alone, so that a build installed beforehand, or offered locally, is the one kept.
 .venv/installed: pyproject.toml constraints.txt

@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from counterflow import NodeModel, Store
 from counterflow.methods.registry import EXPLAINERS
 from counterflow.models.registry import CLASSIFIERS
+from counterflow.queries import CounterfactualQuery
 from counterflow.support import registry
 from service.app import create_app
 from service.settings import Settings
@@ -106,13 +108,40 @@ def test_evaluate_reports_the_toys(store):
     assert {"mean", "mean, GCN", "sparse, Linear", "mean, Linear"} <= set(report["methods"])
 
 
-def test_no_serving_code_compares_the_name_of_a_method_or_a_classifier():
+@pytest.mark.parametrize("method", ["ecinn", "sparse", "nearest", "wachter", "links", "mixed"])
+def test_a_method_is_treated_by_what_its_class_declares_and_not_by_its_name(store, monkeypatch, method):
+    renamed = type("Renamed", (type(EXPLAINERS[method]),), {"name": "renamed"})()
+    monkeypatch.setattr(EXPLAINERS, "_entries", {**EXPLAINERS, "renamed": renamed})
+    model = NodeModel(Store(store).open("m"), "cpu", compiled=False)
+    for classifier in ("flow", "gcn"):
+        asked = [
+            CounterfactualQuery(node_id="n4", classifier=classifier, method=name)
+            for name in (method, "renamed")
+        ]
+        one, other = (
+            (
+                model.cost(query),
+                model.explain(query).model_dump(include={"status", "w", "changes", "link_changes"}),
+            )
+            for query in asked
+        )
+        assert one == other
+
+
+def test_a_classifier_that_declares_no_gradient_is_not_offered_a_method_that_needs_one(store, monkeypatch):
+    monkeypatch.setattr(CLASSIFIERS["linear"], "differentiable", False)
+    cards = NodeModel(Store(store).open("m"), "cpu").card().classifiers
+    assert {card.name: "wachter" in card.methods for card in cards} == {
+        "flow": True,
+        "gcn": True,
+        "linear": False,
+    }
+
+
+def test_serving_code_neither_probes_for_attributes_nor_compares_names():
     names = {"flow", "gcn", "ecinn", "sparse", "nearest", "wachter", "links", "mixed"}
     for path in (*(ROOT / "counterflow").rglob("*.py"), *(ROOT / "service").rglob("*.py")):
-        comparisons = (
-            node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Compare)
-        )
-        compared = {
-            part.value for node in comparisons for part in ast.walk(node) if isinstance(part, ast.Constant)
-        }
-        assert not compared & names, path
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        assert not {node.id for node in nodes if isinstance(node, ast.Name)} & {"getattr", "hasattr"}, path
+        compared = (part for node in nodes if isinstance(node, ast.Compare) for part in ast.walk(node))
+        assert not {part.value for part in compared if isinstance(part, ast.Constant)} & names, path

@@ -1,10 +1,12 @@
-"""What other programs may rely on, and which package may rely on which."""
+"""What other programs may rely on, and that no imports run in a circle."""
 
-import ast
+import subprocess
+import sys
+from graphlib import TopologicalSorter
 from importlib import import_module
 from pathlib import Path
 
-import pytest
+import grimp
 import typer
 
 import counterflow_cli
@@ -12,11 +14,7 @@ from service.app import create_app
 from service.settings import Settings
 
 ROOT = Path(__file__).parents[1]
-MAY_IMPORT = {
-    "counterflow": {"counterflow"},
-    "training": {"counterflow", "training"},
-    "service": {"counterflow", "service"},
-}
+PACKAGES = ("counterflow", "training", "service")
 
 
 def released(file):
@@ -33,21 +31,29 @@ def modules(package):
         )
 
 
-@pytest.mark.parametrize("package", MAY_IMPORT)
-def test_imports_run_one_way(package):
-    for name, source in modules(package):
-        imported = set()
-        for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]
-                imported |= {each.split(".")[0] for each in names}
-        assert imported & {*MAY_IMPORT, "counterflow_cli", "tests"} <= MAY_IMPORT[package], name
+def test_no_file_imports_itself_through_others():
+    """import-linter compares siblings, and so misses a circle through a package's own `__init__`."""
+    graph = grimp.build_graph(*PACKAGES, cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) - {name} for name in graph.modules}
+    assert len(list(TopologicalSorter(imports).static_order())) > 200
+
+
+def test_the_three_main_classes_load_on_first_use():
+    code = (
+        "import sys; from counterflow import Client; assert 'torch' not in sys.modules; "
+        "from counterflow import NodeModel, Store; print(Client.__name__, NodeModel.__name__, Store.__name__)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
+        "Client",
+        "NodeModel",
+        "Store",
+    ]
 
 
 def test_the_public_names_are_the_released_ones():
     public = {
         name: " ".join(sorted(import_module(name).__all__))
-        for package in MAY_IMPORT
+        for package in PACKAGES
         for name, source in modules(package)
         if "\n__all__ = " in source
     }

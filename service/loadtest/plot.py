@@ -52,9 +52,7 @@ def _by_size(axes: Axes, stages: list[Stage], label: str) -> None:
 def _by_load(axes: Axes, stages: list[Stage], label: str) -> None:
     loads = [_load(stage) for stage in stages]
     for name, style in (("p99", "^:"), ("p95", "s--"), ("p50", "o-")):
-        axes.plot(
-            loads, [getattr(stage.latency_ms, name) for stage in stages], style, color="0.2", label=name
-        )
+        axes.plot(loads, [vars(stage.latency_ms)[name] for stage in stages], style, color="0.2", label=name)
     axes.set_xscale("log")
     axes.set_xticks(
         loads, [f"{load:,g}\n{s.throughput:,.0f}/s" for load, s in zip(loads, stages, strict=True)]

@@ -101,3 +101,44 @@ def queries(draw, graph, card, methods):
         on_topic=draw(st.sampled_from([None, None, False])),
         alternatives=0 if method == "wachter" else draw(st.sampled_from([0, 0, 2])),
     )
+
+
+@st.composite
+def what_ifs(draw, query, judge, card):
+    """`query`, perhaps about a draft, with other links, a least survival or a proposal."""
+    profile, nodes = Profile(**card.profile or {}), st.sampled_from(judge.ids)
+    linked = {frozenset(judge.ids[end] for end in link) for link in judge.links}
+    fields = query.model_dump() | {"alternatives": min(query.alternatives, 1)}
+
+    def values(most):
+        chosen = draw(st.lists(st.sampled_from(card.features), max_size=most, unique_by=id))
+        return {feature.name: draw(values_of(feature, profile)) for feature in chosen}
+
+    def toggles():
+        changes = []
+        for _ in range(draw(st.integers(1, 3))):
+            source = draw(st.just(fields["node_id"]) | nodes)
+            near = sorted(
+                end for link in linked if source in link for end in link if end not in (source, None)
+            )
+            target = draw(st.sampled_from([each for each in judge.ids if each != source] + 9 * near))
+            action = "remove" if {source, target} in linked else "add"
+            linked.symmetric_difference_update([frozenset([source, target])])
+            changes.append({"source": source, "target": target, "action": action})
+        return changes
+
+    if draw(st.booleans()):
+        links = draw(st.lists(nodes, max_size=3))
+        fields |= {"node_id": None, "draft": {"features": values(20), "links": links}}
+        linked.update(frozenset([None, other]) for other in links)
+    if draw(st.booleans()):
+        fields["link_changes"] = toggles()
+    if draw(st.integers(0, 3)) == 0:
+        proposal = {"features": values(4), "link_changes": toggles() if draw(st.booleans()) else []}
+        fields |= {"proposal": proposal, "alternatives": 0, "constraints": None}
+    elif draw(st.booleans()):
+        fields["constraints"] = (fields["constraints"] or {}) | {"links": {"scope": "nearby"}}
+    curves = next(each.best_survival for each in card.classifiers if each.name == query.classifier)
+    if query.method in curves and not (fields["proposal"] or {}).get("link_changes"):
+        fields["min_survival"] = draw(st.sampled_from([0.6, 0.8, 0.95, None]))
+    return CounterfactualQuery(**fields)

@@ -106,7 +106,9 @@ def test_an_adopted_model_judges_every_answer(module, store, method):
             None,
         )
         assert 0 <= answer.summary.plausibility <= 1
-    assert sum(answer.valid for answer in answers) >= 2
+        assert answer.valid == (max(expected, key=expected.get) == answer.target_class)
+    # The search of links alone falls short for the last two.
+    assert [answer.valid for answer in answers] == [True] * 3 + [method != "links"] * 2
 
 
 def test_it_is_served_beside_a_model_that_is_not_trusted(module, store, source, here):

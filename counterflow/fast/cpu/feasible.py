@@ -99,10 +99,16 @@ def _push_inside(feasible: FeasibleSet) -> None:
         start[j] = min(max(x[j], low[j]), high[j])
     _choose_categories(feasible, start)
     # A forced flip outweighs any number of others, of which the fewest are taken.
-    forced = towards(feasible.flips, start, x)
-    for i in range(len(forced)):
-        forced[i] = forced[i] * (len(forced) + 1) - 1
-    choose(feasible.flips, start, forced)
+    flips, wanted = feasible.flips, towards(feasible.flips, start, x)
+    gains, stuck = copy(wanted), copy(wanted)
+    for i in range(len(wanted)):
+        gains[i] = wanted[i] * (len(wanted) + 1) - 1
+        stuck[i] = -1.0 if flips.allowed[i] else gains[i]
+    # One that would empty a one-hot group is brought about by another member of that group.
+    helps = along(flips, stuck)
+    for i in range(len(wanted)):
+        wanted[i] = wanted[i] > 0 or (helps[i] > 0 and flips.memberships[i] > 0)
+    applied(flips, start, wanted, along(flips, gains))
     changes = len(differing(feasible, start, x))
     empty = changes > feasible.max_changes
     for j in range(len(x)):

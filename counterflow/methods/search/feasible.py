@@ -179,7 +179,10 @@ def _pushed_inside(columns: Columns, x: Tensor, low: Tensor, high: Tensor) -> Te
         return start
     flips = Flips(columns.rules, x, low, high, None)
     # A forced flip outweighs any number of others, of which the fewest are taken.
-    return flips.chosen(start, flips.towards(start - x) * (len(columns.rules.columns) + 1) - 1)
+    forced, weight = flips.towards(start - x), len(columns.rules.columns) + 1
+    # One that would empty a one-hot group is brought about by another member of that group.
+    helps = (flips.along(forced * ~flips.allowed * weight - 1) > 0) & (flips.memberships > 0)
+    return flips.applied(start, (forced > 0) | helps, flips.along(forced * weight - 1))
 
 
 def _with_categories(columns: Columns, x: Tensor, preference: Tensor, high: Tensor) -> Tensor:

@@ -17,4 +17,4 @@ patches:
       kind: Deployment|Job
 images:
   - name: counterflow # Add 'newName' with the place that you pushed the image to.
-    newTag: 0.2.0
+    newTag: 0.3.0

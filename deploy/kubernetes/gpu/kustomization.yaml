@@ -21,4 +21,4 @@ patches:
       - {op: replace, path: /spec/maxReplicas, value: 1}
 images:
   - name: counterflow # If the base has a 'newName', write that here.
-    newTag: 0.2.0-cuda
+    newTag: 0.3.0-cuda

@@ -13,9 +13,10 @@ from counterflow.features import first_columns
 from counterflow.graphs.matrices import dense
 from counterflow.node_model import NodeModel
 from counterflow.profile import Profile
-from counterflow.queries import ClassifyQuery, Constraints
+from counterflow.queries import Constraints
 from tests.counterflow.strategies import SHAPES, queries, recipe_of, shaped_graph
 from tests.graphs import applied, publish
+from tests.judge import Judge
 
 METHODS = (
     [("flow", "ecinn")] * 4
@@ -32,7 +33,7 @@ def models(tmp_path_factory):
         bundle = publish(tmp_path_factory.mktemp("store"), graph, flow=flow, epochs=5, **recipe_of(shape))
         model = NodeModel(bundle, "cpu")
         model.warm()
-        return graph, model, NodeModel(bundle, "cpu", whole_graph=True)
+        return graph, model, Judge.of_bundle(bundle.path)
 
     return models
 
@@ -88,7 +89,7 @@ def shift(graph, change):
     flow=st.sampled_from(["conditional", "conditional", "graph"]),
 )
 def test_no_answer_is_false_impossible_or_against_its_constraints(models, data, shape, flow):
-    graph, model, reference = models(shape, flow)
+    graph, model, judge = models(shape, flow)
     card = model.card()
     query = data.draw(queries(graph, card, METHODS))
     try:
@@ -119,11 +120,8 @@ def test_no_answer_is_false_impossible_or_against_its_constraints(models, data, 
         for feature in graph.features:
             if feature.gradual and rules.max_shift is not None:
                 assert shifts.get(feature.name, 0) <= rules.max_shift + 0.01
-        edits = applied(each.changes, query.features)  # A stored value may lie outside the profile's bounds.
-        truth = reference.classify(
-            ClassifyQuery(node_id=query.node_id, classifier=query.classifier, features=edits)
-        )
-        assert each.counterfactual.probabilities == pytest.approx(truth.probabilities, abs=1e-4)
+        truth = judge.probabilities(query.model_dump(), answer.model_dump(), each.model_dump())
+        assert each.counterfactual.probabilities == pytest.approx(truth, abs=1e-4)
         if answer.valid:
-            assert truth.predicted_class == query.target_class
-            assert truth.probabilities[query.target_class] >= (query.min_probability or 0)
+            assert max(truth, key=truth.get) == query.target_class
+            assert truth[query.target_class] >= (query.min_probability or 0)

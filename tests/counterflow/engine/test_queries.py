@@ -191,3 +191,24 @@ def test_an_answer_prints_as_a_table(load):
     assert lines[0].startswith("Node n4 (table@1, flow) is ")
     assert lines[4].split() == ["Feature", "Before", "After", "Change"]
     assert lines[5].split()[0] == r"[red]\x1b[2J"
+
+
+def test_a_model_takes_a_query_or_its_fields(load):
+    model, fields = load("table"), {"node_id": 7, "method": "sparse", "constraints": {"max_changes": 3}}
+    assert model.explain(**fields).changes == model.explain(CounterfactualQuery(**fields)).changes != []
+    assert model.classify(node_id=7).probabilities == model.classify(ClassifyQuery(node_id="7")).probabilities
+
+
+@pytest.mark.parametrize(
+    ("arguments", "fields", "words"),
+    [
+        ((), {"node": 7}, "'node': No such field. Did you mean 'node_id'"),
+        ((), {"node_id": 7, "w": 0}, "'w': Input should be greater"),
+        ((), {}, "exactly one of 'node_id' and 'draft'"),
+        ((7,), {}, "either a CounterfactualQuery, or its fields"),
+        ((CounterfactualQuery(node_id=7),), {"w": 2}, "either a CounterfactualQuery, or its fields"),
+    ],
+)
+def test_wrong_fields_are_refused_by_name(load, arguments, fields, words):
+    with pytest.raises(InvalidRequestError, match=words):
+        load("table").explain(*arguments, **fields)
