@@ -102,7 +102,7 @@ def test_every_answer_holds_as_printed(subjects, models):
     assert all(seen[name] >= 2 for name in drawn), seen
 
 
-@pytest.mark.parametrize("which", [BUNDLES[0], BUNDLES[-1], MODULES[1]])
+@pytest.mark.parametrize("which", [BUNDLES[1], BUNDLES[-1], MODULES[1]])
 @pytest.mark.parametrize("options", [{}, {"min_probability": 0.8}, {"method": "links"}])
 def test_every_valid_row_of_the_bulk_call_holds(subjects, which, options):
     model, judge = subjects(*which)
