@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from counterflow.errors import CounterflowError, OwnModelError
-from counterflow.render.terminal import print_json, printable
+from counterflow.render.terminal import print_result, printable
 from counterflow.support.options import (
     DEFAULT_STORE,
     DeviceOption,
@@ -73,10 +73,7 @@ def selftest(device: DeviceOption = "auto", as_json: JsonOption = False) -> None
         dynamic=lambda store, name, on: dynamic.train("tree-cycles", name, store, device=on, **small),  # type: ignore[arg-type]
     )
     report = run(device, trainers, lambda name: typer.echo(f"Checking: {name}", err=True))
-    if as_json:
-        print_json(report.model_dump_json(indent=2))
-    else:
-        typer.echo(report)
+    print_result(report, as_json)
     raise typer.Exit(0 if report.ok else 1)
 
 

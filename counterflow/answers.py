@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from counterflow.profile import Profile
-from counterflow.queries import LinkChange
+from counterflow.queries import ClassifyQuery, LinkChange
 from counterflow.render.terminal import as_text
 from counterflow.support.display import number
 
@@ -260,10 +260,8 @@ class Explanation(Alternative, Reply):
         return None
 
     def _caption(self) -> list[str]:
-        subject, after = (
-            "The draft" if self.node_id is None else f"Node {self.node_id}",
-            self.counterfactual._likeliest(),
-        )
+        subject = "The draft" if self.node_id is None else f"Node {self.node_id}"
+        after = self.counterfactual._likeliest()
         missed = "" if self.valid else f". Class {self.target_class} was not reached"
         title = f"{subject}: class {self.original._likeliest()} → {after}{missed}"
         if self.status == "already_target":
@@ -291,3 +289,10 @@ class PlacedExplanation(Explanation):
 
     def _placement(self) -> "Placement":
         return self._place
+
+
+def what_if_of(answer: Explanation, **fields: object) -> ClassifyQuery:
+    """Make the query that classifies an answer's node with its changes made. `fields` replace its own."""
+    features = {change.feature: change.after for change in answer.changes}
+    own = {"node_id": answer.node_id, "classifier": answer.classifier, "link_changes": answer.link_changes}
+    return ClassifyQuery.model_construct(None, **{**own, "features": features, **fields})

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Self, cast
 import torch
 
 from counterflow.analyses.importance import gather_importance
-from counterflow.analyses.options import Options, read_options
 from counterflow.answers import Classification, Explanation
 from counterflow.audits import MAX_AUDITED, Audit, Recheck
 from counterflow.descriptions import Importance, NodeDetail, NodeModelCard, NodePage
 from counterflow.engine.catalogue import Catalogue
 from counterflow.engine.costs import Costs
 from counterflow.engine.engine import Answer, Engine, Unfinished, batchable
+from counterflow.engine.parse import Options, read_options
 from counterflow.errors import InvalidRequestError
 from counterflow.graphs.from_pyg import Kinds, read_data, with_classes
 from counterflow.models.own.parts import own_parts, private_copy
@@ -25,7 +25,7 @@ from counterflow.models.own.view import Output
 from counterflow.models.parts import BundleParts
 from counterflow.profile import Profile
 from counterflow.queries import ClassifyQuery, CounterfactualQuery, as_id, plain_integer
-from counterflow.render.terminal import Stages, stages
+from counterflow.render.terminal import Progress, stages
 from counterflow.store import Bundle, Contents
 from counterflow.store.unpublished import Unpublished
 from counterflow.support.cost import Cost
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 __all__ = ["NodeModel"]
 
-Progress = bool | Callable[[int, int], None]
+ShowProgress = bool | Callable[[int, int], None]
 
 _KEPT_AUDITS = 32
 
@@ -192,7 +192,7 @@ class NodeModel:
         return self._engine.in_batches(queries, lambda requests: self._engine.start(requests, Cost.HEAVY))
 
     def explain_many(
-        self, node_ids: Iterable[str | int] | None = None, *, progress: Progress = True, **options: object
+        self, node_ids: Iterable[str | int] | None = None, *, progress: ShowProgress = True, **options: object
     ) -> "pa.Table":
         """Explain many nodes, as a table with one row for each, and no Python object for any answer.
 
@@ -206,7 +206,7 @@ class NodeModel:
         return self.explain_stream(node_ids, progress=progress, **options).read_all()
 
     def explain_stream(
-        self, node_ids: Iterable[str | int] | None = None, *, progress: Progress = True, **options: object
+        self, node_ids: Iterable[str | int] | None = None, *, progress: ShowProgress = True, **options: object
     ) -> "pa.RecordBatchReader":
         """Give the rows of `explain_many` a part at a time, in memory that does not grow with the answers."""
         import pyarrow as pa
@@ -272,7 +272,7 @@ class NodeModel:
         predicted: str | int | None = None,
         label: str | int | None = None,
         request: Options = None,
-        progress: bool | Stages = True,
+        progress: bool | Progress = True,
     ) -> dict[str, int]:
         """Write an answer for each node that is `predicted` and labelled so, and count their statuses.
 
@@ -288,7 +288,7 @@ class NodeModel:
             report.write(Path(out), told)
         return dict(report.statuses.most_common())
 
-    def recheck(self, file: str | Path, *, progress: bool | Stages = True) -> Recheck:
+    def recheck(self, file: str | Path, *, progress: bool | Progress = True) -> Recheck:
         """Find which of the answers in a JSON Lines file hold on this model."""
         from counterflow.analyses.recheck import recheck
 
@@ -303,7 +303,7 @@ class NodeModel:
         request: Options = None,
         max_nodes: int = MAX_AUDITED,
         out: str | Path | None = None,
-        progress: bool | Stages = True,
+        progress: bool | Progress = True,
     ) -> Audit:
         """Compare the groups that the feature `by` makes. The latest audits are kept, and not done again.
 

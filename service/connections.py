@@ -87,7 +87,7 @@ class _Http11(HttpToolsProtocol):
         self._refuse()
 
     def _should_upgrade(self) -> bool:
-        """So uvicorn leaves a request that makes an offer alone."""
+        """Claim every upgrade, so that uvicorn leaves a request that offers one to `data_received`."""
         return True
 
     def _head_without_offer(self) -> bytes:

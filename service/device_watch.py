@@ -11,7 +11,7 @@ from service.logs import log
 
 _SECONDS = 1.0
 _FAILURES = 2
-"""In a row, so that a passing fault does not restart the server."""
+"""The failed probes in a row that count as a failure, so that a passing fault causes no restart."""
 
 
 class DeviceWatch:

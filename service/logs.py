@@ -67,7 +67,7 @@ def configure_logging() -> None:
 
 
 def log(level: int, message: str, **fields: Any) -> None:
-    """Within someone else's program, this goes to the `counterflow` logger, with `fields` on the record."""
+    """Log a line. In someone else's program it goes to the `counterflow` logger, with `fields`."""
     if _writer:  # A `LogRecord` would take a tenth of a quick request's time.
         _writer.add(level, message, fields)
     else:

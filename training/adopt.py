@@ -22,13 +22,13 @@ from counterflow.models.own.model import Own
 from counterflow.models.own.parts import own_parts
 from counterflow.models.own.view import Output
 from counterflow.profile import Profile
+from counterflow.render.terminal import Progress, no_progress
 from counterflow.store import Contents
 from counterflow.support.devices import resolve_device
 from counterflow.support.precision import full_precision
 from training.fit.bottleneck import Corruption
 from training.fit.conditional_flow import fit_conditional_flow
 from training.fit.dataset import Dataset
-from training.fit.loop import Progress
 from training.fit.splits import complete_split
 from training.fit.statistics import class_statistics
 from training.guidance.topics import fit_topics
@@ -53,7 +53,7 @@ def adopt(
     epochs: int = 100,
     seed: int = 0,
     device: str | torch.device | None = None,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = no_progress,
 ) -> Contents:
     """Build `factory(**arguments)` with those weights, and return what `Store.publish` takes.
 

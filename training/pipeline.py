@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from counterflow.errors import UnknownFeatureError, nearest, quote
-from counterflow.graph import Graph, Split
 from counterflow.graphs.columns import Scales
+from counterflow.graphs.graph import Graph, Split
+from counterflow.graphs.guidance import Guidance
 from counterflow.models.base import Cache
 from counterflow.models.flow import Flow
 from counterflow.models.inputs import GraphTensors
@@ -19,20 +20,20 @@ from counterflow.models.module import GraphModule
 from counterflow.models.parts import BundleParts
 from counterflow.models.statistics import ClassStatistics
 from counterflow.profile import Profile
+from counterflow.render.terminal import Progress, no_progress
 from counterflow.store import Contents
 from counterflow.support.devices import resolve_device
 from counterflow.support.precision import full_precision
-from training.fit.baselines import baseline_logits
 from training.fit.bottleneck import Corruption
 from training.fit.calibration import fit_calibration
 from training.fit.classifiers import Trainer
 from training.fit.dataset import Dataset
-from training.fit.loop import Progress, no_progress
+from training.fit.linear import baseline_logits
 from training.fit.splits import complete_split
 from training.fit.statistics import class_statistics
 from training.fit.survival import measure_survival
 from training.fit.twins import fit_twins
-from training.guidance import fit_guidance
+from training.guidance.topics import fit_topics
 from training.metrics import held_out_metrics
 
 __all__ = ["Recipe", "train"]
@@ -96,7 +97,7 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
         raise UnknownFeatureError(
             f"--immutable names {quote(name)}, which is no feature. {nearest(name, names)}"
         )
-    guidance = fit_guidance(graph, recipe.profile)
+    guidance = replace(Guidance.fit(graph, recipe.profile), topics=fit_topics(graph))
     split = complete_split(graph, recipe.seed if recipe.split_seed is None else recipe.split_seed)
     graph = replace(graph, split=split, labels=graph.labels.astype(np.int64))
     scales = Scales.fit(graph.features, graph.x)

@@ -19,7 +19,7 @@ from counterflow.audits import ActionChange
 from counterflow.features import Feature, first_columns
 from counterflow.graphs.columns import Columns
 from counterflow.methods.search.feasible import FeasibleSet
-from counterflow.render.terminal import Stages
+from counterflow.render.terminal import Progress
 
 MOST_ACTIONS = 3
 _SAMPLE, _SLOW_SAMPLE = 500, 120
@@ -53,7 +53,7 @@ class Found(NamedTuple):
 
 
 def find_actions(
-    trials: Trials, refused: np.ndarray, ways: Counter[Way], max_changes: int, progress: Stages
+    trials: Trials, refused: np.ndarray, ways: Counter[Way], max_changes: int, progress: Progress
 ) -> list[Found]:
     """Find up to `MOST_ACTIONS` actions for the `refused` nodes. `ways` counts their own answers' changes."""
     size = _SAMPLE if trials.cheap else _SLOW_SAMPLE

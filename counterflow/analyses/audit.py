@@ -21,13 +21,15 @@ from counterflow.errors import InvalidRequestError
 from counterflow.graphs.graph import UNLABELLED
 from counterflow.methods.base import Explainer
 from counterflow.queries import Constraints
-from counterflow.render.terminal import Stages
+from counterflow.render.terminal import Progress
 
 _MOST_SWAPS = 12
 """A node is tried in this many of the largest groups."""
 
 
-def audit(engine: Engine, by: str, options: Mapping[str, object], max_nodes: int, progress: Stages) -> Audit:
+def audit(
+    engine: Engine, by: str, options: Mapping[str, object], max_nodes: int, progress: Progress
+) -> Audit:
     """Compare the groups that the feature `by` makes. `options` are a query's, with its target."""
     graph, (feature, columns) = engine.parts.graph, engine.parser.vocabulary.feature(by)
     if max_nodes < 1:
@@ -95,7 +97,7 @@ def _holding(by: str, options: Mapping[str, object]) -> dict[str, object]:
 
 
 def _recourse(
-    engine: Engine, request: Request, nodes: np.ndarray, progress: Stages
+    engine: Engine, request: Request, nodes: np.ndarray, progress: Progress
 ) -> tuple[np.ndarray, Counter[Way]]:
     """Find each node's effort, or NaN without a valid answer, and count the valid answers' changes."""
     efforts, ways = [np.empty(0)], Counter[Way]()
@@ -113,7 +115,7 @@ def _recourse(
 
 
 def _flipped(
-    trials: Trials, nodes: np.ndarray, columns: slice, groups: Groups, refused: np.ndarray, progress: Stages
+    trials: Trials, nodes: np.ndarray, columns: slice, groups: Groups, refused: np.ndarray, progress: Progress
 ) -> np.ndarray:
     """Find the nodes that get the other decision with the value of some other group."""
     largest = np.argsort(-np.bincount(groups.codes), kind="stable")[:_MOST_SWAPS]

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from counterflow.answers import Explanation, LinkEdit
+from counterflow.answers import Explanation, LinkEdit, what_if_of
 from counterflow.audits import Recheck
 from counterflow.engine.engine import Engine
 from counterflow.engine.verdict import Goal, decision, meets, probability_of
 from counterflow.errors import CounterflowError, InvalidDataError, UnknownNodeError, field_and_reason, quote
 from counterflow.queries import ClassifyQuery
-from counterflow.render.terminal import Stages
+from counterflow.render.terminal import Progress
 
 _AT_A_TIME = 1_024
 _LONGEST_LINE = 1 << 24
@@ -25,7 +25,7 @@ class _Line(BaseModel):
     valid: bool
 
 
-def recheck(engine: Engine, path: Path, progress: Stages) -> Recheck:
+def recheck(engine: Engine, path: Path, progress: Progress) -> Recheck:
     """Test whether each saved answer's node, with the answer's changes made, still gets its target."""
     result = Recheck(model=engine.name, checked=0, holding=0, lapsed=[], gone=[], reasons={}, skipped=0)
     saved, known = _read(path, progress), {feature.name for feature in engine.parts.graph.features}
@@ -45,8 +45,8 @@ def recheck(engine: Engine, path: Path, progress: Stages) -> Recheck:
 
 def _query(engine: Engine, answer: Explanation, known: set[str]) -> ClassifyQuery:
     """Put an answer's changes as what-ifs. A feature that this version lacks makes no difference to it."""
-    return ClassifyQuery.model_construct(
-        node_id=answer.node_id,
+    return what_if_of(
+        answer,
         classifier=answer.classifier if answer.classifier in engine.parts.served else None,
         features={change.feature: change.after for change in answer.changes if change.feature in known},
         link_changes=[edit for edit in answer.link_changes if not _is_made(engine, edit)],
@@ -78,7 +78,7 @@ def _why_lapsed(engine: Engine, answer: Explanation, logits: list[float] | Count
     return f"With its changes it is now {quote(now)}, and {quote(name)} gets {chance:.1%}."
 
 
-def _read(path: Path, progress: Stages) -> Iterator[Explanation | None]:
+def _read(path: Path, progress: Progress) -> Iterator[Explanation | None]:
     """Read each line's answer, or None for one that cannot be checked."""
     remedy = "Give the API's replies, one a line, as 'counterflow report --out FILE.jsonl' writes them."
     try:

@@ -22,7 +22,7 @@ from counterflow.graphs.graph import UNLABELLED
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.render.files import extension_of, replacing, write_page
 from counterflow.render.letters import Letters
-from counterflow.render.terminal import Stages
+from counterflow.render.terminal import Progress
 from counterflow.support.display import number
 
 _AT_A_TIME = 1_024
@@ -52,11 +52,9 @@ class Report:
         predicted: str | int | None,
         label: str | int | None,
     ) -> None:
-        self._engine, self._graph, class_index = (
-            engine,
-            engine.parts.graph,
-            engine.parser.vocabulary.class_index,
-        )
+        self._engine = engine
+        self._graph = engine.parts.graph
+        class_index = engine.parser.vocabulary.class_index
         self._request = engine.parser.parse_shared(options)
         self._query = CounterfactualQuery._of(None, {"node_id": "", **options})
         chosen = np.ones(self._graph.num_nodes, bool)
@@ -67,7 +65,7 @@ class Report:
         self._nodes = np.flatnonzero(chosen)
         self.statuses: Counter[str] = Counter()
 
-    def write(self, path: Path, progress: Stages) -> None:
+    def write(self, path: Path, progress: Progress) -> None:
         writers = {
             ".csv": self._sheet,
             ".parquet": self._table,

@@ -117,7 +117,7 @@ class Standardiser(nn.Module):
         self.register_buffer("weight_unit", torch.ones(()))
 
     def fit(self, graphs: GraphBatch) -> None:
-        """Every graph counts alike, so that a few large ones do not set the scale."""
+        """Fit the scale. Every graph counts alike, so that a few large ones do not set it."""
         self.centre = graphs.mean(graphs.x).mean(dim=0)
         spread = graphs.mean((graphs.x - self.centre).square()).mean(dim=0).sqrt()
         # A feature that hardly varied then may drift later, and must not drown the rest when it does.

@@ -17,7 +17,7 @@ from counterflow.dynamic.vgae import Assessment
 _CANDIDATES_TO_SHRINK = 3
 _FIRST_TRIALS = 8
 _FEW_EDITS, _SINGLE_TRIALS = 3, 100
-"""Where so few edits do, one may well do, and that many are tried alone."""
+"""If an answer has at most `_FEW_EDITS`, this many single edits are tried in its place."""
 _NO_LIMIT = np.iinfo(np.int64).max
 
 

@@ -29,7 +29,7 @@ class Teacher:
 
     @property
     def decide(self) -> Decide | None:
-        """None for a callable."""
+        """The oracle as a function, or None if it was a user's callable, which is not stored."""
         if self.gcn is not None:
             return self.gcn.decide
         return RULES[self.name].decide if self.name in RULES else None

@@ -115,7 +115,7 @@ class GenerativeClassifier(nn.Module):
 
     @torch.inference_mode()
     def assess(self, graphs: Sequence[Inputs]) -> Assessment:
-        """Deterministic: each latent is its posterior mean."""
+        """Score graphs deterministically, with each latent at its posterior mean."""
         with full_precision(self.device):
             passes = [
                 self(GraphBatch.of(graphs[start : start + _GRAPHS_PER_PASS], self.device))

@@ -20,7 +20,7 @@ _BARRED_SHARES = (0.6, 1e-9)
 
 def find_alternatives(request: Request, first: Result, search: Search) -> list[Result]:
     """Find further valid results. The Jaccard overlap of any two sets of changes is at most ½."""
-    row = search.row(request)
+    row = search.dispatcher.parts.graph.row_of(request.subject)
     bounds, owner = request.bounds or Bounds.free(len(row)), search.dispatcher.host.columns.owner.numpy()
     forced = set(owner[excluded(bounds, row)].tolist())  # Every answer moves these, so they do not count.
 

@@ -113,10 +113,8 @@ class BulkExplainer:
             for further in self._dispatcher.explain(rest) if len(short) else ():
                 places, short = np.split(short, [len(further.table)])
                 table[places], starts[places] = further.table, len(features) + _starts(further)
-                features, values = (
-                    np.concatenate([features, further.features]),
-                    np.vstack([values, further.values]),
-                )
+                features = np.concatenate([features, further.features])
+                values = np.vstack([values, further.values])
         return self._tabulator.record_batch(nodes, Results(table, features, values), starts)
 
 

@@ -64,10 +64,8 @@ class Costs:
         """Test whether work on links may be long. It grows with the neighbourhood of either end."""
         limits = proposed = None
         if isinstance(query, CounterfactualQuery):
-            limits, proposed = (
-                query.constraints and query.constraints.links,
-                query.proposal and query.proposal.link_changes,
-            )
+            limits = query.constraints and query.constraints.links
+            proposed = query.proposal and query.proposal.link_changes
         named = [
             query.link_changes,
             proposed,

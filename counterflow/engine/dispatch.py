@@ -119,8 +119,9 @@ class Dispatcher:
         if not subject.changes_graph:
             return batch
         batch.aims[:, NODE] = 0
-        row = self.parts.graph.edited(subject.given).row(subject.node)
-        return batch._replace(rows=row[None], viewers=viewers or self.host.around(subject))
+        return batch._replace(
+            rows=self.parts.graph.row_of(subject)[None], viewers=viewers or self.host.around(subject)
+        )
 
     def classify(self, batch: Batch) -> list[list[float]]:
         kernel, capacity = self.kernel_for(batch)

@@ -70,9 +70,11 @@ class Notices:
         return notices
 
     def of_draft(self, assumed: dict[str, float | str], links: int, wordless: bool) -> list[Notice]:
-        left = " Advice leaves it alone unless 'constraints.mutable' names it." * self._guidance.holds_assumed
+        left = "Advice leaves it alone unless 'constraints.mutable' names it."
         notices = [
-            Notice("assumed", name, f"{quote(name)} was not given, and is taken to be {number(value)}.{left}")
+            Notice(
+                "assumed", name, f"{quote(name)} was not given, and is taken to be {number(value)}. {left}"
+            )
             for name, value in assumed.items()
         ]
         if wordless:

@@ -1,5 +1,6 @@
 """Parsing: a query's names and values are checked against one model, and become a `Request`."""
 
+import json
 from collections.abc import Mapping
 
 import numpy as np
@@ -22,6 +23,7 @@ _SHARED_OPTIONS = (
     *("target_class", "classifier", "method", "w", "focus", "min_probability", "min_survival"),
     *("constraints", "costs", "on_topic"),
 )
+Options = Mapping[str, object] | str | None
 
 
 class Parser:
@@ -50,7 +52,9 @@ class Parser:
         if isinstance(query, CounterfactualQuery):
             self._read_options(request, query)
             if query.constraints is not None and request.bounds is not None:
-                self._constraints.check(self._row(request), query.constraints, request.bounds, request.held)
+                self._constraints.check(
+                    self._graph.row_of(request.subject), query.constraints, request.bounds, request.held
+                )
             if query.proposal is not None:
                 self._read_proposal(request, query.proposal, query)
         return request
@@ -66,11 +70,8 @@ class Parser:
         self._read_options(request, query)
         return request
 
-    def _row(self, request: Request) -> np.ndarray:
-        return self._graph.edited(request.subject.given).row(request.subject.node)
-
     def _read_features(self, request: Request, given: Mapping[str, float | str]) -> None:
-        self.vocabulary.assign(row := self._row(request), given)
+        self.vocabulary.assign(row := self._graph.row_of(request.subject), given)
         if given:
             request.subject = request.subject.edited(Edit({request.subject.node: row}))
         request.warnings = request.warnings + self.notices.of_row(row, given)
@@ -107,7 +108,7 @@ class Parser:
         if explainer.edits_links or (constraints and constraints.links):
             limits = link_limits(constraints, self.vocabulary)  # A wrong id is a mistake for any method.
             request.link_limits = limits if explainer.edits_links else None
-        if request.assumed and self._parts.guidance.holds_assumed:
+        if request.assumed:
             freed = {*((constraints and constraints.mutable) or ()), *(proposal.features if proposal else ())}
             request.held = [name for name in request.assumed if name not in freed]
         if constraints is not None or query.costs or request.held:
@@ -132,7 +133,7 @@ class Parser:
         )
 
     def _read_proposal(self, request: Request, proposal: Proposal, query: CounterfactualQuery) -> None:
-        row, values = self._row(request), proposal.features
+        row, values = self._graph.row_of(request.subject), proposal.features
         self.vocabulary.assign(proposed := row.copy(), values)
         bounds = request.bounds or self._constraints.bounds(None, {}, ())
         request.bounds, request.link_limits = self._constraints.forcing(bounds, row, proposed, values), None
@@ -143,3 +144,16 @@ class Parser:
             raise ContradictoryConstraintsError("The proposal changes more links than 'max_changes' allows.")
         doubts = [each for each in self.notices.of_row(proposed, values) if each.code == "out_of_range"]
         request.warnings = request.warnings + [each for each in doubts if each not in request.warnings]
+
+
+def read_options(request: Options, to_class: str | int) -> dict[str, object]:
+    """Return a query's fields, from a mapping or from JSON, with `to_class` as the target."""
+    try:
+        options = json.loads(request) if isinstance(request, str) else request or {}
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequestError(f"The request is not JSON: {error}.") from error
+    if not isinstance(options, Mapping):
+        raise InvalidRequestError('The request must be an object, such as {"method": "nearest"}.')
+    if "target_class" in options:
+        raise InvalidRequestError("'target_class' is set by 'to_class'. Leave it out of the request.")
+    return {**options, "target_class": to_class}

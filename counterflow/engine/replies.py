@@ -97,11 +97,9 @@ class Replies:
     ) -> dict[str, Any]:
         subject = request.subject
         reply["node_id"] = None if subject.draft else self._parts.graph.ids[subject.node]
-        reply["model"], reply["classifier"], reply["warnings"] = (
-            self._model,
-            request.classifier,
-            request.warnings,
-        )
+        reply["model"] = self._model
+        reply["classifier"] = request.classifier
+        reply["warnings"] = request.warnings
         reply["timing"] = {"compute_ms": milliseconds, "total_ms": milliseconds, "model_passes": passes}
         if subject.draft:
             reply["unknown_words"], reply["assumed_features"] = request.unknown_words, request.assumed

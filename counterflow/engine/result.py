@@ -40,7 +40,7 @@ class Result(NamedTuple):
 
     def edit(self, graph: Graph, subject: Subject) -> Edit:
         """Return its changes as an edit to the subject, on top of the request's own."""
-        row = graph.edited(subject.given).row(subject.node)
+        row = graph.row_of(subject)
         starts = np.cumsum([0, *(feature.width for feature in graph.features)])
         for feature, value in zip(self.features, self.after, strict=True):
             first, end = starts[feature : feature + 2]

@@ -52,10 +52,6 @@ class Search:
             return self.run(request)
         return earlier or self._stay(request)
 
-    def row(self, request: Request) -> np.ndarray:
-        """Return the subject's features, as the request gives them."""
-        return self._graph.edited(request.subject.given).row(request.subject.node)
-
     def _run_kernel(self, request: Request, head_start: np.ndarray | None = None) -> Result:
         batch = self.dispatcher.batch([request], self._viewers if request.subject is self._subject else None)
         (result,) = each_result(self.dispatcher.explain(batch._replace(head_starts=head_start), self.budget))
@@ -63,7 +59,8 @@ class Search:
         return result
 
     def _is_forced(self, request: Request) -> bool:
-        return request.bounds is not None and bool(excluded(request.bounds, self.row(request)).any())
+        bounds = request.bounds
+        return bounds is not None and bool(excluded(bounds, self._graph.row_of(request.subject)).any())
 
     def _stay(self, request: Request) -> Result:
         """Score the subject with only the changes that its constraints force, however late it is."""
@@ -134,11 +131,9 @@ class Search:
         method: Explainer | None,
     ) -> Result:
         """Edit `links`, let any `method` change features too, and set the result beside the `original`."""
-        goal, subject, bounds = (
-            request.goal._replace(target=int(objective.target)),
-            request.subject,
-            request.bounds,
-        )
+        goal = request.goal._replace(target=int(objective.target))
+        subject = request.subject
+        bounds = request.bounds
         if len(links):
             # The margin to reach comes from the node as it was, and not from where the links have taken it.
             goal = goal._replace(w=1.0, min_margin=float(objective.margin))

@@ -112,10 +112,8 @@ class ReferenceKernel:
     def compute(self, batch: Batch, inputs: Inputs, budget: Budget, probability: bool) -> Outputs:
         """Do the work on the device. It reads no array of `batch`, so a capture can give it other inputs."""
         explainer, flow = cast(Explainer, batch.explainer), self._flow
-        viewer_of, model = (
-            batch.viewers or self.viewers.__getitem__,
-            self._parts.classifiers[batch.classifier],
-        )
+        viewer_of = batch.viewers or self.viewers.__getitem__
+        model = self._parts.classifiers[batch.classifier]
         nodes, x = self._nodes_and_rows(inputs)
         overridden = None if inputs.rows is None else x
         view = viewer_of(batch.classifier).view(nodes, overridden)

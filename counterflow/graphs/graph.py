@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.features import Feature
-from counterflow.graphs.edit import NO_EDIT, Edit
+from counterflow.graphs.edit import NO_EDIT, Edit, Subject
 from counterflow.graphs.edited import EditedGraph, LinkIndex
 from counterflow.graphs.matrices import normalised_adjacency
 
@@ -83,6 +83,10 @@ class Graph:
     def edited(self, edit: Edit = NO_EDIT) -> EditedGraph:
         """Apply an edit, without copying the graph."""
         return EditedGraph(self.x, self._index, edit)
+
+    def row_of(self, subject: Subject) -> np.ndarray:
+        """Return a copy of a subject's features as its request gives them, (D,)."""
+        return self.edited(subject.given).row(subject.node)
 
     def as_given(self) -> EditedGraph:
         """Index the links as a model gets them: by `edge_index`, or else each in both directions."""

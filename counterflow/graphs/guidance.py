@@ -21,14 +21,12 @@ class Guidance:
 
     Attributes:
         rules: The profile's rules, or else those mined from the data.
-        holds_assumed: Whether advice leaves alone the values that a draft did not give. False in format 1.
     """
 
     ranks: Ranks
     profile: Profile | None = None
     rules: tuple[Rule, ...] = ()
     topics: Topics | None = None
-    holds_assumed: bool = True
 
     @classmethod
     def fit(cls, graph: Graph, profile: Profile | None) -> Self:

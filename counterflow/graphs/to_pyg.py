@@ -48,10 +48,8 @@ def applied(
     def node(name: str | None) -> int:
         return size if name is None else _find(rows, name, "node", "ids")
 
-    x, index = (
-        data.x.detach().cpu().to_dense().double().numpy(),
-        LinkIndex.of_edge_index(read_edge_index(data), size),
-    )
+    x = data.x.detach().cpu().to_dense().double().numpy()
+    index = LinkIndex.of_edge_index(read_edge_index(data), size)
     graph = EditedGraph(x, index, known.given if known else NO_EDIT)
     row = graph.row(node(node_id))
     for name, value in values.items():

@@ -86,11 +86,9 @@ def latent_direction(problem: SearchProblem) -> Tensor:
     Words that suit a text seldom differ much between the classes' members. So on topic, m is the mixture's
     own mean μ, along which the margin rises fastest.
     """
-    (flow, view, _), objective, statistics = (
-        cast(Latent, problem.latent),
-        problem.objective,
-        problem.statistics,
-    )
+    flow, view, _ = cast(Latent, problem.latent)
+    objective = problem.objective
+    statistics = problem.statistics
     means = statistics.latent_means
     direction = means.index_select(0, objective.target) - means.index_select(0, objective.rival)
     if problem.feasible.columns.topics is not None:
@@ -138,10 +136,8 @@ def focus_weights(problem: SearchProblem) -> Tensor:
     )
     left = gap * gap <= STANDARD_ERRORS**2 * noise
     if columns.gradual is not None and not columns.mostly_words:
-        own, rivals = (
-            pick(statistics.variances, objective.target),
-            pick(statistics.variances, objective.rival),
-        )
+        own = pick(statistics.variances, objective.target)
+        rivals = pick(statistics.variances, objective.rival)
         left = left | (columns.gradual & (rivals > NARROWER**2 * own) & (way * way <= BAND**2 * own))
     return (way / gap).clamp_(0, 1).masked_fill_(left, 0)
 

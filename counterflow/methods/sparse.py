@@ -134,10 +134,8 @@ def _ascend(problem: SearchProblem) -> Attempt:
         )
         allowed = feasible.project(x)
         gradients, logits = problem.gradient(torch.cat([x, allowed], 1))
-        gradient, best = (
-            gradients[:, :1],
-            best.improved(Attempt(allowed, problem.objective.slack(logits[:, 1:]))),
-        )
+        gradient = gradients[:, :1]
+        best = best.improved(Attempt(allowed, problem.objective.slack(logits[:, 1:])))
     return best
 
 

@@ -38,10 +38,8 @@ class OwnLinkSums:
             to_torch(graph.scaler.matrix(links.rows(nodes, links.x.dtype)), graph.device) @ sent
         ).chunk(2, 1)
         checkpoint()
-        degrees, own = (
-            torch.from_numpy(links.degrees(nodes) + 1).float(),
-            torch.from_numpy(nodes.searchsorted(ends)),
-        )
+        degrees = torch.from_numpy(links.degrees(nodes) + 1).float()
+        own = torch.from_numpy(nodes.searchsorted(ends))
         sent_on = (far * degrees.rsqrt()[:, None]).index_select(0, torch.from_numpy(which))
         self._near, self._far, self._degrees = near[own], far[own], degrees[own]
         self._sums = torch.zeros_like(self._far).index_add_(0, torch.from_numpy(place), sent_on)
@@ -49,10 +47,8 @@ class OwnLinkSums:
         self._between = torch.from_numpy(np.stack([place[between], ends.searchsorted(heard[between])]))
         self._linked = torch.from_numpy(among(ends, np.sort(neighbours))).float()
         # A last entry that does nothing is what -1 picks.
-        self._ends, self._actions = (
-            np.append(ends.searchsorted(edits[:, 1]), len(ends)),
-            np.append(edits[:, 2], 0),
-        )
+        self._ends = np.append(ends.searchsorted(edits[:, 1]), len(ends))
+        self._actions = np.append(edits[:, 2], 0)
         self.at_a_time = max(1, MOST_ELEMENTS // 8 // max(int(between.sum()), len(sent)))
 
     def __call__(self, sets: np.ndarray) -> Tensor:

@@ -164,7 +164,7 @@ def _schema(bundle: Bundle | Unpublished) -> dict[str, Any]:
 
 def _guidance(bundle: Bundle | Unpublished, schema: Mapping[str, Any], graph: Graph) -> Guidance:
     if "ranks.safetensors" not in bundle.manifest.files:  # Format 1.
-        return Guidance(Ranks.fit(graph.features, graph.x), holds_assumed=False)
+        return Guidance(Ranks.fit(graph.features, graph.x))
     return Guidance(
         Ranks(**bundle.tensors("ranks")),
         None if schema["profile"] is None else Profile.model_validate(schema["profile"]),

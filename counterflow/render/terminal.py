@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from io import StringIO
 
 import typer
+from pydantic import BaseModel
 from rich.console import Console
-from rich.progress import Progress, TaskID
+from rich.progress import Progress as Bars
+from rich.progress import TaskID
 from rich.table import Table
 
-Stages = Callable[[str, int, int], None]
+Progress = Callable[[str, int, int], None]
 """A function that is told the progress of a stage of work: its name, its steps done, and their total."""
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -36,22 +38,28 @@ def printable(text: str, *, lines: bool = False) -> str:
     )
 
 
-def print_json(text: str) -> None:
-    """Print JSON, escaped to ASCII if stdout's encoding is not Unicode, since JSON must be UTF-8."""
-    if not _encoding().lower().startswith("utf"):
-        text = _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)
-    typer.echo(text)
+def print_result(result: BaseModel, as_json: bool, text: str | None = None) -> None:
+    """Print a result as `text`, by default its own, or as JSON: in ASCII unless stdout takes Unicode."""
+    if as_json:
+        text = result.model_dump_json(indent=2)
+        if not _encoding().lower().startswith("utf"):
+            text = _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)
+    typer.echo(text or result)
 
 
 def _encoding() -> str:
     return (sys.stdout and sys.stdout.encoding) or "utf-8"
 
 
+def no_progress(stage: str, done: int, total: int) -> None:
+    """Report nothing."""
+
+
 @contextmanager
-def progress_bars() -> Iterator[Stages]:
+def progress_bars() -> Iterator[Progress]:
     """Yield a callback `report(stage, done, total)` that shows one progress bar for each stage."""
     tasks: dict[str, TaskID] = {}
-    with Progress(console=console(stderr=True)) as bars:
+    with Bars(console=console(stderr=True)) as bars:
 
         def report(stage: str, done: int, total: int) -> None:
             if stage not in tasks:
@@ -62,13 +70,13 @@ def progress_bars() -> Iterator[Stages]:
 
 
 @contextmanager
-def stages(progress: bool | Stages) -> Iterator[Stages]:
+def stages(progress: bool | Progress) -> Iterator[Progress]:
     """Report progress as bars for True, not at all for False, or else to the caller's own function."""
     if progress is True:
         with progress_bars() as bars:
             yield bars
     else:
-        yield progress or (lambda stage, done, total: None)
+        yield progress or no_progress
 
 
 def as_text(*parts: str | Sequence[Sequence[str]]) -> str:

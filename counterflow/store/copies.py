@@ -35,6 +35,6 @@ class PrivateCopy:
             ) from error
 
     def read(self) -> bytes:
-        """With no file position, which threads and processes would share."""
+        """Read the whole file through a mapping, since threads and processes would share a position."""
         with mmap.mmap(self.descriptor, 0, access=mmap.ACCESS_READ) as content:
             return content[:]

@@ -9,14 +9,14 @@ from uuid import uuid4
 
 
 def open_file(path: Path) -> BinaryIO:
-    """Only a plain file. A pipe or a device in its place would never end."""
+    """Open a regular file, and refuse a pipe or a device, which might never end."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise OSError(errno.EINVAL, "Not a file")
     return path.open("rb")
 
 
 def replace_file(path: Path, text: str) -> None:
-    """A reader finds the old text or the new, also after a crash."""
+    """Replace a file atomically: a reader finds the old text or the new, also after a crash."""
     staged = path.with_name(f".{uuid4().hex}")
     try:
         staged.write_text(text, encoding="ascii")

@@ -11,7 +11,7 @@ from counterflow.store.refs import VERSION
 
 
 class Origin(BaseModel):
-    """Of a name's first version."""
+    """When a name's first version was published, and its kind."""
 
     created: AwareDatetime
     kind: BundleKind
@@ -29,7 +29,7 @@ class History:
         self._origin = root / name / "origin.json"
 
     def lock(self, file: str = "lock") -> BaseFileLock:
-        """The default one is held to change the name's versions or its promotion. Readers need none."""
+        """Return a lock for writers. The default one guards the name's versions and its promotion."""
         self._numbers.mkdir(parents=True, exist_ok=True)
         return FileLock(self._numbers / file)
 

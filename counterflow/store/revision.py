@@ -13,7 +13,7 @@ from counterflow.store.bundle import Bundle, Manifest, file_digest, seal, write_
 
 
 class Revision(NamedTuple):
-    """Each key of `tensors` and `documents` replaces a file of the parent's."""
+    """The files in which a bundle differs from its parent: one for each key of `tensors` and `documents`."""
 
     tensors: Mapping[str, Mapping[str, Tensor]]
     documents: Mapping[str, Any]
@@ -21,7 +21,7 @@ class Revision(NamedTuple):
 
 
 def write_revision(parent: Bundle, revision: Revision, folder: Path) -> Manifest:
-    """It keeps the parent's format, so whatever serves the parent can serve it."""
+    """Write a revision in its parent's format, so that whatever serves the parent can serve it."""
     before = parent.manifest
     files = before.files | write_files(folder, revision.tensors, revision.documents)
     for file, digest in files.items():
@@ -32,7 +32,7 @@ def write_revision(parent: Bundle, revision: Revision, folder: Path) -> Manifest
 
 
 def _share(parent: Bundle, file: str, path: Path) -> None:
-    """A hard link, which outlives the parent. Where the file system refuses one, a copy."""
+    """Hard-link a file of the parent's, or copy it where the file system refuses a link."""
     link = path.with_name(".link")
     with suppress(OSError):
         link.hardlink_to((parent.path / file).resolve())

@@ -1,30 +1,22 @@
 """Reading a model that has been trained but not published."""
 
 import json
-from collections.abc import Iterable
 from typing import Any
 
 from torch import Tensor
 
-from counterflow.store.bundle import Contents, Manifest
+from counterflow.store.bundle import Contents
 from counterflow.store.refs import Ref
-
-UNPUBLISHED = Ref("unpublished", 0)
-
-
-def manifest_of(contents: Contents, files: Iterable[str] = ()) -> Manifest:
-    """Make a manifest without checksums, since nothing is written."""
-    return contents.manifest(dict.fromkeys(files, ""), libraries={})
 
 
 class Unpublished:
     """Contents that are only in memory, behind the same reading methods as a `Bundle`."""
 
-    ref = UNPUBLISHED
+    ref = Ref("unpublished", 0)
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
-        self.manifest = manifest_of(contents, (f"{name}.safetensors" for name in contents.tensors))
+        self.manifest = contents.manifest({f"{name}.safetensors": "" for name in contents.tensors}, {})
 
     def tensors(self, name: str) -> dict[str, Tensor]:
         return {

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from counterflow.errors import quote
-from counterflow.render.terminal import print_json, printable
+from counterflow.render.terminal import print_result, printable
 from counterflow.support.options import JsonOption
 
 MAX_SECONDS = 600
@@ -61,10 +61,7 @@ def loadtest(
     with _writing(out):  # Found out now, and not after the test.
         TemporaryFile(dir=next(path for path in (out, *out.absolute().parents) if path.exists())).close()
     report = run(plan, lambda stage: typer.echo(stage, err=True))
-    if json:
-        print_json(report.model_dump_json(indent=2))
-    else:
-        typer.echo(report)
+    print_result(report, json)
 
     from service.loadtest.plot import plot
 

@@ -1,5 +1,7 @@
 """Each look-up's query string, and its call on the model. The search process imports this, not FastAPI."""
 
+from dataclasses import dataclass
+from time import monotonic
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -7,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from counterflow.audits import MAX_AUDITED, Audit
 from counterflow.descriptions import Importance, NodeDetail, NodePage
 from counterflow.dynamic.answers import GraphPage
+from counterflow.errors import InvalidRequestError
 from counterflow.queries import MAX_NAME_LENGTH
-from service.scheduling.time_limit import TimeLimit
 
 if TYPE_CHECKING:
     from counterflow.dynamic.model import DynamicModel
@@ -76,6 +78,22 @@ class ClassPair(Listing):
 
     def run(self, model: "NodeModel") -> Importance:
         return model.importance(self.from_class, self.to_class, limit=self.limit)
+
+
+@dataclass
+class TimeLimit:
+    """A progress callback that raises after `seconds`, counted from its first call and not from queueing."""
+
+    seconds: float
+    _end: float | None = None
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        self._end = self._end or monotonic() + self.seconds
+        if monotonic() > self._end:
+            raise InvalidRequestError(
+                f"The audit takes longer than the {self.seconds:g} s that this server allows. "
+                "Give a lower 'max_nodes', or run 'counterflow audit'."
+            )
 
 
 class AuditLookup(Lookup):

@@ -19,7 +19,7 @@ from service.models import Answer, Query, Served
 from service.problems import OverloadedError
 from service.scheduling.lane import Lane, Ticket
 from service.scheduling.process import SearchProcess
-from service.scheduling.refusals import Refusals
+from service.scheduling.turns import Refusals
 from service.scheduling.work import Batch, Call, Item, Outcome, run_batch
 from service.settings import Settings
 

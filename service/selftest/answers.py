@@ -8,12 +8,14 @@ from typing import Any
 
 import torch
 
-from counterflow.answers import Explanation
+from counterflow.answers import Explanation, what_if_of
 from counterflow.dynamic.model import DynamicModel
 from counterflow.dynamic.queries import InlineGraph
+from counterflow.graphs.matrices import dense
 from counterflow.node_model import NodeModel
-from counterflow.queries import ClassifyQuery, Constraints, CounterfactualQuery
+from counterflow.queries import Constraints, CounterfactualQuery
 from counterflow.store import Bundle
+from service.selftest import graphs
 from service.selftest.report import require
 
 _BATCH = {"cuda": 16, "cpu": 8}
@@ -21,6 +23,7 @@ _CLOSE = 0.01
 """In probability. Devices round differently, and a search may then stop one step sooner or later."""
 _SHARE_ALIKE = 0.9
 _BULK_SECONDS = 1.0
+_WIDTH, _STEPS, _NODES = 12, 20, 4
 
 
 def warmed(bundle: Bundle, device: torch.device) -> NodeModel:
@@ -41,18 +44,6 @@ def alike(one: Explanation, other: Explanation) -> bool:
         (one.status, one.target_class) == (other.status, other.target_class)
         and len(changed & theirs) >= _SHARE_ALIKE * len(changed | theirs)
         and abs(reached - their_reach) < _CLOSE
-    )
-
-
-def replay_of(answer: Explanation) -> ClassifyQuery:
-    name = answer.model.partition("@")[0]  # A server would keep a version that is asked for by number.
-    features = {change.feature: change.after for change in answer.changes}
-    return ClassifyQuery(
-        node_id=answer.node_id,
-        model=name,
-        classifier=answer.classifier,
-        features=features,
-        link_changes=list(answer.link_changes),
     )
 
 
@@ -92,7 +83,7 @@ def replay(bundle: Bundle, answers: Sequence[Explanation]) -> None:
     require(answers, f"{bundle.ref} gave no valid answer.")
     truth = NodeModel(bundle, "cpu", whole_graph=True)
     for answer in answers:
-        again, target = truth.classify(replay_of(answer)), answer.target_class
+        again, target = truth.classify(what_if_of(answer)), answer.target_class
         gap = abs(again.probabilities[target] - answer.counterfactual.probabilities[target])
         require(
             again.predicted_class == target and gap < 1e-3,
@@ -108,6 +99,38 @@ def compare_dynamic(bundle: Bundle, device: torch.device) -> None:
         require(
             all(abs(one[c] - other[c]) < 1e-3 for c in one), f"{bundle.ref} gives {one}, and the CPU {other}."
         )
+
+
+def check_own_model(device: torch.device) -> int:
+    """Check a PyG module's answers on the device against plain PyG, and count the valid ones."""
+    from torch_geometric.data import Data
+    from torch_geometric.nn.models import GraphSAGE
+    from torch_geometric.utils import to_undirected
+
+    graph = graphs.numbers(_WIDTH)
+    links = to_undirected(torch.from_numpy(graph.edges))
+    data = Data(torch.from_numpy(dense(graph.x)), links, y=torch.from_numpy(graph.labels)).to(device)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        module = GraphSAGE(_WIDTH, 16, 2, graphs.CLASSES).to(device)
+    optimiser = torch.optim.Adam(module.parameters(), 0.02)
+    for _ in range(_STEPS):
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(module(data.x, data.edge_index), data.y).backward()
+        optimiser.step()
+    model, valid = NodeModel.from_pyg(module, data, confirm=False), 0
+    for method in ("sparse", "links"):
+        for node in range(_NODES):
+            answer = model.explain(CounterfactualQuery(node_id=str(node), method=method))
+            edited = answer.apply(data)
+            chance = module(edited.x, edited.edge_index)[node].softmax(0)[int(answer.target_class)].item()
+            said = answer.counterfactual.probabilities[answer.target_class]
+            require(
+                abs(chance - said) < 1e-3, f"{method} says {said:.3f} of node {node}, and PyG {chance:.3f}."
+            )
+            valid += answer.valid
+    require(valid, "No answer was found for a PyG module.")
+    return valid
 
 
 def time_model(bundle: Bundle, device: torch.device) -> dict[str, float]:

@@ -45,7 +45,7 @@ class Report(BaseModel):
         return all(check.ok for check in self.checks)
 
     def run(self, name: str, check: Callable[[dict[str, float]], str]) -> bool:
-        """`check` says what it found, or raises. It may leave figures in the mapping that it is given."""
+        """Run and record a check, which returns what it found or raises, and may fill in figures."""
         started, figures = monotonic(), dict[str, float]()
         try:
             ok, detail = True, check(figures)

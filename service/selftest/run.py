@@ -9,11 +9,11 @@ import torch
 
 from counterflow.answers import Explanation
 from counterflow.fast.cpu.compiler import COMPILER
-from counterflow.graph import Graph
+from counterflow.graphs.graph import Graph
 from counterflow.store import Bundle, Contents, Store
 from counterflow.support.devices import resolve_device
 from service.selftest import answers, graphs
-from service.selftest.own_model import check_own_model
+from service.selftest.answers import check_own_model
 from service.selftest.report import Report, hardware, require, versions
 from service.selftest.serving import Serving
 
@@ -21,14 +21,14 @@ _LEAST_ACCURACY = 0.8
 _NARROW = 12
 _SERVED = ("numbers", "words")
 _ONE_IN = 8
-"""Of the answers, those that go through the whole graph, which is slow."""
+"""One in this many answers is checked on the whole graph, which is slow."""
 
 Figures = dict[str, float]
 
 
 @dataclass(frozen=True)
 class Trainers:
-    """Handed in, because the service never imports training. Each takes the device last.
+    """The training functions, passed in because the service never imports training.
 
     Attributes:
         node: Takes a graph, and the kind of flow.
@@ -40,7 +40,7 @@ class Trainers:
 
 
 def run(device: str, trainers: Trainers, say: Callable[[str], None]) -> Report:
-    """A check that others build on ends the run if it fails."""
+    """Run the checks in order. One that others build on ends the run if it fails."""
     report = Report(device=device, hardware=hardware(torch.device("cpu")), versions=versions())
 
     def check(name: str, step: Callable[[Figures], str]) -> bool:

@@ -14,13 +14,13 @@ import httpx
 import torch
 from prometheus_client import REGISTRY
 
-from counterflow.answers import Explanation
+from counterflow.answers import Explanation, what_if_of
 from counterflow.client import Client
 from counterflow.queries import CounterfactualQuery
 from counterflow.store import Bundle, Contents, Store
 from service.app import create_app
 from service.models import Model, load_model
-from service.selftest.answers import alike, replay_of
+from service.selftest.answers import alike
 from service.selftest.report import require
 from service.server import server_for
 from service.settings import Settings
@@ -29,7 +29,7 @@ RELOADS = 12
 
 _PATIENCE = 60
 _BATCH = 8
-"""Enough for a GPU to take it."""
+"""A batch that is large enough to run on a GPU."""
 _SETTLING_RELOADS = 2
 """Each thread's first use of a library takes memory for good, so growth is counted after these."""
 _MOST_GROWTH_MB = {"cuda": 40, "cpu": 150}
@@ -43,7 +43,7 @@ def _tracked(bundle: Bundle, device: torch.device) -> Model:
 
 
 class Serving:
-    """The `models` are published into an empty `store`, and again for each reload."""
+    """Checks a server whose `models` are published into an empty `store`, and again for each reload."""
 
     def __init__(self, store: Store, models: Mapping[str, Contents], device: torch.device) -> None:
         self._store = store
@@ -80,7 +80,9 @@ class Serving:
             answers = self._expected[name] = self._ask(name)
             lone, search = (self._client.counterfactual("0", model=name, method=m) for m in (None, "sparse"))
             require(alike(lone, answers[0]), f"{name}: a lone answer differs from the same in a batch.")
-            replayed: list[Any] = self._client.classify_batch(map(replay_of, [*answers, search]))
+            replayed: list[Any] = self._client.classify_batch(
+                what_if_of(each, model=name) for each in [*answers, search]
+            )
             for answer, again in zip([*answers, search], replayed, strict=True):
                 holds = answer.valid and again.predicted_class == answer.target_class
                 require(
@@ -122,7 +124,7 @@ class Serving:
         return found
 
     def _settled_memory(self) -> float:
-        """In MB, once the old versions have gone. The least of some readings leaves out live requests."""
+        """Measure memory in MB once the old versions have gone. The least reading omits live requests."""
 
         def only_current() -> bool:
             gc.collect()

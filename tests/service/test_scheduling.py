@@ -4,7 +4,7 @@ import pytest
 
 from counterflow.queries import CounterfactualQuery
 from service.caller import Caller
-from service.scheduling.refusals import Refusals
+from service.scheduling.turns import Refusals
 from tests.service.fakes import PATIENCE, publish, wait_until
 from tests.service.harness import problem
 

@@ -7,8 +7,7 @@ from scipy.special import softmax
 from counterflow.graph import Split
 from tests.graphs import random_graph
 from training.evaluation.quality import calibration_note, caveats, quality_table
-from training.intervals import accuracy_interval, auc_interval, macro_f1_interval
-from training.metrics import held_out_metrics, macro_f1
+from training.metrics import accuracy_interval, auc_interval, held_out_metrics, macro_f1, macro_f1_interval
 
 GRAPH = replace(random_graph(nodes=900), split=np.where(np.arange(900) < 300, Split.TRAIN, Split.TEST))
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from counterflow.audits import MAX_AUDITED
-from counterflow.render.terminal import print_json, printable
+from counterflow.render.terminal import print_result, printable
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.models import RefArgument
 
@@ -47,11 +47,7 @@ def recheck(
     as_json: JsonOption = False,
 ) -> None:
     """Put saved answers to another version, and list those that no longer hold."""
-    result = _open(store, reference, device).recheck(file)
-    if as_json:
-        print_json(result.model_dump_json(indent=2))
-    else:
-        typer.echo(result)
+    print_result(_open(store, reference, device).recheck(file), as_json)
 
 
 def audit(
@@ -68,10 +64,7 @@ def audit(
     """Compare groups by who is refused, who has recourse, and at what effort."""
     model = _open(store, reference, device)
     result = model.audit(by, to_class, request=request, max_nodes=max_nodes, out=out)
-    if as_json:
-        print_json(result.model_dump_json(indent=2))
-    else:
-        typer.echo(result.worded(model.profile))
+    print_result(result, as_json, result.worded(model.profile))
 
 
 def _open(store: Path, reference: str, device: str) -> "NodeModel":

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from counterflow.render.terminal import print_json
+from counterflow.render.terminal import print_result
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.models import RefArgument
 from training.commands.printing import print_warnings
@@ -49,7 +49,4 @@ def extend(
         **given,
     )
     print_warnings(result.warnings)
-    if as_json:
-        print_json(result.model_dump_json(indent=2))
-    else:
-        typer.echo(result)
+    print_result(result, as_json)

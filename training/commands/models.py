@@ -7,7 +7,7 @@ import typer
 from rich.table import Table
 
 from counterflow.errors import StoreError, UnknownModelError
-from counterflow.render.terminal import console, print_json, printable
+from counterflow.render.terminal import console, print_result, printable
 from counterflow.support.options import DEFAULT_STORE, JsonOption, StoreOption
 from training.commands.printing import print_quality, say
 
@@ -51,7 +51,7 @@ def show(reference: RefArgument, store: StoreOption = DEFAULT_STORE, as_json: Js
     ref = bundles.resolve(reference)
     manifest = bundles.manifest(ref)
     if as_json:
-        print_json(manifest.model_dump_json(indent=2))
+        print_result(manifest, as_json)
         return
     facts = {
         "Model": f"{ref} ({manifest.kind}, format {manifest.format_version})",

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.metrics import precision_recall_fscore_support
 
-from counterflow.graph import Graph, Split
+from counterflow.graphs.graph import Graph, Split
 from training.metrics import macro_f1
 
 _BIN_EDGES = np.arange(11) / 10

@@ -10,9 +10,9 @@ import numpy as np
 from counterflow.answers import Explanation
 from counterflow.graphs.rules import broken
 from counterflow.methods.registry import EXPLAINERS
+from counterflow.render.terminal import Progress, no_progress
 from training.evaluation.truth import Pairs, truth_metrics
 from training.evaluation.under_test import ModelUnderTest
-from training.fit.loop import Progress, no_progress
 
 
 def methods_of(tested: ModelUnderTest) -> dict[str, dict[str, Any]]:

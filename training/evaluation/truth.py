@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from counterflow.graph import Graph, Split
+from counterflow.graphs.graph import Graph, Split
 
 
 class Pairs(NamedTuple):

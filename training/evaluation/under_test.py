@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from counterflow.answers import Explanation
+from counterflow.answers import Explanation, what_if_of
 from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import CounterflowError
-from counterflow.graph import Graph
+from counterflow.graphs.graph import Graph
 from counterflow.graphs.matrices import dense
 from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
@@ -55,15 +55,7 @@ class ModelUnderTest:
 
     def reach_target(self, answers: Sequence[Explanation], classifier: str) -> np.ndarray:
         """Whether `classifier` gives each node its target once the answer's changes are in the graph."""
-        queries = [
-            ClassifyQuery(
-                node_id=a.node_id,
-                classifier=classifier,
-                features=_values(a),
-                link_changes=list(a.link_changes),
-            )
-            for a in answers
-        ]
+        queries = [what_if_of(answer, classifier=classifier) for answer in answers]
         checked = zip(self.answer(queries), answers, strict=True)
         return np.array([check.predicted_class == answer.target_class for check, answer in checked], bool)
 
@@ -72,9 +64,5 @@ class ModelUnderTest:
         before = dense(self.graph.x[pairs.nodes]).astype(np.float64)
         after = before.copy()
         for row, answer in zip(after, answers, strict=True):
-            self._vocabulary.assign(row, _values(answer))
+            self._vocabulary.assign(row, {change.feature: change.after for change in answer.changes})
         return before, after
-
-
-def _values(answer: Explanation) -> dict[str, float | str]:
-    return {change.feature: change.after for change in answer.changes}

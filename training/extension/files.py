@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from counterflow.errors import InvalidDataError, quote
-from counterflow.graph import Graph
+from counterflow.graphs.graph import Graph
 from training.extension.changes import Rows, among
 from training.sources import limits, names
 from training.sources.edge_files import read_edges

@@ -14,7 +14,7 @@ from counterflow.graphs.graph import UNLABELLED, Graph, undirected
 from counterflow.models.flow import Flow
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.parts import BundleParts
-from counterflow.render.terminal import Stages, stages
+from counterflow.render.terminal import Progress, stages
 from counterflow.store import Ref, Store
 from counterflow.store.revision import Revision
 from counterflow.support.devices import resolve_device
@@ -46,7 +46,7 @@ def extend(
     remove_nodes: File = None,
     remove_edges: File = None,
     device: str | torch.device | None = None,
-    progress: bool | Stages = True,
+    progress: bool | Progress = True,
     **reading: Any,
 ) -> Extension:
     """Publish the next version of a node model: its weights, on its graph with these changes.
@@ -128,7 +128,7 @@ def _changed(
 
 
 def _classified(
-    parts: BundleParts, first_new: int, device: torch.device, progress: Stages
+    parts: BundleParts, first_new: int, device: torch.device, progress: Progress
 ) -> tuple[BundleParts, int | None]:
     """Compute each classifier's cache and logits on the new graph, and count unfamiliar new nodes."""
     resident = GraphTensors(parts.graph, parts.scales.to(device).scaler)

@@ -8,11 +8,12 @@ from counterflow.models.conditional_flow import ConditionalFlow
 from counterflow.models.flow import Flow
 from counterflow.models.graph_flow import GraphFlow
 from counterflow.models.registry import classifiers_by_name
+from counterflow.render.terminal import Progress
 from training.fit.bottleneck import Corruption
 from training.fit.conditional_flow import fit_conditional_flow
 from training.fit.dataset import Dataset
 from training.fit.graph_flow import fit_graph_flow
-from training.fit.loop import Fitted, Progress
+from training.fit.loop import Fitted
 from training.fit.supervised import fit_supervised
 from training.fit.teacher import with_pseudo_labels
 

@@ -6,12 +6,13 @@ from torch import Tensor
 
 from counterflow.graphs.matrices import dense
 from counterflow.models.conditional_flow import ConditionalFlow
+from counterflow.render.terminal import Progress
 from training.fit.bottleneck import Corruption, class_loss, density_loss, start_as_naive_bayes
 from training.fit.calibration import fit_calibration
 from training.fit.dataset import Dataset
 from training.fit.head import LEAST_GAIN, blend_into, reserve_degree_unit
 from training.fit.linear import Linear, fit_linear
-from training.fit.loop import Fitted, Objective, Progress, optimise
+from training.fit.loop import Fitted, Objective, optimise
 from training.fit.sampling import context_rows
 
 _STEPS_PER_EPOCH = 3

@@ -7,9 +7,10 @@ from torch import Tensor
 from counterflow.graphs.matrices import dense
 from counterflow.models.base import Encoding
 from counterflow.models.graph_flow import GraphFlow
+from counterflow.render.terminal import Progress
 from training.fit.bottleneck import Corruption, class_loss, density_loss, start_as_naive_bayes
 from training.fit.dataset import Dataset
-from training.fit.loop import Fitted, Objective, Progress, optimise
+from training.fit.loop import Fitted, Objective, optimise
 from training.fit.sampling import Subgraph, sample_neighbours, whole_graph
 
 _STEPS_PER_EPOCH = 2

@@ -4,11 +4,13 @@ import warnings
 from typing import NamedTuple, Self
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from counterflow.graphs.matrices import Matrix
+from counterflow.models.parts import BundleParts
 from training.fit.calibration import fit_calibration
 from training.fit.dataset import Dataset
 
@@ -68,3 +70,17 @@ def _for_every_class(model: LogisticRegression, classes: int) -> Linear:
     rows[:, -1] = _NEVER
     rows[model.classes_] = np.vstack([-table, table]) / 2 if len(table) == 1 else table
     return Linear(rows[:, :-1], rows[:, -1], np.inf)
+
+
+def baseline_logits(parts: BundleParts, *, balanced: bool) -> dict[str, np.ndarray]:
+    """Predict every node's logits, (N, C), from its features alone and from its degree alone.
+
+    Both are logistic regressions, which are fitted and calibrated on the same nodes as the classifiers.
+    """
+    data = Dataset.of(parts.graph, parts.scales, torch.device("cpu"))
+    logits = {}
+    for name, inputs in (("features", data.x), ("degree", log_degrees(data.adjacency))):
+        scores = fit_linear(inputs, data)(inputs)
+        calibration = fit_calibration(scores[data.validation], data.validation_labels, balanced=balanced)
+        logits[name] = calibration.logits(scores)
+    return logits

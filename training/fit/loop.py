@@ -10,18 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from counterflow.models.module import GraphModule
+from counterflow.render.terminal import Progress
 from training.metrics import macro_f1
 
 _GRADIENT_NORM = 5.0
 _CHECKS = 10
 _LEAST_STEPS_BETWEEN_CHECKS = 10
-
-Progress = Callable[[str, int, int], None]
-"""Told the stage's name, how many of its steps are done, and how many it has."""
-
-
-def no_progress(stage: str, done: int, total: int) -> None:
-    """Report nothing."""
 
 
 @dataclass(frozen=True)

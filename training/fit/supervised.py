@@ -10,8 +10,9 @@ from torch.nn.functional import cross_entropy
 
 from counterflow.graphs.matrices import Matrix
 from counterflow.models.module import GraphModule
+from counterflow.render.terminal import Progress, no_progress
 from training.fit.dataset import Dataset
-from training.fit.loop import Fitted, Objective, Progress, no_progress, optimise
+from training.fit.loop import Fitted, Objective, optimise
 from training.fit.sampling import sample_neighbours, whole_graph
 
 _LARGEST_WHOLE_GRAPH = 6_000

@@ -10,8 +10,8 @@ from counterflow.engine.dispatch import Dispatcher
 from counterflow.engine.request import Request, as_batch
 from counterflow.engine.result import Result, each_result
 from counterflow.engine.verdict import Goal, margin_of, meets
-from counterflow.graph import Split
 from counterflow.graphs.edit import Subject
+from counterflow.graphs.graph import Split
 from counterflow.methods.base import Explainer
 from counterflow.methods.registry import EXPLAINERS, explainers_for
 from counterflow.methods.sparse import Sparse
@@ -19,8 +19,8 @@ from counterflow.models.inputs import GraphTensors
 from counterflow.models.module import GraphModule
 from counterflow.models.parts import BundleParts
 from counterflow.models.survival import SurvivalCurve
+from counterflow.render.terminal import Progress
 from counterflow.support.cost import Cost
-from training.fit.loop import Progress
 
 _MARGINS = (0.0, 0.25, 0.5, 1.0, 1.5, 2.25, 3.25, 4.5, 6.5, 9.0, 13.0)
 _ANSWERS = 48

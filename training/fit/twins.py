@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from counterflow.graph import Graph, Split
+from counterflow.graphs.graph import Graph, Split
 from counterflow.models.flow import Flow
 from counterflow.models.module import GraphModule
+from counterflow.render.terminal import no_progress
 from training.fit.calibration import fit_calibration
 from training.fit.classifiers import Trainer
 from training.fit.dataset import Dataset
-from training.fit.loop import Fitted, no_progress
+from training.fit.loop import Fitted
 from training.fit.supervised import fit_briefly, fit_further
 
 TWINS = 3

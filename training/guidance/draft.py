@@ -8,7 +8,7 @@ import numpy as np
 import tomli_w
 
 from counterflow.errors import InvalidDataError, quote
-from counterflow.graph import Graph
+from counterflow.graphs.graph import Graph
 from counterflow.profile import Rule
 from training.guidance.remarks import unchangeable, values_of
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from counterflow.errors import quote
 from counterflow.features import Feature, first_columns
-from counterflow.graph import Graph
+from counterflow.graphs.graph import Graph
 from counterflow.graphs.matrices import dense
 from counterflow.graphs.rules import broken
 from counterflow.profile import Profile

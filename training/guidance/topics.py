@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from sklearn.utils.extmath import randomized_svd
 
 from counterflow.features import first_columns, has_vocabulary, mostly_words
-from counterflow.graph import Graph
+from counterflow.graphs.graph import Graph
 from counterflow.graphs.topics import RANK, Topics
 
 _MOST_TEXTS = 20_000

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from counterflow.errors import InvalidDataError
-from counterflow.graph import Graph
+from counterflow.graphs.graph import Graph
 from counterflow.graphs.matrices import to_tensors
 from training.sources import load_source
 

@@ -9,12 +9,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from training.evaluation.tables import headings
-from training.reproduction.means import select
 from training.reproduction.ours import FLOWS, method_name
-from training.reproduction.published import PUBLISHED
-from training.reproduction.runs import Result
+from training.reproduction.published import FOCUSED, PUBLISHED
+from training.reproduction.runs import Result, select
 from training.reproduction.study import Study
-from training.reproduction.targets import FOCUSED
 from training.reproduction.thesis import WITH_ADAM
 
 _GREY, _BLUE, _ORANGE, _GREEN = "#8a8a8a", "#0072b2", "#d55e00", "#009e73"

@@ -1,4 +1,9 @@
-"""Table 5.2 of the thesis, which states σ = 0.5. Its "accuracy" is the share `found`."""
+"""Table 5.2 of the thesis, which states σ = 0.5 and calls `found` accuracy, and the `w` that matches it."""
+
+from collections.abc import Sequence
+
+from training.reproduction.ours import method_name
+from training.reproduction.runs import Result
 
 _METRICS = ("tp", "fp", "magnitude", "irrelevant", "found")
 _ROWS = {
@@ -14,3 +19,12 @@ PUBLISHED: dict[tuple[str, float | None], dict[str, float]] = {
     row: dict(zip(_METRICS, values, strict=True)) for row, values in _ROWS.items()
 }
 """By method and `w`."""
+
+FOCUSED = method_name("conditional", focus=True)
+CONVINCING = PUBLISHED["ECINN", 2.0]
+
+
+def choose_w(answers: Sequence[Result]) -> float:
+    """Choose the largest `w` that changes a node no more than the thesis does. It needs no ground truth."""
+    allowed = [row["w"] for row in answers if row["magnitude"] <= CONVINCING["magnitude"]]
+    return max(allowed, default=min(row["w"] for row in answers))

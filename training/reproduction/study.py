@@ -12,12 +12,10 @@ from itertools import product
 import torch
 
 from training.reproduction.citation import Citations, fingerprint
-from training.reproduction.means import over_seeds, rows_of, select
 from training.reproduction.ours import FLOWS, FlowKind, run_citation, run_ours, run_papers
 from training.reproduction.plan import Plan
-from training.reproduction.published import PUBLISHED
-from training.reproduction.runs import Result, Runs
-from training.reproduction.targets import Target, choose_w, judge
+from training.reproduction.published import PUBLISHED, choose_w
+from training.reproduction.runs import Result, Runs, over_seeds, rows_of, select
 from training.reproduction.thesis import run_thesis
 
 
@@ -41,16 +39,12 @@ class Study:
             "papers": over_seeds(self.papers, "method"),
         }
 
-    def targets(self) -> list[Target]:
-        return judge(self.w, self.means()["answers"])
-
     def summary(self) -> Result:
         return {
             "plan": asdict(self.plan),
             "machine": {"platform": platform.platform(), "cores": os.cpu_count()},
             "libraries": {name: version(name) for name in ("counterflow", "torch", "torch-geometric")},
             "w": self.w,
-            "targets": [asdict(target) | {"met": target.met} for target in self.targets()],
             "published": [{"method": method, "w": w, **row} for (method, w), row in PUBLISHED.items()],
             **self.means(),
             "tuning": self.tuning,

@@ -4,13 +4,11 @@ from itertools import product
 from statistics import fmean
 
 from training.evaluation.tables import Table, cell, cells, headings
-from training.reproduction.means import select
 from training.reproduction.ours import FLOWS, WITHOUT_FLOW, method_name
 from training.reproduction.plan import FULL
-from training.reproduction.published import PUBLISHED
-from training.reproduction.runs import Result
+from training.reproduction.published import CONVINCING, FOCUSED, PUBLISHED
+from training.reproduction.runs import Result, select
 from training.reproduction.study import Study
-from training.reproduction.targets import CONVINCING, FOCUSED
 from training.reproduction.thesis import WITH_ADAM
 
 _ANSWER_COLUMNS = ("w", "pairs", "tp", "fp", "magnitude", "irrelevant", "found", "valid", "ms")

@@ -9,7 +9,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from counterflow.graph import Split
+from counterflow.graphs.graph import Split
 from counterflow.graphs.scaling import Scaler
 from counterflow.models.base import FlowView
 from counterflow.models.gcn import Gcn

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from counterflow.graph import Graph, Split
+from counterflow.graphs.graph import Graph, Split
 from counterflow.models.base import Encoding
 from counterflow.models.gcn import Gcn
 from counterflow.models.graph_flow import GraphFlow

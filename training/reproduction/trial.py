@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from sklearn.model_selection import train_test_split
 
-from counterflow.graph import Graph, Split
+from counterflow.graphs.graph import Graph, Split
 from training.evaluation.truth import Pairs, other_classes, relevant_features, sign_metrics
 from training.reproduction.runs import Result
 from training.sources.synthetic import synthetic_graph

@@ -8,11 +8,11 @@ MAX_CLASSES = 1_000
 MAX_SPELLINGS = 10 * MAX_CLASSES
 """Different cells in a column of classes or categories, before their spellings are merged."""
 MAX_ROWS = 100_000_000
-"""Of any table, and so of links."""
+"""The rows of any table, and so the links."""
 MAX_VALUES = 250_000_000
 """Cells of a table or of a dense matrix, and stored entries of a sparse one."""
 MAX_BYTES = 2**31
-"""Of one file, once decompressed."""
+"""The size of one file, once decompressed."""
 MAX_DOCUMENT_BYTES = 2**29
 """The same for JSON, XML and xlsx, which take many times their size once parsed."""
 MAX_LINE = 2**24

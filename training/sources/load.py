@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from counterflow.errors import InvalidDataError, quote
-from counterflow.graph import Graph
+from counterflow.graphs.graph import Graph
 from training.sources.assemble import Loaded, assemble
 from training.sources.edge_files import read_edges
 from training.sources.files import suffix

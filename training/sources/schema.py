@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-from counterflow.graph import Graph
+from counterflow.graphs.graph import Graph
 from training.sources import names
 from training.sources.options import FILE_OPTIONS, SourceOptions
 from training.sources.parts import Parts

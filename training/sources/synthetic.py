@@ -3,7 +3,7 @@
 import numpy as np
 
 from counterflow.features import Feature
-from counterflow.graph import Graph
+from counterflow.graphs.graph import Graph
 
 CLASSES = 5
 NODES_PER_CLASS = 100

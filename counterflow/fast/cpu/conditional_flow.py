@@ -174,12 +174,10 @@ def log_determinant(view: View) -> float:
 def backward(view: View, slopes: np.ndarray, columns: int) -> np.ndarray:
     """Return the gradient of Σ slopes · logits at the row that was last encoded."""
     reads, scales, shifts, head, scaling = view.reads, view.scales, view.shifts, view.head, view.scaling
-    inputs, log_scales, stretches, at_columns = (
-        view.inputs,
-        view.log_scales,
-        view.stretches,
-        floats(len(reads)),
-    )
+    inputs = view.inputs
+    log_scales = view.log_scales
+    stretches = view.stretches
+    at_columns = floats(len(reads))
     for j in range(len(reads)):
         at_columns[j] = 0
     for c in range(len(head)):
@@ -205,13 +203,11 @@ def backward(view: View, slopes: np.ndarray, columns: int) -> np.ndarray:
 @vectorised
 def _subnet(view: View, layer: int, z: np.ndarray) -> tuple[int, int, np.ndarray]:
     """Run one coupling's subnet. Return its half's start, stop and shifts; its stretches go to the view."""
-    reads, blocks, hidden, log_scales, active = (
-        view.reads,
-        view.blocks,
-        view.hidden,
-        view.log_scales,
-        view.present,
-    )
+    reads = view.reads
+    blocks = view.blocks
+    hidden = view.hidden
+    log_scales = view.log_scales
+    active = view.present
     total = row(view.conditioning, layer)
     for j in indices(*_half(len(z), 1 - layer)):
         if z[j] != 0:
@@ -219,10 +215,8 @@ def _subnet(view: View, layer: int, z: np.ndarray) -> tuple[int, int, np.ndarray
     set_row(hidden, layer, where_positive(total, total))
 
     # The outputs come H at a time, from the units that the ReLU has left on.
-    count, each = (
-        _find_present(hidden[layer], active, variable(0), variable(UNITS), variable(0)),
-        len(view.outputs),
-    )
+    count = _find_present(hidden[layer], active, variable(0), variable(UNITS), variable(0))
+    each = len(view.outputs)
     outputs = view.outputs
     for block in range(each):
         first = (layer * each + block) * (UNITS + 1)

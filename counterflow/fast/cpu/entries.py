@@ -64,10 +64,8 @@ def explain(
         aim = aims[b]
         node = int(aim[layout.NODE])
         x = rows[b] if len(rows) else _stored_row(nodes, node, width)
-        view, feasible = (
-            view_of(weights, nodes.contexts, node),
-            around(schema, x, limits, max_changes, max_shift),
-        )
+        view = view_of(weights, nodes.contexts, node)
+        feasible = around(schema, x, limits, max_changes, max_shift)
         z, before = encode(view, x)
         target, w, probability = int(aim[layout.TARGET_ASKED]), aim[layout.W], aim[layout.MIN_PROBABILITY]
         least, on_topic = aim[layout.LEAST_MARGIN], aim[layout.ON_TOPIC] > 0 and len(schema.topics) > 0

@@ -63,13 +63,11 @@ def _bounds(
     schema: Schema, x: np.ndarray, limits: np.ndarray, max_shift: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the bounds, which may cross. An open end is that seen in training, widened to hold `x`."""
-    columns, details, knots, lows, highs = (
-        schema.columns,
-        schema.details,
-        schema.knots,
-        doubles(len(x)),
-        doubles(len(x)),
-    )
+    columns = schema.columns
+    details = schema.details
+    knots = schema.knots
+    lows = doubles(len(x))
+    highs = doubles(len(x))
     for j in range(len(x)):
         column = columns[j]
         low, high = min(x[j], column["low"]), max(x[j], column["high"])
@@ -256,11 +254,9 @@ def affordable(feasible: FeasibleSet, x: np.ndarray, proposed: np.ndarray, worth
     """Cut `proposed` to `max_changes`, dropping changes of least `worth`. Those already in `x` are free."""
     if feasible.max_changes >= len(worth):
         return proposed
-    flips, priority, more = (
-        feasible.flips,
-        copy(with_consequences(feasible, worth, proposed)),
-        zeros(len(worth)),
-    )
+    flips = feasible.flips
+    priority = copy(with_consequences(feasible, worth, proposed))
+    more = zeros(len(worth))
     for i in range(len(flips.columns)):
         more[feasible.columns[flips.columns[i]]["feature"]] = flips.sizes[i] - 1
     for feature in differing(feasible, x, feasible.original):

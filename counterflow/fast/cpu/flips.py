@@ -25,12 +25,10 @@ def flips_from(schema: Schema, base: np.ndarray, low: np.ndarray, high: np.ndarr
     """Build the flips. Allowed ones fit the limits, do not imply their opposite, and empty no one-hot."""
     columns, groups, count = schema.flags, schema.groups, len(schema.flags)
     table = zeros(4 * count)
-    values, memberships, sizes, allowed = (
-        table[:count],
-        table[count : 2 * count],
-        table[2 * count : 3 * count],
-        table[3 * count :],
-    )
+    values = table[:count]
+    memberships = table[count : 2 * count]
+    sizes = table[2 * count : 3 * count]
+    allowed = table[3 * count :]
     flips = Flips(columns, schema.starts, schema.statements, values, memberships, sizes, allowed)
     for i in range(count):
         values[i] = base[columns[i]]

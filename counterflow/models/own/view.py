@@ -181,10 +181,8 @@ class SubjectRunner(LinkView):
 
     def _batched(self, variants: Variants, sets: np.ndarray, own_rows: bool) -> tuple[Tensor, Tensor, slice]:
         """Build the module's inputs for a variant of each set, and find the subject's copies in them."""
-        (origin, links, degrees, outermost), device = (
-            variants.batch(sets, own_rows=own_rows),
-            self._rows.device,
-        )
+        origin, links, degrees, outermost = variants.batch(sets, own_rows=own_rows)
+        device = self._rows.device
         if self.cut == "joined":
             x = self._rows.index_select(0, to_torch(origin, device))
         else:

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from counterflow.dynamic.features import GraphBatch, Inputs, node_features
 from counterflow.dynamic.graphs import WeightedGraph
 from counterflow.dynamic.oracles import RULES
-from counterflow.dynamic.pseudolabels import confident_labels, published_labels
 from counterflow.dynamic.retrieval import Pool
 from counterflow.dynamic.vgae import Assessment, GenerativeClassifier, adjacency_error
 from tests.counterflow.dynamic.strategies import graphs
+from training.dynamic.fitting import confident_labels, published_labels
 
 CPU = torch.device("cpu")
 PATH = WeightedGraph.of(3, [(0, 1, 2), (1, 2, 1)])

@@ -39,7 +39,7 @@ class DataSet:
 
 _SQUARE = "square"
 _MOST_QUERIES = 25
-"""Of each snapshot."""
+"""The most queries that are drawn from one snapshot."""
 
 DATA_SETS = (
     DataSet("Tree-cycles (synthetic)", "tree-cycles.jsonl.gz", "cycle", (0.600, 1.00)),

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from counterflow.graph import Split
-from training.reproduction.means import over_seeds
 from training.reproduction.plan import FULL, QUICK
-from training.reproduction.targets import FOCUSED, choose_w, judge
+from training.reproduction.published import FOCUSED, choose_w
+from training.reproduction.runs import over_seeds
 from training.reproduction.trial import Trial
 
 
@@ -21,12 +21,6 @@ def test_w_is_chosen_on_seeds_that_are_not_reported(plan):
 def test_w_is_the_largest_within_the_published_magnitude_whatever_the_ground_truth_says():
     assert choose_w([row(1), row(1.5, tp=0.0, fp=1.0, magnitude=0.44), row(2, magnitude=0.45)]) == 1.5
     assert choose_w([row(1, magnitude=0.5), row(2, magnitude=0.9)]) == 1
-
-
-def test_each_published_figure_is_compared_in_its_own_direction():
-    assert [target.met for target in judge({0.25: 1.5}, [row(1, tp=0.0), row(1.5)])] == [True] * 4
-    worse = row(1.5, tp=0.43, fp=0.00026, magnitude=0.45, irrelevant=0.15)
-    assert [target.met for target in judge({0.25: 1.5}, [worse])] == [False] * 4
 
 
 def test_seeds_count_equally_whatever_their_pairs():
