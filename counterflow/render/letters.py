@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import BaseModel
 
+from counterflow.answers import Notice
+from counterflow.errors import quote
 from counterflow.features import WORD_PREFIX
 from counterflow.graphs.graph import Graph
 from counterflow.profile import Profile
@@ -57,6 +59,13 @@ class Letters:
         # A number of four digits may be a year, which takes no comma.
         text = number(value) if abs(value) < 10_000 else f"{round(value, 4):,.15g}"
         return f"{text} {unit}" if unit else text
+
+    def warning(self, notice: Notice) -> str:
+        """Write a warning with the profile's labels, and without the hint that is meant for programs."""
+        text = notice.detail.removesuffix(" Give 'links'.")
+        for name, own in self._profile.features.items():
+            text = text.replace(quote(name), f"“{own.label or name}”")
+        return text
 
     def percent(self, share: float) -> str:
         """Write a chance: never as a certainty, and never as an even chance when it is not one."""
