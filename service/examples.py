@@ -37,6 +37,7 @@ def _node_examples(model: "NodeModel", private: bool) -> Examples:
     return lookups | {
         "/classify": by_classifier | more,
         "/counterfactual": by_method | {"Constraints and alternatives": constrained} | more,
+        "/letter": {"A node": subject | target} | more,
         "/classify/batch": {"Every classifier": {"requests": [*by_classifier.values()]}},
         "/counterfactual/batch": {"Every method": {"requests": [*by_method.values()]}},
     }

@@ -9,7 +9,10 @@ from functools import partial
 import pytest
 
 import counterflow_cli
+from counterflow.features import Feature
+from counterflow.node_model import NodeModel
 from counterflow.store import Store
+from tests.graphs import TABLE, publish, random_graph
 from tests.service.fakes import BAD_PROMOTIONS
 from training.pipeline import Recipe
 
@@ -87,6 +90,54 @@ def test_explain_prints_the_answer_as_a_table_or_as_json(run, two_versions):
     assert "income" not in changed
     assert all(name in table for name in changed)
     assert run("explain table --node 007 --w 0.5").startswith("Error: --w: ")
+
+
+def test_explain_judges_a_proposal_and_writes_its_letter(run, two_versions, tmp_path):
+    line = "explain table --node 007 --target c2 --device cpu --json"
+    found = json.loads(run(f"{line} --method sparse"))
+    flags = " ".join(f"--propose {change['feature']}={change['after']}" for change in found["changes"])
+    judged = json.loads(run(f"{line} {flags} --letter out.html"))
+    assert (judged["method"], judged["valid"]) == ("proposal", True)
+    features = {change["feature"]: change["after"] for change in found["changes"]}
+    assert {change["feature"]: change["after"] for change in judged["changes"]} == features
+    model = NodeModel(Store().open("table"), "cpu")
+    letter = model.letter(node_id="007", target_class="c2", proposal={"features": features})
+    assert (tmp_path / "out.html").read_text(encoding="utf-8") == letter
+
+
+def test_explain_judges_proposed_links(run, two_versions):
+    linked = NodeModel(Store().open("table"), "cpu").node("007").neighbours[0].node_id
+    answer = json.loads(run(f"explain table --node 007 --propose-link n89 --propose-unlink {linked} --json"))
+    edits = {(edit["source"], edit["target"], edit["action"]) for edit in answer["link_changes"]}
+    assert (edits, answer["changes"]) == ({("007", "n89", "add"), ("007", linked, "remove")}, [])
+
+
+def test_a_proposed_category_stays_text(run, tmp_path):
+    categories = ("01", "1.0", ">=2")
+    graph = random_graph((Feature("a=b", "categorical", categories=categories), *TABLE))
+    publish(tmp_path / "model_store", graph, epochs=1)
+    lines = (f"explain m --node 7 --propose a=b={each} --json" for each in categories)
+    changes = [change for line in lines for change in json.loads(run(line))["changes"]]
+    assert {changes[0]["before"], *(change["after"] for change in changes)} == set(categories)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--propose age", "FEATURE=VALUE"),
+        ("--propose age=old", "'age' needs a number"),
+        ("--propose age=inf", "'age' needs a number"),
+        ("--propose aeg=3", "no feature 'aeg'"),
+        ("--propose age=3 --immutable age", "bar that value"),
+        ("--propose age=3 --alternatives 1", "nothing is searched"),
+        ("--letter out.txt", "must end in .html"),
+    ],
+)
+def test_a_bad_proposal_or_letter_is_one_message_and_writes_nothing(
+    run, two_versions, tmp_path, flags, cause
+):
+    assert cause in run(f"explain table --node 007 --letter out.html {flags}")
+    assert [path.name for path in tmp_path.iterdir()] == ["model_store"]
 
 
 def test_demo_trains_once_and_then_serves(run, monkeypatch):

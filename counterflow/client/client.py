@@ -1,7 +1,8 @@
 """A method for each route."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic, Self, TypeVar
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -26,6 +27,7 @@ from counterflow.queries import (
 from counterflow.replies import Card, Models, Problem
 
 T = TypeVar("T")
+P = ParamSpec("P")
 Fields = Mapping[str, Any]
 
 
@@ -39,6 +41,18 @@ class _Failed(BaseModel):
 
 class _Batch(BaseModel, Generic[T]):
     results: list[_Answered[T] | _Failed]
+
+
+def _as_letter(ask: Callable[Concatenate["Client", P], object]) -> Callable[Concatenate["Client", P], str]:
+    """Make the method `letter`, with the typed arguments of the method `ask`."""
+
+    def letter(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> str:
+        """The answer that `counterfactual` gives for the same arguments, as a printable HTML page."""
+        fields = self._given(signature.bind(self, *args, **kwargs).arguments)
+        return exchange(self._http, "POST", "/letter", content=encode(fields)).text
+
+    signature = vars(letter)["__signature__"] = inspect.signature(ask).replace(return_annotation=str)
+    return letter
 
 
 class Client:
@@ -85,15 +99,7 @@ class Client:
         model: str | None = None,
     ) -> Classification:
         """The class of a node or a draft, with `features` in place of its own, and `link_changes` made."""
-        fields = self._given(
-            node_id=node_id,
-            draft=draft,
-            features=features,
-            link_changes=link_changes,
-            classifier=classifier,
-            model=model,
-        )
-        return self._post("/classify", Classification, fields)
+        return self._post("/classify", Classification, self._given(locals()))
 
     def counterfactual(
         self,
@@ -118,27 +124,9 @@ class Client:
         model: str | None = None,
     ) -> Explanation:
         """The changes that give a node or a draft the target class. Finding none is no error: see `valid`."""
-        fields = self._given(
-            node_id=node_id,
-            target_class=target_class,
-            draft=draft,
-            features=features,
-            link_changes=link_changes,
-            classifier=classifier,
-            method=method,
-            w=w,
-            focus=focus,
-            min_probability=min_probability,
-            min_survival=min_survival,
-            constraints=constraints,
-            costs=costs,
-            on_topic=on_topic,
-            alternatives=alternatives,
-            proposal=proposal,
-            deadline_ms=deadline_ms,
-            model=model,
-        )
-        return self._post("/counterfactual", Explanation, fields)
+        return self._post("/counterfactual", Explanation, self._given(locals()))
+
+    letter = _as_letter(counterfactual)
 
     def classify_batch(
         self, queries: Iterable[ClassifyQuery | Fields]
@@ -164,9 +152,7 @@ class Client:
         model: str | None = None,
     ) -> NodePage:
         """A page of the nodes whose id or title holds the words of `q`, with their class by `classifier`."""
-        filters = {"q": q, "predicted_class": predicted_class, "label": label, "classifier": classifier}
-        fields = self._given(**filters, limit=limit, offset=offset, model=model)
-        return self._get("/nodes", NodePage, fields)
+        return self._get("/nodes", NodePage, self._given(locals()))
 
     def node(
         self,
@@ -178,8 +164,7 @@ class Client:
         model: str | None = None,
     ) -> NodeDetail:
         """One node's text and features, and a page of its neighbours."""
-        fields = self._given(node_id=node_id, classifier=classifier, limit=limit, offset=offset, model=model)
-        return self._get("/node", NodeDetail, fields)
+        return self._get("/node", NodeDetail, self._given(locals()))
 
     def importance(
         self,
@@ -190,8 +175,7 @@ class Client:
         model: str | None = None,
     ) -> Importance:
         """The features that counterfactuals from one class to the other change most often."""
-        fields = self._given(from_class=from_class, to_class=to_class, limit=limit, model=model)
-        return self._get("/importance", Importance, fields)
+        return self._get("/importance", Importance, self._given(locals()))
 
     def audit(
         self,
@@ -203,9 +187,8 @@ class Client:
         model: str | None = None,
     ) -> Audit:
         """The groups that the feature `by` makes, compared. `request` holds a query's options for all."""
-        options = encode(request).decode() if request else None
-        fields = self._given(by=by, to_class=to_class, request=options, max_nodes=max_nodes, model=model)
-        return self._get("/audit", Audit, fields)
+        fields = locals() | {"request": encode(request).decode() if request else None}
+        return self._get("/audit", Audit, self._given(fields))
 
     def dynamic_classify(
         self,
@@ -216,8 +199,7 @@ class Client:
         model: str | None = None,
     ) -> DynamicClassification:
         """The class of a stored graph, or of one given here."""
-        fields = self._given(graph_id=graph_id, graph=graph, deadline_ms=deadline_ms, model=model)
-        return self._post("/dynamic/classify", DynamicClassification, fields)
+        return self._post("/dynamic/classify", DynamicClassification, self._given(locals()))
 
     def dynamic_counterfactual(
         self,
@@ -231,16 +213,7 @@ class Client:
         model: str | None = None,
     ) -> DynamicExplanation:
         """The edge edits that give a whole graph the other class."""
-        fields = self._given(
-            graph_id=graph_id,
-            graph=graph,
-            k=k,
-            pulling_factor=pulling_factor,
-            verify=verify,
-            deadline_ms=deadline_ms,
-            model=model,
-        )
-        return self._post("/dynamic/counterfactual", DynamicExplanation, fields)
+        return self._post("/dynamic/counterfactual", DynamicExplanation, self._given(locals()))
 
     def dynamic_graphs(
         self,
@@ -253,10 +226,7 @@ class Client:
         model: str | None = None,
     ) -> GraphPage:
         """A page of a dynamic model's stored graphs."""
-        fields = self._given(
-            q=q, snapshot=snapshot, predicted_class=predicted_class, limit=limit, offset=offset, model=model
-        )
-        return self._get("/dynamic/graphs", GraphPage, fields)
+        return self._get("/dynamic/graphs", GraphPage, self._given(locals()))
 
     def models(self, *, brief: bool = False) -> Models:
         """The models being served. `brief` cards hold only what every kind of model says, and no features."""
@@ -279,10 +249,10 @@ class Client:
         """The metrics, in Prometheus's text format."""
         return exchange(self._http, "GET", "/metrics").text
 
-    def _given(self, /, **fields: Any) -> dict[str, Any]:
-        if fields.get("model") is None:
-            fields["model"] = self._model
-        return {name: value for name, value in fields.items() if value is not None}
+    def _given(self, arguments: Fields) -> dict[str, Any]:
+        """Make a request's fields from a query, or from the `locals()` of a method that has just begun."""
+        given = {name: value for name, value in arguments.items() if value is not None and value is not self}
+        return given if self._model is None else {"model": self._model} | given
 
     def _passes(self, probe: str) -> bool:
         try:
@@ -299,7 +269,7 @@ class Client:
     def _post_all(
         self, path: str, reply: type[_Batch[T]], queries: Iterable[BaseModel | Fields]
     ) -> list[T | ServiceError]:
-        items = [self._given(**_fields(query)) for query in queries]
+        items = [self._given(_fields(query)) for query in queries]
         parts = (items[start : start + MAX_BATCH_LENGTH] for start in range(0, len(items), MAX_BATCH_LENGTH))
         return [outcome for part in parts for outcome in self._post_part(path, reply, part)]
 

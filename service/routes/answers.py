@@ -1,9 +1,12 @@
-"""The routes that answer queries: classifications and counterfactuals, singly and in batches."""
+"""The routes that answer queries: classifications and counterfactuals, singly or in batches, and letters."""
 
+import asyncio
 from collections.abc import Sequence
 from time import monotonic
+from typing import TYPE_CHECKING, cast
 
 from fastapi import FastAPI, Request
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field, SkipValidation
 from pydantic_core import to_json
 
@@ -20,6 +23,9 @@ from service.problems import problem
 from service.routes.bodies import parse
 from service.runtime import Runtime
 from service.scheduling.turns import giving_way
+
+if TYPE_CHECKING:
+    from counterflow.node_model import NodeModel
 
 
 # Items are described here, but validated one by one, so that a bad one fails alone.
@@ -61,6 +67,19 @@ async def classify(body: ClassifyQuery, request: Request) -> bytes:
     return await _answer(body, "node", request)
 
 
+async def letter(body: CounterfactualQuery, request: Request) -> bytes:
+    """A counterfactual as a printable page, for the person whom it concerns."""
+    runtime: Runtime = request.app.state.runtime
+    caller: Caller = request.scope["caller"]
+    served = await runtime.registry.get(body.model, "node", caller.arrival + runtime.scheduler.limit(body))
+    answer = cast(Explanation, await runtime.scheduler.answer(caller, served, body))
+    _finish(answer, caller)
+    caller.logged.update(answer.timing.model_dump(include={"queue_ms", "compute_ms"}), model=answer.model)
+    # Not in a lane, which would refuse the letter of a search that has used up its deadline.
+    page = await asyncio.to_thread(cast("NodeModel", served.model).letter_of, body, answer)
+    return page.encode(errors="xmlcharrefreplace")
+
+
 async def counterfactual_batch(body: CounterfactualBatch, request: Request) -> bytes:
     """Many counterfactuals at once. One bad item does not fail the rest."""
     return await _answer_all(body.requests, CounterfactualQuery, request)
@@ -91,6 +110,7 @@ def add_routes(app: FastAPI) -> None:
         ("/dynamic/classify", dynamic_classify, DynamicClassification, "Whole graphs"),
     ):
         app.post(path, response_model=reply, tags=[tag])(endpoint)
+    app.post("/letter", response_class=HTMLResponse, response_model=None, tags=["Nodes"])(letter)
 
 
 async def _answer(query: Query, kind: BundleKind, request: Request) -> bytes:

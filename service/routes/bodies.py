@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TypeVar, get_type_hints
 
 from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.routing import BaseRoute
@@ -18,10 +19,11 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 _MOST_FAULTS = 1_000
 _JSON = (b"content-type", b"application/json")
+_HTML = (b"content-type", b"text/html; charset=utf-8")
 
 
 class JsonRoutes:
-    """Middleware that calls each POST route's `endpoint(body, request)` itself, and sends its JSON.
+    """Middleware that calls each POST route's `endpoint(body, request)` itself, and sends its bytes.
 
     FastAPI describes these routes, but its way to them, through the router, the dependency solver and a
     Python `dict` of the body, would take a third of a quick request's time.
@@ -31,7 +33,11 @@ class JsonRoutes:
         self._app = app
         self._limit = limit
         self._routes = {
-            route.path: (route, get_type_hints(route.endpoint)["body"])
+            route.path: (
+                route,
+                get_type_hints(route.endpoint)["body"],
+                _HTML if route.response_class is HTMLResponse else _JSON,
+            )
             for route in routes
             if isinstance(route, APIRoute) and route.methods == {"POST"}
         }
@@ -40,10 +46,10 @@ class JsonRoutes:
         if scope.get("method") != "POST" or (found := self._routes.get(route_path(scope))) is None:
             await self._app(scope, receive, send)
             return
-        route, schema = found
+        route, schema, content_type = found
         scope["route"] = route
         reply = await route.endpoint(parse(schema, await self._read(scope, receive)), Request(scope))
-        headers = [(b"content-length", b"%d" % len(reply)), _JSON]
+        headers = [(b"content-length", b"%d" % len(reply)), content_type]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": reply})
 

@@ -123,6 +123,11 @@ class FakeModel:
         classes = {"from_class": from_class or "a", "to_class": to_class or "b"}
         return Importance(model=self.ref, sampled=0, found=0, features=[], **classes)
 
+    def letter_of(self, query, answer):
+        if query.node_id == "slow letter":
+            self.fakes.gates["letter"].hold()
+        return f"<p>{answer.node_id} by {self.ref}"
+
     def start(self, queries):
         return self.answer(queries, [None] * len(queries))
 

@@ -11,7 +11,7 @@ from service.server import server_for
 from tests.service.fakes import PATIENCE, wait_until
 
 BODIES = ["/classify", "/counterfactual", "/classify/batch", "/counterfactual/batch"]
-BODIES += ["/dynamic/classify", "/dynamic/counterfactual"]
+BODIES += ["/dynamic/classify", "/dynamic/counterfactual", "/letter"]
 
 
 class Server(httpx.Client):

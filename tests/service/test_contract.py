@@ -127,7 +127,10 @@ def test_the_examples_in_the_description_work_as_they_stand(real, description):
         ].values():
             response = real.post(path, json=example["value"])
             assert response.status_code == 200, response.text
-            assert not any("error" in entry for entry in response.json().get("results", ()))
+            if path == "/letter":
+                assert "<article>" in response.text
+            else:
+                assert not any("error" in entry for entry in response.json().get("results", ()))
     for path in LOOKUPS:
         parameters = description["paths"][path]["get"]["parameters"]
         values = {each["name"]: each["example"] for each in parameters if each["required"]}

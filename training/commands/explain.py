@@ -1,15 +1,24 @@
 """`counterflow explain`: one answer from a bundle, with no server."""
 
-from typing import Annotated, Any, Literal
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
+from pydantic import ValidationError
 
+from counterflow.descriptions import FeatureCard
 from counterflow.errors import InvalidRequestError, quote, reason_of
-from counterflow.queries import Constraints, CounterfactualQuery, LinkChange, LinkConstraints
+from counterflow.queries import Constraints, CounterfactualQuery, LinkChange, LinkConstraints, Proposal
 from counterflow.render.terminal import print_json
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.models import RefArgument
 from training.commands.source_options import split_names
+
+_ids = partial(typer.Option, metavar="ID,…")
 
 
 def explain(
@@ -57,41 +66,44 @@ def explain(
     ] = None,
     add_links: Annotated[bool | None, typer.Option(help="Whether links may be added.")] = None,
     remove_links: Annotated[bool | None, typer.Option(help="Whether links may be removed.")] = None,
-    keep: Annotated[list[str] | None, typer.Option(metavar="ID,…", help="Neighbours that must stay.")] = None,
-    candidates: Annotated[
-        list[str] | None, typer.Option(metavar="ID,…", help="The only nodes that may be linked to.")
-    ] = None,
-    with_link: Annotated[
-        list[str] | None, typer.Option(metavar="ID,…", help="What if the node were linked to these?")
-    ] = None,
-    without_link: Annotated[
-        list[str] | None, typer.Option(metavar="ID,…", help="What if it were not linked to these?")
-    ] = None,
+    keep: Annotated[list[str] | None, _ids(help="Neighbours that must stay.")] = None,
+    candidates: Annotated[list[str] | None, _ids(help="The only nodes that may be linked to.")] = None,
+    with_link: Annotated[list[str] | None, _ids(help="What if the node were linked to these?")] = None,
+    without_link: Annotated[list[str] | None, _ids(help="What if it were not linked to these?")] = None,
     alternatives: Annotated[int, typer.Option(help="How many other answers to look for.")] = 0,
+    propose: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FEATURE=VALUE", help="Judge this change, in place of a search. Repeatable."),
+    ] = None,
+    propose_link: Annotated[list[str] | None, _ids(help="Judge adding links to these.")] = None,
+    propose_unlink: Annotated[list[str] | None, _ids(help="Judge removing the links to these.")] = None,
+    letter: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write the answer as a printable letter.")
+    ] = None,
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
     """Print what would have to change about a node for it to get another class."""
-    from pydantic import ValidationError
-
     from counterflow.node_model import NodeModel
+    from counterflow.render.files import extension_of, replacing, write_page
     from counterflow.store import Store
 
-    links = _given(
-        scope=scope,
-        add=add_links,
-        remove=remove_links,
-        keep=keep and list(split_names(keep)),
-        candidates=candidates and list(split_names(candidates)),
-    )
+    if letter:
+        extension_of(letter, [".html"])
+    bundle = Store(store).open(reference)
+    model = NodeModel(bundle, device)
+    limits = {"scope": scope, "add": add_links, "remove": remove_links}
+    lists = {"keep": keep, "candidates": candidates}
+    links: dict[str, object] = {name: value for name, value in limits.items() if value is not None}
+    links |= {name: list(split_names(ids)) for name, ids in lists.items() if ids is not None}
     try:
-        link_changes = [
-            *(LinkChange(source=node, target=other, action="remove") for other in split_names(without_link)),
-            *(LinkChange(source=node, target=other, action="add") for other in split_names(with_link)),
-        ]
+        proposal = Proposal(
+            features=dict(_proposed(*pair, model.card().features) for pair in _pairs("--propose", propose)),
+            link_changes=_link_changes(node, propose_unlink, propose_link),
+        )
         constraints = Constraints(
-            links=LinkConstraints(**links) if links else None,
+            links=LinkConstraints.model_validate(links) if links else None,
             immutable=list(split_names(immutable)),
             max_changes=max_changes,
             max_shift=max_shift,
@@ -101,34 +113,32 @@ def explain(
         query = CounterfactualQuery(
             node_id=node,
             target_class=target,
-            link_changes=link_changes or None,
+            classifier=classifier,
+            link_changes=_link_changes(node, without_link, with_link) or None,
             method=method,
             w=w,
             min_probability=min_probability,
             min_survival=min_survival,
             on_topic=on_topic,
-            costs={name: _weight(name, text) for name, text in _pairs("--cost", costs)} or None,
+            costs={name: _number("--cost", name, text) for name, text in _pairs("--cost", costs)} or None,
             constraints=None if constraints == Constraints() else constraints,
             alternatives=alternatives,
-            **_given(classifier=classifier),
+            proposal=None if proposal == Proposal() else proposal,
         )
     except ValidationError as error:
         first = error.errors()[0]
         flag = "".join(f"--{str(field).replace('_', '-')}: " for field in first["loc"][:1])
         raise InvalidRequestError(f"{flag}{reason_of(first)}.") from error
-    bundle = Store(store).open(reference)
-    model = NodeModel(bundle, device)
     answer = model.explain(query)
+    if letter:
+        with replacing(letter) as staged:
+            write_page(staged, [model.letter_of(query, answer)])
     if bundle.manifest.synthetic:
         typer.echo(f"{bundle.ref} was trained on synthetic data.", err=True)
     if as_json:
         print_json(answer.model_dump_json(indent=2))
     else:
         typer.echo(answer.worded(model.profile))
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def _pairs(flag: str, texts: list[str] | None) -> list[tuple[str, str]]:
@@ -138,8 +148,23 @@ def _pairs(flag: str, texts: list[str] | None) -> list[tuple[str, str]]:
     return [(name, value) for name, _, value in (text.rpartition("=") for text in texts or ())]
 
 
-def _weight(name: str, text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise InvalidRequestError(f"--cost: {quote(name)} needs a number, and not {quote(text)}.") from None
+def _link_changes(node: str, removed: list[str] | None, added: list[str] | None) -> list[LinkChange]:
+    cut = [LinkChange(source=node, target=other, action="remove") for other in split_names(removed)]
+    return cut + [LinkChange(source=node, target=other, action="add") for other in split_names(added)]
+
+
+def _proposed(name: str, text: str, features: Sequence[FeatureCard]) -> tuple[str, float | str]:
+    """Read a proposed value. A category stays text, even if it looks like a number or holds an '='."""
+    pair = f"{name}={text}"
+    named = [feature for feature in features if pair.startswith(f"{feature.name}=")]
+    if (feature := max(named, key=lambda each: len(each.name), default=None)) is None:
+        return name, text  # The model refuses it, with the nearest names.
+    text = pair.removeprefix(f"{feature.name}=")
+    return feature.name, text if feature.categories else _number("--propose", feature.name, text)
+
+
+def _number(flag: str, name: str, text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    raise InvalidRequestError(f"{flag}: {quote(name)} needs a number, and not {quote(text)}.")

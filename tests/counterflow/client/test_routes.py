@@ -48,6 +48,7 @@ def test_every_route_has_a_method_that_takes_its_parameters(url):
     [
         (Client.classify, ClassifyQuery),
         (Client.counterfactual, CounterfactualQuery),
+        (Client.letter, CounterfactualQuery),
         (Client.dynamic_classify, DynamicClassifyQuery),
         (Client.dynamic_counterfactual, DynamicCounterfactualQuery),
     ],
@@ -72,6 +73,16 @@ def test_an_answers_changes_give_its_probabilities(client):
 def test_finding_nothing_is_an_answer(client):
     answer = client.counterfactual("7", constraints={"max_changes": 0})
     assert (answer.valid, answer.status) == (False, "not_found")
+
+
+def test_a_letter_is_the_library_s_for_the_same_arguments(url, load):
+    proposal = {"features": {"age": 31, "housing": "free"}}
+    expected = load("table").letter(node_id="a/b", target_class="c0", proposal=proposal)
+    with Client(url, api_key=KEY, model="table") as client:
+        assert client.letter("a/b", "c0", proposal=proposal) == expected
+        assert "model words@1" in client.letter(7, model="words")
+        with pytest.raises(TypeError, match="propsal"):
+            client.letter(7, propsal=proposal)
 
 
 def test_false_and_zero_are_sent(client):
