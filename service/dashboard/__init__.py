@@ -1,5 +1,8 @@
 """The dashboard: static files that use the public routes alone."""
 
+from base64 import b64encode
+from hashlib import sha256
+from importlib.resources import files
 from pathlib import Path
 
 from fastapi import FastAPI, Response
@@ -8,10 +11,14 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
 _FOLDER = Path(__file__).parent
+# A letter's frame inherits this policy, which must therefore name the one style sheet that a letter holds.
+_LETTER = files("counterflow.render").joinpath("templates/page.html").read_text(encoding="utf-8")
+_LETTER_STYLE = _LETTER.partition("<style>")[2].partition("</style>")[0]
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
-    "style-src 'self'",
+    f"style-src 'self' 'sha256-{b64encode(sha256(_LETTER_STYLE.encode()).digest()).decode()}'",
+    "frame-src blob:",
     "img-src 'self'",
     "connect-src 'self'",
     "base-uri 'none'",

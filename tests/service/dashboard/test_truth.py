@@ -38,14 +38,14 @@ def test_unticking_changes_the_verdict_the_text_and_the_letter(visitor, answer):
     box.click()
     visitor.sees_probability(without["probabilities"][answer["target_class"]])
     expect(visitor.answer.locator(".badge")).to_have_text("Not enough")
-    expect(visitor.answer.locator(".sentence")).to_contain_text(f"still says {without['predicted_class']}")
+    expect(visitor.answer.locator(".sentence")).to_contain_text(f"does not say {answer['target_class']}")
     expect(visitor.answer).not_to_contain_text("The result looks")
     struck = visitor.region("Abstract").locator("del").all_inner_texts()
     assert sorted(map(str.lower, struck)) == sorted(words({"changes": rest}, 0))
-    visitor.button("Letter").click()
-    letter = visitor.page.get_by_role("dialog")
-    expect(letter).to_contain_text("still says")
-    assert sorted(letter.get_by_role("listitem").all_inner_texts()) == sorted(values(rest))
+    letter = visitor.letter()
+    expect(letter).to_contain_text(f"not decide {answer['target_class']}")
+    listed = letter.locator("tbody th").all_inner_texts()
+    assert sorted(listed) == sorted(f"The word “{each}”" for each in values(rest))
     visitor.button("Close").click()
     box.click()
     visitor.sees(answer)
@@ -59,9 +59,73 @@ def test_exports_follow_the_alternative_and_its_ticks(visitor, answer):
         visitor.open(node=answer["node_id"], answer=1, off=[*values(other["changes"][:off])])
         expect(visitor.answer.locator("input:checked")).to_have_count(len(kept))
         saved, listed, asked = exports(visitor)
-        assert (saved["changes"], listed, saved["summary"]["changed"]) == (kept, [*values(kept)], len(kept))
-        assert saved["counterfactual"]["probabilities"] == pytest.approx(asked["probabilities"], abs=1e-4)
-        assert saved["valid"] == (asked["predicted_class"] == answer["target_class"])
+        assert (values(saved["changes"]), listed) == (values(kept), [*values(saved["changes"])])
+        assert saved | {"timing": None} == asked | {"timing": None}
+        checked = visitor.ask("/classify", node_id=answer["node_id"], features=values(kept))
+        assert saved["counterfactual"]["probabilities"] == pytest.approx(checked["probabilities"], abs=1e-4)
+        assert saved["valid"] == (checked["predicted_class"] == answer["target_class"])
+
+
+def selections(visitor):
+    """Each sturdy answer of `credit`, with one of its features and the server's reply to the rest."""
+    for node in visitor.look_up("/nodes", model="credit", predicted_class="-1", limit=300)["nodes"]:
+        whole = visitor.ask(node_id=node["node_id"], **STURDY)
+        for feature in values(whole["changes"]) if whole["valid"] else ():
+            rest = {name: value for name, value in values(whole["changes"]).items() if name != feature}
+            yield whole, feature, visitor.ask(node_id=node["node_id"], proposal={"features": rest}, **STURDY)
+
+
+def box_of(visitor, feature):
+    return visitor.answer.locator(f'input[data-key="off:{feature}"]')
+
+
+def test_a_selection_that_gets_the_class_but_is_too_fragile_has_one_verdict(visitor):
+    whole, feature, part = next(
+        (whole, feature, part)
+        for whole, feature, part in selections(visitor)
+        if part["counterfactual"]["predicted_class"] == "1" and part["summary"]["survival"] < 0.89
+    )
+    visitor.open(model="credit", node=whole["node_id"])
+    box_of(visitor, feature).click()
+    expect(visitor.answer.locator(".badge")).to_have_text("Not enough")
+    expect(visitor.answer.locator(".sentence")).to_contain_text("does not say approved surely enough")
+    expect(visitor.answer).not_to_contain_text("times in 100")
+    saved, _, asked = exports(visitor)
+    assert (saved["valid"], saved["status"]) == (False, "not_found")
+    assert saved | {"timing": None} == asked | {"timing": None} == part | {"timing": None}
+    expect(visitor.letter()).to_contain_text("not decide approved surely enough")
+
+
+def test_a_change_that_a_rule_needs_comes_back_ticked(visitor):
+    whole, feature, part = next(each for each in selections(visitor) if each[1] in values(each[2]["changes"]))
+    visitor.open(model="credit", node=whole["node_id"])
+    box, why = box_of(visitor, feature), visitor.answer.get_by_text("Needed by a rule")
+    box.click()
+    expect(visitor.answer.locator("li", has=visitor.page.locator(":focus"))).to_contain_text(
+        "Needed by a rule"
+    )
+    expect(why).to_have_count(1)
+    expect(box).to_be_checked()
+    box.press("Space")
+    expect(box).to_be_checked()
+    saved, listed, _ = exports(visitor)
+    assert (saved["changes"], listed) == (part["changes"], [*values(part["changes"])])
+
+    visitor.open(model="credit", node=whole["node_id"], off=[*values(whole["changes"])])
+    expect(visitor.answer.locator("input:checked")).to_have_count(0)
+    expect(why).to_have_count(0)
+
+
+def test_a_change_that_a_rule_adds_to_a_selection_is_listed(visitor):
+    whole, feature, part = next(
+        (whole, feature, part)
+        for whole, feature, part in selections(visitor)
+        if values(part["changes"]).keys() - values(whole["changes"])
+    )
+    visitor.open(model="credit", node=whole["node_id"], off=feature)
+    expect(visitor.answer.locator("input:checked")).to_have_count(len(part["changes"]))
+    for name in values(part["changes"]):
+        expect(box_of(visitor, name)).to_be_checked()
 
 
 def test_the_list_its_filter_and_the_neighbours_follow_the_classifier(visitor):

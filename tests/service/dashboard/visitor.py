@@ -28,13 +28,18 @@ def words(answer, after):
     return [change["feature"] for change in answer["changes"] if change["after"] == after]
 
 
+def _address(request):
+    """A blob's address holds that of the server whose page made it."""
+    return httpx.URL(request.url.removeprefix("blob:"))
+
+
 class Visitor:
     def __init__(self, page, site):
         self.page, self.site = page, site
         self.errors, self.requested = [], []
         page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
         page.on("pageerror", lambda error: self.errors.append(error.stack))
-        page.on("request", lambda request: self.requested.append(httpx.URL(request.url)))
+        page.on("request", lambda request: self.requested.append(_address(request)))
         self.title = page.get_by_role("heading", level=1)
         self.items = page.locator(".items .title")
         self.answer = self.region("Answer")
@@ -76,6 +81,12 @@ class Visitor:
         self.page.evaluate("0")  # Delivers the messages that are under way.
         assert any(map(logged.match, self.errors))
         self.errors[:] = [error for error in self.errors if not logged.match(error)]
+
+    def letter(self):
+        """Open the letter, and return its text's element."""
+        self.button("Letter").click()
+        expect(self.button("Print")).to_be_enabled()
+        return self.page.frame_locator("dialog iframe").locator("article")
 
     def download(self, name):
         with self.page.expect_download() as started:

@@ -19,12 +19,13 @@ export function get(route, parameters, signal) {
   return send(url, { signal });
 }
 
-export function post(route, body, signal) {
+/** `form` is how to read the reply: "json" or "blob". */
+export function post(route, body, signal, form) {
   const headers = { "Content-Type": "application/json" };
-  return send(address(route), { method: "POST", headers, body: JSON.stringify(body), signal });
+  return send(address(route), { method: "POST", headers, body: JSON.stringify(body), signal }, form);
 }
 
-async function send(url, request) {
+async function send(url, request, form = "json") {
   const key = storedKey();
   const headers = { ...request.headers, ...(key && { Authorization: `Bearer ${key}` }) };
   const response = await fetch(url, { ...request, headers }).catch(() => {
@@ -32,14 +33,14 @@ async function send(url, request) {
   });
   if (response.status === 401) {
     await askForKey(key);
-    return send(url, request);
+    return send(url, request, form);
   }
   if (!response.ok) {
     const problem = await response.json().catch(() => ({})); // A proxy's errors are not JSON.
     const detail = problem.detail ?? `The server replied with status ${response.status}.`;
     throw new Problem(response.status, detail, problem.code === "unknown_model" ? { model: null } : null, problem.code);
   }
-  const reply = await response.json();
+  const reply = await response[form]();
   request.signal.throwIfAborted();
   return reply;
 }

@@ -35,9 +35,9 @@ export function answerCard(card, subject, base, prediction, onShow, scope) {
     let shown = null;
     try {
       const reply = await replyTo(query, signal);
-      shown = await shownOf(card, base, query, reply, picked, signal);
+      shown = await shownOf(card, query, reply, picked, signal);
       const others = reply.status === "found" && alternatives(query, reply, shown.place);
-      return body(card, subject, shown, others, lists(shown));
+      return body(card, reply, shown, others, lists(shown));
     } finally {
       if (!signal.aborted) onShow(shown);
     }
@@ -55,12 +55,12 @@ export const measures = ({ answer: { summary, timing }, edits }) =>
   });
 
 /** Whatever comes and goes stands below the lists, so that their rows stay under the pointer. */
-function body(card, subject, shown, others, { rows, locked }) {
-  const { answer, offered, edits, holds } = shown;
+function body(card, reply, shown, others, { rows, locked }) {
+  const { answer, offered, edits } = shown;
   const sentence = h("h2.sentence", headline(card, shown));
   announce(`${sentence.textContent}. ${survival(shown)}`);
   const short = answer.valid && answer.w_achieved !== null && answer.w_achieved < answer.w - 0.05;
-  const shortfall = shown.enough ? "Tick more of the changes to reach the target." : "The best attempt falls short, even with all of its changes.";
+  const shortfall = reply.valid ? "Tick more of the changes to reach the target." : "The best attempt falls short, even with all of its changes.";
   const aside = survival(shown) || (offered.length > 0 && shortfall);
   return h(
     "div.stack",
@@ -72,8 +72,8 @@ function body(card, subject, shown, others, { rows, locked }) {
     answer.detail && h("p.notice", reworded(card, answer.detail)),
     short && h("p.notice", `It gets as far as a margin of ${answer.w_achieved.toFixed(1)}, of the ${answer.w} asked for.`),
     doubts(card, answer.warnings).map((text) => h("p.notice.warn", text)),
-    edits.length > 0 && h("div.measures", measures(shown), holds && h("p.muted", plausibility(card, shown))),
-    exportBar({ request: shown.request, reply: answer, columns: COLUMNS, rows: edits.map(csvRow), letter: () => openLetter(card, subject, shown) }),
+    edits.length > 0 && h("div.measures", measures(shown), answer.valid && h("p.muted", plausibility(card, shown))),
+    exportBar({ request: ["counterfactual", shown.request], reply: answer, columns: COLUMNS, rows: edits.map(csvRow), letter: () => openLetter(shown.letter) }),
   );
 }
 

@@ -15,7 +15,7 @@ const SIGNS = { add: "+", drop: "−", link: "+ link to", unlink: "− link to" 
 const TONES = { link: "add", unlink: "drop" };
 
 /** Such as "12 months → 18 months". */
-export function amounts(card, { feature, before, after }) {
+function amounts(card, { feature, before, after }) {
   const own = featureOf(card, feature);
   return [`${valueOf(own, before)} → `, h("b", { title: exact(after) }, valueOf(own, after, before))];
 }
@@ -75,11 +75,14 @@ function row(card, edit, ticked, pin) {
   const lock = lockOf(edit) && h("button.quiet.square.lock", lockButton(edit, pin), icon("lock"));
   if (isLocked(edit)) return h("li.held", h("span", h("span.locked", edit.label), " is locked"), lock);
   const onchange = () => include("off", edit.key, !box.checked);
-  const box = h("input", { type: "checkbox", checked: ticked, "data-key": `off:${edit.key}`, "data-steady": true, onchange });
-  if (edit.kind !== "change") return h("li", h("label", box, chip(card, edit), edit.target_class && glyph(card, edit.target_class)), lock);
+  // Not `disabled`, which would lose the keyboard's focus.
+  const stuck = edit.needed && { "aria-disabled": "true", onclick: (event) => event.preventDefault() };
+  const box = h("input", { type: "checkbox", checked: ticked, "data-key": `off:${edit.key}`, "data-steady": true, onchange, ...stuck });
+  const why = edit.needed && h("small.muted", "Needed by a rule");
+  if (edit.kind !== "change") return h("li", h("label", box, chip(card, edit), edit.target_class && glyph(card, edit.target_class), why), lock);
   const feature = featureOf(card, edit.feature);
   const bars = edit.delta !== null && !isFlag(feature) && beforeAndAfter(feature, edit);
-  return h("li", h("label", box, h("span.value", name(edit.label), h("span.number", amounts(card, edit)), bars)), lock);
+  return h("li", h("label", box, h("span.value", name(edit.label), h("span.number", amounts(card, edit)), bars, why)), lock);
 }
 
 /** Two bars on the range seen in training. They start from zero, or from the range's end that is nearest to it. */

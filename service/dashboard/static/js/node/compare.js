@@ -29,7 +29,7 @@ export function comparison(card, base, prediction, scope) {
         { "aria-label": method.label },
         h("div", h("h3", method.label), h("p.muted", method.description)),
         live(signal, () => question(card, base, prediction, method), async (query, signal) =>
-          summary(card, query, await shownOf(card, base, query, await post("counterfactual", query, signal))),
+          summary(card, query, await shownOf(card, query, await post("counterfactual", query, signal))),
         ),
       );
     return section("Methods side by side", toggle, open && h("div.comparison", methods(card).map(column)));
@@ -49,7 +49,7 @@ function summary(card, query, shown) {
     "div.stack",
     h("p", verdict(card, shown)),
     h("p", h("b", percent(answer.counterfactual.probabilities[target])), " ", classTag(card, target), h("span.muted", ` · ${asked(query)}`)),
-    shown.holds && h("p.muted", survival(shown)),
+    answer.valid && h("p.muted", survival(shown)),
     measures(shown),
     h("p.chips", edits.slice(0, SHOWN).map((edit) => chip(card, edit)), more),
     answer.detail && h("p.muted", answer.detail),

@@ -1,4 +1,4 @@
-// The one answer on show: a reply, or one of its alternatives, with only the changes that are ticked.
+// The one answer on show: a search's reply, or the server's reply to a proposal of the changes that are ticked.
 // Every panel and export is derived from it, so that none can contradict another.
 
 import { post } from "../api.js";
@@ -23,61 +23,31 @@ const linkLabel = ({ target, target_title }) => target_title || `Node ${target}`
 
 /**
  * Resolves to:
- * - `answer`, in the form of a reply, and `request`, the `[route, body]` that gives its outcome again.
- * - `offered`, all the edits of the alternative at `place`, and `edits`, those that are ticked.
- * - `holds`, if the model then gives the target; `enough`, if it would with all; and `already`, if it did before.
- * - `asked`, the chance of survival that was asked for.
+ * - `answer`, a reply of the server's, and the `request` that it answers.
+ * - `letter`, the request for its letter.
+ * - `edits`, those of the answer, which are ticked, and `offered`, which also has those that are not.
+ *   An edit is `needed` if the server added it to the proposal, to obey a rule between features.
+ * - `partial`, if any edit was unticked.
  */
-export async function shownOf(card, base, query, reply, { place, off } = { place: 0, off: [] }, signal) {
+export async function shownOf(card, query, reply, { place, off } = { place: 0, off: [] }, signal) {
   place = Math.min(place, reply.alternatives.length);
-  const whole = { ...reply, ...reply.alternatives[place - 1], alternatives: [], ...(place && { w_achieved: null, detail: null }) };
-  const offered = editsOf(card, whole);
-  const edits = offered.filter(({ key }) => !off.includes(key));
-  const partial = edits.length < offered.length;
-  const kept = (list = [], skip = 0) => list.filter((_, index) => edits.includes(offered[skip + index]));
-  const [changes, link_changes] = [kept(whole.changes), kept(whole.link_changes, whole.changes.length)];
-  const edited = {
-    ...base,
-    features: Object.fromEntries(changes.map(({ feature, after }) => [feature, after])),
-    ...(link_changes.length && { link_changes }),
-  };
-  const answer = partial ? await tried({ ...whole, changes, link_changes }, edited, signal) : whole;
-  return {
-    answer,
-    request: partial || place ? ["classify", edited] : ["counterfactual", { ...query, alternatives: undefined }],
-    place,
-    offered,
-    edits,
-    partial,
-    holds: answer.counterfactual.predicted_class === reply.target_class,
-    enough: whole.counterfactual.predicted_class === reply.target_class,
-    already: reply.original.predicted_class === reply.target_class,
-    asked: query.min_survival,
-  };
+  const found = editsOf(card, reply.alternatives[place - 1] ?? reply);
+  const chosen = found.filter(({ key }) => !off.includes(key));
+  const partial = chosen.length < found.length;
+  const [search, proposal] = [{ ...query, alternatives: undefined }, proposing(query, chosen)];
+  const request = partial || place ? proposal : search;
+  const answer = request === proposal ? await post("counterfactual", proposal, signal) : { ...reply, alternatives: [] };
+  const edits = editsOf(card, answer).map((edit) => ({ ...edit, needed: !chosen.some(({ key }) => key === edit.key) }));
+  // A key keeps its first place and takes its last value, so no row moves when another is unticked.
+  const offered = [...new Map([...found, ...edits].map((edit) => [edit.key, edit])).values()];
+  // A second search might end elsewhere, so a letter names its changes. Only a search can say that there are none.
+  const letter = answer.status === "not_found" ? request : proposal;
+  return { answer, request, letter, place, offered, edits, partial };
 }
 
-/** Put a part of an answer to the model. A search that may change nothing also gives its plausibility and survival. */
-async function tried(part, edited, signal) {
-  const { target_class, method, changes, link_changes } = part;
-  const trial = await post("counterfactual", { ...edited, target_class, method, constraints: { max_changes: 0 } }, signal);
-  const valid = trial.original.predicted_class === target_class;
-  const sizes = changes.map(({ delta }) => Math.abs(delta ?? 1));
-  return {
-    ...part,
-    valid,
-    status: valid ? "found" : "not_found",
-    detail: null,
-    w_achieved: null,
-    counterfactual: trial.original,
-    warnings: [...part.warnings.filter(({ code }) => code !== "broken_rule"), ...trial.warnings.filter(({ code }) => code === "broken_rule")],
-    summary: {
-      ...trial.summary,
-      changed: changes.length,
-      links_changed: link_changes.length,
-      l1: sizes.reduce((sum, size) => sum + size, 0),
-      l2: Math.hypot(...sizes),
-      effort: null,
-      minimal: false,
-    },
-  };
+/** The same question, with `edits` to be judged in place of a search. */
+function proposing({ alternatives, constraints, ...question }, edits) {
+  const features = Object.fromEntries(edits.filter(({ action }) => !action).map(({ feature, after }) => [feature, after]));
+  const link_changes = edits.filter(({ action }) => action).map(({ source, target, action }) => ({ source, target, action }));
+  return { ...question, constraints: constraints?.immutable && { immutable: constraints.immutable }, proposal: { features, link_changes } };
 }

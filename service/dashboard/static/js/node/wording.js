@@ -1,4 +1,4 @@
-// What is said of the answer on show, on the page and in the letter alike.
+// The answer on show, in words. Whether it holds is the reply's `valid`, and is never worked out here.
 
 import { capital, count, nounOf } from "../format.js";
 import { className, classTag } from "../ui/classes.js";
@@ -24,26 +24,24 @@ function inWords(edits) {
   return parts.length ? capital(new Intl.ListFormat("en-GB").format(parts)) : "Change nothing";
 }
 
-export function verdict(card, { answer, partial, holds, already, asked }) {
-  const wanted = (card.profile?.desired ?? answer.target_class) === answer.target_class ? "good" : "plain";
-  if (!holds) return badge("bad", partial ? "Not enough" : answer.status === "deadline" ? "Out of time" : "No answer found");
-  if (already) return badge(wanted, "Target reached");
-  if (answer.summary.survival < asked - 1e-6) return badge("warn", "Less sturdy than asked");
-  return answer.valid ? badge(wanted, "Checked on the model") : badge("warn", "Only just enough");
+export function verdict(card, { answer: { valid, status, target_class }, partial }) {
+  if (!valid) return badge("bad", partial ? "Not enough" : status === "deadline" ? "Out of time" : "No answer found");
+  const tone = (card.profile?.desired ?? target_class) === target_class ? "good" : "plain";
+  return badge(tone, status === "already_target" ? "Target reached" : "Checked on the model");
 }
 
-export function headline(card, { answer, edits, partial, holds, already }) {
-  const [target, outcome] = [answer.target_class, answer.counterfactual.predicted_class].map((name) => classTag(card, name));
-  if (already && holds) return ["The model already says ", target, edits.length > 0 && `. ${inWords(edits)} to make that sturdier`];
-  if (holds) return [`${inWords(edits)}, and the model says `, target];
-  if (!partial) return ["Nothing was found that makes the model say ", target];
-  const still = answer.counterfactual.predicted_class === answer.original.predicted_class;
-  return [`${inWords(edits)}, and the model ${still ? "still " : ""}says `, outcome];
+export function headline(card, { answer, request, edits, partial }) {
+  const target = classTag(card, answer.target_class);
+  if (answer.status === "already_target") return ["The model already says ", target];
+  const surely = request.min_survival && " surely enough";
+  if (!answer.valid) return [partial ? `${inWords(edits)}, and the model does not say ` : "Nothing was found that makes the model say ", target, surely];
+  const unmoved = answer.original.predicted_class === answer.counterfactual.predicted_class;
+  return unmoved ? ["The model already says ", target, `. ${inWords(edits)} to make that sturdier`] : [`${inWords(edits)}, and the model says `, target];
 }
 
-export function survival({ answer, holds }) {
+export function survival({ answer }) {
   const chance = answer.summary.survival;
-  if (!holds) return "";
+  if (!answer.valid) return "";
   if (chance === null) return "How well this survives a retraining was not measured.";
   const word = chance >= 0.9 ? "Sturdy" : chance >= 0.7 ? "Fairly sturdy" : "Fragile";
   return `${word}: if the model were trained again, this would still hold about ${Math.min(Math.round(100 * chance), 99)} times in 100.`;
