@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import BaseModel
 
-from counterflow.answers import Notice
 from counterflow.errors import quote
 from counterflow.features import WORD_PREFIX
 from counterflow.graphs.graph import Graph
@@ -60,9 +59,9 @@ class Letters:
         text = number(value) if abs(value) < 10_000 else f"{round(value, 4):,.15g}"
         return f"{text} {unit}" if unit else text
 
-    def warning(self, notice: Notice) -> str:
+    def warning(self, detail: str) -> str:
         """Write a warning with the profile's labels, and without the hint that is meant for programs."""
-        text = notice.detail.removesuffix(" Give 'links'.")
+        text = detail.removesuffix(" Give 'links'.")
         for name, own in self._profile.features.items():
             text = text.replace(quote(name), f"“{own.label or name}”")
         return text

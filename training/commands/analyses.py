@@ -33,7 +33,7 @@ def report(
     device: DeviceOption = "auto",
 ) -> None:
     """Write an answer for each chosen node: as a table, as the API's replies, or as letters."""
-    model = _open(store, reference, device)
+    model = open_model(store, reference, device)
     statuses = model.report(out, to_class, predicted=predicted, label=label, request=request)
     tally = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in statuses.items())
     typer.echo(printable(f"Wrote {out} from {model.ref}: {tally or 'no node was chosen'}."))
@@ -47,7 +47,7 @@ def recheck(
     as_json: JsonOption = False,
 ) -> None:
     """Put saved answers to another version, and list those that no longer hold."""
-    print_result(_open(store, reference, device).recheck(file), as_json)
+    print_result(open_model(store, reference, device).recheck(file), as_json)
 
 
 def audit(
@@ -62,12 +62,13 @@ def audit(
     as_json: JsonOption = False,
 ) -> None:
     """Compare groups by who is refused, who has recourse, and at what effort."""
-    model = _open(store, reference, device)
+    model = open_model(store, reference, device)
     result = model.audit(by, to_class, request=request, max_nodes=max_nodes, out=out)
     print_result(result, as_json, result.worded(model.profile))
 
 
-def _open(store: Path, reference: str, device: str) -> "NodeModel":
+def open_model(store: Path, reference: str, device: str) -> "NodeModel":
+    """Load a bundle, and say so on standard error if its data was synthetic."""
     from counterflow.node_model import NodeModel
     from counterflow.store import Store
 

@@ -13,8 +13,9 @@ from pydantic import ValidationError
 from counterflow.descriptions import FeatureCard
 from counterflow.errors import InvalidRequestError, quote, reason_of
 from counterflow.queries import Constraints, CounterfactualQuery, LinkChange, LinkConstraints, Proposal
-from counterflow.render.terminal import print_json
+from counterflow.render.terminal import print_result
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
+from training.commands.analyses import open_model
 from training.commands.models import RefArgument
 from training.commands.source_options import split_names
 
@@ -85,14 +86,11 @@ def explain(
     as_json: JsonOption = False,
 ) -> None:
     """Print what would have to change about a node for it to get another class."""
-    from counterflow.node_model import NodeModel
     from counterflow.render.files import extension_of, replacing, write_page
-    from counterflow.store import Store
 
     if letter:
         extension_of(letter, [".html"])
-    bundle = Store(store).open(reference)
-    model = NodeModel(bundle, device)
+    model = open_model(store, reference, device)
     limits = {"scope": scope, "add": add_links, "remove": remove_links}
     lists = {"keep": keep, "candidates": candidates}
     links: dict[str, object] = {name: value for name, value in limits.items() if value is not None}
@@ -133,12 +131,7 @@ def explain(
     if letter:
         with replacing(letter) as staged:
             write_page(staged, [model.letter_of(query, answer)])
-    if bundle.manifest.synthetic:
-        typer.echo(f"{bundle.ref} was trained on synthetic data.", err=True)
-    if as_json:
-        print_json(answer.model_dump_json(indent=2))
-    else:
-        typer.echo(answer.worded(model.profile))
+    print_result(answer, as_json, answer.worded(model.profile))
 
 
 def _pairs(flag: str, texts: list[str] | None) -> list[tuple[str, str]]:
