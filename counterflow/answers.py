@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
-from counterflow.profile import Profile
+from counterflow.profile import NO_PROFILE, Profile
 from counterflow.queries import ClassifyQuery, LinkChange
 from counterflow.render.terminal import as_text
 from counterflow.support.display import number
@@ -33,8 +33,6 @@ __all__ = [
 
 # `method`, `status` and `code` are plain text, so that a client outlives a server that gains values for them.
 
-_NO_PROFILE = Profile()
-
 
 class Timing(BaseModel):
     queue_ms: float = Field(default=0.0, description="From arrival to the start of its batch.")
@@ -51,7 +49,7 @@ class Prediction(BaseModel):
     predicted_class: str
     probabilities: dict[str, float]
 
-    def _likeliest(self, profile: Profile = _NO_PROFILE) -> str:
+    def _likeliest(self, profile: Profile = NO_PROFILE) -> str:
         name = self.predicted_class
         return f"{profile.classes.get(name, name)} ({self.probabilities[name]:.1%})"
 
@@ -100,7 +98,7 @@ class Classification(Prediction, Reply):
 
     def worded(self, profile: Profile | None = None) -> str:
         """Write it as text, with a profile's names for the classes."""
-        profile = profile or _NO_PROFILE
+        profile = profile or NO_PROFILE
         ranked = sorted(self.probabilities.items(), key=lambda item: -item[1])
         rows = [
             ("Class", "Probability"),
@@ -171,7 +169,7 @@ class Alternative(BaseModel):
 
     def worded(self, profile: Profile | None = None) -> str:
         """Write it as text, in a profile's labels, units and names for the classes."""
-        profile, summary = profile or _NO_PROFILE, self.summary
+        profile, summary = profile or NO_PROFILE, self.summary
         count = summary.changed + summary.links_changed
         figures = {"plausibility": summary.plausibility, "effort": summary.effort}
         given = " and ".join(f"{name} {value:.2f}" for name, value in figures.items() if value is not None)
@@ -269,7 +267,7 @@ class Explanation(Alternative, Reply):
         return [title, self.detail or "", *self._notes()]
 
     def worded(self, profile: Profile | None = None) -> str:
-        profile = profile or _NO_PROFILE
+        profile = profile or NO_PROFILE
         heading = as_text(
             f"{self._subject()} is {self.original._likeliest(profile)}.",
             f"Target {profile.classes.get(self.target_class, self.target_class)}, by {self.method}: "

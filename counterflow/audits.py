@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 from counterflow.answers import Notice
-from counterflow.profile import Profile
+from counterflow.profile import NO_PROFILE, Profile
 from counterflow.render.terminal import as_text
 from counterflow.support.display import number
 
@@ -13,7 +13,6 @@ MAX_AUDITED = 100_000
 """The nodes that an audit takes by default, and the most that a server takes."""
 SMALLEST_GROUP = 30
 
-_NO_PROFILE = Profile()
 _LISTED = 20
 _SWITCHES = {"flag": ("no", "yes"), "word": ("drop the word", "use the word")}
 
@@ -102,7 +101,7 @@ class Audit(BaseModel):
 
     def worded(self, profile: Profile | None = None) -> str:
         """Write it as text, in a profile's labels, units and names for the classes."""
-        wording = AuditWording(self, profile or _NO_PROFILE)
+        wording = AuditWording(self, profile or NO_PROFILE)
         return "\n\n".join(
             [
                 as_text(*wording.heading()),

@@ -150,6 +150,7 @@ class Profile(_Part):
 
 
 _PLAIN = FeatureProfile()
+NO_PROFILE = Profile()
 
 
 def mistake(key: tuple[str | int, ...], reason: str) -> InvalidDataError:

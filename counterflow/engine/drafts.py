@@ -44,15 +44,13 @@ class DraftReader:
         missing = {
             f.name: index for index, f in enumerate(vocabulary.features) if not f.word and f.name not in given
         }
-        for index in missing.values():
-            vocabulary.copy(vocabulary.typical, row, index)
         # The text's words are added as an answer would add them.
         found = dict.fromkeys(words(draft.text or "", self._stop_words))
         columns = [vocabulary.words[word] for word in found if word in vocabulary.words]
         row[columns] = vocabulary.typical[columns]
         vocabulary.assign(row, draft.features or {})
         vocabulary.assign(row, overrides)
-        self._keep_rules(row, {self._first[name] for name in missing})
+        self.assume(row, set(missing))
         return ReadDraft(
             row,
             {name: vocabulary.value(row, index) for name, index in missing.items()},

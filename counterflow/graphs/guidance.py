@@ -12,7 +12,7 @@ from counterflow.graphs.rule_mining import find_rules
 from counterflow.graphs.rules import MOST_FLAGS
 from counterflow.graphs.steps import Grid
 from counterflow.graphs.topics import Topics
-from counterflow.profile import FeatureProfile, Profile, Rule, mistake
+from counterflow.profile import NO_PROFILE, FeatureProfile, Profile, Rule, mistake
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,12 @@ class Guidance:
         return cls(Ranks.fit(graph.features, graph.x), profile, tuple(rules))
 
     def of(self, feature: str) -> FeatureProfile:
-        return (self.profile or _EMPTY).of(feature)
+        return (self.profile or NO_PROFILE).of(feature)
 
     def immutable(self, features: Sequence[Feature], given: Sequence[str] = ()) -> tuple[str, ...]:
         """Return the immutable features' names: those `given`, then the others that the profile fixes."""
         fixed = (f.name for f in features if self.of(f.name).direction == "none" and f.name not in given)
         return (*given, *fixed)
-
-
-_EMPTY = Profile()
 
 
 def check_profile(profile: Profile, features: Sequence[Feature], classes: Sequence[str]) -> None:

@@ -23,10 +23,6 @@ Say = Callable[[str], None]
 _READING, _RECIPE = Reading(), Recipe()
 
 
-def _silently(message: str) -> None:
-    pass
-
-
 def train(
     source: str | Path,
     name: str,
@@ -38,7 +34,7 @@ def train(
     reading: Reading = _READING,
     recipe: Recipe = _RECIPE,
     device: str | torch.device | None = None,
-    say: Say = _silently,
+    say: Say = lambda message: None,
 ) -> Ref:
     """Learn the first snapshot from the oracle, update on each later one, and publish the result.
 
@@ -99,7 +95,7 @@ def update(
     decimal: str | None = None,
     columns: Sequence[str] = (),
     device: str | torch.device | None = None,
-    say: Say = _silently,
+    say: Say = lambda message: None,
 ) -> Update:
     """Learn the first snapshot of `source` that is later than the model's, and publish the next version.
 

@@ -14,8 +14,7 @@ from counterflow.graphs.columns import Scales
 from counterflow.graphs.graph import UNLABELLED
 from counterflow.models.base import Encoding
 from counterflow.models.flow import Flow
-from training.fit.dataset import Dataset
-from training.fit.moments import class_moments, membership
+from training.fit.dataset import Dataset, class_moments, membership
 
 _DISCRETE_NOISE = 0.3
 _WORD_NOISE = 0.72

@@ -32,8 +32,9 @@ class Trainer:
 
     def fit_all(self, data: Dataset) -> dict[str, Fitted]:
         """Fit every trainable classifier. The flow is listed first."""
+        shape = data.x.shape[1], data.num_classes
         others = {
-            name: fit_supervised(kind, data, self.epochs, self.rng, self.progress)
+            name: fit_supervised(kind(*shape), data, self.epochs, self.rng, self.progress)
             for name, kind in classifiers_by_name().items()
             if kind.trainable and not issubclass(kind, Flow)
         }

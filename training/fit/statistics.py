@@ -11,8 +11,7 @@ from counterflow.graphs.matrices import Matrix
 from counterflow.models.base import Encoding
 from counterflow.models.flow import Flow, log_density
 from counterflow.models.statistics import ClassStatistics
-from training.fit.dataset import Dataset
-from training.fit.moments import class_moments, membership
+from training.fit.dataset import Dataset, class_moments, membership
 
 _QUANTILES = 200
 

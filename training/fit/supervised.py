@@ -1,7 +1,5 @@
 """Fitting a classifier by cross-entropy: on a small graph whole, else on sampled neighbourhoods."""
 
-from copy import deepcopy
-
 import numpy as np
 import torch
 from scipy.sparse import csr_array
@@ -23,32 +21,15 @@ _WEIGHT_DECAY = 0.015
 
 
 def fit_supervised(
-    kind: type[GraphModule], data: Dataset, epochs: int, rng: np.random.Generator, progress: Progress
-) -> Fitted:
-    """Fit a new classifier, with one step an epoch."""
-    return _fit(kind(data.x.shape[1], data.num_classes), data, epochs, rng, progress)
-
-
-def fit_briefly(kind: type[GraphModule], data: Dataset, steps: int, rng: np.random.Generator) -> Fitted:
-    """Fit a new classifier in a few steps, at twice the learning rate."""
-    return _fit(kind(data.x.shape[1], data.num_classes), data, steps, rng, rate=2 * _RATE)
-
-
-def fit_further(model: GraphModule, data: Dataset, steps: int, rng: np.random.Generator) -> Fitted:
-    """Fine-tune a copy of an uncalibrated `model` for a few steps on other `data`."""
-    # With the usual momentum, Adam is still swinging after ten steps.
-    return _fit(deepcopy(model).requires_grad_(), data, steps, rng, momentum=0.5)
-
-
-def _fit(
     model: GraphModule,
     data: Dataset,
     steps: int,
     rng: np.random.Generator,
     progress: Progress = no_progress,
-    rate: float = _RATE,
+    pace: float = 1.0,
     momentum: float = 0.9,
 ) -> Fitted:
+    """Fit `model` in place, at `pace` times the usual learning rate."""
     model.to(data.device)
     labelled, weights = data.labelled, data.class_weights()
     fanouts = (_FIRST_FANOUT, *[_FURTHER_FANOUT] * model.hops)[: model.hops]
@@ -71,7 +52,7 @@ def _fit(
         return logits, cross_entropy(logits, data.tensor(data.validation_labels))
 
     optimiser = torch.optim.Adam(
-        model.parameters(), rate, (momentum, 0.999), weight_decay=_WEIGHT_DECAY, fused=True
+        model.parameters(), pace * _RATE, (momentum, 0.999), weight_decay=_WEIGHT_DECAY, fused=True
     )
     return optimise(
         model, optimiser, Objective(model.label, loss, validate, data.validation_labels), steps, progress

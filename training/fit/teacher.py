@@ -13,8 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from counterflow.graphs.graph import UNLABELLED
-from training.fit.dataset import Dataset
-from training.fit.moments import membership
+from training.fit.dataset import Dataset, membership
 from training.metrics import macro_f1
 
 _FEW_LABELS = 0.25

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from training.fit.calibration import fit_calibration
 from training.fit.classifiers import Trainer
 from training.fit.dataset import Dataset
 from training.fit.loop import Fitted
-from training.fit.supervised import fit_briefly, fit_further
+from training.fit.supervised import fit_supervised
 
 TWINS = 3
 _SHARE_OF_EPOCHS = 0.15
@@ -40,11 +41,13 @@ def fit_twins(
             if isinstance(model, Flow):
                 model, logits = brief.fit_flow(other)
             elif not twins:
-                model, logits = fit_briefly(type(model), other, min(epochs, _BRIEF_STEPS), rng)
+                fresh = type(model)(data.x.shape[1], data.num_classes)
+                model, logits = fit_supervised(fresh, other, min(epochs, _BRIEF_STEPS), rng, pace=2)
             else:
-                # It has seen its own validation nodes' labels, so it keeps the model's calibration.
-                model, _ = fit_further(model, other, min(epochs, _FURTHER_STEPS), rng)
-                labels = data.validation_labels
+                # With the usual momentum, Adam is still swinging after ten steps.
+                copy = deepcopy(model).requires_grad_()
+                model, _ = fit_supervised(copy, other, min(epochs, _FURTHER_STEPS), rng, momentum=0.5)
+                labels = data.validation_labels  # It has seen its own, so it keeps the model's calibration.
             fit_calibration(logits, labels, balanced=balanced).apply(model)
             twin[name] = model.cpu()
         twins.append(twin)

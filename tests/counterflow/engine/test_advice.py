@@ -161,7 +161,11 @@ def test_format_1_lacks_advice_and_says_so():
     old = NodeModel(Store(Path(__file__).parents[2] / "fixtures/store-1").open("tiny-conditional"), "cpu")
     card, answer = old.card(), ask(old, draft={"features": {}, "links": ["007"]}, method="nearest")
     assert (card.profile, card.rules, card.on_topic, answer.summary.survival) == (None, None, False, None)
-    assert (answer.status, set(applied(answer.changes)) <= set(answer.assumed_features)) == ("found", True)
+    assert (answer.status, answer.changes, "without changing the assumed" in answer.detail) == (
+        "not_found",
+        [],
+        True,
+    )
     for fields in ({"min_survival": 0.9}, {"on_topic": True}):
         with pytest.raises(InvalidRequestError, match="Train it again"):
             ask(old, "007", **fields)

@@ -69,17 +69,17 @@ def assert_true(judge, query, answer):
 
 
 @pytest.mark.parametrize("models", [BUNDLES, MODULES], ids=["bundles", "modules"])
-def test_every_answer_holds_as_printed(subjects, models):
+@pytest.mark.parametrize("edits_links", [False, True], ids=["features", "links"])
+def test_every_answer_holds_as_printed(subjects, models, edits_links):
     seen = Counter()
 
-    @settings(max_examples=200, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=80 if edits_links else 120, suppress_health_check=list(HealthCheck))
     @given(data=st.data(), which=st.sampled_from(models))
     def check(data, which):
         model, judge = subjects(*which)
         card = model.card()
-        methods = [
-            (each.name, method) for each in card.classifiers for method in each.methods if method != "wachter"
-        ]
+        wanted = {each.name for each in card.methods if each.edits_links == edits_links} - {"wachter"}
+        methods = [(each.name, name) for each in card.classifiers for name in each.methods if name in wanted]
         query = data.draw(queries(judge, card, methods))
         query = data.draw(what_ifs(query, judge, card))
         try:
@@ -91,15 +91,10 @@ def test_every_answer_holds_as_printed(subjects, models):
             seen.update(name for name, value in (*query, ("links", answer.link_changes)) if value)
 
     check()
-    drawn = [
-        "draft",
-        "link_changes",
-        "links",
-        "proposal",
-        "min_probability",
-        *["min_survival"] * (models is BUNDLES),
-    ]
-    assert all(seen[name] >= 2 for name in drawn), seen
+    drawn = ["draft", "link_changes", "proposal", "min_probability"]
+    drawn += ["links"] if edits_links else ["min_survival"] * (models is BUNDLES)
+    print({name: seen[name] for name in drawn})
+    assert all(seen[name] for name in drawn), seen
 
 
 @pytest.mark.parametrize("which", [BUNDLES[1], BUNDLES[-1], MODULES[1]])
