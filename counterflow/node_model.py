@@ -25,7 +25,7 @@ from counterflow.models.own.view import Output
 from counterflow.models.parts import BundleParts
 from counterflow.profile import Profile
 from counterflow.queries import ClassifyQuery, CounterfactualQuery, as_id, plain_integer
-from counterflow.render.terminal import Progress, stages
+from counterflow.render.terminal import Progress, progress_bars
 from counterflow.store import Bundle, Contents
 from counterflow.store.unpublished import Unpublished
 from counterflow.support.cost import Cost
@@ -171,7 +171,8 @@ class NodeModel:
         from counterflow.render.letters import Letters
 
         letters = Letters(str(self.ref), self._engine.parts.graph, self._parser.vocabulary.rows, self.profile)
-        return "".join(letters.page(query, answer.target_class, [answer]))
+        label = self._engine.parts.classifiers[answer.classifier].label
+        return "".join(letters.page(query, label, answer.target_class, [answer]))
 
     def answer(
         self, queries: Sequence[ClassifyQuery | Unfinished], deadlines: Sequence[float | None] | None = None
@@ -217,7 +218,7 @@ class NodeModel:
         bulk = BulkExplainer(self._engine, request, nodes)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            with stages(progress is True) as bars:
+            with progress_bars(progress is True) as bars:
                 yield from bulk.batches(progress if callable(progress) else partial(bars, "Explaining"))
 
         return pa.RecordBatchReader.from_batches(bulk.schema, batches())
@@ -284,7 +285,7 @@ class NodeModel:
         from counterflow.analyses.report import Report
 
         report = Report(self._engine, read_options(request, to_class), predicted, label)
-        with stages(progress) as told:
+        with progress_bars(progress) as told:
             report.write(Path(out), told)
         return dict(report.statuses.most_common())
 
@@ -292,7 +293,7 @@ class NodeModel:
         """Find which of the answers in a JSON Lines file hold on this model."""
         from counterflow.analyses.recheck import recheck
 
-        with stages(progress) as told:
+        with progress_bars(progress) as told:
             return recheck(self._engine, Path(file), told)
 
     def audit(
@@ -321,7 +322,7 @@ class NodeModel:
             extension_of(Path(out), [".html"])
         with nullcontext() if out is None else replacing(Path(out)) as page:
             if (result := self._audits.get(key)) is None:
-                with stages(progress) as told:
+                with progress_bars(progress) as told:
                     result = audit(self._engine, by, options, max_nodes, told)
                 self._audits = dict(list(self._audits.items())[1 - _KEPT_AUDITS :]) | {key: result}
             if page is not None:

@@ -1,12 +1,13 @@
 """A classifier's scores on held-out nodes, with 95% intervals, and caveats where they are poor."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 from scipy.stats import binomtest, norm, rankdata
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score, precision_recall_fscore_support, roc_auc_score
 
 from counterflow.errors import quote
 from counterflow.graphs.graph import Graph, Split
@@ -22,6 +23,7 @@ _PLAIN_INPUTS = {"features": "a node's own features", "degree": "a node's number
 _LEVEL = 0.95
 _TAILS = ((1 - _LEVEL) / 2, (1 + _LEVEL) / 2)
 _RESAMPLES = 1_000
+_BIN_EDGES = np.arange(11) / 10
 
 
 def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
@@ -64,6 +66,37 @@ def held_out_metrics(
         metrics[name] = scores | {"caveat": " ".join(doubts) or None}
     # The model's own caveat is that of the classifier which answers by default.
     return metrics | {"caveat": metrics[next(iter(logits))]["caveat"]}
+
+
+def judge_classifier(graph: Graph, logits: np.ndarray) -> dict[str, Any]:
+    """Score every node's `logits`, (N, C), on the test nodes. A class without any has no F1."""
+    test = graph.split == Split.TEST
+    labels, probabilities = graph.labels[test], softmax(logits[test].astype(float), axis=1)
+    predicted = probabilities.argmax(1)
+    _, recall, f1, counts = precision_recall_fscore_support(
+        labels, predicted, labels=range(len(graph.classes)), zero_division=0
+    )
+    return {
+        "macro_f1": macro_f1(labels, predicted),
+        "mean_recall": float(recall[counts > 0].mean()),
+        "classes": {
+            name: {"nodes": int(count), "f1": float(score) if count else None}
+            for name, score, count in zip(graph.classes, f1, counts, strict=True)
+        },
+        **calibration(probabilities.max(1), predicted == labels),
+    }
+
+
+def calibration(confidence: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
+    """Compare accuracy with confidence in ten bins, and give the expected calibration error."""
+    bins, gaps = [], 0.0
+    for low, high in pairwise(_BIN_EDGES.tolist()):
+        inside = (low < confidence) & (confidence <= high)
+        if nodes := int(inside.sum()):
+            stated, accuracy = float(confidence[inside].mean()), float(correct[inside].mean())
+            bins.append({"low": low, "high": high, "nodes": nodes, "stated": stated, "accuracy": accuracy})
+            gaps += nodes * abs(stated - accuracy)
+    return {"calibration_error": gaps / len(correct), "calibration": bins}
 
 
 def _scores(labels: np.ndarray, probabilities: np.ndarray, classes: tuple[str, ...]) -> Scores:

@@ -148,7 +148,8 @@ class Report:
         letters = Letters(
             engine.name, self._graph, engine.parser.vocabulary.rows, engine.parts.guidance.profile
         )
-        write_page(path, letters.page(self._query, self._graph.classes[request.goal.target], answers))
+        label = engine.parts.classifiers[request.classifier].label
+        write_page(path, letters.page(self._query, label, self._graph.classes[request.goal.target], answers))
 
     def _replies(self, path: Path, done: Callable[[int, int], None]) -> None:
         with path.open("w", encoding="utf-8") as file:

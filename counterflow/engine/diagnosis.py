@@ -21,35 +21,29 @@ from counterflow.methods.sparse import Sparse
 
 def explain_miss(request: Request, result: Result, search: Search) -> str:
     """Write the `detail` of an answer that is not valid: its cause, and how far it got."""
-    goal, proposed = request.goal, request.proposed_links is not None
+    goal, target = request.goal, quote(search.dispatcher.parts.graph.classes[result.target])
     asked = f", and {goal.min_probability} was asked for" if goal.min_probability else ""
-    target = quote(search.dispatcher.parts.graph.classes[result.target])
-    reached = probability_of(result.logits, result.target)
-    attempt = (
-        f"{'It' if proposed else 'The best attempt'} gives {target} a probability of {reached:.3g}{asked}."
-    )
-    if (
-        goal.min_survival
-        and request.survival
-        and (margin := float(margin_of(result.logits, result.target))) >= 0
-    ):
-        survival = _floored(request.survival.at(margin))
+    reached, margin = probability_of(result.logits, result.target), margin_of(result.logits, result.target)
+    attempt = "The best attempt" if goal.searched else "The proposal"
+    attempt += f" gives {target} a probability of {reached:.3g}{asked}."
+    if goal.min_survival and request.survival and margin >= 0:
+        survival = _floored(request.survival.at(float(margin)))
         attempt += f" Its survival is {survival}, and {goal.min_survival:g} was asked for."
-    return (
-        f"{'The proposal is not enough.' if proposed else _cause(request, result.target, search)} {attempt}"
-    )
+    return f"{_cause(request, result.target, search)} {attempt}"
 
 
 def _cause(request: Request, target: int, search: Search) -> str:
     """Take away one obstacle at a time, for as long as there is time, and see which one it was."""
     budget, method, parts = search.budget, request.explainer, search.dispatcher.parts
-    if budget.ran_out:
+    if budget.ran_out and request.goal.searched:
         return "Time ran out. Allow more with 'deadline_ms'."
     if not request.goal.reachable and request.survival:
         return (
             f"No answer of this model has a survival of {request.goal.min_survival:g}. The most that was "
             f"measured in training is {_floored(request.survival.shares[-1])}. Ask for less."
         )
+    if not request.goal.searched:
+        return "The proposal is not enough."
     if request.link_limits:
         return _link_cause(cast(LinkExplainer, method), request.link_limits)
 

@@ -141,8 +141,9 @@ class Engine:
             raise ContradictoryConstraintsError(
                 "The constraints exclude the node's own values, and no others obey them together with "
                 "the rules between features, 'max_shift' and 'max_changes'. Loosen them."
-                if request.proposed_links is None
-                else "The proposal breaks a rule between features, 'max_shift' or 'max_changes'."
+                if request.goal.searched
+                else "The proposal exceeds 'max_shift' or 'max_changes', or a rule between features needs a "
+                "further change that the proposal or the constraints bar."
             )
         verdict, status, detail, others = result.verdict(request.goal), "found", None, []
         if not verdict.valid:

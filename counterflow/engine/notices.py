@@ -86,3 +86,8 @@ class Notices:
             )
             notices.append(Notice("no_links", None, detail))
         return notices
+
+
+def without_promise(notice: Notice) -> Notice:
+    """Drop a warning's sentence on what advice leaves alone, which does not bind a user's proposal."""
+    return Notice(notice.code, notice.feature, notice.detail.rsplit(" Advice leaves it alone", 1)[0])

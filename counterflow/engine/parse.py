@@ -9,7 +9,7 @@ from counterflow.engine.constraints import ConstraintReader
 from counterflow.engine.drafts import DraftReader
 from counterflow.engine.link_changes import link_edits, link_limits
 from counterflow.engine.menu import Menu
-from counterflow.engine.notices import Notices
+from counterflow.engine.notices import Notices, without_promise
 from counterflow.engine.request import Request
 from counterflow.engine.verdict import Goal
 from counterflow.engine.vocabulary import Vocabulary
@@ -100,7 +100,7 @@ class Parser:
         constraints, proposal = query.constraints, query.proposal
         target = RUNNER_UP if query.target_class is None else self.vocabulary.class_index(query.target_class)
         w = None if proposal else default_w and (query.w or default_w)
-        request.goal = Goal(target, w, query.min_probability or 0.0)
+        request.goal = Goal(target, w, query.min_probability or 0.0, searched=proposal is None)
         if edits_links := explainer.edits_links or bool(proposal and proposal.link_changes):
             request.survival = None
         if query.min_survival is not None:
@@ -108,8 +108,8 @@ class Parser:
         if explainer.edits_links or (constraints and constraints.links):
             limits = link_limits(constraints, self.vocabulary)  # A wrong id is a mistake for any method.
             request.link_limits = limits if explainer.edits_links else None
-        if request.assumed:
-            freed = {*((constraints and constraints.mutable) or ()), *(proposal.features if proposal else ())}
+        if request.assumed and proposal is None:
+            freed = (constraints and constraints.mutable) or ()
             request.held = [name for name in request.assumed if name not in freed]
         if constraints is not None or query.costs or request.held:
             request.bounds = self._constraints.bounds(constraints, query.costs or {}, request.held)
@@ -137,13 +137,15 @@ class Parser:
         self.vocabulary.assign(proposed := row.copy(), values)
         bounds = request.bounds or self._constraints.bounds(None, {}, ())
         request.bounds, request.link_limits = self._constraints.forcing(bounds, row, proposed, values), None
-        request.proposed_links = links = link_edits(
+        links = link_edits(
             "proposal.link_changes", proposal.link_changes, request.subject, self._graph, self.vocabulary
         )
+        request.proposed = Edit(links=links)
         if bounds.spending(len(links)).max_changes < 0:
             raise ContradictoryConstraintsError("The proposal changes more links than 'max_changes' allows.")
         doubts = [each for each in self.notices.of_row(proposed, values) if each.code == "out_of_range"]
-        request.warnings = request.warnings + [each for each in doubts if each not in request.warnings]
+        warnings = request.warnings + [each for each in doubts if each not in request.warnings]
+        request.warnings = list(map(without_promise, warnings))
 
 
 def read_options(request: Options, to_class: str | int) -> dict[str, object]:

@@ -47,8 +47,10 @@ class Replies:
                 features=[], before=[], after=[], links=NO_LINKS, effort=0.0, logits=result.original_logits
             )
         reply = self._with_heading(self._alternative(request, result), request, milliseconds, result.passes)
-        proposed, w = request.proposed_links is not None, request.goal.w
-        reply["method"] = "proposal" if proposed else request.explainer and request.explainer.name
+        w = request.goal.w
+        reply["method"] = (
+            request.explainer and request.explainer.name if request.goal.searched else "proposal"
+        )
         reply["w"], reply["w_achieved"] = w, w and verdict.w_achieved
         reply["target_class"], reply["valid"] = self._classes[result.target], verdict.valid
         reply["status"], reply["detail"] = "already_target" if verdict.already else status, detail

@@ -9,7 +9,7 @@ import numpy as np
 from counterflow.answers import Notice
 from counterflow.engine.verdict import Goal
 from counterflow.fast.base import Batch, Bounds
-from counterflow.graphs.edit import Subject
+from counterflow.graphs.edit import NO_EDIT, Edit, Subject
 from counterflow.methods.base import Explainer
 from counterflow.methods.search.link_candidates import LinkLimits
 from counterflow.methods.tuning import TOLERANCE
@@ -26,7 +26,7 @@ class Request:
         explainer: The method. Without one, the request only classifies.
         held: A draft's assumed features, which may not change.
         link_limits: Given if the method edits links.
-        proposed_links: Given if the query has a proposal: its link edits. `bounds` force its features.
+        proposed: A proposal's link edits. `bounds` force its features.
         warnings, assumed, unknown_words: What the reply says of the subject.
     """
 
@@ -41,7 +41,7 @@ class Request:
     held: Sequence[str] = ()
     alternatives: int = 0
     link_limits: LinkLimits | None = None
-    proposed_links: np.ndarray | None = None
+    proposed: Edit = NO_EDIT
     warnings: list[Notice] = field(default_factory=list)
     assumed: dict[str, float | str] | None = None
     unknown_words: list[str] | None = None
@@ -49,7 +49,7 @@ class Request:
     @property
     def runs_alone(self) -> bool:
         """Whether answering it takes more than one call of a kernel, or viewers of its own."""
-        several = self.link_limits or self.alternatives or self.proposed_links is not None
+        several = self.link_limits or self.alternatives or not self.goal.searched
         return bool(several) or self.subject.changes_graph
 
 
@@ -76,7 +76,7 @@ def as_batch(requests: Sequence[Request], quick_only: bool = False) -> Batch:
 
 def _aim(request: Request) -> tuple[float, ...]:
     """Make the request's row of `Batch.aims`."""
-    target, w, min_probability, _, min_margin, _ = request.goal
+    target, w, min_probability, _, min_margin, _, _ = request.goal
     # A search may miss its margin by the tolerance, and the final pass may round otherwise.
     margin = min_margin and min_margin + 2 * TOLERANCE
     return *request.subject.nodes, target, w or 1.0, request.focus, min_probability, margin, request.on_topic

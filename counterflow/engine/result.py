@@ -14,7 +14,7 @@ from counterflow.methods.tuning import TOLERANCE
 
 
 class Result(NamedTuple):
-    """One request's part of a kernel's `Results`, as Python's numbers, with its table of link edits."""
+    """One request's part of a kernel's `Results`, as Python's numbers. `fast.layout` explains the fields."""
 
     target: int
     slack: float

@@ -41,8 +41,8 @@ class Search:
         """
         try:
             with interrupting_at(self.budget.limit()):
-                if request.proposed_links is not None:
-                    return self._judge_proposal(request, request.proposed_links)
+                if not request.goal.searched:
+                    return self._judge_proposal(request, request.proposed.links)
                 if request.link_limits is not None:
                     return self._search_links(request, request.link_limits)
                 return self._run_kernel(request, earlier and earlier.head_start)
@@ -76,10 +76,11 @@ class Search:
         else:
             (logits,) = self.dispatcher.classify(self.dispatcher.batch([request], self._viewers))
         least = torch.tensor([goal.min_probability], dtype=torch.float64) if goal.min_probability else None
-        asked = torch.tensor([goal.target]), torch.tensor([goal.w or 1.0]), torch.zeros(1), least
-        return Objective.of(torch.tensor([logits]), *asked, NARROW_MARGIN), logits
+        target, w = torch.tensor([goal.target]), torch.tensor([goal.w or 1.0])
+        return Objective.of(torch.tensor([logits]), target, w, torch.zeros(1), least, NARROW_MARGIN), logits
 
     def _judge_proposal(self, request: Request, links: np.ndarray) -> Result:
+        """Score a proposal. Its links count as a forced change, so that it is never `already_target`."""
         with interrupting_at(inf):
             if not len(links):
                 return self._stay(request)

@@ -27,7 +27,8 @@ class Goal(NamedTuple):
         w: How far to go, as a wish: an answer that falls short of it is still valid. None for a method
             that takes none.
         min_margin: The margin at which the survival curve reaches `min_survival`, or else its highest.
-        reachable: The curve does reach `min_survival`. Otherwise no answer is valid.
+        reachable: False if the curve never reaches `min_survival`, so that no answer is valid.
+        searched: The edit comes from a search, and not from the user.
     """
 
     target: int = RUNNER_UP
@@ -36,6 +37,7 @@ class Goal(NamedTuple):
     min_survival: float = 0.0
     min_margin: float = 0.0
     reachable: bool = True
+    searched: bool = True
 
 
 class Verdict(NamedTuple):
@@ -69,13 +71,13 @@ def judge(goal: Goal, target: Index, slack: Number, start: Index, before: Logits
         start: Whether the constraints allow the subject's own row, force changes to it, or allow none.
     """
     already = meets(goal, before, target) & (start == OWN)
-    valid = already | (meets(goal, after, target, searched=True) & (start != IMPOSSIBLE))
-    w, whole = goal.w or 1.0, already | (valid & (slack >= -TOLERANCE))
-    if whole is True:
+    valid = already | (meets(goal, after, target, searched=goal.searched) & (start != IMPOSSIBLE))
+    w, all_of_w = goal.w or 1.0, already | (valid & (slack >= -TOLERANCE))
+    if all_of_w is True:
         return Verdict(valid, already, w)
     deficit = -margin_of(before, target)
     reached = np.clip(1 + margin_of(after, target) / np.maximum(deficit, 1e-30), 0, w)
-    return Verdict(valid, already, np.where(whole, w, np.where(deficit > 0, reached, w * valid))[()])
+    return Verdict(valid, already, np.where(all_of_w, w, np.where(deficit > 0, reached, w * valid))[()])
 
 
 def decision(logits: Logits) -> Index:

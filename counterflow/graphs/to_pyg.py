@@ -73,16 +73,18 @@ def _as_data(graph: EditedGraph, data: "Data") -> "Data":
     """Write the edited graph into a copy of `data`. New nodes and links get zeros in all other attributes."""
     edited, nodes, (edge_index, stored) = data.clone(), np.arange(graph.size), graph.edge_index()
     grown, relinked = graph.size > len(data.x), bool(len(graph.edit.links))
-    follow = dict.fromkeys(data.node_attrs() * grown, nodes) | dict.fromkeys(
-        data.edge_attrs() * (grown or relinked), stored
-    )
+    follow = dict.fromkeys(data.node_attrs() if grown else (), nodes)
+    follow |= dict.fromkeys(data.edge_attrs() if grown or relinked else (), stored)
     for key, places in follow.items():
-        if isinstance(data[key], torch.Tensor) and key not in ("x", "edge_index"):
+        # By PyG's convention, an attribute with "index" in its name lists nodes, and has no row for each.
+        if isinstance(data[key], torch.Tensor) and key != "x" and "index" not in key:
             # The row of zeros comes last, where both a new node's number and `NEW` point.
             edited[key] = torch.cat([data[key], data[key].new_zeros(1, *data[key].shape[1:])])[places]
     edited.x = torch.from_numpy(graph.rows(nodes)).to(data.x)
     if grown or relinked:
-        edited.edge_index = torch.from_numpy(edge_index).to(data.x.device)
+        edited.edge_index = torch.from_numpy(edge_index).to(
+            data.x.device if data.edge_index is None else data.edge_index
+        )
     if "num_nodes" in data:
         edited.num_nodes = graph.size
     return edited

@@ -8,7 +8,7 @@ from counterflow.errors import quote
 from counterflow.features import WORD_PREFIX
 from counterflow.graphs.graph import Graph
 from counterflow.profile import Profile
-from counterflow.queries import CounterfactualQuery
+from counterflow.queries import CounterfactualQuery, LinkChange
 from counterflow.render.files import page
 from counterflow.support.display import number
 
@@ -25,20 +25,35 @@ class Letters:
         self._model, self._graph, self._rows, self._profile = model, graph, rows, profile or Profile()
         self._features = {feature.name: feature for feature in graph.features}
 
-    def page(self, query: CounterfactualQuery, target: str, answers: Iterable[BaseModel]) -> Iterator[str]:
+    def page(
+        self, query: CounterfactualQuery, classifier: str, target: str, answers: Iterable[BaseModel]
+    ) -> Iterator[str]:
         """Yield a page with a letter for each answer to `query`, a part at a time.
 
         An answer is an `Explanation`, or a `Classification` for a node whose constraints allow no answer.
         """
-        values = {"query": query, "target": target, "answers": answers, "synthetic": self._graph.synthetic}
+        values = {"query": query, "target": target, "answers": answers, "classifier": classifier}
         return page(
-            "letters.html", title=f"Letters from {self._model}", model=self._model, say=self, **values
+            "letters.html",
+            title=f"Letters from {self._model}",
+            model=self._model,
+            synthetic=self._graph.synthetic,
+            say=self,
+            **values,
         )
 
     def node(self, node_id: str | None, prefix: str = "") -> str:
         if node_id is None:
             return "The draft"
         return (self._graph.titles[self._rows[node_id]] if self._graph.titles else None) or prefix + node_id
+
+    def supposed(self, changes: list[LinkChange] | None) -> list[LinkChange]:
+        """Return a query's link changes without those that undo each other."""
+        net: dict[frozenset[str | None], LinkChange] = {}
+        for change in changes or ():
+            if net.pop(ends := frozenset((change.source, change.target)), None) is None:
+                net[ends] = change
+        return list(net.values())
 
     def decision(self, name: str) -> str:
         return self._profile.classes.get(name, name)

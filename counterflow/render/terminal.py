@@ -56,8 +56,11 @@ def no_progress(stage: str, done: int, total: int) -> None:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Progress]:
-    """Yield a callback `report(stage, done, total)` that shows one progress bar for each stage."""
+def progress_bars(progress: bool | Progress = True) -> Iterator[Progress]:
+    """Yield a callback that shows a bar for each stage. False gives a silent one, and a function itself."""
+    if progress is not True:
+        yield progress or no_progress
+        return
     tasks: dict[str, TaskID] = {}
     with Bars(console=console(stderr=True)) as bars:
 
@@ -67,16 +70,6 @@ def progress_bars() -> Iterator[Progress]:
             bars.update(tasks[stage], completed=done)
 
         yield report
-
-
-@contextmanager
-def stages(progress: bool | Progress) -> Iterator[Progress]:
-    """Report progress as bars for True, not at all for False, or else to the caller's own function."""
-    if progress is True:
-        with progress_bars() as bars:
-            yield bars
-    else:
-        yield progress or no_progress
 
 
 def as_text(*parts: str | Sequence[Sequence[str]]) -> str:

@@ -7,12 +7,12 @@ import numpy as np
 from counterflow.graphs.graph import Split
 from counterflow.models.registry import classifiers_by_name
 from counterflow.render.terminal import Progress
-from training.evaluation.classifiers import judge_classifier
 from training.evaluation.methods import judge_method, methods_of
 from training.evaluation.quality import quality_table
 from training.evaluation.tables import Table, cell, cells, headings
 from training.evaluation.truth import other_classes
 from training.evaluation.under_test import ModelUnderTest
+from training.metrics import judge_classifier
 from training.pipeline import quality_of
 
 _ANSWER_COLUMNS = ("w", "found", "edits", "l1", "plausibility", "transfer", "median_ms", "p95_ms")

@@ -16,7 +16,7 @@ from counterflow.graphs.matrices import Matrix, dense
 from counterflow.graphs.rules import broken
 from counterflow.models.parts import BundleParts
 from counterflow.support.display import number, span
-from training.extension.summary import LISTED, Notes
+from training.extension.summary import LISTED, Notes, unused
 from training.sources import limits, names
 from training.sources.blocks import RawBlock, fill_gaps
 from training.sources.categories import positions_in
@@ -108,7 +108,7 @@ class FeatureMatrix:
         limits.check_matrix(len(table), len(wanted), len(table) * len(wanted), table.name)
         values, unknown = block.select(wanted)
         if unknown:
-            self._notes.unused(list(unknown), table.name)
+            self._notes.warnings.append(unused(list(unknown), table.name))
         # For a new node, no indices means none of these features, as at training.
         gaps = is_missing(table.text(name)) & (self._known | (kind == "vector"))
         return _Placed(self._claim(wanted), np.where(gaps[:, None], np.nan, dense(values)))

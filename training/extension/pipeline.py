@@ -14,7 +14,7 @@ from counterflow.graphs.graph import UNLABELLED, Graph, undirected
 from counterflow.models.flow import Flow
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.parts import BundleParts
-from counterflow.render.terminal import Progress, stages
+from counterflow.render.terminal import Progress, progress_bars
 from counterflow.store import Ref, Store
 from counterflow.store.revision import Revision
 from counterflow.support.devices import resolve_device
@@ -63,7 +63,7 @@ def extend(
             "Nothing would change. Give --nodes, --edges, --remove-nodes or --remove-edges."
         )
     resolved, notes = resolve_device(device), Notes()
-    with store.revising(reference) as (parent, publish), stages(progress) as told:
+    with store.revising(reference) as (parent, publish), progress_bars(progress) as told:
         told("Reading", 0, 2)
         parts = BundleParts.load(parent, caches=False)
         told("Reading", 1, 2)

@@ -10,7 +10,7 @@ from counterflow.graphs.graph import UNLABELLED, Graph
 from counterflow.models.parts import BundleParts
 from training.extension.changes import Rows
 from training.extension.features import FeatureMatrix
-from training.extension.summary import Notes
+from training.extension.summary import Notes, unused
 from training.sources import SourceOptions, names, nodes
 from training.sources.categories import positions_in, read_categories
 from training.sources.ids import locate
@@ -41,8 +41,10 @@ def read_rows(path: Path, parts: BundleParts, schema: Schema, notes: Notes) -> R
         listed=[listed_ends(reader.table, name, every_id) for name in reader.columns_with("links")],
     )
     shown = reader.title if graph.titles else None
-    if unread := [name for name in reader.columns_with(None) if name != shown and not names.is_index(name)]:
-        notes.unused(unread, reader.table.name)
+    if unread := [
+        name for name in reader.columns_with(None, "split") if name != shown and not names.is_index(name)
+    ]:
+        notes.warnings.append(unused(unread, reader.table.name))
     return rows
 
 
@@ -72,7 +74,7 @@ def _labels(reader: NodeReader, graph: Graph, ids: Sequence[str], positions: np.
     table, column = reader.label_cells(ids)
     if column is None:
         return stored
-    found = read_categories(table, column, reader.warnings, reader.options.unlabelled)
+    found = read_categories(table, column, reader.warnings, reader.options.unlabelled, graph.classes)
     labels = positions_in(graph.classes, found.names)[found.codes]
     for row in np.flatnonzero((labels < 0) & (found.codes >= 0)).tolist():
         name = found.names[found.codes[row]]

@@ -24,9 +24,6 @@ class Notes(BaseModel):
     out_of_range: int = Field(default=0, description="Added nodes with a number outside training's range.")
     warnings: list[str] = []
 
-    def unused(self, columns: Sequence[str], file: str) -> None:
-        self.warnings.append(f"The model has no use for {listed(columns)} in {file}.")
-
 
 class Extension(Notes, LineageStep):
     """The result of `extend`. Its text is what the command prints."""
@@ -90,3 +87,7 @@ class Extension(Notes, LineageStep):
 
 def _tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{quote(name)} ({count:,})" for name, count in counts.items())
+
+
+def unused(columns: Sequence[str], file: str) -> str:
+    return f"The model has no use for {listed(columns)} in {file}."

@@ -11,10 +11,10 @@ from counterflow.graphs.graph import Graph
 from counterflow.methods.tuning import STANDARD_ERRORS
 from counterflow.queries import ClassifyQuery
 from counterflow.render.terminal import no_progress
-from training.evaluation.classifiers import judge_classifier
 from training.evaluation.methods import judge_method
 from training.evaluation.truth import Pairs, other_classes
 from training.evaluation.under_test import ModelUnderTest
+from training.metrics import judge_classifier
 from training.pipeline import Recipe, fit
 from training.reproduction.plan import Plan
 from training.reproduction.runs import Result

@@ -29,17 +29,20 @@ class Categories:
     codes: np.ndarray
 
 
-def read_categories(table: Table, column: str, warnings: list[str], gaps: Sequence[str] = ()) -> Categories:
+def read_categories(
+    table: Table, column: str, warnings: list[str], gaps: Sequence[str] = (), known: Sequence[str] = ()
+) -> Categories:
     """Read a column as categories. Values in `gaps` are read as an empty cell.
 
-    Spellings that differ only in case, spacing, a full stop or `.0` are one, called by the commonest.
+    Spellings that differ only in case, spacing, a full stop or `.0` are one. It is called as in
+    `known`, or else by the commonest.
     """
     cells = table.text(column)
     counts = pc.value_counts(cells)
     limits.check(len(counts), limits.MAX_SPELLINGS, "different values", f"Column {quote(column)}")
     tally = sorted(counts.to_pylist(), key=lambda item: (-item["counts"], item["values"].swapcase()))
     spellings = [item["values"] for item in tally]
-    chosen = dict.fromkeys(map(_fold, gaps), "")
+    chosen = {_fold(name): name for name in known} | dict.fromkeys(map(_fold, gaps), "")
     meant = [chosen.setdefault(_fold(spelling), _without_point(spelling)) for spelling in spellings]
     names = tuple(sorted(set(meant) - {""}, key=_order))
     position = {name: code for code, name in enumerate(names)}
@@ -50,7 +53,7 @@ def read_categories(table: Table, column: str, warnings: list[str], gaps: Sequen
     if respelt.any():
         row = int(respelt.argmax())
         warnings.append(
-            f"Column {quote(column)}: {counted(respelt.sum(), 'value')} read as a commoner spelling, such as "
+            f"Column {quote(column)}: {counted(respelt.sum(), 'value')} read in another spelling, such as "
             f"{quote(spellings[spelt[row]])} as {quote(meant[spelt[row]])} ({table.where(row)})."
         )
     return Categories(names, np.array([position.get(name, -1) for name in meant], np.int64)[spelt])

@@ -42,7 +42,9 @@ class NodeReader:
         warnings.extend(table.warnings)
         self.table, self.roles = schema.match(parts) if schema else (table, _flagged_roles(parts, options))
         self.label = self._find_label(schema)
-        self.table = nodes.without_totals(self.table, self.label, warnings)
+        self._categories = schema.categories if schema else {}
+        if not (schema and self._ends_with_node(schema)):
+            self.table = nodes.without_totals(self.table, self.label, warnings)
         self.roles |= dict.fromkeys(labels.split_columns(self.table, self.columns_with(None)), "split")
         self.id = parts.id or self._find_id(schema)
         if self.id:
@@ -61,7 +63,7 @@ class NodeReader:
         """Read a column's values as this kind of feature. None means lists of either kind."""
         table = self.table
         if kind == "categorical":
-            found = read_categories(table, name, self.warnings)
+            found = read_categories(table, name, self.warnings, known=self._categories.get(name, ()))
             codes = np.where(found.codes < 0, np.nan, found.codes)
             return RawBlock([name], codes[:, None], table.where, found.names)
         if kind not in NUMBERS:
@@ -105,6 +107,14 @@ class NodeReader:
             self.warnings.append(
                 f"Free text in {names.listed(columns)} is used as words. Choose with --text or --ignore."
             )
+
+    def _ends_with_node(self, schema: Schema) -> bool:
+        """Test whether the last row has an id of its own, or begins with one of the model's categories."""
+        last = dict(zip(self.table.names, self.table.row(len(self.table) - 1), strict=True))
+        first = next((name for name in last if last[name]), "")
+        if column := self.parts.id or self._find_id(schema):
+            return bool(last[column]) and column != first
+        return last.get(first) in self._categories.get(first, ())
 
     def _may_be_text(self, name: str) -> bool:
         return names.key(name) == "title" or is_free_text(self.table, name)

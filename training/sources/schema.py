@@ -29,6 +29,7 @@ class Schema:
 
     def __init__(self, graph: Graph, given: Mapping[str, Any]) -> None:
         self._features, self._reading = graph.features, graph.reading or {}
+        self.categories = {feature.name: feature.categories for feature in graph.features}
         self.has_text = graph.texts is not None
         stored = self._reading.get("options", {})
         self.had_feature_file = bool(stored.get("features"))

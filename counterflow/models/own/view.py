@@ -20,7 +20,7 @@ from counterflow.support.interruption import checkpoint
 
 Output = Literal["logits", "log_probabilities", "probabilities"]
 Cut = Literal["joined", "joined_with_degrees", "plain", "whole"]
-"""What a module runs on: `Variants` without or with their outermost degrees, subgraphs, or the graph."""
+"""What a module runs on. `joined` is one batch of `Variants`, and `plain` a subgraph for each candidate."""
 
 SMALL_GRAPH = 10_000
 """Up to this many nodes, answers are confirmed on the whole graph unless the user says otherwise."""
@@ -198,7 +198,7 @@ class SubjectRunner(LinkView):
 
 
 class OwnView(View):
-    """The view of a user's module. A candidate on which it returns NaN counts as no change."""
+    """The view of a user's module. A search's candidate on which it returns NaN counts as no change."""
 
     def __init__(self, viewer: OwnViewer, subjects: list[Subject]) -> None:
         self._viewer, self._subjects = viewer, subjects
@@ -210,17 +210,19 @@ class OwnView(View):
         return sum(MOST_ELEMENTS * _ELEMENT_SECONDS / each.at_a_time for each in self._runners)
 
     def logits(self, x: Tensor) -> Tensor:
-        pairs = zip(self._runners, x, strict=True)
-        return self._finite(torch.stack([runner.with_rows(rows) for runner, rows in pairs]))
+        logits = self._scores(x)
+        if self._first is None:
+            self._first = _finite(logits)[:, :1].detach()
+        return logits.where(logits.isfinite().all(2, keepdim=True), self._first)
 
     def final(self, x: Tensor) -> Tensor:
         """Score on the whole graph if the model confirms. If the search used subgraphs, they must agree."""
         viewer, searched = self._viewer, self._first is not None
         if not viewer.confirms or (searched and self._runners[0].cut == "whole"):
-            return self.logits(x)
+            return _finite(self._scores(x))
         pairs = zip(self._subjects, x[:, 0].cpu().numpy(), strict=True)
         whole = [viewer.whole_logits(subject.edited(Edit({subject.node: row}))) for subject, row in pairs]
-        confirmed = self._finite(torch.stack(whole))
+        confirmed = _finite(torch.stack(whole))
         if searched and not agree(self.logits(x), confirmed):
             viewer.distrust_subgraphs()
             raise Unconfirmed
@@ -230,10 +232,13 @@ class OwnView(View):
     def _runners(self) -> list[SubjectRunner]:
         return [SubjectRunner(self._viewer, subject) for subject in self._subjects]
 
-    def _finite(self, logits: Tensor) -> Tensor:
-        finite = logits.isfinite().all(2, keepdim=True)
-        if self._first is None:
-            if not finite.all():
-                raise OwnModelError("The model returns NaN or infinity for the node as the request gives it.")
-            self._first = logits[:, :1].detach()
-        return logits.where(finite, self._first)
+    def _scores(self, x: Tensor) -> Tensor:
+        return torch.stack([runner.with_rows(rows) for runner, rows in zip(self._runners, x, strict=True)])
+
+
+def _finite(logits: Tensor) -> Tensor:
+    if not logits.isfinite().all():
+        raise OwnModelError(
+            "The model returns NaN or infinity for the node as the request gives or changes it."
+        )
+    return logits

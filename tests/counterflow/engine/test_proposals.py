@@ -1,9 +1,11 @@
 """A proposal is judged as an answer is, in place of a search."""
 
 import pytest
+import torch
+from torch_geometric.data import Data
 
 from counterflow import NodeModel
-from counterflow.errors import ContradictoryConstraintsError, InvalidRequestError
+from counterflow.errors import ContradictoryConstraintsError, InvalidRequestError, OwnModelError
 from tests.counterflow.strategies import PROFILE
 from tests.graphs import applied, flagged_graph, publish, served
 
@@ -39,6 +41,44 @@ def test_a_proposal_that_falls_short_of_what_is_asked_is_not_valid(model):
         short = model.explain(**asked, **more)
         assert (short.status, short.counterfactual.predicted_class) == ("not_found", answer.target_class)
         assert short.detail.startswith("The proposal is not enough.")
+    assert model.explain(**asked, min_survival=1.0).detail.startswith(
+        "No answer of this model has a survival"
+    )
+
+
+def test_a_proposal_that_barely_crosses_the_boundary_is_valid_as_classify_says():
+    x = torch.linspace(-1, 1, 20)[:, None]
+    model = NodeModel.from_pyg(lambda x, _: torch.cat([-x, x], 1), Data(x, torch.tensor([[0], [1]])))
+    for value, valid in ((1e-4, True), (-1e-4, False)):
+        answer = model.explain(node_id=0, target_class=1, proposal={"features": {"f0": value}})
+        assert (answer.valid, answer.counterfactual.predicted_class) == (valid, str(int(valid)))
+
+
+@pytest.mark.parametrize("confirm", [True, False])
+@pytest.mark.parametrize(
+    "asked", [{"proposal": {"features": {"f0": -1.0}}}, {"constraints": {"ranges": {"f0": [-2, -1]}}}]
+)
+def test_a_change_on_which_the_model_returns_nan_is_an_error(confirm, asked):
+    data = Data(torch.linspace(0.5, 2, 20)[:, None], torch.tensor([[0], [1]]))
+    model = NodeModel.from_pyg(lambda x, _: torch.cat([-x.log(), x.log()], 1), data, confirm=confirm)
+    with pytest.raises(OwnModelError, match="NaN"):
+        model.explain(node_id=0, target_class=0, **asked)
+
+
+def test_a_rule_may_change_a_draft_s_assumed_flag_and_no_warning_denies_it(model):
+    draft = {"features": {"income": 50_000}}
+    assumed = model.classify(draft=draft).assumed_features
+    (now,), other = ([name for name in ("red", "green", "blue") if assumed[name] == on] for on in (1, 0))
+    answer = model.explain(draft=draft, proposal={"features": {other[0]: 1}})
+    assert applied(answer.changes) == {other[0]: 1, now: 0}
+    assert not any("leaves it alone" in each.detail for each in answer.warnings)
+
+
+def test_a_letter_supposes_only_what_the_link_changes_come_to(model):
+    ends = {"source": "n4", "target": "n149"}
+    twice = [ends | {"action": "add"}, ends | {"action": "remove"}]
+    assert model.letter(node_id="n4", link_changes=twice) == model.letter(node_id="n4")
+    assert "n4 – n149 are linked" in model.letter(node_id="n4", link_changes=twice[:1])
 
 
 def test_a_harmful_proposal_is_judged_even_for_a_node_that_has_the_target(model):
@@ -61,7 +101,7 @@ def test_a_rule_brings_its_changes_along(model):
         ({"age": 2}, {}, ContradictoryConstraintsError, "bar that value of 'age'"),
         ({"income": 50_001}, {}, ContradictoryConstraintsError, "steps of 500"),
         ({"income": 5}, {}, InvalidRequestError, "must be 30000 to 70000"),
-        ({"red": 1, "blue": 1}, {}, ContradictoryConstraintsError, "breaks a rule"),
+        ({"red": 1, "blue": 1}, {}, ContradictoryConstraintsError, "a rule between features"),
         ({"score": 1.5}, {"constraints": {"immutable": ["score"]}}, ContradictoryConstraintsError, "'score'"),
         ({"score": 1.5}, {"constraints": {"max_changes": 0}}, ContradictoryConstraintsError, "max_changes"),
         ({"scor": 1.5}, {}, InvalidRequestError, "Did you mean 'score'"),
@@ -85,3 +125,16 @@ def test_a_forced_flag_brings_along_only_what_the_rules_need(tmp_path, compiled)
         return applied(model.explain(**asked, target_class=target, constraints=constraints).changes)
 
     assert (forced("insured"), forced("blue")) == ({"insured": 0}, {"blue": 0, "green": 1})
+
+
+def test_apply_keeps_the_type_of_the_links_and_leaves_other_lists_of_nodes_alone():
+    links, labelled = torch.tensor([[0, 1], [1, 0]], dtype=torch.int32), torch.tensor([[2, 3], [3, 4]])
+    data = Data(torch.linspace(-1, 1, 20)[:, None], links, edge_label_index=labelled)
+    model = NodeModel.from_pyg(lambda x, _: torch.cat([-x, x], 1), data)
+    proposal = {"link_changes": [{"source": 0, "target": 5, "action": "add"}]}
+    edited = model.explain(node_id=0, proposal=proposal).apply(data)
+    assert (edited.edge_index.dtype, edited.edge_index.tolist()) == (
+        torch.int32,
+        [[0, 1, 0, 5], [1, 0, 5, 0]],
+    )
+    assert edited.edge_label_index.equal(labelled)

@@ -91,10 +91,10 @@ def test_every_answer_holds_as_printed(subjects, models, edits_links):
             seen.update(name for name, value in (*query, ("links", answer.link_changes)) if value)
 
     check()
-    drawn = ["draft", "link_changes", "proposal", "min_probability"]
-    drawn += ["links"] if edits_links else ["min_survival"] * (models is BUNDLES)
+    drawn = ["draft", "link_changes", "min_probability"]
+    drawn += ["links"] if edits_links else ["proposal", *["min_survival"] * (models is BUNDLES)]
     print({name: seen[name] for name in drawn})
-    assert all(seen[name] for name in drawn), seen
+    assert all(seen[name] >= 2 for name in drawn), seen
 
 
 @pytest.mark.parametrize("which", [BUNDLES[1], BUNDLES[-1], MODULES[1]])

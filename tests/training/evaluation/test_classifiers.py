@@ -5,7 +5,7 @@ import pytest
 
 from counterflow.graph import Split
 from tests.graphs import random_graph
-from training.evaluation.classifiers import calibration, judge_classifier
+from training.metrics import calibration, judge_classifier
 
 
 def test_mean_recall_is_not_macro_f1_and_only_test_nodes_count():

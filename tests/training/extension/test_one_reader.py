@@ -138,3 +138,17 @@ def test_a_gap_in_a_file_of_features_gets_the_model_s_typical_value(store, tmp_p
     np.save(tmp_path / "x.npy", [[np.nan], [np.nan], [9.0]])
     extend(store, "m", nodes=tmp_path / "nodes.csv", features=tmp_path / "x.npy", progress=False)
     assert BundleParts.load(store.open("m")).graph.x[[3, -2, -1], 0].tolist() == [1.5, 5, 9]
+
+
+@pytest.mark.parametrize("header", ["cover,id", "id,cover"])
+def test_a_category_called_total_is_no_row_of_totals_and_keeps_the_model_s_spelling(store, tmp_path, header):
+    covers = ["Basic", "Partial", "Total"]
+    table = pd.DataFrame({"id": [f"n{i}" for i in range(30)], "cover": covers * 10, "label": [*"pq"] * 15})
+    table.to_csv(path := tmp_path / "nodes.csv", index=False)
+    publish(store.root, load_source(path).graph, epochs=1)
+    rows = pd.DataFrame({"id": ["n1", "n2", "n3"], "cover": ["basic", "Basic", "Total"], "split": "test"})
+    rows[[*header.split(","), "split"]].to_csv(path, index=False)
+    warnings = " ".join(extend(store, "m", nodes=path, progress=False).warnings)
+    assert dense(BundleParts.load(store.open("m")).graph.x)[1:4].argmax(1).tolist() == [0, 0, 2]
+    assert "'basic' as 'Basic' (nodes.csv, line 2)" in warnings
+    assert "no use for 'split'" in warnings
