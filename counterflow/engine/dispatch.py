@@ -130,4 +130,6 @@ class Dispatcher:
     def explain(self, batch: Batch, budget: Budget | None = None) -> list[Results]:
         """Run the batch's method, a part at a time. A batch with a `budget` holds a single query."""
         kernel, capacity = self.kernel_for(batch)
+        if len(batch.aims) <= capacity:
+            return [kernel.explain(batch, budget or Budget())]
         return [kernel.explain(part, budget or Budget()) for part in batch.split(capacity)]

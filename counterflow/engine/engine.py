@@ -115,8 +115,9 @@ class Engine:
         if first.explainer is None:
             return self.classify(requests)
         cost = first.explainer.cost
-        if (quick := cost == Cost.QUICK) and up_to == Cost.QUICK:
-            cost = cost if dispatcher.host.has_constant_cost(first.classifier) else Cost.HEAVY
+        quick = cost is Cost.QUICK
+        if quick and up_to is cost and not dispatcher.host.has_constant_cost(first.classifier):
+            cost = Cost.HEAVY
         if cost > up_to or first.runs_alone:
             return [Unfinished(request) for request in requests]
         quick = quick and not dispatcher.searches_instantly(first.classifier, first.explainer, len(requests))

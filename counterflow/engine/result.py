@@ -51,8 +51,7 @@ class Result(NamedTuple):
 def each_result(parts: Iterable[Results]) -> list[Result]:
     results = []
     for table, features, values, head_starts in parts:
-        # Adding zero turns -0.0 into 0.0.
-        changed, (before, after), end = features.tolist(), (values.T + 0.0).tolist(), 0
+        changed, (before, after), end = features.tolist(), values.T.tolist(), 0
         middle = (LOGITS + table.shape[1]) // 2
         for place, row in enumerate(table.tolist()):
             target, slack, log_density, effort, origin, passes, count = row[:LOGITS]

@@ -97,7 +97,7 @@ class Tabulator:
         offsets = np.concatenate([[0], counts.cumsum()], dtype=np.int32)
         owners = np.repeat(np.arange(len(nodes)), counts)
         kept = np.arange(offsets[-1]) + (starts - offsets[:-1])[owners]
-        changes, sizes = self._changes(results.features[kept], results.values[kept] + 0.0)
+        changes, sizes = self._changes(results.features[kept], results.values[kept])
         plausibility = np.zeros(len(nodes))
         for c in np.unique(target) if self._densities.size else ():
             ranks = self._densities[c].searchsorted(table[target == c, layout.LOG_DENSITY], side="right")

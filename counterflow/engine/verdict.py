@@ -58,8 +58,11 @@ def meets(goal: Goal, logits: Logits, target: Index, *, searched: bool = False) 
 
     A `searched` edit must also clear the boundary by more than rounding, since a search stops close to it.
     """
-    least = max(goal.min_margin, TOLERANCE * searched) if goal.reachable else math.inf
-    met = (decision(logits) == target) & (margin_of(logits, target) >= least)
+    if (met := decision(logits) == target) is False:
+        return False
+    met &= margin_of(logits, target) >= (
+        max(goal.min_margin, TOLERANCE * searched) if goal.reachable else math.inf
+    )
     return met & (probability_of(logits, target) >= goal.min_probability) if goal.min_probability else met
 
 
@@ -75,9 +78,11 @@ def judge(goal: Goal, target: Index, slack: Number, start: Index, before: Logits
     w, all_of_w = goal.w or 1.0, already | (valid & (slack >= -TOLERANCE))
     if all_of_w is True:
         return Verdict(valid, already, w)
-    deficit = -margin_of(before, target)
-    reached = np.clip(1 + margin_of(after, target) / np.maximum(deficit, 1e-30), 0, w)
-    return Verdict(valid, already, np.where(all_of_w, w, np.where(deficit > 0, reached, w * valid))[()])
+    deficit, margin = -margin_of(before, target), margin_of(after, target)
+    if isinstance(deficit, float):
+        return Verdict(valid, already, min(max(1 + margin / deficit, 0.0), w) if deficit > 0 else w * valid)
+    reached = np.clip(1 + margin / np.maximum(deficit, 1e-30), 0, w)
+    return Verdict(valid, already, np.where(all_of_w, w, np.where(deficit > 0, reached, w * valid)))
 
 
 def decision(logits: Logits) -> Index:

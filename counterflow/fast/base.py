@@ -72,7 +72,7 @@ class Results(NamedTuple):
         table: A row for each query, with the columns of `layout`. The logits after the changes come from a
             pass of their own over the finished row.
         features: Each query's changed features in turn, most influential first, (T,).
-        values: Theirs before and after, (T, 2). A categorical feature's value is its category's number.
+        values: Theirs before and after, (T, 2). None is -0.0, and a category's is its number.
         head_starts: After a quick pass that left a goal unmet: the attempt's row, the direction and the
             slack side by side, (B, 2D + 1). Only the rows of such queries mean anything.
     """

@@ -26,7 +26,7 @@ def compact(outputs: Outputs) -> Results:
     order = influence[queries, features].argsort(descending=True, stable=True)
     order = order[queries[order].argsort(stable=True)]
     queries, features = queries[order], features[order]
-    values = outputs.by_feature[queries, :2, features]
+    values = outputs.by_feature[queries, :2, features] + 0.0  # Turns -0.0 into 0.0.
     table, owners, changed, pairs = _to_host(outputs.table, queries, features, values)
     table[:, layout.CHANGED] = np.bincount(owners, minlength=len(table))
     (short,) = (table[:, layout.SLACK] < -TOLERANCE).nonzero()

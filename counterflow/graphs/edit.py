@@ -23,6 +23,8 @@ class Edit(NamedTuple):
 
     def then(self, later: "Edit") -> "Edit":
         """Combine this edit with a later one. A link that both edit ends as it began."""
+        if self is NO_EDIT:
+            return later
         links = np.vstack([self.links, later.links])
         if len(self.links) and len(later.links):
             _, first, counts = np.unique(pair_keys(links), return_index=True, return_counts=True)
@@ -53,8 +55,9 @@ class Subject(NamedTuple):
     @property
     def changes_graph(self) -> bool:
         """Whether anything but its own features is changed, so that cached activations do not apply."""
-        rows, links = self.given
-        return self.given is not NO_EDIT and bool(self.draft or len(links) or rows.keys() - self.nodes)
+        return (given := self.given) is not NO_EDIT and bool(
+            self.draft or len(given.links) or given.rows.keys() - self.nodes
+        )
 
     def edited(self, edit: Edit) -> "Subject":
         return self._replace(given=self.given.then(edit))

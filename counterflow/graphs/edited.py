@@ -4,7 +4,7 @@ An edit is laid over the stored graph, which is never copied or changed. So the 
 node does not depend on the graph's size.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -62,7 +62,7 @@ class EditedGraph:
         return max(self.x.shape[0], max(self.edit.rows, default=0) + 1)
 
     def edited(self, edit: Edit) -> Self:
-        return self if edit is NO_EDIT else replace(self, edit=self.edit.then(edit))
+        return self if edit is NO_EDIT else type(self)(self.x, self.index, self.edit.then(edit))
 
     def row(self, node: int) -> np.ndarray:
         """Return a copy of one node's features, (D,), as float64."""

@@ -150,12 +150,11 @@ class ConditionalViewer(Viewer[ConditionalFlow]):
 
     def around(self, subject: Subject) -> Self:
         """Share the folded weights, and compute the subject's context alone."""
-        sums = torch.zeros_like(self.cache["context"][:1])
-        if len(self.graph.source.edited(subject.given).neighbours(subject.node)):
-            sums = OwnLinkSums(self.graph, subject, NO_LINKS, self._sent)(np.empty((1, 0), np.int64))
-        viewer = copy(self)
-        viewer.cache = {"context": self._context(sums)}
-        return viewer
+        if not len(self.graph.source.edited(subject.given).neighbours(subject.node)):
+            return self._without_links
+        return self._hearing(
+            OwnLinkSums(self.graph, subject, NO_LINKS, self._sent)(np.empty((1, 0), np.int64))
+        )
 
     def link_view(self, subject: Subject, candidates: np.ndarray) -> LinkView:
         """Make a link view. Links change only the context, so each set costs one row of the flow."""
@@ -174,6 +173,15 @@ class ConditionalViewer(Viewer[ConditionalFlow]):
         return BatchedLinkView(
             self.graph, subject, candidates, self.model.hops, lambda x: x @ self._sent, finish
         )
+
+    def _hearing(self, sums: Tensor) -> Self:
+        viewer = copy(self)
+        viewer.cache = {"context": self._context(sums)}
+        return viewer
+
+    @cached_property
+    def _without_links(self) -> Self:
+        return self._hearing(torch.zeros_like(self.cache["context"][:1]))
 
     def _activations(self) -> Cache:
         return {"context": self.model.context(*self.graph.inputs())}
