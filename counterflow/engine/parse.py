@@ -100,7 +100,7 @@ class Parser:
         constraints, proposal = query.constraints, query.proposal
         target = RUNNER_UP if query.target_class is None else self.vocabulary.class_index(query.target_class)
         w = None if proposal else default_w and (query.w or default_w)
-        request.goal = Goal(target, w, query.min_probability or 0.0, searched=proposal is None)
+        request.goal = Goal(target, w, query.min_probability or 0.0, proposal is None)
         if edits_links := explainer.edits_links or bool(proposal and proposal.link_changes):
             request.survival = None
         if query.min_survival is not None:

@@ -99,8 +99,7 @@ class Replies:
     ) -> dict[str, Any]:
         subject = request.subject
         reply["node_id"] = None if subject.draft else self._parts.graph.ids[subject.node]
-        reply["model"] = self._model
-        reply["classifier"] = request.classifier
+        reply["model"], reply["classifier"] = self._model, request.classifier
         reply["warnings"] = request.warnings
         reply["timing"] = {"compute_ms": milliseconds, "total_ms": milliseconds, "model_passes": passes}
         if subject.draft:
@@ -110,7 +109,7 @@ class Replies:
     def _prediction(self, logits: list[float]) -> dict[str, Any]:
         return {
             "predicted_class": self._classes[decision(logits)],
-            "probabilities": dict(zip(self._classes, probabilities(logits), strict=True)),
+            "probabilities": probabilities(self._classes, logits),
         }
 
 

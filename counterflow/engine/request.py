@@ -76,7 +76,7 @@ def as_batch(requests: Sequence[Request], quick_only: bool = False) -> Batch:
 
 def _aim(request: Request) -> tuple[float, ...]:
     """Make the request's row of `Batch.aims`."""
-    target, w, min_probability, _, min_margin, _, _ = request.goal
+    target, w, min_probability, _, _, min_margin, _ = request.goal
     # A search may miss its margin by the tolerance, and the final pass may round otherwise.
     margin = min_margin and min_margin + 2 * TOLERANCE
     return *request.subject.nodes, target, w or 1.0, request.focus, min_probability, margin, request.on_topic

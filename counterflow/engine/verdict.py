@@ -5,7 +5,8 @@ stays in lists, since NumPy's overhead would be a large part of its time.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import softmax
@@ -13,6 +14,7 @@ from scipy.special import softmax
 from counterflow.fast.layout import IMPOSSIBLE, OWN, RUNNER_UP
 from counterflow.methods.tuning import TOLERANCE
 
+Key = TypeVar("Key")
 Logits = list[float] | np.ndarray
 Index = int | np.ndarray
 Number = float | np.ndarray
@@ -26,18 +28,18 @@ class Goal(NamedTuple):
         target: The class to reach, or `RUNNER_UP`.
         w: How far to go, as a wish: an answer that falls short of it is still valid. None for a method
             that takes none.
+        searched: The edit comes from a search, and not from the user.
         min_margin: The margin at which the survival curve reaches `min_survival`, or else its highest.
         reachable: False if the curve never reaches `min_survival`, so that no answer is valid.
-        searched: The edit comes from a search, and not from the user.
     """
 
     target: int = RUNNER_UP
     w: float | None = None
     min_probability: float = 0.0
+    searched: bool = True
     min_survival: float = 0.0
     min_margin: float = 0.0
     reachable: bool = True
-    searched: bool = True
 
 
 class Verdict(NamedTuple):
@@ -53,7 +55,7 @@ class Verdict(NamedTuple):
     w_achieved: Number
 
 
-def meets(goal: Goal, logits: Logits, target: Index, *, searched: bool = False) -> Truth:
+def meets(goal: Goal, logits: Logits, target: Index, searched: bool = False) -> Truth:
     """Test whether `logits` meet the goal, for its `target` as a class's number.
 
     A `searched` edit must also clear the boundary by more than rounding, since a search stops close to it.
@@ -74,7 +76,7 @@ def judge(goal: Goal, target: Index, slack: Number, start: Index, before: Logits
         start: Whether the constraints allow the subject's own row, force changes to it, or allow none.
     """
     already = meets(goal, before, target) & (start == OWN)
-    valid = already | (meets(goal, after, target, searched=goal.searched) & (start != IMPOSSIBLE))
+    valid = already | (meets(goal, after, target, goal.searched) & (start != IMPOSSIBLE))
     w, all_of_w = goal.w or 1.0, already | (valid & (slack >= -TOLERANCE))
     if all_of_w is True:
         return Verdict(valid, already, w)
@@ -92,22 +94,26 @@ def decision(logits: Logits) -> Index:
 
 def margin_of(logits: Logits, target: Index) -> Number:
     if isinstance(logits, list):
-        return logits[target] - max(logits[:target] + logits[target + 1 :])
+        others = logits.copy()
+        return others.pop(target) - max(others)
     own = _is_target(logits, target)
     return np.where(own, logits, 0).sum(-1) - np.where(own, -np.inf, logits).max(-1)
 
 
 def probability_of(logits: Logits, target: Index) -> Number:
     if isinstance(logits, list):
-        return probabilities(logits)[target]
+        return probabilities(range(len(logits)), logits)[target]
     return (softmax(logits, axis=-1) * _is_target(logits, target)).sum(-1)
 
 
-def probabilities(logits: list[float]) -> list[float]:
-    top = max(logits)
-    weights = [math.exp(logit - top) for logit in logits]
-    total = sum(weights)
-    return [weight / total for weight in weights]
+def probabilities(classes: Sequence[Key], logits: list[float]) -> dict[Key, float]:
+    top, total, weights = max(logits), 0.0, {}
+    for place, name in enumerate(classes):
+        weights[name] = weight = math.exp(logits[place] - top)
+        total += weight
+    for name in classes:
+        weights[name] /= total
+    return weights
 
 
 def _is_target(logits: np.ndarray, target: Index) -> np.ndarray:
