@@ -20,8 +20,7 @@ from trained import LABELS, LOANS_PROFILE, bundle_of, parser_for
 
 from counterflow.client import Client
 from service.loadtest.connection import Target
-from service.loadtest.loops import Load, closed_loop
-from service.loadtest.samples import Samples
+from service.loadtest.loops import Load, Samples, closed_loop
 from service.loadtest.workload import draw_workload
 
 ROUNDS = 5

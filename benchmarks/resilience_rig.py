@@ -18,8 +18,7 @@ import httpx
 from counterflow.client import Client
 from counterflow.client.transport import encode
 from service.loadtest.connection import Target
-from service.loadtest.loops import Load
-from service.loadtest.samples import Samples
+from service.loadtest.loops import Load, Samples
 from service.loadtest.workload import draw_workload
 
 REPOSITORY = Path(__file__).parents[1]

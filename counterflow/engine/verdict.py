@@ -102,7 +102,7 @@ def margin_of(logits: Logits, target: Index) -> Number:
 
 def probability_of(logits: Logits, target: Index) -> Number:
     if isinstance(logits, list):
-        return probabilities(range(len(logits)), logits)[target]
+        return probabilities(range(len(logits)), logits)[int(target)]
     return (softmax(logits, axis=-1) * _is_target(logits, target)).sum(-1)
 
 

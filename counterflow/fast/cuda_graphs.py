@@ -11,9 +11,8 @@ import numpy as np
 import torch
 
 from counterflow.fast.base import Batch, Bounds, Results
-from counterflow.fast.compaction import Outputs, compact
 from counterflow.fast.layout import RUNNER_UP
-from counterflow.fast.reference import Inputs, ReferenceKernel
+from counterflow.fast.reference import Inputs, Outputs, ReferenceKernel, compact
 from counterflow.methods.base import Explainer
 from counterflow.methods.search.budget import Budget
 from counterflow.support.precision import full_precision

@@ -1,25 +1,28 @@
-"""Sending requests: at a fixed concurrency, or at a fixed rate."""
+"""Sending requests at a fixed concurrency or rate, and recording what comes back."""
 
 import asyncio
 import gc
 import math
 import threading
-from collections import deque
+from array import array
+from collections import Counter, deque
 from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from time import perf_counter, process_time
 from typing import Any
 
+import numpy as np
 import uvloop
+from pydantic_core import from_json
 
 from service.files import allow_many_files
 from service.loadtest.connection import Connection, Target
-from service.loadtest.samples import Samples
 
 _PAUSE_AFTER_FAILURE = 0.05
 _TICK = 0.02
 _PACING_SLACK = 1.0  # A client that falls this many seconds behind gives up on the rest.
+_COLUMNS = ("request", "due", "latency_ms", "compute_ms", "valid")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,38 @@ class Load:
     requests: Sequence[bytes]
     seconds: float
     patience: float = 10.0
+
+
+class Samples:
+    """Five numbers for each 200, kept flat so that millions fit, and a count of everything else."""
+
+    def __init__(self) -> None:
+        self.errors: Counter[str] = Counter()
+        self.seconds = 0.0  # From the first send to the last reply.
+        self.cpu_seconds = 0.0  # The client's own.
+        self.lags_ms = array("d")  # How late the client was, each time that it should have woken.
+        self._numbers = array("d")
+
+    def add(self, request: int, due: float, latency: float, status: int, body: bytes) -> None:
+        """Record the reply to `requests[request]`, which was due `due` seconds into the run."""
+        try:
+            reply = from_json(body)
+        except ValueError:
+            reply = None
+        if not isinstance(reply, dict):
+            self.errors[f"{status} unexpected_reply"] += 1
+        elif status != 200:
+            self.errors[f"{status} {reply.get('code', 'unexpected_reply')}"] += 1
+        else:
+            compute_ms = reply.get("timing", {}).get("compute_ms", math.nan)
+            self._numbers.extend((request, due, 1000 * latency, compute_ms, reply.get("valid", math.nan)))
+
+    def __len__(self) -> int:
+        return len(self._numbers) // len(_COLUMNS)
+
+    def __getitem__(self, column: str) -> np.ndarray:
+        """One of `_COLUMNS` for every 200. What a reply did not say is NaN."""
+        return np.array(self._numbers[_COLUMNS.index(column) :: len(_COLUMNS)])
 
 
 def closed_loop(load: Load, connections: int, samples: Samples | None = None) -> Samples:

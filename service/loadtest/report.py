@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from counterflow.render.terminal import as_text
-from service.loadtest.samples import Samples
+from service.loadtest.loops import Samples
 
 _BUSY_CLIENT = 0.85
 _TIMER_ERROR_MS = 1.5

@@ -1,4 +1,4 @@
-"""The rows of Table 5.2: the thesis's models, explained by its literal methods."""
+"""The rows of Table 5.2: the thesis's models, trained as its sections 5.1 and 5.2.1 say, and its methods."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,13 +8,15 @@ from typing import cast
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
-from counterflow.graphs.graph import Split
+from counterflow.graphs.graph import Graph, Split
 from counterflow.graphs.scaling import Scaler
-from counterflow.models.base import FlowView
+from counterflow.models.base import Encoding, FlowView
 from counterflow.models.gcn import Gcn
 from counterflow.models.graph_flow import GraphFlow
 from counterflow.models.inputs import GraphTensors
+from training.metrics import macro_f1
 from training.reproduction.literal import (
     Descent,
     RawAnswers,
@@ -24,7 +26,6 @@ from training.reproduction.literal import (
 )
 from training.reproduction.plan import CURVE_W, Plan
 from training.reproduction.runs import Result
-from training.reproduction.thesis_models import fit_flow, fit_gcn
 from training.reproduction.trial import Trial
 
 WITH_ADAM = ", Adam"
@@ -32,6 +33,12 @@ WITH_ADAM = ", Adam"
 
 _LINKS_IN_BATCH = 400
 """About how many links the nodes of one batch have. Larger neighbourhoods fall out of the CPU's cache."""
+_GCN_EPOCHS = 50
+_GCN_RATE = 1e-3
+_FLOW_RATES = (0.01, 0.0033, 0.001)
+_BETA = 1.0
+_GRADIENT_NORM = 5.0
+_CURVE_EVERY = 10
 
 
 def run_thesis(plan: Plan, sigma: float, seed: int, *, edges: bool) -> Result:
@@ -103,3 +110,48 @@ class _Bench:
         ]
         x, found = (torch.cat(part).squeeze(1).numpy() for part in zip(*answers, strict=True))
         return self._trial.row(pairs, x, found=found, valid=torch.cat(valid).numpy(), seconds=seconds)
+
+
+def fit_gcn(graph: Graph, x: Tensor, adjacency: Tensor) -> Gcn:
+    model = Gcn(x.shape[1], len(graph.classes))
+    labels, train = torch.from_numpy(graph.labels), torch.as_tensor(graph.split == Split.TRAIN)
+    optimiser = torch.optim.Adam(model.parameters(), _GCN_RATE, fused=True)
+    for _ in range(_GCN_EPOCHS):
+        optimiser.zero_grad()
+        cross_entropy(model(x, adjacency)[train], labels[train]).backward()
+        optimiser.step()
+    return model.eval().requires_grad_(False)
+
+
+def fit_flow(
+    graph: Graph, x: Tensor, adjacency: Tensor, epochs_each_rate: int
+) -> tuple[GraphFlow, list[dict[str, float]]]:
+    """Fit the thesis's flow. Return it as of its last epoch, with points of its training curve."""
+    flow, curve = GraphFlow(x.shape[1], len(graph.classes)), []
+    labels, train = torch.from_numpy(graph.labels), torch.as_tensor(graph.split == Split.TRAIN)
+    optimiser = torch.optim.Adam(flow.parameters(), fused=True)
+    for epoch in range(len(_FLOW_RATES) * epochs_each_rate):
+        if epoch % _CURVE_EVERY == 0:
+            with torch.no_grad():
+                curve.append({"epoch": epoch, **_measure(flow.eval().encode(x, adjacency), labels, train)})
+        optimiser.param_groups[0]["lr"] = _FLOW_RATES[epoch // epochs_each_rate]
+        optimiser.zero_grad()
+        encoding = flow.train().encode(x, adjacency)
+        classification = cross_entropy(encoding.logits[train], labels[train])
+        (_generative_loss(encoding)[train].mean() + _BETA * classification).backward()
+        torch.nn.utils.clip_grad_norm_(flow.parameters(), _GRADIENT_NORM)
+        optimiser.step()
+    return flow.eval().requires_grad_(False), curve
+
+
+def _generative_loss(encoding: Encoding) -> Tensor:
+    """Return each node's -log p(x), up to a constant: equation 3.18, with its signs mended."""
+    return encoding.z.square().sum(1) / 2 - encoding.logits.logsumexp(1) - encoding.log_det
+
+
+def _measure(encoding: Encoding, labels: Tensor, train: Tensor) -> dict[str, float]:
+    loss, predicted, point = _generative_loss(encoding), encoding.logits.argmax(1), {}
+    for name, nodes in (("training", train), ("validation", ~train)):
+        point[f"{name}_loss"] = loss[nodes].mean().item()
+        point[f"{name}_f1"] = macro_f1(labels[nodes].numpy(), predicted[nodes].numpy())
+    return point

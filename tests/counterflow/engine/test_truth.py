@@ -7,7 +7,7 @@ from functools import cache
 
 import pytest
 import torch
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import HealthCheck, assume, given, seed, settings
 from hypothesis import strategies as st
 from torch_geometric.data import Data
 
@@ -73,7 +73,7 @@ def assert_true(judge, query, answer):
 def test_every_answer_holds_as_printed(subjects, models, edits_links):
     seen = Counter()
 
-    @settings(max_examples=80 if edits_links else 120, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=50, suppress_health_check=list(HealthCheck))
     @given(data=st.data(), which=st.sampled_from(models))
     def check(data, which):
         model, judge = subjects(*which)
@@ -90,11 +90,14 @@ def test_every_answer_holds_as_printed(subjects, models, edits_links):
         if answer.status == "found":
             seen.update(name for name, value in (*query, ("links", answer.link_changes)) if value)
 
-    check()
     drawn = ["draft", "link_changes", "min_probability"]
     drawn += ["links"] if edits_links else ["proposal", *["min_survival"] * (models is BUNDLES)]
-    print({name: seen[name] for name in drawn})
-    assert all(seen[name] >= 2 for name in drawn), seen
+    # Hypothesis mixes the source's constants into its draws, so no fixed count is sure to reach every field.
+    for number in range(12):
+        seed(number)(check)()
+        if all(seen[name] >= 3 for name in drawn):
+            break
+    assert all(seen[name] >= 3 for name in drawn), seen
 
 
 @pytest.mark.parametrize("which", [BUNDLES[1], BUNDLES[-1], MODULES[1]])

@@ -9,7 +9,7 @@ from counterflow.client import Client, ServiceError, UnreachableError
 from counterflow.errors import InvalidRequestError
 from service.commands import app
 from service.loadtest import run
-from service.loadtest.samples import Samples
+from service.loadtest.loops import Samples
 from service.loadtest.workload import draw_workload
 from tests.peers import KEY, no_server, real_server
 

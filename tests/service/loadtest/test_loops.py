@@ -7,8 +7,7 @@ import httpx
 import pytest
 
 from service.loadtest.connection import Target
-from service.loadtest.loops import Load, closed_loop, open_loop
-from service.loadtest.samples import Samples
+from service.loadtest.loops import Load, Samples, closed_loop, open_loop
 from tests.peers import no_server, reply, scripted_server
 from tests.service.fakes import PATIENCE, wait_until
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from service.loadtest.loops import Samples
 from service.loadtest.report import summarise
-from service.loadtest.samples import Samples
 
 
 def hundred_answers(cpu_seconds=0.1, lag_ms=0.1):

@@ -11,8 +11,7 @@ from counterflow.dynamic.graphs import WeightedGraph
 from counterflow.dynamic.oracles import RULES
 from counterflow.dynamic.search import plain_search
 from counterflow.dynamic.shrinking import MAX_ORACLE_CALLS, Judge
-from training.dynamic.reproduction.baselines import local_search
-from training.dynamic.reproduction.minimum import fewest_edits, one_edit_does
+from training.dynamic.reproduction.baselines import fewest_edits, local_search, one_edit_does
 
 USUAL = (-1.0, 3.0)
 WEIGHT_RULES = [name for name in RULES if name != "cycle"]

@@ -18,8 +18,7 @@ from counterflow.dynamic.queries import DEFAULT_K, DEFAULT_PULLING_FACTOR
 from counterflow.dynamic.search import QueriedGraph, plain_search, retrieve, search, verified_search
 from counterflow.dynamic.shrinking import Judge
 from counterflow.dynamic.state import State
-from training.dynamic.reproduction.baselines import TreeRetrieval, local_search
-from training.dynamic.reproduction.minimum import fewest_edits, one_edit_does
+from training.dynamic.reproduction.baselines import TreeRetrieval, fewest_edits, local_search, one_edit_does
 
 PULLING_FACTORS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
 _NODES_TRIED_IN_FULL = 30
