@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from counterflow.errors import InvalidDataError
 from tests.graphs import WORDS, random_graph
 from training.commands import app
-from training.reproduction import citation, folder, study
+from training.reproduction import citation, figures, study
 from training.reproduction.published import PUBLISHED
 
 
@@ -75,7 +75,7 @@ def test_all_five_figures_are_drawn(finished):
 
 def test_an_interrupted_run_goes_on_to_the_same_results(finished, data, tmp_path, monkeypatch):
     out = shutil.copytree(finished, tmp_path / "out", ignore=shutil.ignore_patterns("results.*", "Cora-*"))
-    monkeypatch.setattr(folder, "figures", lambda study: [])
+    monkeypatch.setattr(figures, "figures", lambda study: [])
     run_citation, calls = study.run_citation, []
 
     def interrupted_once(*arguments):
