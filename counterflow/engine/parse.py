@@ -144,6 +144,12 @@ class Parser:
         if bounds.spending(len(links)).max_changes < 0:
             raise ContradictoryConstraintsError("The proposal changes more links than 'max_changes' allows.")
         doubts = [each for each in self.notices.of_row(proposed, values) if each.code == "out_of_range"]
+        if unseen := [each.feature for each in doubts if each.feature in values]:
+            request.survival = None
+            if query.min_survival is not None:
+                raise InvalidRequestError(
+                    f"'min_survival': It was not measured at that value of {quote(unseen[0])}. Leave it out."
+                )
         warnings = request.warnings + [each for each in doubts if each not in request.warnings]
         request.warnings = list(map(without_promise, warnings))
 

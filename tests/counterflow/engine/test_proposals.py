@@ -138,3 +138,12 @@ def test_apply_keeps_the_type_of_the_links_and_leaves_other_lists_of_nodes_alone
         [[0, 1, 0, 5], [1, 0, 5, 0]],
     )
     assert edited.edge_label_index.equal(labelled)
+
+
+def test_a_value_that_training_never_saw_has_no_survival(model):
+    own = model.classify(node_id="n4", features={"score": -6}).predicted_class
+    asked = {"node_id": "n4", "target_class": own, "proposal": {"features": {"score": -6}}}
+    answer = model.explain(**asked)
+    assert (answer.valid, answer.summary.survival) == (True, None)
+    with pytest.raises(InvalidRequestError, match="not measured at that value of 'score'"):
+        model.explain(**asked, min_survival=0.5)
