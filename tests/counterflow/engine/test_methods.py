@@ -109,7 +109,7 @@ def test_no_change_of_a_sparse_answer_can_be_dropped(load, name, classifier):
             assert margin(rest, answer.target_class) < 0.021
 
 
-@pytest.mark.parametrize("method", ["ecinn", "sparse"])
+@pytest.mark.parametrize("method", ["ecinn", "sparse", "wachter"])
 def test_the_most_influential_change_comes_first(load, name, method):
     model = load(name)
 
@@ -122,7 +122,9 @@ def test_the_most_influential_change_comes_first(load, name, method):
     answers = [a for node in NODES[:4] if len((a := explain(model, node, method=method, w=3)).changes) > 1]
     assert answers
     leads = [left_without(a, len(a.changes) - 1) - left_without(a, 0) for a in answers]
-    assert min(leads) > 0
+    # Influence is an estimate, so it may swap two of Wachter's changes that nearly tie.
+    assert min(leads) > (-0.05 if method == "wachter" else 0)
+    assert sum(leads) > 0
 
 
 def test_a_categorical_feature_changes_as_one_named_value(load):
