@@ -1,7 +1,6 @@
 """Running one request's method within its deadline. Every result comes from a kernel's final pass."""
 
 from dataclasses import replace
-from functools import cache
 from math import inf
 from typing import cast
 
@@ -97,7 +96,6 @@ class Search:
             subject = subject.edited(forced.edit(self._graph, subject))
             start, spent = forced.logits, len(forced.features)
 
-        @cache
         def choices() -> Choices:
             parts = self.dispatcher.parts
             favour = Favour(parts.logits[name].numpy(), int(objective.target), int(objective.rival))
@@ -107,17 +105,17 @@ class Search:
             return Choices(links, complete, self.dispatcher.host.viewers[name].link_view(subject, links))
 
         def finish(chosen: np.ndarray, *, with_features: bool = False, minimal: bool = False) -> Result:
-            links = choices().edits[chosen] if len(chosen) else NO_LINKS
+            links = problem.choices.edits[chosen] if len(chosen) else NO_LINKS
             method = explainer.feature_method if with_features else None
             result = self._after_links(request, objective, original, links, method)
             if len(links) and not method and not self.budget.out_of_time():
                 with interrupting_at(inf):
-                    if not choices().view.agrees(chosen, torch.tensor(result.logits)):
+                    if not problem.choices.view.agrees(chosen, torch.tensor(result.logits)):
                         raise Unconfirmed
             single = len(links) + len(result.features) <= 1
             return result._replace(minimal=result.met and (minimal or single))
 
-        problem = LinkProblem(
+        problem: LinkProblem[Result] = LinkProblem(
             objective, torch.tensor(start), limits.most(spent), self.budget, choices, finish
         )
         with full_precision(problem.start.device), torch.no_grad():

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from counterflow.errors import quote
 from counterflow.features import WORD_PREFIX
 from counterflow.graphs.graph import Graph
-from counterflow.profile import Profile
+from counterflow.profile import NO_PROFILE, Profile
 from counterflow.queries import CounterfactualQuery, LinkChange
 from counterflow.render.files import page
 from counterflow.support.display import number
@@ -22,7 +22,7 @@ class Letters:
     """
 
     def __init__(self, model: str, graph: Graph, rows: dict[str, int], profile: Profile | None) -> None:
-        self._model, self._graph, self._rows, self._profile = model, graph, rows, profile or Profile()
+        self._model, self._graph, self._rows, self._profile = model, graph, rows, profile or NO_PROFILE
         self._features = {feature.name: feature for feature in graph.features}
 
     def page(

@@ -69,14 +69,9 @@ async def classify(body: ClassifyQuery, request: Request) -> bytes:
 
 async def letter(body: CounterfactualQuery, request: Request) -> bytes:
     """A counterfactual as a printable page, for the person whom it concerns."""
-    runtime: Runtime = request.app.state.runtime
-    caller: Caller = request.scope["caller"]
-    served = await runtime.registry.get(body.model, "node", caller.arrival + runtime.scheduler.limit(body))
-    answer = cast(Explanation, await runtime.scheduler.answer(caller, served, body))
-    _finish(answer, caller)
-    caller.logged.update(answer.timing.model_dump(include={"queue_ms", "compute_ms"}), model=answer.model)
+    served, answer = await _scheduled(body, "node", request)
     # Not in a lane, which would refuse the letter of a search that has used up its deadline.
-    page = await asyncio.to_thread(cast("NodeModel", served.model).letter_of, body, answer)
+    page = await asyncio.to_thread(cast("NodeModel", served.model).letter_of, body, cast(Explanation, answer))
     return page.encode(errors="xmlcharrefreplace")
 
 
@@ -114,6 +109,11 @@ def add_routes(app: FastAPI) -> None:
 
 
 async def _answer(query: Query, kind: BundleKind, request: Request) -> bytes:
+    _, answer = await _scheduled(query, kind, request)
+    return answer.__pydantic_serializer__.to_json(answer)
+
+
+async def _scheduled(query: Query, kind: BundleKind, request: Request) -> tuple[Served, Answer]:
     runtime: Runtime = request.app.state.runtime
     caller: Caller = request.scope["caller"]
     registry = runtime.registry
@@ -125,7 +125,7 @@ async def _answer(query: Query, kind: BundleKind, request: Request) -> bytes:
     caller.logged.update(
         model=answer.model, queue_ms=answer.timing.queue_ms, compute_ms=answer.timing.compute_ms
     )
-    return answer.__pydantic_serializer__.to_json(answer)
+    return served, answer
 
 
 async def _answer_all(items: Sequence[object], schema: type[ClassifyQuery], request: Request) -> bytes:

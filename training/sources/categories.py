@@ -60,9 +60,9 @@ def read_categories(
 
 
 def positions_in(known: Sequence[str], names: Sequence[str]) -> np.ndarray:
-    """Find each name among `known` in any spelling, or give -1. A last -1 serves the code of a gap."""
-    places = {_fold(name): place for place, name in enumerate(known)}
-    return np.array([*(places.get(_fold(name), -1) for name in names), -1])
+    """Find each name among `known`, or give -1. A last -1 serves the code of a gap."""
+    places = {name: place for place, name in enumerate(known)}
+    return np.array([*(places.get(name, -1) for name in names), -1])
 
 
 def _without_point(text: str) -> str:
