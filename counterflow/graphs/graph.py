@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -28,6 +28,24 @@ class Split(IntEnum):
     TEST = 3
 
 
+class ListedLinks(NamedTuple):
+    """A graph's links as its source lists them, for a model that was trained elsewhere.
+
+    Attributes:
+        pairs: Node positions, sources first, (2, E), int64. Order, repeats and self-loops are kept.
+        weights: (E,), float64, from the column `weight_name`.
+        attributes: (E, A), float64, from the columns `attribute_names`.
+        exact: Whether the format settles that a module gets just these directions, as a PyG `Data` does.
+    """
+
+    pairs: np.ndarray
+    weights: np.ndarray | None = None
+    attributes: np.ndarray | None = None
+    attribute_names: tuple[str, ...] = ()
+    weight_name: str | None = None
+    exact: bool = False
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Graph:
     """A graph of N nodes with F features, which take D columns.
@@ -35,6 +53,7 @@ class Graph:
     Attributes:
         edges: Each link once, as two node positions, (2, E), as `undirected` returns them.
         edge_index: Set by `NodeModel.from_pyg`: the links as the user's module gets them, in their order.
+        listed: The links as the source lists them, if it was read for `adopt` or is a PyG `Data`.
         x: Finite values in the user's units, (N, D), float32 or float64. A categorical feature is one-hot.
         labels: Positions in `classes`, or `UNLABELLED`, (N,).
         split: A `Split` for each node, (N,). Without one, training draws its own.
@@ -53,6 +72,7 @@ class Graph:
     classes: tuple[str, ...]
     labels: np.ndarray
     edge_index: np.ndarray | None = None
+    listed: ListedLinks | None = None
     split: np.ndarray | None = None
     titles: Sequence[str] | None = None
     texts: Sequence[str] | None = None

@@ -11,12 +11,11 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from counterflow.errors import InvalidDataError
-from counterflow.graphs.graph import undirected
 from training.sources import limits, names
 from training.sources.arrays import ARRAYS, read_array
 from training.sources.files import stem, suffix
 from training.sources.ids import FLOAT, locate
-from training.sources.links import UNWEIGHTED, Keys, edge_header
+from training.sources.links import Keys, array_links, edge_header
 from training.sources.neighbours import adjacency, stacked
 from training.sources.networks import KEY, Network, read_network
 from training.sources.options import SourceOptions
@@ -29,8 +28,8 @@ Edges = tuple[Table, Keys | None]
 def read_edges(path: Path, options: SourceOptions) -> Edges:
     """Read a file of links as a table, with its `Keys` if it does not name nodes by their ids."""
     if suffix(path) in ARRAYS:
-        return _from_array(read_array(path), path)
-    if network := read_network(path, options.encoding):
+        return _from_array(read_array(path), path, options)
+    if network := read_network(path, options):
         return _from_network(network)
     lists, header = suffix(path) in (".sif", ".adjlist"), edge_header(options)
     table = read_as(options, path, header=() if lists else header, sheets=names.EDGE_FILES, ragged=True)
@@ -43,7 +42,7 @@ def read_edges(path: Path, options: SourceOptions) -> Edges:
     if path.name.endswith("_A.txt") and path.with_name(f"{path.name[:-5]}graph_indicator.txt").exists():
         return table, lambda ids, _: as_text(np.arange(len(ids)) + 1)  # The TU data sets count rows from 1.
     may_be_index = len(table) in (2, 3) and not (options.edge_source or options.edge_target)
-    return (may_be_index and _from_index(table, path)) or (_checked(table), None)
+    return (may_be_index and _from_index(table, path, options)) or (_checked(table), None)
 
 
 def _checked(table: Table) -> Table:
@@ -58,7 +57,7 @@ def _checked(table: Table) -> Table:
     return table
 
 
-def _from_index(table: Table, path: Path) -> Edges | None:
+def _from_index(table: Table, path: Path, options: SourceOptions) -> Edges | None:
     """Read a table as an edge index, if it has two rows that are too long to be two links."""
     cells, rows = stacked(table, table.names)
     lines = [cells.filter(rows == row) for row in range(len(table))]
@@ -70,11 +69,11 @@ def _from_index(table: Table, path: Path) -> Edges | None:
     if len(lines) != 2 or not longest_link < len(lines[0]) == len(lines[1]):
         return None
     if numbered:
-        return _from_array(np.array([line.cast(pa.float64()) for line in lines]), path)
+        return _from_array(np.array([line.cast(pa.float64()) for line in lines]), path, options)
     return Table.of(path.name, {"source": lines[0], "target": lines[1]}, "link"), None
 
 
-def _from_array(array: np.ndarray | sparse.sparray, path: Path) -> Edges:
+def _from_array(array: np.ndarray | sparse.sparray, path: Path, options: SourceOptions) -> Edges:
     """Read an adjacency matrix, or node numbers, (2, E) or (E, 2). Matrix Market counts from 1."""
     is_index = isinstance(array, np.ndarray) and 2 in array.shape and suffix(path) != ".mtx"
     fits = array.ndim == 2 and array.dtype.kind in "biuf"
@@ -87,13 +86,14 @@ def _from_array(array: np.ndarray | sparse.sparray, path: Path) -> Edges:
     if is_index:
         pairs = (array if len(array) == 2 else array.T).astype(np.int64)
         limits.check(pairs.shape[1], limits.MAX_ROWS, "links", path.name)
+        # Two rows are PyG's `edge_index`, but two columns are an edge table like any other.
+        table = array_links(path.name, pairs, None, options, "exact" if len(array) == 2 else "unsaid")
         numbers = np.unique(pairs)
     else:
         limits.check(count := array.shape[0], limits.MAX_NODES, "nodes", path.name)
-        pairs, numbers = undirected(np.stack(array.nonzero()), count) + first, np.arange(count) + first
-    table = Table.of(path.name, {"source": pairs[0], "target": pairs[1]}, "link")
-    if not is_index and not np.isin(sparse.coo_array(array).data, (0, 1)).all():
-        table = replace(table, warnings=(UNWEIGHTED.format(path.name),))
+        matrix, numbers = sparse.coo_array(array), np.arange(count) + first
+        matrix.eliminate_zeros()
+        table = array_links(path.name, np.array(matrix.coords, np.int64) + first, matrix.data, options)
     return table, partial(_match, path.name, as_text(numbers), [], numbers, first)
 
 

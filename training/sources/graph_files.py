@@ -9,35 +9,34 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError
-from counterflow.graphs.graph import undirected
 from counterflow.graphs.matrices import Matrix
 from training.sources import limits
 from training.sources.arrays import check_matrix, class_cells
 from training.sources.blocks import RawBlock
 from training.sources.files import open_bytes
-from training.sources.links import UNWEIGHTED
+from training.sources.links import array_links
 from training.sources.numbers import Numbers
+from training.sources.options import SourceOptions
 from training.sources.parts import Parts
 from training.sources.table import Table
 from training.sources.tables import read_table
 
 
 def from_arrays(
-    name: str, columns: Mapping[str, Any], pairs: np.ndarray, x: Matrix, names: Sequence[str] | None
+    name: str, columns: Mapping[str, Any], links: Table, x: Matrix, names: Sequence[str] | None
 ) -> Parts:
-    """Make parts of node columns that include `id`, links by position, (2, P), and a matrix, (N, D)."""
+    """Make parts of node columns that include `id`, `array_links` by position, and a matrix, (N, D)."""
     nodes = Table.of(name, columns, "node")
     check_matrix(x, len(nodes), name)
     if names is not None and len(names) != x.shape[1]:
         raise InvalidDataError(f"{name} has {x.shape[1]:,} features, but {len(names):,} names for them.")
-    if pairs.size and not 0 <= pairs.min() <= pairs.max() < len(nodes):
+    ends = {end: links.columns[end].to_numpy() for end in ("source", "target")}
+    if len(links) and not all(0 <= at.min() <= at.max() < len(nodes) for at in ends.values()):
         raise InvalidDataError(
             f"{name} has a link to a node outside 0 to {len(nodes) - 1}. Correct its links."
         )
-    # A symmetric matrix lists every link twice, which is no fault.
-    source, target = np.hstack([undirected(pairs, len(nodes)), pairs[:, pairs[0] == pairs[1]]])
     ids = nodes.text("id")
-    links = Table.of(name, {"source": ids.take(source), "target": ids.take(target)}, "link")
+    links = replace(links, columns={**links.columns, **{end: ids.take(at) for end, at in ends.items()}})
     return Parts(nodes, links, lambda *_: RawBlock.of(x, names, nodes.where))
 
 
@@ -59,7 +58,7 @@ def read_content(path: Path, encoding: str) -> Parts:
     )
 
 
-def read_npz(path: Path) -> Parts:
+def read_npz(path: Path, options: SourceOptions) -> Parts:
     """Read the layout of gnn-benchmark: `adj_*` and `attr_*` as CSR parts, and `labels`."""
     with open_bytes(path) as stream:
         arrays = np.load(stream)
@@ -77,11 +76,15 @@ def read_npz(path: Path) -> Parts:
         ids, words, classes = (
             _names(arrays, key, skipped) for key in ("node_names", "attr_names", "class_names")
         )
-        labels = class_cells(arrays["labels"], classes and _without_common_folder(classes), path.name)
-        columns = {"id": ids or np.arange(adjacency.shape[0]), "label": labels}
-        parts = from_arrays(path.name, columns, np.stack(adjacency.coords), x, words)
-    if (adjacency.data != 1).any():
-        skipped.append(UNWEIGHTED.format(path.name))
+        columns: dict[str, Any] = {"id": ids or np.arange(adjacency.shape[0])}
+        if options.read_classes:
+            classes = classes and _without_common_folder(classes)
+            columns["label"] = class_cells(arrays["labels"], classes, path.name)
+        # Not exact, since PyG's readers of this layout make the links two-way unless told otherwise.
+        links = array_links(
+            path.name, np.array(adjacency.coords, np.int64), adjacency.data, options, "directed"
+        )
+        parts = from_arrays(path.name, columns, links, x, words)
     return replace(parts, nodes=replace(parts.nodes, warnings=tuple(skipped)))
 
 

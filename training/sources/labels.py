@@ -135,7 +135,8 @@ def read_split(
                 f"Column {quote(column)}: {counted(unknown.sum(), 'value')} other than train, val and test, "
                 f"such as {quote(cells[row].as_py())} ({table.where(row)}), read as none of them."
             )
-    split[labels.codes == UNLABELLED] = Split.UNUSED
+    if labels.names:
+        split[labels.codes == UNLABELLED] = Split.UNUSED
     trained = set(np.unique(labels.codes[split == Split.TRAIN]))
     if not trained:
         if columns:

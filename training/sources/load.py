@@ -5,8 +5,10 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from counterflow.errors import InvalidDataError, quote
-from counterflow.graphs.graph import Graph
+from counterflow.graphs.graph import UNLABELLED, Graph
 from training.sources.assemble import Loaded, assemble
 from training.sources.edge_files import read_edges
 from training.sources.files import suffix
@@ -42,6 +44,8 @@ def load_source(source: str | Path, options: SourceOptions = _DEFAULTS) -> Loade
     loaded = _load(source, options)
     # Files are named without their folders, which say nothing on another machine and may be private.
     given = asdict(options)
+    if options.read_classes:  # Only an adopted model's bundle has cause to mention it.
+        del given["read_classes"]
     given |= {flag: Path(given[flag]).name for flag in FILE_OPTIONS if given[flag]}
     reading = {
         **(loaded.graph.reading or {}),
@@ -65,11 +69,11 @@ def _load(source: str | Path, options: SourceOptions) -> Loaded:
             f"The built-in graphs are {', '.join((*_GENERATED, *PUBLIC))}."
         )
     name = path.resolve().name
-    if path.is_dir() and (parts := planetoid_folder(path)):
+    if path.is_dir() and (parts := planetoid_folder(path, options)):
         return assemble(with_files(parts, options), name, options)
     found = find_files(path, options)
     if suffix(found.nodes) == ".npz":
-        parts = read_npz(found.nodes)
+        parts = read_npz(found.nodes, options)
     else:
         parts = read_nodes(found.nodes, replace(options, labels=found.labels))
     if not options.labels and label_columns(parts.nodes, options):
@@ -83,20 +87,23 @@ def _load(source: str | Path, options: SourceOptions) -> Loaded:
 
 def _load_built_in(name: str, options: SourceOptions) -> Loaded:
     if name in PUBLIC:
-        return assemble(with_files(read_public(name), options), name, options)
-    if replace(options, keep_columns=False) != _DEFAULTS:
+        return assemble(with_files(read_public(name, options), options), name, options)
+    if replace(options, keep_columns=False, read_classes=True) != _DEFAULTS:
         raise InvalidDataError(
             f"The built-in graph {name} takes no flags for files or columns. Write ./{name} for a folder of "
             "yours."
         )
-    return Loaded(_GENERATED[name]())
+    graph = _GENERATED[name]()
+    if not options.read_classes:
+        graph = replace(graph, classes=(), labels=np.full_like(graph.labels, UNLABELLED))
+    return Loaded(graph)
 
 
 def read_nodes(path: Path, options: SourceOptions, header: set[str] | None = None) -> Parts:
     """Parse a node table, or a graph file with its links. `header` is as `read_node_table` takes it."""
     if suffix(path) == ".content":
         return read_content(path, options.encoding)
-    if network := read_network(path, options.encoding):
+    if network := read_network(path, options):
         return as_parts(network, options)
     table = read_node_table(path, options, header)
     return as_parts(network, options) if (network := from_apoc(table)) else Parts(table, None)

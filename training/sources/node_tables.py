@@ -32,7 +32,11 @@ def _id_names(options: SourceOptions) -> set[str]:
 
 
 def _label_names(options: SourceOptions) -> set[str]:
-    return {names.key(options.label)} if options.label else set().union(*names.LABELS)
+    return set(map(names.key, options.label_names)) or set().union(*names.LABELS)
+
+
+def _first_label(options: SourceOptions) -> str:
+    return next(iter(options.label_names), "")
 
 
 def _is_header(row: Sequence[str], body: Table, likely: bool = True) -> bool:
@@ -65,18 +69,20 @@ def read_node_table(path: Path, options: SourceOptions, header: set[str] | None 
     if header is not None:
         return _headed(_read(path, options, header, sheets=names.NODE_FILES), options)
     if suffix(path) == ".npy" and names.of_labels(stem(path)):
-        return _read_label_array(path)
+        return _read_label_array(path, options)
     if names.called(path.name, names.LABEL_FILES) and not options.labels:
         return _read_label_table(path, options)
-    wanted = _label_names(options) | (_id_names(options) if options.labels else set())
+    wanted = _label_names(options) | (
+        _id_names(options) if options.labels or not options.read_classes else set()
+    )
     table = _headed(_read(path, options, wanted, sheets=names.NODE_FILES), options)
-    if not (table.has_header or options.labels or options.label in table.columns):
+    if not (table.has_header or options.labels or _first_label(options) in table.columns):
         raise _no_header(table.name, table.row(0))
     return table
 
 
 def _headed(table: Table, options: SourceOptions, likely: bool = True) -> Table:
-    label = options.label or ""
+    label = _first_label(options)
     if table.has_header:
         # The header was found by the name of its labels, which may be the first row's class.
         if label in table.columns and _holds(table, label, label) and not _is_header(table.names, table):
@@ -94,8 +100,10 @@ def _no_header(name: str, row: Sequence[str]) -> InvalidDataError:
     )
 
 
-def _read_label_array(path: Path) -> Table:
-    return Table.of(path.name, {"label": class_cells(read_array(path), None, path.name)})
+def _read_label_array(path: Path, options: SourceOptions) -> Table:
+    labels = read_array(path)
+    labels = labels if options.read_classes else np.full(labels.shape[:1], np.nan)
+    return Table.of(path.name, {"label": class_cells(labels, None, path.name)})
 
 
 def _read_label_table(path: Path, options: SourceOptions, ids: Sequence[str] = ()) -> Table:
@@ -111,7 +119,7 @@ def _read_label_table(path: Path, options: SourceOptions, ids: Sequence[str] = (
         )
     if len(table):
         table = _headed(table, options, len(table) != len(ids) and table.row(0)[0] not in ids)
-    if table.has_header or options.label in table.columns:
+    if table.has_header or _first_label(options) in table.columns:
         return table
     if len(table.names) > 2:
         raise InvalidDataError(
@@ -146,7 +154,9 @@ def _id_column(table: Table, ids: Sequence[str], options: SourceOptions) -> str 
 
 def read_label_file(path: Path, options: SourceOptions, ids: Sequence[str], warnings: list[str]) -> Table:
     """Read a file of labels as a row for each node, joined by id or else in order."""
-    table = _read_label_array(path) if suffix(path) in ARRAYS else _read_label_table(path, options, ids)
+    table = (
+        _read_label_array(path, options) if suffix(path) in ARRAYS else _read_label_table(path, options, ids)
+    )
     warnings.extend(table.warnings)
     if column := _id_column(table, ids, options):
         table = table.take(_rows_of(ids, table, column, warnings))

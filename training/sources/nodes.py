@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
 from training.sources import names
-from training.sources.ids import locate, shares_found
+from training.sources.ids import NUMERIC, locate, shares_found
 from training.sources.options import SourceOptions
-from training.sources.table import Table, as_text, cell_text
+from training.sources.table import Table, as_text, cell_text, matches
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 # How Excel saves a number of twelve digits or more.
@@ -20,17 +20,20 @@ _ROUNDED = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
 
 def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnings: list[str]) -> str | None:
     """Find the column of classes: the one that --label names, or one of `free` with a usual name."""
-    if options.label:
-        return names.named(options.label, table.names, "--label", table.name)
+    if options.label_names:
+        return names.named(options.label_names[0], table.names, "--label", table.name)
     # Gephi and GEXF give every node a caption, and call it Label.
     captions = [name for name in free if names.key(name) == "label" and _is_caption(table.text(name))]
+    if not options.read_classes:  # A regressor's labels seldom repeat either.
+        captions = [name for name in captions if not matches(table.filled(name), NUMERIC).all()]
     others = [name for name in free if name not in captions]
     # In a tiny table, or with one class, the classes themselves look like captions.
     surely = all(len(pc.unique(table.text(name))) > 10 for name in captions)
     label = names.usual(names.LABELS if surely else names.LABELS[:1], others, "--label", table.name)
     label = label or names.only(captions, "--label", table.name)
     if label and names.key(label) not in names.LABELS[0]:
-        warnings.append(f"Column {quote(label)} is taken for the classes. Name another with --label.")
+        meaning = "the classes" if options.read_classes else "the labels, and is no feature"
+        warnings.append(f"Column {quote(label)} is taken for {meaning}. Name another with --label.")
     return label
 
 
@@ -45,7 +48,7 @@ def no_label_error(table: Table) -> InvalidDataError:
 def label_columns(table: Table, options: SourceOptions) -> list[str]:
     """List the columns that surely hold classes. In a tiny table the classes look like captions."""
     if options.label:
-        return [name for name in table.names if names.key(name) == names.key(options.label)]
+        return [name for name in table.names if names.key(name) in map(names.key, options.label_names)]
     called = (name for name in table.names if names.key(name) in names.LABELS[0])
     return [n for n in called if 1 < len(pc.unique(table.text(n))) <= 10 or not _is_caption(table.text(n))]
 

@@ -34,7 +34,11 @@ class SourceOptions:
         decimal: The decimal mark, where the numbers themselves leave it open.
         stop_words: The words that are no features, in place of the English ones.
         keep_columns: For a model that was trained elsewhere: every column of numbers is a feature and stays
-            in its place, whatever its values. It has no flag.
+            in its place, whatever its values. There need be none. It fills `Graph.listed`.
+        edge_weight: With `keep_columns`, the links' column of weights. Any name takes a matrix's entries.
+        edge_attributes: Likewise, their columns of attributes.
+        read_classes: If false, labels are optional, and are only kept out of the features. `label` may then
+            name several columns, with commas.
     """
 
     edges: Path | None = None
@@ -56,6 +60,9 @@ class SourceOptions:
     decimal: str | None = None
     stop_words: tuple[str, ...] | None = None
     keep_columns: bool = False
+    edge_weight: str | None = None
+    edge_attributes: tuple[str, ...] = ()
+    read_classes: bool = True
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -64,6 +71,19 @@ class SourceOptions:
         if mark is not None and (len(mark.encode()) != 1 or mark in '"\r\n\0'):
             raise InvalidDataError(f"--delimiter takes one ASCII character, tab or space, not {quote(mark)}.")
         object.__setattr__(self, "delimiter", mark)
+
+    @property
+    def label_names(self) -> list[str]:
+        """The columns that `label` names."""
+        label = self.label or ""
+        return list(filter(None, [label] if self.read_classes else map(str.strip, label.split(","))))
+
+    @property
+    def link_values(self) -> list[tuple[str, str]]:
+        """The links' columns to read, each with its flag. The weight comes first."""
+        weight = [(self.edge_weight, "--edge-weight")] if self.edge_weight else []
+        attributes = [(name, "--edge-attributes") for name in self.edge_attributes]
+        return weight + attributes if self.keep_columns else []
 
     def list_kind(self, column: str) -> str | None:
         """Return `vector` or `indices`, if either option names the column."""

@@ -80,10 +80,10 @@ class NodeReader:
         return RawBlock([name], values[:, None].copy(), table.where)
 
     def label_cells(self, ids: Sequence[str]) -> tuple[Table, str | None]:
-        """Return the table that holds the labels, with a row for each node, and their column."""
-        if self.parts.labels is None:
-            return self.table, self.label
-        table = self.parts.labels(ids, self.warnings)
+        """Return the table that holds the labels, with a row for each node, and any column of classes."""
+        table = self.parts.labels(ids, self.warnings) if self.parts.labels else self.table
+        if not (self.parts.labels and self.options.read_classes):
+            return table, self.label if self.options.read_classes else None
         splits = labels.split_columns(table, table.names)
         rest = [name for name in table.names if name not in splits]
         label = rest[0] if len(rest) == 1 else nodes.find_label(table, rest, self.options, self.warnings)
@@ -128,7 +128,7 @@ class NodeReader:
             return next(iter(self.columns_with("label")), None)
         if label := nodes.find_label(self.table, self.columns_with(None), self.options, self.warnings):
             self.roles[label] = "label"
-        elif schema is None:
+        elif schema is None and self.options.read_classes:
             raise nodes.no_label_error(self.table)
         return label
 
@@ -159,7 +159,7 @@ def _flagged_roles(parts: Parts, options: SourceOptions) -> dict[str, str]:
         "vector": options.vector,
         "indices": options.indices,
         "links": options.links,
-        "label": [options.label] if options.label and parts.labels is None else [],
+        "label": options.label_names if parts.labels is None else [],
     }
     for flag in ("vector", "indices") if parts.matrix else ():  # They may name that file's columns.
         flags[flag] = [name for name in table.names if options.list_kind(name) == flag]

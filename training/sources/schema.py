@@ -103,8 +103,7 @@ def _with_flags(stored: Mapping[str, str], options: SourceOptions) -> dict[str, 
     """Let --label, --text and --links replace the columns that had those roles. Texts keep their order."""
     spelt = {names.key(name): name for name in stored}
     roles = dict.fromkeys(options.ignore, "ignored") | dict(stored)
-    label = (options.label,) if options.label else ()
-    for role, flagged in (("label", label), ("text", options.text), ("links", options.links)):
+    for role, flagged in (("label", options.label_names), ("text", options.text), ("links", options.links)):
         if flagged:
             named = [name if name in stored else spelt.get(names.key(name), name) for name in flagged]
             others = {name: "ignored" if had == role else had for name, had in roles.items()}

@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,9 @@ MISSING = ["", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "\\n", "?", "
 SAMPLE = 1000
 _SPREADSHEET_ERROR = r"^#(\S+[!?]|n/?[a-z])$"
 
+Direction = Literal["unsaid", "undirected", "directed", "exact"]
+"""What a format says of its links. `exact` is directed, and also just what a module gets."""
+
 
 @dataclass(frozen=True)
 class Table:
@@ -30,6 +33,7 @@ class Table:
         has_header: If not, the columns are called `1`, `2`, … and the first row may be a header or data.
         delimiter: Of a delimited text file.
         warnings: What was skipped or filled in while reading.
+        direction: Of a table of links.
     """
 
     name: str
@@ -39,6 +43,7 @@ class Table:
     has_header: bool = True
     delimiter: str | None = None
     warnings: tuple[str, ...] = ()
+    direction: Direction = "unsaid"
 
     @classmethod
     def of(cls, name: str, columns: Mapping[str, Any], unit: str = "row") -> Self:

@@ -33,14 +33,14 @@ def test_edge_lists(load, edges):
 
 
 def test_what_is_left_out_is_counted_with_an_example(load):
-    loaded = load(NODES, "source,target,weight\n838,7,0.5\n7,838,1\n7,7,1\n07,838,1\n838,,1\n")
+    loaded = load(NODES, "source,target,weight\n838,7,0.5\n7,838,1\n7,7,1\n07,838,1\n838,,1\n7,838,1\n")
     assert loaded.graph.edges.T.tolist() == [[0, 1]]
     assert loaded.warnings[:4] == [
         "Links have no weight or direction here, so edges.csv has unused columns: 'weight' "
-        "(5 values in 'weight', such as '0.5' in line 2).",
+        "(6 values in 'weight', such as '0.5' in line 2).",
         "2 links to an unknown node left out, such as '07' – '838' (edges.csv, line 5).",
         "1 self-loop left out, such as '7' – '7' (edges.csv, line 4).",
-        "1 duplicate link (in either direction) left out, such as '7' – '838' (edges.csv, line 3).",
+        "1 duplicate link left out, such as '7' – '838' (edges.csv, line 7).",
     ]
 
 
