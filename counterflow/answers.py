@@ -1,5 +1,6 @@
 """What a node model replies to a query, in the user's ids, class names and units."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 from counterflow.profile import NO_PROFILE, Profile
 from counterflow.queries import ClassifyQuery, LinkChange
 from counterflow.render.terminal import as_text
-from counterflow.support.display import number
+from counterflow.support.display import number, span
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from torch_geometric.data import Data
 
+    from counterflow.graphs.from_pyg import AttributeNames, Ids
     from counterflow.graphs.to_pyg import Placement
 
 __all__ = [
@@ -46,11 +48,13 @@ class Timing(BaseModel):
 
 
 class Prediction(BaseModel):
-    predicted_class: str
-    probabilities: dict[str, float]
+    predicted_class: str | None = Field(default=None, description="Null for a model of values.")
+    probabilities: dict[str, float] | None = None
+    value: float | None = Field(default=None, description="What a model of values gives, in place of those.")
 
     def _likeliest(self, profile: Profile = NO_PROFILE) -> str:
-        name = self.predicted_class
+        if (name := self.predicted_class) is None or self.probabilities is None:
+            return f"{self.value:.6g}"
         return f"{profile.classes.get(name, name)} ({self.probabilities[name]:.1%})"
 
 
@@ -61,8 +65,8 @@ class Notice:
     code: Annotated[
         str,
         Field(
-            description="'weak_model', 'out_of_range', 'broken_rule', 'assumed', 'no_links' "
-            "or 'no_known_words'."
+            description="'weak_model', 'out_of_range', 'broken_rule', 'assumed', 'no_links', "
+            "'no_known_words' or 'rescaled'."
         ),
     ]
     feature: str | None
@@ -75,6 +79,10 @@ class Reply(BaseModel):
     model: str = Field(description="NAME@VERSION of the bundle that answered.")
     node_id: str | None = Field(description="Null for a draft.")
     classifier: str
+    label: str | None = Field(default=None, description="Which of several labels or values is meant.")
+    checked_on: str | None = Field(
+        default=None, description="'graph' or 'piece': what the model ran on for the final scores."
+    )
     unknown_words: list[str] | None = Field(default=None, description="A draft's words that the model lacks.")
     assumed_features: dict[str, float | str] | None = Field(
         default=None,
@@ -85,7 +93,7 @@ class Reply(BaseModel):
 
     def _subject(self) -> str:
         subject = "The draft" if self.node_id is None else f"Node {self.node_id}"
-        return f"{subject} ({self.model}, {self.classifier})"
+        return f"{subject} ({self.model}, {self.classifier}{f', {self.label}' if self.label else ''})"
 
     def _notes(self) -> list[str]:
         unknown = [f"Unknown words: {', '.join(self.unknown_words)}"] if self.unknown_words else []
@@ -99,12 +107,14 @@ class Classification(Prediction, Reply):
     def worded(self, profile: Profile | None = None) -> str:
         """Write it as text, with a profile's names for the classes."""
         profile = profile or NO_PROFILE
-        ranked = sorted(self.probabilities.items(), key=lambda item: -item[1])
+        ranked = sorted((self.probabilities or {}).items(), key=lambda item: -item[1])
         rows = [
             ("Class", "Probability"),
             *((profile.classes.get(name, name), f"{p:.3f}") for name, p in ranked),
         ]
-        return as_text(f"{self._subject()} is {self._likeliest(profile)}.", rows, *self._notes())
+        return as_text(
+            f"{self._subject()} is {self._likeliest(profile)}.", rows if ranked else "", *self._notes()
+        )
 
 
 # An answer holds dozens of these, and a dataclass is made in a quarter of a model's time.
@@ -117,7 +127,7 @@ class Change:
 
 
 class LinkEdit(LinkChange):
-    """A link that an answer adds or removes. In a search's own edits of a node, that node is the source."""
+    """A link that an answer adds, removes or alters. Of a node's own undirected link, it is the source."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -126,9 +136,24 @@ class LinkEdit(LinkChange):
             (self.source, self.source_title, self.source_class),
             (self.target, self.target_title, self.target_class),
         )
-        return self.action, *(
-            "the draft" if node is None else f"{node}{f' “{title}”' if title else ''} ({name})"
+        named = (
+            "the draft"
+            if node is None
+            else f"{node}{f' “{title}”' if title else ''}{f' ({name})' if name else ''}"
             for node, title, name in ends
+        )
+        return self.action, *named, self.type or "", self._details()
+
+    def _name(self) -> str:
+        """Write the link as "A – B", or with an arrow if it is one-way, and with any type."""
+        ends = f" {'→' if self.directed else '–'} ".join(end or "draft" for end in (self.source, self.target))
+        return ends if self.type is None else f"{ends} ({self.type})"
+
+    def _details(self) -> str:
+        """Write its attributes, each with the value that it replaces, if any."""
+        before = {name: f"{number(value)} → " for name, value in (self.attributes_before or {}).items()}
+        return ", ".join(
+            f"{name} {before.get(name, '')}{number(value)}" for name, value in (self.attributes or {}).items()
         )
 
 
@@ -189,29 +214,50 @@ class Alternative(BaseModel):
             rows.append(
                 [own.label or change.feature, *(f"{v} {own.unit}" if v and own.unit else v for v in values)]
             )
-        links = [edit._row() for edit in self.link_changes]
+        links = [("Link", "From", "To", "Type", "Attributes"), *(edit._row() for edit in self.link_changes)]
+        used = [column for column in zip(*links, strict=True) if any(column[1:])]
         return as_text(
             heading,
             survival,
             [("Feature", "Before", "After", "Change"), *rows] if rows else [],
-            [("Link", "From", "To"), *links] if links else [],
+            list(zip(*used, strict=True)),
         )
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each change. A link is a feature called "link A – B", that is 0 or 1."""
+        """Return a row for each change. A link is a feature called "link A – B", that is 0 or 1.
+
+        An attribute that is set has a row of its own, such as "rating of link A → B".
+        """
         import pandas as pd
 
         rows = [(change.feature, change.before, change.after, change.delta) for change in self.changes]
         for edit in self.link_changes:
-            ends, now = (end or "draft" for end in (edit.source, edit.target)), float(edit.action == "add")
-            rows.append((f"link {' – '.join(ends)}", 1 - now, now, 2 * now - 1))
+            name, now = f"link {edit._name()}", float(edit.action == "add")
+            if edit.action != "set":
+                rows.append((f"{name}, {edit._details()}".removesuffix(", "), 1 - now, now, 2 * now - 1))
+            for attribute, before in (edit.attributes_before or {}).items():
+                after = (edit.attributes or {})[attribute]
+                rows.append((f"{attribute} of {name}", before, after, after - before))
         return pd.DataFrame(rows, columns=["feature", "before", "after", "delta"])
 
     def plot(self, ax: "Axes | None" = None, *, most: int = 20) -> "Axes":
-        """Draw a bar for each of the `most` influential changes."""
-        from counterflow.render.figures import plot
+        """Draw the `most` influential changes as bars, and link edits as a graph. Return the first axes.
 
-        return plot(self.to_frame(), self._caption()[0], ax, most)
+        Given one `ax`, an answer of both features and links has bars for all.
+        """
+        from counterflow.render.figures import Link, plot
+
+        links = [
+            Link(
+                edit.source or "draft",
+                edit.target or "draft",
+                edit.action,
+                edit.directed,
+                ": ".join(filter(None, (edit.type, edit._details()))),
+            )
+            for edit in self.link_changes
+        ]
+        return plot(self.to_frame(), len(self.changes), links, self._caption()[0], ax, most)
 
     def _repr_html_(self) -> str:
         from counterflow.render.figures import html
@@ -227,8 +273,10 @@ class Alternative(BaseModel):
 class Explanation(Alternative, Reply):
     method: str
     w: float | None
-    target_class: str
-    valid: bool = Field(description="The changes make the model predict the target, as checked on it.")
+    target_class: str | None = Field(description="Null for a model of values, whose goal is the range below.")
+    min_value: float | None = None
+    max_value: float | None = None
+    valid: bool = Field(description="The changes make the model reach the goal, as checked on it.")
     status: str = Field(description="'found', 'already_target', 'not_found' or 'deadline'.")
     detail: str | None = Field(description="Why the answer falls short, if it does.")
     w_achieved: float | None = Field(description="How much of `w` the answer reaches.")
@@ -240,19 +288,37 @@ class Explanation(Alternative, Reply):
         data: "Data",
         *,
         alternative: int | None = None,
-        ids: "Sequence[str] | None" = None,
+        ids: "Ids | None" = None,
         feature_names: "Sequence[str] | None" = None,
+        attribute_names: "AttributeNames | None" = None,
     ) -> "Data":
         """Return a copy of `data` with the changes made, or with those of one of the `alternatives`.
 
-        An answer of `NodeModel.from_pyg` knows its rows and columns. Any other needs `ids` and
-        `feature_names`, unless those are the rows' numbers, and f0, f1 and so on.
+        Whatever `data` holds for each node or link is kept in step. An answer of `NodeModel.from_pyg` knows
+        its rows and columns. One from a server needs the names that `from_pyg` or `adopt` was given.
         """
+        from counterflow.graphs.normalised import RESCALED
         from counterflow.graphs.to_pyg import applied
 
         chosen = self if alternative is None else self.alternatives[alternative]
         values = {change.feature: change.after for change in chosen.changes}
-        return applied(data, self.node_id, values, chosen.link_changes, ids, feature_names, self._placement())
+        return applied(
+            data,
+            self.node_id,
+            values,
+            chosen.link_changes,
+            self._placement(),
+            rescale=any(notice.code == RESCALED for notice in self.warnings),
+            ids=ids,
+            feature_names=feature_names,
+            attribute_names=attribute_names,
+        )
+
+    def _goal(self, profile: Profile = NO_PROFILE) -> str:
+        if (target := self.target_class) is not None:
+            return profile.classes.get(target, target)
+        low, high = self.min_value, self.max_value
+        return span(-math.inf if low is None else low, math.inf if high is None else high)
 
     def _placement(self) -> "Placement | None":
         return None
@@ -260,8 +326,9 @@ class Explanation(Alternative, Reply):
     def _caption(self) -> list[str]:
         subject = "The draft" if self.node_id is None else f"Node {self.node_id}"
         after = self.counterfactual._likeliest()
-        missed = "" if self.valid else f". Class {self.target_class} was not reached"
-        title = f"{subject}: class {self.original._likeliest()} → {after}{missed}"
+        noun = "value" if self.target_class is None else "class"
+        missed = "" if self.valid else f". {noun.capitalize()} {self._goal()} was not reached"
+        title = f"{subject}: {self.label or noun} {self.original._likeliest()} → {after}{missed}"
         if self.status == "already_target":
             title = f"{subject} is {after} already"
         return [title, self.detail or "", *self._notes()]
@@ -270,7 +337,7 @@ class Explanation(Alternative, Reply):
         profile = profile or NO_PROFILE
         heading = as_text(
             f"{self._subject()} is {self.original._likeliest(profile)}.",
-            f"Target {profile.classes.get(self.target_class, self.target_class)}, by {self.method}: "
+            f"Target {self._goal(profile)}, by {self.method}: "
             f"{self.status.replace('_', ' ')} in {self.timing.total_ms:.1f} ms.",
             *([self.detail] if self.detail else []),
             *self._notes(),
@@ -281,7 +348,7 @@ class Explanation(Alternative, Reply):
 
 
 class PlacedExplanation(Explanation):
-    """An answer of `NodeModel.from_pyg`, which knows the rows and columns of its `Data`."""
+    """An answer of a model that holds a user's `Data`, and so knows its rows and columns."""
 
     _place: "Placement" = PrivateAttr()
 
@@ -292,5 +359,10 @@ class PlacedExplanation(Explanation):
 def what_if_of(answer: Explanation, **fields: object) -> ClassifyQuery:
     """Make the query that classifies an answer's node with its changes made. `fields` replace its own."""
     features = {change.feature: change.after for change in answer.changes}
-    own = {"node_id": answer.node_id, "classifier": answer.classifier, "link_changes": answer.link_changes}
+    own = {
+        "node_id": answer.node_id,
+        "classifier": answer.classifier,
+        "label": answer.label,
+        "link_changes": answer.link_changes,
+    }
     return ClassifyQuery.model_construct(None, **{**own, "features": features, **fields})

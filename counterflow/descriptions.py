@@ -42,7 +42,7 @@ class ModelCard(BaseModel):
         data = f"{self.source} (synthetic)" if self.synthetic else self.source
         return as_text(
             f"{self.model} is a {self.kind} model of {data}, on {self.device}.",
-            f"Classes: {', '.join(self.classes)}",
+            f"Classes: {', '.join(self.classes)}" if self.classes else "",
             *([self.caveat] if self.caveat else []),
         )
 
@@ -65,6 +65,8 @@ class ClassifierCard(BaseModel):
     hops: int | None = Field(
         default=None, description="How far away a node is felt. Null if it needs the whole graph."
     )
+    link_edits: bool = Field(default=True, description="It can follow `link_changes`.")
+    drafts: bool = Field(default=True, description="It can score a `draft`.")
     best_survival: dict[str, float] = Field(
         default={}, description="For each method whose survival was measured, the most `min_survival` can be."
     )
@@ -99,6 +101,23 @@ class LineageStep(BaseModel):
 
 
 class NodeModelCard(ModelCard):
+    task: str = Field(
+        default="classes", description="'classes', 'labels' or 'value', which has no `classes`."
+    )
+    subject: str = Field(default="node", description="What the model decides on.")
+    labels: list[str] = Field(
+        default=[], description="For labels and values: each output's name, a request's `label`."
+    )
+    threshold: float | None = Field(
+        default=None,
+        description="The probability from which the desired class, or else the second, is given.",
+    )
+    node_type: str | None = Field(
+        default=None, description="Among several types, that of the scored `nodes`."
+    )
+    directed: bool = Field(default=False, description="Some links are one-way.")
+    link_types: list[str] = Field(default=[], description="Without those that only mirror another.")
+    link_attributes: list[str] = []
     flow: str | None = Field(description="'conditional' or 'graph'. Null if it has none.")
     nodes: int
     edges: int
@@ -132,8 +151,17 @@ class NodeSummary(BaseModel):
     node_id: str
     title: str | None
     label: str | None
-    predicted_class: str = Field(description="By the classifier that was asked for.")
+    predicted_class: str | None = Field(
+        description="By the classifier that was asked for. Null for labels, values and nodes of another type."
+    )
+    labels_on: list[str] | None = Field(default=None, description="For a model of labels.")
+    values: dict[str, float] | None = Field(default=None, description="For a model of values, by output.")
     degree: int
+
+    def _predicted(self) -> str:
+        return self.predicted_class or ", ".join(
+            self.labels_on or (f"{v:.6g}" for v in (self.values or {}).values())
+        )
 
 
 class NodePage(BaseModel):
@@ -142,9 +170,7 @@ class NodePage(BaseModel):
     nodes: list[NodeSummary]
 
     def __str__(self) -> str:
-        rows = [
-            (n.node_id, n.predicted_class, n.label or "", str(n.degree), n.title or "") for n in self.nodes
-        ]
+        rows = [(n.node_id, n._predicted(), n.label or "", str(n.degree), n.title or "") for n in self.nodes]
         heading = f"{len(rows):,} of {self.total:,} nodes ({self.model})."
         return as_text(heading, [("Id", "Predicted", "Label", "Degree", "Title"), *rows])
 

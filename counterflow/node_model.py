@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
@@ -19,14 +20,19 @@ from counterflow.engine.costs import Costs
 from counterflow.engine.engine import Answer, Engine, Unfinished, batchable
 from counterflow.engine.parse import Options, read_options
 from counterflow.errors import InvalidRequestError
-from counterflow.graphs.from_pyg import Kinds, read_data, with_classes
-from counterflow.models.own.parts import own_parts, private_copy
-from counterflow.models.own.view import Output
+from counterflow.graphs.from_pyg import AttributeNames, Ids, Kinds, read_data, with_kinds
+from counterflow.models.own.calls import ByName, Call, Transform
+from counterflow.models.own.factories import as_arguments, importable_name
+from counterflow.models.own.model import Own
+from counterflow.models.own.outputs import Output
+from counterflow.models.own.parts import Setup, own_parts
+from counterflow.models.own.publishing import proven_contents
 from counterflow.models.parts import BundleParts
+from counterflow.models.task import TaskKind
 from counterflow.profile import Profile
 from counterflow.queries import ClassifyQuery, CounterfactualQuery, as_id, plain_integer
 from counterflow.render.terminal import Progress, progress_bars
-from counterflow.store import Bundle, Contents
+from counterflow.store import Bundle, Contents, Ref, Store
 from counterflow.store.unpublished import Unpublished
 from counterflow.support.cost import Cost
 from counterflow.support.devices import resolve_device
@@ -43,7 +49,7 @@ _KEPT_AUDITS = 32
 
 
 class NodeModel:
-    """A node classifier with its graph, ready to answer. It is read-only, so threads may share it.
+    """A model of nodes with its graph, ready to answer. It is read-only, so threads may share it.
 
     Methods that need Arrow, Jinja or Matplotlib import those when they are called.
 
@@ -69,23 +75,39 @@ class NodeModel:
     @classmethod
     def from_pyg(
         cls,
-        module: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
+        module: object,
         data: "Data",
         *,
-        ids: Iterable[str | int] | None = None,
+        call: Call | None = None,
+        transform: Transform | None = None,
+        task: TaskKind | None = None,
+        threshold: float | None = None,
+        desired: str | int | None = None,
+        node_type: str | None = None,
+        ids: Ids | None = None,
         classes: Iterable[str] | None = None,
         feature_names: Iterable[str] | None = None,
+        attribute_names: AttributeNames | None = None,
         kinds: Kinds | None = None,
         profile: Profile | Mapping[str, object] | str | Path | None = None,
         hops: int | None = None,
         output: Output | None = None,
         confirm: bool | None = None,
     ) -> Self:
-        """Explain a copy of any module that is called as `module(x, edge_index)`, on its own device.
+        """Explain a copy of a PyG module on its `Data` or `HeteroData`, just as you run it, on its own device.
+
+        Where the set-up could mean several things, the error gives the argument to write.
 
         Args:
-            ids, classes, feature_names: One for each row of `data.x`, output and column. Default: their
-                numbers, and f0, f1 and so on.
+            call: `call(module, data)` gives the output. Default: `forward`'s parameters, filled by name.
+            transform: From `data` to what the module reads. It runs again after every edit.
+            task: 'classes', 'labels' that are each on or off, or 'value'. Default: 'classes'.
+            threshold, desired: The `desired` class is the default target. With a `threshold`, it is decided
+                on at that probability or more, and never below.
+            node_type: Whose nodes a heterogeneous model scores. Default: the only type with a `y`.
+            ids, classes, feature_names: One for each row of `x`, output and column. Default: their numbers,
+                and f0, f1 and so on. For `HeteroData`, `ids` may map each type to its own.
+            attribute_names: One for each column of `edge_attr`, or a mapping from the default names.
             kinds: 'continuous', 'weight', 'count', 'binary' or 'word': for all columns, for each in turn, or
                 by name. Default: told from the values.
             profile: A profile, its fields, or its file.
@@ -95,12 +117,27 @@ class NodeModel:
         """
         if profile is not None:
             profile = Profile.read(profile) if isinstance(profile, str | Path) else Profile.checked(profile)
+        setup = Setup(
+            call=call,
+            transform=transform,
+            task=task,
+            threshold=threshold,
+            desired=desired,
+            classes=classes,
+            profile=profile,
+            hops=hops,
+            output=output,
+            confirm=confirm,
+        )
         with torch.inference_mode(False):
-            graph = read_data(data, ids, feature_names, kinds)
-            own = private_copy(module, data.x, confirm)
-            parts = own_parts(
-                own, graph, partial(with_classes, graph, data.y, classes), profile, hops, output
+            graph = read_data(
+                data,
+                node_type=node_type,
+                ids=ids,
+                feature_names=feature_names,
+                attribute_names=attribute_names,
             )
+            parts = own_parts(module, with_kinds(graph, kinds), setup, data)
             about = Contents(
                 kind="node",
                 source=graph.source,
@@ -112,10 +149,49 @@ class NodeModel:
                 documents={},
             )
             model = cls.__new__(cls)
-            model._device = own.temperature.device
+            model._device = parts.classifiers[parts.default_classifier].temperature.device
             # The search itself runs on the CPU, and hands each pass to the module's device.
             model._open(Unpublished(about), parts, torch.device("cpu"), False, False)
         return model
+
+    def publish(
+        self,
+        store: Store | str | Path,
+        name: str,
+        *,
+        factory: str | Callable[..., object],
+        arguments: Mapping[str, object] | None = None,
+        call: str | None = None,
+        transform: str | None = None,
+        source: str | None = None,
+        synthetic: bool = False,
+    ) -> Ref:
+        """Publish a model of `from_pyg` as the next version of `name`, if the bundle gives the same outputs.
+
+        The bundle holds the data and the weights, and only the names of code, which a server must trust.
+
+        Args:
+            factory: MODULE:CALLABLE, or that callable. `factory(**arguments)` builds the module.
+            call, transform: Names to import in place of those that `from_pyg` got. Default: their own.
+            source, synthetic: What the card calls the data, and whether that was generated.
+        """
+        store, parts = store if isinstance(store, Store) else Store(store), self._engine.parts
+        if self._manifest.files or not isinstance(own := parts.classifiers[parts.default_classifier], Own):
+            raise InvalidRequestError(
+                "Only a model of `from_pyg` is published so. Use `Store.publish` for others."
+            )
+        store.prepare(name)
+        functions = {
+            "factory": factory,
+            "call": call or (None if isinstance(own.pipeline.call, ByName) else own.pipeline.call),
+            "transform": transform or own.pipeline.transform,
+        }
+        recipe = {role: importable_name(role, each) for role, each in functions.items() if each is not None}
+        with torch.inference_mode(False):
+            contents = proven_contents(
+                parts, recipe | {"arguments": as_arguments(arguments or {})}, metrics={}
+            )
+        return store.publish(name, replace(contents, source=source or contents.source, synthetic=synthetic))
 
     def _open(
         self,
@@ -143,15 +219,22 @@ class NodeModel:
         dispatcher.compile(wait=wait)
         dispatcher.capture()
         if not dispatcher.whole_graph:
-            node_id = parts.graph.ids[int(parts.graph.edited().index.degrees.argmin())]
-            self.answer([CounterfactualQuery(node_id=node_id, classifier=name) for name in parts.served])
+            graph, task = parts.graph, parts.task
+            node_id = graph.ids[int(graph.edited().index.degrees[: graph.num_nodes].argmin())]
+            label, least = next(iter(task.outputs), None), 0.0 if task.kind == "value" else None
+            self.answer(
+                [
+                    CounterfactualQuery(node_id=node_id, classifier=name, label=label, min_value=least)
+                    for name in parts.served
+                ]
+            )
 
     def classify(self, query: ClassifyQuery | None = None, **fields: object) -> Classification:
         """Give a node or a draft its class. Pass a `ClassifyQuery`, or its fields."""
         return self._engine.classify([self._parser.parse(ClassifyQuery._of(query, fields))])[0]
 
     def explain(self, query: CounterfactualQuery | None = None, **fields: object) -> Explanation:
-        """Find the changes that give a node another class. Pass a `CounterfactualQuery`, or its fields."""
+        """Find the changes that take a node to a goal. Pass a `CounterfactualQuery`, or its fields."""
         query = CounterfactualQuery._of(query, fields)
         deadline = None if query.deadline_ms is None else monotonic() + query.deadline_ms / 1000
         (answer,) = self._engine.start([self._parser.parse(query)], batchable(deadline))
@@ -172,7 +255,7 @@ class NodeModel:
 
         letters = Letters(str(self.ref), self._engine.parts.graph, self._parser.vocabulary.rows, self.profile)
         label = self._engine.parts.classifiers[answer.classifier].label
-        return "".join(letters.page(query, label, answer.target_class, [answer]))
+        return "".join(letters.page(query, label, str(answer.target_class), [answer]))
 
     def answer(
         self, queries: Sequence[ClassifyQuery | Unfinished], deadlines: Sequence[float | None] | None = None
@@ -202,7 +285,7 @@ class NodeModel:
             progress: Whether to show a bar, or a function that is told the nodes done and their total.
             options: Those fields of `CounterfactualQuery` that can hold for every node: `target_class`,
                 `classifier`, `method`, `w`, `focus`, `min_probability`, `min_survival`, `constraints`,
-                `costs` and `on_topic`.
+                `costs`, `on_topic`, `label`, `min_value` and `max_value`.
         """
         return self.explain_stream(node_ids, progress=progress, **options).read_all()
 

@@ -99,11 +99,20 @@ class Draft(Strict):
 
 
 class LinkChange(Strict):
-    """One link to add or remove. An answer's can be sent back as it is: titles and classes are ignored."""
+    """One link to add, remove or give other attributes. On a directed graph it leads from source to target.
+
+    An answer's can be sent back as it is: the fields after `attributes` are ignored.
+    """
 
     source: Id | None = Field(default=None, description="Null, or left out, for a draft's own end.")
     target: Id | None = None
-    action: Literal["add", "remove"]
+    action: Literal["add", "remove", "set"]
+    type: Id | None = Field(default=None, description="Needed where links of several types would fit.")
+    attributes: dict[Name, float] | None = Field(
+        default=None, description="Those to set, or a new link's. A new link gets the median of any other."
+    )
+    attributes_before: dict[Name, float] | None = Field(default=None, description="What 'set' replaces.")
+    directed: bool = Field(default=False, description="The edit is one way only.")
     source_title: str | None = None
     source_class: str | None = Field(default=None, description="As the classifier predicts it.")
     target_title: str | None = None
@@ -125,6 +134,16 @@ class LinkConstraints(Strict):
     )
     add: bool = True
     remove: bool = True
+    set: bool | None = Field(
+        default=None, description="Whether attributes may change. Default: if links may be added and removed."
+    )
+    types: list[Id] | None = Field(
+        default=None, max_length=MAX_LINKS, description="The only types that may change."
+    )
+    direction: Literal["in", "out", "both"] = Field(
+        default="both", description="Of the node's own links, where those have one."
+    )
+    attributes: dict[Name, float] = Field(default={}, description="Of new links. Default: the median.")
     keep: list[Id] = Field(default=[], max_length=MAX_LINKS, description="Neighbours that must stay.")
     candidates: list[Id] | None = Field(
         default=None,
@@ -175,6 +194,9 @@ class ClassifyQuery(Strict):
     features: Values | None = Field(
         default=None, description="Values that replace the node's, for this request."
     )
+    label: Id | None = Field(
+        default=None, description="Which output, for a model of several labels or values."
+    )
     link_changes: list[LinkChange] | None = Field(
         default=None, max_length=MAX_LINKS, description="Edits to the graph, in order, for this request."
     )
@@ -191,8 +213,11 @@ class CounterfactualQuery(ClassifyQuery):
 
     target_class: Annotated[Name | int, BeforeValidator(plain_integer)] | None = Field(
         default=None,
-        description="A class's name, or its index if no name is an integer. Default: the runner-up.",
+        description="A class's name, or its index if no name is an integer. "
+        "Default: the desired class of a user's model that declares one, and else the runner-up.",
     )
+    min_value: float | None = Field(default=None, description="The least that a model of values is to give.")
+    max_value: float | None = Field(default=None, description="The most that it is to give.")
     method: Name | None = Field(
         default=None, description="Default: 'ecinn' for the flow, and 'sparse' for any other."
     )

@@ -1,26 +1,25 @@
-"""Adopting a user's model: a bundle of their module and graph, with a flow fitted to its predictions."""
+"""Adopting a user's model: a bundle of their module and graph, from files."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import torch
-from pydantic import JsonValue, TypeAdapter, ValidationError
-from safetensors import SafetensorError
-from safetensors.torch import load_model
-from torch import Tensor, nn
 
-from counterflow.errors import InvalidDataError, OwnModelError, nearest, quote, summarise
+from counterflow.engine.verdict import decision, votes_of
+from counterflow.errors import InvalidDataError, OwnModelError, nearest, quote
 from counterflow.graphs.graph import UNLABELLED, Graph
 from counterflow.models.flow import Flow
 from counterflow.models.inputs import GraphTensors
-from counterflow.models.own.factories import build_module
+from counterflow.models.own.factories import as_arguments, build_module, imported_function
 from counterflow.models.own.model import Own
-from counterflow.models.own.parts import own_parts
-from counterflow.models.own.view import Output
+from counterflow.models.own.outputs import Output
+from counterflow.models.own.parts import Setup, own_parts
+from counterflow.models.own.publishing import proven_contents
+from counterflow.models.parts import BundleParts
+from counterflow.models.task import TaskKind
 from counterflow.profile import Profile
 from counterflow.render.terminal import Progress, no_progress
 from counterflow.store import Contents
@@ -32,11 +31,11 @@ from training.fit.dataset import Dataset
 from training.fit.splits import complete_split
 from training.fit.statistics import class_statistics
 from training.guidance.topics import fit_topics
+from training.listed_links import with_links
 from training.pipeline import quality_of, seeded
+from training.weights import with_weights
 
 __all__ = ["adopt"]
-
-_PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".bin")
 
 
 def adopt(
@@ -45,6 +44,12 @@ def adopt(
     weights: str | Path,
     *,
     arguments: Mapping[str, Any] | None = None,
+    directed: bool | None = None,
+    call: str | None = None,
+    transform: str | None = None,
+    task: TaskKind | None = None,
+    threshold: float | None = None,
+    desired: str | None = None,
     classes: Sequence[str] | None = None,
     hops: int | None = None,
     output: Output | None = None,
@@ -60,25 +65,63 @@ def adopt(
     The module gets `graph.x` as it is, so read the source with `SourceOptions(keep_columns=True)`.
 
     Args:
-        factory: MODULE:CALLABLE. It is imported and run.
+        factory, call, transform: MODULE:CALLABLE. They are imported and run.
         weights: A safetensors file.
+        directed: Whether the module gets each link only as it is listed, or both ways.
         classes: The name of each output. Default: the graph's classes, sorted.
-        hops, output, confirm: As `NodeModel.from_pyg` takes them.
-        epochs, seed, device: For the flow, which is fitted to the module's predictions.
+        task, threshold, desired, hops, output, confirm: As `NodeModel.from_pyg` takes them.
+        epochs, seed, device: For the flow, which is fitted to the predictions of a classifier of an
+            undirected graph.
     """
-    recipe = {"factory": factory, "arguments": _as_json(arguments or {})}
-    graph = _in_order(graph, sorted(graph.classes) if classes is None else classes)
-    graph = replace(graph, split=complete_split(graph, seed), edge_index=None)
-    own = Own(_with_weights(build_module(**recipe), Path(weights)), confirm=confirm, recipe=recipe).eval()
-    resolved = resolve_device(device)
-    parts = own_parts(own, graph, partial(_with_classes, graph), profile, hops, output)
-    scales, logits, data = parts.scales, parts.logits[own.name], Dataset.of(graph, parts.scales, resolved)
-    with seeded(seed, resolved) as rng, full_precision(resolved):
+    recipe = {
+        "factory": factory,
+        "arguments": as_arguments(arguments or {}),
+        "call": call,
+        "transform": transform,
+    }
+    if task in ("labels", "value"):
+        graph = replace(graph, classes=(), labels=np.full(graph.num_nodes, UNLABELLED))
+    elif graph.classes:
+        graph = _in_order(graph, sorted(graph.classes) if classes is None else classes)
+        graph = replace(graph, split=complete_split(graph, seed))
+    module = with_weights(build_module(factory, as_arguments(arguments or {})), Path(weights))
+    dtype = next((each.dtype for each in module.parameters() if each.is_floating_point()), torch.float32)
+    setup = Setup(
+        call=imported_function("call", call),
+        transform=imported_function("transform", transform),
+        task=task,
+        threshold=threshold,
+        desired=desired,
+        classes=classes,
+        profile=profile,
+        hops=hops,
+        output=output,
+        confirm=confirm,
+        from_files=True,
+    )
+    parts = own_parts(module, with_links(graph, directed, dtype), setup)
+    if not graph.classes:
+        return proven_contents(parts, recipe, metrics={}, seed=seed)
+    metrics: dict[str, Any] = {"calibration": "own"}
+    if graph.features and not parts.graph.directed:
+        parts, metrics["flow_agreement"] = _with_flow(parts, epochs, seed, resolve_device(device), progress)
+    return proven_contents(
+        parts, recipe, metrics=quality_of(parts, balanced=False) | metrics, seed=seed, epochs=epochs
+    )
+
+
+def _with_flow(
+    parts: BundleParts, epochs: int, seed: int, device: torch.device, progress: Progress
+) -> tuple[BundleParts, float]:
+    """Add a flow that imitates the model. Also return the share of validation nodes on which they agree."""
+    graph, scales, data = parts.graph, parts.scales, Dataset.of(parts.graph, parts.scales, device)
+    predicted = np.asarray(decision(votes_of(parts.task.readout(), parts.logits[Own.name].numpy())))
+    with seeded(seed, device) as rng, full_precision(device):
         corruption = Corruption.of(graph.features, scales, data)
         flow = cast(
-            Flow, fit_conditional_flow(_imitating(data, logits), corruption, epochs, rng, progress)[0]
+            Flow, fit_conditional_flow(_imitating(data, predicted), corruption, epochs, rng, progress)[0]
         )
-        cache = flow.bind(GraphTensors(graph, scales.to(resolved).scaler)).cache
+        cache = flow.bind(GraphTensors(graph, scales.to(device).scaler)).cache
         flow_logits, statistics = class_statistics(flow, cache, graph, data)
     parts = replace(
         parts,
@@ -88,36 +131,7 @@ def adopt(
         logits={**parts.logits, flow.name: flow_logits},
         statistics=statistics,
     )
-    agreement = (flow_logits.argmax(1) == logits.argmax(1))[data.validation].double().mean()
-    return Contents(
-        kind="node",
-        source=graph.source,
-        synthetic=graph.synthetic,
-        seed=seed,
-        recipe=recipe | own.traits._asdict() | {"epochs": epochs},
-        metrics=quality_of(parts, balanced=False)
-        | {"calibration": "own", "flow_agreement": float(agreement)},
-        tensors=parts.tensors(),
-        documents=parts.documents(),
-    )
-
-
-def _with_classes(graph: Graph, count: int) -> Graph:
-    if count != len(graph.classes):
-        raise OwnModelError(
-            f"The model scores {count} classes, but there are {len(graph.classes)}. "
-            "Check its arguments, or name each output's class with --classes."
-        )
-    return graph
-
-
-def _as_json(arguments: Any) -> Any:
-    try:
-        return TypeAdapter(dict[str, JsonValue]).validate_python(arguments)
-    except ValidationError as error:
-        raise OwnModelError(
-            f'The arguments must be a JSON object, such as {{"num_layers": 2}}, and not {quote(arguments)}.'
-        ) from error
+    return parts, float(np.mean((flow_logits.argmax(1).numpy() == predicted)[data.validation]))
 
 
 def _in_order(graph: Graph, classes: Sequence[str]) -> Graph:
@@ -130,34 +144,8 @@ def _in_order(graph: Graph, classes: Sequence[str]) -> Graph:
     return replace(graph, classes=tuple(classes), labels=places[graph.labels])
 
 
-def _with_weights(module: nn.Module, path: Path) -> nn.Module:
-    convert = (
-        "Where you trust it, convert it with:\n"
-        "import torch, safetensors.torch as st\n"
-        f"st.save_file({{k: v.contiguous().clone() for k, v in torch.load({str(path)!r}, 'cpu', "
-        f"weights_only=True).items()}}, {str(path.parent / (path.stem + '.safetensors'))!r})"
-    )
-    if path.suffix.lower() in _PICKLES:
-        raise OwnModelError(f"{quote(path.name)} is a pickle, which is never loaded. {convert}")
-    if not path.is_file():
-        raise OwnModelError(f"There is no file of weights {quote(str(path), 300)}.")
-    try:
-        load_model(module, path)
-    except (SafetensorError, OSError) as error:
-        raise OwnModelError(
-            f"{quote(path.name)} cannot be read as safetensors ({summarise(error)}). "
-            f"A file from torch.save is a pickle. {convert}"
-        ) from error
-    except RuntimeError as error:
-        raise OwnModelError(
-            f"The weights do not fit what the factory builds. {summarise(error, 600)}. Check the arguments."
-        ) from error
-    return module
-
-
-def _imitating(data: Dataset, logits: Tensor) -> Dataset:
+def _imitating(data: Dataset, predicted: np.ndarray) -> Dataset:
     """Label `data` with the model's predictions, and hold some out to choose the flow on."""
-    predicted = logits.argmax(1).numpy()
     if len(np.unique(predicted)) < 2:
         raise OwnModelError(
             "The model gives every node the same class. Check its weights, and the order of the columns."

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from counterflow.answers import Prediction, Timing
+from counterflow.answers import Timing
 from counterflow.descriptions import ModelCard
 from counterflow.render.terminal import as_text
 from counterflow.support.display import number
@@ -30,7 +30,15 @@ class EdgeList(BaseModel):
     edges: list[tuple[int, int, float]] = Field(description="[u, v, weight] with u <= v, each pair once.")
 
 
-class JudgedGraph(Prediction):
+class GraphPrediction(BaseModel):
+    predicted_class: str
+    probabilities: dict[str, float]
+
+    def _likeliest(self) -> str:
+        return f"{self.predicted_class} ({self.probabilities[self.predicted_class]:.1%})"
+
+
+class JudgedGraph(GraphPrediction):
     """A graph, with what the model makes of it and, if it was asked, the oracle."""
 
     graph: EdgeList
@@ -54,7 +62,7 @@ class DynamicReply(BaseModel):
         return f"{'The graph' if self.graph_id is None else f'Graph {self.graph_id}'} ({self.model})"
 
 
-class DynamicClassification(Prediction, DynamicReply):
+class DynamicClassification(GraphPrediction, DynamicReply):
     graph: EdgeList
 
     def __str__(self) -> str:

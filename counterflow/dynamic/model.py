@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
-from counterflow.answers import Prediction, Timing
+from counterflow.answers import Timing
 from counterflow.dynamic.answers import (
     Candidate,
     DynamicClassification,
@@ -13,6 +13,7 @@ from counterflow.dynamic.answers import (
     DynamicModelCard,
     DynamicReply,
     GraphPage,
+    GraphPrediction,
     GraphSummary,
     JudgedGraph,
     SnapshotCard,
@@ -227,8 +228,8 @@ class DynamicModel:
             timing=Timing(compute_ms=elapsed, total_ms=elapsed, model_passes=passes + (row is None)),
         )
 
-    def _prediction(self, assessment: Assessment) -> Prediction:
-        return Prediction(
+    def _prediction(self, assessment: Assessment) -> GraphPrediction:
+        return GraphPrediction(
             predicted_class=self._classes[assessment.classes[0]],
             probabilities=dict(zip(self._classes, assessment.probabilities[0].tolist(), strict=True)),
         )

@@ -10,7 +10,6 @@ from counterflow.engine.request import Request
 from counterflow.engine.result import Result
 from counterflow.engine.search import Search
 from counterflow.fast.base import Bounds
-from counterflow.graphs.edit import pair_keys
 
 _MOST_OVERLAP = 0.5
 # The share of each earlier answer that is barred, most influential first. Where barring most of it
@@ -26,7 +25,7 @@ def find_alternatives(request: Request, first: Result, search: Search) -> list[R
 
     def parts(result: Result) -> list[int]:
         """List its features and links. A link's key is made negative, to tell it from a feature."""
-        return [*(-pair_keys(result.links)).tolist(), *(f for f in result.features if f not in forced)]
+        return [*(-result.links.keys).tolist(), *(f for f in result.features if f not in forced)]
 
     results, chosen = [first], [parts(first)]
     for share in _BARRED_SHARES:

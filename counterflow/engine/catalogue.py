@@ -1,6 +1,7 @@
 """Browsing a model: its card, its nodes, and one node's text and neighbours."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,11 +32,18 @@ class Catalogue:
             name=ref.name,
             version=ref.version,
             device=str(device),
-            classes=list(graph.classes),
+            classes=list(self._vocabulary.classes),
+            task=parts.task.kind,
+            labels=list(parts.task.outputs),
+            threshold=parts.task.threshold,
+            node_type=graph.data.form.node_type if graph.data else None,
+            directed=graph.directed,
+            link_types=[kind.name for kind in graph.link_types if kind.name and not kind.follows],
+            link_attributes=list(graph.attribute_names),
             caveat=manifest.metrics.get("caveat"),
             flow=parts.flow.variant if parts.has_flow else None,
             nodes=graph.num_nodes,
-            edges=graph.edges.shape[1],
+            edges=graph.num_links,
             features=self._features(),
             immutable=list(parts.immutable),
             default_w=parser.menu.default_w[Ecinn.name] or 1.0,
@@ -73,12 +81,12 @@ class Catalogue:
         offset: int,
     ) -> NodePage:
         matches = self._finder.find(q.strip()) if q and q.strip() else np.arange(self._graph.num_nodes)
-        for name, classes in (
-            (predicted_class, self._engine.predicted(classifier)),
-            (label, self._graph.labels),
-        ):
-            if name is not None:
-                matches = matches[classes[matches] == self._vocabulary.class_index(name)]
+        if predicted_class is not None:
+            matches = matches[
+                self._engine.predicted(classifier)[matches] == self._vocabulary.class_index(predicted_class)
+            ]
+        if label is not None:
+            matches = matches[self._graph.labels[matches] == self._vocabulary.class_index(label)]
         page = self._page(matches, classifier, limit, offset)
         return NodePage(model=self._engine.name, total=len(matches), nodes=page)
 
@@ -101,7 +109,7 @@ class Catalogue:
             text=text,
             spans=spans,
             features={vocabulary.features[index].name: vocabulary.value(row, index) for index in present},
-            neighbours=self._page(self._graph.edited().neighbours(node), classifier, limit, offset),
+            neighbours=self._page(self._graph.both_ways().neighbours(node), classifier, limit, offset),
         )
 
     def _page(self, nodes: np.ndarray, classifier: str, limit: int, offset: int) -> list[NodeSummary]:
@@ -109,10 +117,29 @@ class Catalogue:
 
     def _summary(self, node: int, classifier: str) -> NodeSummary:
         graph, starts = self._graph, self._graph.adjacency.indptr
+        fields: dict[str, Any] = {"title": None, "label": None, "predicted_class": None}
+        if node < graph.num_nodes:
+            fields["title"] = None if graph.titles is None else graph.titles[node]
+            fields["label"] = None if graph.labels[node] == UNLABELLED else graph.classes[graph.labels[node]]
+            fields |= self._predicted(node, classifier)
         return NodeSummary(
-            node_id=graph.ids[node],
-            title=None if graph.titles is None else graph.titles[node],
-            label=None if graph.labels[node] == UNLABELLED else graph.classes[graph.labels[node]],
-            predicted_class=graph.classes[self._engine.predicted(classifier)[node]],
-            degree=int(starts[node + 1] - starts[node]) - 1,
+            node_id=graph.id_of(node), degree=int(starts[node + 1] - starts[node]) - 1, **fields
         )
+
+    def _predicted(self, node: int, classifier: str) -> dict[str, object]:
+        task, predicted = self._engine.parts.task, self._engine.predicted
+        if task.kind == "classes":
+            return {"predicted_class": self._graph.classes[predicted(classifier)[node]]}
+        if task.kind == "labels":
+            return {
+                "labels_on": [
+                    name
+                    for n, name in enumerate(task.outputs)
+                    if predicted(classifier, task.readout(n))[node]
+                ]
+            }
+        return {
+            "values": dict(
+                zip(task.outputs, self._engine.parts.logits[classifier][node].tolist(), strict=True)
+            )
+        }

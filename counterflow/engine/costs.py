@@ -74,7 +74,7 @@ class Costs:
         ]
         if sum(len(each or ()) for each in named) > _SHORT_LINKS or (limits and limits.scope == "nearby"):
             return True
-        if (node := self._vocabulary.rows.get(query.node_id or "")) is None:
+        if (node := self._parts.graph.find(query.node_id or "")) is None:
             return False
         hub = self._dispatcher.host.graph.source.index.degrees[node] >= _SHORT_LINKS
         return bool(hub) or (self._pass_seconds(query, classifier, None) or 0) > _SLOW_PASS_SECONDS
@@ -83,7 +83,7 @@ class Costs:
         self, query: ClassifyQuery, classifier: str, explainer: Explainer | None
     ) -> float | None:
         """Estimate what the node's neighbourhood adds to a pass of one row. None if a viewer cannot tell."""
-        viewers, node = self._dispatcher.host.viewers, self._vocabulary.rows.get(query.node_id or "")
+        viewers, node = self._dispatcher.host.viewers, self._parts.graph.find(query.node_id or "")
         if classifier not in viewers or node is None:
             return 0.0
         # Every explanation also asks the flow, for its plausibility.

@@ -9,22 +9,27 @@ import numpy as np
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result
 from counterflow.engine.search import Search
-from counterflow.engine.verdict import decision, margin_of, probability_of
+from counterflow.engine.verdict import decision, logits_of, margin_of, probability_of, votes_of
 from counterflow.errors import OwnModelError, quote
-from counterflow.graphs.edit import REMOVE, Edit, edits_at
+from counterflow.graphs.edit import REMOVE, Edit, LinkEdits
 from counterflow.methods.base import LinkExplainer
 from counterflow.methods.mixed import Mixed
 from counterflow.methods.registry import EXPLAINERS
 from counterflow.methods.search.link_candidates import MOST_LINKS, LinkLimits
 from counterflow.methods.sparse import Sparse
+from counterflow.models.base import Abilities
+from counterflow.models.parts import BundleParts
 
 
 def explain_miss(request: Request, result: Result, search: Search) -> str:
     """Write the `detail` of an answer that is not valid: its cause, and how far it got."""
     goal, target = request.goal, quote(search.dispatcher.parts.graph.classes[result.target])
+    readout, attempt = goal.readout, "The best attempt" if goal.searched else "The proposal"
+    if readout and readout.span:
+        return f"{_cause(request, result.target, search)} {attempt} gives {result.logits[readout.output or 0]:.6g}."
     asked = f", and {goal.min_probability} was asked for" if goal.min_probability else ""
-    reached, margin = probability_of(result.logits, result.target), margin_of(result.logits, result.target)
-    attempt = "The best attempt" if goal.searched else "The proposal"
+    reached = probability_of(logits_of(readout, result.logits), result.target)
+    margin = margin_of(votes_of(readout, result.logits), result.target)
     attempt += f" gives {target} a probability of {reached:.3g}{asked}."
     if goal.min_survival and request.survival and margin >= 0:
         survival = _floored(request.survival.at(float(margin)))
@@ -35,6 +40,7 @@ def explain_miss(request: Request, result: Result, search: Search) -> str:
 def _cause(request: Request, target: int, search: Search) -> str:
     """Take away one obstacle at a time, for as long as there is time, and see which one it was."""
     budget, method, parts = search.budget, request.explainer, search.dispatcher.parts
+    abilities = parts.classifiers[request.classifier].abilities
     if budget.ran_out and request.goal.searched:
         return "Time ran out. Allow more with 'deadline_ms'."
     if not request.goal.reachable and request.survival:
@@ -45,7 +51,7 @@ def _cause(request: Request, target: int, search: Search) -> str:
     if not request.goal.searched:
         return "The proposal is not enough."
     if request.link_limits:
-        return _link_cause(cast(LinkExplainer, method), request.link_limits)
+        return _link_cause(cast(LinkExplainer, method), request.link_limits, abilities)
 
     def succeeds(variant: Request) -> bool:
         try:
@@ -67,19 +73,17 @@ def _cause(request: Request, target: int, search: Search) -> str:
                 "Give those values, or name them in 'constraints.mutable'."
             )
         return "No answer was found within the constraints. Loosen them."
-    subject, graph = request.subject, parts.graph.edited(request.subject.given)
-    neighbours = np.sort(graph.neighbours(subject.node))
-    alone = subject.edited(Edit(links=edits_at(subject.node, neighbours, REMOVE)))
-    if len(neighbours) and succeeds(replace(free, subject=alone)):
-        # A neighbour's pull is its link's weight times its own lead over the target.
-        logits = parts.logits[request.classifier].numpy()[neighbours]
-        pulls = (graph.degrees(neighbours) + 1.0) ** -0.5 * (logits.max(1) - logits[:, target])
-        names = ", ".join(
-            f"{quote(parts.graph.ids[neighbours[i]])} ({parts.graph.classes[decision(logits[i])]})"
-            for i in (-pulls).argsort(kind="stable")[:3]
-        )
+    subject, types = request.subject, parts.graph.link_types
+    links = parts.graph.edited(subject.given).links_into(np.array(subject.nodes))
+    links = links[links.senders != links.receivers]
+    cuts = [
+        LinkEdits.of(np.unique(links.senders[links.types == k]), subject.node, REMOVE, types[k])
+        for k in np.unique(links.types)
+    ]
+    alone = subject.edited(Edit(links=LinkEdits.joined(cuts)))
+    if cuts and not abilities.no_links and succeeds(replace(free, subject=alone)):
         return (
-            f"The node's neighbours outweigh its own features. The most influential: {names}. "
+            f"The node's neighbours outweigh its own features.{_pulling(request, parts, np.unique(links.senders), target)} "
             f"Method {Mixed.name!r} may also change its links."
         )
     limits = " and the constraints" if request.bounds is not None or parts.immutable else ""
@@ -87,16 +91,33 @@ def _cause(request: Request, target: int, search: Search) -> str:
     return f"No answer was found within the values seen in training{limits}."
 
 
-def _link_cause(method: LinkExplainer, limits: LinkLimits) -> str:
+def _pulling(request: Request, parts: BundleParts, neighbours: np.ndarray, target: int) -> str:
+    """Name the neighbours that pull hardest, if the model gives them all a class."""
+    graph = parts.graph
+    if parts.task.kind == "value" or neighbours.max() >= graph.num_nodes:
+        return ""
+    # A neighbour's pull is its link's weight times its own lead over the target.
+    logits = votes_of(request.goal.readout, parts.logits[request.classifier].numpy()[neighbours])
+    degrees = graph.edited(request.subject.given).degrees(neighbours)
+    pulls = (degrees + 1.0) ** -0.5 * (logits.max(1) - logits[:, target])
+    names = ", ".join(
+        f"{quote(graph.ids[neighbours[i]])} ({graph.classes[decision(logits[i])]})"
+        for i in (-pulls).argsort(kind="stable")[:3]
+    )
+    return f" The most influential: {names}."
+
+
+def _link_cause(method: LinkExplainer, limits: LinkLimits, abilities: Abilities) -> str:
     remedies = {
         "raise 'max_changes'": limits.most() < MOST_LINKS,
         "set the scope to 'nearby'": not limits.nearby,
         "allow both adding and removing": not (limits.add and limits.remove),
         "name other 'candidates'": limits.add,
-        f"let {Mixed.name!r} change features too": method.feature_method is None,
+        f"let {Mixed.name!r} change features too": not method.edits_features and abilities.features,
+        "allow both directions": limits.direction != "both",
     }
     advice = ", or ".join(remedy for remedy, open_ in remedies.items() if open_)
-    return f"No answer was found with up to {limits.most()} of the allowed link edits. You could {advice}."
+    return f"No answer was found with up to {limits.most()} of the allowed link edits.{f' You could {advice}.' * bool(advice)}"
 
 
 def _floored(share: float) -> str:

@@ -16,11 +16,17 @@ from counterflow.engine.replies import Replies
 from counterflow.engine.request import Request, alike, as_batch
 from counterflow.engine.result import Result, each_result
 from counterflow.engine.search import Search
-from counterflow.engine.verdict import decision
-from counterflow.errors import ContradictoryConstraintsError, CounterflowError, OwnModelError
+from counterflow.engine.verdict import decision, votes_of
+from counterflow.errors import (
+    ContradictoryConstraintsError,
+    CounterflowError,
+    InvalidRequestError,
+    OwnModelError,
+)
 from counterflow.fast.layout import IMPOSSIBLE
 from counterflow.methods.search.budget import Budget
 from counterflow.models.parts import BundleParts
+from counterflow.models.task import Readout
 from counterflow.queries import ClassifyQuery
 from counterflow.support.cost import Cost
 
@@ -46,14 +52,22 @@ class Engine:
     ) -> None:
         self.name, self.parts, self.parser = name, parts, Parser(parts)
         self.dispatcher = Dispatcher(parts, device, whole_graph=whole_graph, compiled=compiled)
-        self._replies = Replies(name, parts)
-        self._predictions: dict[str, np.ndarray] = {}
+        self._replies = Replies(name, parts, self.dispatcher.host.viewers)
+        self._predictions: dict[tuple[str, Readout | None], np.ndarray] = {}
 
-    def predicted(self, classifier: str) -> np.ndarray:
-        """Return the class that a classifier gives each stored node, (N,)."""
-        if classifier not in self._predictions:
-            self._predictions[classifier] = np.asarray(decision(self.parts.logits[classifier].numpy()))
-        return self._predictions[classifier]
+    def predicted(self, classifier: str, readout: Readout | None = None) -> np.ndarray:
+        """Return the class that a classifier gives each stored node, (N,): by a goal's `readout`, or its own."""
+        if readout is None and self.parts.task.kind != "classes":
+            raise InvalidRequestError(
+                f"That needs a model of classes, and this one's task is {self.parts.task.kind!r}. Ask for "
+                "its answers with `explain`, `explain_many` or `report`."
+            )
+        readout = readout or self.parts.task.readout()
+        if (predicted := self._predictions.get((classifier, readout))) is None:
+            predicted = np.asarray(decision(votes_of(readout, self.parts.logits[classifier].numpy())))
+            if readout is None or readout.span is None:  # Ranges are without number.
+                self._predictions[classifier, readout] = predicted
+        return predicted
 
     def answer(
         self,

@@ -6,7 +6,7 @@ from counterflow.descriptions import ClassifierCard, MethodCard
 from counterflow.errors import InvalidRequestError, nearest, quote
 from counterflow.features import mostly_words
 from counterflow.methods.base import Explainer
-from counterflow.methods.registry import EXPLAINERS, explainers_for
+from counterflow.methods.registry import EXPLAINERS, explainers_for, lacking
 from counterflow.models.parts import BundleParts
 from counterflow.models.survival import SurvivalCurve
 
@@ -29,7 +29,7 @@ class Menu:
     def __init__(self, parts: BundleParts) -> None:
         self._classifiers, self._default = parts.served, parts.default_classifier
         self._stand_ins = parts.classifiers.keys() - parts.served.keys()
-        self._caveats, self._survival = parts.caveats, parts.survival
+        self._caveats, self._survival, self._has_flow = parts.caveats, parts.survival, parts.has_flow
         self._methods = {
             name: explainers_for(model, has_flow=parts.has_flow) for name, model in parts.served.items()
         }
@@ -66,13 +66,9 @@ class Menu:
             raise InvalidRequestError(
                 f"'method': There is no method {quote(name)}. {nearest(str(name), methods)}"
             )
-        lacking = (
-            "a flow, which `counterflow adopt` fits"
-            if EXPLAINERS[name].needs_inverse
-            else "gradients, which this model does not give"
-        )
+        needed = lacking(EXPLAINERS[name], self._classifiers[classifier], has_flow=self._has_flow)
         raise InvalidRequestError(
-            f"Method {quote(name)} needs {lacking}. "
+            f"Method {quote(name)} needs {needed}. "
             f"For {quote(classifier)} use {' or '.join(map(quote, methods))}."
         )
 
@@ -84,6 +80,8 @@ class Menu:
                 description=model.description,
                 methods=list(self._methods[name]),
                 hops=model.hops if model.local else None,
+                link_edits=not model.abilities.no_links,
+                drafts=not model.abilities.no_drafts,
                 caveat=self._caveats.get(name),
                 best_survival={method: c.shares[-1] for method, c in self._survival.get(name, {}).items()},
             )

@@ -8,6 +8,7 @@ from counterflow.answers import Notice
 from counterflow.errors import quote
 from counterflow.features import first_columns
 from counterflow.graphs.matrices import dense
+from counterflow.graphs.normalised import NORMS, RESCALED
 from counterflow.graphs.rules import breaks, broken
 from counterflow.models.parts import BundleParts
 from counterflow.support.display import number, span
@@ -31,11 +32,15 @@ class Notices:
         self._low, self._high = parts.scales.low.numpy(), parts.scales.high.numpy()
         self._rules = [(rule, [first[name] for name in rule.flags]) for rule in guidance.rules]
         self._bounded = [name for name in first if guidance.of(name).bounds]
-        self._linked = float(np.mean(np.diff(parts.graph.adjacency.indptr) > 1))
+        self._linked = float(np.mean(np.diff(parts.graph.adjacency.indptr)[: graph.num_nodes] > 1))
         self.of_model = {
             name: [Notice("weak_model", None, caveat)] if (caveat := parts.caveats.get(name)) else []
             for name in parts.classifiers
         }
+        for name, model in parts.classifiers.items():
+            if norm := model.abilities.norm:
+                detail = f"Each node's row of features {NORMS[norm]}. After any change, it is rescaled to keep that."
+                self.of_model[name].append(Notice(RESCALED, None, detail))
         self.doubtful: set[int] = set()
         if guidance.rules or self._bounded:
             marked = broken(guidance.rules, graph.features, graph.x).any(1)

@@ -1,27 +1,30 @@
 """Parsing: a query's names and values are checked against one model, and become a `Request`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from counterflow.engine.constraints import ConstraintReader
 from counterflow.engine.drafts import DraftReader
-from counterflow.engine.link_changes import link_edits, link_limits
+from counterflow.engine.link_limits import link_limits
 from counterflow.engine.menu import Menu
 from counterflow.engine.notices import Notices, without_promise
+from counterflow.engine.readouts import readout_of
 from counterflow.engine.request import Request
 from counterflow.engine.verdict import Goal
 from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import ContradictoryConstraintsError, InvalidRequestError, nearest, quote
 from counterflow.fast.layout import RUNNER_UP
-from counterflow.graphs.edit import ADD, Edit, Subject, edits_at
+from counterflow.graphs.edit import ADD, Edit, LinkEdits, Subject
+from counterflow.graphs.link_changes import link_edits
 from counterflow.models.parts import BundleParts
-from counterflow.queries import ClassifyQuery, CounterfactualQuery, Draft, Proposal
+from counterflow.models.task import WITHIN, Task
+from counterflow.queries import ClassifyQuery, CounterfactualQuery, Draft, LinkChange, Proposal
 
 _SHARED_OPTIONS = (
     *("target_class", "classifier", "method", "w", "focus", "min_probability", "min_survival"),
-    *("constraints", "costs", "on_topic"),
+    *("constraints", "costs", "on_topic", "label", "min_value", "max_value"),
 )
 Options = Mapping[str, object] | str | None
 
@@ -35,19 +38,22 @@ class Parser:
         self.drafts = DraftReader(parts, self.vocabulary)
         self._constraints = ConstraintReader(parts, self.vocabulary)
         self._has_topics = parts.guidance.topics is not None
+        self._task = task = parts.task
+        self._plain_task = task == Task()
+        self._target = WITHIN if task.kind == "value" else RUNNER_UP if task.desired is None else task.desired
 
     def parse(self, query: ClassifyQuery) -> Request:
         classifier, draft = self.menu.classifier(query.classifier), query.draft
-        node = self._graph.num_nodes if query.node_id is None else self.vocabulary.node(query.node_id)
+        node = self._graph.size if query.node_id is None else self.vocabulary.node(query.node_id)
         request = Request(classifier, Subject((node,)), warnings=self.notices.of_model[classifier])
+        if not self._plain_task or query.label is not None:
+            request.goal = Goal(readout=readout_of(query, self._task))
         if draft is not None:
             self._read_draft(request, draft, query)
         elif query.features or node in self.notices.doubtful:
             self._read_features(request, query.features or {})
         if query.link_changes:
-            links = link_edits(
-                "link_changes", query.link_changes, request.subject, self._graph, self.vocabulary
-            )
+            links = self._link_edits("link_changes", query.link_changes, request)
             request.subject = request.subject.edited(Edit(links=links))
         if isinstance(query, CounterfactualQuery):
             self._read_options(request, query)
@@ -70,6 +76,11 @@ class Parser:
         self._read_options(request, query)
         return request
 
+    def _link_edits(self, field: str, changes: Sequence[LinkChange], request: Request) -> LinkEdits:
+        if changes and (cause := self._parts.classifiers[request.classifier].abilities.no_links):
+            raise InvalidRequestError(f"'{field}': The model cannot follow link edits, since {cause}.")
+        return link_edits(field, changes, request.subject, self._graph)
+
     def _read_features(self, request: Request, given: Mapping[str, float | str]) -> None:
         self.vocabulary.assign(row := self._graph.row_of(request.subject), given)
         if given:
@@ -77,15 +88,34 @@ class Parser:
         request.warnings = request.warnings + self.notices.of_row(row, given)
 
     def _read_draft(self, request: Request, draft: Draft, query: ClassifyQuery) -> None:
+        if cause := self._parts.classifiers[request.classifier].abilities.no_drafts:
+            raise InvalidRequestError(f"'draft': The model cannot score a draft, since {cause}.")
         node, overrides = request.subject.node, query.features or {}
         row, assumed, request.unknown_words, wordless = self.drafts.read(draft, overrides)
-        links = edits_at(node, np.unique(self.vocabulary.nodes(draft.links)), ADD)
-        request.subject, request.assumed = Subject((node,), Edit({node: row}, links), draft=True), assumed
+        request.subject, request.assumed = Subject((node,), Edit({node: row}), draft=True), assumed
+        links = self._draft_links(request, draft.links)
+        request.subject = request.subject.edited(Edit(links=links))
         request.warnings = [
             *request.warnings,
             *self.notices.of_row(row, (draft.features or {}) | overrides),
             *self.notices.of_draft(assumed, len(links) + len(query.link_changes or ()), wordless),
         ]
+
+    def _draft_links(self, request: Request, ids: Sequence[str]) -> LinkEdits:
+        if ids and self._graph.directed:
+            raise InvalidRequestError(
+                "'draft.links': The graph is directed. Give each link in 'link_changes', and leave out the "
+                'draft\'s own end, as in {"action": "add", "source": ID}.'
+            )
+        if self._parts.classifiers[request.classifier].trainable:
+            return LinkEdits.of(request.subject.node, np.unique(self.vocabulary.nodes(ids)), ADD)
+        for name in ids:
+            if self._graph.find(name) is None:
+                self.vocabulary.node(name)  # Raises the usual error.
+        distinct = {self._graph.find(name): name for name in ids}.values()
+        return self._link_edits(
+            "draft.links", [LinkChange(target=name, action="add") for name in distinct], request
+        )
 
     def _read_options(self, request: Request, query: CounterfactualQuery) -> None:
         """Read what the query asks, whichever node it is about."""
@@ -98,15 +128,22 @@ class Parser:
                 "are mostly named words, at least 128, of at least 128 nodes."
             )
         constraints, proposal = query.constraints, query.proposal
-        target = RUNNER_UP if query.target_class is None else self.vocabulary.class_index(query.target_class)
+        readout = None
+        if not self._plain_task or (query.label, query.min_value, query.max_value) != (None, None, None):
+            readout = readout_of(query, self._task)
+        target = (
+            self._target if query.target_class is None else self.vocabulary.class_index(query.target_class)
+        )
         w = None if proposal else default_w and (query.w or default_w)
-        request.goal = Goal(target, w, query.min_probability or 0.0, proposal is None)
+        request.goal = Goal(
+            target, w, query.min_probability or 0.0, proposal is None, 0.0, 0.0, True, readout
+        )
         if edits_links := explainer.edits_links or bool(proposal and proposal.link_changes):
             request.survival = None
         if query.min_survival is not None:
             request.goal = self._surviving(request, query.min_survival, edits_links)
         if explainer.edits_links or (constraints and constraints.links):
-            limits = link_limits(constraints, self.vocabulary)  # A wrong id is a mistake for any method.
+            limits = link_limits(constraints, self._graph)  # A wrong id is a mistake for any method.
             request.link_limits = limits if explainer.edits_links else None
         if request.assumed and proposal is None:
             freed = (constraints and constraints.mutable) or ()
@@ -137,9 +174,7 @@ class Parser:
         self.vocabulary.assign(proposed := row.copy(), values)
         bounds = request.bounds or self._constraints.bounds(None, {}, ())
         request.bounds, request.link_limits = self._constraints.forcing(bounds, row, proposed, values), None
-        links = link_edits(
-            "proposal.link_changes", proposal.link_changes, request.subject, self._graph, self.vocabulary
-        )
+        links = self._link_edits("proposal.link_changes", proposal.link_changes, request)
         request.proposed = Edit(links=links)
         if bounds.spending(len(links)).max_changes < 0:
             raise ContradictoryConstraintsError("The proposal changes more links than 'max_changes' allows.")
@@ -154,7 +189,7 @@ class Parser:
         request.warnings = list(map(without_promise, warnings))
 
 
-def read_options(request: Options, to_class: str | int) -> dict[str, object]:
+def read_options(request: Options, to_class: str | int | None) -> dict[str, object]:
     """Return a query's fields, from a mapping or from JSON, with `to_class` as the target."""
     try:
         options = json.loads(request) if isinstance(request, str) else request or {}

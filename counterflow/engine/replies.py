@@ -2,35 +2,43 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import sub
 from typing import Any
+
+import numpy as np
 
 from counterflow.answers import Change, Classification, Explanation, PlacedExplanation
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result
-from counterflow.engine.verdict import Verdict, decision, margin_of, probabilities
-from counterflow.graphs.edit import ADD, NO_LINKS
+from counterflow.engine.verdict import Verdict, decision, logits_of, margin_of, probabilities, votes_of
+from counterflow.graphs.edit import ACTIONS, NO_LINKS, SET, LinkEdits, Subject
+from counterflow.graphs.graph import Graph
+from counterflow.graphs.links import ONE_WAY
 from counterflow.graphs.to_pyg import Placement
 from counterflow.models.parts import BundleParts
+from counterflow.models.viewer import Viewer
 
 # What `model_validate` calls, without its own microsecond.
 _classification = Classification.__pydantic_validator__.validate_python
 _explanation = Explanation.__pydantic_validator__.validate_python
+_ACTION_NAMES = {action: name for name, action in ACTIONS.items()}
 
 
 class Replies:
     """Builds one model's replies. It fills dicts, which Pydantic turns into a reply in a single call."""
 
-    def __init__(self, model: str, parts: BundleParts) -> None:
-        self._model, self._parts = model, parts
+    def __init__(self, model: str, parts: BundleParts, viewers: Mapping[str, Viewer]) -> None:
+        self._model, self._parts, self._viewers = model, parts, viewers
         self._classes = parts.graph.classes
         self._names = [feature.name for feature in parts.graph.features]
         self._categories = {i: f.categories for i, f in enumerate(parts.graph.features) if f.categories}
         self._densities = parts.statistics.densities.tolist()
 
     def classification(self, request: Request, logits: list[float], milliseconds: float) -> Classification:
-        return _classification(self._with_heading(self._prediction(logits), request, milliseconds, 1))
+        return _classification(
+            self._with_heading(self._prediction(logits, request), request, milliseconds, 1)
+        )
 
     def explanation(
         self,
@@ -54,12 +62,15 @@ class Replies:
         reply["w"], reply["w_achieved"] = w, w and verdict.w_achieved
         reply["target_class"], reply["valid"] = self._classes[result.target], verdict.valid
         reply["status"], reply["detail"] = "already_target" if verdict.already else status, detail
-        reply["original"] = self._prediction(result.original_logits)
+        reply["original"] = self._prediction(result.original_logits, request)
         reply["alternatives"] = [self._alternative(request, other) for other in alternatives]
-        if self._parts.graph.edge_index is None:
+        if (readout := request.goal.readout) and readout.span:
+            low, high = (end if math.isfinite(end) else None for end in readout.span[:2])
+            reply |= {"target_class": None, "min_value": low, "max_value": high}
+        if self._parts.graph.data is None:
             return _explanation(reply)
         answer = PlacedExplanation.model_validate(reply)
-        answer._place = Placement(self._parts.graph.ids, self._names, request.subject.given)
+        answer._place = Placement(self._parts.graph, request.subject)
         return answer
 
     def _alternative(self, request: Request, result: Result) -> dict[str, Any]:
@@ -77,7 +88,7 @@ class Replies:
             survival = request.survival.at(float(margin))
         fields: dict[str, Any] = {
             "changes": changes,
-            "counterfactual": self._prediction(result.logits),
+            "counterfactual": self._prediction(result.logits, request),
             "summary": {
                 "changed": len(changes),
                 "l1": sum(map(abs, sizes)),
@@ -90,7 +101,7 @@ class Replies:
             },
         }
         if request.link_limits is not None or len(result.links):
-            fields["link_changes"] = link_fields(self._parts, request.classifier, result)
+            fields["link_changes"] = link_fields(self._parts, request, result)
             fields["summary"] |= {"links_changed": len(result.links), "minimal": result.minimal}
         return fields
 
@@ -101,27 +112,59 @@ class Replies:
         reply["node_id"] = None if subject.draft else self._parts.graph.ids[subject.node]
         reply["model"], reply["classifier"] = self._model, request.classifier
         reply["warnings"] = request.warnings
+        reply["checked_on"] = "graph" if self._viewers[request.classifier].on_whole_graph else "piece"
+        if readout := request.goal.readout:
+            reply["label"] = self._parts.task.label(readout)
         reply["timing"] = {"compute_ms": milliseconds, "total_ms": milliseconds, "model_passes": passes}
         if subject.draft:
             reply["unknown_words"], reply["assumed_features"] = request.unknown_words, request.assumed
         return reply
 
-    def _prediction(self, logits: list[float]) -> dict[str, Any]:
+    def _prediction(self, scores: list[float], request: Request) -> dict[str, Any]:
+        votes = logits = scores
+        if readout := request.goal.readout:
+            if readout.span:
+                return {"value": scores[readout.output or 0]}
+            votes, logits = votes_of(readout, scores), logits_of(readout, scores)
         return {
-            "predicted_class": self._classes[decision(logits)],
+            "predicted_class": self._classes[decision(votes)],
             "probabilities": probabilities(self._classes, logits),
         }
 
 
-def link_fields(parts: BundleParts, classifier: str, result: Result) -> list[dict[str, Any]]:
+def link_fields(parts: BundleParts, request: Request, result: Result) -> list[dict[str, Any]]:
     """Fill the fields of each of a result's `LinkEdit`s. A draft's end has none."""
-    graph, logits, edits = parts.graph, parts.logits[classifier], []
-    for *ends, action in result.links.tolist():
-        edits.append(fields := {"action": "add" if action == ADD else "remove"})
+    graph, scores, readout, edits = parts.graph, parts.logits[request.classifier], request.goal.readout, []
+    for place, (*ends, action, kind, mirror) in enumerate(result.links.table.tolist()):
+        fields: dict[str, Any] = {"action": _ACTION_NAMES[action], "directed": mirror == ONE_WAY}
+        fields["type"] = graph.link_types[kind].name
         for side, node in zip(("source", "target"), ends, strict=True):
+            if node < graph.size:
+                fields[side] = graph.id_of(node)
             if node < graph.num_nodes:
-                fields[side] = graph.ids[node]
-                fields[f"{side}_class"] = graph.classes[decision(logits[node].tolist())]
+                if not (readout and readout.span):
+                    fields[f"{side}_class"] = graph.classes[
+                        decision(votes_of(readout, scores[node].tolist()))
+                    ]
                 if graph.titles:
                     fields[f"{side}_title"] = graph.titles[node]
+        if graph.attribute_names:
+            fields |= _attribute_fields(graph, request.subject, result.links[place : place + 1])
+        edits.append(fields)
     return edits
+
+
+def _attribute_fields(graph: Graph, subject: Subject, edit: LinkEdits) -> dict[str, dict[str, float]]:
+    """Name the attributes that one edit writes, and for `SET` the values that those had."""
+    (written,) = np.isfinite(edit.values[0]).nonzero()
+    if not len(written):
+        return {}
+    rows = {"attributes": edit.values[0]}
+    if edit.actions[0] == SET:
+        links = graph.edited(subject.given).links_into(edit.ends[:, 1])
+        same = (links.table[:3] == edit.one_way()[0][:, :1]).all(0)
+        rows["attributes_before"] = graph.as_pyg.attributes_of(links[same])[0]
+    return {
+        key: {graph.attribute_names[n]: row[n] for n in written if np.isfinite(row[n])}
+        for key, row in rows.items()
+    }

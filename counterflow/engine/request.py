@@ -61,7 +61,8 @@ def alike(requests: Mapping[int, Request]) -> list[list[int]]:
     for place, each in requests.items():
         bounds = each.bounds and (each.bounds.limits.tobytes(), *each.bounds[1:])
         alone = each.runs_alone and (place,)
-        groups[each.classifier, each.explainer, bool(each.subject.given.rows), bounds, alone].append(place)
+        key = each.classifier, each.explainer, each.goal.readout, bool(each.subject.given.rows), bounds, alone
+        groups[key].append(place)
     return list(groups.values())
 
 
@@ -71,12 +72,22 @@ def as_batch(requests: Sequence[Request], quick_only: bool = False) -> Batch:
     if first.subject.given.rows:
         rows = np.array([each.subject.given.rows[each.subject.node] for each in requests], np.float64)
     aims = np.array(list(map(_aim, requests)), np.float64)
-    return Batch(first.classifier, first.explainer, aims, rows, first.bounds, None, quick_only)
+    return Batch(
+        first.classifier,
+        first.explainer,
+        aims,
+        rows,
+        first.bounds,
+        None,
+        quick_only,
+        None,
+        first.goal.readout,
+    )
 
 
 def _aim(request: Request) -> tuple[float, ...]:
     """Make the request's row of `Batch.aims`."""
-    target, w, min_probability, _, _, min_margin, _ = request.goal
+    target, w, min_probability, _, _, min_margin, _, _ = request.goal
     # A search may miss its margin by the tolerance, and the final pass may round otherwise.
     margin = min_margin and min_margin + 2 * TOLERANCE
     return *request.subject.nodes, target, w or 1.0, request.focus, min_probability, margin, request.on_topic

@@ -8,7 +8,7 @@ import numpy as np
 from counterflow.engine.verdict import Goal, Verdict, judge
 from counterflow.fast.base import Results
 from counterflow.fast.layout import LOGITS
-from counterflow.graphs.edit import NO_LINKS, Edit, Subject
+from counterflow.graphs.edit import NO_LINKS, Edit, LinkEdits, Subject
 from counterflow.graphs.graph import Graph
 from counterflow.methods.tuning import TOLERANCE
 
@@ -28,7 +28,7 @@ class Result(NamedTuple):
     before: list[float]
     after: list[float]
     head_start: np.ndarray | None
-    links: np.ndarray = NO_LINKS
+    links: LinkEdits = NO_LINKS
     minimal: bool = False
 
     @property

@@ -12,7 +12,7 @@ from counterflow.engine.dispatch import Dispatcher
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result, each_result
 from counterflow.fast.layout import FORCED, IMPOSSIBLE, OWN
-from counterflow.graphs.edit import NO_EDIT, NO_LINKS, Edit
+from counterflow.graphs.edit import NO_EDIT, NO_LINKS, Edit, LinkEdits
 from counterflow.methods.base import STAY, Explainer, LinkExplainer
 from counterflow.methods.search.budget import Budget
 from counterflow.methods.search.link_candidates import Favour, LinkLimits
@@ -76,9 +76,11 @@ class Search:
             (logits,) = self.dispatcher.classify(self.dispatcher.batch([request], self._viewers))
         least = torch.tensor([goal.min_probability], dtype=torch.float64) if goal.min_probability else None
         target, w = torch.tensor([goal.target]), torch.tensor([goal.w or 1.0])
-        return Objective.of(torch.tensor([logits]), target, w, torch.zeros(1), least, NARROW_MARGIN), logits
+        return Objective.of(
+            torch.tensor([logits]), target, w, torch.zeros(1), least, NARROW_MARGIN, goal.readout
+        ), logits
 
-    def _judge_proposal(self, request: Request, links: np.ndarray) -> Result:
+    def _judge_proposal(self, request: Request, links: LinkEdits) -> Result:
         """Score a proposal. Its links count as a forced change, so that it is never `already_target`."""
         with interrupting_at(inf):
             if not len(links):
@@ -98,9 +100,11 @@ class Search:
 
         def choices() -> Choices:
             parts = self.dispatcher.parts
-            favour = Favour(parts.logits[name].numpy(), int(objective.target), int(objective.rival))
+            favour = Favour(
+                parts.logits[name].numpy(), int(objective.target), int(objective.rival), objective.readout
+            )
             links, complete = self.dispatcher.link_chooser.edits(
-                subject, limits, parts.classifiers[name].hops, favour
+                subject, limits, parts.classifiers[name], favour
             )
             return Choices(links, complete, self.dispatcher.host.viewers[name].link_view(subject, links))
 
@@ -126,7 +130,7 @@ class Search:
         request: Request,
         objective: Objective,
         original: list[float],
-        links: np.ndarray,
+        links: LinkEdits,
         method: Explainer | None,
     ) -> Result:
         """Edit `links`, let any `method` change features too, and set the result beside the `original`."""

@@ -10,7 +10,7 @@ from counterflow.engine.notices import Notices
 from counterflow.engine.replies import link_fields
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result
-from counterflow.engine.verdict import decision, judge, margin_of, probability_of
+from counterflow.engine.verdict import decision, judge, logits_of, margin_of, probability_of, votes_of
 from counterflow.errors import ContradictoryConstraintsError
 from counterflow.fast import layout
 from counterflow.fast.base import Results
@@ -48,10 +48,19 @@ _COLUMNS = {
     "warnings": pa.list_(pa.struct({"code": pa.string(), "feature": pa.string(), "detail": pa.string()})),
 }
 _LINK_COLUMNS = {
-    "link_changes": pa.list_(pa.struct(dict.fromkeys(LinkChange.model_fields, pa.string()))),
+    "link_changes": pa.list_(
+        pa.struct(
+            dict.fromkeys(LinkChange.model_fields, pa.string())
+            | dict.fromkeys(("attributes", "attributes_before"), pa.map_(pa.string(), pa.float64()))
+            | {"directed": pa.bool_()}
+        )
+    ),
     "minimal": pa.bool_(),
 }
 """The further columns of methods that edit links."""
+_CLASS_COLUMNS = ("predicted_class", "target_class", "probability_before", "probability_after")
+_VALUE_COLUMNS = {"value_before": pa.float64(), "value_after": pa.float64()}
+"""What a model of values has in place of `_CLASS_COLUMNS`."""
 
 
 class Tabulator:
@@ -65,6 +74,12 @@ class Tabulator:
             "method": request.explainer and request.explainer.name,
         }
         columns = _COLUMNS | (_LINK_COLUMNS if request.link_limits else {})
+        if parts.task.kind == "value":
+            columns = {
+                name: kind for name, kind in columns.items() if name not in _CLASS_COLUMNS
+            } | _VALUE_COLUMNS
+        if label := parts.task.label(request.goal.readout):
+            about["label"] = label
         self.schema = pa.schema(columns, about | ({"w": str(request.goal.w)} if request.goal.w else {}))
         self._ids, self._x = graph.ids, graph.x
         self._notices, self._doubtful = notices, np.fromiter(notices.doubtful, np.int64)
@@ -77,7 +92,7 @@ class Tabulator:
             return_inverse=True,
         )
         self._categories = pa.array(names, pa.string())
-        widths = np.array([len(feature.categories) for feature in graph.features])
+        widths = np.array([len(feature.categories) for feature in graph.features], np.int64)
         self._is_categorical, self._first_category = widths > 0, widths.cumsum() - widths
 
     def record_batch(
@@ -91,7 +106,8 @@ class Tabulator:
         impossible = start == layout.IMPOSSIBLE
         unchanged = impossible | already
         after = np.where(unchanged[:, None], before, after)
-        margin = margin_of(after, target)
+        readout = request.goal.readout
+        margin = margin_of(votes_of(readout, after), target)
 
         counts = np.where(unchanged, 0, table[:, layout.CHANGED]).astype(np.int32)
         offsets = np.concatenate([[0], counts.cumsum()], dtype=np.int32)
@@ -104,12 +120,12 @@ class Tabulator:
             plausibility[target == c] = ranks / self._densities.shape[1]
         columns = {
             "node_id": list(map(self._ids.__getitem__, nodes.tolist())),
-            "predicted_class": _named(np.asarray(decision(before)), self._classes),
+            "predicted_class": _named(np.asarray(decision(votes_of(readout, before))), self._classes),
             "target_class": _named(target, self._classes),
             "status": _named(np.where(impossible, 3, np.add(valid, already, dtype=int)), _STATUSES),
             "valid": valid,
-            "probability_before": probability_of(before, target),
-            "probability_after": probability_of(after, target),
+            "probability_before": probability_of(logits_of(readout, before), target),
+            "probability_after": probability_of(logits_of(readout, after), target),
             "w_achieved": pa.array(w_achieved, mask=impossible | (not request.goal.w)),
             "changed": counts,
             "l1": np.bincount(owners, sizes, len(nodes)),
@@ -122,10 +138,12 @@ class Tabulator:
             "changes": pa.ListArray.from_arrays(offsets, changes),
             "warnings": self._warnings(nodes),
         }
+        if readout and readout.span:
+            columns |= {"value_before": before[:, readout.output], "value_after": after[:, readout.output]}
         if with_links:
             columns["minimal"] = [result.minimal for result in with_links]
             columns["link_changes"] = [
-                [] if skipped else link_fields(self._parts, request.classifier, result)
+                [] if skipped else link_fields(self._parts, request, result)
                 for result, skipped in zip(with_links, unchanged, strict=True)
             ]
         return pa.RecordBatch.from_pydict(columns, self.schema)

@@ -5,17 +5,20 @@ stays in lists, since NumPy's overhead would be a large part of its time.
 """
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
+import torch
 from scipy.special import softmax
 
 from counterflow.fast.layout import IMPOSSIBLE, OWN, RUNNER_UP
 from counterflow.methods.tuning import TOLERANCE
+from counterflow.models.task import Readout
 
 Key = TypeVar("Key")
 Logits = list[float] | np.ndarray
+Scores = TypeVar("Scores", bound=Logits)
 Index = int | np.ndarray
 Number = float | np.ndarray
 Truth = bool | np.ndarray
@@ -31,6 +34,8 @@ class Goal(NamedTuple):
         searched: The edit comes from a search, and not from the user.
         min_margin: The margin at which the survival curve reaches `min_survival`, or else its highest.
         reachable: False if the curve never reaches `min_survival`, so that no answer is valid.
+        readout: What the model's scores decide: by a threshold, for one label, or against a range of values.
+            Without one, they are the classes' logits and the largest decides.
     """
 
     target: int = RUNNER_UP
@@ -40,6 +45,7 @@ class Goal(NamedTuple):
     min_survival: float = 0.0
     min_margin: float = 0.0
     reachable: bool = True
+    readout: Readout | None = None
 
 
 class Verdict(NamedTuple):
@@ -55,21 +61,24 @@ class Verdict(NamedTuple):
     w_achieved: Number
 
 
-def meets(goal: Goal, logits: Logits, target: Index, searched: bool = False) -> Truth:
-    """Test whether `logits` meet the goal, for its `target` as a class's number.
+def meets(goal: Goal, scores: Logits, target: Index, searched: bool = False) -> Truth:
+    """Test whether a model's `scores` meet the goal, for its `target` as a class's number.
 
     A `searched` edit must also clear the boundary by more than rounding, since a search stops close to it.
     """
+    logits = scores if goal.readout is None else votes_of(goal.readout, scores)
     if (met := decision(logits) == target) is False:
         return False
     met &= margin_of(logits, target) >= (
         max(goal.min_margin, TOLERANCE * searched) if goal.reachable else math.inf
     )
-    return met & (probability_of(logits, target) >= goal.min_probability) if goal.min_probability else met
+    if goal.min_probability:
+        met &= probability_of(logits_of(goal.readout, scores), target) >= goal.min_probability
+    return met
 
 
 def judge(goal: Goal, target: Index, slack: Number, start: Index, before: Logits, after: Logits) -> Verdict:
-    """Judge an edit by the logits `before` and `after` it, whatever its search believed.
+    """Judge an edit by the scores `before` and `after` it, whatever its search believed.
 
     Args:
         slack: How far past the search's whole objective, `w` included, the edit ends.
@@ -80,11 +89,29 @@ def judge(goal: Goal, target: Index, slack: Number, start: Index, before: Logits
     w, all_of_w = goal.w or 1.0, already | (valid & (slack >= -TOLERANCE))
     if all_of_w is True:
         return Verdict(valid, already, w)
-    deficit, margin = -margin_of(before, target), margin_of(after, target)
+    deficit, margin = (
+        -margin_of(votes_of(goal.readout, before), target),
+        margin_of(votes_of(goal.readout, after), target),
+    )
     if isinstance(deficit, float):
         return Verdict(valid, already, min(max(1 + margin / deficit, 0.0), w) if deficit > 0 else w * valid)
     reached = np.clip(1 + margin / np.maximum(deficit, 1e-30), 0, w)
     return Verdict(valid, already, np.where(all_of_w, w, np.where(deficit > 0, reached, w * valid)))
+
+
+def votes_of(readout: Readout | None, scores: Scores) -> Scores:
+    """Turn scores into the logits that `decision` and `margin_of` take."""
+    return scores if readout is None else _through(readout.votes, scores)
+
+
+def logits_of(readout: Readout | None, scores: Scores) -> Scores:
+    """Turn scores into the logits that give the classes' probabilities."""
+    return scores if readout is None else _through(readout.logits, scores)
+
+
+def _through(read: Callable[[torch.Tensor], torch.Tensor], scores: Scores) -> Scores:
+    logits = read(torch.tensor(scores, dtype=torch.float64))
+    return cast(Scores, logits.tolist() if isinstance(scores, list) else logits.numpy())
 
 
 def decision(logits: Logits) -> Index:

@@ -14,6 +14,7 @@ from counterflow.errors import (
     quote,
 )
 from counterflow.features import WORD_PREFIX, Feature
+from counterflow.graphs.link_changes import no_node
 from counterflow.models.parts import BundleParts
 from counterflow.queries import as_id
 from counterflow.support.display import number, span
@@ -34,13 +35,14 @@ class Vocabulary:
 
     def __init__(self, parts: BundleParts) -> None:
         graph, scales = parts.graph, parts.scales
-        self.features, self.classes = graph.features, graph.classes
-        self.first = np.cumsum([0, *(feature.width for feature in self.features[:-1])])
+        self.features, self.classes = graph.features, () if parts.task.kind == "value" else graph.classes
+        self.first = np.cumsum([0, *(feature.width for feature in self.features)])[:-1]
         self.typical = scales.typical.numpy()
         self.floor = (scales.low - _FURTHEST_SCALES * scales.scale).numpy()
         self.ceiling = (scales.high + _FURTHEST_SCALES * scales.scale).numpy()
         self._scales, self._guidance = scales, parts.guidance
-        self.rows = dict(zip(graph.ids, range(graph.num_nodes), strict=True))
+        self.rows = graph.rows
+        self._graph, self._scored = graph, graph.num_nodes
         self._features = {
             f.name: (f, first) for f, first in zip(self.features, self.first.tolist(), strict=True)
         }
@@ -50,16 +52,19 @@ class Vocabulary:
         self._numeric_classes = any(re.fullmatch(r"-?\d+", name) for name in self.classes)
 
     def node(self, node_id: str) -> int:
-        if node_id not in self.rows:
-            raise UnknownNodeError(
-                f"The graph has no node {quote(node_id)}. Ids are text; /nodes lists them."
+        """Look up a node that the model scores."""
+        if (node := self._graph.find(node_id)) is None:
+            raise UnknownNodeError(no_node(node_id, self._graph))
+        if node >= self._scored:
+            raise InvalidRequestError(
+                f"The model does not score {quote(node_id)}. Name a node such as {quote(self._graph.ids[0])}."
             )
-        return self.rows[node_id]
+        return node
 
     def nodes(self, node_ids: Iterable[str | int] | None) -> np.ndarray:
         """Look up the rows of `node_ids`. None means every node."""
         if node_ids is None:
-            return np.arange(len(self.rows))
+            return np.arange(self._scored)
         if isinstance(node_ids, str):
             raise InvalidRequestError(
                 f"Give a list of node ids, such as [{quote(node_ids)}], and not one text."
@@ -71,6 +76,10 @@ class Vocabulary:
         return name is None or name in self.classes
 
     def class_index(self, name: str | int) -> int:
+        if not self.classes:
+            raise UnknownClassError(
+                "The model gives values, and has no classes. Give 'min_value' or 'max_value'."
+            )
         if isinstance(name, int) and not self._numeric_classes:
             if not 0 <= name < len(self.classes):
                 raise UnknownClassError(

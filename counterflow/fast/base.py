@@ -7,6 +7,7 @@ import numpy as np
 
 from counterflow.methods.base import Explainer
 from counterflow.methods.search.budget import Budget
+from counterflow.models.task import Readout
 from counterflow.models.viewer import Viewer
 
 UNLIMITED = 1 << 30
@@ -43,6 +44,7 @@ class Batch(NamedTuple):
         viewers: For a subject that changes the graph: the viewers in which it is node 0.
         quick_only: Stop after the method's quick pass.
         head_starts: From the `Results` of an earlier quick pass, to go on from.
+        readout: What the scores decide, unless the largest does. Only a user's model has one.
     """
 
     classifier: str
@@ -53,6 +55,7 @@ class Batch(NamedTuple):
     viewers: Viewers | None = None
     quick_only: bool = False
     head_starts: np.ndarray | None = None
+    readout: Readout | None = None
 
     def split(self, size: int) -> list[Self]:
         if len(self.aims) <= size:

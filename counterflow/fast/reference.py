@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, Self, cast
 
@@ -14,6 +15,7 @@ from counterflow.fast import layout
 from counterflow.fast.base import Batch, Results, Viewers
 from counterflow.graphs.columns import Columns
 from counterflow.graphs.edit import Subject
+from counterflow.graphs.normalised import rescaled
 from counterflow.methods.base import Explainer, HeadStart, QuickExplainer
 from counterflow.methods.search.budget import Budget
 from counterflow.methods.search.feasible import FeasibleSet, Limits
@@ -106,7 +108,9 @@ class ReferenceKernel:
                 )
         self._flow = cast(Flow, self.viewers[Flow.name].model) if parts.has_flow else None
         self._statistics = parts.statistics.to(device)
-        self._largest = min(max(1, _BATCH_COLUMNS[device.type] // len(self.columns.owner)), _LARGEST_BATCH)
+        self._largest = min(
+            max(1, _BATCH_COLUMNS[device.type] // (len(self.columns.owner) or 1)), _LARGEST_BATCH
+        )
 
     def around(self, subject: Subject) -> Viewers:
         """Make the viewers of a subject that changes the graph. Each is bound when it is first asked for."""
@@ -175,10 +179,11 @@ class ReferenceKernel:
             margin.float(),
             least if probability else None,
             NARROW_MARGIN if self.columns.mostly_words and not model.trainable else LEAST_MARGIN,
+            batch.readout,
         )
         limits = None
         if inputs.limits is not None:
-            limits = Limits(*inputs.limits[:-2].view(5, -1), *inputs.limits[-2:])
+            limits = Limits(*inputs.limits[:-2].view(5, len(self.columns.owner)), *inputs.limits[-2:])
         feasible = FeasibleSet.around(self.columns, x, limits)
         problem = SearchProblem(
             view,
@@ -193,7 +198,7 @@ class ReferenceKernel:
         )
         answer, head_starts = _run(explainer, problem, inputs.head_starts, batch.quick_only)
 
-        end = flow_view.encode(answer) if flow_view else None
+        end = flow_view.encode(rescaled(answer, model.abilities.norm)) if flow_view else None
         after, influence = before, torch.zeros_like(x)
         if not still:
             after = end.logits if end and model.invertible else view.final(answer)
@@ -236,10 +241,20 @@ def _run(
         (x, slack), direction = cast(QuickExplainer, explainer).quick(problem)
         return x, torch.cat([x.squeeze(1), direction.squeeze(1), slack], 1)
     if head_starts is None:
-        return explainer.search(problem).x, None
+        return _searched(explainer, problem).x, None
     x, direction = head_starts[:, None, :-1].chunk(2, dim=2)
     start = HeadStart(Attempt(x, head_starts[:, -1:].float()), direction)
     return cast(QuickExplainer, explainer).resume(problem, start).x, None
+
+
+def _searched(explainer: Explainer, problem: SearchProblem) -> Attempt:
+    """Run the method. A search may leap over a narrow range of values, so it aims at the near end first."""
+    if not explainer.searches or (near_end := problem.objective.near_end()) is None:
+        return explainer.search(problem)
+    x = explainer.search(replace(problem, objective=near_end)).x
+    attempt = Attempt(x, problem.slack(x))
+    done = attempt.met.all() or problem.budget.out_of_time()
+    return attempt if done else attempt.improved(explainer.search(problem))
 
 
 def _start(feasible: FeasibleSet, like: Tensor) -> Tensor:

@@ -43,9 +43,9 @@ class Scales:
         owners = [feature for feature in features for _ in range(feature.width)]
         by_column = x if isinstance(x, np.ndarray) else csc_array(x)
         table = np.array([_describe(owner, by_column, j) for j, owner in enumerate(owners)])
-        center, scale, low, high, typical, spread = table.T.copy()
+        center, scale, low, high, typical, spread = table.reshape(-1, 6).T.copy()
         for kind in ("count", "weight"):
-            words = np.array([owner.word and owner.kind == kind for owner in owners])
+            words = np.array([owner.word and owner.kind == kind for owner in owners], bool)
             if (seen := words & (high > 0)).any():
                 scale[words] = typical[words & ~seen] = np.quantile(typical[seen], 0.5, method="lower")
         spread = np.where(spread > 0, spread, scale)
@@ -96,6 +96,7 @@ class Columns:
         possible: The profile's bounds, (2, D), if it has any.
         gradual: Mask of the columns that can change by small amounts, (D,).
         groups: The columns of each categorical feature, (G, most categories), padded with its first.
+        normalised: Rows have a norm of 1, so a word's value says only how long its text is.
         no_fall, no_rise: Masks of the columns that may not decrease, or increase, (D,) each.
     """
 
@@ -107,7 +108,7 @@ class Columns:
         self.scaler = scales.scaler
         self.mostly_words = mostly_words(features)
         device = scales.scale.device
-        widths = torch.tensor([feature.width for feature in features], device=device)
+        widths = torch.tensor([feature.width for feature in features], dtype=torch.int64, device=device)
         self.owner = torch.repeat_interleave(widths)
         self.words = self._mask([feature.word for feature in features])
         self.categorical = self._mask([feature.kind == "categorical" for feature in features])
@@ -122,9 +123,10 @@ class Columns:
         ]
         self.no_fall = self._mask([way in ("up", "none") for way in ways])
         self.no_rise = self._mask([way in ("down", "none") for way in ways])
+        self.normalised = guidance.norm is not None
         self._set_values(profiles)
-        grouped = torch.tensor([feature.kind == "categorical" for feature in features], device=device)
-        offsets = torch.arange(int(widths.max()), device=device)
+        grouped = torch.tensor([f.kind == "categorical" for f in features], dtype=torch.bool, device=device)
+        offsets = torch.arange(max((feature.width for feature in features), default=1), device=device)
         first = (widths.cumsum(0) - widths)[grouped, None]
         self.groups = first + offsets * (offsets < widths[grouped, None])
         codes = [code if f.categories else 1 for f in features for code in range(f.width)]
@@ -135,6 +137,8 @@ class Columns:
         ceiling = self._numbers([own.ceiling for own in profiles])
         self.possible = torch.stack([floor, ceiling]) if any(own.bounds for own in profiles) else None
         self.low, self.high = self.scales.low.maximum(floor), self.scales.high.minimum(ceiling)
+        if self.normalised and self.words is not None:
+            self.high = self.high.masked_fill(self.words, 1)
         real = self._numbers([feature.kind in ("continuous", "weight") for feature in self.features])
         self.resolution = 10 ** (real * (_DIGITS - self.scales.scale.log10().floor()).clamp(0, 300))
         self.stride = torch.ones_like(self.resolution)

@@ -6,51 +6,24 @@ node does not depend on the graph's size.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
-from counterflow.graphs.edit import ADD, NO_EDIT, REMOVE, Edit
+from counterflow.graphs.edit import ADD, NO_EDIT, REMOVE, SET, Edit
+from counterflow.graphs.links import NEW, LinkIndex, LinkList, link_keys
 from counterflow.graphs.matrices import Matrix, among, dense, spans, weighted_adjacency
 from counterflow.support.interruption import checkpoint
 
 _LINK_SECONDS = 1e-7
 """About how long it takes to list one link and sort it."""
-NEW = -1
-"""In place of a link's stored position: the edit added that link."""
-
-
-class LinkIndex(NamedTuple):
-    """Each node's incoming links, in compressed sparse rows.
-
-    Attributes:
-        degrees: How many links lead into each node, self-loops apart, (N,).
-        positions: Each entry's column in the user's `edge_index`, if there is one.
-        loops: How many self-loops each node has there, if any has one. A last entry is for a new node.
-    """
-
-    starts: np.ndarray
-    senders: np.ndarray
-    degrees: np.ndarray
-    positions: np.ndarray | None = None
-    loops: np.ndarray | None = None
-
-    @classmethod
-    def of_edge_index(cls, edge_index: np.ndarray, size: int) -> Self:
-        """Index PyG's senders and receivers, (2, E), with any one-way links, repeats and self-loops."""
-        senders, receivers = edge_index
-        order, counts = receivers.argsort(kind="stable"), np.bincount(receivers, minlength=size)
-        loops = np.bincount(receivers[senders == receivers], minlength=size)
-        # A new node gets a self-loop if every node has one.
-        with_new = np.append(loops, loops.min()) if loops.any() else None
-        return cls(np.append(0, counts.cumsum()), senders[order], counts - loops, order, with_new)
 
 
 @dataclass(frozen=True)
 class EditedGraph:
-    """A graph's features and links as they are after an edit. A link edit holds in both directions."""
+    """A graph's features and links as they are after an edit."""
 
     x: Matrix
     index: LinkIndex
@@ -59,7 +32,7 @@ class EditedGraph:
     @property
     def size(self) -> int:
         """The number of nodes, with any that the edit adds."""
-        return max(self.x.shape[0], max(self.edit.rows, default=0) + 1)
+        return max(len(self.index.degrees), max(self.edit.rows, default=0) + 1)
 
     def edited(self, edit: Edit) -> Self:
         return self if edit is NO_EDIT else type(self)(self.x, self.index, self.edit.then(edit))
@@ -102,17 +75,10 @@ class EditedGraph:
         stored = self.index.degrees
         degrees = (stored.take(nodes, mode="clip") * (nodes < len(stored))).astype(np.int64)
         if len(self.edit.links):
-            (touched,) = among(nodes, np.unique(self.edit.links[:, :2])).nonzero()
+            (touched,) = among(nodes, np.unique(self.edit.links.ends)).nonzero()
             touched = touched[nodes[touched].argsort()]
             degrees[touched] = np.bincount(self.incoming(nodes[touched])[0], minlength=len(touched))
         return degrees
-
-    def count(self, receivers: np.ndarray, senders: np.ndarray) -> np.ndarray:
-        """Count the links from each of `senders` to its receiver."""
-        nodes = np.unique(receivers)
-        place, heard = self.incoming(nodes)
-        present, wanted = np.sort(nodes[place] << 32 | heard), receivers << 32 | senders
-        return present.searchsorted(wanted, "right") - present.searchsorted(wanted)
 
     def subgraph(self, centres: np.ndarray | tuple[int, ...], hops: int) -> "Subgraph":
         """Cut out the nodes whose messages reach any of `centres` within `hops`."""
@@ -123,31 +89,42 @@ class EditedGraph:
             seen = np.sort(np.append(seen, rings[-1]))
         return Subgraph(self, rings)
 
-    def edge_index(self) -> tuple[np.ndarray, np.ndarray]:
-        """List all links as PyG does, (2, E), with each one's position in the stored list, or `NEW`.
+    def links_into(self, nodes: np.ndarray) -> LinkList:
+        """List the links into the sorted `nodes` in full: with self-loops, types and attributes."""
+        index, (place, senders, entries) = self.index, self._entries(nodes)
+        if index.loop is not None and (new := np.flatnonzero(nodes >= len(index.degrees))).size:
+            place, senders = np.append(place, new), np.append(senders, nodes[new])
+            entries = np.append(entries, np.full(len(new), index.loop))
+        table = np.full((5, len(place)), NEW)
+        table[0], table[1], table[2], table[3] = senders, nodes[place], 0, entries
+        (old,) = (entries >= 0).nonzero()
+        if index.positions is not None:
+            table[3, old] = index.positions[entries[old]]
+        if index.types is not None:
+            table[2, old] = index.types[entries[old]]
+        if len(edits := self.edit.links):
+            links, owners = self._one_way
+            (new,) = (entries < 0).nonzero()
+            table[2, new], table[3, new], table[4, new] = links[2, ~entries[new]], NEW, owners[~entries[new]]
+            for link in np.flatnonzero(edits.actions[owners] == SET):
+                table[4, (table[:3] == links[:, link, None]).all(0)] = owners[link]
+        return LinkList(table, edits.values)
 
-        The user's own links keep their order, and new ones come last. Any array of the stored links'
-        attributes can follow by those positions.
-        """
-        receivers, senders, entries = self._entries(np.arange(self.size))
-        if (positions := self.index.positions) is None:  # The self-loops of Â are not the user's.
-            kept = senders != receivers
-            return np.stack([senders, receivers])[:, kept], entries[kept]
-        stored = np.append(positions, NEW)[entries]
-        order = np.where(stored == NEW, len(positions), stored).argsort(kind="stable")
-        added = np.arange(self.x.shape[0], self.size)
-        loops = self.self_loops(added) + self.x.shape[0]
-        pairs = np.hstack([np.stack([senders, receivers])[:, order], loops])
-        return pairs, np.append(stored[order], np.full(loops.shape[1], NEW))
-
-    def self_loops(self, nodes: np.ndarray) -> np.ndarray:
-        """List the user's own self-loops at `nodes`, (2, L), by the nodes' places among those."""
-        counts = 0 if self.index.loops is None else self.index.loops.take(nodes, mode="clip")
-        return np.tile(np.arange(len(nodes)).repeat(counts), (2, 1))
+    def whole(self, stored: LinkList) -> LinkList:
+        """Edit the list of all `stored` links. They keep their order, and new ones come last."""
+        added = np.arange(len(self.index.degrees), self.size)
+        if not len(touched := np.union1d(self._one_way[0][1], added)):
+            return stored
+        now, kept = self.links_into(touched), ~among(stored.receivers, touched)
+        fresh = (now.stored == NEW) | among(now.receivers, added)
+        old, new = now.table[:, ~fresh], now.table[:, fresh]
+        table = stored.table.copy()
+        kept[old[3]], table[4, old[3]] = True, old[4]
+        return LinkList(np.hstack([table[:, kept], new[:, new[4].argsort(kind="stable")]]), now.values)
 
     def _entries(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """As `incoming`, with self-loops too, and with each link's entry in the index, or `NEW`."""
-        starts = self.index.starts
+        """As `incoming`, with self-loops, and each link's entry in the index or, if new, ~ in `_one_way`."""
+        starts, types = self.index.starts, self.index.types
         first = starts.take(nodes, mode="clip").astype(np.int64)
         counts = starts.take(nodes + 1, mode="clip") - first
         checkpoint(_LINK_SECONDS * counts.sum())
@@ -155,21 +132,25 @@ class EditedGraph:
         senders = self.index.senders[entries].astype(np.int64)
         if not len(self.edit.links):
             return place, senders, entries
-        removed, added = self._link_edits
-        kept = ~among(senders << 32 | nodes[place], removed)
-        added = added[among(added[:, 1], nodes)]
+        links, (removed, added) = self._one_way[0], self._removed_and_added
+        kept = ~among(link_keys(senders, nodes[place], 0 if types is None else types[entries]), removed)
+        added = added[among(links[1, added], nodes)]
         return (
-            np.append(place[kept], nodes.searchsorted(added[:, 1])),
-            np.append(senders[kept], added[:, 0]),
-            np.append(entries[kept], np.full(len(added), NEW)),
+            np.append(place[kept], nodes.searchsorted(links[1, added])),
+            np.append(senders[kept], links[0, added]),
+            np.append(entries[kept], ~added),
         )
 
     @cached_property
-    def _link_edits(self) -> tuple[np.ndarray, np.ndarray]:
-        """The removed links' sorted keys, and the added links' senders and receivers, in both directions."""
-        both = np.vstack([self.edit.links, self.edit.links[:, [1, 0, 2]]])
-        removed = both[both[:, 2] == REMOVE]
-        return np.sort(removed[:, 0] << 32 | removed[:, 1]), both[both[:, 2] == ADD, :2]
+    def _one_way(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.edit.links.one_way()
+
+    @cached_property
+    def _removed_and_added(self) -> tuple[np.ndarray, np.ndarray]:
+        """The removed links' sorted keys, and the added links' places in `_one_way`."""
+        links, owners = self._one_way
+        actions = self.edit.links.actions[owners]
+        return np.sort(link_keys(*links[:, actions == REMOVE])), np.flatnonzero(actions == ADD)
 
 
 class Subgraph:
@@ -195,6 +176,12 @@ class Subgraph:
         inside = among(senders, self._sorted)
         return np.stack([self.places(senders[inside]), inner[place[inside]]])
 
+    def link_list(self, graph: EditedGraph) -> LinkList:
+        """List in full the links that `graph` has among these nodes, renumbered."""
+        links = graph.links_into(self._sorted)
+        links = links[among(links.senders, self._sorted)]
+        return links.between(self.places(links.table[:2]))
+
     @cached_property
     def degrees(self) -> np.ndarray:
         """Each node's degree in the whole graph."""
@@ -209,7 +196,7 @@ class Subgraph:
         """Its part of the whole graph's Â. A model of no more hops gives the centres the same logits here."""
         return weighted_adjacency(self.links(), self.degrees)
 
-    def as_given(self) -> EditedGraph:
+    def edited(self) -> EditedGraph:
         """Index it as a graph of its own, whose nodes keep their degrees."""
         return EditedGraph(self.x, LinkIndex(self.adjacency.indptr, self.adjacency.indices, self.degrees))
 

@@ -1,4 +1,4 @@
-"""Reading a PyG `Data` as a `Graph`, with every row, column and link where the user's model expects it."""
+"""Reading a PyG `Data` or `HeteroData` as a `Graph`, with every row, column and link kept in its place."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,58 +7,103 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from counterflow.errors import InvalidDataError, nearest, quote
 from counterflow.features import Feature, FeatureKind
 from counterflow.graphs.graph import UNLABELLED, Graph, undirected
-from counterflow.graphs.kinds import kind_of, matrix_features
+from counterflow.graphs.kinds import BAG_WIDTH, kind_of, matrix_features
+from counterflow.graphs.link_types import is_one_hot
 from counterflow.graphs.matrices import Matrix, dense
+from counterflow.graphs.normalised import norm_of
+from counterflow.graphs.pyg_data import PygData
+from counterflow.graphs.pyg_template import take_apart
 from counterflow.queries import as_id
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
 Kinds = str | Sequence[str] | Mapping[str, str]
+Ids = Iterable[object] | Mapping[str, Iterable[object]]
+AttributeNames = Sequence[str] | Mapping[str, str]
 
 _KINDS = (*(kind for kind in get_args(FeatureKind) if kind != "categorical"), "word")
 
 
 def read_data(
-    data: "Data", ids: Iterable[object] | None, feature_names: Iterable[str] | None, kinds: Kinds | None
+    data: "Data",
+    *,
+    node_type: str | None = None,
+    ids: Ids | None = None,
+    feature_names: Iterable[str] | None = None,
+    attribute_names: AttributeNames | None = None,
+    directed: bool | None = None,
 ) -> Graph:
-    """Read a `Data` as a graph that has no classes yet."""
-    from torch_geometric.data import Data
-
-    stored = data.x if isinstance(data, Data) else None
-    if not isinstance(stored, Tensor) or stored.dim() != 2 or not stored.numel():
-        raise InvalidDataError("'data' needs x, a tensor with a row of features for each node of one type.")
-    stored = stored.detach().cpu().to_dense()
-    x = stored.to(torch.float64 if stored.dtype == torch.float64 else torch.float32, copy=True).numpy()
-    if not np.isfinite(x).all():
-        row, column = np.argwhere(~np.isfinite(x))[0]
+    """Read `data` as a graph without classes, in which every column is a continuous feature."""
+    template, form, stored = take_apart(data, node_type)
+    x = stored.to(
+        torch.float32 if stored.element_size() < 8 and stored.is_floating_point() else torch.float64
+    ).numpy()
+    for row, column in np.argwhere(~np.isfinite(x))[:1]:
         raise InvalidDataError(f"data.x[{row}, {column}] is {x[row, column]}. Give finite values.")
-    pairs = read_edge_index(data)
-    features, matrix = matrix_features(x, named("feature_names", feature_names, x.shape[1], "columns", "f"))
+    if not isinstance(attribute_names, Mapping):
+        attribute_names = {f"edge_attr{column}": name for column, name in enumerate(attribute_names or ())}
+    held = PygData(template, replace(form, directed=directed, attribute_names=dict(attribute_names)))
+    own, *others = _ids(ids, held)
     return Graph(
-        ids=named("ids", ids, len(x), "nodes"),
-        edges=undirected(pairs, len(x)),
-        edge_index=pairs,
-        features=features if kinds is None else _with_kinds(features, matrix, kinds),
-        x=matrix,
+        ids=own,
+        other_ids=[each for part in others for each in part],
+        edges=undirected(held.links.table[:2], held.size),
+        data=held,
+        features=tuple(
+            Feature(n, "continuous")
+            for n in named("feature_names", feature_names, x.shape[1], "columns", "f")
+        ),
+        x=x,
         classes=(),
         labels=np.full(len(x), UNLABELLED),
         source="PyG Data",
     )
 
 
-def with_classes(graph: Graph, y: object, classes: Iterable[object] | None, count: int) -> Graph:
-    """Give the graph `count` classes, and `y` as its labels if that is one class for each node."""
-    graph = replace(graph, classes=tuple(named("classes", classes, count, "outputs")))
+def with_kinds(graph: Graph, kinds: Kinds | None) -> Graph:
+    """Give the features of `read_data` the `kinds` that are declared, and else those that their values show."""
+    x, names = dense(graph.x), [feature.name for feature in graph.features]
+    if kinds is None and len(names) >= BAG_WIDTH and is_one_hot(x):
+        return replace(graph, features=(Feature("x", "categorical", categories=tuple(names)),))
+    # Where each row's values are all equal, the rows were sets of words before they were normalised.
+    is_bag = norm_of(x) and np.array_equal(x, (x > 0) * x.max(1, keepdims=True))
+    features, matrix = matrix_features(csr_array(x) if is_bag else x, names)
+    return replace(
+        graph, x=matrix, features=features if kinds is None else _with_kinds(features, matrix, kinds)
+    )
+
+
+def _ids(ids: Ids | None, data: PygData) -> list[list[str]]:
+    """List each node type's ids. Among several types they are TYPE/ID."""
+    given: Mapping[Any, Any] = (
+        ids if isinstance(ids, Mapping) and data.form.node_type else {data.form.node_type: ids}
+    )
+    for name in given.keys() - set(data.node_types):
+        raise InvalidDataError(
+            f"'ids': The data has no type {quote(name)}. {nearest(str(name), map(str, data.node_types))}"
+        )
+    return [
+        [
+            f"{name}/{each}" if name else each
+            for each in named("ids", given.get(name), count, f"{name or ''} nodes".strip())
+        ]
+        for name, count in zip(data.node_types, np.diff(data.starts).tolist(), strict=True)
+    ]
+
+
+def with_labels(graph: Graph, y: object) -> Graph:
+    """Give the graph `y` as its labels, if that is one of its classes for each node."""
     if not isinstance(y, Tensor) or y.is_floating_point() or y.numel() != graph.num_nodes:
         return graph
     labels = y.cpu().long().numpy().ravel()
-    return replace(graph, labels=np.where((labels >= 0) & (labels < count), labels, UNLABELLED))
+    return replace(graph, labels=np.where((labels >= 0) & (labels < len(graph.classes)), labels, UNLABELLED))
 
 
 def named(
@@ -75,18 +120,6 @@ def named(
             f"{argument!r} holds {quote(Counter(names).most_common(1)[0][0])} more than once."
         )
     return names
-
-
-def read_edge_index(data: "Data") -> np.ndarray:
-    """Return a checked copy of the links, just as `data` has them, (2, E)."""
-    if (edge_index := data.edge_index) is None:
-        return np.empty((2, 0), np.int64)
-    if not isinstance(edge_index, Tensor) or edge_index.is_floating_point() or edge_index.shape[:-1] != (2,):
-        raise InvalidDataError("data.edge_index must be a tensor of integers, of shape (2, links).")
-    pairs, size = np.array(edge_index.cpu().numpy(), np.int64), len(data.x)
-    if (outside := pairs[(pairs < 0) | (pairs >= size)]).size:
-        raise InvalidDataError(f"data.edge_index names node {outside[0]}, but data.x has {size:,} rows.")
-    return pairs
 
 
 def _with_kinds(features: Sequence[Feature], x: Matrix, kinds: Kinds) -> tuple[Feature, ...]:

@@ -8,13 +8,17 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.features import Feature
-from counterflow.graphs.edit import NO_EDIT, Edit, Subject
-from counterflow.graphs.edited import EditedGraph, LinkIndex
+from counterflow.graphs.edit import ADD, NO_EDIT, Edit, LinkEdits, Subject
+from counterflow.graphs.edited import EditedGraph
+from counterflow.graphs.links import ONE_WAY, UNDIRECTED, LinkIndex, LinkType
 from counterflow.graphs.matrices import normalised_adjacency
+from counterflow.graphs.pyg_data import PygData
+from counterflow.graphs.pyg_template import Form
 
 UNLABELLED = -1
 
@@ -52,8 +56,10 @@ class Graph:
 
     Attributes:
         edges: Each link once, as two node positions, (2, E), as `undirected` returns them.
-        edge_index: Set by `NodeModel.from_pyg`: the links as the user's module gets them, in their order.
         listed: The links as the source lists them, if it was read for `adopt` or is a PyG `Data`.
+        data: For a user's model, the graph as that reads it: with its links' order, directions, types and
+            attributes, and any nodes of other types. Without it, links are undirected and have no attributes.
+        other_ids: The ids of those other nodes, which are numbered after the N that a model scores.
         x: Finite values in the user's units, (N, D), float32 or float64. A categorical feature is one-hot.
         labels: Positions in `classes`, or `UNLABELLED`, (N,).
         split: A `Split` for each node, (N,). Without one, training draws its own.
@@ -71,8 +77,9 @@ class Graph:
     x: np.ndarray | csr_array
     classes: tuple[str, ...]
     labels: np.ndarray
-    edge_index: np.ndarray | None = None
     listed: ListedLinks | None = None
+    data: PygData | None = None
+    other_ids: Sequence[str] = ()
     split: np.ndarray | None = None
     titles: Sequence[str] | None = None
     texts: Sequence[str] | None = None
@@ -95,24 +102,84 @@ class Graph:
     def num_nodes(self) -> int:
         return len(self.ids)
 
+    @property
+    def size(self) -> int:
+        """The number of nodes of all types, which is also a draft's number."""
+        return len(self.ids) + len(self.other_ids)
+
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        """Each node's number, by its id."""
+        return dict(zip([*self.ids, *self.other_ids], range(self.size), strict=True))
+
+    def find(self, node_id: str) -> int | None:
+        """Look up a node's number. Among several types of node, a bare id is of the scored type."""
+        if (node := self.rows.get(node_id)) is None and self.data and self.data.form.node_type:
+            return self.rows.get(f"{self.data.form.node_type}/{node_id}")
+        return node
+
+    def id_of(self, node: int) -> str:
+        return self.ids[node] if node < len(self.ids) else self.other_ids[node - len(self.ids)]
+
+    def types_of(self, nodes: np.ndarray) -> np.ndarray:
+        return self.data.types_of(nodes) if self.data else np.zeros(len(nodes), np.int64)
+
+    @property
+    def link_types(self) -> Sequence[LinkType]:
+        return self.data.link_types if self.data else (UNDIRECTED,)
+
+    @property
+    def attribute_names(self) -> Sequence[str]:
+        return self.data.attribute_names if self.data else ()
+
+    @property
+    def directed(self) -> bool:
+        """Whether some link edits go one way only."""
+        return any(kind.mirror == ONE_WAY for kind in self.link_types)
+
+    @property
+    def num_links(self) -> int:
+        """The number of links. One that goes both ways counts once."""
+        if self.data is None:
+            return self.edges.shape[1]
+        links = self.data.links
+        follows, both = np.array([(k.follows, k.undirected) for k in self.link_types], bool).reshape(-1, 2).T
+        return int(np.sum(~follows[links.types] & ~(both[links.types] & (links.senders > links.receivers))))
+
     @cached_property
     def adjacency(self) -> csr_array:
-        """The normalised adjacency matrix Â, (N, N), with a self-loop at every node."""
-        return normalised_adjacency(self.edges, self.num_nodes)
+        """The normalised adjacency matrix Â of the undirected `edges`, with a self-loop at every node."""
+        return normalised_adjacency(self.edges, self.size)
+
+    @cached_property
+    def as_pyg(self) -> PygData:
+        """The graph as a user's module reads it: `data`, or else float32 features and each link both ways."""
+        from torch_geometric.data import Data
+
+        if self.data is not None:
+            return self.data
+        receivers, senders = self.adjacency.tocoo().coords
+        pairs = np.stack([senders, receivers])[:, senders != receivers].astype(np.int64)
+        form = Form(directed=False, x_shape=self.x.shape[1:], unlisted=[(0, "num_nodes")])
+        return PygData(Data(edge_index=torch.from_numpy(pairs), num_nodes=self.num_nodes), form)
 
     def edited(self, edit: Edit = NO_EDIT) -> EditedGraph:
         """Apply an edit, without copying the graph."""
+        return EditedGraph(self.x, self.data.index if self.data else self._index, edit)
+
+    def both_ways(self, edit: Edit = NO_EDIT) -> EditedGraph:
+        """Apply an edit to the undirected `edges`, to find the nodes near one by any link.
+
+        Where links have directions or types, a removed one stays, since another may join the same ends.
+        """
+        if len(self.link_types) > 1 or self.directed:
+            added = edit.links.ends[edit.links.actions == ADD]
+            edit = Edit(edit.rows, LinkEdits.of(added[:, 0], added[:, 1], ADD))
         return EditedGraph(self.x, self._index, edit)
 
     def row_of(self, subject: Subject) -> np.ndarray:
         """Return a copy of a subject's features as its request gives them, (D,)."""
         return self.edited(subject.given).row(subject.node)
-
-    def as_given(self) -> EditedGraph:
-        """Index the links as a model gets them: by `edge_index`, or else each in both directions."""
-        if self.edge_index is None:
-            return self.edited()
-        return EditedGraph(self.x, LinkIndex.of_edge_index(self.edge_index, self.num_nodes))
 
     @cached_property
     def _index(self) -> LinkIndex:

@@ -21,12 +21,14 @@ class Guidance:
 
     Attributes:
         rules: The profile's rules, or else those mined from the data.
+        norm: For a user's model, the p-norm that is 1 for every feature row, if there is one.
     """
 
     ranks: Ranks
     profile: Profile | None = None
     rules: tuple[Rule, ...] = ()
     topics: Topics | None = None
+    norm: int | None = None
 
     @classmethod
     def fit(cls, graph: Graph, profile: Profile | None) -> Self:

@@ -1,90 +1,136 @@
-"""Applying an answer to a copy of a PyG `Data`."""
+"""Building a PyG `Data` from an edited graph, and applying an answer to a copy of the user's."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from counterflow.errors import InvalidRequestError, quote
-from counterflow.graphs.edit import ADD, NO_EDIT, REMOVE, Edit
-from counterflow.graphs.edited import EditedGraph, LinkIndex
-from counterflow.graphs.from_pyg import named, read_edge_index
+from counterflow.features import Feature, first_columns
+from counterflow.graphs.edit import Edit, Subject
+from counterflow.graphs.edited import EditedGraph
+from counterflow.graphs.from_pyg import AttributeNames, Ids, read_data
+from counterflow.graphs.graph import Graph
+from counterflow.graphs.link_changes import link_edits
+from counterflow.graphs.matrices import dense
+from counterflow.graphs.normalised import norm_of, rescaled
+from counterflow.graphs.pyg_data import PygData
 from counterflow.queries import LinkChange
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
 
+def scored_rows(data: PygData, graph: EditedGraph, nodes: np.ndarray, norm: int | None) -> Tensor:
+    """Read the features of those `nodes` that are of the scored type. Edited rows are rescaled to `norm`."""
+    nodes = nodes[data.types_of(nodes) == 0]
+    single = data.form.x_dtype in ("float32", "float16", "bfloat16")
+    rows = torch.from_numpy(dense(graph.rows(nodes, np.float32 if single else np.float64)))
+    for node, row in graph.edit.rows.items() if norm else ():
+        rows[nodes == node] = rescaled(torch.from_numpy(row), norm).to(rows.dtype)
+    return rows
+
+
+def whole_data(data: PygData, graph: EditedGraph, norm: int | None) -> "Data":
+    """Build the whole edited graph in the user's form."""
+    nodes = np.arange(graph.size)
+    return data.build(nodes, scored_rows(data, graph, nodes, norm), graph.whole(data.links))
+
+
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """The names of a `Data`'s rows and columns, and what an answer's own request changed in it."""
+    """The graph that an answer is about, and its subject as the request described it."""
 
-    ids: Sequence[str]
-    feature_names: Sequence[str]
-    given: Edit = NO_EDIT
+    graph: Graph
+    subject: Subject
+
+    def __deepcopy__(self, memo: object) -> "Placement":
+        return self
 
 
 def applied(
     data: "Data",
     node_id: str | None,
     values: Mapping[str, float | str],
-    links: Iterable[LinkChange],
-    ids: Sequence[str] | None,
-    feature_names: Sequence[str] | None,
+    links: Sequence[LinkChange],
     known: Placement | None,
+    *,
+    rescale: bool,
+    ids: Ids | None,
+    feature_names: Sequence[str] | None,
+    attribute_names: AttributeNames | None,
 ) -> "Data":
     """Copy `data`, with a node's new `values` and the `links` edited. A `node_id` of None is a draft."""
-    size, width = data.x.shape
+    from torch_geometric.data import HeteroData
+
     if known is None and node_id is None:
         raise InvalidRequestError("This answer is about a draft, which is not in the graph.")
-    if known and (size, width) != (len(known.ids), len(known.feature_names)):
-        raise InvalidRequestError(f"data.x has the shape {(size, width)}, so it is not the model's graph.")
-    rows = named("ids", known.ids if known and ids is None else ids, size, "nodes")
-    names = known.feature_names if known and feature_names is None else feature_names
-    columns = named("feature_names", names, width, "columns", "f")
+    form = known.graph.data.form if known and known.graph.data else None
+    graph = read_data(
+        data,
+        node_type=form.node_type
+        if form
+        else str(node_id).partition("/")[0]
+        if isinstance(data, HeteroData)
+        else None,
+        ids=ids,
+        feature_names=feature_names,
+        attribute_names=attribute_names or (form.attribute_names if form else None),
+        directed=known.graph.directed if known else any(link.directed for link in links),
+    )
+    if known:
+        graph = _named_as(graph, known.graph, ids is None, feature_names is None)
+    for name in {node_id, *(end for link in links for end in (link.source, link.target))} - {None}:
+        if graph.find(str(name)) is None:
+            raise InvalidRequestError(f"'data' has no node {quote(name)}. Give its 'ids'.")
+    for name in {name for link in links for name in link.attributes or ()}.difference(graph.attribute_names):
+        raise InvalidRequestError(f"'data' has no link attribute {quote(name)}. Give its 'attribute_names'.")
+    node = graph.size if node_id is None else graph.rows.get(node_id, graph.find(node_id) or 0)
+    given = known.subject.given if known else Edit()
+    subject = Subject(
+        (node,), given._replace(rows=dict(zip([node], given.rows.values(), strict=False))), node_id is None
+    )
+    rows = {node: _assigned(graph.row_of(subject), values, graph.features)} if values else {}
+    edit = subject.given.then(Edit(rows, link_edits("link_changes", links, subject, graph)))
+    assert graph.data is not None
+    norm = (
+        norm_of(graph.x, vars(torch)[graph.data.form.x_dtype])
+        if rescale and graph.data.form.x_dtype
+        else None
+    )
+    return whole_data(graph.data, graph.edited(edit), norm).to(device_of(data))
 
-    def node(name: str | None) -> int:
-        return size if name is None else _find(rows, name, "node", "ids")
 
-    x = data.x.detach().cpu().to_dense().double().numpy()
-    index = LinkIndex.of_edge_index(read_edge_index(data), size)
-    graph = EditedGraph(x, index, known.given if known else NO_EDIT)
-    row = graph.row(node(node_id))
-    for name, value in values.items():
-        if isinstance(value, str):
-            raise InvalidRequestError(f"{quote(name)} is categorical, and so no single column of x.")
-        row[_find(columns, name, "column", "feature_names")] = value
-    table = [
-        (node(link.source), node(link.target), ADD if link.action == "add" else REMOVE) for link in links
-    ]
-    return _as_data(graph.edited(Edit({node(node_id): row}, np.array(table, np.int64).reshape(-1, 3))), data)
+def device_of(data: "Data") -> torch.device:
+    tensors = (value for store in data.stores for value in store.values() if isinstance(value, Tensor))
+    return next((tensor.device for tensor in tensors), torch.device("cpu"))
 
 
-def _find(names: Sequence[str], name: str, what: str, argument: str) -> int:
-    try:
-        return names.index(name)
-    except ValueError:
-        raise InvalidRequestError(f"'data' has no {what} {quote(name)}. Give its {argument!r}.") from None
-
-
-def _as_data(graph: EditedGraph, data: "Data") -> "Data":
-    """Write the edited graph into a copy of `data`. New nodes and links get zeros in all other attributes."""
-    edited, nodes, (edge_index, stored) = data.clone(), np.arange(graph.size), graph.edge_index()
-    grown, relinked = graph.size > len(data.x), bool(len(graph.edit.links))
-    follow = dict.fromkeys(data.node_attrs() if grown else (), nodes)
-    follow |= dict.fromkeys(data.edge_attrs() if grown or relinked else (), stored)
-    for key, places in follow.items():
-        # By PyG's convention, an attribute with "index" in its name lists nodes, and has no row for each.
-        if isinstance(data[key], torch.Tensor) and key != "x" and "index" not in key:
-            # The row of zeros comes last, where both a new node's number and `NEW` point.
-            edited[key] = torch.cat([data[key], data[key].new_zeros(1, *data[key].shape[1:])])[places]
-    edited.x = torch.from_numpy(graph.rows(nodes)).to(data.x)
-    if grown or relinked:
-        edited.edge_index = torch.from_numpy(edge_index).to(
-            data.x.device if data.edge_index is None else data.edge_index
+def _named_as(graph: Graph, model: Graph, take_ids: bool, take_features: bool) -> Graph:
+    """Give a graph that was just read the names of the `model`'s, which must have the same shape."""
+    if (graph.x.shape, graph.size) != (model.x.shape, model.size):
+        raise InvalidRequestError(f"data.x has the shape {graph.x.shape}, so it is not the model's graph.")
+    if [kind.name for kind in graph.link_types] != [kind.name for kind in model.link_types] or (
+        graph.attribute_names != model.attribute_names
+    ):
+        raise InvalidRequestError(
+            "The links of 'data' have other types or attributes than the model's. Give the data as the "
+            "model got it, before any transform."
         )
-    if "num_nodes" in data:
-        edited.num_nodes = graph.size
-    return edited
+    graph = replace(graph, ids=model.ids, other_ids=model.other_ids) if take_ids else graph
+    return replace(graph, features=model.features) if take_features else graph
+
+
+def _assigned(row: np.ndarray, values: Mapping[str, float | str], features: Sequence[Feature]) -> np.ndarray:
+    first, by_name = first_columns(features), {feature.name: feature for feature in features}
+    for name, value in values.items():
+        categories = by_name[name].categories if name in by_name else ()
+        if isinstance(value, str) and value not in categories:
+            raise InvalidRequestError(f"{quote(name)} is categorical, and so no single column of x.")
+        if name not in first:
+            raise InvalidRequestError(f"'data' has no column {quote(name)}. Give its 'feature_names'.")
+        row[first[name] : first[name] + by_name[name].width] = [value == each for each in categories] or value
+    return row

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from counterflow.graphs.edit import ADD, NO_LINKS, Edit
+from counterflow.graphs.edit import ADD, NO_LINKS, SET, Edit, LinkEdits
 from counterflow.graphs.edited import EditedGraph
+from counterflow.graphs.links import NEW, LinkList, link_keys, stacked_values
 from counterflow.graphs.matrices import among, spans
 from counterflow.support.interruption import checkpoint
 
 _MOST_SLOTS = 1 << 22
+_NONE = np.empty(0, np.int64)
 
 
 class VariantBatch(NamedTuple):
@@ -23,53 +25,93 @@ class VariantBatch(NamedTuple):
 
     Attributes:
         origin: The place in `Variants.nodes` of the node that each node is a copy of.
-        links: Senders and receivers, (2, E).
+        links: Senders and receivers, (2, E), without self-loops.
+        entries: Each link's place in `Variants.links`.
         degrees: Each node's number of links in its variant of the whole graph.
-        outermost: The nodes whose own links are left out, since only their features and degrees matter.
+        padding: If it was asked for, the receivers and entries of the links into the outermost nodes, (2, P).
+            Only those nodes' features and degrees matter, so `links` leaves these out.
     """
 
     origin: np.ndarray
     links: np.ndarray
+    entries: np.ndarray
     degrees: np.ndarray
-    outermost: np.ndarray
+    padding: np.ndarray
 
 
 class Variants:
-    """The variants of a node's subgraph of `hops`: one for each set of the link `edits`, (M, 3).
+    """The variants of a node's subgraph of `hops`: one for each set of the link `edits`.
 
     Args:
-        counts_degrees: A node's very first message depends on its degree, as in a GCN.
+        counts_degrees: A node's very first message depends on its incoming links, as in a GCN.
+        padded: Give each batch its `padding`.
 
     Attributes:
         nodes: The sorted nodes that any variant may hold.
-        centre: The node's place among them.
+        links: The links that any variant may hold, in the whole graph's numbers.
+        centre: The node's place among `nodes`.
         copies, copied_links: About how many nodes and links each variant adds.
     """
 
     def __init__(
-        self, graph: EditedGraph, node: int, hops: int, edits: np.ndarray = NO_LINKS, *, counts_degrees: bool
+        self,
+        graph: EditedGraph,
+        node: int,
+        hops: int,
+        edits: LinkEdits = NO_LINKS,
+        *,
+        counts_degrees: bool,
+        padded: bool = False,
     ) -> None:
-        self._hops, self._counts_degrees = hops, counts_degrees
-        self._adds = edits[:, 2] == ADD
-        widest = graph.edited(Edit(links=edits[self._adds])).subgraph((node,), hops)
-        self.nodes = nodes = np.union1d(widest.nodes, edits[:, :2])
-        self.centre = int(nodes.searchsorted(node))
+        self._hops, self._counts_degrees, self._padded = hops, counts_degrees, padded
+        adds = edits.actions == ADD
+        widest = graph.edited(Edit(links=edits[adds])).subgraph((node,), hops)
+        self.nodes = nodes = np.union1d(widest.nodes, edits.ends)
+        self.centre, size = int(nodes.searchsorted(node)), len(nodes)
         self._degrees = graph.degrees(nodes)
-        inner = np.sort(widest.nodes[widest.distances < hops])
-        place, senders = graph.incoming(inner)
-        receivers = nodes.searchsorted(inner)[place]
-        self._senders = nodes.searchsorted(senders[receivers.argsort(kind="stable")])
-        self._counts = np.bincount(receivers, minlength=len(nodes))
-        self._starts = self._counts.cumsum() - self._counts
-        self._ends = nodes.searchsorted(edits[:, :2])
-        self._gains = np.ones_like(self._ends)
-        if len(removed := edits[~self._adds]):
-            ends = removed[:, [[0, 1], [1, 0]]].reshape(-1, 2).T
-            self._gains[~self._adds] = -graph.count(*ends).reshape(-1, 2)
+        inner = widest.nodes[widest.distances < hops]
+        links = graph.links_into(nodes if padded else np.union1d(inner, edits.ends[~adds]))
+        # Links are listed by receiver, in three runs: into the inner nodes, into the others, and self-loops.
+        keys = np.arange(size) + size
+        keys[nodes.searchsorted(inner)] -= size
+        receivers = nodes.searchsorted(links.receivers)
+        ranks = np.where(links.senders == links.receivers, 2 * size + receivers, keys[receivers])
+        counts = np.bincount(ranks, minlength=3 * size)
+        starts = counts.cumsum() - counts
+        self._starts, self._counts, self._hearing = starts[keys], counts[keys], counts[:size].nonzero()[0]
+        self._inner_links, self._loops = starts[size], (starts[2 * size :], counts[2 * size :])
+        self._index_edits(links[ranks.argsort(kind="stable")], edits)
+        # A sender outside `nodes` gets a wrong place, but its link is only ever padding.
+        self._senders, self._receivers = nodes.searchsorted(self.links.table[:2]).clip(max=size - 1)
         near = np.array([self.centre])
         for _ in range(hops // 2):
-            near = np.union1d(near, self._links_into(near)[1])
+            near = np.union1d(near, self._senders[self._links_into(near)[1]])
         self.copies, self.copied_links = len(near), int(self._degrees[near].sum())
+
+    def _index_edits(self, links: LinkList, edits: LinkEdits) -> None:
+        """Turn each edit into entries that go and entries that come. `SET` swaps a link for a new entry."""
+        edited, owners = edits.one_way()
+        adds = edits.actions[owners] == ADD
+        (near,) = among(links.receivers, np.sort(edited[1, ~adds])).nonzero()
+        keys, wanted = links[near].keys, link_keys(*edited[:, ~adds])
+        order = keys.argsort()
+        first = keys[order].searchsorted(wanted)
+        which, found = spans(first, keys[order].searchsorted(wanted, "right") - first)
+        going, going_owners = near[order[found]], owners[~adds][which]
+        swapped = edits.actions[going_owners] == SET
+        coming_owners = np.append(owners[adds], going_owners[swapped])
+        added = np.vstack([edited[:, adds], np.full(adds.sum(), NEW)])
+        coming = np.hstack([added, links.table[:4, going[swapped]]])
+        self.links = LinkList(
+            np.hstack([links.table, np.vstack([coming, len(links.values) + coming_owners])]),
+            stacked_values([links.values, edits.values]),
+        )
+        owners = np.append(going_owners, coming_owners)
+        order = owners.argsort(kind="stable")
+        self._entries = np.append(going, np.arange(len(links), len(self.links)))[order]
+        self._gains = np.where(order < len(going), -1, 1)
+        self._sizes = np.bincount(owners, minlength=len(edits))
+        self._firsts = self._sizes.cumsum() - self._sizes
 
     def at_a_time(self, node_width: int, link_width: int, elements: int) -> int:
         """Count the variants that fit into about `elements` numbers, at those widths."""
@@ -81,59 +123,71 @@ class Variants:
 
         With `own_rows`, each centre is also to get features of its own.
         """
-        size, count = len(self.nodes), len(sets)
+        size, count, listed = len(self.nodes), len(sets), len(self.links)
         variant, column = (sets >= 0).nonzero()
         chosen = sets[variant, column]
-        # Each edit twice, once for each of its ends. A key is a variant's number with a node's.
-        variant, adds = variant.repeat(2), self._adds[chosen].repeat(2)
-        ends, far_ends = self._ends[chosen].ravel(), self._ends[chosen, ::-1].ravel()
-        end_keys = variant * size + ends
-        removed = np.sort((end_keys * size + far_ends)[~adds])
-        changed = self._changed(count, variant, ends, own_rows)
+        which, at = spans(self._firsts[chosen], self._sizes[chosen])
+        variant, edited, gains = variant[which], self._entries[at], self._gains[at]
+        # A key is a variant's number with a node's.
+        end_keys = variant * size + self._receivers[edited]
+        removed = np.sort((variant * listed + edited)[gains < 0])
+        changed = self._changed(count, variant, self._receivers[edited], own_rows)
 
         copies = [np.arange(count) * size + self.centre]
         slots, layers = np.full(count * size, -1, np.int32), np.full(size, -1)
         slots[copies[0]] = np.arange(count)
-        # A node that the variants share is listed as the complement of its place.
-        senders, receivers = [NO_LINKS[:, 0]], [NO_LINKS[:, 0]]
-        for layer in reversed(range(self._hops)):
+
+        def into_latest_copies() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            """List those links' variants, receivers and entries."""
             keys, first = copies[-1], count - len(copies[-1])
             place, heard = self._links_into(keys % size)
             if len(removed):
-                kept = ~among(keys[place] * size + heard, removed)
+                kept = ~among(keys[place] // size * listed + heard, removed)
                 place, heard = place[kept], heard[kept]
-            new = adds & (slots[end_keys] >= first)
-            place, heard = np.append(place, slots[end_keys[new]] - first), np.append(heard, far_ends[new])
-            owner = keys[place] // size
-            wanted = owner * size + heard
+            new = (gains > 0) & (slots[end_keys] >= first)
+            place = np.append(place, slots[end_keys[new]] - first)
+            return keys[place] // size, place + first, np.append(heard, edited[new])
+
+        # A node that the variants share is listed as the complement of its place.
+        parts = [(_NONE, _NONE, _NONE)]
+        for layer in reversed(range(self._hops)):
+            owner, receivers, entries = into_latest_copies()
+            wanted = owner * size + (heard := self._senders[entries])
             differs = changed[layer][heard, owner >> 6] >> (owner & 63) & 1
             copies.append(np.unique(wanted[(differs > 0) & (slots[wanted] < 0)]))
             slots[copies[-1]] = np.arange(count, count := count + len(copies[-1]))
             own = slots[wanted]
             layers[heard[(own < 0) & (layers[heard] < 0)]] = layer
-            senders.append(np.where(own < 0, ~heard, own))
-            receivers.append(place + first)
+            parts.append((np.where(own < 0, ~heard, own), receivers, entries))
         for layer in range(self._hops - 1, 0, -1):
             (nodes,) = (layers == layer).nonzero()
-            place, heard = self._links_into(nodes)
+            place, entries = self._links_into(nodes)
+            heard = self._senders[entries]
             layers[heard] = np.maximum(layers[heard], layer - 1)
-            senders.append(~heard)
-            receivers.append(~nodes[place])
+            parts.append((~heard, ~nodes[place], entries))
 
         (shared,) = (layers >= 0).nonzero()
         numbers = count - 1 + (layers >= 0).cumsum()
-        pairs = np.stack([np.concatenate(senders), np.concatenate(receivers)])
+        senders, receivers, entries = map(np.concatenate, zip(*parts, strict=True))
+        pairs = np.stack([senders, receivers])
         pairs[pairs < 0] = numbers[~pairs[pairs < 0]]
         origin = np.append(np.concatenate(copies) % size, shared)
-        degrees, edited = self._degrees[origin], slots[end_keys]
-        np.add.at(degrees, edited[edited >= 0], self._gains[chosen].ravel()[edited >= 0])
-        outermost = np.append(np.arange(count - len(copies[-1]), count), numbers[layers == 0])
-        return VariantBatch(origin, pairs, degrees, outermost)
+        degrees, ends = self._degrees[origin], slots[end_keys]
+        np.add.at(degrees, ends[ends >= 0], gains[ends >= 0])
+        padding = pairs[:, :0]
+        if self._padded:
+            (nodes,) = (layers == 0).nonzero()
+            place, outer = self._links_into(nodes)
+            padding = np.hstack([into_latest_copies()[1:], [numbers[nodes[place]], outer]])
+        return VariantBatch(origin, pairs, entries, degrees, padding)
+
+    def self_loops(self, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """List the self-loops of a batch's nodes: each one's node and entry."""
+        return spans(*(each[origin] for each in self._loops))
 
     def _links_into(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         checkpoint()
-        place, entries = spans(self._starts[nodes], self._counts[nodes])
-        return place, self._senders[entries]
+        return spans(self._starts[nodes], self._counts[nodes])
 
     def _changed(self, count: int, variant: np.ndarray, ends: np.ndarray, own_rows: bool) -> list[np.ndarray]:
         """For each layer, mark the variants in which each node's state may differ, a bit for each."""
@@ -141,10 +195,10 @@ class Variants:
         np.bitwise_or.at(touched, (ends, variant >> 6), 1 << (variant & 63))
         changed = [touched * self._counts_degrees]
         changed[0][self.centre] |= -own_rows
-        (hearing,) = self._counts.nonzero()
+        hearing, senders = self._hearing, self._senders[: self._inner_links]
         for _ in range(self._hops - 1):
             spread = changed[-1] | touched
             if len(hearing):
-                spread[hearing] |= np.bitwise_or.reduceat(changed[-1][self._senders], self._starts[hearing])
+                spread[hearing] |= np.bitwise_or.reduceat(changed[-1][senders], self._starts[hearing])
             changed.append(spread)
         return changed

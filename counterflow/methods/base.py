@@ -24,6 +24,7 @@ class Explainer:
         needs_inverse: It needs the bundle's flow. On another classifier, the flow only proposes.
         needs_gradient: It cannot use the finite differences that stand in for a missing gradient.
         edits_links: It is a `LinkExplainer`.
+        edits_features: It may change features.
         searches: It may change more than the constraints force.
         thorough: It misses nothing that `sparse` finds, so a miss is never the method's fault.
         variants: Further settings that `evaluate` reports, by their names.
@@ -36,6 +37,7 @@ class Explainer:
     needs_inverse: ClassVar[bool] = False
     needs_gradient: ClassVar[bool] = False
     edits_links: ClassVar[bool] = False
+    edits_features: ClassVar[bool] = True
     searches: ClassVar[bool] = True
     thorough: ClassVar[bool] = False
     variants: ClassVar[Mapping[str, Mapping[str, object]]] = {}

@@ -42,8 +42,9 @@ class Step(NamedTuple):
 class Links(LinkExplainer):
     name = "links"
     label = "Links"
-    description = "Looks for the fewest links to add or remove"
+    description = "Looks for the fewest links to change"
     cost = Cost.SHORT
+    edits_features = False
 
     def search_links(self, problem: LinkProblem[OutcomeT]) -> OutcomeT:
         steps = grow_links(problem, problem.most)
@@ -68,6 +69,7 @@ def grow_links(problem: LinkProblem, most: int) -> list[Step]:
 
 def _grow(problem: LinkProblem, steps: list[Step], most: int) -> None:
     count, exhaustive = len(problem.choices.edits), True
+    keys = problem.choices.edits.keys
     sets, logits = np.empty((1, 0), np.int64), problem.start[None]
     effects, tries = logits[:0], min(max(count, _FEWEST_TRIES), _MOST_TRIES)
     every = _EVERY_SET if problem.choices.complete else tries
@@ -75,8 +77,9 @@ def _grow(problem: LinkProblem, steps: list[Step], most: int) -> None:
         minimal = size == 1 or (exhaustive and problem.choices.complete)
         if exhaustive := exhaustive and (size == 1 or comb(count, size) <= every):
             sets = np.array(list(combinations(range(count), size)))
+            sets = sets[np.diff(np.sort(keys[sets])).all(1)]  # No set edits one link twice.
         else:
-            sets, added, without = _extended(problem, sets, logits, effects, tries)
+            sets, added, without = _extended(problem, keys, sets, logits, effects, tries)
         logits = problem.score(sets, first=_FIRST_PART if size == 1 else len(sets))
         if not len(logits):
             return
@@ -106,7 +109,7 @@ def _hopeless(problem: LinkProblem, steps: list[Step], most: int) -> bool:
 
 
 def _extended(
-    problem: LinkProblem, sets: np.ndarray, logits: Tensor, effects: Tensor, tries: int
+    problem: LinkProblem, keys: np.ndarray, sets: np.ndarray, logits: Tensor, effects: Tensor, tries: int
 ) -> tuple[np.ndarray, np.ndarray, Tensor]:
     """Extend the best sets by those edits that would help most if effects simply added up.
 
@@ -114,7 +117,7 @@ def _extended(
     """
     beam = _best_distinct(problem.slack(logits), _BEAM)
     expected = problem.slack((logits[beam, None] + effects).flatten(0, 1)).reshape(len(beam), -1)
-    np.put_along_axis(expected, sets[beam], -np.inf, 1)
+    expected[(keys[sets[beam], None] == keys).any(1)] = -np.inf
     parent, edit = np.divmod(_best_distinct(expected.ravel(), tries), len(effects))
     grown, first = np.unique(np.sort(np.column_stack([sets[beam[parent]], edit])), axis=0, return_index=True)
     return grown, edit[first], logits[beam[parent[first]]]

@@ -27,10 +27,19 @@ def explainers_for(
     classifier: GraphModule | type[GraphModule], *, has_flow: bool = True
 ) -> dict[str, Explainer]:
     """Return the methods that suit a classifier, default first. Any that borrows the flow is no default."""
-    suited = [
-        each
-        for each in EXPLAINERS.values()
-        if (has_flow or not each.needs_inverse) and (classifier.differentiable or not each.needs_gradient)
-    ]
+    suited = [each for each in EXPLAINERS.values() if not lacking(each, classifier, has_flow=has_flow)]
     suited.sort(key=lambda each: (each.edits_links, each.needs_inverse and not classifier.invertible))
     return {each.name: each for each in suited}
+
+
+def lacking(method: Explainer, classifier: GraphModule | type[GraphModule], *, has_flow: bool) -> str | None:
+    """Name what a method needs and a classifier lacks, if anything."""
+    if method.edits_links and (cause := classifier.abilities.no_links):
+        return f"link edits, which the model cannot follow, since {cause}"
+    if method.edits_features and not classifier.abilities.features:
+        return "a feature that may change, and this model has none"
+    if method.needs_inverse and not has_flow:
+        return "a flow, which `counterflow adopt` fits to a classifier of an undirected graph"
+    if method.needs_gradient and not classifier.differentiable:
+        return "gradients, which this model does not give"
+    return None

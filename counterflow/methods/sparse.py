@@ -1,5 +1,7 @@
 """The `sparse` method, for few changes: grow a set of edits until it is enough, then drop the needless."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -37,6 +39,47 @@ class Sparse(Explainer):
 
 def sparse(problem: SearchProblem) -> Attempt:
     """Find an answer from which no single change can be dropped, unless time ran out."""
+    attempt = _by_gradient(problem)
+    if not problem.view.stepwise or (attempt.met & (_sizes(problem, attempt) <= 1)).all():
+        return attempt
+    other = _by_trial(problem)
+    if not other.met.all() and not problem.budget.out_of_time():
+        feasible, tried = problem.feasible, other.x != problem.feasible.start
+        low, high = other.x.where(tried, feasible.low), other.x.where(tried, feasible.high)
+        pinned = replace(problem, feasible=replace(feasible, start=other.x, low=low, high=high))
+        other = other.improved(_by_gradient(pinned))
+    return _fewer(problem, attempt, prune(problem, other))
+
+
+def _by_trial(problem: SearchProblem) -> Attempt:
+    """Try the known values of the columns that have no gradient, and take the best, one column at a time."""
+    feasible, known = problem.feasible, problem.view.stepwise
+    columns, values = torch.tensor(
+        [(column, value) for column in known for value in known[column]],
+        dtype=torch.float64,
+        device=feasible.start.device,
+    ).T
+    own = torch.arange(feasible.start.shape[2], device=columns.device) == columns[:, None]
+    attempt = Attempt(feasible.start, problem.slack(feasible.start))
+    for _ in known:
+        if attempt.met.all() or problem.budget.out_of_time():
+            break
+        candidates = feasible.project(values[:, None].where(own, attempt.x))
+        slack = problem.slack(candidates)
+        if feasible.max_changes is not None:
+            slack[
+                feasible.columns.differ(candidates, feasible.original).sum(2) > feasible.max_changes
+            ] = -torch.inf
+        before, attempt = (
+            attempt,
+            attempt.improved(Attempt.among(candidates, slack, slack.argmax(1, keepdim=True))),
+        )
+        if torch.equal(attempt.slack, before.slack):
+            break
+    return attempt
+
+
+def _by_gradient(problem: SearchProblem) -> Attempt:
     columns = problem.feasible.columns
     meaningful = columns.mostly_words and (problem.retrained or bool(problem.on_topic.any()))
     attempt = _grow(problem, meaningful)

@@ -5,7 +5,7 @@ of the graph fixed. Methods see a model only through views.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -29,6 +29,23 @@ class Classifier(Protocol):
         """Compute every node's calibrated logits, (N, C), from the scaled features, (N, W), and Â."""
 
 
+class Abilities(NamedTuple):
+    """Which edits a classifier can follow. Counterflow's own can follow all.
+
+    Attributes:
+        features: It reads some feature that may change.
+        settable: Each link type and attribute that it reads, with the values that a search tries there.
+        norm: The p-norm to which it rescales an edited row, if any.
+        no_links, no_drafts: If it cannot follow link edits, or score a new node: why, and what to do.
+    """
+
+    features: bool = True
+    settable: tuple[tuple[int, int, tuple[float, ...]], ...] = ()
+    norm: int | None = None
+    no_links: str | None = None
+    no_drafts: str | None = None
+
+
 class Encoding(NamedTuple):
     """A flow's output: latent codes, (…, W), log|det J|, (…), and calibrated class logits, (…, C)."""
 
@@ -48,6 +65,8 @@ class View(ABC):
     """
 
     differentiable = True
+    stepwise: Mapping[int, Sequence[float]] = {}
+    """The columns that matter but have no gradient, such as an embedding's codes, with their known values."""
 
     @property
     def candidate_seconds(self) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.graphs.edit import Subject
+from counterflow.graphs.edit import LinkEdits, Subject
 from counterflow.graphs.matrices import among, to_torch
 from counterflow.models.base import MOST_ELEMENTS
 from counterflow.models.inputs import GraphTensors
@@ -19,16 +19,16 @@ from counterflow.support.interruption import checkpoint
 
 
 class OwnLinkSums:
-    """The sums behind a node's context, for any set of link `edits`, (M, 3), whose source is that node.
+    """The sums behind a node's context, for any set of link `edits` whose source is that node.
 
     Args:
         sent: The weights that make `near` and `far` of a node's scaled features, side by side.
     """
 
-    def __init__(self, graph: GraphTensors, subject: Subject, edits: np.ndarray, sent: Tensor) -> None:
+    def __init__(self, graph: GraphTensors, subject: Subject, edits: LinkEdits, sent: Tensor) -> None:
         links = graph.source.edited(subject.given)
         neighbours = links.neighbours(subject.node)
-        ends = np.union1d(neighbours, edits[:, 1])
+        ends = np.union1d(neighbours, edits.ends[:, 1])
         place, heard = links.incoming(ends)
         others = heard != subject.node
         place, heard = np.append(place[others], np.arange(len(ends))), np.append(heard[others], ends)
@@ -47,8 +47,8 @@ class OwnLinkSums:
         self._between = torch.from_numpy(np.stack([place[between], ends.searchsorted(heard[between])]))
         self._linked = torch.from_numpy(among(ends, np.sort(neighbours))).float()
         # A last entry that does nothing is what -1 picks.
-        self._ends = np.append(ends.searchsorted(edits[:, 1]), len(ends))
-        self._actions = np.append(edits[:, 2], 0)
+        self._ends = np.append(ends.searchsorted(edits.ends[:, 1]), len(ends))
+        self._actions = np.append(edits.actions, 0)
         self.at_a_time = max(1, MOST_ELEMENTS // 8 // max(int(between.sum()), len(sent)))
 
     def __call__(self, sets: np.ndarray) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from counterflow.graphs.edit import NO_LINKS, Subject
+from counterflow.graphs.edit import NO_LINKS, LinkEdits, Subject
 from counterflow.graphs.matrices import Matrix, dense, to_torch
 from counterflow.models.base import Cache, Encoding, FlowView, LinkView
 from counterflow.models.conditional_context import OwnLinkSums
@@ -156,7 +156,7 @@ class ConditionalViewer(Viewer[ConditionalFlow]):
             OwnLinkSums(self.graph, subject, NO_LINKS, self._sent)(np.empty((1, 0), np.int64))
         )
 
-    def link_view(self, subject: Subject, candidates: np.ndarray) -> LinkView:
+    def link_view(self, subject: Subject, candidates: LinkEdits) -> LinkView:
         """Make a link view. Links change only the context, so each set costs one row of the flow."""
         row = to_torch(self.graph.source.edited(subject.given).row(subject.node), self.graph.device)
 
@@ -167,7 +167,7 @@ class ConditionalViewer(Viewer[ConditionalFlow]):
             near, far = projected.chunk(2, 1)
             return logits(self.model.mixed(near, far.contiguous(), adjacency, count))
 
-        if (candidates[:, 0] == subject.node).all():
+        if (candidates.ends[:, 0] == subject.node).all():
             sums = OwnLinkSums(self.graph, subject, candidates, self._sent)
             return _OwnLinkView(lambda sets: logits(self._context(sums(sets))), sums.at_a_time)
         return BatchedLinkView(

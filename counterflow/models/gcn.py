@@ -1,10 +1,9 @@
 """The discriminative baseline, Kipf and Welling's graph convolutional network, and its view."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from counterflow.graphs.edit import Subject
+from counterflow.graphs.edit import LinkEdits, Subject
 from counterflow.graphs.matrices import to_torch
 from counterflow.models.base import Cache, View, chunks
 from counterflow.models.convolution import GraphConvolution
@@ -68,7 +67,7 @@ class GcnViewer(Viewer[Gcn]):
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GcnView":
         return GcnView(self, nodes)
 
-    def link_view(self, subject: Subject, candidates: np.ndarray) -> BatchedLinkView:
+    def link_view(self, subject: Subject, candidates: LinkEdits) -> BatchedLinkView:
         model = self.model
 
         def finish(projected: Tensor, adjacency: Tensor, count: int) -> Tensor:

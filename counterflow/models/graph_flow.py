@@ -15,7 +15,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from counterflow.graphs.edit import Subject
+from counterflow.graphs.edit import LinkEdits, Subject
 from counterflow.graphs.matrices import Matrix, dense, to_torch
 from counterflow.models.base import Cache, Encoding, FlowView, chunks
 from counterflow.models.convolution import GraphConvolution
@@ -143,7 +143,7 @@ class GraphFlowViewer(Viewer[GraphFlow]):
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GraphFlowView":
         return GraphFlowView(self, nodes, overridden)
 
-    def link_view(self, subject: Subject, candidates: np.ndarray) -> BatchedLinkView:
+    def link_view(self, subject: Subject, candidates: LinkEdits) -> BatchedLinkView:
         def finish(x: Tensor, adjacency: Tensor, count: int) -> Tensor:
             return self.model(x, adjacency)[:count]
 

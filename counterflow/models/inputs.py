@@ -16,11 +16,12 @@ class GraphTensors:
     """A graph's or a subgraph's matrices on the scaler's device. On the CPU they share the host's memory.
 
     Attributes:
-        source: The same graph on the host, to edit and to cut subgraphs from.
+        origin: The graph or subgraph itself, and `source` its form to edit and to cut subgraphs from.
     """
 
     def __init__(self, graph: Graph | Subgraph, scaler: Scaler) -> None:
-        self.source, self.adjacency, self.scaler = graph.as_given(), graph.adjacency, scaler
+        self.source, self.adjacency, self.scaler = graph.edited(), graph.adjacency, scaler
+        self.origin = graph
         self.device, x = scaler.factor.device, graph.x
         self.links = SparseRows.of(self.adjacency, self.device)
         self._rows = to_torch(x, self.device) if isinstance(x, np.ndarray) else SparseRows.of(x, self.device)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.graphs.edit import Edit, Subject
+from counterflow.graphs.edit import Edit, LinkEdits, Subject
 from counterflow.graphs.matrices import to_torch, weighted_adjacency
 from counterflow.graphs.variants import Variants
 from counterflow.models.base import MOST_ELEMENTS, Classifier, LinkView
@@ -20,14 +20,14 @@ class SubgraphLinkView(LinkView):
     at_a_time = 8
 
     def __init__(
-        self, model: Classifier, graph: GraphTensors, subject: Subject, candidates: np.ndarray
+        self, model: Classifier, graph: GraphTensors, subject: Subject, candidates: LinkEdits
     ) -> None:
         self._model, self._graph, self._subject, self._candidates = model, graph, subject, candidates
 
     def logits(self, sets: np.ndarray) -> Tensor:
         return torch.stack([self._one(self._candidates[chosen[chosen >= 0]]) for chosen in sets])
 
-    def _one(self, links: np.ndarray) -> Tensor:
+    def _one(self, links: LinkEdits) -> Tensor:
         x, adjacency = self._graph.around(self._subject.edited(Edit(links=links)), self._model.reach).inputs()
         return self._model(x.to_dense(), adjacency)[0]
 
@@ -44,7 +44,7 @@ class BatchedLinkView(LinkView):
         self,
         graph: GraphTensors,
         subject: Subject,
-        candidates: np.ndarray,
+        candidates: LinkEdits,
         hops: int,
         project: Callable[[Tensor], Tensor],
         finish: Callable[[Tensor, Tensor, int], Tensor],

@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from counterflow.models.base import Cache
+from counterflow.models.base import Abilities, Cache
 from counterflow.models.inputs import GraphTensors
+from counterflow.models.task import Task
 from counterflow.models.viewer import SubgraphViewer, Viewer, WholeGraphViewer
 
 
@@ -25,6 +26,8 @@ class GraphModule(nn.Module):
         differentiable: Its views have gradients.
         local: A subgraph is enough for it.
         trainable: `train` fits one for every bundle. Otherwise it is the user's.
+        task: What its scores mean.
+        abilities: Which edits it can follow.
         temperature: What `forward` divides its logits by. Training sets it on the validation nodes.
         offsets: What a call adds to the logits of `forward`, (C,), if `shift` found no bias to hold that.
     """
@@ -38,6 +41,8 @@ class GraphModule(nn.Module):
     differentiable: ClassVar[bool] = True
     local: ClassVar[bool] = True
     trainable: ClassVar[bool] = True
+    task: Task = Task()
+    abilities: Abilities = Abilities()
     temperature: Tensor
     offsets: Tensor | None
 

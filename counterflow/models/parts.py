@@ -14,6 +14,7 @@ from counterflow.graphs.columns import Scales
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.guidance import Guidance
 from counterflow.graphs.matrices import Matrix, from_tensors, to_tensors
+from counterflow.graphs.pyg_data import PygData
 from counterflow.graphs.ranks import Ranks
 from counterflow.graphs.scaling import model_width
 from counterflow.graphs.topics import Topics
@@ -22,6 +23,7 @@ from counterflow.models.module import GraphModule
 from counterflow.models.registry import CLASSIFIERS
 from counterflow.models.statistics import ClassStatistics
 from counterflow.models.survival import SurvivalCurve
+from counterflow.models.task import Task
 from counterflow.profile import Profile, Rule
 from counterflow.store import Bundle
 from counterflow.store.unpublished import Unpublished
@@ -51,7 +53,7 @@ class BundleParts:
 
     @property
     def flow(self) -> Flow:
-        """The flow, which gives each answer's plausibility. Only a model made by `from_pyg` has none."""
+        """The flow, which gives each answer's plausibility. A user's model may have none."""
         return cast(Flow, self.classifiers[Flow.name])
 
     @property
@@ -68,6 +70,10 @@ class BundleParts:
     def default_classifier(self) -> str:
         return next(iter(self.served))
 
+    @property
+    def task(self) -> Task:
+        return self.classifiers[self.default_classifier].task
+
     def tensors(self) -> dict[str, Mapping[str, Tensor]]:
         graph = self.graph
         matrices: dict[str, Matrix | None] = {
@@ -80,6 +86,7 @@ class BundleParts:
         }
         stored = (to_tensors(name, matrix) for name, matrix in matrices.items() if matrix is not None)
         return {
+            **({"data": graph.data.stored()[0]} if graph.data else {}),
             "graph": {name: tensor for tensors in stored for name, tensor in tensors.items()},
             "scales": vars(self.scales),
             "ranks": self.guidance.ranks._asdict(),
@@ -93,6 +100,7 @@ class BundleParts:
     def documents(self) -> dict[str, Any]:
         graph = self.graph
         lists = {"ids": graph.ids, "titles": graph.titles, "texts": graph.texts}
+        lists |= {"other_ids": graph.other_ids} if graph.other_ids else {}
         return {
             "nodes": {name: None if values is None else list(values) for name, values in lists.items()},
             "schema": {
@@ -103,6 +111,8 @@ class BundleParts:
                 "features": [asdict(feature) for feature in graph.features],
                 "immutable": self.immutable,
                 "reading": graph.reading,
+                "data": graph.data and graph.data.stored()[1],
+                "norm": self.guidance.norm,
                 "profile": self.guidance.profile and self.guidance.profile.as_json(),
                 "rules": [rule.model_dump(exclude_none=True) for rule in self.guidance.rules],
                 "survival": {
@@ -125,7 +135,8 @@ class BundleParts:
             x=from_tensors("x", stored),
             classes=tuple(schema["classes"]),
             labels=arrays["labels"],
-            split=arrays["split"],
+            split=arrays.get("split"),
+            data=PygData.restored(bundle.tensors("data"), schema["data"]) if schema.get("data") else None,
             reading=schema["reading"],
             source=bundle.manifest.source,
             synthetic=bundle.manifest.synthetic,
@@ -170,6 +181,7 @@ def _guidance(bundle: Bundle | Unpublished, schema: Mapping[str, Any], graph: Gr
         None if schema["profile"] is None else Profile.model_validate(schema["profile"]),
         tuple(Rule(**rule) for rule in schema["rules"]),
         Topics(**bundle.tensors("topics")) if "topics.safetensors" in bundle.manifest.files else None,
+        schema.get("norm"),
     )
 
 

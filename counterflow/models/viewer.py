@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeVar, cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.graphs.edit import Subject
+from counterflow.graphs.edit import LinkEdits, Subject
 from counterflow.models.base import Cache, Classifier, Encoding, FlowView, LinkView, View
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.link_view import SubgraphLinkView
@@ -41,9 +40,14 @@ class Viewer(ABC, Generic[Model]):
         """Make a viewer whose node 0 is a subject that changes the graph, such as a draft."""
         return type(self)(self.model, self.graph.around(subject, self.model.reach))
 
-    def link_view(self, subject: Subject, candidates: np.ndarray) -> LinkView:
-        """Make the view of a subject under its `candidates`, a table of link edits."""
+    def link_view(self, subject: Subject, candidates: LinkEdits) -> LinkView:
+        """Make the view of a subject under any set of its `candidates`."""
         return SubgraphLinkView(self.model, self.graph, subject, candidates)
+
+    @property
+    def on_whole_graph(self) -> bool:
+        """Whether an answer's final scores come from a pass over the whole graph."""
+        return False
 
     def pass_seconds(self, node: int) -> float | None:
         """Estimate what a node's neighbourhood adds to the time of one candidate. None if it is unknown."""
@@ -59,6 +63,10 @@ class WholeGraphViewer(Viewer[Classifier]):
     def __init__(self, model: Classifier, graph: GraphTensors) -> None:
         super().__init__(model, graph)
         self._whole = _Inputs.of(graph)
+
+    @property
+    def on_whole_graph(self) -> bool:
+        return True
 
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GeneralView":
         inputs = [_Inputs(self._whole.x, self._whole.adjacency, node) for node in nodes.split(1)]

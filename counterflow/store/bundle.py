@@ -24,7 +24,7 @@ from counterflow.store.copies import PrivateCopy
 from counterflow.store.files import open_file, sync
 from counterflow.store.refs import Ref
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST = "manifest.json"
 _CHUNK = 2**20
 _LIBRARIES = ("counterflow", "torch", "torch-geometric", "FrEIA", "scikit-learn")

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from counterflow.answers import Explanation, what_if_of
+from counterflow.answers import Explanation, Prediction, what_if_of
 from counterflow.dynamic.model import DynamicModel
 from counterflow.dynamic.queries import InlineGraph
 from counterflow.graphs.matrices import dense
@@ -37,9 +37,14 @@ def warmed(bundle: Bundle, device: torch.device) -> NodeModel:
     return model
 
 
+def _chance(prediction: Prediction, answer: Explanation) -> float:
+    """Read the probability that a prediction gives an answer's target."""
+    return (prediction.probabilities or {})[str(answer.target_class)]
+
+
 def alike(one: Explanation, other: Explanation) -> bool:
     changed, theirs = ({change.feature for change in each.changes} for each in (one, other))
-    reached, their_reach = (each.counterfactual.probabilities[other.target_class] for each in (one, other))
+    reached, their_reach = (_chance(each.counterfactual, other) for each in (one, other))
     return (
         (one.status, one.target_class) == (other.status, other.target_class)
         and len(changed & theirs) >= _SHARE_ALIKE * len(changed | theirs)
@@ -84,7 +89,7 @@ def replay(bundle: Bundle, answers: Sequence[Explanation]) -> None:
     truth = NodeModel(bundle, "cpu", whole_graph=True)
     for answer in answers:
         again, target = truth.classify(what_if_of(answer)), answer.target_class
-        gap = abs(again.probabilities[target] - answer.counterfactual.probabilities[target])
+        gap = abs(_chance(again, answer) - _chance(answer.counterfactual, answer))
         require(
             again.predicted_class == target and gap < 1e-3,
             f"{bundle.ref}: {answer.method}'s answer for node {answer.node_id} does not hold in the graph.",
@@ -123,8 +128,10 @@ def check_own_model(device: torch.device) -> int:
         for node in range(_NODES):
             answer = model.explain(CounterfactualQuery(node_id=str(node), method=method))
             edited = answer.apply(data)
-            chance = module(edited.x, edited.edge_index)[node].softmax(0)[int(answer.target_class)].item()
-            said = answer.counterfactual.probabilities[answer.target_class]
+            chance = (
+                module(edited.x, edited.edge_index)[node].softmax(0)[int(str(answer.target_class))].item()
+            )
+            said = _chance(answer.counterfactual, answer)
             require(
                 abs(chance - said) < 1e-3, f"{method} says {said:.3f} of node {node}, and PyG {chance:.3f}."
             )

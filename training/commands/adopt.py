@@ -28,6 +28,31 @@ def adopt(
     ],
     weights: Annotated[Path, typer.Option(metavar="FILE", help="The module's state dict, as safetensors.")],
     arguments: Annotated[str, typer.Option(metavar="JSON", help="The factory's, by name.")] = "{}",
+    directed: Annotated[
+        bool | None,
+        typer.Option(
+            "--directed/--undirected", help="Whether the module gets links as listed, or each both ways."
+        ),
+    ] = None,
+    edge_weight: Annotated[str | None, typer.Option(metavar="COLUMN", help="The links' edge_weight.")] = None,
+    edge_attributes: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN,…", help="The links' edge_attr.")
+    ] = None,
+    call: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:CALLABLE", help="Takes the module and the data. Default: by name."),
+    ] = None,
+    transform: Annotated[
+        str | None, typer.Option(metavar="MODULE:CALLABLE", help="From the data to what the module reads.")
+    ] = None,
+    task: Annotated[
+        Literal["classes", "labels", "value"] | None,
+        typer.Option(help="What the outputs are. Default: classes."),
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="The probability from which --desired is given.")
+    ] = None,
+    desired: Annotated[str | None, typer.Option(metavar="CLASS", help="The default target.")] = None,
     classes: Annotated[
         list[str] | None, typer.Option(metavar="A,B,…", help="Each output's class. Default: sorted by name.")
     ] = None,
@@ -49,8 +74,8 @@ def adopt(
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
 ) -> None:
-    """Publish a model of your own, called as module(x, edge_index), to be served and explained."""
-    from counterflow.models.own.factories import TRUSTED_VARIABLE, is_trusted
+    """Publish a model of your own, with its graph in files, to be served and explained."""
+    from counterflow.models.own.factories import TRUSTED_VARIABLE, untrusted
     from counterflow.profile import Profile
     from counterflow.store import Store
     from training.adopt import adopt
@@ -58,7 +83,14 @@ def adopt(
 
     given, wording = _parsed(arguments), None if profile is None else Profile.read(profile)
     Store(store).prepare(name)
-    loaded = load_source(source, replace(options, keep_columns=True))
+    options = replace(
+        options,
+        keep_columns=True,
+        edge_weight=edge_weight,
+        edge_attributes=split_names(edge_attributes),
+        read_classes=task in (None, "classes"),
+    )
+    loaded = load_source(source, options)
     print_warnings(loaded.warnings)
     with progress_bars() as progress, warnings.catch_warnings(record=True) as caught:
         contents = adopt(
@@ -66,6 +98,12 @@ def adopt(
             factory,
             weights,
             arguments=given,
+            directed=directed,
+            call=call,
+            transform=transform,
+            task=task,
+            threshold=threshold,
+            desired=desired,
             classes=split_names(classes) or None,
             hops=hops,
             output=output,
@@ -80,12 +118,13 @@ def adopt(
     traits, say = contents.recipe, console().print
     say(f"Published {Store(store).publish(name, contents)}{' (synthetic data)' * contents.synthetic}.")
     reach = "needs the whole graph" if traits["cut"] == "whole" else f"looks {traits['hops']} hops far"
-    say(f"The model returns {traits['output'].replace('_', '-')} and {reach}.")
+    returned = "values" if traits["task"] == "value" else traits["output"].replace("_", "-")
+    say(f"The model returns {returned} and {reach}.")
     print_quality(contents.metrics)
-    if loaded.graph.split is None:
+    if contents.metrics and loaded.graph.split is None:
         say("The source has no split, so these nodes were drawn here. The model may have seen them.")
-    if not is_trusted(factory):
-        say(f"To open it, set {TRUSTED_VARIABLE}={factory}", soft_wrap=True)
+    if names := untrusted(contents.recipe):
+        say(f"To open it, set {TRUSTED_VARIABLE}={','.join(names)}", soft_wrap=True)
 
 
 def _parsed(arguments: str) -> Any:

@@ -21,6 +21,9 @@ def print_quality(metrics: dict[str, Any]) -> None:
     """Print a node bundle's held-out scores, with its calibration and caveats."""
     from training.evaluation.quality import calibration_note, caveats, quality_table
 
+    if not metrics:
+        say("No held-out scores were measured for this model.")
+        return
     console().print(quality_table(metrics).text(), soft_wrap=True)
     say(calibration_note(metrics))
     say(*caveats(metrics), style="yellow")

@@ -26,6 +26,8 @@ def quality_table(metrics: Mapping[str, Any]) -> Table:
 
 def calibration_note(metrics: Mapping[str, Any]) -> str:
     if metrics.get("calibration") == "own":
+        if "flow_agreement" not in metrics:
+            return "The probabilities are the model's own."
         return (
             "The probabilities are the model's own. The flow that proposes for ECINN agrees with it on "
             f"{metrics['flow_agreement']:.0%} of the validation nodes."

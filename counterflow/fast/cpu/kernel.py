@@ -75,7 +75,7 @@ class CompiledKernel:
 
     def explain(self, batch: Batch, budget: Budget) -> Results:
         entries = cast("Entries", COMPILER.entries)
-        _, explainer, aims, rows, bounds, _, quick_only, head_starts = batch
+        _, explainer, aims, rows, bounds, _, quick_only, head_starts, _ = batch
         if quick_only:
             head_starts = np.empty((len(aims), 2 * self._width + 1))
         arguments = (

@@ -60,9 +60,10 @@ class FeasibleSet:
             start, low, high = (x.where(empty, part) for part in (start, low, high))
         if columns.words is not None:
             # A present word cannot be added again, and an absent one is added at its typical value.
-            high = torch.where(start > 0, start, high.minimum(columns.scales.typical)).where(
-                columns.words, high
-            )
+            typical = columns.scales.typical
+            if columns.normalised:  # There it weighs as much as the row's lightest word.
+                typical = x.where(x > 0, 1).amin(2, keepdim=True)
+            high = torch.where(start > 0, start, high.minimum(typical)).where(columns.words, high)
         if columns.possible is not None:
             stray = (start < columns.possible[0]) | (start > columns.possible[1])
             low, high = start.where(stray, low), start.where(stray, high)

@@ -1,19 +1,26 @@
 """The link edits that a search may use. A new link must be plausible: to a near node, or a similar one."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+import torch
 
-from counterflow.graphs.edit import ADD, NO_LINKS, REMOVE, Subject, edits_at, pair_keys
+from counterflow.graphs.edit import ADD, REMOVE, SET, LinkEdits, Subject
 from counterflow.graphs.edited import EditedGraph
 from counterflow.graphs.graph import Graph
+from counterflow.graphs.links import NEW, LinkList, LinkType, link_keys
 from counterflow.graphs.matrices import Matrix, among
 from counterflow.graphs.scaling import Scaler
+from counterflow.models.module import GraphModule
+from counterflow.models.task import Readout
 
+_NONE = np.empty(0, np.int64)
 USUAL_LINKS, MOST_LINKS = 16, 64
 """The most links that an answer changes: without `max_changes`, and whatever that says."""
-MOST_REMOVALS = 128
+MOST_REMOVALS, MOST_SETS, MOST_ADDITIONS = 128, 256, 1_000
+"""The most edits of the node's own links, of each action."""
 MOST_NEAR, MOST_NEAR_IF_NEARBY, MOST_SIMILAR = 24, 96, 8
 MOST_NEARBY = 128
 """The most removals, and the most additions, among other nodes than the subject."""
@@ -31,92 +38,198 @@ _HUB = 256
 
 
 class LinkLimits(NamedTuple):
-    """A request's `constraints.links`, by the nodes' numbers.
+    """A request's `constraints.links`, by the numbers of nodes and types.
 
     Attributes:
-        barred: The `pair_keys` of links that must stay as they are.
+        types: The link types that may change, each with the attributes that its new links get.
+        barred: The `keys` of links that must stay as they are.
     """
 
+    types: Sequence[LinkType]
     nearby: bool = False
     add: bool = True
     remove: bool = True
-    keep: np.ndarray = NO_LINKS[:, 0]
+    set: bool = True
+    direction: Literal["in", "out", "both"] = "both"
+    keep: np.ndarray = _NONE
     candidates: np.ndarray | None = None
     max_changes: int | None = None
-    barred: np.ndarray = NO_LINKS[:, 0]
+    barred: np.ndarray = _NONE
 
     def most(self, spent: int = 0) -> int:
         """Count the links that an answer may change, once it has `spent` changes on features."""
         return USUAL_LINKS if self.max_changes is None else min(self.max_changes - spent, MOST_LINKS)
 
+    def sides(self) -> list["_Side"]:
+        """List the ways in which a scored node may be linked."""
+        return [
+            _Side(kind, outgoing)
+            for kind in self.types
+            for outgoing in ((True,) if kind.undirected else (True, False))
+            if (kind.source if outgoing else kind.target) == 0
+            and (kind.undirected or self.direction in ("both", "out" if outgoing else "in"))
+        ]
+
+
+class _Side(NamedTuple):
+    """A link type, and whether the subject is its links' source."""
+
+    kind: LinkType
+    outgoing: bool
+
+    def edits(
+        self, node: int, others: np.ndarray, action: int, values: np.ndarray | None = None
+    ) -> LinkEdits:
+        source, target = (node, others) if self.outgoing else (others, node)
+        return LinkEdits.of(source, target, action, self.kind, values)
+
+    def linked(self, node: int, links: LinkList) -> tuple[np.ndarray, LinkList]:
+        """Find the node's links of this kind among `links`: their sorted other ends, and one link to each."""
+        near, far = links.table[:2] if self.outgoing and not self.kind.undirected else links.table[1::-1]
+        (own,) = ((near == node) & (far != node) & (links.types == self.kind.number)).nonzero()
+        others, first = np.unique(far[own], return_index=True)
+        return others, links[own[first]]
+
 
 class Favour(NamedTuple):
     """A score of how far stored nodes lean from the `rival` to the `target`. It only orders candidates."""
 
-    logits: np.ndarray
+    scores: np.ndarray
     target: int
     rival: int
+    readout: Readout | None = None
 
     def __call__(self, nodes: np.ndarray, links: EditedGraph) -> np.ndarray:
         """Score `nodes`. One with many links counts for less along each."""
-        logits = self.logits.take(nodes, axis=0, mode="clip")
-        return (logits[:, self.target] - logits[:, self.rival]) / np.sqrt(links.degrees(nodes) + 1)
+        lean = self._lean(nodes)
+        if (unscored := nodes >= len(self.scores)).any():  # They lean as their scored neighbours do.
+            others = np.unique(nodes[unscored])
+            place, heard = links.incoming(others)
+            place, heard = place[heard < len(self.scores)], heard[heard < len(self.scores)]
+            sums, counts = (np.bincount(place, each, len(others)) for each in (self._lean(heard), None))
+            lean[unscored] = (sums / counts.clip(1))[others.searchsorted(nodes[unscored])]
+        return lean / np.sqrt(links.degrees(nodes) + 1)
+
+    def _lean(self, nodes: np.ndarray) -> np.ndarray:
+        logits = self.scores.take(nodes, axis=0, mode="clip")
+        if self.readout:
+            logits = self.readout.votes(torch.from_numpy(logits)).numpy()
+        return logits[:, self.target] - logits[:, self.rival]
 
 
 class LinkChooser:
     """Lists the candidate link edits for a subject. Every list is bounded, whatever the graph's size."""
 
     def __init__(self, graph: Graph, scaler: Scaler) -> None:
-        self._graph, self._scaler = graph.edited(), scaler
+        self._graph, self._scaler = graph, scaler
+        self._counts = np.diff(graph.data.starts) if graph.data else [graph.num_nodes]
 
     def edits(
-        self, subject: Subject, limits: LinkLimits, hops: int, favour: Favour
-    ) -> tuple[np.ndarray, bool]:
+        self, subject: Subject, limits: LinkLimits, model: GraphModule, favour: Favour
+    ) -> tuple[LinkEdits, bool]:
         """List the candidates, the node's own first, and say whether they are all that `limits` allow."""
-        node, links = subject.node, self._graph.edited(subject.given)
-        neighbours = np.sort(links.neighbours(node))
-        tables, complete = [NO_LINKS], True
-        if limits.remove:
-            free = np.setdiff1d(neighbours, limits.keep)
-            tables.append(
-                edits_at(node, free[favour(free, links).argsort(kind="stable")[:MOST_REMOVALS]], REMOVE)
-            )
-            complete &= len(free) <= MOST_REMOVALS
-        if limits.add:
-            known = np.sort(np.append(neighbours, node))
-            if limits.candidates is None:
-                strangers = self._default_candidates(
-                    links, subject, known, favour, MOST_NEAR_IF_NEARBY if limits.nearby else MOST_NEAR
+        node, sides = subject.node, limits.sides()
+        graph, around = self._graph.edited(subject.given), self._graph.both_ways(subject.given)
+        neighbours = np.unique(around.neighbours(node))
+        one_end = all(side.kind.undirected or not side.outgoing for side in sides)
+        links = graph.links_into(np.array([node]) if one_end else np.union1d(neighbours, [node]))
+        removals, sets, additions, complete = [], [], [], True
+        usual: dict[int, np.ndarray] = {}
+        for side in sides:
+            linked, own = side.linked(node, links)
+            (free,) = (~among(linked, np.sort(limits.keep))).nonzero()
+            free = free[favour(linked[free], around).argsort(kind="stable")]
+            if limits.remove:
+                removals.append(side.edits(node, linked[free], REMOVE))
+            if limits.set:
+                free = free[own.stored[free] != NEW][:MOST_SETS]
+                sets += self._sets(side, node, linked[free], own[free], model)
+            if limits.add:
+                node_type, known = (
+                    side.kind.target if side.outgoing else side.kind.source,
+                    np.sort(np.append(linked, node)),
                 )
-                complete &= len(strangers) + len(known) >= links.size
-            else:
-                strangers = np.setdiff1d(limits.candidates, known)
-            tables.append(edits_at(node, strangers, ADD))
+                if limits.candidates is not None:
+                    strangers = np.setdiff1d(self._of_type(limits.candidates, node_type), known)
+                else:
+                    if node_type not in usual:
+                        usual[node_type] = self._default_candidates(
+                            around, node, neighbours, node_type, favour, limits
+                        )
+                    # A neighbour by a link of another type or direction is the nearest stranger of all.
+                    others = self._of_type(neighbours[~among(neighbours, known)], node_type)
+                    others = (
+                        others[(-favour(others, around)).argsort(kind="stable")[:MOST_SIMILAR]]
+                        if len(others)
+                        else others
+                    )
+                    strangers = np.append(others, usual[node_type])
+                    complete &= len(strangers) + len(linked) + (node_type == 0) >= self._counts[node_type] + (
+                        subject.draft and node_type == 0
+                    )
+                additions.append(side.edits(node, strangers, ADD))
+        tables = []
+        for parts, most in ((removals, MOST_REMOVALS), (sets, MOST_SETS), (additions, MOST_ADDITIONS)):
+            tables.append(_in_turns(parts)[:most])
+            complete &= sum(map(len, parts)) <= most
+        complete &= not len(tables[1])  # Only a few of an attribute's values are tried.
         if limits.nearby:
-            others, whole = _among_others(links, node, limits, hops)
-            tables, complete = tables + others, complete and whole
-        edits = np.vstack(tables)
+            nearby, whole = self._among_others(graph, around, node, limits, model.hops)
+            tables, complete = (
+                tables + nearby,
+                complete and whole and not (limits.set and model.abilities.settable),
+            )
+        edits = LinkEdits.joined(tables)
         # What the request itself has edited stays so. A draft's own links are not of that kind.
         given = subject.given.links
-        given = given[(given[:, :2] < self._graph.size).all(1)]
-        barred = np.sort(np.append(limits.barred, pair_keys(given)))
-        return edits[~among(pair_keys(edits), barred)], complete
+        barred = np.sort(np.append(limits.barred, given.keys[(given.ends < self._graph.size).all(1)]))
+        return edits[~among(edits.keys, barred)], complete
+
+    def _of_type(self, nodes: np.ndarray, node_type: int) -> np.ndarray:
+        return nodes[self._graph.types_of(nodes) == node_type] if self._graph.other_ids else nodes
+
+    def _sets(
+        self, side: _Side, node: int, others: np.ndarray, links: LinkList, model: GraphModule
+    ) -> list[LinkEdits]:
+        """List the edits that give one attribute of one of `links` another of its tried values."""
+        settable = [each for each in model.abilities.settable if each[0] == side.kind.number]
+        if not settable or self._graph.data is None:
+            return []
+        now, tables = self._graph.data.attributes_of(links), []
+        for _, attribute, values in settable:
+            for value in values:
+                written = np.where(np.arange(now.shape[1]) == attribute, value, np.nan)
+                tables.append(side.edits(node, others[now[:, attribute] != value], SET, written))
+        return tables
 
     def _default_candidates(
-        self, links: EditedGraph, subject: Subject, known: np.ndarray, favour: Favour, most: int
+        self,
+        links: EditedGraph,
+        node: int,
+        neighbours: np.ndarray,
+        node_type: int,
+        favour: Favour,
+        limits: LinkLimits,
     ) -> np.ndarray:
         """Pick similar nodes, and near ones: the nearest, the most favourable, and some of each degree."""
-        near = _near(links, subject.node, known)
+        known = np.sort(np.append(neighbours, node))
+        near = self._of_type(_near(links, node, known), node_type)
         # Each way of ranking takes its turn.
         ranks = [
             np.arange(len(near)),
             (-favour(near, links)).argsort(kind="stable").argsort(),
             _turns(links.degrees(near)),
         ]
+        most = MOST_NEAR_IF_NEARBY if limits.nearby else MOST_NEAR
         chosen = near[np.min(ranks, axis=0).argsort(kind="stable")[:most]]
-        return np.append(
-            chosen, self._similar(links.row(subject.node), np.sort(np.append(known, chosen)), favour)
-        )
+        if not self._graph.features:
+            return chosen
+        taken = np.sort(np.append(known, chosen))
+        similar = self._similar(links.row(node), taken, favour)
+        if node_type != 0:  # Such nodes cannot be compared with it, but those of similar nodes suit it.
+            theirs = self._of_type(np.setdiff1d(links.incoming(np.sort(similar))[1], taken), node_type)
+            similar = theirs[(-favour(theirs, links)).argsort(kind="stable")[:MOST_SIMILAR]]
+        return np.append(chosen, similar)
 
     def _similar(self, row: np.ndarray, taken: np.ndarray, favour: Favour) -> np.ndarray:
         """Pick the most favourable of the nodes that are similar, by the cosine of the scaled features."""
@@ -127,15 +240,66 @@ class LinkChooser:
         # Where all are alike, none is similar.
         similar = nodes[(cosines >= least) & (cosines > ordered[len(nodes) // 2] + 1e-4)]
         similar = similar[~among(similar, taken)]
-        return similar[(-favour(similar, self._graph)).argsort(kind="stable")[:MOST_SIMILAR]]
+        return similar[(-favour(similar, self._graph.both_ways())).argsort(kind="stable")[:MOST_SIMILAR]]
 
     @cached_property
     def _sample(self) -> tuple[np.ndarray, Matrix, np.ndarray]:
-        links = self._graph
-        nodes = np.sort(np.random.default_rng(0).choice(links.size, min(links.size, SAMPLE), replace=False))
+        links, size = self._graph.both_ways(), self._graph.num_nodes
+        nodes = np.sort(np.random.default_rng(0).choice(size, min(size, SAMPLE), replace=False))
         nodes = nodes[links.degrees(nodes) <= max(_HUB, np.median(links.degrees(nodes)))]
         rows = self._scaler.matrix(self._graph.x[nodes])
         return nodes, rows, np.sqrt((rows * rows).sum(1)).clip(min=1e-12)
+
+    def _among_others(
+        self, graph: EditedGraph, around: EditedGraph, node: int, limits: LinkLimits, hops: int
+    ) -> tuple[list[LinkEdits], bool]:
+        """List edits between two other nodes within `hops`, nearest first, and say whether those are all."""
+        subgraph = around.subgraph((node,), hops)
+        order = subgraph.nodes[1:].argsort()
+        felt, depth = subgraph.nodes[1:][order], subgraph.distances[1:][order]
+        links = graph.links_into(felt)
+        links = links[among(links.senders, felt) & (links.senders != links.receivers)]
+        present, node_types = np.sort(links.keys), self._graph.types_of(felt)
+        nearest = depth.argsort(kind="stable")
+        ends = nearest if limits.candidates is None else nearest[np.isin(felt[nearest], limits.candidates)]
+        grid = np.stack(np.meshgrid(nearest[:_NEARBY_ENDS], ends[:_NEARBY_ENDS], indexing="ij"), 2).reshape(
+            -1, 2
+        )
+        grid = np.vstack([grid, grid[:, ::-1]])
+
+        def table(pairs: np.ndarray, action: int, kind: LinkType) -> LinkEdits:
+            pairs = np.unique(np.sort(pairs) if kind.undirected else pairs, axis=0)
+            if kind.undirected:
+                pairs = np.where(depth[pairs[:, :1]] <= depth[pairs[:, 1:]], pairs, pairs[:, ::-1])
+            sources, targets = felt[pairs[np.lexsort(np.sort(depth[pairs]).T[::-1])]].T
+            return LinkEdits.of(sources, targets, action, kind)
+
+        removals, additions = [], []
+        for kind in limits.types:
+            if limits.remove:
+                removals.append(
+                    table(felt.searchsorted(links.table[:2, links.types == kind.number].T), REMOVE, kind)
+                )
+            if limits.add:
+                pairs = grid[
+                    (node_types[grid] == (kind.source, kind.target)).all(1) & (grid[:, 0] != grid[:, 1])
+                ]
+                absent = ~among(link_keys(felt[pairs[:, 0]], felt[pairs[:, 1]], kind.number), present)
+                additions.append(table(pairs[absent], ADD, kind))
+        tables = [_in_turns(removals), _in_turns(additions)]
+        whole = all(len(each) <= MOST_NEARBY for each in tables) and not (
+            limits.add and len(felt) > _NEARBY_ENDS
+        )
+        return [each[:MOST_NEARBY] for each in tables], whole
+
+
+def _in_turns(parts: list[LinkEdits]) -> LinkEdits:
+    """Join tables so that their first edits come first, and then their second."""
+    if len(parts) < 2:
+        return LinkEdits.joined(parts)
+    return LinkEdits.joined(parts)[
+        np.concatenate([np.arange(len(part)) for part in parts]).argsort(kind="stable")
+    ]
 
 
 def _turns(degrees: np.ndarray) -> np.ndarray:
@@ -157,34 +321,3 @@ def _near(links: EditedGraph, node: int, known: np.ndarray) -> np.ndarray:
         known = np.sort(np.append(known, ring))
         found.append(ring[:_POOL])
     return np.concatenate(found)
-
-
-def _among_others(
-    links: EditedGraph, node: int, limits: LinkLimits, hops: int
-) -> tuple[list[np.ndarray], bool]:
-    """List edits between two other nodes within `hops`, nearest first, and say whether those are all."""
-    subgraph = links.subgraph((node,), hops)
-    felt, depth = subgraph.nodes[1:], subgraph.distances[1:]
-    order = felt.argsort()
-    felt, depth = felt[order], depth[order]
-    place, senders = links.incoming(felt)
-    once = among(senders, felt) & (felt[place] < senders)
-    present = np.column_stack([place[once], felt.searchsorted(senders[once])])
-
-    def table(pairs: np.ndarray, action: int) -> np.ndarray:
-        pairs = np.where(depth[pairs[:, :1]] <= depth[pairs[:, 1:]], pairs, pairs[:, ::-1])
-        pairs = pairs[np.lexsort(depth[pairs].T[::-1])]
-        return np.column_stack([felt[pairs], np.full(len(pairs), action)])
-
-    tables = [table(present, REMOVE)] if limits.remove else []
-    if limits.add:
-        nearest = depth.argsort(kind="stable")
-        ends = nearest if limits.candidates is None else nearest[np.isin(felt[nearest], limits.candidates)]
-        pairs = np.stack(np.meshgrid(nearest[:_NEARBY_ENDS], ends[:_NEARBY_ENDS], indexing="ij"), 2).reshape(
-            -1, 2
-        )
-        keys, first = np.unique(pair_keys(pairs), return_index=True)
-        absent = ~among(keys, np.sort(pair_keys(present))) & (pairs[first, 0] != pairs[first, 1])
-        tables.append(table(pairs[first[absent]], ADD))
-    whole = all(len(each) <= MOST_NEARBY for each in tables) and not (limits.add and len(felt) > _NEARBY_ENDS)
-    return [each[:MOST_NEARBY] for each in tables], whole

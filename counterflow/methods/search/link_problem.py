@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from counterflow.graphs.edit import LinkEdits
 from counterflow.methods.search.budget import Budget
 from counterflow.methods.search.objective import Objective
 from counterflow.models.base import LinkView
@@ -35,13 +36,13 @@ class Finish(Protocol[OutcomeT]):
 
 
 class Choices(NamedTuple):
-    """The link edits that a search may use, (M, 3), the most promising first.
+    """The link edits that a search may use, the most promising first.
 
     Attributes:
         complete: They are all that the constraints allow.
     """
 
-    edits: np.ndarray
+    edits: LinkEdits
     complete: bool
     view: LinkView
 

@@ -1,3 +1,3 @@
-"""A user's own model: any module that is called as `module(x, edge_index)`."""
+"""A user's own model: their module, called on their data in their way."""
 
 from counterflow.models.own import model as model  # Registers the classifier.

@@ -1,22 +1,27 @@
 """`Own`, the classifier that wraps a user's PyG module."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from counterflow.errors import OwnModelError, summarise
-from counterflow.models.base import Cache
+from counterflow.graphs.edit import NO_EDIT
+from counterflow.models.base import Abilities, Cache
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.module import GraphModule
-from counterflow.models.own.factories import build_module, check_trusted
+from counterflow.models.own.calls import ByName, Pipeline
+from counterflow.models.own.copying import for_explaining
+from counterflow.models.own.factories import build_module, check_trusted, imported_function
+from counterflow.models.own.outputs import as_scores
 from counterflow.models.own.view import OwnViewer, Traits
 from counterflow.models.registry import register_classifier
+from counterflow.models.task import Task
 
-_LEAST_PROBABILITY = 1e-30
-_NEVER = float(np.log(_LEAST_PROBABILITY))
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
 
 
 @register_classifier(rank=30)
@@ -25,7 +30,7 @@ class Own(GraphModule):
 
     Attributes:
         confirm: Check each answer on the whole graph. By default, that is done on small graphs.
-        recipe: The factory and arguments that build `module`, if it is to be stored.
+        recipe: If it is to be stored: its `factory` and `arguments`, and the names of a `call` and `transform`.
     """
 
     kind = name = "own"
@@ -35,39 +40,60 @@ class Own(GraphModule):
 
     def __init__(
         self,
-        module: Callable[[Tensor, Tensor], Tensor],
+        module: Any,
+        pipeline: Pipeline | None = None,
         *,
-        dtype: torch.dtype = torch.float32,
         confirm: bool | None = None,
         recipe: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(0, 0)
-        self.module = module
-        self.dtype, self.confirm, self.recipe = dtype, confirm, recipe
+        self.module, self.pipeline = module, pipeline or Pipeline()
+        self.confirm, self.recipe = confirm, recipe
         self.traits = Traits()
 
     @classmethod
     def restored(cls, width: int, classes: int, settings: Mapping[str, Any], *, trusted: bool) -> Self:
         recipe = settings["recipe"]
         if not trusted:
-            check_trusted(recipe["factory"])
-        own = cls(build_module(**recipe), confirm=settings["confirm"], recipe=recipe)
-        own.traits = Traits(**settings["traits"])
+            check_trusted(recipe)
+        module = for_explaining(build_module(recipe["factory"], recipe["arguments"]))
+        call, transform = (imported_function(role, recipe.get(role)) for role in ("call", "transform"))
+        call = call or ByName(**settings.get("by_name") or {})
+        pipeline = Pipeline(call, transform, settings.get("part"), settings.get("node_type"))
+        own = cls(module, pipeline, confirm=settings["confirm"], recipe=recipe)
+        own.traits, own.task = Traits(**settings["traits"]), Task(**settings.get("task", {}))
+        own.abilities = Abilities(**settings.get("abilities", {}))
         return own
 
     def settings(self) -> dict[str, Any]:
-        return {"recipe": self.recipe, "confirm": self.confirm, "traits": self.traits._asdict()}
+        call, _, part, node_type, _ = self.pipeline
+        return {
+            "recipe": self.recipe,
+            "by_name": asdict(call) if isinstance(call, ByName) else None,
+            "part": part,
+            "node_type": node_type,
+            "confirm": self.confirm,
+            "traits": self.traits._asdict(),
+            "task": self.task._asdict(),
+            "abilities": self.abilities._asdict(),
+        }
 
     def weights(self) -> dict[str, Tensor]:
         """Return copies of the weights, since a file cannot hold weights that layers share."""
-        return {name: tensor.clone() for name, tensor in self.state_dict().items()}
+        return {
+            name: tensor.to_dense().clone()
+            for name, tensor in self.state_dict().items()
+            if isinstance(tensor, Tensor)
+        }
 
     def restore_weights(self, weights: Mapping[str, Tensor]) -> None:
+        """Load the weights in their own dtype, whichever the factory gives."""
         try:
-            self.load_state_dict(weights)
+            self.load_state_dict({name: tensor.clone() for name, tensor in weights.items()}, assign=True)
         except RuntimeError as error:
             raise OwnModelError(
-                f"The weights no longer fit what the factory builds: {summarise(error)}. Adopt it again."
+                f"The weights do not fit what the factory builds: {summarise(error)}. Check the factory and "
+                "its arguments, and publish the model again."
             ) from error
 
     @property
@@ -89,40 +115,47 @@ class Own(GraphModule):
         return OwnViewer(self, graph, self.traits._replace(cut="whole"))
 
     def all_logits(self, graph: GraphTensors, cache: Cache) -> Tensor:
+        viewer = self.bind(graph)
         with torch.no_grad():
-            logits = self.as_logits(self.run(*self.bind(graph).whole_inputs()))
-        if not logits.isfinite().all():
-            count = int(logits.isfinite().all(1).logical_not().sum())
-            raise OwnModelError(
-                f"The model returns NaN or infinity for {count:,} of the {len(logits):,} nodes. "
-                "Check its weights, and whether it divides by a node's degree or by the sum of its features."
-            )
-        return logits
+            return all_finite(viewer.scores(viewer.whole(NO_EDIT)))
 
-    def run(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        """Call the module, and return its output, (N, outputs), on the device of `x`."""
-        device = self.temperature.device
-        try:
-            output = self.module(x.to(device, self.dtype), edge_index.to(device))
-        except Exception as error:
-            raise OwnModelError(
-                f"The model raised {summarise(error)}. It was called as module(x, edge_index), with x of "
-                f"shape {tuple(x.shape)}."
-            ) from error
-        if not isinstance(output, Tensor) or output.dim() not in (1, 2) or len(output) != len(x):
-            given = (
-                f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
-            )
-            raise OwnModelError(
-                f"The model returned {given} for {len(x):,} nodes. It must return one tensor, with a row of "
-                "class scores for each node."
-            )
-        return output.reshape(len(x), -1).to(x.device, torch.float32)
+    def prepared(self, data: "Data") -> "Data":
+        return self.pipeline.prepared(data, self.temperature.device)
 
-    def as_logits(self, output: Tensor) -> Tensor:
-        """Convert the module's output to logits. A single output is that of the second of two classes."""
-        if self.traits.output == "probabilities":
-            both = output if output.shape[1] > 1 else torch.cat([1 - output, output], 1)
-            return both.clamp(min=_LEAST_PROBABILITY).log()
-        output = output.masked_fill(output.isneginf(), _NEVER)
-        return output if output.shape[1] > 1 else torch.cat([torch.zeros_like(output), output], 1)
+    def run(self, data: "Data", count: int) -> Tensor:
+        """Transform `data`, call the module, and return its output for the `count` scored nodes, (N, outputs)."""
+        pipeline, data = self.pipeline, self.prepared(data)
+        output = pipeline.scores(pipeline.output(self.module, data))
+        if isinstance(output, Tensor) and output.dim() in (1, 2):
+            # A transform may append nodes of its own, such as a virtual one.
+            grown = (
+                pipeline.transform and pipeline.node_type is None and count < len(output) == data.num_nodes
+            )
+            if grown or len(output) == count:
+                return output.reshape(len(output), -1)[:count].float()
+        given = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
+        raise OwnModelError(
+            f"The model returned {given} for {count:,} nodes. Give a 'call' that returns one tensor, with a row "
+            "of scores for each node."
+        )
+
+    def as_scores(self, output: Tensor) -> Tensor:
+        return as_scores(output, self.traits.output, self.task.kind)
+
+    def agree(self, scores: Tensor, others: Tensor, looseness: float = 1.0) -> bool:
+        """Test whether two sets of scores differ only by rounding, which grows with the largest of them."""
+        if self.task.kind == "classes":
+            gap, size = scores.log_softmax(-1) - others.log_softmax(-1), others.abs().amax(-1, keepdim=True)
+        else:
+            gap, size = scores - others, others.abs()
+        unit = scores.new_tensor(self.task.spreads) / 2 if self.task.spreads else 1.0
+        return bool((gap.abs() <= looseness * (2e-4 * unit + 2e-5 * size)).all())
+
+
+def all_finite(scores: Tensor) -> Tensor:
+    if count := int(scores.isfinite().all(1).logical_not().sum()):
+        raise OwnModelError(
+            f"The model returns NaN or infinity for {count:,} of the {len(scores):,} nodes. "
+            "Check its weights, and whether it divides by a node's degree or by the sum of its features."
+        )
+    return scores

@@ -1,102 +1,127 @@
-"""Finding out, by trying it, what a user's module returns and how little of the graph it needs."""
+"""Finding out, by trying it, how little of the graph a user's module needs."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.errors import OwnModelError, nearest, quote
-from counterflow.graphs.edit import ADD, NO_EDIT, REMOVE, Edit, Subject, edits_at
-from counterflow.graphs.matrices import to_torch
-from counterflow.models.inputs import GraphTensors
-from counterflow.models.own.model import Own
-from counterflow.models.own.view import Cut, Output, OwnViewer, SubjectRunner, Traits, agree
+from counterflow.errors import OwnModelError
+from counterflow.graphs.edit import ADD, NO_EDIT, NO_LINKS, REMOVE, SET, Edit, LinkEdits, Subject
+from counterflow.graphs.pyg_data import PygData
+from counterflow.models.own.view import Cut, OwnViewer, SubjectRunner, Traits
 
 MOST_HOPS = 16
-_SAMPLE, _EDITED = 12, 3
+_SAMPLE, _EDITED, _EDITED_TYPES = 12, 3, 16
 _CHEAPEST_FIRST: tuple[Cut, ...] = ("joined", "joined_with_degrees", "plain")
 _GRADIENT_NODES = 3
 
 
-class _Case(NamedTuple):
-    """A node, an edit to its features and links, and the logits that the whole edited graph gives it."""
+class Case(NamedTuple):
+    """A node, an edit to its features and links, and the scores that the whole edited graph gives it."""
 
     subject: Subject
     edit: Edit
-    logits: Tensor
+    scores: Tensor
 
 
-def probe(own: Own, graph: GraphTensors, hops: int | None, output: Output | None) -> Tensor:
-    """Set the model's traits, apart from those that are given, and return every node's logits, (N, C)."""
-    if hops is not None and not 0 <= hops <= MOST_HOPS:
-        raise OwnModelError(f"'hops' is a number from 0 to {MOST_HOPS}, and not {quote(hops)}.")
-    if output not in (None, *get_args(Output)):
-        raise OwnModelError(f"{quote(output)} is no kind of output. {nearest(str(output), get_args(Output))}")
-    viewer = own.bind(graph)
-    with torch.no_grad():
-        # The whole graph comes first, since a layer that caches keeps the first graph that it sees.
-        first = own.run(*viewer.whole_inputs())
-        own.requires_grad_(False)  # A lazy layer has had no weights until now.
-        own.traits = Traits(output or _output_of(first), Traits().hops if hops is None else hops)
-        logits = own.all_logits(graph, {})
-        if not agree(own.as_logits(first), logits):
-            raise OwnModelError(
-                "The model gives other outputs each time that it is called, even in evaluation mode, so no "
-                "answer could be checked. A common cause is F.dropout without training=self.training."
+def find_cut(viewer: OwnViewer, scores: Tensor, cases: list[Case], hops: int | None) -> Traits:
+    """Find the cheapest pieces on which all `cases` hold, of the given `hops` or else of the fewest."""
+    whole = viewer.traits
+    counts = [hops] if hops is not None else range(_least_hops(viewer, cases), MOST_HOPS + 1)
+    for traits in _ways(whole, counts) if _ignores_strangers(viewer, scores) else []:
+        viewer.traits = traits
+        if all(_holds(viewer, case) for case in cases):
+            return viewer.traits
+    viewer.traits, reach = whole, f"within {hops} hops" if hops is not None else "near it"
+    warnings.warn(
+        f"The model is not local: a node's output depends on more than what lies {reach}. Global pooling, "
+        "statistics over all nodes, and a table of node embeddings all do that. Every candidate is run on the "
+        "whole graph, which is slower.",
+        stacklevel=4,
+    )
+    return whole
+
+
+def draw_cases(viewer: OwnViewer, scores: Tensor, *, links: bool) -> list[Case]:
+    """Draw nodes of all degrees. A few come again with another's features, and with edits of any `links`."""
+    rng, graph, count = np.random.default_rng(0), viewer.cutter.graph.both_ways(), len(scores)
+    drawn = np.sort(rng.choice(count, min(count, 16 * _SAMPLE), replace=False))
+    drawn = drawn[graph.degrees(drawn).argsort(kind="stable")[::-1]]
+    nodes = drawn[np.unique(np.linspace(0, len(drawn) - 1, _SAMPLE).astype(int))].tolist()
+    cases = [Case(Subject((node,)), NO_EDIT, scores[[node]]) for node in nodes]
+    for place in range(0, len(nodes), -(-len(nodes) // _EDITED)):
+        node = nodes[place]
+        own, other = graph.row(node), graph.row(nodes[place - 1])
+        edits = LinkEdits.joined(link_trials(viewer.cutter.data, node, rng)) if links else NO_LINKS
+        # The module need not take such a row, or such links.
+        for edit in (Edit({node: other if (other != own).any() else own + 1}, edits), Edit(links=edits)):
+            with suppress(OwnModelError):
+                if (whole := viewer.whole_scores(Subject((node,), edit))).isfinite().all():
+                    cases.append(Case(Subject((node,)), edit, whole))
+                    break
+    return cases
+
+
+def link_trials(data: PygData, node: int, rng: np.random.Generator) -> Iterator[LinkEdits]:
+    """Yield edits of a node's links: one of each action, for each type and direction."""
+    links = data.links
+    for kind in [kind for kind in data.link_types if not kind.follows and 0 in (kind.source, kind.target)][
+        :_EDITED_TYPES
+    ]:
+        for step in (1,) if kind.undirected else (1, -1):
+            (near, far), (near_type, far_type) = links.table[:2][::step], (kind.source, kind.target)[::step]
+            if near_type != 0:
+                continue
+            linked = np.setdiff1d(far[(near == node) & (links.types == kind.number)], [node])
+            first, end = data.starts[far_type : far_type + 2]
+            strangers = np.setdiff1d(
+                rng.integers(first, end, 8) if end > first else first[None][:0], [node, *linked]
             )
-        cases = _cases(viewer, logits)
-        counts = [hops] if hops is not None else range(_least_hops(viewer, cases), MOST_HOPS + 1)
-        ways = _ways(own.traits, counts) if _ignores_strangers(viewer, logits) else []
-        for viewer.traits in ways:
-            if all(_holds(viewer, case) for case in cases):
-                break
-        else:
-            viewer.traits = own.traits
-            reach = f"within {hops} hops" if hops is not None else "near it"
-            warnings.warn(
-                f"The model is not local: a node's output depends on more than what lies {reach}. Global "
-                "pooling, batch statistics, cached=True and a table of node embeddings all do that. "
-                "Every candidate is run on the whole graph, which is slower.",
-                stacklevel=4,
-            )
-    differentiable = any(_has_gradient(viewer, case.subject) for case in cases[:_GRADIENT_NODES])
-    own.traits = viewer.traits._replace(differentiable=differentiable)
-    return logits
+            with_attributes = linked[:1] if np.isfinite(kind.typical).any() else linked[:0]
+            for others, action in (
+                (rng.permutation(strangers)[:1], ADD),
+                (linked[1:2], REMOVE),
+                (with_attributes, SET),
+            ):
+                source, target = (node, others) if step > 0 else (others, node)
+                yield LinkEdits.of(source, target, action, kind, None if action == REMOVE else kind.typical)
 
 
-def _output_of(output: Tensor) -> Output:
-    def near_one(values: Tensor) -> bool:
-        return bool(((values - 1).abs() < 1e-3).all())
-
-    if ((output >= 0) & (output <= 1)).all() and (output.shape[1] == 1 or near_one(output.sum(1))):
-        return "probabilities"
-    return "log_probabilities" if output.shape[1] > 1 and near_one(output.exp().sum(1)) else "logits"
-
-
-def _ignores_strangers(viewer: OwnViewer, logits: Tensor) -> bool:
+def _ignores_strangers(viewer: OwnViewer, scores: Tensor) -> bool:
     """Test that new nodes without links change nothing. A small graph's subgraphs may hide that."""
-    x, edge_index = viewer.whole_inputs()
-    grown = torch.cat([x, x.amax(0).expand(1 + len(x) // 8, -1)])
+    piece = viewer.whole(NO_EDIT)
+    more = 1 + len(scores) // 8
+    # Copies of a node of each type, which have extreme features if they are of the scored one.
+    starts = viewer.cutter.data.starts
+    nodes = np.append(piece.nodes, starts[:-1][np.diff(starts) > 0].repeat(more))
+    x = torch.cat([piece.x, piece.x.amax(0).expand(more, -1)])
     try:
-        return agree(viewer.logits(grown, edge_index, slice(len(x))), logits)
+        return viewer.model.agree(viewer.scores(piece._replace(nodes=nodes, x=x))[: len(scores)], scores)
     except OwnModelError:
         return False
 
 
-def _least_hops(viewer: OwnViewer, cases: list[_Case]) -> int:
+def _least_hops(viewer: OwnViewer, cases: list[Case]) -> int:
     """Find how many hops a gradient travels, if any. It shows even hops that weigh too little to measure."""
-    least, graph = 0, viewer.graph.source
+    least, piece = 0, viewer.whole(NO_EDIT)
     with torch.enable_grad(), suppress(OwnModelError, RuntimeError):
-        x, edge_index = viewer.whole_inputs()
         nodes = [case.subject.node for case in cases[:_GRADIENT_NODES]]
-        for node, own in zip(nodes, viewer.logits(x.requires_grad_(), edge_index, nodes), strict=True):
-            (gradient,) = torch.autograd.grad(own.max() - own.min(), x, retain_graph=True)
-            felt = np.flatnonzero(gradient.nan_to_num().any(1).cpu().numpy())
-            while least < MOST_HOPS and not np.isin(felt, graph.subgraph((node,), least).nodes).all():
+        least_entries = (piece.x == piece.x.min()) & (piece.x != piece.x.max())
+        piece.x.requires_grad_()
+        for node, own in zip(nodes, viewer.scores(piece)[nodes], strict=True):
+            (gradient,) = torch.autograd.grad(
+                own @ torch.arange(1.0, len(own) + 1), piece.x, retain_graph=True
+            )
+            # NormalizeFeatures subtracts the least value, whose gradient goes to every entry that has it.
+            felt = np.flatnonzero(((gradient.nan_to_num() != 0) & ~least_entries).any(1).numpy())
+            while (
+                least < MOST_HOPS
+                and not np.isin(felt, viewer.cutter.around(NO_EDIT, node, least).nodes).all()
+            ):
                 least += 1
     return least
 
@@ -107,47 +132,16 @@ def _ways(traits: Traits, counts: Iterable[int]) -> list[Traits]:
     return sorted(ways, key=lambda way: (way.hops + (way.cut == "plain"), _CHEAPEST_FIRST.index(way.cut)))
 
 
-def _cases(viewer: OwnViewer, logits: Tensor) -> list[_Case]:
-    """Draw nodes of all degrees. A few come again with another's features, a new link and one link fewer."""
-    rng, graph = np.random.default_rng(0), viewer.graph.source
-    drawn = np.sort(rng.choice(graph.size, min(graph.size, 16 * _SAMPLE), replace=False))
-    drawn = drawn[graph.degrees(drawn).argsort(kind="stable")[::-1]]
-    nodes = drawn[np.unique(np.linspace(0, len(drawn) - 1, _SAMPLE).astype(int))].tolist()
-    cases = [_Case(Subject((node,)), NO_EDIT, logits[[node]]) for node in nodes]
-    for place in range(0, len(nodes), -(-len(nodes) // _EDITED)):
-        node = nodes[place]
-        own, other, neighbours = graph.row(node), graph.row(nodes[place - 1]), graph.neighbours(node)
-        strangers = rng.permutation(np.setdiff1d(drawn, [node, *neighbours]))
-        links = np.vstack([edits_at(node, strangers[:1], ADD), edits_at(node, neighbours[1:2], REMOVE)])
-        edit = Edit({node: other if (other != own).any() else own + 1}, links)
-        with suppress(OwnModelError):  # The module need not take such a row.
-            whole = viewer.whole_logits(Subject((node,), edit))
-            if whole.isfinite().all():
-                cases.append(_Case(Subject((node,)), edit, whole))
-    return cases
-
-
-def _holds(viewer: OwnViewer, case: _Case) -> bool:
+def _holds(viewer: OwnViewer, case: Case) -> bool:
     """Test a case on the viewer's subgraphs, beside the unedited variant, which must not leak into it."""
-    (subject, edit, expected), graph = case, viewer.graph
-    rows = np.stack([graph.source.edited(edit).row(subject.node), graph.source.row(subject.node)])
+    (subject, edit, expected), graph, agree = case, viewer.cutter.graph, viewer.model.agree
+    rows = np.stack([graph.edited(edit).row(subject.node), graph.edited().row(subject.node)])
     sets = np.array([np.arange(len(edit.links)), np.full(len(edit.links), -1)])
     try:
-        runner = SubjectRunner(viewer, subject.edited(Edit(links=edit.links)))
-        if not agree(runner.with_rows(to_torch(rows, graph.device)[: runner.at_a_time])[:1], expected):
+        runner = SubjectRunner(viewer, subject.edited(Edit(links=edit.links)), strict=True)
+        if not agree(runner.with_rows(torch.from_numpy(rows)[: runner.at_a_time])[:1], expected):
             return False
-        runner = SubjectRunner(viewer, subject.edited(Edit(edit.rows)), edit.links)
+        runner = SubjectRunner(viewer, subject.edited(Edit(edit.rows)), edit.links, strict=True)
         return not len(edit.links) or agree(runner.logits(sets)[:1], expected)
     except OwnModelError:
         return False
-
-
-def _has_gradient(viewer: OwnViewer, subject: Subject) -> bool:
-    with torch.inference_mode(False), torch.enable_grad():
-        row = to_torch(viewer.graph.source.row(subject.node)[None], viewer.graph.device).requires_grad_()
-        try:
-            logits = SubjectRunner(viewer, subject).with_rows(row)
-            (gradient,) = torch.autograd.grad(logits.max() - logits.mean(), row)
-        except (OwnModelError, RuntimeError):
-            return False
-    return bool(gradient.nan_to_num().any())

@@ -1,24 +1,29 @@
 """Views of a user's module. The module only ever sees a graph that is really edited, never a mask."""
 
 import warnings
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from counterflow.errors import OwnModelError
-from counterflow.graphs.edit import NO_EDIT, NO_LINKS, Edit, Subject
-from counterflow.graphs.edited import EditedGraph
-from counterflow.graphs.matrices import dense, to_torch
+from counterflow.graphs.edit import NO_EDIT, NO_LINKS, Edit, LinkEdits, Subject
+from counterflow.graphs.graph import Graph
+from counterflow.graphs.normalised import rescaled
 from counterflow.graphs.variants import Variants
-from counterflow.models.base import MOST_ELEMENTS, Classifier, LinkView, Unconfirmed, View
+from counterflow.models.base import MOST_ELEMENTS, Abilities, Classifier, LinkView, Unconfirmed, View
 from counterflow.models.inputs import GraphTensors
+from counterflow.models.own.outputs import Output
+from counterflow.models.own.pieces import Cutter, JoinedPieces, Piece
 from counterflow.models.viewer import Viewer
 from counterflow.support.interruption import checkpoint
 
-Output = Literal["logits", "log_probabilities", "probabilities"]
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
 Cut = Literal["joined", "joined_with_degrees", "plain", "whole"]
 """What a module runs on. `joined` is one batch of `Variants`, and `plain` a subgraph for each candidate."""
 
@@ -32,28 +37,29 @@ _ORDINARY_SECONDS, _LONG_SECONDS = 0.01, 1.0
 
 
 class Traits(NamedTuple):
-    """What `probe` has found out about a module. `hops` is only a guess where `cut` is the whole graph."""
+    """What is known of a module, mostly by trying it.
+
+    Attributes:
+        hops: How far it looks. This is only a guess where `cut` is the whole graph.
+        stepwise: The columns that matter but have no gradient, each with its known values.
+    """
 
     output: Output = "logits"
     hops: int = 2
     cut: Cut = "whole"
     differentiable: bool = True
+    stepwise: Sequence[tuple[int, Sequence[float]]] = ()
 
 
 class Wrapper(Classifier, Protocol):
     """What these views need of `model.Own`."""
 
-    dtype: torch.dtype
     confirm: bool | None
+    abilities: Abilities
 
-    def run(self, x: Tensor, edge_index: Tensor) -> Tensor: ...
-    def as_logits(self, output: Tensor) -> Tensor: ...
-
-
-def agree(logits: Tensor, others: Tensor) -> bool:
-    """Test whether two sets of logits differ only by rounding, which grows with the largest of them."""
-    gap = (logits.log_softmax(-1) - others.log_softmax(-1)).abs().amax(-1)
-    return bool((gap <= 2e-4 + 2e-5 * others.abs().amax(-1)).all())
+    def run(self, data: "Data", count: int) -> Tensor: ...
+    def as_scores(self, output: Tensor) -> Tensor: ...
+    def agree(self, scores: Tensor, others: Tensor, looseness: float = 1.0) -> bool: ...
 
 
 class OwnViewer(Viewer[Wrapper]):
@@ -65,8 +71,12 @@ class OwnViewer(Viewer[Wrapper]):
 
     def __init__(self, model: Wrapper, graph: GraphTensors, traits: Traits) -> None:
         super().__init__(model, graph)
-        self.traits = traits
+        self.traits, self.cutter = traits, Cutter(cast(Graph, graph.origin), model.abilities.norm)
         self.confirms = graph.source.size <= SMALL_GRAPH if model.confirm is None else model.confirm
+
+    @property
+    def on_whole_graph(self) -> bool:
+        return self.confirms or self.traits.cut == "whole"
 
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "OwnView":
         return OwnView(self, [Subject((node,)) for node in nodes.tolist()])
@@ -74,7 +84,7 @@ class OwnViewer(Viewer[Wrapper]):
     def around(self, subject: Subject) -> Viewer[Wrapper]:
         return _SubjectViewer(self, subject)
 
-    def link_view(self, subject: Subject, candidates: np.ndarray) -> "SubjectRunner":
+    def link_view(self, subject: Subject, candidates: LinkEdits) -> "SubjectRunner":
         return SubjectRunner(self, subject, candidates)
 
     def pass_seconds(self, node: int) -> float:
@@ -83,22 +93,24 @@ class OwnViewer(Viewer[Wrapper]):
         ordinary &= self.graph.source.index.degrees[node] <= _ORDINARY_DEGREE
         return _ORDINARY_SECONDS if ordinary else _LONG_SECONDS
 
-    def whole_inputs(self, edit: Edit = NO_EDIT) -> tuple[Tensor, Tensor]:
-        """Build `x` and `edge_index` of the edited graph, anew each time: a module may change its input."""
-        graph = self.graph.source.edited(edit)
-        return self.rows(graph, np.arange(graph.size)), to_torch(graph.edge_index()[0], self.graph.device)
+    def whole(self, edit: Edit) -> Piece:
+        return self.cutter.whole(edit)
 
-    def rows(self, graph: EditedGraph, nodes: np.ndarray) -> Tensor:
-        dtype = np.float64 if self.model.dtype == torch.float64 else np.float32
-        return to_torch(dense(graph.rows(nodes, dtype)), self.graph.device)
+    def built(self, piece: Piece) -> "Data":
+        """Build a piece as the user's data, anew each time: a module may change its input."""
+        return self.cutter.data.build(piece.nodes, piece.x.clone(), piece.links)
 
-    def logits(self, x: Tensor, edge_index: Tensor, centres: slice | list[int]) -> Tensor:
-        """Run the module, and return the logits of the nodes at `centres`."""
-        checkpoint(x.numel() * _ELEMENT_SECONDS)
-        return self.model.as_logits(self.model.run(x, edge_index)[centres])
+    def scores(self, piece: Piece, rows: Tensor | None = None) -> Tensor:
+        """Run the module, and return the centres' scores. Any `rows` replace their features."""
+        checkpoint(piece.x.numel() * _ELEMENT_SECONDS)
+        x = piece.x.clone()
+        if rows is not None:
+            x[piece.centres] = rescaled(rows, self.cutter.norm).to(x)
+        output = self.model.run(self.cutter.data.build(piece.nodes, x, piece.links), len(x))
+        return self.model.as_scores(output[piece.centres].to(self.graph.device))
 
-    def whole_logits(self, subject: Subject) -> Tensor:
-        return self.logits(*self.whole_inputs(subject.given), list(subject.nodes))
+    def whole_scores(self, subject: Subject) -> Tensor:
+        return self.scores(self.cutter.whole(subject.given, subject.node))
 
     def distrust_subgraphs(self) -> None:
         self.traits = self.traits._replace(cut="whole")
@@ -121,80 +133,74 @@ class _SubjectViewer(Viewer[Wrapper]):
 
 
 class SubjectRunner(LinkView):
-    """Runs the module for one subject, with other features or any set of its `candidates`, as `cut` says."""
+    """Runs the module for one subject, with other features or any set of its `candidates`, as `cut` says.
 
-    def __init__(self, viewer: OwnViewer, subject: Subject, candidates: np.ndarray = NO_LINKS) -> None:
-        self._viewer, self._subject, self._candidates = viewer, subject, candidates
-        self.cut, self._hops = viewer.traits.cut, viewer.traits.hops
-        self._graph = graph = viewer.graph.source.edited(subject.given)
-        self._variants, self.at_a_time, width = None, 1, graph.x.shape[1]
+    Args:
+        strict: Keep to that cut. Otherwise the whole graph stands in for a piece that is nearly as large, and
+            for one that the module cannot take, such as a piece without any node of some type.
+    """
+
+    def __init__(
+        self, viewer: OwnViewer, subject: Subject, candidates: LinkEdits = NO_LINKS, *, strict: bool = False
+    ) -> None:
+        self._viewer, self._subject, self._candidates, self._strict = viewer, subject, candidates, strict
+        self.cut, self._hops, cutter = viewer.traits.cut, viewer.traits.hops, viewer.cutter
+        self._joined, self.at_a_time, width = None, 1, cutter.graph.x.shape[1]
+        self._whole = self.cut == "whole"
         if self.cut in ("joined", "joined_with_degrees"):
-            self._variants = variants = Variants(
-                graph, subject.node, self._hops, candidates, counts_degrees=self.cut != "joined"
+            graph, padded = cutter.edited(subject.given), self.cut != "joined"
+            variants = Variants(
+                graph, subject.node, self._hops, candidates, counts_degrees=padded, padded=padded
             )
             checkpoint(len(variants.nodes) * width * _ELEMENT_SECONDS)
-            self._rows = viewer.rows(graph, variants.nodes)
-            self.at_a_time = variants.at_a_time(width, _MESSAGE_WIDTH, MOST_ELEMENTS)
+            self._joined = JoinedPieces(cutter, graph, variants)
+            self.at_a_time = variants.at_a_time(max(width, 1), _MESSAGE_WIDTH, MOST_ELEMENTS)
+        elif not (self._whole or strict):
+            self._whole = (
+                2 * len(cutter.around(subject.given, subject.node, self._hops + 1).nodes) > cutter.graph.size
+            )
 
     def logits(self, sets: np.ndarray) -> Tensor:
-        if self._variants is not None:
-            return self._viewer.logits(*self._batched(self._variants, sets, own_rows=False))
-        edits = (Edit(links=self._candidates[chosen[chosen >= 0]]) for chosen in sets)
-        return torch.cat([self._viewer.logits(*self._alone(edit)) for edit in edits])
+        return self._scores(sets, None)
 
     def agrees(self, chosen: np.ndarray, final: Tensor) -> bool:
         viewer = self._viewer
-        if self.cut == viewer.traits.cut != "whole" and not agree(self.logits(chosen[None])[0], final):
+        if self.cut == viewer.traits.cut != "whole" and not viewer.model.agree(
+            self.logits(chosen[None])[0], final
+        ):
             viewer.distrust_subgraphs()
         return self.cut == viewer.traits.cut
 
     def with_rows(self, rows: Tensor) -> Tensor:
         """Score the subject with each of `rows` as its features: (K, D) → (K, C)."""
-        return torch.cat([self._with_rows(part) for part in rows.split(self.at_a_time)])
-
-    def _with_rows(self, rows: Tensor) -> Tensor:
-        if self._variants is None:
-            x, edge_index, centres = self._unedited
-            x = x.clone()
-        else:
-            unedited = np.empty((len(rows), 0), np.int64)
-            x, edge_index, centres = self._batched(self._variants, unedited, own_rows=True)
-        x[centres] = rows.to(x.dtype)
-        return self._viewer.logits(x, edge_index, centres)
-
-    @cached_property
-    def _unedited(self) -> tuple[Tensor, Tensor, slice]:
-        return self._alone(NO_EDIT)
-
-    def _alone(self, edit: Edit) -> tuple[Tensor, Tensor, slice]:
-        """Build the module's inputs for one edit, and find the subject in them."""
-        viewer, node = self._viewer, self._subject.node
-        if self.cut == "whole":
-            return *viewer.whole_inputs(self._subject.given.then(edit)), slice(node, node + 1)
-        graph = self._graph.edited(edit)
-        subgraph = graph.subgraph((node,), self._hops + 1)
-        return (
-            viewer.rows(graph, subgraph.nodes),
-            self._edge_index(subgraph.nodes, subgraph.links()),
-            slice(1),
+        return torch.cat(
+            [self._scores(np.empty((len(part), 0), np.int64), part) for part in rows.split(self.at_a_time)]
         )
 
-    def _batched(self, variants: Variants, sets: np.ndarray, own_rows: bool) -> tuple[Tensor, Tensor, slice]:
-        """Build the module's inputs for a variant of each set, and find the subject's copies in them."""
-        origin, links, degrees, outermost = variants.batch(sets, own_rows=own_rows)
-        device = self._rows.device
-        if self.cut == "joined":
-            x = self._rows.index_select(0, to_torch(origin, device))
-        else:
-            # The outermost nodes keep their degrees through one more node, whose features reach no centre.
-            padded = outermost.repeat(degrees[outermost])
-            links = np.hstack([links, [np.full(len(padded), len(origin)), padded]])
-            x = self._rows.index_select(0, to_torch(np.append(origin, 0), device))
-            x[-1] = x[-1] == 0
-        return x, self._edge_index(variants.nodes[origin], links), slice(len(sets))
+    def _scores(self, sets: np.ndarray, rows: Tensor | None) -> Tensor:
+        viewer = self._viewer
+        try:
+            if self._joined is not None:
+                return viewer.scores(self._joined.piece(sets, rows is not None), rows)
+            if rows is not None:
+                return torch.cat([viewer.scores(self._unedited, row[None]) for row in rows])
+            return torch.cat(
+                [viewer.scores(self._alone(Edit(links=self._candidates[s[s >= 0]]))) for s in sets]
+            )
+        except OwnModelError:
+            if self._whole or self._strict:
+                raise
+        self._joined, self._whole = None, True
+        vars(self).pop("_unedited", None)
+        return self._scores(sets, rows)
 
-    def _edge_index(self, nodes: np.ndarray, links: np.ndarray) -> Tensor:
-        return to_torch(np.hstack([links, self._graph.self_loops(nodes)]), self._viewer.graph.device)
+    @cached_property
+    def _unedited(self) -> Piece:
+        return self._alone(NO_EDIT)
+
+    def _alone(self, edit: Edit) -> Piece:
+        cutter, node, edit = self._viewer.cutter, self._subject.node, self._subject.given.then(edit)
+        return cutter.whole(edit, node) if self._whole else cutter.plain(edit, node, self._hops + 1)
 
 
 class OwnView(View):
@@ -204,6 +210,7 @@ class OwnView(View):
         self._viewer, self._subjects = viewer, subjects
         self._first: Tensor | None = None
         self.differentiable = viewer.traits.differentiable
+        self.stepwise = dict(viewer.traits.stepwise)
 
     @property
     def candidate_seconds(self) -> float:
@@ -221,9 +228,9 @@ class OwnView(View):
         if not viewer.confirms or (searched and self._runners[0].cut == "whole"):
             return _finite(self._scores(x))
         pairs = zip(self._subjects, x[:, 0].cpu().numpy(), strict=True)
-        whole = [viewer.whole_logits(subject.edited(Edit({subject.node: row}))) for subject, row in pairs]
+        whole = [viewer.whole_scores(subject.edited(Edit({subject.node: row}))) for subject, row in pairs]
         confirmed = _finite(torch.stack(whole))
-        if searched and not agree(self.logits(x), confirmed):
+        if searched and not viewer.model.agree(self.logits(x), confirmed):
             viewer.distrust_subgraphs()
             raise Unconfirmed
         return confirmed
@@ -239,6 +246,6 @@ class OwnView(View):
 def _finite(logits: Tensor) -> Tensor:
     if not logits.isfinite().all():
         raise OwnModelError(
-            "The model returns NaN or infinity for the node as the request gives or changes it."
+            "The model returns NaN or infinity for the node as the request gives or changes it. Check those values."
         )
     return logits

@@ -8,11 +8,10 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from counterflow.graphs.edit import ADD, REMOVE, Edit, Subject
+from counterflow.graphs.edit import ADD, REMOVE, Edit, LinkEdits, Subject
 from counterflow.graphs.matrices import dense
 from counterflow.models.inputs import GraphTensors
-from counterflow.models.own.model import Own
-from counterflow.models.own.probe import probe
+from counterflow.models.own.parts import Setup, own_parts
 from tests.counterflow.models.test_views import (
     NODES,
     ConditionalFlow,
@@ -25,6 +24,10 @@ from tests.counterflow.models.test_views import (
 )
 from tests.graphs import scrambled
 from tests.own_models import LOCAL
+
+
+def as_edits(table):
+    return LinkEdits.joined(LinkEdits.of(*row) for row in table)
 
 
 def toggles(pairs, present):
@@ -42,19 +45,15 @@ def toggles(pairs, present):
 def test_sets_of_edits_give_what_the_edited_graph_gives(kind, seed, node, links, sparse):
     graph, resident, model = build(Gcn if isinstance(kind, str) else kind, seed, 4, links, sparse)
     if isinstance(kind, str):
-        probe(
-            model := Own(scrambled(LOCAL[kind][0](4, 3)), confirm=False),
-            build(Gcn, 0, 4, 50, False)[1],
-            None,
-            None,
-        )
+        module, setup = scrambled(LOCAL[kind][0](4, 3)), Setup(confirm=False)
+        model = own_parts(module, build(Gcn, 0, 4, 50, False)[0], setup).classifiers["own"]
     rng, size = np.random.default_rng(seed), max(NODES, node + 1)
     present = set(map(tuple, graph.edges.T.tolist()))
     own = [(node, other) for other in rng.permutation(NODES)[:6] if other != node]
     pairs = {frozenset(pair): pair for pair in (*sorted(present)[:25], *combinations(range(5), 2), *own)}
     edits = toggles(rng.permutation(list(pairs.values())), present)
     row, asked, edits = rng.normal(size=4), edits[:3], edits[3:]
-    subject = Subject((node,), Edit({node: row}, asked), draft=node == NODES)
+    subject = Subject((node,), Edit({node: row}, as_edits(asked)), draft=node == NODES)
     sets = np.array([rng.permutation(len(edits))[:4] for _ in range(70)])
     sets[rng.random(sets.shape) < 0.3] = -1
 
@@ -70,7 +69,7 @@ def test_sets_of_edits_give_what_the_edited_graph_gives(kind, seed, node, links,
 
     bound = model.bind(resident)
     some = slice(None, None, 7)
-    logits = bound.link_view(subject, edits).logits(sets[some] if kind is CountsDegrees else sets)
+    logits = bound.link_view(subject, as_edits(edits)).logits(sets[some] if kind is CountsDegrees else sets)
     assert_close(
         logits if kind is CountsDegrees else logits[some],
         torch.stack([whole(each)[node] for each in sets[some]]),
@@ -79,6 +78,6 @@ def test_sets_of_edits_give_what_the_edited_graph_gives(kind, seed, node, links,
         first = np.column_stack([np.full(len(mine), node), edits[mine, :2].sum(1) - node, edits[mine, 2]])
         chosen = np.where(rng.random((5, len(mine))) < 0.5, np.arange(len(mine)), -1)
         expected = [whole(mine[each[each >= 0]])[node] for each in chosen]
-        assert_close(bound.link_view(subject, first).logits(chosen), torch.stack(expected))
+        assert_close(bound.link_view(subject, as_edits(first)).logits(chosen), torch.stack(expected))
     view = bound.around(subject).view(torch.tensor([0]))
     assert_close(view.logits(torch.from_numpy(row)[None, None])[0, 0], whole(sets[0, :0])[node])

@@ -10,7 +10,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from counterflow.features import Feature
 from counterflow.graphs.columns import Scales
-from counterflow.graphs.edit import ADD, Edit, Subject, edits_at
+from counterflow.graphs.edit import ADD, Edit, LinkEdits, Subject
 from counterflow.graphs.graph import undirected
 from counterflow.graphs.matrices import dense, normalised_adjacency
 from counterflow.graphs.scaling import model_width
@@ -120,7 +120,7 @@ def test_a_draft_equals_the_graph_with_the_node_added(kind, links, sparse):
     edges = undirected(np.hstack([graph.edges, [links, [NODES] * len(links)]]), NODES + 1)
     grown = GraphTensors(rebuilt(graph, np.vstack([dense(graph.x), row]), edges), resident.scaler)
     x = torch.from_numpy(row) + torch.randn(1, 2, 5)
-    subject = Subject((NODES,), Edit({NODES: row}, edits_at(NODES, np.unique(links), ADD)), draft=True)
+    subject = Subject((NODES,), Edit({NODES: row}, LinkEdits.of(NODES, np.unique(links), ADD)), draft=True)
     draft = model.bind(resident).around(subject).view(torch.tensor([0]))
     whole = WholeGraphViewer(model, grown).view(torch.tensor([NODES]))
     assert_close(draft.logits(x), whole.logits(x))

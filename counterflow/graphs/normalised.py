@@ -1,0 +1,30 @@
+"""Feature rows that all sum to 1, or all have length 1. An edited row is rescaled, so that it stays so."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from counterflow.graphs.matrices import Matrix
+
+RESCALED = "rescaled"
+"""The code of the warning by which a reply says that its node's row is rescaled."""
+NORMS = {1: "sums to 1", 2: "has length 1"}
+
+
+def norm_of(x: Matrix, dtype: torch.dtype = torch.float32) -> int | None:
+    """Return the p-norm, 1 or 2, that is 1 for every row that is not empty, if there is one."""
+    if (
+        min(x.shape) < 2
+        or not dtype.is_floating_point
+        or np.isin(x if isinstance(x, np.ndarray) else x.data, (0, 1)).all()
+    ):
+        return None
+    for p in NORMS:
+        sizes = (abs(x) ** p).sum(1, dtype=np.float64)
+        if np.allclose(sizes[sizes > 0], 1, 0, max(1e-4, 2 * torch.finfo(dtype).eps)):
+            return p
+    return None
+
+
+def rescaled(rows: Tensor, norm: int | None) -> Tensor:
+    return rows if norm is None else torch.nn.functional.normalize(rows, norm, dim=-1)

@@ -1,0 +1,263 @@
+"""How a user's module is called: `Pipeline` runs it, and `find_call` fills `forward`'s parameters by name."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from inspect import Parameter
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from counterflow.errors import OwnModelError, summarise
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+Call = Callable[..., object]
+"""Takes the module and the data, and returns the output."""
+Transform = Callable[["Data"], "Data"]
+
+_WHOLE, _ONE_GRAPH = "data", "zeros"
+_LINKS = ("edge_index", "adj_t", "adj")
+_STAND_INS = {"edge_weight": "edge_attr", "edge_attr": "edge_weight"}
+
+
+@dataclass(frozen=True)
+class ByName:
+    """A call that takes the module's arguments from the data.
+
+    Attributes:
+        positional, keywords: For each, the data's attribute, `_WHOLE`, or `_ONE_GRAPH` for a missing `batch`.
+    """
+
+    positional: tuple[str, ...] = ("x", "edge_index")
+    keywords: Mapping[str, str] = field(default_factory=dict)
+
+    def __call__(self, module: Any, data: "Data") -> object:
+        keywords = {name: _argument(data, key) for name, key in self.keywords.items()}
+        return module(*(_argument(data, key) for key in self.positional), **keywords)
+
+    def __str__(self) -> str:
+        def text(key: str) -> str:
+            return {_WHOLE: "data", _ONE_GRAPH: "torch.zeros(data.num_nodes).long()"}.get(key, f"data.{key}")
+
+        keywords = (f"{name}={text(key)}" for name, key in self.keywords.items())
+        return f"module({', '.join([*map(text, self.positional), *keywords])})"
+
+
+class Pipeline(NamedTuple):
+    """The way from a user's data to their module's scores.
+
+    Attributes:
+        part: Which part of a returned tuple or dict holds the scores.
+        node_type: The scored type, whose part of a heterogeneous output is read.
+        home: The device on which `transform` runs.
+    """
+
+    call: Call = ByName()
+    transform: Transform | None = None
+    part: int | str | None = None
+    node_type: str | None = None
+    home: torch.device = torch.device("cpu")
+
+    def prepared(self, data: "Data", device: torch.device) -> "Data":
+        """Transform `data`, which it may alter, and move it to the module's `device`."""
+        if self.transform is not None:
+            data = _moved(data, torch.device("cpu"), self.home)
+            try:
+                made = self.transform(data)
+            except Exception as error:
+                raise OwnModelError(
+                    f"The transform raised {summarise(error)}. It must take the data as it was given, with any edits."
+                ) from error
+            return _moved(data if made is None else made, self.home, device)
+        return _moved(data, torch.device("cpu"), device)
+
+    def output(self, module: Any, prepared: "Data") -> object:
+        try:
+            return self.call(module, prepared)
+        except Exception as error:
+            how = (
+                f"It was called as {self.call}. If that is not the way, give 'call'."
+                if isinstance(self.call, ByName)
+                else "Check 'call'."
+            )
+            raise OwnModelError(f"The model raised {summarise(error)}. {how}") from error
+
+    def scores(self, output: Any) -> object:
+        """Take the scored nodes' part out of whatever the module returns."""
+        output = output if self.part is None else output[self.part]
+        return output.get(self.node_type, output) if isinstance(output, Mapping) else output
+
+    def line(self, ending: str = "") -> str:
+        """Write the `call` argument that does what this does."""
+        return (
+            f"call=lambda module, data: {self.call if isinstance(self.call, ByName) else 'YOUR_CALL'}{ending}"
+        )
+
+
+def find_call(module: Any, prepared: Callable[[], "Data"], *, fill_all: bool) -> ByName:
+    """Fill the module's parameters from the data, by their names.
+
+    Args:
+        prepared: Makes a fresh copy of the transformed data.
+        fill_all: The user has said that the module reads all that the data holds.
+    """
+    data, parameters = prepared(), _parameters(module)
+    required = [each for each in parameters if each.default is Parameter.empty]
+    keys = {each.name: _key(each.name, data, each in required) for each in parameters}
+    if len(required) == 1 and required[0].name in ("batch", "graph"):
+        keys[required[0].name] = _WHOLE
+    elif len(required) == 2 and keys[required[1].name] is None and required[1].name not in _STAND_INS:
+        keys[required[1].name] = _key("edge_index", data, True)
+    if (
+        len(required) == 2
+        and keys[required[0].name] is None
+        and str(keys[required[1].name]).startswith(_LINKS)
+    ):
+        keys[required[0].name] = _key("x", data, True)
+    positional = tuple(keys[each.name] or "" for each in required if each.kind != Parameter.KEYWORD_ONLY)
+    call = ByName(
+        positional,
+        {each.name: keys[each.name] or "" for each in required if each.kind == Parameter.KEYWORD_ONLY},
+    )
+    if unknown := [each.name for each in required if keys[each.name] is None]:
+        shown = ", ".join(f"data.{keys[each.name]}" if keys[each.name] else "…" for each in required)
+        raise OwnModelError(
+            f"The data has nothing to give the model as {unknown[0]!r}. It holds {', '.join(sorted(data.keys()))}. "
+            f"Say how the model is called: call=lambda module, data: module({shown})"
+        )
+    # A name that PyG uses for the other kind of link data may be meant too, as GCN(edge_weight=data.edge_attr).
+    for name, other in _STAND_INS.items():
+        if name in keys and keys[name] is None and keys.get(other) is None:
+            keys[name] = _key(other, data, False)
+    optional = {each.name: key for each in parameters if each not in required and (key := keys[each.name])}
+    return _with_optional(module, call, optional, prepared, fill_all) if optional else call
+
+
+def _with_optional(
+    module: Any, call: ByName, optional: dict[str, str], prepared: Callable[[], "Data"], fill_all: bool
+) -> ByName:
+    """Add the optional arguments that the module takes, unless they change an output that it gives without."""
+
+    def tried(more: Mapping[str, str]) -> tuple[ByName, list[Tensor] | None]:
+        longer = replace(call, keywords={**call.keywords, **more})
+        try:
+            return longer, list(tensors_in(longer(module, prepared())))
+        except Exception:
+            return longer, None
+
+    _, without = tried({})
+    full, with_all = tried(optional)
+    if with_all is None and without is not None:
+        full, with_all = tried(
+            {name: key for name, key in optional.items() if tried({name: key})[1] is not None}
+        )
+    if without is None or fill_all or (with_all is not None and all_same(without, with_all)):
+        return full
+    if with_all is None or not all_same(without, tried({})[1] or []):
+        return call
+    given = " and ".join(f"data.{key}" for key in full.keywords.values() if key in optional.values())
+    raise OwnModelError(
+        f"The model gives other outputs with {given} than without, and only you know how it was trained. "
+        f"Write one of these:\n{Pipeline(full).line()}\n{Pipeline(call).line()}"
+    )
+
+
+def find_part(pipeline: Pipeline, output: object, count: int, widths: set[int]) -> int | str | None:
+    """Find which part of an `output` has the scores of `count` nodes. `widths` are those that `y` allows."""
+    if not isinstance(output, tuple | list | Mapping) or (
+        isinstance(output, Mapping) and pipeline.node_type in output
+    ):
+        return None
+    keys = list(output) if isinstance(output, Mapping) else range(len(output))
+    parts = {key: pipeline._replace(part=key).scores(output) for key in keys}
+    fitting = {
+        key: part for key, part in parts.items() if isinstance(part, Tensor) and part.shape[:1] == (count,)
+    }
+    likely = (
+        [key for key, part in fitting.items() if part[0].numel() in widths]
+        if len(fitting) > 1
+        else list(fitting)
+    )
+    if len(likely) == 1:
+        return likely[0]
+    lines = "\n".join(pipeline.line(f"[{key!r}]") for key in fitting or keys)
+    raise OwnModelError(
+        f"The model returned a {type(output).__name__}, and it is not clear which part has the nodes' scores. "
+        f"Write one of these:\n{lines}"
+    )
+
+
+def tensors_in(value: object) -> Iterator[Tensor]:
+    """Yield the tensors in any nest of tuples, lists and dicts."""
+    if isinstance(value, Tensor):
+        yield (
+            value.detach()
+            if value.layout == torch.strided
+            else value.detach().to_sparse_coo().coalesce().values()
+        )
+    elif isinstance(value, tuple | list | Mapping):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from tensors_in(part)
+
+
+def all_same(ones: list[Tensor], others: list[Tensor]) -> bool:
+    """Test whether two lists of tensors differ only by rounding."""
+    return len(ones) == len(others) and all(
+        a.shape == b.shape and torch.allclose(a.double(), b.double(), 1e-4, 1e-5, equal_nan=True)
+        for a, b in zip(ones, others, strict=True)
+    )
+
+
+def _parameters(module: Any) -> list[Parameter]:
+    """List `forward`'s named parameters. One that hides them is taken to be (x, edge_index)."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return [
+            Parameter(
+                each.name,
+                Parameter.POSITIONAL_OR_KEYWORD,
+                default=None if each.has_default_value() else Parameter.empty,
+            )
+            for each in cast(Any, module.forward).schema.arguments[1:]
+        ]
+    parameters = inspect.signature(
+        module.forward if isinstance(module, nn.Module) else module
+    ).parameters.values()
+    named = [
+        each for each in parameters if each.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+    ]
+    if named:
+        return named
+    # Wrappers such as DataParallel and torch.compile's pass all arguments on to their only child.
+    children = list(module.children()) if isinstance(module, nn.Module) else []
+    return (
+        _parameters(children[0])
+        if len(children) == 1
+        else [Parameter(n, Parameter.POSITIONAL_ONLY) for n in ByName().positional]
+    )
+
+
+def _key(name: str, data: "Data", required: bool) -> str | None:
+    """Find what the data has for a parameter, if anything. A `HeteroData` gives each attribute by type."""
+    if name == _WHOLE:
+        return _WHOLE
+    own, typed = name.removesuffix("_dict"), len(data.stores) > 1
+    held = set(data.keys())
+    for key in (own, *(_LINKS if own in _LINKS and required else ())):
+        if key in held and key != "y":
+            return f"{key}_dict" if typed and key not in data.stores[0] else key
+    return _ONE_GRAPH if name == "batch" and required and not typed else None
+
+
+def _argument(data: "Data", key: str) -> object:
+    if key == _WHOLE:
+        return data
+    if key == _ONE_GRAPH:
+        return torch.zeros(data.num_nodes, dtype=torch.int64, device=next(tensors_in(data.to_dict())).device)
+    return data.stores[0][key] if key in data.stores[0] else data.collect(key.removesuffix("_dict"))
+
+
+def _moved(data: "Data", source: torch.device, target: torch.device) -> "Data":
+    return data if source == target else data.to(target)

@@ -1,0 +1,79 @@
+"""The graphs that a user's module runs on: the whole, a subgraph, or many variants of one in a batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from counterflow.graphs.edit import Edit
+from counterflow.graphs.edited import EditedGraph, Subgraph
+from counterflow.graphs.graph import Graph
+from counterflow.graphs.links import LinkList
+from counterflow.graphs.to_pyg import scored_rows
+from counterflow.graphs.variants import Variants
+
+
+class Piece(NamedTuple):
+    """A graph as `PygData.build` takes it, with the rows of `x` and of the output that are the subject's."""
+
+    nodes: np.ndarray
+    x: Tensor
+    links: LinkList
+    centres: slice = slice(None)
+
+
+class Cutter:
+    """Cuts pieces from one graph. The rows that an edit changes are rescaled to `norm`, if there is one."""
+
+    def __init__(self, graph: Graph, norm: int | None) -> None:
+        self.graph, self.data, self.norm = graph, graph.as_pyg, norm
+
+    def edited(self, edit: Edit) -> EditedGraph:
+        return EditedGraph(self.graph.x, self.data.index, edit)
+
+    def rows(self, graph: EditedGraph, nodes: np.ndarray) -> Tensor:
+        return scored_rows(self.data, graph, nodes, self.norm)
+
+    def whole(self, edit: Edit, node: int | None = None) -> Piece:
+        graph = self.edited(edit)
+        nodes, row = np.arange(graph.size), min(node or 0, self.graph.num_nodes)
+        centres = slice(None) if node is None else slice(row, row + 1)
+        return Piece(nodes, self.rows(graph, nodes), graph.whole(self.data.links), centres)
+
+    def around(self, edit: Edit, node: int, hops: int) -> Subgraph:
+        """Find the nodes within `hops` by links of either direction, since a model may read both."""
+        return self.graph.both_ways(edit).subgraph((node,), hops)
+
+    def plain(self, edit: Edit, node: int, hops: int) -> Piece:
+        graph, subgraph = self.edited(edit), self.around(edit, node, hops)
+        return Piece(subgraph.nodes, self.rows(graph, subgraph.nodes), subgraph.link_list(graph), slice(1))
+
+
+class JoinedPieces:
+    """The pieces that join `variants` of one subject's subgraph in `graph`."""
+
+    def __init__(self, cutter: Cutter, graph: EditedGraph, variants: Variants) -> None:
+        self.variants, self._data = variants, cutter.data
+        scored = cutter.data.types_of(variants.nodes) == 0
+        self._rows, self._row_of = (
+            cutter.rows(graph, variants.nodes),
+            np.where(scored, scored.cumsum() - 1, -1),
+        )
+
+    def piece(self, sets: np.ndarray, own_rows: bool) -> Piece:
+        variants, data = self.variants, self._data
+        origin, links, entries, _, (padded, padding) = variants.batch(sets, own_rows=own_rows)
+        nodes, rows = variants.nodes[origin], self._row_of[origin]
+        # The outermost nodes keep their links, but those come from one spare node of each type.
+        types, spare = np.unique(data.types_of(variants.links.senders[padding]), return_inverse=True)
+        looped, loops = variants.self_loops(origin)
+        ends = np.hstack([links, [len(nodes) + spare, padded], [looped, looped]])
+        rows = np.append(rows[rows >= 0], types[types == 0])
+        x = self._rows.index_select(0, torch.from_numpy(rows))
+        if (
+            types == 0
+        ).any():  # Its features must reach no centre, and unlike ones let the probe see if they do.
+            x[-1] = x[-1] == 0
+        listed = variants.links[np.concatenate([entries, padding, loops])].between(ends)
+        return Piece(np.append(nodes, data.starts[types]), x, listed, slice(len(sets)))

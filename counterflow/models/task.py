@@ -1,0 +1,91 @@
+"""`Task`, what a model's scores mean, and `Readout`, which turns them into a decision for one request."""
+
+import math
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+TaskKind = Literal["classes", "labels", "value"]
+LABEL_CLASSES = ("off", "on")
+RANGE_CLASSES = ("below", "within", "above")
+"""A range of values splits the line into these, so that the methods can aim at it as they do at a class."""
+WITHIN = 1
+
+_AT_THRESHOLD = 1e-6
+"""Log-odds this close below a threshold are at it: float32 holds neither of them more exactly."""
+_SPREADS = 4
+"""How many logits one standard deviation of a value counts for. Margins and tolerances are in logits."""
+
+
+class Readout(NamedTuple):
+    """The way from a model's scores, (…, outputs), to logits of classes, (…, C).
+
+    Attributes:
+        output: The one output that is read: a label's logit, or a value. None reads each as a class's logit.
+        span: For a value: the least and the greatest that are wanted, and the distance that is one logit.
+        threshold: A class, and the log-odds from which it is decided on.
+    """
+
+    output: int | None = None
+    span: tuple[float, float, float] | None = None
+    threshold: tuple[int, float] | None = None
+
+    def logits(self, scores: Tensor) -> Tensor:
+        """Return the logits whose softmax gives the classes' probabilities."""
+        if self.output is None:
+            return scores
+        own = scores[..., self.output]
+        if self.span is None:
+            return torch.stack([torch.zeros_like(own), own], -1)
+        (low, high, unit), value = self.span, own.double()
+        # The least tilt puts a value that is just at an end inside the range.
+        return torch.stack(
+            [(low - value) / unit, torch.full_like(value, 1e-30), (value - high) / unit], -1
+        ).to(own)
+
+    def votes(self, scores: Tensor) -> Tensor:
+        """Return logits whose largest is the decision. A thresholded class leads by its spare log-odds."""
+        logits = self.logits(scores)
+        if self.threshold is None:
+            return logits
+        gated, least = self.threshold
+        is_gated = torch.arange(logits.shape[-1], device=logits.device) == gated
+        others = logits.masked_fill(is_gated, -torch.inf)
+        shift = others.amax(-1, keepdim=True) - others.logsumexp(-1, keepdim=True) - least + _AT_THRESHOLD
+        return logits + is_gated * shift
+
+
+class Task(NamedTuple):
+    """What a model decides: one of several classes, whether each label is on, or a value.
+
+    Attributes:
+        outputs: For labels and values, each output's name.
+        spreads: For values, each output's standard deviation over the graph's nodes.
+        threshold: The class `gated` is decided on at this probability or more, and never below it.
+        desired: The class that a request aims at by default.
+    """
+
+    kind: TaskKind = "classes"
+    outputs: tuple[str, ...] = ()
+    spreads: tuple[float, ...] = ()
+    threshold: float | None = None
+    gated: int = 1
+    desired: int | None = None
+
+    def label(self, readout: Readout | None) -> str | None:
+        """Name the output that a readout reads, unless there is no choice and the user gave it no name."""
+        return (
+            None
+            if readout is None or readout.output is None or list(self.outputs) == ["0"]
+            else self.outputs[readout.output]
+        )
+
+    def readout(self, output: int = 0, low: float = -math.inf, high: float = math.inf) -> Readout | None:
+        """Make the readout of one output and range of values. None means that the largest score decides."""
+        if self.kind == "value":
+            return Readout(output, (low, high, min(self.spreads[output] or 1.0, high - low) / _SPREADS))
+        threshold = (self.gated, math.log(t / (1 - t))) if (t := self.threshold) else None
+        if self.kind == "labels":
+            return Readout(output, None, threshold)
+        return threshold and Readout(threshold=threshold)
