@@ -46,8 +46,11 @@ def test_the_guides_example_works_from_an_allowed_origin_only(visitor, answer, p
 @also_in_firefox
 def test_the_keyboard_reaches_a_paper_and_its_changes_and_keeps_its_place(visitor, answer):
     def tab_to(control):
+        # A Tab with nowhere to go leaves the page, and Firefox then lets no key press a button.
+        expect(control).to_be_visible()
         for _ in range(30):
             keyboard.press("Tab")
+            assert page.evaluate("document.hasFocus()"), f"Tab left the page before {control}"
             if control.evaluate("(element) => element === document.activeElement"):
                 return
         pytest.fail(f"Tab never reached {control}")
