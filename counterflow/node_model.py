@@ -25,8 +25,9 @@ from counterflow.models.own.calls import ByName, Call, Transform
 from counterflow.models.own.factories import as_arguments, importable_name
 from counterflow.models.own.model import Own
 from counterflow.models.own.outputs import Output
-from counterflow.models.own.parts import Setup, own_parts
+from counterflow.models.own.parts import own_parts
 from counterflow.models.own.publishing import proven_contents
+from counterflow.models.own.setup import Setup
 from counterflow.models.parts import BundleParts
 from counterflow.models.task import TaskKind
 from counterflow.profile import Profile
@@ -94,7 +95,7 @@ class NodeModel:
         output: Output | None = None,
         confirm: bool | None = None,
     ) -> Self:
-        """Explain a copy of a PyG module on its `Data` or `HeteroData`, just as you run it, on its own device.
+        """Explain a copy of a PyG module on its `Data` or `HeteroData`, as you run it, on its own device.
 
         Where the set-up could mean several things, the error gives the argument to write.
 

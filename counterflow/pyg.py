@@ -1,24 +1,51 @@
 """Counterfactuals as an algorithm for `torch_geometric.explain.Explainer`."""
 
-from typing import Any
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Data
-from torch_geometric.explain import Explanation
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.explain import Explanation, HeteroExplanation
 from torch_geometric.explain.algorithm import ExplainerAlgorithm
-from torch_geometric.explain.config import MaskType, ModelMode, ModelReturnType, ModelTaskLevel
+from torch_geometric.explain.config import (
+    ExplanationType,
+    MaskType,
+    ModelMode,
+    ModelReturnType,
+    ModelTaskLevel,
+)
+from torch_geometric.visualization import visualize_graph
 
-from counterflow import answers
+from counterflow.answers import PlacedExplanation
 from counterflow.errors import InvalidRequestError, nearest, quote
-from counterflow.models.own.view import Output
+from counterflow.features import first_columns
+from counterflow.graphs.edit import LinkEdits
+from counterflow.graphs.link_changes import link_edits
+from counterflow.models.own.outputs import Output
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 
 __all__ = ["CounterfactualExplainer"]
 
-_MODEL_OPTIONS = ("classes", "feature_names", "kinds", "profile", "hops", "confirm")
-_QUERY_OPTIONS = CounterfactualQuery.model_fields.keys() - {*ClassifyQuery.model_fields, "proposal"}
+_MODEL_OPTIONS = (
+    *(
+        "transform",
+        "task",
+        "threshold",
+        "desired",
+        "node_type",
+        "classes",
+        "feature_names",
+        "attribute_names",
+    ),
+    *("kinds", "profile", "hops", "confirm"),
+)
+_QUERY_OPTIONS = CounterfactualQuery.model_fields.keys() - {*ClassifyQuery.model_fields, "proposal"} | {
+    "label"
+}
 _OUTPUTS: dict[ModelReturnType, Output] = {
     ModelReturnType.raw: "logits",
     ModelReturnType.log_probs: "log_probabilities",
@@ -27,16 +54,17 @@ _OUTPUTS: dict[ModelReturnType, Output] = {
 
 
 class CounterfactualExplainer(ExplainerAlgorithm):
-    """Marks what would have to change about each node of `index` for it to get another class.
+    """Marks what would have to change about each node of `index` for the model to decide otherwise.
 
-    That class is `target_class`, else the explainer's `target` where that is not the prediction, else the
-    runner-up. The method follows the masks that are asked for: `sparse` for nodes, `links` for edges, and
-    `mixed` for both. `node_mask` is 1 at the changed features and `edge_mask` at the removed links. The
-    result also has `answers`, one for each node, and `added_edge_index`, since no mask can show a new link.
+    The goal is `target_class`, or `min_value` and `max_value`. Else it is a phenomenon's `target`, or else
+    the desired class or the runner-up. The method follows the masks that are asked for: `sparse` for nodes,
+    `links` for edges, and `mixed` for both. `node_mask` is 1 at the changed features, and `edge_mask` at the
+    links that are removed or altered. No mask can show a new link, so the result also has `added_edge_index`,
+    and for each node of `index` whether an answer was `found`, and its entry in `answers`.
 
     Args:
-        options: Fields of `CounterfactualQuery`, and `classes`, `feature_names`, `kinds`, `profile`, `hops`
-            and `confirm` as `NodeModel.from_pyg` takes them.
+        options: Fields of `CounterfactualQuery`, and arguments of `NodeModel.from_pyg` but for `call`, `ids`
+            and `output`.
     """
 
     def __init__(self, method: str | None = None, **options: Any) -> None:
@@ -47,79 +75,167 @@ class CounterfactualExplainer(ExplainerAlgorithm):
         self._model_options = {name: options.pop(name) for name in _MODEL_OPTIONS if name in options}
         self._method, self._query_options = method, options
         CounterfactualQuery(node_id="", method=method, **options)
-        self._last: tuple[list[nn.Module], list[Tensor], NodeModel] | None = None
+        self._last: tuple[list[object], NodeModel] | None = None
 
     def supports(self) -> bool:
-        config = self.model_config
-        return config.task_level == ModelTaskLevel.node and config.mode != ModelMode.regression
+        return self.model_config.task_level == ModelTaskLevel.node
 
     def forward(
         self,
         model: nn.Module,
-        x: Tensor,
-        edge_index: Tensor,
+        x: Tensor | dict[str, Tensor],
+        edge_index: Tensor | dict[tuple[str, str, str], Tensor],
         *,
         target: Tensor,
         index: int | Tensor | None = None,
         **kwargs: Any,
-    ) -> Explanation:
-        if kwargs or not isinstance(x, Tensor):
-            raise InvalidRequestError(
-                "The model must be called as model(x, edge_index), on one type of node. Wrap any further "
-                "arguments in a module of your own."
-            )
+    ) -> Explanation | HeteroExplanation:
         if index is None:
             raise InvalidRequestError("A counterfactual is about one node. Give 'index'.")
-        explained = self._node_model(model, x, edge_index)
-        nodes = torch.arange(len(x))[torch.as_tensor(index).cpu()].view(-1).tolist()
-        found = [self._answer(explained, node, int(target[node])) for node in nodes]
-        columns = {feature.name: column for column, feature in enumerate(explained.card().features)}
-        changed = torch.zeros(x.shape, device=x.device)
-        removed, added = torch.zeros(edge_index.shape[1], device=x.device), []
-        for node, answer in zip(nodes, found, strict=True):
-            if not answer.valid:
-                continue
-            changed[node, [columns[change.feature] for change in answer.changes]] = 1
-            for edit in answer.link_changes:
-                ends = edge_index.new_tensor([[int(edit.source or 0)], [int(edit.target or 0)]])
-                if edit.action == "add":
-                    added += [ends, ends.flip(0)]
-                else:
-                    removed[(edge_index == ends).all(0) | (edge_index == ends.flip(0)).all(0)] = 1
-        node_masks = {
-            MaskType.attributes: changed,
-            MaskType.object: changed.amax(1, keepdim=True),
-            MaskType.common_attributes: changed.amax(0, keepdim=True),
-        }
-        return Explanation(
-            node_mask=node_masks.get(self.explainer_config.node_mask_type),
-            edge_mask=removed if self.explainer_config.edge_mask_type else None,
-            added_edge_index=torch.cat([edge_index[:, :0], *added], 1),
-            answers=found,
+        explained = self._node_model(model, x, edge_index, kwargs, len(target))
+        nodes = torch.arange(explained.card().nodes)[torch.as_tensor(index).cpu()].view(-1).tolist()
+        answers = [self._answer(explained, node, target[node]) for node in nodes]
+        found = {node: answer for node, answer in zip(nodes, answers, strict=True) if answer.valid}
+        explanation = HeteroExplanation() if isinstance(x, dict) else _Explanation()
+        explanation.answers = answers
+        explanation.found = torch.tensor([answer.valid for answer in answers], device=target.device)
+        if answers:
+            self._mark(explanation, x, answers[0], found)
+        for node, answer in found.items():
+            if not answer.changes and {edit.action for edit in answer.link_changes} == {"add"}:
+                warnings.warn(
+                    f"The answer for node {node} only adds links, which no mask can show. See "
+                    "added_edge_index.",
+                    stacklevel=2,
+                )
+        return explanation
+
+    def _mark(
+        self, explanation: Any, x: Any, first: PlacedExplanation, found: Mapping[int, PlacedExplanation]
+    ) -> None:
+        """Write the masks and the new links of the answers that were `found`."""
+        graph, config = first._place.graph, self.explainer_config
+        scored, columns, device = (
+            graph.as_pyg.form.node_type,
+            first_columns(graph.features),
+            explanation.found.device,
+        )
+        for node_type, rows in (x.items() if scored else [(None, x)]) if config.node_mask_type else ():
+            changed = torch.zeros(len(rows), rows[0].numel(), device=device)
+            for node, answer in found.items() if node_type == scored else ():
+                changed[node, [columns[change.feature] for change in answer.changes]] = 1
+            masks = {
+                MaskType.attributes: changed,
+                MaskType.object: changed.amax(1, keepdim=True),
+                MaskType.common_attributes: changed.amax(0, keepdim=True),
+            }
+            (explanation[node_type] if scored else explanation).node_mask = masks[config.node_mask_type]
+        edits = (
+            link_edits("link_changes", each.link_changes, each._place.subject, graph)
+            for each in found.values()
+        )
+        for edge_type, (reached, added) in graph.as_pyg.by_edge_type(LinkEdits.joined(edits)).items():
+            store = explanation[edge_type] if scored else explanation
+            store.added_edge_index = torch.from_numpy(added).to(device)
+            if config.edge_mask_type:
+                store.edge_mask = torch.from_numpy(reached).to(device, torch.float32)
+
+    def _answer(self, model: NodeModel, node: int, target: Tensor) -> PlacedExplanation:
+        config, options, card = self.explainer_config, dict(self._query_options), model.card()
+        by_masks = "sparse" if not config.edge_mask_type else "mixed" if config.node_mask_type else "links"
+        has_goal = options.keys() & {"target_class", "min_value", "max_value"}
+        if config.explanation_type == ExplanationType.phenomenon and not has_goal:
+            now = model.classify(node_id=node, label=options.get("label"))
+            wanted = target.view(-1)[card.labels.index(now.label) if now.label else 0]
+            if now.value is not None:
+                options["min_value" if wanted > now.value else "max_value"] = float(wanted)
+            elif card.classes[int(wanted)] != now.predicted_class:
+                options["target_class"] = card.classes[int(wanted)]
+        return cast(
+            PlacedExplanation, model.explain(node_id=node, method=self._method or by_masks, **options)
         )
 
-    def _answer(self, model: NodeModel, node: int, target: int) -> answers.Explanation:
-        config, options = self.explainer_config, dict(self._query_options)
-        by_masks = "sparse" if not config.edge_mask_type else "mixed" if config.node_mask_type else "links"
-        if "target_class" not in options:
-            wanted = model.card().classes[target]
-            options["target_class"] = (
-                None if wanted == model.node(str(node), limit=0).predicted_class else wanted
+    def _node_model(
+        self, model: nn.Module, x: Any, edge_index: Any, kwargs: dict[str, Any], count: int
+    ) -> NodeModel:
+        """Return the last call's model, unless the module, its weights or its arguments have changed."""
+        state = [*model.modules(), *_leaves([model.state_dict(), x, edge_index, kwargs])]
+        if self._last and len(state) == len(self._last[0]) and all(map(_same, state, self._last[0])):
+            return self._last[1]
+        config, options = self.model_config, dict(self._model_options)
+        options.setdefault("task", "value" if config.mode == ModelMode.regression else "classes")
+        if isinstance(x, dict) and len(fitting := [name for name in x if len(x[name]) == count]) == 1:
+            options.setdefault("node_type", fitting[0])
+        is_matrix = any(
+            each.layout != torch.strided for each in _leaves(edge_index) if isinstance(each, Tensor)
+        )
+        if is_matrix and self.explainer_config.edge_mask_type:
+            raise InvalidRequestError(
+                "An edge mask needs the links as edge_index. Or use NodeModel.from_pyg."
             )
-        return model.explain(node_id=node, method=self._method or by_masks, **options)
-
-    def _node_model(self, model: nn.Module, x: Tensor, edge_index: Tensor) -> NodeModel:
-        """Return the last call's model, unless the module, its weights or the graph have changed since."""
-        state = [x, edge_index, *(each for each in model.state_dict().values() if isinstance(each, Tensor))]
-        last = self._last
-        if not (last and last[0] == list(model.modules()) and all(map(_same, state, last[1]))):
-            output = _OUTPUTS[self.model_config.return_type]
-            made = NodeModel.from_pyg(
-                model, Data(x=x, edge_index=edge_index), output=output, **self._model_options
-            )
-            self._last = last = list(model.modules()), [each.detach().clone() for each in state], made
-        return last[2]
+        data, call = _as_data({"x": x, "adj_t" if is_matrix else "edge_index": edge_index} | kwargs)
+        made = NodeModel.from_pyg(model, data, call=call, output=_OUTPUTS[config.return_type], **options)
+        self._last = [each.detach().clone() if isinstance(each, Tensor) else each for each in state], made
+        return made
 
 
-def _same(one: Tensor, other: Tensor) -> bool:
-    return one.device == other.device and torch.equal(one.to_dense(), other.to_dense())
+class _Explanation(Explanation):
+    """An explanation whose drawing shows the new links too."""
+
+    def visualize_graph(
+        self, path: str | None = None, backend: str | None = None, node_labels: list[str] | None = None
+    ) -> None:
+        mask = self.get("edge_mask", torch.zeros(self.edge_index.shape[1], device=self.edge_index.device))
+        weights = torch.cat([mask, mask.new_ones(self.added_edge_index.shape[1])])
+        visualize_graph(
+            torch.cat([self.edge_index, self.added_edge_index], 1), weights, path, backend, node_labels
+        )
+
+
+@dataclass(frozen=True)
+class _Call:
+    """Calls a module as PyG's explainer does: with x, the links, and further arguments by name.
+
+    Attributes:
+        keys: For each argument in the data, its attribute and, if it is a dict, its types.
+        others: The arguments that are no tensors.
+    """
+
+    keys: Mapping[str, tuple[str, list[Any] | None]]
+    others: Mapping[str, object]
+
+    def __call__(self, module: nn.Module, data: Data) -> object:
+        given = {
+            name: data.stores[0].get(key) if types is None else {each: data[each][key] for each in types}
+            for name, (key, types) in self.keys.items()
+        }
+        x, links = (given.pop(name) for name in list(given)[:2])
+        return module(x, links, **given, **self.others)
+
+
+def _as_data(arguments: Mapping[str, Any]) -> tuple[Data, _Call]:
+    """Put a call's tensors into a `Data` or `HeteroData`, so that edits keep them in step."""
+    data, keys = HeteroData() if isinstance(arguments["x"], dict) else Data(), dict[str, Any]()
+    for name, value in arguments.items():
+        if isinstance(value, dict) and isinstance(data, HeteroData):
+            data.set_value_dict(key := name.removesuffix("_dict"), value)
+            keys[name] = key, list(value)
+        elif isinstance(value, Tensor) or len(keys) < 2:
+            data[name], keys[name] = value, (name, None)
+    return data, _Call(keys, {name: value for name, value in arguments.items() if name not in keys})
+
+
+def _leaves(value: object) -> Iterator[object]:
+    if isinstance(value, Mapping | list):
+        for part in [*value, *value.values()] if isinstance(value, Mapping) else value:
+            yield from _leaves(part)
+    else:
+        yield value
+
+
+def _same(one: object, other: object) -> bool:
+    if isinstance(one, Tensor) and isinstance(other, Tensor):
+        return (one.device, one.dtype) == (other.device, other.dtype) and torch.equal(
+            one.to_dense(), other.to_dense()
+        )
+    return one is other or (isinstance(one, str | int | float | tuple) and one == other)

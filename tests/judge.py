@@ -17,6 +17,7 @@ class Judge:
     def __init__(self, ids, columns, classes, x, links, run):
         self.ids, self.columns, self.classes = list(ids), columns, list(classes)
         self.x, self.links, self.run = np.array(x, float), links, run
+        self.directed = sorted(links) != sorted((b, a) for a, b in links)
 
     def probabilities(self, request, reply, answer=None):
         """The subject's, as the request describes it, and with an `answer`'s changes made too."""
@@ -39,9 +40,10 @@ class Judge:
             a, b = (
                 node if edit.get(end) is None else self.ids.index(edit[end]) for end in ("source", "target")
             )
-            others = [link for link in links if link not in ((a, b), (b, a))]
+            meant = [(a, b)] if self.directed else [(a, b), (b, a)]
+            others = [link for link in links if link not in meant]
             assert (len(others) == len(links)) == (edit["action"] == "add"), f"{edit} cannot be made"
-            links = others + [(a, b), (b, a)] * (edit["action"] == "add")
+            links = others + meant * (edit["action"] == "add")
         logits = self.run(reply["classifier"], x, np.array(links, int).reshape(-1, 2).T)[node]
         weights = np.exp(logits - logits.max())
         return dict(zip(self.classes, weights / weights.sum(), strict=True))

@@ -78,7 +78,6 @@ LOCAL = {
 NOT_LOCAL = {
     "pooled": Pooled,
     "embedded": Embedded,
-    "cached": lambda w, c: models.GCN(w, 8, 2, c, cached=True),
 }
 
 

@@ -11,6 +11,9 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn import GCNConv, HGTConv, Linear, RGCNConv, models, to_hetero
 from torch_geometric.utils import coalesce, scatter, to_undirected
 
+from counterflow import NodeModel
+from tests import pyg_judge
+
 NODES = 80
 UNDIRECTED = {None: None}
 
@@ -223,3 +226,18 @@ def setup(name):
         optimiser.step()
     made.module.eval()
     return made
+
+
+@cache
+def explained(name):
+    """The model never confirms on the whole graph, so that a wrong piece shows."""
+    return NodeModel.from_pyg((made := setup(name)).module, made.data, confirm=False, **made.options)
+
+
+@torch.no_grad()
+def judged(name, request, answer=None):
+    made, card = setup(name), explained(name).card()
+    data = pyg_judge.edited(made.data, request, answer, node_type=card.node_type, mirrors=made.mirrors)
+    options = {key: made.options[key] for key in ("task", "threshold", "desired") if key in made.options}
+    output = made.output(data)[pyg_judge.number(request["node_id"])]
+    return data, pyg_judge.prediction(output, label=request.get("label"), **options)

@@ -72,7 +72,7 @@ def test_promoting_changes_what_the_name_means(run, two_versions):
     assert run("models list").splitlines()[2].split()[:2] == ["table@2", "newest"]
     assert "table now means table@1" in run("models promote table@1")
     assert run("models list table").splitlines()[1].split()[:2] == ["table@1", "promoted"]
-    assert "table@1 (node, format 2)" in run("models show table")
+    assert "table@1 (node, format 3)" in run("models show table")
 
 
 def test_a_damaged_bundle_fails_verification_and_cannot_be_promoted(run, two_versions):

@@ -16,8 +16,9 @@ from counterflow.models.inputs import GraphTensors
 from counterflow.models.own.factories import as_arguments, build_module, imported_function
 from counterflow.models.own.model import Own
 from counterflow.models.own.outputs import Output
-from counterflow.models.own.parts import Setup, own_parts
+from counterflow.models.own.parts import own_parts
 from counterflow.models.own.publishing import proven_contents
+from counterflow.models.own.setup import Setup
 from counterflow.models.parts import BundleParts
 from counterflow.models.task import TaskKind
 from counterflow.profile import Profile

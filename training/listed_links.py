@@ -68,8 +68,8 @@ def _both_ways(listed: ListedLinks, graph: Graph) -> ListedLinks:
         for link in np.argwhere(values != values[first][same])[:1, 0]:
             ends = " and ".join(quote(graph.ids[node]) for node in pairs[:, link])
             raise InvalidDataError(
-                f"The link between {ends} is listed with different values, so it is no single undirected link. "
-                "Give --directed, or list it once with the value that the model was trained on."
+                f"The link between {ends} is listed with different values, so it is no single undirected "
+                "link. Give --directed, or list it once with the value that the model was trained on."
             )
         return values[first]
 

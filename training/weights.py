@@ -16,8 +16,6 @@ from torch_geometric.nn import Linear
 from counterflow.errors import OwnModelError, quote, summarise
 from training.sources.names import listed
 
-__all__ = ["with_weights"]
-
 _PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".bin")
 # `torch.compile` puts this into the keys of whatever part it wraps.
 _COMPILED = re.compile(r"(?<![^.])_orig_mod\.")

@@ -15,7 +15,7 @@ from counterflow.graphs.edit import REMOVE, Edit, LinkEdits
 from counterflow.methods.base import LinkExplainer
 from counterflow.methods.mixed import Mixed
 from counterflow.methods.registry import EXPLAINERS
-from counterflow.methods.search.link_candidates import MOST_LINKS, LinkLimits
+from counterflow.methods.search.link_limits import MOST_LINKS, LinkLimits
 from counterflow.methods.sparse import Sparse
 from counterflow.models.base import Abilities
 from counterflow.models.parts import BundleParts
@@ -26,7 +26,8 @@ def explain_miss(request: Request, result: Result, search: Search) -> str:
     goal, target = request.goal, quote(search.dispatcher.parts.graph.classes[result.target])
     readout, attempt = goal.readout, "The best attempt" if goal.searched else "The proposal"
     if readout and readout.span:
-        return f"{_cause(request, result.target, search)} {attempt} gives {result.logits[readout.output or 0]:.6g}."
+        value = result.logits[readout.output or 0]
+        return f"{_cause(request, result.target, search)} {attempt} gives {value:.6g}."
     asked = f", and {goal.min_probability} was asked for" if goal.min_probability else ""
     reached = probability_of(logits_of(readout, result.logits), result.target)
     margin = margin_of(votes_of(readout, result.logits), result.target)
@@ -82,8 +83,9 @@ def _cause(request: Request, target: int, search: Search) -> str:
     ]
     alone = subject.edited(Edit(links=LinkEdits.joined(cuts)))
     if cuts and not abilities.no_links and succeeds(replace(free, subject=alone)):
+        pulling = _pulling(request, parts, np.unique(links.senders), target)
         return (
-            f"The node's neighbours outweigh its own features.{_pulling(request, parts, np.unique(links.senders), target)} "
+            f"The node's neighbours outweigh its own features.{pulling} "
             f"Method {Mixed.name!r} may also change its links."
         )
     limits = " and the constraints" if request.bounds is not None or parts.immutable else ""
@@ -117,7 +119,8 @@ def _link_cause(method: LinkExplainer, limits: LinkLimits, abilities: Abilities)
         "allow both directions": limits.direction != "both",
     }
     advice = ", or ".join(remedy for remedy, open_ in remedies.items() if open_)
-    return f"No answer was found with up to {limits.most()} of the allowed link edits.{f' You could {advice}.' * bool(advice)}"
+    missed = f"No answer was found with up to {limits.most()} of the allowed link edits."
+    return f"{missed} You could {advice}." if advice else missed
 
 
 def _floored(share: float) -> str:

@@ -56,7 +56,7 @@ class Engine:
         self._predictions: dict[tuple[str, Readout | None], np.ndarray] = {}
 
     def predicted(self, classifier: str, readout: Readout | None = None) -> np.ndarray:
-        """Return the class that a classifier gives each stored node, (N,): by a goal's `readout`, or its own."""
+        """Return each stored node's class, (N,), by a goal's `readout` or else by the model's own."""
         if readout is None and self.parts.task.kind != "classes":
             raise InvalidRequestError(
                 f"That needs a model of classes, and this one's task is {self.parts.task.kind!r}. Ask for "

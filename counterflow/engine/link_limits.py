@@ -6,7 +6,7 @@ import numpy as np
 
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.link_changes import attribute_values, node_number, types_named
-from counterflow.methods.search.link_candidates import LinkLimits
+from counterflow.methods.search.link_limits import LinkLimits
 from counterflow.queries import Constraints, LinkConstraints
 
 

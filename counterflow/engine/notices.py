@@ -39,7 +39,7 @@ class Notices:
         }
         for name, model in parts.classifiers.items():
             if norm := model.abilities.norm:
-                detail = f"Each node's row of features {NORMS[norm]}. After any change, it is rescaled to keep that."
+                detail = f"Each row of features {NORMS[norm]}, so a changed row is rescaled to keep that."
                 self.of_model[name].append(Notice(RESCALED, None, detail))
         self.doubtful: set[int] = set()
         if guidance.rules or self._bounded:

@@ -11,7 +11,7 @@ from counterflow.engine.verdict import Goal
 from counterflow.fast.base import Batch, Bounds
 from counterflow.graphs.edit import NO_EDIT, Edit, Subject
 from counterflow.methods.base import Explainer
-from counterflow.methods.search.link_candidates import LinkLimits
+from counterflow.methods.search.link_limits import LinkLimits
 from counterflow.methods.tuning import TOLERANCE
 from counterflow.models.survival import SurvivalCurve
 

@@ -15,7 +15,8 @@ from counterflow.fast.layout import FORCED, IMPOSSIBLE, OWN
 from counterflow.graphs.edit import NO_EDIT, NO_LINKS, Edit, LinkEdits
 from counterflow.methods.base import STAY, Explainer, LinkExplainer
 from counterflow.methods.search.budget import Budget
-from counterflow.methods.search.link_candidates import Favour, LinkLimits
+from counterflow.methods.search.link_candidates import Favour
+from counterflow.methods.search.link_limits import LinkLimits
 from counterflow.methods.search.link_problem import Choices, LinkProblem
 from counterflow.methods.search.objective import NARROW_MARGIN, Objective
 from counterflow.models.base import Unconfirmed

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, Self, cast
 
@@ -17,6 +16,7 @@ from counterflow.graphs.columns import Columns
 from counterflow.graphs.edit import Subject
 from counterflow.graphs.normalised import rescaled
 from counterflow.methods.base import Explainer, HeadStart, QuickExplainer
+from counterflow.methods.ranges import search_into_range
 from counterflow.methods.search.budget import Budget
 from counterflow.methods.search.feasible import FeasibleSet, Limits
 from counterflow.methods.search.objective import NARROW_MARGIN, Objective
@@ -241,20 +241,10 @@ def _run(
         (x, slack), direction = cast(QuickExplainer, explainer).quick(problem)
         return x, torch.cat([x.squeeze(1), direction.squeeze(1), slack], 1)
     if head_starts is None:
-        return _searched(explainer, problem).x, None
+        return search_into_range(explainer, problem).x, None
     x, direction = head_starts[:, None, :-1].chunk(2, dim=2)
     start = HeadStart(Attempt(x, head_starts[:, -1:].float()), direction)
     return cast(QuickExplainer, explainer).resume(problem, start).x, None
-
-
-def _searched(explainer: Explainer, problem: SearchProblem) -> Attempt:
-    """Run the method. A search may leap over a narrow range of values, so it aims at the near end first."""
-    if not explainer.searches or (near_end := problem.objective.near_end()) is None:
-        return explainer.search(problem)
-    x = explainer.search(replace(problem, objective=near_end)).x
-    attempt = Attempt(x, problem.slack(x))
-    done = attempt.met.all() or problem.budget.out_of_time()
-    return attempt if done else attempt.improved(explainer.search(problem))
 
 
 def _start(feasible: FeasibleSet, like: Tensor) -> Tensor:

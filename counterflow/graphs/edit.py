@@ -76,7 +76,7 @@ class LinkEdits:
         return both[kept].T, kept // 2
 
     def net(self) -> "LinkEdits":
-        """Merge the edits of each link, as if they were made in order. Only a `REMOVE` and `ADD` both stay."""
+        """Merge the edits of each link, as if they were made in order. A `REMOVE` and later `ADD` stay."""
         keys = self.keys.tolist()
         if len(set(keys)) == len(keys):
             return self

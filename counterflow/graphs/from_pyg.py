@@ -68,7 +68,7 @@ def read_data(
 
 
 def with_kinds(graph: Graph, kinds: Kinds | None) -> Graph:
-    """Give the features of `read_data` the `kinds` that are declared, and else those that their values show."""
+    """Give each feature its declared kind, or else the one that its values show."""
     x, names = dense(graph.x), [feature.name for feature in graph.features]
     if kinds is None and len(names) >= BAG_WIDTH and is_one_hot(x):
         return replace(graph, features=(Feature("x", "categorical", categories=tuple(names)),))

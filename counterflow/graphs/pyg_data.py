@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from counterflow.errors import InvalidDataError, InvalidRequestError, nearest, quote
+from counterflow.graphs.edit import ADD, LinkEdits
 from counterflow.graphs.link_types import Relation, as_columns, column_names, link_types
-from counterflow.graphs.links import MOST_NODES, MOST_TYPES, NEW, LinkIndex, LinkList
+from counterflow.graphs.links import MOST_NODES, MOST_TYPES, NEW, LinkIndex, LinkList, link_keys
 from counterflow.graphs.pyg_template import MATRICES, Form, as_matrix, from_stored, in_layout, to_stored
 
 if TYPE_CHECKING:
@@ -77,6 +78,10 @@ class PygData:
     def size(self) -> int:
         return int(self.starts[-1])
 
+    @property
+    def x_dtype(self) -> torch.dtype:
+        return vars(torch)[self.form.x_dtype or "float32"]
+
     @cached_property
     def index(self) -> LinkIndex:
         return LinkIndex.of(self.links.table[:2], self.links.types, self.size, int(self.starts[1]))
@@ -84,13 +89,6 @@ class PygData:
     def types_of(self, nodes: np.ndarray) -> np.ndarray:
         """Return each node's type. A draft is of the scored type, 0."""
         return (self.starts.searchsorted(nodes, "right") - 1) % len(self.node_types)
-
-    def attribute(self, number: int, kind: int) -> np.ndarray | None:
-        """Return one attribute's values on the stored links of one type, or None if those lack it."""
-        for key, tensor in self._relations[kind].tensors.items():
-            for column in np.flatnonzero(self._columns(key, tensor) == number):
-                return as_columns(tensor)[:, column]
-        return None
 
     def attributes_of(self, links: LinkList) -> np.ndarray:
         """Read the attributes of `links`, (E, A), with NaN for those that a link's type lacks."""
@@ -120,7 +118,7 @@ class PygData:
             if "num_nodes" in store:
                 store["num_nodes"] = len(chosen)
         if form.x_dtype is not None:
-            x = _cast(x, vars(torch)[form.x_dtype], "data.x")
+            x = _cast(x, self.x_dtype, "data.x")
             stores[self._places[form.node_type]]["x"] = x.reshape(len(x), *form.x_shape)
         for link_store, chosen in self._by_store(links):
             store, own = stores[link_store.place], links[chosen]
@@ -140,6 +138,22 @@ class PygData:
         for place, key in form.unlisted:
             del stores[place][key]
         return data
+
+    def by_edge_type(self, edits: LinkEdits) -> dict[Any, tuple[np.ndarray, np.ndarray]]:
+        """Mask the stored links that `edits` reach, and list the new ones, by PyG's edge type or None."""
+        links, owners = edits.one_way()
+        adds = edits.actions[owners] == ADD
+        reached = np.isin(self.links.keys, link_keys(*links[:, ~adds]))
+        added = LinkList(links[:, adds], edits.values)
+        return {
+            self.template.stores[store.place]._key: (
+                reached[stored],
+                added.table[:2, new] - self.starts[list(store.ends), None],
+            )
+            for (store, stored), (_, new) in zip(
+                self._by_store(self.links), self._by_store(added), strict=True
+            )
+        }
 
     def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Return the tensors and the document that a bundle keeps."""

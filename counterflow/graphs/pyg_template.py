@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from torch_geometric.data.storage import BaseStorage
 
 MATRICES = {"adj_t": -1, "adj": 1}
-"""The attributes that hold links as a matrix. The step turns its rows and columns into senders and receivers."""
+"""The attributes that hold links as a matrix. A step of -1 means that its rows are the receivers."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,8 @@ def _scored_type(data: "Data", node_type: str | None) -> str | None:
         raise InvalidDataError(f"Cannot tell which type of node the model scores. Write {lines}.")
     if node_type not in (None, *data.node_types):
         raise InvalidDataError(
-            f"'node_type': The data has no type {quote(node_type)}. {nearest(str(node_type), data.node_types)}"
+            f"'node_type': The data has no type {quote(node_type)}. "
+            f"{nearest(str(node_type), data.node_types)}"
         )
     return node_type or labelled[0]
 
@@ -149,8 +150,8 @@ def _lists(store: "BaseStorage", weights: str | None, step: int, entries: Tensor
 
 def _unreadable(key: str, fault: str) -> InvalidDataError:
     return InvalidDataError(
-        f"data.{key} {fault}, so it cannot follow an edit. Give the links as edge_index, and build the matrix "
-        "from them in 'transform', as with transform=torch_geometric.transforms.ToSparseTensor()."
+        f"data.{key} {fault}, so it cannot follow an edit. Give the links as edge_index, and build the "
+        "matrix from them in 'transform', as with transform=torch_geometric.transforms.ToSparseTensor()."
     )
 
 

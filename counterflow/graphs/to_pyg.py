@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 def scored_rows(data: PygData, graph: EditedGraph, nodes: np.ndarray, norm: int | None) -> Tensor:
     """Read the features of those `nodes` that are of the scored type. Edited rows are rescaled to `norm`."""
     nodes = nodes[data.types_of(nodes) == 0]
-    single = data.form.x_dtype in ("float32", "float16", "bfloat16")
+    single = data.x_dtype.is_floating_point and data.x_dtype != torch.float64
     rows = torch.from_numpy(dense(graph.rows(nodes, np.float32 if single else np.float64)))
     for node, row in graph.edit.rows.items() if norm else ():
         rows[nodes == node] = rescaled(torch.from_numpy(row), norm).to(rows.dtype)
@@ -95,13 +95,8 @@ def applied(
     )
     rows = {node: _assigned(graph.row_of(subject), values, graph.features)} if values else {}
     edit = subject.given.then(Edit(rows, link_edits("link_changes", links, subject, graph)))
-    assert graph.data is not None
-    norm = (
-        norm_of(graph.x, vars(torch)[graph.data.form.x_dtype])
-        if rescale and graph.data.form.x_dtype
-        else None
-    )
-    return whole_data(graph.data, graph.edited(edit), norm).to(device_of(data))
+    norm = norm_of(graph.x, graph.as_pyg.x_dtype) if rescale else None
+    return whole_data(graph.as_pyg, graph.edited(edit), norm).to(device_of(data))
 
 
 def device_of(data: "Data") -> torch.device:

@@ -91,7 +91,7 @@ def _by_gradient(problem: SearchProblem) -> Attempt:
     if not problem.retrained:
         attempt = _fewer(problem, attempt, prune(problem, _stepwise(problem, attempt)))
     if columns.gradual is not None and not problem.budget.out_of_time():
-        attempt = prune(problem, _shrink(problem, attempt, columns.gradual))
+        attempt = prune(problem, shrink(problem, attempt, columns.gradual))
     return attempt
 
 
@@ -232,7 +232,7 @@ def prune(problem: SearchProblem, attempt: Attempt) -> Attempt:
     return attempt
 
 
-def _shrink(problem: SearchProblem, attempt: Attempt, gradual: Tensor) -> Attempt:
+def shrink(problem: SearchProblem, attempt: Attempt, gradual: Tensor) -> Attempt:
     """Pull the numbers back from their bounds together, to where the goal is just met."""
     feasible = problem.feasible
 

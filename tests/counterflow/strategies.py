@@ -107,7 +107,8 @@ def queries(draw, graph, card, methods):
 def what_ifs(draw, query, judge, card):
     """`query`, perhaps about a draft, with other links, a least survival or a proposal."""
     profile, nodes = Profile(**card.profile or {}), st.sampled_from(judge.ids)
-    linked = {frozenset(judge.ids[end] for end in link) for link in judge.links}
+    key = tuple if judge.directed else frozenset
+    linked = {key(judge.ids[end] for end in link) for link in judge.links}
     fields = query.model_dump() | {"alternatives": min(query.alternatives, 1)}
 
     def values(most):
@@ -122,8 +123,10 @@ def what_ifs(draw, query, judge, card):
                 end for link in linked if source in link for end in link if end not in (source, None)
             )
             target = draw(st.sampled_from([each for each in judge.ids if each != source] + 9 * near))
-            action = "remove" if {source, target} in linked else "add"
-            linked.symmetric_difference_update([frozenset([source, target])])
+            if judge.directed and draw(st.booleans()):
+                source, target = target, source
+            action = "remove" if key([source, target]) in linked else "add"
+            linked.symmetric_difference_update([key([source, target])])
             changes.append({"source": source, "target": target, "action": action})
         return changes
 
@@ -133,7 +136,7 @@ def what_ifs(draw, query, judge, card):
         return all(f.low <= proposed[f.name] <= f.high for f in numbers)
 
     if draw(st.booleans()):
-        links = draw(st.lists(nodes, max_size=3))
+        links = [] if judge.directed else draw(st.lists(nodes, max_size=3))
         fields |= {"node_id": None, "draft": {"features": values(20), "links": links}}
         linked.update(frozenset([None, other]) for other in links)
     if draw(st.booleans()):

@@ -1,8 +1,7 @@
 """The link edits that a search may use. A new link must be plausible: to a near node, or a similar one."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Literal, NamedTuple
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,12 +12,10 @@ from counterflow.graphs.graph import Graph
 from counterflow.graphs.links import NEW, LinkList, LinkType, link_keys
 from counterflow.graphs.matrices import Matrix, among
 from counterflow.graphs.scaling import Scaler
+from counterflow.methods.search.link_limits import LinkLimits, Side
 from counterflow.models.module import GraphModule
 from counterflow.models.task import Readout
 
-_NONE = np.empty(0, np.int64)
-USUAL_LINKS, MOST_LINKS = 16, 64
-"""The most links that an answer changes: without `max_changes`, and whatever that says."""
 MOST_REMOVALS, MOST_SETS, MOST_ADDITIONS = 128, 256, 1_000
 """The most edits of the node's own links, of each action."""
 MOST_NEAR, MOST_NEAR_IF_NEARBY, MOST_SIMILAR = 24, 96, 8
@@ -35,60 +32,6 @@ _POOL = 512
 """How many nodes of one ring are walked through, or looked at."""
 _HUB = 256
 """A node with more links than this is no default candidate, and no way to others."""
-
-
-class LinkLimits(NamedTuple):
-    """A request's `constraints.links`, by the numbers of nodes and types.
-
-    Attributes:
-        types: The link types that may change, each with the attributes that its new links get.
-        barred: The `keys` of links that must stay as they are.
-    """
-
-    types: Sequence[LinkType]
-    nearby: bool = False
-    add: bool = True
-    remove: bool = True
-    set: bool = True
-    direction: Literal["in", "out", "both"] = "both"
-    keep: np.ndarray = _NONE
-    candidates: np.ndarray | None = None
-    max_changes: int | None = None
-    barred: np.ndarray = _NONE
-
-    def most(self, spent: int = 0) -> int:
-        """Count the links that an answer may change, once it has `spent` changes on features."""
-        return USUAL_LINKS if self.max_changes is None else min(self.max_changes - spent, MOST_LINKS)
-
-    def sides(self) -> list["_Side"]:
-        """List the ways in which a scored node may be linked."""
-        return [
-            _Side(kind, outgoing)
-            for kind in self.types
-            for outgoing in ((True,) if kind.undirected else (True, False))
-            if (kind.source if outgoing else kind.target) == 0
-            and (kind.undirected or self.direction in ("both", "out" if outgoing else "in"))
-        ]
-
-
-class _Side(NamedTuple):
-    """A link type, and whether the subject is its links' source."""
-
-    kind: LinkType
-    outgoing: bool
-
-    def edits(
-        self, node: int, others: np.ndarray, action: int, values: np.ndarray | None = None
-    ) -> LinkEdits:
-        source, target = (node, others) if self.outgoing else (others, node)
-        return LinkEdits.of(source, target, action, self.kind, values)
-
-    def linked(self, node: int, links: LinkList) -> tuple[np.ndarray, LinkList]:
-        """Find the node's links of this kind among `links`: their sorted other ends, and one link to each."""
-        near, far = links.table[:2] if self.outgoing and not self.kind.undirected else links.table[1::-1]
-        (own,) = ((near == node) & (far != node) & (links.types == self.kind.number)).nonzero()
-        others, first = np.unique(far[own], return_index=True)
-        return others, links[own[first]]
 
 
 class Favour(NamedTuple):
@@ -134,51 +77,36 @@ class LinkChooser:
         one_end = all(side.kind.undirected or not side.outgoing for side in sides)
         links = graph.links_into(np.array([node]) if one_end else np.union1d(neighbours, [node]))
         removals, sets, additions, complete = [], [], [], True
-        usual: dict[int, np.ndarray] = {}
+        usual = cache(lambda kind: self._default_candidates(around, node, neighbours, kind, favour, limits))
         for side in sides:
             linked, own = side.linked(node, links)
             (free,) = (~among(linked, np.sort(limits.keep))).nonzero()
             free = free[favour(linked[free], around).argsort(kind="stable")]
             if limits.remove:
                 removals.append(side.edits(node, linked[free], REMOVE))
-            if limits.set:
+            if limits.set and model.abilities.settable:
                 free = free[own.stored[free] != NEW][:MOST_SETS]
                 sets += self._sets(side, node, linked[free], own[free], model)
-            if limits.add:
-                node_type, known = (
-                    side.kind.target if side.outgoing else side.kind.source,
-                    np.sort(np.append(linked, node)),
-                )
-                if limits.candidates is not None:
-                    strangers = np.setdiff1d(self._of_type(limits.candidates, node_type), known)
-                else:
-                    if node_type not in usual:
-                        usual[node_type] = self._default_candidates(
-                            around, node, neighbours, node_type, favour, limits
-                        )
-                    # A neighbour by a link of another type or direction is the nearest stranger of all.
-                    others = self._of_type(neighbours[~among(neighbours, known)], node_type)
-                    others = (
-                        others[(-favour(others, around)).argsort(kind="stable")[:MOST_SIMILAR]]
-                        if len(others)
-                        else others
-                    )
-                    strangers = np.append(others, usual[node_type])
-                    complete &= len(strangers) + len(linked) + (node_type == 0) >= self._counts[node_type] + (
-                        subject.draft and node_type == 0
-                    )
-                additions.append(side.edits(node, strangers, ADD))
+            if not limits.add:
+                continue
+            node_type, known = side.far_type, np.sort(np.append(linked, node))
+            if limits.candidates is None:
+                # A neighbour by a link of another type or direction is the nearest stranger of all.
+                others = self._of_type(neighbours[~among(neighbours, known)], node_type)
+                strangers = np.append(_most_favoured(others, favour, around), usual(node_type))
+                possible = self._counts[node_type] - len(linked) - (node_type == 0 and not subject.draft)
+                complete &= len(strangers) >= possible
+            else:
+                strangers = np.setdiff1d(self._of_type(limits.candidates, node_type), known)
+            additions.append(side.edits(node, strangers, ADD))
         tables = []
         for parts, most in ((removals, MOST_REMOVALS), (sets, MOST_SETS), (additions, MOST_ADDITIONS)):
             tables.append(_in_turns(parts)[:most])
             complete &= sum(map(len, parts)) <= most
-        complete &= not len(tables[1])  # Only a few of an attribute's values are tried.
         if limits.nearby:
             nearby, whole = self._among_others(graph, around, node, limits, model.hops)
-            tables, complete = (
-                tables + nearby,
-                complete and whole and not (limits.set and model.abilities.settable),
-            )
+            tables, complete = tables + nearby, complete and whole
+        complete &= not (limits.set and model.abilities.settable)  # Only a few values are tried.
         edits = LinkEdits.joined(tables)
         # What the request itself has edited stays so. A draft's own links are not of that kind.
         given = subject.given.links
@@ -189,13 +117,11 @@ class LinkChooser:
         return nodes[self._graph.types_of(nodes) == node_type] if self._graph.other_ids else nodes
 
     def _sets(
-        self, side: _Side, node: int, others: np.ndarray, links: LinkList, model: GraphModule
+        self, side: Side, node: int, others: np.ndarray, links: LinkList, model: GraphModule
     ) -> list[LinkEdits]:
         """List the edits that give one attribute of one of `links` another of its tried values."""
         settable = [each for each in model.abilities.settable if each[0] == side.kind.number]
-        if not settable or self._graph.data is None:
-            return []
-        now, tables = self._graph.data.attributes_of(links), []
+        now, tables = self._graph.as_pyg.attributes_of(links), []
         for _, attribute, values in settable:
             for value in values:
                 written = np.where(np.arange(now.shape[1]) == attribute, value, np.nan)
@@ -228,7 +154,7 @@ class LinkChooser:
         similar = self._similar(links.row(node), taken, favour)
         if node_type != 0:  # Such nodes cannot be compared with it, but those of similar nodes suit it.
             theirs = self._of_type(np.setdiff1d(links.incoming(np.sort(similar))[1], taken), node_type)
-            similar = theirs[(-favour(theirs, links)).argsort(kind="stable")[:MOST_SIMILAR]]
+            similar = _most_favoured(theirs, favour, links)
         return np.append(chosen, similar)
 
     def _similar(self, row: np.ndarray, taken: np.ndarray, favour: Favour) -> np.ndarray:
@@ -239,8 +165,7 @@ class LinkChooser:
         least = ordered[-min(len(nodes), max(MOST_SIMILAR, round(SIMILAR_SHARE * len(nodes))))]
         # Where all are alike, none is similar.
         similar = nodes[(cosines >= least) & (cosines > ordered[len(nodes) // 2] + 1e-4)]
-        similar = similar[~among(similar, taken)]
-        return similar[(-favour(similar, self._graph.both_ways())).argsort(kind="stable")[:MOST_SIMILAR]]
+        return _most_favoured(similar[~among(similar, taken)], favour, self._graph.both_ways())
 
     @cached_property
     def _sample(self) -> tuple[np.ndarray, Matrix, np.ndarray]:
@@ -291,6 +216,10 @@ class LinkChooser:
             limits.add and len(felt) > _NEARBY_ENDS
         )
         return [each[:MOST_NEARBY] for each in tables], whole
+
+
+def _most_favoured(nodes: np.ndarray, favour: Favour, links: EditedGraph) -> np.ndarray:
+    return nodes[(-favour(nodes, links)).argsort(kind="stable")[:MOST_SIMILAR]] if len(nodes) else nodes
 
 
 def _in_turns(parts: list[LinkEdits]) -> LinkEdits:

@@ -69,7 +69,8 @@ class Pipeline(NamedTuple):
                 made = self.transform(data)
             except Exception as error:
                 raise OwnModelError(
-                    f"The transform raised {summarise(error)}. It must take the data as it was given, with any edits."
+                    f"The transform raised {summarise(error)}. It must take the data as it was given, with "
+                    "any edits."
                 ) from error
             return _moved(data if made is None else made, self.home, device)
         return _moved(data, torch.device("cpu"), device)
@@ -125,10 +126,11 @@ def find_call(module: Any, prepared: Callable[[], "Data"], *, fill_all: bool) ->
     if unknown := [each.name for each in required if keys[each.name] is None]:
         shown = ", ".join(f"data.{keys[each.name]}" if keys[each.name] else "…" for each in required)
         raise OwnModelError(
-            f"The data has nothing to give the model as {unknown[0]!r}. It holds {', '.join(sorted(data.keys()))}. "
-            f"Say how the model is called: call=lambda module, data: module({shown})"
+            f"The data has nothing to give the model as {unknown[0]!r}. It holds "
+            f"{', '.join(sorted(data.keys()))}. Say how the model is called: call=lambda module, data: "
+            f"module({shown})"
         )
-    # A name that PyG uses for the other kind of link data may be meant too, as GCN(edge_weight=data.edge_attr).
+    # Weights are often kept as edge_attr, and the reverse.
     for name, other in _STAND_INS.items():
         if name in keys and keys[name] is None and keys.get(other) is None:
             keys[name] = _key(other, data, False)
@@ -139,7 +141,7 @@ def find_call(module: Any, prepared: Callable[[], "Data"], *, fill_all: bool) ->
 def _with_optional(
     module: Any, call: ByName, optional: dict[str, str], prepared: Callable[[], "Data"], fill_all: bool
 ) -> ByName:
-    """Add the optional arguments that the module takes, unless they change an output that it gives without."""
+    """Add the optional arguments that the module takes. If they change its output, ask the user."""
 
     def tried(more: Mapping[str, str]) -> tuple[ByName, list[Tensor] | None]:
         longer = replace(call, keywords={**call.keywords, **more})
@@ -185,8 +187,8 @@ def find_part(pipeline: Pipeline, output: object, count: int, widths: set[int]) 
         return likely[0]
     lines = "\n".join(pipeline.line(f"[{key!r}]") for key in fitting or keys)
     raise OwnModelError(
-        f"The model returned a {type(output).__name__}, and it is not clear which part has the nodes' scores. "
-        f"Write one of these:\n{lines}"
+        f"The model returned a {type(output).__name__}, and it is not clear which part has the nodes' "
+        f"scores. Write one of these:\n{lines}"
     )
 
 

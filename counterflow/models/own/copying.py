@@ -33,8 +33,8 @@ def private_copies(*things: Any) -> tuple[list[Any], list[nn.Module]]:
             copies = [_copied(thing, memo) for thing in things]
     except Exception as error:
         raise OwnModelError(
-            f"The model cannot be copied, and so not left as it is: {summarise(error)}. Remove what cannot be "
-            "copied, or build a fresh module and load this one's state_dict into it."
+            f"The model cannot be copied, and so not left as it is: {summarise(error)}. Remove what cannot "
+            "be copied, or build a fresh module and load this one's state_dict into it."
         ) from error
     return copies, [for_explaining(each) for each in list(memo.values()) if isinstance(each, nn.Module)]
 

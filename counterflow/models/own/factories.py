@@ -41,7 +41,8 @@ def check_trusted(recipe: Mapping[str, Any]) -> None:
     if names := untrusted(recipe):
         raise OwnModelError(
             f"The model needs code that is not trusted, and was not imported: "
-            f"{', '.join(quote(name, 200) for name in names)}. If you trust it, list it in {TRUSTED_VARIABLE}."
+            f"{', '.join(quote(name, 200) for name in names)}. If you trust it, list it in "
+            f"{TRUSTED_VARIABLE}."
         )
 
 
@@ -84,8 +85,8 @@ def importable_name(role: str, given: Any) -> str:
         name = package if package in _STOCK else name
     if name.startswith("__main__:") or "<" in name:
         raise OwnModelError(
-            f"A server cannot import the {role} {quote(name, 200)}. Define it at the top level of a file, such "
-            f"as my_models.py, and give {role}='my_models:NAME'."
+            f"A server cannot import the {role} {quote(name, 200)}. Define it at the top level of a file, "
+            f"such as my_models.py, and give {role}='my_models:NAME'."
         )
     return name
 

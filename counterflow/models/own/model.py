@@ -30,7 +30,7 @@ class Own(GraphModule):
 
     Attributes:
         confirm: Check each answer on the whole graph. By default, that is done on small graphs.
-        recipe: If it is to be stored: its `factory` and `arguments`, and the names of a `call` and `transform`.
+        recipe: To store it: its `factory` and `arguments`, and the names of any `call` and `transform`.
     """
 
     kind = name = "own"
@@ -123,7 +123,7 @@ class Own(GraphModule):
         return self.pipeline.prepared(data, self.temperature.device)
 
     def run(self, data: "Data", count: int) -> Tensor:
-        """Transform `data`, call the module, and return its output for the `count` scored nodes, (N, outputs)."""
+        """Transform `data` and call the module. Return the `count` scored nodes' output, (N, outputs)."""
         pipeline, data = self.pipeline, self.prepared(data)
         output = pipeline.scores(pipeline.output(self.module, data))
         if isinstance(output, Tensor) and output.dim() in (1, 2):
@@ -135,8 +135,8 @@ class Own(GraphModule):
                 return output.reshape(len(output), -1)[:count].float()
         given = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
         raise OwnModelError(
-            f"The model returned {given} for {count:,} nodes. Give a 'call' that returns one tensor, with a row "
-            "of scores for each node."
+            f"The model returned {given} for {count:,} nodes. Give a 'call' that returns one tensor, with a "
+            "row of scores for each node."
         )
 
     def as_scores(self, output: Tensor) -> Tensor:

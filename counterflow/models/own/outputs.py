@@ -58,11 +58,13 @@ def find_task(
 
 def _doubt(output: Tensor, y: object, classifies: bool) -> tuple[str | None, Sequence[str]]:
     single = output.shape[1] == 1
-    if not single and _within_unit(output) and not _near_one(output.sum(1)):
-        return "Each output lies between 0 and 1, but a node's do not sum to 1", ["labels"]
     if not isinstance(y, Tensor) or y.shape[:1] != output.shape[:1]:
-        unclear = single and not classifies and not _within_unit(output)
-        return "The model has one output, and the data no y" if unclear else None, ["value"]
+        if not single and _within_unit(output) and not _near_one(output.sum(1)):
+            return "Each output lies between 0 and 1, but a node's do not sum to 1", ["labels"]
+        unclear = (
+            single and not classifies and not _within_unit(output) and bool(output.min() * output.max() >= 0)
+        )
+        return "The model's one output never changes its sign" if unclear else None, ["value"]
     y = y.detach().cpu().to_dense().reshape(len(y), -1).double()
     y = y[y.isfinite().all(1)]
     whole = bool((y == y.round()).all())

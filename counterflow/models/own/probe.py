@@ -39,8 +39,8 @@ def find_cut(viewer: OwnViewer, scores: Tensor, cases: list[Case], hops: int | N
     viewer.traits, reach = whole, f"within {hops} hops" if hops is not None else "near it"
     warnings.warn(
         f"The model is not local: a node's output depends on more than what lies {reach}. Global pooling, "
-        "statistics over all nodes, and a table of node embeddings all do that. Every candidate is run on the "
-        "whole graph, which is slower.",
+        "statistics over all nodes, and a table of node embeddings all do that. Every candidate is run on "
+        "the whole graph, which is slower.",
         stacklevel=4,
     )
     return whole

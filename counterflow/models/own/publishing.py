@@ -64,6 +64,6 @@ def _compare(own: Own, parts: BundleParts, opened: BundleParts) -> None:
             return
     raise OwnModelError(
         f"Nothing was published: built again from its names and weights, the model gives other outputs"
-        f"{' once the graph is edited' * same}. The factory's arguments, 'call' and 'transform' must be those "
-        "that it was explained with, and all that it has learnt must be in its state_dict."
+        f"{' once the graph is edited' * same}. The factory's arguments, 'call' and 'transform' must be "
+        "those that it was explained with, and all that it has learnt must be in its state_dict."
     )

@@ -217,7 +217,8 @@ class OwnView(View):
         return sum(MOST_ELEMENTS * _ELEMENT_SECONDS / each.at_a_time for each in self._runners)
 
     def logits(self, x: Tensor) -> Tensor:
-        logits = self._scores(x)
+        # A search may look between whole numbers, where a tensor of integers has no value.
+        logits = self._scores(x if self._viewer.cutter.data.x_dtype.is_floating_point else x.round())
         if self._first is None:
             self._first = _finite(logits)[:, :1].detach()
         return logits.where(logits.isfinite().all(2, keepdim=True), self._first)
@@ -246,6 +247,7 @@ class OwnView(View):
 def _finite(logits: Tensor) -> Tensor:
     if not logits.isfinite().all():
         raise OwnModelError(
-            "The model returns NaN or infinity for the node as the request gives or changes it. Check those values."
+            "The model returns NaN or infinity for the node as the request gives or changes it. Check those "
+            "values."
         )
     return logits

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from counterflow.graphs.edit import ADD, REMOVE, Edit, LinkEdits, Subject
 from counterflow.graphs.matrices import dense
 from counterflow.models.inputs import GraphTensors
-from counterflow.models.own.parts import Setup, own_parts
+from counterflow.models.own.parts import own_parts
+from counterflow.models.own.setup import Setup
 from tests.counterflow.models.test_views import (
     NODES,
     ConditionalFlow,

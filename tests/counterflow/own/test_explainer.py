@@ -6,6 +6,7 @@ from torch_geometric.explain.metric import fidelity, unfaithfulness
 from counterflow.errors import InvalidRequestError
 from counterflow.pyg import CounterfactualExplainer
 from tests.own_models import LOCAL, fitted, numbers
+from tests.pyg_setups import setup
 
 DATA = numbers()
 
@@ -65,3 +66,65 @@ def test_what_it_cannot_do_is_refused(module):
         explainer(module, "attributes")(DATA.x, DATA.edge_index)
     with pytest.raises(InvalidRequestError, match="Did you mean 'constraints'"):
         CounterfactualExplainer(constraint={})
+
+
+def test_an_answer_that_only_adds_links_is_found_and_drawn(module, monkeypatch):
+    made = explainer(module, edges="object", constraints={"links": {"remove": False}})
+    with pytest.warns(UserWarning, match="only adds links"):
+        node = int(made(DATA.x, DATA.edge_index, index=torch.arange(4)).found.int().argmax())
+    with pytest.warns(UserWarning, match=f"node {node} only adds links"):
+        explanation = made(DATA.x, DATA.edge_index, index=node)
+    grown = torch.cat([DATA.edge_index, explanation.added_edge_index], 1)
+    assert (explanation.found.tolist(), explanation.edge_mask.sum()) == ([True], 0)
+    assert module(DATA.x, grown)[node].argmax() == int(explanation.answers[0].target_class)
+    drawn = []
+    monkeypatch.setattr(
+        "counterflow.pyg.visualize_graph", lambda links, mask, *_: drawn.append(links[:, mask > 0])
+    )
+    explanation.visualize_graph()
+    assert torch.equal(drawn[0], explanation.added_edge_index)
+
+
+def test_keyword_arguments_follow_the_edits_and_one_way_links_are_marked_one_way():
+    data, module = setup("one-way weights").data, setup("one-way weights").module
+    made = explainer(module, edges="object", constraints={"links": {"add": False}})
+    explanation = made(data.x, data.edge_index, edge_weight=data.edge_weight, index=torch.arange(6))
+    node = int(explanation.found.int().argmax())
+    explanation = made(data.x, data.edge_index, edge_weight=data.edge_weight, index=node)
+    (answer,), kept = explanation.answers, explanation.edge_mask == 0
+    assert (~kept).sum() == len(answer.link_changes) > 0
+    output = module(data.x, data.edge_index[:, kept], edge_weight=data.edge_weight[kept])
+    assert output[node].argmax() == int(answer.target_class)
+
+
+def test_a_heterogeneous_graph_gets_a_mask_for_each_type():
+    data, module = setup("to_hetero").data, setup("to_hetero").module
+
+    class Films(torch.nn.Sequential):
+        def forward(self, x_dict, edge_index_dict):
+            return self[0](x_dict, edge_index_dict)["film"]
+
+    made = explainer(
+        Films(module), "attributes", "object", method="links", constraints={"links": {"add": False}}
+    )
+    explanation = made(data.x_dict, data.edge_index_dict, index=torch.arange(8))
+    node = int(explanation.found.int().argmax())
+    explanation = made(data.x_dict, data.edge_index_dict, index=node)
+    left = {key: links[:, explanation[key].edge_mask == 0] for key, links in data.edge_index_dict.items()}
+    assert module(data.x_dict, left)["film"][node].argmax() == int(explanation.answers[0].target_class)
+    assert explanation["user"].node_mask.shape == data["user"].x.shape
+
+
+def test_a_regression_aims_at_the_phenomenon_s_value_or_at_the_range_given():
+    data, module = setup("value").data, setup("value").module
+    config = {"mode": "regression", "task_level": "node", "return_type": "raw"}
+    target = module(data.x, data.edge_index).detach() - 0.3
+    made = Explainer(module, CounterfactualExplainer(), "phenomenon", config, "attributes")
+    explanation = made(data.x, data.edge_index, target=target, index=3)
+    edited = explanation.answers[0].apply(data)
+    assert module(edited.x, edited.edge_index)[3] <= target[3]
+    assert torch.equal(explanation.node_mask > 0, edited.x != data.x)
+    with pytest.raises(InvalidRequestError, match="Give 'min_value' or 'max_value'"):
+        Explainer(module, CounterfactualExplainer(), "model", config, "attributes")(
+            data.x, data.edge_index, index=3
+        )

@@ -1,30 +1,11 @@
 """Every kind of set-up, against a judge that makes the printed changes and runs the user's own call."""
 
-from functools import cache
-
 import pytest
 import torch
 
-from counterflow import NodeModel
-from tests import pyg_judge
-from tests.pyg_setups import NAMES, setup
+from tests.pyg_setups import NAMES, explained, judged, setup
 
 GOALS = {"labels": {"label": "1"}, "value": {"min_value": 4.6, "max_value": 5.0}}
-
-
-@cache
-def explained(name):
-    """The model never confirms on the whole graph, so that a wrong piece shows."""
-    return NodeModel.from_pyg((made := setup(name)).module, made.data, confirm=False, **made.options)
-
-
-@torch.no_grad()
-def judged(name, request, answer=None):
-    made, card = setup(name), explained(name).card()
-    data = pyg_judge.edited(made.data, request, answer, node_type=card.node_type, mirrors=made.mirrors)
-    options = {key: made.options[key] for key in ("task", "threshold", "desired") if key in made.options}
-    output = made.output(data)[pyg_judge.number(request["node_id"])]
-    return data, pyg_judge.prediction(output, label=request.get("label"), **options)
 
 
 def assert_true(name, **request):

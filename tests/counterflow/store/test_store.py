@@ -102,8 +102,8 @@ def test_a_damaged_bundle_is_refused_by_name(store, file, damage):
 
 
 def test_a_newer_format_is_refused_by_name(store):
-    rewrite(store.root / "m/1/manifest.json", lambda _: json.dumps({"format_version": 3}).encode())
-    with pytest.raises(NewerBundleError, match=r"m@1 has the newer format version 3"):
+    rewrite(store.root / "m/1/manifest.json", lambda _: json.dumps({"format_version": 4}).encode())
+    with pytest.raises(NewerBundleError, match=r"m@1 has the newer format version 4"):
         store.open("m")
 
 

@@ -1,0 +1,124 @@
+"""`Setup`, what a user declares about their model, and the task and profile that follow from it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from counterflow.errors import InvalidDataError, OwnModelError, nearest, quote
+from counterflow.graphs.from_pyg import named
+from counterflow.graphs.graph import Graph
+from counterflow.models.own.calls import Call, Transform
+from counterflow.models.own.model import Own
+from counterflow.models.own.outputs import Output, find_output, find_task
+from counterflow.models.own.probe import MOST_HOPS
+from counterflow.models.task import LABEL_CLASSES, RANGE_CLASSES, Task, TaskKind
+from counterflow.profile import NO_PROFILE, Profile
+from counterflow.queries import as_id
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What a user has declared about their model, as `NodeModel.from_pyg` takes it.
+
+    Attributes:
+        from_files: The graph comes from files, so the module reads all of it, and arguments are flags.
+    """
+
+    call: Call | None = None
+    transform: Transform | None = None
+    task: TaskKind | None = None
+    threshold: float | None = None
+    desired: str | int | None = None
+    classes: Iterable[object] | None = None
+    profile: Profile | None = None
+    hops: int | None = None
+    output: Output | None = None
+    confirm: bool | None = None
+    from_files: bool = False
+
+    def __post_init__(self) -> None:
+        if self.hops is not None and not 0 <= self.hops <= MOST_HOPS:
+            raise OwnModelError(f"'hops' is a number from 0 to {MOST_HOPS}, and not {quote(self.hops)}.")
+        if self.threshold is not None and not (
+            isinstance(self.threshold, float | np.floating) and 0 < self.threshold < 1
+        ):
+            raise OwnModelError(
+                f"'threshold' is a probability between 0 and 1, and not {quote(self.threshold)}."
+            )
+        for name, function in (("call", self.call), ("transform", self.transform)):
+            if function is not None and not callable(function):
+                raise OwnModelError(f"{name!r} is a {type(function).__name__}. Give a function.")
+
+    def spell(self, argument: str, value: object) -> str:
+        return f"--{argument} {value}" if self.from_files else f"{argument}={value!r}"
+
+
+def declare(own: Own, graph: Graph, setup: Setup, output: Tensor, y: object) -> Graph:
+    """Settle what the output means, and return the graph with its classes."""
+    classifies = any(each is not None for each in (setup.output, setup.threshold, setup.desired))
+    names = None if setup.classes is None else list(setup.classes)
+    classifies |= len(names or graph.classes) == 2
+    kind = find_task(setup.task, output, y, classifies=classifies, spell=setup.spell)
+    own.traits = own.traits._replace(output=find_output(setup.output, output, kind, setup.spell))
+    width = output.shape[1]
+    if kind == "classes":
+        if graph.classes and len(graph.classes) != max(width, 2):
+            raise OwnModelError(
+                f"The model scores {max(width, 2)} classes, but there are {len(graph.classes)}. Check its "
+                "arguments, name each output's class with --classes, or give its --task."
+            )
+        classes: Sequence[str] = graph.classes or named("classes", names, max(width, 2), "outputs")
+        task = Task()
+    else:
+        classes = LABEL_CLASSES if kind == "labels" else RANGE_CLASSES
+        spreads = tuple(output.double().std(0, correction=0).tolist()) if kind == "value" else ()
+        task = Task(kind, tuple(named("classes", names, width, "outputs")), spreads)
+    own.task = _with_decision(task, classes, setup, width)
+    return replace(graph, classes=tuple(classes))
+
+
+def _with_decision(task: Task, classes: Sequence[str], setup: Setup, width: int) -> Task:
+    """Add the desired class and the threshold."""
+    wanted = (setup.profile or NO_PROFILE).desired if setup.desired is None else as_id(setup.desired)
+    if task.kind == "value":
+        if wanted is not None or setup.threshold is not None:
+            raise OwnModelError(
+                "A model of values has no 'threshold' or 'desired'. Give each request its 'min_value' or "
+                "'max_value'."
+            )
+        return task
+    if wanted is not None and wanted not in classes:
+        if isinstance(setup.desired, str) or not str(wanted).isdigit() or int(wanted) >= len(classes):
+            raise InvalidDataError(
+                f"'desired': There is no class {quote(wanted)}. {nearest(str(wanted), classes)}"
+            )
+        wanted = classes[int(wanted)]
+    if wanted is None and setup.threshold is not None and task.kind == "classes" and width > 1:
+        lines = " or ".join(setup.spell("desired", name) for name in classes[:8])
+        raise OwnModelError(
+            f"Say which class is decided on from a probability of {setup.threshold:g}: {lines}."
+        )
+    desired = None if wanted is None else classes.index(wanted)
+    threshold = setup.threshold and float(setup.threshold)
+    return task._replace(threshold=threshold, desired=desired, gated=1 if desired is None else desired)
+
+
+def full_profile(graph: Graph, setup: Setup, task: Task, dtype: torch.dtype) -> Profile | None:
+    """Add to the user's profile the desired class, and whole steps for the columns of an integer tensor."""
+    profile = setup.profile or NO_PROFILE
+    fractional = (
+        []
+        if dtype.is_floating_point
+        else [f.name for f in graph.features if f.kind in ("continuous", "weight")]
+    )
+    steps = {
+        name: profile.of(name).model_copy(update={"step": profile.of(name).step or 1.0})
+        for name in fractional
+    }
+    if task.desired is None and not steps:
+        return setup.profile
+    desired = None if task.desired is None else graph.classes[task.desired]
+    return profile.model_copy(update={"desired": desired, "features": profile.features | steps})
