@@ -1,5 +1,6 @@
 """The graphs that a user's module runs on: the whole, a subgraph, or many variants of one in a batch."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor
 from counterflow.graphs.edit import Edit
 from counterflow.graphs.edited import EditedGraph, Subgraph
 from counterflow.graphs.graph import Graph
-from counterflow.graphs.links import LinkList
+from counterflow.graphs.links import LinkList, stacked_values
 from counterflow.graphs.to_pyg import scored_rows
 from counterflow.graphs.variants import Variants
 
@@ -20,7 +21,22 @@ class Piece(NamedTuple):
     nodes: np.ndarray
     x: Tensor
     links: LinkList
-    centres: slice = slice(None)
+    centres: slice | list[int] = slice(None)
+
+
+def side_by_side(pieces: Sequence[Piece]) -> Piece:
+    """Join pieces, whose subjects are their first nodes, into one graph in which none touches another."""
+    if len(pieces) == 1:
+        return pieces[0]
+    sizes = [(len(each.nodes), len(each.x), len(each.links.values)) for each in pieces]
+    starts, tables = np.cumsum(sizes, 0) - sizes, []
+    for piece, (node, _, row) in zip(pieces, starts, strict=True):
+        links = piece.links
+        written = np.where(links.written < 0, -1, links.written + row)
+        tables.append(np.vstack([links.table[:2] + node, links.types, links.stored, written]))
+    links = LinkList(np.hstack(tables), stacked_values([each.links.values for each in pieces]))
+    nodes, x = np.concatenate([each.nodes for each in pieces]), torch.cat([each.x for each in pieces])
+    return Piece(nodes, x, links, starts[:, 1].tolist())
 
 
 class Cutter:

@@ -17,7 +17,7 @@ from counterflow.graphs.variants import Variants
 from counterflow.models.base import MOST_ELEMENTS, Abilities, Classifier, LinkView, Unconfirmed, View
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.own.outputs import Output
-from counterflow.models.own.pieces import Cutter, JoinedPieces, Piece
+from counterflow.models.own.pieces import Cutter, JoinedPieces, Piece, side_by_side
 from counterflow.models.viewer import Viewer
 from counterflow.support.interruption import checkpoint
 
@@ -155,10 +155,11 @@ class SubjectRunner(LinkView):
             checkpoint(len(variants.nodes) * width * _ELEMENT_SECONDS)
             self._joined = JoinedPieces(cutter, graph, variants)
             self.at_a_time = variants.at_a_time(max(width, 1), _MESSAGE_WIDTH, MOST_ELEMENTS)
-        elif not (self._whole or strict):
-            self._whole = (
-                2 * len(cutter.around(subject.given, subject.node, self._hops + 1).nodes) > cutter.graph.size
-            )
+        elif not self._whole:
+            subgraph = cutter.around(subject.given, subject.node, self._hops + 1)
+            elements = len(subgraph.nodes) * max(width, 1) + int(subgraph.degrees.sum()) * _MESSAGE_WIDTH
+            self.at_a_time = max(1 + strict, MOST_ELEMENTS // elements)
+            self._whole = self.at_a_time == 1 and 2 * len(subgraph.nodes) > cutter.graph.size
 
     def logits(self, sets: np.ndarray) -> Tensor:
         return self._scores(sets, None)
@@ -179,18 +180,22 @@ class SubjectRunner(LinkView):
 
     def _scores(self, sets: np.ndarray, rows: Tensor | None) -> Tensor:
         viewer = self._viewer
+        if self._whole and len(sets) > 1:
+            return torch.cat(
+                [self._scores(sets[[k]], None if rows is None else rows[[k]]) for k in range(len(sets))]
+            )
         try:
             if self._joined is not None:
                 return viewer.scores(self._joined.piece(sets, rows is not None), rows)
-            if rows is not None:
-                return torch.cat([viewer.scores(self._unedited, row[None]) for row in rows])
-            return torch.cat(
-                [viewer.scores(self._alone(Edit(links=self._candidates[s[s >= 0]]))) for s in sets]
-            )
+            if rows is None:
+                pieces = [self._alone(Edit(links=self._candidates[each[each >= 0]])) for each in sets]
+            else:
+                pieces = [self._unedited] * len(rows)
+            return viewer.scores(side_by_side(pieces), rows)
         except OwnModelError:
             if self._whole or self._strict:
                 raise
-        self._joined, self._whole = None, True
+        self._joined, self._whole, self.at_a_time = None, True, 1
         vars(self).pop("_unedited", None)
         return self._scores(sets, rows)
 

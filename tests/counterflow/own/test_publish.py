@@ -108,7 +108,10 @@ def test_a_directed_graph_with_ratings_is_adopted_as_the_notebook_has_it(tmp_pat
         adopted()
     with pytest.raises(InvalidDataError, match="listed with different values"):
         adopted(directed=False)
-    model, asked = adopted(directed=True), {"node_id": 3, "method": "links", "target_class": "2"}
+    model, asked = (
+        adopted(directed=True),
+        {"node_id": 3, "method": "links", "constraints": {"max_changes": 2}},
+    )
     ours = explained("counted").explain(**asked)
     assert (model.card().link_attributes, model.card().directed) == (["worth"], True)
     assert model.explain(**asked).counterfactual == ours.counterfactual
