@@ -102,7 +102,10 @@ def _scored_type(data: "Data", node_type: str | None) -> str | None:
     labelled = [name for name in data.node_types if "y" in data[name]] or data.node_types
     if node_type is None and len(labelled) != 1:
         lines = " or ".join(f"node_type={name!r}" for name in labelled[:8])
-        raise InvalidDataError(f"Cannot tell which type of node the model scores. Write {lines}.")
+        raise InvalidDataError(
+            f"Cannot tell which type of node the model scores. Write {lines}. A model that scores pairs "
+            "cannot be explained here."
+        )
     if node_type not in (None, *data.node_types):
         raise InvalidDataError(
             f"'node_type': The data has no type {quote(node_type)}. "
@@ -115,7 +118,10 @@ def _list_links(store: "BaseStorage", place: int, key: str, form: Form) -> None:
     """Replace a matrix of links by `edge_index` and `edge_weight`, or check it against those it has."""
     matrix = store.pop(key)
     if matrix.dim() != 2 or (matrix.is_sparse and matrix.dense_dim()):
-        raise _unreadable(key, "has more than two dimensions")
+        raise InvalidDataError(
+            f"data.{key} has {matrix.dim()} dimensions, as for a batch of whole graphs. Give one graph, "
+            "whose nodes the model scores."
+        )
     entries = matrix.to_sparse_coo().coalesce()
     pairs, values = entries.indices()[[0, 1][:: MATRICES[key]]], entries.values()
     weights = None if (values == 1).all() else "edge_weight"

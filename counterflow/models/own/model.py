@@ -136,7 +136,7 @@ class Own(GraphModule):
         given = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
         raise OwnModelError(
             f"The model returned {given} for {count:,} nodes. Give a 'call' that returns one tensor, with a "
-            "row of scores for each node."
+            "row of scores for each node. Models of pairs or of whole graphs cannot be explained here."
         )
 
     def as_scores(self, output: Tensor) -> Tensor:

@@ -40,7 +40,7 @@ def find_task(
     """Return `task`, or else "classes" unless `y` or the output speaks against it.
 
     Args:
-        classifies: Other arguments show that a single output is no value.
+        classifies: Other arguments show that the outputs are classes' scores.
     """
     if task is not None:
         return _checked("task", task, get_args(TaskKind))
@@ -76,6 +76,10 @@ def _doubt(output: Tensor, y: object, classifies: bool) -> tuple[str | None, Seq
         ]
     if not whole:
         return "data.y holds fractions", ["value"]
+    if len(y) and not classifies and output.shape[1] > 2 * (count := int(y.max()) + 1) > 0:
+        return f"The model has {output.shape[1]} outputs for {count} classes, as an encoder of links has", [
+            "value"
+        ]
     unclear = single and not classifies and len(y[y >= 0].unique()) > 2
     return "The model has one output, but data.y has more than two values" if unclear else None, ["value"]
 

@@ -14,6 +14,8 @@ from counterflow.graphs.links import LinkList, stacked_values
 from counterflow.graphs.to_pyg import scored_rows
 from counterflow.graphs.variants import Variants
 
+_KEPT = 4
+
 
 class Piece(NamedTuple):
     """A graph as `PygData.build` takes it, with the rows of `x` and of the output that are the subject's."""
@@ -71,13 +73,21 @@ class JoinedPieces:
 
     def __init__(self, cutter: Cutter, graph: EditedGraph, variants: Variants) -> None:
         self.variants, self._data = variants, cutter.data
+        self._kept: dict[int, Piece] = {}
         scored = cutter.data.types_of(variants.nodes) == 0
         self._rows, self._row_of = (
             cutter.rows(graph, variants.nodes),
             np.where(scored, scored.cumsum() - 1, -1),
         )
 
-    def piece(self, sets: np.ndarray, own_rows: bool) -> Piece:
+    def with_own_rows(self, count: int) -> Piece:
+        """Join `count` unedited variants. A search asks for a few sizes again and again, so those are kept."""
+        if count not in self._kept:
+            self._kept = dict(list(self._kept.items())[1 - _KEPT :])
+            self._kept[count] = self.piece(np.empty((count, 0), np.int64), own_rows=True)
+        return self._kept[count]
+
+    def piece(self, sets: np.ndarray, own_rows: bool = False) -> Piece:
         variants, data = self.variants, self._data
         origin, links, entries, _, (padded, padding) = variants.batch(sets, own_rows=own_rows)
         nodes, rows = variants.nodes[origin], self._row_of[origin]

@@ -60,7 +60,7 @@ def declare(own: Own, graph: Graph, setup: Setup, output: Tensor, y: object) -> 
     """Settle what the output means, and return the graph with its classes."""
     classifies = any(each is not None for each in (setup.output, setup.threshold, setup.desired))
     names = None if setup.classes is None else list(setup.classes)
-    classifies |= len(names or graph.classes) == 2
+    classifies |= bool(names or graph.classes)
     kind = find_task(setup.task, output, y, classifies=classifies, spell=setup.spell)
     own.traits = own.traits._replace(output=find_output(setup.output, output, kind, setup.spell))
     width = output.shape[1]

@@ -186,7 +186,8 @@ class SubjectRunner(LinkView):
             )
         try:
             if self._joined is not None:
-                return viewer.scores(self._joined.piece(sets, rows is not None), rows)
+                piece = self._joined.piece(sets) if rows is None else self._joined.with_own_rows(len(rows))
+                return viewer.scores(piece, rows)
             if rows is None:
                 pieces = [self._alone(Edit(links=self._candidates[each[each >= 0]])) for each in sets]
             else:

@@ -59,6 +59,7 @@ def test_a_returned_pair_is_told_apart_by_the_labels_or_asked_about():
         (lambda x: x.sigmoid(), changed(y=None), {}, "do not sum to 1.*task='labels'"),
         (lambda x: -x[:, 0].abs(), DATA, {"task": "classes"}, "output='log_probabilities'"),
         (lambda x: x, DATA, {"output": "probabilities"}, "which are no probabilities"),
+        (lambda x: x.repeat(1, 2), DATA, {}, "10 outputs for 3 classes"),
         (lambda x: x, DATA, {"task": "valeu"}, "Did you mean 'value'"),
         (lambda x: x[:, :2], DATA, {"threshold": 0.2}, "desired='0' or desired='1'"),
         (lambda x: x, DATA, {"threshold": 20}, "between 0 and 1"),

@@ -27,7 +27,11 @@ FORMAT_1 = {
     ("tiny-graph", "flow"): [0.038955, 0.90899, 0.052055],
     ("tiny-graph", "gcn"): [0.300065, 0.606528, 0.093407],
 }
-FORMAT_2 = list(map(json.loads, (FIXTURES / "store-2/answers.jsonl").read_text().splitlines()))
+SAVED = [
+    (version, json.loads(line))
+    for version in range(2, FORMAT_VERSION + 1)
+    for line in (FIXTURES / f"store-{version}/answers.jsonl").read_text().splitlines()
+]
 """`tests/fixtures/write.py` wrote these with their bundles."""
 
 
@@ -63,16 +67,16 @@ def test_each_format_has_a_fixture_of_each_kind(version):
 def test_the_fixtures_hold_every_file_that_the_manual_lists():
     manual = (FIXTURES.parents[1] / "docs/store.md").read_text(encoding="utf-8")
     listed = set(re.findall(r"`(?:STORE/NAME/VERSION/)?(\w+\.(?:json|safetensors))`", manual))
-    held = {path.name for path in FIXTURES.glob("store-2/*/*/*")}
+    held = {path.name for path in FIXTURES.glob(f"store-{FORMAT_VERSION}/*/*/*")}
     assert listed == {re.sub(r"^(flow|gcn|own)(?=[._])", "CLASSIFIER", name) for name in held} | {
         "flow.safetensors"
     }
 
 
-@pytest.mark.parametrize("saved", FORMAT_2, ids=lambda saved: saved["answer"]["model"])
-def test_format_2_gives_the_answers_that_it_gave_when_written(saved):
+@pytest.mark.parametrize(("version", "saved"), SAVED)
+def test_a_bundle_gives_the_answers_that_it_gave_when_written(version, saved):
     then = saved["answer"]
-    now = part_of(ask(Store(FIXTURES / "store-2"), then["model"], saved["request"]), then)
+    now = part_of(ask(Store(FIXTURES / f"store-{version}"), then["model"], saved["request"]), then)
     assert now["original"] == about(then["original"], 1e-4)
     # Rounding may stop a line search one of its fine steps apart.
     assert now | {"detail": None} == about(then | {"detail": None}, 0.02)
