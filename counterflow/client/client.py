@@ -95,6 +95,7 @@ class Client:
         draft: Draft | Fields | None = None,
         features: Fields | None = None,
         link_changes: Sequence[LinkChange | Fields] | None = None,
+        label: str | int | None = None,
         classifier: str | None = None,
         model: str | None = None,
     ) -> Classification:
@@ -109,6 +110,9 @@ class Client:
         draft: Draft | Fields | None = None,
         features: Fields | None = None,
         link_changes: Sequence[LinkChange | Fields] | None = None,
+        label: str | int | None = None,
+        min_value: float | None = None,
+        max_value: float | None = None,
         classifier: str | None = None,
         method: str | None = None,
         w: float | None = None,
@@ -123,7 +127,7 @@ class Client:
         deadline_ms: float | None = None,
         model: str | None = None,
     ) -> Explanation:
-        """The changes that give a node or a draft the target class. Finding none is no error: see `valid`."""
+        """The changes that give a node or a draft its target. Finding none is no error: see `valid`."""
         return self._post("/counterfactual", Explanation, self._given(locals()))
 
     letter = _as_letter(counterfactual)
@@ -171,6 +175,7 @@ class Client:
         from_class: str | None = None,
         to_class: str | None = None,
         *,
+        label: str | int | None = None,
         limit: int | None = None,
         model: str | None = None,
     ) -> Importance:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from counterflow.descriptions import FeatureCard
-from counterflow.errors import InvalidRequestError, quote, reason_of
+from counterflow.errors import InvalidRequestError, field_and_reason, quote, reason_of
 from counterflow.queries import Constraints, CounterfactualQuery, LinkChange, LinkConstraints, Proposal
 from counterflow.render.terminal import print_result
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
@@ -20,12 +20,23 @@ from training.commands.models import RefArgument
 from training.commands.source_options import split_names
 
 _ids = partial(typer.Option, metavar="ID,…")
+_LINKS_EXAMPLE = """[{"source": "7", "target": "3", "action": "set", "attributes": {"rating": 5}}]"""
 
 
 def explain(
     reference: RefArgument,
     node: Annotated[str, typer.Option(metavar="ID", help="The node to explain.")],
-    target: Annotated[str | None, typer.Option(metavar="CLASS", help="Default: the runner-up.")] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="CLASS", help="Default: an adopted model's desired class, else the runner-up."),
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which output, of several labels or values.")
+    ] = None,
+    min_value: Annotated[
+        float | None, typer.Option(help="The least that a model of values is to give.")
+    ] = None,
+    max_value: Annotated[float | None, typer.Option(help="The most that it is to give.")] = None,
     classifier: Annotated[
         str | None, typer.Option(metavar="NAME", help="Such as gcn. Default: flow, or own if adopted.")
     ] = None,
@@ -67,10 +78,24 @@ def explain(
     ] = None,
     add_links: Annotated[bool | None, typer.Option(help="Whether links may be added.")] = None,
     remove_links: Annotated[bool | None, typer.Option(help="Whether links may be removed.")] = None,
+    set_links: Annotated[bool | None, typer.Option(help="Whether links' attributes may change.")] = None,
+    link_types: Annotated[
+        list[str] | None, typer.Option(metavar="TYPE,…", help="The only types of link that may change.")
+    ] = None,
+    direction: Annotated[
+        Literal["in", "out", "both"] | None, typer.Option(help="Which of its one-way links may change.")
+    ] = None,
+    link_attribute: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Of the links that a search adds. Repeatable."),
+    ] = None,
     keep: Annotated[list[str] | None, _ids(help="Neighbours that must stay.")] = None,
     candidates: Annotated[list[str] | None, _ids(help="The only nodes that may be linked to.")] = None,
     with_link: Annotated[list[str] | None, _ids(help="What if the node were linked to these?")] = None,
     without_link: Annotated[list[str] | None, _ids(help="What if it were not linked to these?")] = None,
+    link_changes: Annotated[
+        str, typer.Option(metavar="JSON", help="What if any links changed? As the API's link_changes.")
+    ] = "[]",
     alternatives: Annotated[int, typer.Option(help="How many other answers to look for.")] = 0,
     propose: Annotated[
         list[str] | None,
@@ -78,6 +103,9 @@ def explain(
     ] = None,
     propose_link: Annotated[list[str] | None, _ids(help="Judge adding links to these.")] = None,
     propose_unlink: Annotated[list[str] | None, _ids(help="Judge removing the links to these.")] = None,
+    propose_link_changes: Annotated[
+        str, typer.Option(metavar="JSON", help="Judge any changes to links. As --link-changes.")
+    ] = "[]",
     letter: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write the answer as a printable letter.")
     ] = None,
@@ -85,20 +113,32 @@ def explain(
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Print what would have to change about a node for it to get another class."""
+    """Print what would have to change about a node for it to get another class or value."""
     from counterflow.render.files import extension_of, replacing, write_page
 
     if letter:
         extension_of(letter, [".html"])
     model = open_model(store, reference, device)
-    limits = {"scope": scope, "add": add_links, "remove": remove_links}
-    lists = {"keep": keep, "candidates": candidates}
+    attributes = {
+        name: _number("--link-attribute", name, text)
+        for name, text in _pairs("--link-attribute", link_attribute, "NAME")
+    }
+    limits = {
+        "scope": scope,
+        "add": add_links,
+        "remove": remove_links,
+        "set": set_links,
+        "direction": direction,
+        "attributes": attributes or None,
+    }
+    lists = {"keep": keep, "candidates": candidates, "types": link_types}
     links: dict[str, object] = {name: value for name, value in limits.items() if value is not None}
     links |= {name: list(split_names(ids)) for name, ids in lists.items() if ids is not None}
     try:
         proposal = Proposal(
             features=dict(_proposed(*pair, model.card().features) for pair in _pairs("--propose", propose)),
-            link_changes=_link_changes(node, propose_unlink, propose_link),
+            link_changes=_link_changes(node, propose_unlink, propose_link)
+            + _listed_links("--propose-link-changes", propose_link_changes),
         )
         constraints = Constraints(
             links=LinkConstraints.model_validate(links) if links else None,
@@ -111,8 +151,13 @@ def explain(
         query = CounterfactualQuery(
             node_id=node,
             target_class=target,
+            label=label,
+            min_value=min_value,
+            max_value=max_value,
             classifier=classifier,
-            link_changes=_link_changes(node, without_link, with_link) or None,
+            link_changes=_link_changes(node, without_link, with_link)
+            + _listed_links("--link-changes", link_changes)
+            or None,
             method=method,
             w=w,
             min_probability=min_probability,
@@ -134,16 +179,25 @@ def explain(
     print_result(answer, as_json, answer.worded(model.profile))
 
 
-def _pairs(flag: str, texts: list[str] | None) -> list[tuple[str, str]]:
+def _pairs(flag: str, texts: list[str] | None, key: str = "FEATURE") -> list[tuple[str, str]]:
     for text in texts or ():
         if "=" not in text:
-            raise InvalidRequestError(f"{flag} takes FEATURE=VALUE, and not {quote(text)}.")
+            raise InvalidRequestError(f"{flag} takes {key}=VALUE, and not {quote(text)}.")
     return [(name, value) for name, _, value in (text.rpartition("=") for text in texts or ())]
 
 
 def _link_changes(node: str, removed: list[str] | None, added: list[str] | None) -> list[LinkChange]:
     cut = [LinkChange(source=node, target=other, action="remove") for other in split_names(removed)]
     return cut + [LinkChange(source=node, target=other, action="add") for other in split_names(added)]
+
+
+def _listed_links(flag: str, text: str) -> list[LinkChange]:
+    try:
+        return TypeAdapter(list[LinkChange]).validate_json(text)
+    except ValidationError as error:
+        raise InvalidRequestError(
+            f"{flag}: {field_and_reason(error.errors()[0])}. Give a list such as {_LINKS_EXAMPLE}."
+        ) from error
 
 
 def _proposed(name: str, text: str, features: Sequence[FeatureCard]) -> tuple[str, float | str]:
