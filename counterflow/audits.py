@@ -85,6 +85,7 @@ class Audit(BaseModel):
     classifier: str
     method: str
     by: str
+    label: str | None = Field(default=None, description="Which of several labels is meant.")
     to_class: str
     total: int = Field(description="The graph's nodes.")
     nodes: int = Field(description="Those audited: all, or else a fixed random sample. Counts are of these.")
@@ -156,6 +157,7 @@ class AuditWording:
         self._audit, self._profile = audit, profile
         self.by = self._label(audit.by)
         self.target = profile.classes.get(audit.to_class, audit.to_class)
+        self.target += "" if audit.label is None else f" for “{audit.label}”"
 
     def heading(self) -> list[str]:
         audit = self._audit

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self, cast
 
 import torch
 
-from counterflow.analyses.importance import gather_importance
+from counterflow.analyses.importance import gather_importance, importance_readout
 from counterflow.answers import Classification, Explanation
 from counterflow.audits import MAX_AUDITED, Audit, Recheck
 from counterflow.descriptions import Importance, NodeDetail, NodeModelCard, NodePage
@@ -207,7 +207,7 @@ class NodeModel:
             str(self.ref), parts, device, whole_graph=whole_graph, compiled=compiled
         )
         self._parser, self._costs, self._catalogue = engine.parser, Costs(engine), Catalogue(engine)
-        self._importances: dict[tuple[int, int], Importance] = {}
+        self._importances: dict[tuple[object, ...], Importance] = {}
         self._audits: dict[str, Audit] = {}
 
     def warm(self, *, wait: bool = True) -> None:
@@ -221,8 +221,10 @@ class NodeModel:
         dispatcher.capture()
         if not dispatcher.whole_graph:
             graph, task = parts.graph, parts.task
-            node_id = graph.ids[int(graph.edited().index.degrees[: graph.num_nodes].argmin())]
-            label, least = next(iter(task.outputs), None), 0.0 if task.kind == "value" else None
+            node = int(graph.edited().index.degrees[: graph.num_nodes].argmin())
+            node_id, label, least = graph.ids[node], next(iter(task.outputs), None), None
+            if task.kind == "value":  # A goal that is near, so that the search runs and is short.
+                least = float(parts.logits[parts.default_classifier][node, 0]) + task.spreads[0] / 10
             self.answer(
                 [
                     CounterfactualQuery(node_id=node_id, classifier=name, label=label, min_value=least)
@@ -252,11 +254,9 @@ class NodeModel:
 
     def letter_of(self, query: CounterfactualQuery, answer: Explanation) -> str:
         """Write the letter for an answer that this model has given to `query`."""
-        from counterflow.render.letters import Letters
+        from counterflow.analyses.letters import letter
 
-        letters = Letters(str(self.ref), self._engine.parts.graph, self._parser.vocabulary.rows, self.profile)
-        label = self._engine.parts.classifiers[answer.classifier].label
-        return "".join(letters.page(query, label, str(answer.target_class), [answer]))
+        return letter(self._engine, query, answer)
 
     def answer(
         self, queries: Sequence[ClassifyQuery | Unfinished], deadlines: Sequence[float | None] | None = None
@@ -333,9 +333,19 @@ class NodeModel:
         return self._catalogue.node(as_id(node_id), self._parser.menu.classifier(classifier), limit, offset)
 
     def importance(
-        self, from_class: str | None = None, to_class: str | None = None, *, limit: int = 50
+        self,
+        from_class: str | None = None,
+        to_class: str | None = None,
+        *,
+        label: str | int | None = None,
+        limit: int = 50,
     ) -> Importance:
-        """Tally what `sparse` changes in a sample of `from_class`. A missing class is the first other one."""
+        """Tally what `sparse` changes in a sample of `from_class`. A missing class is the first other one.
+
+        Args:
+            label: Which one, for a model of several labels.
+        """
+        readout = importance_readout(self._engine, as_id(label))
         source, target = (
             None if name is None else self._parser.vocabulary.class_index(plain_integer(name))
             for name in (from_class, to_class)
@@ -344,15 +354,15 @@ class NodeModel:
         target = int(source == 0) if target is None else target
         if source == target:
             raise InvalidRequestError("'from_class' and 'to_class' are the same. Name two classes.")
-        if (source, target) not in self._importances:
-            self._importances[source, target] = gather_importance(self._engine, source, target)
-        importance = self._importances[source, target]
+        if (key := (source, target, readout)) not in self._importances:
+            self._importances[key] = gather_importance(self._engine, *key)
+        importance = self._importances[key]
         return importance.model_copy(update={"features": importance.features[:limit]})
 
     def report(
         self,
         out: str | Path,
-        to_class: str | int,
+        to_class: str | int | None = None,
         *,
         predicted: str | int | None = None,
         label: str | int | None = None,
@@ -363,6 +373,8 @@ class NodeModel:
 
         Args:
             out: A `.csv`, `.parquet`, `.jsonl` or `.html` file. It is replaced only by a whole report.
+            to_class: Default: the desired class, or else a label's other state. Values take none.
+            label: For a model of labels or values, this names the output, as it does in a query.
             request: The options of `explain_many` but for the target, or their JSON.
             progress: Whether to show bars, or a function that is told a stage, its steps done and in all.
         """

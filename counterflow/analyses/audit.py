@@ -31,18 +31,19 @@ def audit(
     engine: Engine, by: str, options: Mapping[str, object], max_nodes: int, progress: Progress
 ) -> Audit:
     """Compare the groups that the feature `by` makes. `options` are a query's, with its target."""
+    _check_model(engine)
     graph, (feature, columns) = engine.parts.graph, engine.parser.vocabulary.feature(by)
     if max_nodes < 1:
         raise InvalidRequestError(f"'max_nodes' must be at least 1, and not {max_nodes}.")
     engine.parser.parse_shared(options)
     request = engine.parser.parse_shared(_holding(by, options))
-    target = request.goal.target
+    target, readout = request.goal.target, request.goal.readout
     nodes, x = np.arange(graph.num_nodes), graph.x
     if len(nodes) > max_nodes:
         nodes = np.sort(np.random.default_rng(0).choice(len(nodes), max_nodes, replace=False))
         x = x[nodes]
     groups, trials = Groups.of(feature, x[:, columns]), Trials(engine, request)
-    refused, labels = engine.predicted(request.classifier)[nodes] != target, graph.labels[nodes]
+    refused, labels = engine.predicted(request.classifier, readout)[nodes] != target, graph.labels[nodes]
     efforts = np.full(len(nodes), np.nan)
     efforts[refused], ways = _recourse(engine, request, nodes[refused], progress)
     flipped = _flipped(trials, nodes, columns, groups, refused, progress)
@@ -65,6 +66,7 @@ def audit(
         classifier=request.classifier,
         method=cast(Explainer, request.explainer).name,
         by=by,
+        label=engine.parts.task.label(readout),
         to_class=graph.classes[target],
         total=graph.num_nodes,
         nodes=len(nodes),
@@ -86,6 +88,19 @@ def audit(
         ],
         warnings=engine.parser.notices.of_model[request.classifier],
     )
+
+
+def _check_model(engine: Engine) -> None:
+    if engine.parts.task.kind == "value":
+        raise InvalidRequestError(
+            "An audit compares who is refused a class, and this model gives values. Use `report` with "
+            "'min_value' or 'max_value' in its request, and compare the groups in its table."
+        )
+    if not engine.parts.graph.features:
+        raise InvalidRequestError(
+            "An audit groups nodes by a feature, and this model has none. Use `report`, and join its table "
+            "to your groups by 'node_id'."
+        )
 
 
 def _holding(by: str, options: Mapping[str, object]) -> dict[str, object]:

@@ -9,23 +9,41 @@ import numpy as np
 from counterflow.answers import Alternative, Change, Explanation
 from counterflow.descriptions import FeatureImportance, Importance
 from counterflow.engine.engine import Engine
+from counterflow.engine.readouts import output_of
 from counterflow.engine.request import Request
 from counterflow.engine.verdict import Goal
+from counterflow.errors import InvalidRequestError
 from counterflow.graphs.edit import Subject
 from counterflow.methods.registry import EXPLAINERS
 from counterflow.methods.sparse import Sparse
+from counterflow.models.task import Readout
 from counterflow.support.cost import Cost
 
 _SAMPLE = 128
 
 
-def gather_importance(engine: Engine, source: int, target: int) -> Importance:
+def importance_readout(engine: Engine, label: str | None) -> Readout | None:
+    """Return the readout whose classes importance compares. Refuse a model without classes or features."""
+    parts = engine.parts
+    if parts.task.kind == "value":
+        raise InvalidRequestError(
+            "Importance compares two classes, and this model gives values. Use `report` with 'min_value' or "
+            "'max_value' in its request, and count the changes."
+        )
+    if not parts.classifiers[parts.default_classifier].abilities.features:
+        raise InvalidRequestError(
+            "Importance counts changes to features, and this model has none that may change. Use `report` "
+            "for its answers, which change links."
+        )
+    return parts.task.readout(output_of(label, parts.task))
+
+
+def gather_importance(engine: Engine, source: int, target: int, readout: Readout | None) -> Importance:
     """Tally `sparse`'s valid answers for a fixed sample of the nodes that are predicted as `source`."""
     graph, classifier, sparse = engine.parts.graph, engine.parts.default_classifier, EXPLAINERS[Sparse.name]
-    nodes = np.random.default_rng(0).permutation(np.flatnonzero(engine.predicted(classifier) == source))
-    queries = [
-        Request(classifier, Subject((node,)), sparse, Goal(target, 1.0)) for node in nodes[:_SAMPLE].tolist()
-    ]
+    predicted, goal = engine.predicted(classifier, readout), Goal(target, 1.0, readout=readout)
+    nodes = np.random.default_rng(0).permutation(np.flatnonzero(predicted == source))
+    queries = [Request(classifier, Subject((node,)), sparse, goal) for node in nodes[:_SAMPLE].tolist()]
     answers = engine.start(queries, Cost.LONG) if queries else []
     valid = [answer for answer in answers if isinstance(answer, Explanation)]
     return Importance(

@@ -1,5 +1,6 @@
 """Rechecking saved answers on another version of their model."""
 
+import math
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -9,10 +10,24 @@ from pydantic import BaseModel, ValidationError
 from counterflow.answers import Explanation, LinkEdit, what_if_of
 from counterflow.audits import Recheck
 from counterflow.engine.engine import Engine
-from counterflow.engine.verdict import Goal, decision, meets, probability_of
-from counterflow.errors import CounterflowError, InvalidDataError, UnknownNodeError, field_and_reason, quote
+from counterflow.engine.readouts import output_of
+from counterflow.engine.verdict import Goal, decision, logits_of, meets, probability_of, votes_of
+from counterflow.errors import (
+    CounterflowError,
+    InvalidDataError,
+    InvalidRequestError,
+    UnknownNodeError,
+    field_and_reason,
+    quote,
+)
+from counterflow.graphs.edit import Subject
+from counterflow.graphs.graph import Graph
+from counterflow.graphs.link_changes import link_edits
+from counterflow.graphs.links import ONE_WAY, LinkType
+from counterflow.models.task import WITHIN, Task
 from counterflow.queries import ClassifyQuery
 from counterflow.render.terminal import Progress
+from counterflow.support.display import number, span
 
 _AT_A_TIME = 1_024
 _LONGEST_LINE = 1 << 24
@@ -26,7 +41,7 @@ class _Line(BaseModel):
 
 
 def recheck(engine: Engine, path: Path, progress: Progress) -> Recheck:
-    """Test whether each saved answer's node, with the answer's changes made, still gets its target."""
+    """Test whether each saved answer's node, with the answer's changes made, still meets its goal."""
     result = Recheck(model=engine.name, checked=0, holding=0, lapsed=[], gone=[], reasons={}, skipped=0)
     saved, known = _read(path, progress), {feature.name for feature in engine.parts.graph.features}
     while part := list(islice(saved, _AT_A_TIME)):
@@ -34,11 +49,11 @@ def recheck(engine: Engine, path: Path, progress: Progress) -> Recheck:
         result.checked += len(answers)
         result.skipped += len(part) - len(answers)
         scores = engine.in_batches([_query(engine, answer, known) for answer in answers], engine.logits)
-        for answer, logits in zip(answers, scores, strict=True):
-            if reason := _why_lapsed(engine, answer, logits):
+        for answer, scored in zip(answers, scores, strict=True):
+            if reason := _why_lapsed(engine, answer, scored):
                 result.lapsed.append(node_id := str(answer.node_id))
                 result.reasons[node_id] = reason
-                result.gone += [node_id] * isinstance(logits, UnknownNodeError)
+                result.gone += [node_id] * isinstance(scored, UnknownNodeError)
     result.holding = result.checked - len(result.lapsed)
     return result
 
@@ -49,33 +64,70 @@ def _query(engine: Engine, answer: Explanation, known: set[str]) -> ClassifyQuer
         answer,
         classifier=answer.classifier if answer.classifier in engine.parts.served else None,
         features={change.feature: change.after for change in answer.changes if change.feature in known},
-        link_changes=[edit for edit in answer.link_changes if not _is_made(engine, edit)],
+        link_changes=list(_still_to_make(engine.parts.graph, answer.link_changes)),
     )
 
 
-def _is_made(engine: Engine, edit: LinkEdit) -> bool:
-    """Test whether this version's graph has that edit in it already. A link goes with either of its ends."""
-    source, target = (engine.parser.vocabulary.rows.get(end or "") for end in (edit.source, edit.target))
-    linked = source is not None and target is not None and bool(engine.parts.graph.adjacency[source, target])
-    return linked == (edit.action == "add")
+def _still_to_make(graph: Graph, edits: list[LinkEdit]) -> Iterator[LinkEdit]:
+    """Leave out the edits that this version's graph has in it. A link that is there gets its attributes."""
+    removed = set[tuple[str | None, ...]]()
+    for edit in edits:
+        link = edit.source, edit.target, edit.type
+        linked = link not in removed and _is_linked(graph, edit)
+        if edit.action == "add" and linked:
+            yield from [edit.model_copy(update={"action": "set"})] if edit.attributes else ()
+        elif edit.action != "remove" or linked:
+            yield edit
+        if edit.action == "remove":
+            removed.add(link)
 
 
-def _why_lapsed(engine: Engine, answer: Explanation, logits: list[float] | CounterflowError) -> str | None:
-    classes, name = engine.parts.graph.classes, answer.target_class
-    if isinstance(logits, UnknownNodeError):
+def _is_linked(graph: Graph, edit: LinkEdit) -> bool:
+    """Test whether the graph has an edit's link, of its type and direction. A link goes with either end."""
+    try:
+        link_edits("", [edit.model_copy(update={"action": "remove"})], Subject((0,)), graph)
+    except InvalidRequestError:
+        return False
+    return True
+
+
+def _why_lapsed(engine: Engine, answer: Explanation, scores: list[float] | CounterflowError) -> str | None:
+    graph, task = engine.parts.graph, engine.parts.task
+    if isinstance(scores, UnknownNodeError):
         return "The node has gone."
-    if isinstance(logits, CounterflowError):
-        needed = (
-            end for edit in answer.link_changes if edit.action == "add" for end in (edit.source, edit.target)
-        )
-        gone = next((end for end in needed if end not in engine.parser.vocabulary.rows), None)
-        return str(logits) if gone is None else f"It needs a link to {quote(gone)}, which has gone."
-    if name not in classes:
+    for edit in answer.link_changes:
+        if not any(_is_of(kind, edit) for kind in graph.link_types):
+            return f"This version has no link of the type and direction of {edit._name()}."
+        for end in (edit.source, edit.target) if edit.action != "remove" else ():
+            if graph.find(end or "") is None:
+                return f"It needs a link to {quote(end)}, which has gone."
+    if isinstance(scores, CounterflowError):
+        return str(scores)
+    output, name = output_of(answer.label, task), answer.target_class
+    if name is None:
+        return _why_out_of_range(task, answer, scores, output)
+    if name not in engine.parser.vocabulary.classes:
         return f"This version has no class {quote(name)}."
-    if meets(Goal(), logits, target := classes.index(name)):
+    readout, target = task.readout(output), graph.classes.index(name)
+    if meets(Goal(readout=readout), scores, target):
         return None
-    now, chance = classes[decision(logits)], probability_of(logits, target)
+    now = graph.classes[decision(votes_of(readout, scores))]
+    chance = probability_of(logits_of(readout, scores), target)
     return f"With its changes it is now {quote(now)}, and {quote(name)} gets {chance:.1%}."
+
+
+def _is_of(kind: LinkType, edit: LinkEdit) -> bool:
+    return edit.type in (kind.aliases or (None,)) and edit.directed == (kind.mirror == ONE_WAY)
+
+
+def _why_out_of_range(task: Task, answer: Explanation, scores: list[float], output: int) -> str | None:
+    if task.kind != "value":
+        return "The answer is about a value, and this version gives classes."
+    low = -math.inf if answer.min_value is None else answer.min_value
+    high = math.inf if answer.max_value is None else answer.max_value
+    if meets(Goal(readout=task.readout(output, low, high)), scores, WITHIN):
+        return None
+    return f"With its changes its value is now {number(scores[output])}, and not {span(low, high)}."
 
 
 def _read(path: Path, progress: Progress) -> Iterator[Explanation | None]:

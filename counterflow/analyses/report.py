@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,14 +14,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from counterflow.answers import Classification, Explanation
+from counterflow.analyses.letters import letters_of
+from counterflow.answers import Explanation, LinkEdit, Reply
 from counterflow.engine.bulk import BulkExplainer
 from counterflow.engine.engine import Answer, Engine
-from counterflow.errors import ContradictoryConstraintsError, CounterflowError
+from counterflow.errors import ContradictoryConstraintsError, CounterflowError, InvalidRequestError
+from counterflow.fast.layout import RUNNER_UP
 from counterflow.graphs.graph import UNLABELLED
-from counterflow.queries import ClassifyQuery, CounterfactualQuery
+from counterflow.queries import ClassifyQuery, CounterfactualQuery, as_id
 from counterflow.render.files import extension_of, replacing, write_page
-from counterflow.render.letters import Letters
 from counterflow.render.terminal import Progress
 from counterflow.support.display import number
 
@@ -29,9 +30,12 @@ _AT_A_TIME = 1_024
 _ROW_GROUP = 32_768
 _SHEET_COLUMNS = (
     *("node_id", "title", "label", "predicted_class", "target_class", "status", "valid"),
-    *("probability_before", "probability_after", "changed", "effort", "survival", "plausibility"),
+    *("probability_before", "probability_after", "value_before", "value_after"),
+    *("changed", "effort", "survival", "plausibility"),
     *("changes", "warnings", "model", "classifier", "method", "synthetic"),
 )
+"""A sheet has those of these that the model's table has."""
+_ATTEMPT_COLUMNS = ("probability_after", "value_after", "changed", "effort", "survival", "plausibility")
 _LINK_WORDS = {"add": "not linked → linked", "remove": "linked → not linked"}
 _LINE_ENDS = re.compile("[\x85\u2028\u2029]")
 # What a spreadsheet would run. A number such as the class -1 is no formula.
@@ -40,6 +44,8 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*(?!-\d+(\.\d+)?\Z)[=+\-@＝＋－＠]")
 
 class Report:
     """The answers for the nodes that are `predicted` and labelled so. `options` are a query's.
+
+    For a model of labels or values, `label` names the output instead, and so does the column of that name.
 
     Attributes:
         statuses: How many of the answers written so far have each status.
@@ -53,13 +59,24 @@ class Report:
         label: str | int | None,
     ) -> None:
         self._engine = engine
-        self._graph = engine.parts.graph
+        self._graph, task = engine.parts.graph, engine.parts.task
         class_index = engine.parser.vocabulary.class_index
+        options = {**options, "target_class": _target(engine, options["target_class"])}
+        if task.kind != "classes" and label is not None:
+            if as_id(options.setdefault("label", label)) != as_id(label):
+                raise InvalidRequestError("'label' and the request's 'label' name two outputs. Give one.")
+            label = None
+        if task.kind == "value" and predicted is not None:
+            raise InvalidRequestError(
+                "'predicted' names a class, and this model gives values. Leave it out: a node whose value is "
+                "in the range gets the status 'already_target'."
+            )
         self._request = engine.parser.parse_shared(options)
         self._query = CounterfactualQuery._of(None, {"node_id": "", **options})
         chosen = np.ones(self._graph.num_nodes, bool)
         if predicted is not None:
-            chosen &= engine.predicted(self._request.classifier) == class_index(predicted)
+            decided = engine.predicted(self._request.classifier, self._request.goal.readout)
+            chosen &= decided == class_index(predicted)
         if label is not None:
             chosen &= self._graph.labels == class_index(label)
         self._nodes = np.flatnonzero(chosen)
@@ -86,6 +103,9 @@ class Report:
         added = dict.fromkeys(("title", "label", *same), pa.string()) | {"synthetic": pa.bool_()}
         schema = pa.schema([*answers.schema, *pa.schema(added)], answers.schema.metadata)
 
+        task = self._engine.parts.task
+        output = pa.scalar(task.label(self._request.goal.readout), pa.string())
+
         def widened() -> Iterator[pa.RecordBatch]:
             first, classes = 0, pa.array(graph.classes, pa.string())
             for batch in answers.batches(done):
@@ -94,7 +114,9 @@ class Report:
                 labels = graph.labels[nodes]
                 columns = [
                     pa.array([graph.titles and graph.titles[node] for node in nodes.tolist()], pa.string()),
-                    classes.take(pa.array(labels, mask=labels == UNLABELLED)),
+                    classes.take(pa.array(labels, mask=labels == UNLABELLED))
+                    if task.kind == "classes"
+                    else pa.repeat(output, len(batch)),
                     *(pa.repeat(value, len(batch)) for value in (*same.values(), graph.synthetic)),
                 ]
                 yield pa.record_batch([*batch.columns, *columns], schema)
@@ -115,11 +137,11 @@ class Report:
     def _sheet(self, path: Path, done: Callable[[int, int], None]) -> None:
         # Excel takes a file for UTF-8 only if it begins with the mark.
         with path.open("w", encoding="utf-8-sig", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(_SHEET_COLUMNS)
-            for batch in self._batches(done):
-                columns = _columns(batch)
-                writer.writerows(zip(*(map(_cell, columns[name]) for name in _SHEET_COLUMNS), strict=True))
+            writer, batches = csv.writer(file), self._batches(done)
+            writer.writerow(names := [name for name in _SHEET_COLUMNS if name in batches.schema.names])
+            for batch in batches:
+                columns = _columns(batch, names)
+                writer.writerows(zip(*(map(_cell, columns[name]) for name in names), strict=True))
 
     def _answers(self, done: Callable[[int, int], None], diagnose: bool) -> Iterator[tuple[str, Answer]]:
         """Yield each node's id and full reply, or the error of a node whose constraints allow no answer."""
@@ -137,19 +159,18 @@ class Report:
     def _letters(self, path: Path, done: Callable[[int, int], None]) -> None:
         engine, request = self._engine, self._request
 
-        def classified(node_id: str) -> Classification:
-            query = ClassifyQuery(node_id=node_id, classifier=request.classifier)
-            return engine.classify([engine.parser.parse(query)])[0]
+        def with_target(node_id: str, answer: Answer) -> tuple[Reply, str | None]:
+            if isinstance(answer, Explanation):
+                return answer, answer.target_class
+            query = ClassifyQuery(node_id=node_id, classifier=request.classifier, label=self._query.label)
+            (now,), classes = engine.classify([engine.parser.parse(query)]), self._graph.classes
+            if request.goal.target == RUNNER_UP:  # Of a label, so there is one other class.
+                return now, next(name for name in classes if name != now.predicted_class)
+            return now, None if now.predicted_class is None else classes[request.goal.target]
 
-        answers = (
-            each if isinstance(each, Explanation) else classified(node_id)
-            for node_id, each in self._answers(done, False)
-        )
-        letters = Letters(
-            engine.name, self._graph, engine.parser.vocabulary.rows, engine.parts.guidance.profile
-        )
-        label = engine.parts.classifiers[request.classifier].label
-        write_page(path, letters.page(self._query, label, self._graph.classes[request.goal.target], answers))
+        answers = starmap(with_target, self._answers(done, False))
+        classifier = engine.parts.classifiers[request.classifier].label
+        write_page(path, letters_of(engine).page(self._query, classifier, answers))
 
     def _replies(self, path: Path, done: Callable[[int, int], None]) -> None:
         with path.open("w", encoding="utf-8") as file:
@@ -163,10 +184,21 @@ class Report:
                 file.write(line + "\n")
 
 
-def _columns(batch: pa.RecordBatch) -> dict[str, list[Any]]:
+def _target(engine: Engine, given: object) -> object:
+    """Return a report's target class. Of several classes, each node's runner-up would make no report."""
+    profile = engine.parts.guidance.profile
+    target = (profile and profile.desired) if given is None else given
+    if target is None and engine.parts.task.kind == "classes":
+        raise InvalidRequestError(
+            "The model has no desired class. Name the target with --to-class or 'to_class'."
+        )
+    return target
+
+
+def _columns(batch: pa.RecordBatch, names: list[str]) -> dict[str, list[Any]]:
     """Convert a batch to a spreadsheet's columns. An attempt that is not valid is left out."""
     valid, changes = batch["valid"].to_numpy(zero_copy_only=False), batch["changes"].flatten()
-    columns = {name: _values(batch[name]) for name in _SHEET_COLUMNS if name not in ("changes", "warnings")}
+    columns = {name: _values(batch[name]) for name in names if name not in ("changes", "warnings")}
     before, after = (
         [
             number(value) if name is None else name
@@ -182,9 +214,7 @@ def _columns(batch: pa.RecordBatch) -> dict[str, list[Any]]:
     for row, edits in enumerate(
         batch["link_changes"].to_pylist() if "link_changes" in batch.schema.names else ()
     ):
-        worded[row] += [
-            f"{edit['source']} – {edit['target']}: {_LINK_WORDS[edit['action']]}" for edit in edits
-        ]
+        worded[row] += map(_worded_link, edits)
         columns["changed"][row] += len(edits)
     columns["changes"] = list(map("; ".join, worded))
     columns["warnings"] = list(
@@ -192,9 +222,16 @@ def _columns(batch: pa.RecordBatch) -> dict[str, list[Any]]:
     )
     for row in np.flatnonzero(~valid).tolist():
         columns["changes"][row] = ""
-        for name in ("probability_after", "changed", "effort", "survival", "plausibility"):
+        for name in columns.keys() & _ATTEMPT_COLUMNS:
             columns[name][row] = None
     return columns
+
+
+def _worded_link(fields: dict[str, Any]) -> str:
+    """Write a table's link edit, as in "A → B (rates): not linked → linked, rating 3"."""
+    attributes = {key: dict(fields[key] or ()) for key in ("attributes", "attributes_before")}
+    edit = LinkEdit.model_construct(None, **fields | attributes)
+    return f"{edit._name()}: {', '.join(filter(None, (_LINK_WORDS.get(edit.action), edit._details())))}"
 
 
 def _values(column: pa.Array) -> list[Any]:

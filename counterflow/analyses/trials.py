@@ -9,7 +9,7 @@ from torch import Tensor
 
 from counterflow.engine.engine import Engine
 from counterflow.engine.request import Request
-from counterflow.engine.verdict import decision, meets
+from counterflow.engine.verdict import decision, logits_of, margin_of, meets, votes_of
 from counterflow.fast.reference import RAGGED_BATCH
 from counterflow.methods.search.feasible import FeasibleSet, Limits
 from counterflow.methods.tuning import TOLERANCE
@@ -63,11 +63,9 @@ class Trials:
                 if feasible.empty is not None and feasible.max_changes is not None:
                     changed = self.columns.differ(rows, feasible.original).sum(2)
                     allowed = (changed <= feasible.max_changes) & ~feasible.empty[:, 0]
-                logits = self._viewer.view(torch.from_numpy(chunk)).logits(rows).double()
-                allowed &= torch.as_tensor(
-                    meets(self._goal, logits.numpy(), self._goal.target, searched=True)
-                )
-                parts.append((self._slack(logits), feasible.efforts(rows).sum(2), allowed))
+                scores = self._viewer.view(torch.from_numpy(chunk)).logits(rows).double().numpy()
+                allowed &= torch.as_tensor(meets(self._goal, scores, self._goal.target, searched=True))
+                parts.append((self._slack(scores), feasible.efforts(rows).sum(2), allowed))
         return Outcomes(*(torch.cat(each).numpy() for each in zip(*parts, strict=True)))
 
     def flips(
@@ -79,8 +77,8 @@ class Trials:
             for chunk in self._chunks(nodes, len(values) * len(self.columns.owner), done):
                 rows = self._graph.rows(torch.from_numpy(chunk)).repeat(1, len(values), 1)
                 rows[..., columns] = torch.from_numpy(values)
-                logits = self._viewer.view(torch.from_numpy(chunk)).logits(rows)
-                parts.append(decision(logits.numpy()) == self._goal.target)
+                scores = self._viewer.view(torch.from_numpy(chunk)).logits(rows).numpy()
+                parts.append(decision(votes_of(self._goal.readout, scores)) == self._goal.target)
         return np.concatenate(parts)
 
     def _chunks(self, nodes: np.ndarray, each: int, done: Callable[[int, int], None]) -> Iterator[np.ndarray]:
@@ -89,9 +87,10 @@ class Trials:
             yield nodes[first : first + size]
             done(min(first + size, len(nodes)), len(nodes))
 
-    def _slack(self, logits: Tensor) -> Tensor:
+    def _slack(self, scores: np.ndarray) -> Tensor:
         goal = self._goal
+        logits = torch.from_numpy(logits_of(goal.readout, scores))
         own, others = logits[..., goal.target], logits.index_fill(-1, torch.tensor(goal.target), -torch.inf)
         least_odds = torch.tensor(goal.min_probability, dtype=torch.float64).logit()
-        by_margin = own - others.amax(-1) - goal.min_margin
+        by_margin = torch.as_tensor(margin_of(votes_of(goal.readout, scores), goal.target)) - goal.min_margin
         return by_margin.minimum(own - others.logsumexp(-1) - least_odds) - TOLERANCE

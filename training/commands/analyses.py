@@ -13,7 +13,6 @@ from training.commands.models import RefArgument
 if TYPE_CHECKING:
     from counterflow.node_model import NodeModel
 
-TargetOption = Annotated[str, typer.Option(metavar="CLASS", help="The class that nodes are to get.")]
 RequestOption = Annotated[
     str | None,
     typer.Option(
@@ -24,10 +23,15 @@ RequestOption = Annotated[
 
 def report(
     reference: RefArgument,
-    to_class: TargetOption,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .parquet, .jsonl or .html file.")],
+    to_class: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="The class to get. Default: the desired one.")
+    ] = None,
     predicted: Annotated[str | None, typer.Option(metavar="CLASS", help="Only nodes predicted so.")] = None,
-    label: Annotated[str | None, typer.Option(metavar="CLASS", help="Only nodes with this label.")] = None,
+    label: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Only nodes with this label. Of labels or values: which output."),
+    ] = None,
     request: RequestOption = None,
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
@@ -53,7 +57,7 @@ def recheck(
 def audit(
     reference: RefArgument,
     by: Annotated[str, typer.Option(metavar="FEATURE", help="What the groups differ in.")],
-    to_class: TargetOption,
+    to_class: Annotated[str, typer.Option(metavar="CLASS", help="The class that nodes are to get.")],
     request: RequestOption = None,
     max_nodes: Annotated[int, typer.Option(min=1, help="A larger graph is sampled.")] = MAX_AUDITED,
     out: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page.")] = None,
