@@ -1,7 +1,10 @@
 """Example requests for /docs, made so that a given model can answer them."""
 
+import json
 from typing import TYPE_CHECKING, cast
 
+from counterflow.descriptions import NodeModelCard
+from service.goals import other_classes, value_of
 from service.models import Examples, Model
 
 if TYPE_CHECKING:
@@ -18,29 +21,47 @@ def examples_for(model: Model, kind: str, *, private: bool) -> Examples:
 
 def _node_examples(model: "NodeModel", private: bool) -> Examples:
     card = model.card()
+    (own, *_), label = card.classifiers, next(iter(card.labels), None)
+    output = {"label": label} if len(card.labels) > 1 else {}
+    if private and (output or not own.drafts):
+        return {}  # Every request would name a label or a node.
     subject: dict[str, object] = {"draft": {"features": {}}}
-    target: dict[str, str] = {}
-    more: Examples = {}
+    target: dict[str, object] = {"min_value": 0.0} if card.task == "value" else {}
+    drafts: dict[str, dict[str, object]] = {}
     lookups: Examples = {}
     if not private:
-        node = model.nodes(limit=1).nodes[0]
-        subject = {"node_id": node.node_id}
-        target = {"target_class": next(name for name in card.classes if name != node.predicted_class)}
-        words = " ".join([feature.name for feature in card.features if feature.word][:12])
-        content: dict[str, object] = {"text": words} if card.reads_text else {"features": {}}
-        more = {"A node that is not in the graph": {"draft": content | {"links": [node.node_id]}}}
-        audit = {"by": card.features[-1].name, "to_class": target["target_class"]}
-        lookups = {"/node": subject, "/audit": audit, "/models/{ref}": {"ref": card.name}}
+        nodes = model.nodes(limit=2).nodes
+        node, subject = nodes[0], {"node_id": nodes[0].node_id, **output}
+        lookups = {"/node": {"node_id": node.node_id}, "/models/{ref}": {"ref": card.name}}
+        target = (
+            value_of(nodes[-1], node, label) if card.task == "value" else other_classes(card, node, label)[0]
+        )
+        if own.drafts:
+            drafts = {"A node that is not in the graph": {"draft": _draft(card, node.node_id), **output}}
+        if card.features and card.task != "value":
+            audit = {"by": card.features[-1].name, "to_class": target["target_class"]}
+            lookups["/audit"] = audit | ({"request": json.dumps(output)} if output else {})
+            lookups["/importance"] = output
+    # A draft's class is not known, so its target is left to the model. A value has no default.
+    more = {name: each | (target if card.task == "value" else {}) for name, each in drafts.items()}
     by_classifier = {f"By the {each.label}": subject | {"classifier": each.name} for each in card.classifiers}
     by_method = {each.label: subject | target | {"method": each.name} for each in card.methods}
     constrained = subject | target | {"constraints": {"max_changes": 20}, "alternatives": 2}
     return lookups | {
-        "/classify": by_classifier | more,
+        "/classify": by_classifier | drafts,
         "/counterfactual": by_method | {"Constraints and alternatives": constrained} | more,
         "/letter": {"A node": subject | target} | more,
         "/classify/batch": {"Every classifier": {"requests": [*by_classifier.values()]}},
         "/counterfactual/batch": {"Every method": {"requests": [*by_method.values()]}},
     }
+
+
+def _draft(card: NodeModelCard, neighbour: str) -> dict[str, object]:
+    """Make a draft, which is linked to `neighbour` if links need no direction or type."""
+    words = " ".join([feature.name for feature in card.features if feature.word][:12])
+    content: dict[str, object] = {"text": words} if card.reads_text else {"features": {}}
+    plain = card.classifiers[0].link_edits and not (card.directed or card.link_types)
+    return content | ({"links": [neighbour]} if plain else {})
 
 
 def _dynamic_examples(model: "DynamicModel", private: bool) -> Examples:

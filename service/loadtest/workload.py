@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 
 from counterflow.client import Client
 from counterflow.client.transport import encode
-from counterflow.descriptions import NodeModelCard
+from counterflow.descriptions import NodeModelCard, NodeSummary
 from counterflow.errors import InvalidRequestError, UnknownModelError, nearest, quote
+from counterflow.queries import as_id
 from counterflow.replies import Card
+from service.goals import other_classes, value_of
 
 T = TypeVar("T")
 
@@ -41,7 +43,7 @@ def draw_workload(
     fields: Mapping[str, Any] | None = None,
     seed: int = 0,
 ) -> Workload:
-    """Draw queries about up to 5,000 nodes or graphs. A node's target is a random other class.
+    """Draw queries about up to 5,000 nodes or graphs. A node's goal is a random other class or value.
 
     `method` is 'classify', a node model's method, or None for the default. `fields` join every query.
     """
@@ -52,10 +54,8 @@ def draw_workload(
     if isinstance(card, NodeModelCard):
         nodes = _sample(card.nodes, lambda **page: client.nodes(model=name, **page).nodes, rng)
         sizes = [node.degree for node in nodes]
-        queries: list[dict[str, Any]] = [{"node_id": node.node_id} for node in nodes]
-        for query, node in zip(queries, nodes if explain else (), strict=False):
-            query["target_class"] = rng.choice([c for c in card.classes if c != node.predicted_class])
-            query |= {"method": method} if method else {}
+        queries = _node_queries(card, nodes, explain, fields or {}, rng)
+        queries = [query | {"method": method} for query in queries] if explain and method else queries
         method = _checked(card, method, (fields or {}).get("classifier")) if explain else "classify"
     elif method and explain:
         raise InvalidRequestError(
@@ -69,6 +69,32 @@ def draw_workload(
     return Workload(
         card, method, path, [{"model": name, **query, **(fields or {})} for query in queries], sizes
     )
+
+
+def _node_queries(
+    card: NodeModelCard,
+    nodes: list[NodeSummary],
+    explain: bool,
+    fields: Mapping[str, Any],
+    rng: random.Random,
+) -> list[dict[str, Any]]:
+    """Make each node's query. Unless `fields` give them, its label and its goal are drawn."""
+    given = as_id(fields.get("label"))
+    if card.labels and given not in (None, *card.labels):
+        raise InvalidRequestError(
+            f"There is no label {quote(given)} here. {nearest(str(given), card.labels)}"
+        )
+    queries = []
+    for node in nodes:
+        query: dict[str, Any] = {"node_id": node.node_id}
+        if card.labels:
+            query["label"] = rng.choice(card.labels) if given is None else given
+        if explain and card.task != "value":
+            query |= rng.choice(other_classes(card, node, query.get("label")))
+        elif explain and not fields.keys() & {"min_value", "max_value"}:
+            query |= value_of(rng.choice(nodes), node, query["label"])
+        queries.append(query)
+    return queries
 
 
 def _checked(card: NodeModelCard, method: str | None, classifier: object) -> str:

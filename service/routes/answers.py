@@ -58,7 +58,7 @@ class Explanations(BaseModel):
 
 
 async def counterfactual(body: CounterfactualQuery, request: Request) -> bytes:
-    """What would have to change about a node for the model to give it another class."""
+    """What would have to change about a node for the model to give it another class or value."""
     return await _answer(body, "node", request)
 
 

@@ -75,9 +75,10 @@ class NodeLookup(Page):
 class ClassPair(Listing):
     from_class: Text = None
     to_class: Text = None
+    label: Text = Field(None, description="Which one, for a model of several labels.")
 
     def run(self, model: "NodeModel") -> Importance:
-        return model.importance(self.from_class, self.to_class, limit=self.limit)
+        return model.importance(self.from_class, self.to_class, label=self.label, limit=self.limit)
 
 
 @dataclass

@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from typing import TYPE_CHECKING
 
+from counterflow.answers import Explanation, PlacedExplanation
 from counterflow.errors import CounterflowError, StoreError
 from service.logs import configure_logging
 from service.scheduling.turns import tune_interpreter
@@ -43,6 +44,11 @@ def main(pipes: Mapping[str, Connection], pickled_load: bytes, threads: int) -> 
     worker.ended.wait()
 
 
+def _light(outcome: Outcome) -> Outcome:
+    """Drop the whole graph that the answer of a user's model refers to, which would be pickled with it."""
+    return Explanation.model_construct(**dict(outcome)) if isinstance(outcome, PlacedExplanation) else outcome
+
+
 class Worker:
     """The search process's models. The server sends calls of `run`, `load` and `keep` down its pipes."""
 
@@ -67,7 +73,7 @@ class Worker:
     def run(self, key: int, batch: Batch) -> Sequence[Outcome] | None:
         """Run a batch. Return None if its model must be loaded first."""
         model = self._models.get(key)
-        return None if model is None else run_batch(model, batch)
+        return None if model is None else list(map(_light, run_batch(model, batch)))
 
     def load(self, key: int, bundle: "Bundle") -> None:
         if key in self._models:

@@ -119,7 +119,7 @@ class FakeModel:
         node = NodeSummary(node_id="private-id", title=q, label=None, predicted_class="a", degree=0)
         return NodePage(model=self.ref, total=1, nodes=[node][offset:][:limit])
 
-    def importance(self, from_class, to_class, *, limit):
+    def importance(self, from_class, to_class, *, label, limit):
         classes = {"from_class": from_class or "a", "to_class": to_class or "b"}
         return Importance(model=self.ref, sampled=0, found=0, features=[], **classes)
 
