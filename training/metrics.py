@@ -9,8 +9,10 @@ from scipy.special import softmax
 from scipy.stats import binomtest, norm, rankdata
 from sklearn.metrics import f1_score, precision_recall_fscore_support, roc_auc_score
 
+from counterflow.engine.verdict import decision, votes_of
 from counterflow.errors import quote
 from counterflow.graphs.graph import Graph, Split
+from counterflow.models.task import Readout
 
 Scores = dict[str, Any]
 
@@ -32,7 +34,10 @@ def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
 
 
 def held_out_metrics(
-    graph: Graph, logits: Mapping[str, np.ndarray], baselines: Mapping[str, np.ndarray] | None = None
+    graph: Graph,
+    logits: Mapping[str, np.ndarray],
+    baselines: Mapping[str, np.ndarray] | None = None,
+    readout: Readout | None = None,
 ) -> dict[str, Any]:
     """Score each classifier on the test nodes, beside always answering the commonest class.
 
@@ -41,21 +46,23 @@ def held_out_metrics(
     Args:
         logits: Each classifier's, (N, C), the default one first.
         baselines: The same for the plain models, as `baseline_logits` gives them.
+        readout: Any threshold by which the classifiers decide. The plain models decide by it too.
     """
     test = graph.split == Split.TEST
     labels, classes = graph.labels[test], graph.classes
     seen = (graph.split == Split.TRAIN) | (graph.split == Split.VALIDATION)
     majority = np.bincount(graph.labels[seen]).argmax()
+    always = np.full(len(labels), majority)
     rates = np.bincount(labels, minlength=len(classes)) / len(labels)
 
     def scored(values: np.ndarray) -> Scores:
-        return _scores(labels, softmax(values[test].astype(float), axis=1), classes)
+        return _scores(labels, *_decided(values[test], readout), classes)
 
     metrics: dict[str, Any] = {
         "test_nodes": len(labels),
         "class_rates": dict(zip(classes, rates.tolist(), strict=True)),
         "majority_class": classes[majority],
-        "baseline": _scores(labels, np.eye(len(classes))[np.full(len(labels), majority)], classes),
+        "baseline": _scores(labels, always, np.eye(len(classes))[always], classes),
         "baselines": {name: scored(values) for name, values in (baselines or {}).items()},
     }
     own = {name: scored(values) for name, values in logits.items()}
@@ -68,11 +75,10 @@ def held_out_metrics(
     return metrics | {"caveat": metrics[next(iter(logits))]["caveat"]}
 
 
-def judge_classifier(graph: Graph, logits: np.ndarray) -> dict[str, Any]:
+def judge_classifier(graph: Graph, logits: np.ndarray, readout: Readout | None = None) -> dict[str, Any]:
     """Score every node's `logits`, (N, C), on the test nodes. A class without any has no F1."""
     test = graph.split == Split.TEST
-    labels, probabilities = graph.labels[test], softmax(logits[test].astype(float), axis=1)
-    predicted = probabilities.argmax(1)
+    labels, (predicted, probabilities) = graph.labels[test], _decided(logits[test], readout)
     _, recall, f1, counts = precision_recall_fscore_support(
         labels, predicted, labels=range(len(graph.classes)), zero_division=0
     )
@@ -83,7 +89,7 @@ def judge_classifier(graph: Graph, logits: np.ndarray) -> dict[str, Any]:
             name: {"nodes": int(count), "f1": float(score) if count else None}
             for name, score, count in zip(graph.classes, f1, counts, strict=True)
         },
-        **calibration(probabilities.max(1), predicted == labels),
+        **calibration(probabilities[np.arange(len(labels)), predicted], predicted == labels),
     }
 
 
@@ -99,8 +105,15 @@ def calibration(confidence: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
     return {"calibration_error": gaps / len(correct), "calibration": bins}
 
 
-def _scores(labels: np.ndarray, probabilities: np.ndarray, classes: tuple[str, ...]) -> Scores:
-    predicted, present = probabilities.argmax(1), np.unique(labels)
+def _decided(logits: np.ndarray, readout: Readout | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return each node's decision, (N,), and its probabilities, (N, C), which no threshold changes."""
+    return np.asarray(decision(votes_of(readout, logits))), softmax(logits.astype(float), axis=1)
+
+
+def _scores(
+    labels: np.ndarray, predicted: np.ndarray, probabilities: np.ndarray, classes: tuple[str, ...]
+) -> Scores:
+    present = np.unique(labels)
     areas = [roc_auc_score(labels == c, probabilities[:, c]) for c in present if len(present) > 1]
     return {
         "macro_f1": macro_f1(labels, predicted),

@@ -87,7 +87,10 @@ def train(
 def quality_of(parts: BundleParts, *, balanced: bool) -> dict[str, Any]:
     """Compute the held-out `metrics` of a bundle's manifest."""
     logits = {name: parts.logits[name].numpy() for name in parts.served}
-    metrics = held_out_metrics(parts.graph, logits, baseline_logits(parts, balanced=balanced))
+    graph, task = parts.graph, parts.task
+    metrics = held_out_metrics(graph, logits, baseline_logits(parts, balanced=balanced), task.readout())
+    if task.threshold is not None:
+        metrics["threshold"] = {"class": graph.classes[task.gated], "probability": task.threshold}
     return metrics | {"calibration": "balanced" if balanced else "base_rates"}
 
 

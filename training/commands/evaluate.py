@@ -36,5 +36,7 @@ def evaluate(
     source = f"{result['source']}{' (synthetic data)' if result['synthetic'] else ''}"
     heading = f"{result['model']}, trained on {source}, answering on {result['device']}."
     metrics = result["metrics"]
-    notes = map(printable, (heading, calibration_note(metrics), *caveats(metrics)))
+    unscored = "The bundle holds no held-out nodes, so only its answers are judged."
+    remarks = [calibration_note(metrics), *caveats(metrics)] if metrics else [unscored]
+    notes = map(printable, (heading, *remarks))
     typer.echo("\n\n".join([*notes, *(table.text() for table in report.tables(result))]))

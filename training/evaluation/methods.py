@@ -58,10 +58,11 @@ def _quality(
     rows = tested.rows(pairs, answers)
     before, now = (broken(tested.parts.guidance.rules, tested.graph.features, each) for each in rows)
     survival = [answer.summary.survival for answer in answers if answer.summary.survival is not None]
+    plausible = [answer.summary.plausibility for answer in answers if answer.summary.plausibility is not None]
     return {
         "edits": median(answer.summary.changed + answer.summary.links_changed for answer in answers),
         "l1": median(answer.summary.l1 for answer in answers),
-        "plausibility": fmean(answer.summary.plausibility or 0.0 for answer in answers),
+        "plausibility": fmean(plausible) if plausible else None,
         "effort": median(answer.summary.effort or 0.0 for answer in answers),
         "survival": fmean(survival) if survival else None,
         "broken_rules": int(np.sum((now & ~before).any(1))),

@@ -26,12 +26,18 @@ def quality_table(metrics: Mapping[str, Any]) -> Table:
 
 def calibration_note(metrics: Mapping[str, Any]) -> str:
     if metrics.get("calibration") == "own":
-        if "flow_agreement" not in metrics:
-            return "The probabilities are the model's own."
-        return (
-            "The probabilities are the model's own. The flow that proposes for ECINN agrees with it on "
-            f"{metrics['flow_agreement']:.0%} of the validation nodes."
-        )
+        note = "The probabilities are the model's own."
+        if threshold := metrics.get("threshold"):
+            note += (
+                f" Accuracy and F1 are of decisions that give '{threshold['class']}' from a probability of "
+                f"{threshold['probability']:g}, for the plain models too."
+            )
+        if "flow_agreement" in metrics:
+            note += (
+                " The flow that proposes for ECINN agrees with the model on "
+                f"{metrics['flow_agreement']:.0%} of the validation nodes."
+            )
+        return note
     # A bundle of format 1 does not say, and is balanced.
     if metrics.get("calibration", "balanced") == "balanced":
         return "Balanced: decisions and probabilities treat all classes as equally common."

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from counterflow.engine.verdict import decision, votes_of
 from counterflow.graphs.graph import Split
 from counterflow.models.registry import classifiers_by_name
 from counterflow.render.terminal import Progress
@@ -21,33 +22,35 @@ _TRUTH_COLUMNS = ("tp", "fp", "magnitude", "irrelevant", "planted")
 
 
 def evaluate(tested: ModelUnderTest, most_pairs: int, w: float | None, progress: Progress) -> dict[str, Any]:
-    """Judge the classifiers, and every method on the same pairs, whose targets no classifier predicts."""
-    graph, card = tested.graph, tested.model.card()
-    pairs = other_classes(graph, *(logits.argmax(1) for logits in tested.logits.values()), most=most_pairs)
+    """Judge the classifiers, and every method on the same pairs, whose targets no classifier predicts.
+
+    Without a split, any node may have been trained on, so only the methods are judged.
+    """
+    graph, card, readout = tested.graph, tested.model.card(), tested.parts.task.readout()
+    decided = (np.asarray(decision(votes_of(readout, logits))) for logits in tested.logits.values())
+    pairs, scored = (
+        other_classes(graph, *decided, most=most_pairs),
+        {} if graph.split is None else tested.logits,
+    )
+    # An older bundle's own metrics lack the intervals and the plain models.
+    older = bool(scored) and "baselines" not in card.metrics
     methods = methods_of(tested) if len(pairs.nodes) else {}
     return {
         **card.model_dump(include={"model", "source", "synthetic", "device", "caveat"}),
         "test_nodes": int(np.count_nonzero(graph.split == Split.TEST)),
         "pairs": len(pairs.nodes),
-        # An older bundle's own metrics lack the intervals and the plain models.
-        "metrics": card.metrics if "baselines" in card.metrics else quality_of(tested.parts, balanced=True),
-        "classifiers": {name: judge_classifier(graph, logits) for name, logits in tested.logits.items()},
+        "metrics": quality_of(tested.parts, balanced=True) if older else card.metrics,
+        "classifiers": {name: judge_classifier(graph, logits, readout) for name, logits in scored.items()},
         "methods": {name: judge_method(tested, name, pairs, w, progress) for name in methods},
     }
 
 
 def tables(report: dict[str, Any]) -> list[Table]:
-    methods, kinds = report["methods"], classifiers_by_name()
-    classifiers = {kinds[name].label: scores for name, scores in report["classifiers"].items()}
-    result = [
-        _f1(report["test_nodes"], classifiers),
-        quality_table(report["metrics"]),
-        _rates(report["metrics"], {kinds[name].label: name for name in report["classifiers"]}),
-        *(_calibration(*each) for each in classifiers.items()),
-    ]
+    methods, held_out = report["methods"], bool(report["classifiers"])
+    result, node = (_classifier_tables(report), "held-out node") if held_out else ([], "node")
     known = [column for column in _TRUTH_COLUMNS if any(column in row for row in methods.values())]
     for title, columns in (
-        (f"Answers for {report['pairs']:,} pairs of a held-out node and another class", _ANSWER_COLUMNS),
+        (f"Answers for {report['pairs']:,} pairs of a {node} and another class", _ANSWER_COLUMNS),
         ("As advice. Survival is the answers' own estimate", _ADVICE_COLUMNS),
         ("Against the ground truth", known),
     ):
@@ -55,6 +58,17 @@ def tables(report: dict[str, Any]) -> list[Table]:
             rows = [[name, *cells(row, columns)] for name, row in methods.items()]
             result.append(Table(title, ["Method", *headings(columns)], rows))
     return result
+
+
+def _classifier_tables(report: dict[str, Any]) -> list[Table]:
+    kinds = classifiers_by_name()
+    classifiers = {kinds[name].label: scores for name, scores in report["classifiers"].items()}
+    return [
+        _f1(report["test_nodes"], classifiers),
+        quality_table(report["metrics"]),
+        _rates(report["metrics"], {kinds[name].label: name for name in report["classifiers"]}),
+        *(_calibration(*each) for each in classifiers.items()),
+    ]
 
 
 def _f1(nodes: int, classifiers: dict[str, Any]) -> Table:

@@ -17,11 +17,14 @@ class Pairs(NamedTuple):
 def other_classes(graph: Graph, *predicted: np.ndarray, seed: int = 0, most: int | None = None) -> Pairs:
     """Pair test nodes with each class that neither their label nor any of `predicted`, (N,), gives.
 
-    They come in a random order that does not depend on `predicted`, so models share their samples.
+    They come in a random order that does not depend on `predicted`, so models share their samples. A graph
+    without a split offers all of its nodes.
     """
     given = np.stack([graph.labels, *predicted], axis=1)
     other = (given[:, :, None] != np.arange(len(graph.classes))).all(1)
-    nodes, targets = np.nonzero(other & np.asarray(graph.split == Split.TEST)[:, None])
+    nodes, targets = np.nonzero(
+        other if graph.split is None else other & (graph.split == Split.TEST)[:, None]
+    )
     order = np.random.default_rng([seed, 1]).random(other.shape)[nodes, targets].argsort()[:most]
     return Pairs(nodes[order], targets[order])
 

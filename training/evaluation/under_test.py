@@ -7,7 +7,7 @@ import numpy as np
 
 from counterflow.answers import Explanation, what_if_of
 from counterflow.engine.vocabulary import Vocabulary
-from counterflow.errors import CounterflowError
+from counterflow.errors import CounterflowError, InvalidRequestError, quote
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.matrices import dense
 from counterflow.models.parts import BundleParts
@@ -28,6 +28,11 @@ class ModelUnderTest:
 
     def __init__(self, bundle: Bundle | Contents, device: str | None = None) -> None:
         self.parts = parts = BundleParts.load(Unpublished(bundle) if isinstance(bundle, Contents) else bundle)
+        if (kind := parts.task.kind) != "classes":
+            raise InvalidRequestError(
+                f"`evaluate` judges classes, and this model's task is {quote(kind)}. Use `report` for "
+                "its answers and the share that is found."
+            )
         self.graph = parts.graph
         self.logits = {name: parts.logits[name].numpy() for name in parts.served}
         self.model = NodeModel(bundle, device)

@@ -58,8 +58,10 @@ def with_rows(graph: Graph, kept: np.ndarray, rows: Rows | None) -> Graph:
     def merged(before: Sequence[str] | None, given: Sequence[str] | None) -> Sequence[str] | None:
         return before and list(map([*before, *(given or ())].__getitem__, sources.tolist()))
 
-    split = np.full(len(sources), Split.UNUSED, np.asarray(graph.split).dtype)
-    split[: len(kept)] = np.asarray(graph.split)[kept]
+    split = None
+    if graph.split is not None:
+        split = np.full(len(sources), Split.UNUSED, graph.split.dtype)
+        split[: len(kept)] = graph.split[kept]
     return replace(
         graph,
         ids=merged(graph.ids, rows and rows.ids) or [],

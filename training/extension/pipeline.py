@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from counterflow.descriptions import LineageStep
-from counterflow.errors import InvalidDataError
+from counterflow.engine.verdict import decision, votes_of
+from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.graph import UNLABELLED, Graph, undirected
 from counterflow.models.flow import Flow
 from counterflow.models.inputs import GraphTensors
@@ -28,6 +29,7 @@ from training.sources import limits
 from training.sources.schema import Schema
 
 File = str | Path | None
+_AGAIN = "Change the data, and then `publish` or `adopt` the model again under the same name."
 
 
 class _Files(NamedTuple):
@@ -66,15 +68,16 @@ def extend(
     with store.revising(reference) as (parent, publish), progress_bars(progress) as told:
         told("Reading", 0, 2)
         parts = BundleParts.load(parent, caches=False)
+        _check_model(parts, parent.ref)
         told("Reading", 1, 2)
         graph, kept, counts = _changed(parts, files, Schema(parts.graph, reading), notes)
         told("Reading", 2, 2)
-        classifier = parts.default_classifier
-        before = parts.logits[classifier].numpy().argmax(1)[kept]
+        _check_links(parts, counts)
+        classifier, before = parts.default_classifier, _predicted(parts)[kept]
         # The old graph's memory is free from here on.
         parts = replace(parts, graph=graph)
         parts, unfamiliar = _classified(parts, len(kept), resolved, told)
-        predicted = parts.logits[classifier].numpy().argmax(1)
+        predicted = _predicted(parts)
         moved = np.flatnonzero(predicted[: len(kept)] != before)
         step = LineageStep(
             parent=str(parent.ref), created=datetime.now(UTC), reclassified=len(moved), **counts
@@ -100,6 +103,32 @@ def extend(
         labelled=int(np.sum(labels != UNLABELLED)),
         correct=int(np.sum(labels == predicted[len(kept) :])),
     )
+
+
+def _check_model(parts: BundleParts, ref: Ref) -> None:
+    if parts.task.kind != "classes":
+        cause = f"its task is {quote(parts.task.kind)}, and an extension counts classes"
+    elif parts.graph.data is not None:
+        cause = (
+            "it holds its graph as its own module reads it, with the links' order, directions and attributes"
+        )
+    else:
+        return
+    raise InvalidDataError(f"{ref} cannot be extended, since {cause}. {_AGAIN}")
+
+
+def _check_links(parts: BundleParts, counts: dict[str, int]) -> None:
+    cause = parts.classifiers[parts.default_classifier].abilities.no_links
+    if cause and any(count for name, count in counts.items() if name != "updated_nodes"):
+        raise InvalidDataError(
+            f"The model cannot follow nodes or links that are added or removed, since {cause}. An extension "
+            f"may only update its nodes' features. {_AGAIN}"
+        )
+
+
+def _predicted(parts: BundleParts) -> np.ndarray:
+    scores = parts.logits[parts.default_classifier].numpy()
+    return np.asarray(decision(votes_of(parts.task.readout(), scores)))
 
 
 def _changed(
@@ -132,13 +161,14 @@ def _classified(
 ) -> tuple[BundleParts, int | None]:
     """Compute each classifier's cache and logits on the new graph, and count unfamiliar new nodes."""
     resident = GraphTensors(parts.graph, parts.scales.to(device).scaler)
-    least, scaler = parts.statistics.densities.quantile(UNFAMILIAR, dim=1).to(device), parts.scales.scaler
+    scaler = parts.scales.scaler
     caches, logits, unfamiliar = {}, {}, None
     with full_precision(device), torch.no_grad():
         for done, (name, model) in enumerate(parts.classifiers.items()):
             progress("Classifying", done, len(parts.classifiers))
             caches[name] = model.to(device).bind(resident).cache
             if isinstance(model, Flow):
+                least = parts.statistics.densities.quantile(UNFAMILIAR, dim=1).to(device)
                 batches = encode_nodes(model, caches[name], parts.graph, scaler.matrix(parts.graph.x))
                 scored = [(encoding.logits, density < least[c]) for encoding, c, density in batches]
                 logits[name], rare = (torch.cat(part).cpu() for part in zip(*scored, strict=True))

@@ -73,13 +73,14 @@ def _for_every_class(model: LogisticRegression, classes: int) -> Linear:
 
 
 def baseline_logits(parts: BundleParts, *, balanced: bool) -> dict[str, np.ndarray]:
-    """Predict every node's logits, (N, C), from its features alone and from its degree alone.
+    """Predict every node's logits, (N, C), from its features alone, if any, and from its degree alone.
 
     Both are logistic regressions, which are fitted and calibrated on the same nodes as the classifiers.
     """
     data = Dataset.of(parts.graph, parts.scales, torch.device("cpu"))
     logits = {}
-    for name, inputs in (("features", data.x), ("degree", log_degrees(data.adjacency))):
+    features = {"features": data.x} if parts.graph.features else {}
+    for name, inputs in (features | {"degree": log_degrees(data.adjacency)}).items():
         scores = fit_linear(inputs, data)(inputs)
         calibration = fit_calibration(scores[data.validation], data.validation_labels, balanced=balanced)
         logits[name] = calibration.logits(scores)
