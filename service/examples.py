@@ -21,9 +21,9 @@ def examples_for(model: Model, kind: str, *, private: bool) -> Examples:
 
 def _node_examples(model: "NodeModel", private: bool) -> Examples:
     card = model.card()
-    (own, *_), label = card.classifiers, next(iter(card.labels), None)
+    takes_drafts, label = all(each.drafts for each in card.classifiers), next(iter(card.labels), None)
     output = {"label": label} if len(card.labels) > 1 else {}
-    if private and (output or not own.drafts):
+    if private and (output or not takes_drafts):
         return {}  # Every request would name a label or a node.
     subject: dict[str, object] = {"draft": {"features": {}}}
     target: dict[str, object] = {"min_value": 0.0} if card.task == "value" else {}
@@ -36,7 +36,7 @@ def _node_examples(model: "NodeModel", private: bool) -> Examples:
         target = (
             value_of(nodes[-1], node, label) if card.task == "value" else other_classes(card, node, label)[0]
         )
-        if own.drafts:
+        if takes_drafts:
             drafts = {"A node that is not in the graph": {"draft": _draft(card, node.node_id), **output}}
         if card.features and card.task != "value":
             audit = {"by": card.features[-1].name, "to_class": target["target_class"]}
@@ -60,7 +60,7 @@ def _draft(card: NodeModelCard, neighbour: str) -> dict[str, object]:
     """Make a draft, which is linked to `neighbour` if links need no direction or type."""
     words = " ".join([feature.name for feature in card.features if feature.word][:12])
     content: dict[str, object] = {"text": words} if card.reads_text else {"features": {}}
-    plain = card.classifiers[0].link_edits and not (card.directed or card.link_types)
+    plain = all(each.link_edits for each in card.classifiers) and not (card.directed or card.link_types)
     return content | ({"links": [neighbour]} if plain else {})
 
 
