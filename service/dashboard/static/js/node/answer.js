@@ -12,6 +12,7 @@ import { live } from "../ui/live.js";
 import { changeLists } from "./changes.js";
 import { reworded } from "./features.js";
 import { openLetter } from "./letter.js";
+import { linkRows } from "./links.js";
 import { question } from "./question.js";
 import { selection, shownOf } from "./shown.js";
 import { headline, limits, plausibility, survival, verdict } from "./wording.js";
@@ -73,7 +74,7 @@ function body(card, reply, shown, others, { rows, locked }) {
     short && h("p.notice", `It gets as far as a margin of ${answer.w_achieved.toFixed(1)}, of the ${answer.w} asked for.`),
     doubts(card, answer.warnings).map((text) => h("p.notice.warn", text)),
     edits.length > 0 && h("div.measures", measures(shown), answer.valid && h("p.muted", plausibility(card, shown))),
-    exportBar({ request: ["counterfactual", shown.request], reply: answer, columns: COLUMNS, rows: edits.map(csvRow), letter: () => openLetter(shown.letter) }),
+    exportBar({ request: ["counterfactual", shown.request], reply: answer, columns: COLUMNS, rows: edits.flatMap(csvRows), letter: () => openLetter(shown.letter) }),
   );
 }
 
@@ -85,11 +86,7 @@ function doubts(card, warnings) {
   return [...(assumed ? [blanks] : []), ...others.map(({ detail }) => reworded(card, detail))];
 }
 
-function csvRow(edit) {
-  if (edit.feature !== undefined) return edit;
-  const after = Number(edit.action === "add");
-  return { feature: `link ${edit.source ?? "draft"} – ${edit.target}`, before: 1 - after, after, delta: 2 * after - 1 };
-}
+const csvRows = (edit) => (edit.action ? linkRows(edit) : edit);
 
 function alternatives(query, reply, place) {
   if (!query.alternatives) {

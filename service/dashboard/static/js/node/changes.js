@@ -7,11 +7,12 @@ import { bar, foldable, name } from "../ui/content.js";
 import { h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { featureOf, isFlag, valueOf } from "./features.js";
+import { linkDetails, plainLinks } from "./links.js";
 import { chosenMethod, locks } from "./question.js";
 import { grouped, KINDS } from "./wording.js";
 
 const SHOWN = 8;
-const SIGNS = { add: "+", drop: "−", link: "+ link to", unlink: "− link to" };
+const SIGNS = { add: "+", drop: "−", link: "+ link", unlink: "− link", relink: "link" };
 const TONES = { link: "add", unlink: "drop" };
 
 /** Such as "12 months → 18 months". */
@@ -21,12 +22,17 @@ function amounts(card, { feature, before, after }) {
 }
 
 /** One edit in a few words. */
-export const chip = (card, edit) =>
-  h(`span.chip.${TONES[edit.kind] ?? edit.kind}`, edit.kind === "change" ? [name(edit.label), ": ", amounts(card, edit)] : [`${SIGNS[edit.kind]} `, name(edit.label)]);
+export function chip(card, edit) {
+  const tagged = (...content) => h(`span.chip.${TONES[edit.kind] ?? edit.kind}`, content);
+  if (edit.kind === "change") return tagged(name(edit.label), ": ", amounts(card, edit));
+  if (!edit.action) return tagged(`${SIGNS[edit.kind]} `, name(edit.label));
+  const [link, details] = [tagged(`${SIGNS[edit.kind]} ${edit.incoming ? "from" : "to"} `, name(edit.label)), linkDetails(edit)];
+  return details ? h("span.detailed", link, " ", details) : link;
+}
 
 /** The `[list, value]` of the state that rules an edit out. A link that might be added has none. */
-const lockOf = ({ kind, feature, source, target }) =>
-  feature !== undefined ? ["lock", feature] : kind === "unlink" && source !== null && ["keep", target];
+const lockOf = ({ kind, feature, own, other }) =>
+  feature !== undefined ? ["lock", feature] : kind !== "link" && own !== null && ["keep", other.node_id];
 
 const isLocked = (edit) => lockOf(edit) && readAll(lockOf(edit)[0]).includes(lockOf(edit)[1]);
 
@@ -47,10 +53,11 @@ export function changeLists(card) {
   }
   return ({ offered, edits }) => {
     const kept = chosenMethod(card).edits_links ? readAll("keep") : [];
+    const inPlace = new Set([...pinned.values()].map(({ edit }) => String(lockOf(edit))));
     const others = [
       ...locks(card).map((feature) => ({ key: feature, feature, label: featureOf(card, feature).label })),
-      ...kept.map((target) => ({ key: `↔${target}`, kind: "unlink", target, label: `link to ${target}` })),
-    ].filter(({ key }) => !pinned.has(key));
+      ...kept.map((node_id) => ({ key: `↔${node_id}`, other: { node_id }, label: `${plainLinks(card) ? "link to" : "links with"} ${node_id}` })),
+    ].filter((edit) => !inPlace.has(String(lockOf(edit))));
     const chips = others.map((edit) => h("button.chip", lockButton(edit), name(edit.label), icon("close")));
     return {
       rows: grouped(offered).map(([kind, members]) => group(kind, members, edits)),
@@ -79,7 +86,7 @@ function row(card, edit, ticked, pin) {
   const stuck = edit.needed && { "aria-disabled": "true", onclick: (event) => event.preventDefault() };
   const box = h("input", { type: "checkbox", checked: ticked, "data-key": `off:${edit.key}`, "data-steady": true, onchange, ...stuck });
   const why = edit.needed && h("small.muted", "Needed by a rule");
-  if (edit.kind !== "change") return h("li", h("label", box, chip(card, edit), edit.target_class && glyph(card, edit.target_class), why), lock);
+  if (edit.kind !== "change") return h("li", h("label", box, chip(card, edit), edit.other?.predicted_class && glyph(card, edit.other.predicted_class), why), lock);
   const feature = featureOf(card, edit.feature);
   const bars = edit.delta !== null && !isFlag(feature) && beforeAndAfter(feature, edit);
   return h("li", h("label", box, h("span.value", name(edit.label), h("span.number", amounts(card, edit)), bars, why)), lock);

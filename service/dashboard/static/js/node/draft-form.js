@@ -4,6 +4,7 @@ import { foldable } from "../ui/content.js";
 import { fill, h } from "../ui/dom.js";
 import { linkField, noted, valueField } from "./draft-fields.js";
 import { featureOf, namedIn, reworded, valueFeatures, valueOf } from "./features.js";
+import { editsLinks } from "./question.js";
 
 const UNFOLDED = 12;
 
@@ -53,7 +54,7 @@ export function draftForm(card, draft, { onEdit, onSubmit }, scope) {
     for (const [name, value] of Object.entries(assumed_features)) {
       say(values.get(name), "assumed", `Left blank, so assumed: ${valueOf(values.get(name).feature, value)}`);
     }
-    for (const { code, feature, detail } of warnings.filter(({ code }) => code !== "assumed" && code !== "weak_model")) {
+    for (const { code, feature, detail } of warnings.filter(({ code }) => !["assumed", "weak_model", "rescaled"].includes(code))) {
       const named = [...new Set([feature, ...namedIn(card, detail)])].filter((name) => values.has(name)).map((name) => values.get(name));
       for (const field of code === "no_links" ? [links] : named.length ? named : [general]) say(field, "warn", reworded(card, detail));
     }
@@ -74,7 +75,8 @@ export function draftForm(card, draft, { onEdit, onSubmit }, scope) {
       h("p.muted", "A field left blank takes a typical value, and is marked."),
       foldable("div.stack", [...values.values()].map((field) => field.element), UNFOLDED, "draft"),
     ],
-    links.element,
+    editsLinks(card) ? links.element : h("p.muted", "This page cannot link a draft of this model, so it is judged with no links."),
+    editsLinks(card) && card.link_attributes.length > 0 && h("p.muted", "Its links get the median of each attribute."),
     h("button.primary", "Explain this draft"),
   );
   present.input.oninput = checkWords;

@@ -2,6 +2,7 @@
 
 import { Problem } from "../api.js";
 import { featureOf } from "./features.js";
+import { editsLinks } from "./question.js";
 
 const keyOf = (sent = "") => `counterflow-unsent:${sent}`;
 
@@ -29,7 +30,7 @@ export function readable(card, { title, abstract, features, links, of = card.nam
     title: card.reads_text ? title : "",
     abstract: card.reads_text ? abstract : "",
     features: Object.fromEntries(Object.entries(features).filter(([name]) => featureOf(card, name))),
-    links: of === card.name ? links : [],
+    links: of === card.name && editsLinks(card) ? links : [],
   };
 }
 

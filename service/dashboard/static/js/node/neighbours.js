@@ -9,11 +9,15 @@ import { linkTo, pager } from "../ui/controls.js";
 import { announce, fill, h, svg } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { live } from "../ui/live.js";
+import { degreeOf, plainLinks } from "./links.js";
+import { classifier, editsLinks } from "./question.js";
 
 const PAGE = 30;
 const ONE_RING = 14;
 /** The most link changes that a request takes. */
 const MOST_CUTS = 1000;
+/** By an edit's action: its tone and its word. */
+const MARKS = { add: ["add", "add"], remove: ["drop", "remove"], set: ["change", "alter"] };
 
 /** The panel's `element`, and `mark(shown)`, which draws the link edits of the answer on show. */
 export function neighbourhood(card, subject, base, prediction, scope) {
@@ -24,15 +28,15 @@ export function neighbourhood(card, subject, base, prediction, scope) {
   const pages = live(scope, () => readIndex("links"), async (number, signal) => {
     page = await subject.neighbours({ classifier: base.classifier, limit: PAGE, offset: number * PAGE }, signal);
     watch(signal, () => readAll("without"), draw);
-    return [picture, subject.degree > PAGE && pager("links", PAGE, subject.degree, count(subject.degree, "link"))];
+    return [picture, subject.degree > PAGE && pager("links", PAGE, subject.degree, degreeOf(card, subject.degree))];
   });
   const without = (ids, signal) => {
     const link_changes = ids.map((target) => ({ source: base.node_id ?? null, target, action: "remove" }));
     return post("classify", { ...base, link_changes }, signal);
   };
   const effects = subject.degree
-    ? [share(card, subject, prediction, without, scope), live(scope, () => readAll("without"), (ids, signal) => cutOff(card, prediction, ids, without, signal))]
-    : h("p.muted", `This ${nounOf(card)} has no links, so the model judges it alone.`);
+    ? editsLinks(card) && [share(card, subject, prediction, without, scope), live(scope, () => readAll("without"), (ids, signal) => cutOff(card, prediction, ids, without, signal))]
+    : h("p.muted", `This ${nounOf(card)} has no links${classifier(card).hops === null ? "" : ", so the model judges it alone"}.`);
 
   function mark(shown) {
     const links = shown?.edits.filter(({ action }) => action) ?? [];
@@ -69,15 +73,16 @@ async function cutOff(card, prediction, ids, without, signal) {
 }
 
 function star(card, centreClass, page, edits) {
-  const ends = edits.map(({ target, target_title, target_class }) => ({ node_id: target, title: target_title, predicted_class: target_class }));
-  const nodes = [...page, ...ends.filter((end) => !page.some(({ node_id }) => node_id === end.node_id))];
+  const ends = new Map(edits.map(({ other }) => [other.node_id, other]));
+  for (const { node_id } of page) ends.delete(node_id);
+  const nodes = [...page, ...ends.values()];
   if (!nodes.length) return [];
   const rank = (node) => card.classes.indexOf(node.predicted_class);
   const spokes = nodes.toSorted((one, other) => rank(one) - rank(other)).map((node, place) => {
     const angle = 2 * Math.PI * (place / nodes.length - 0.25);
     const radius = nodes.length > ONE_RING && place % 2 ? 50 : 70;
-    const action = edits.find(({ target }) => target === node.node_id)?.action;
-    return spoke(card, node, action, radius * Math.cos(angle), radius * Math.sin(angle));
+    const own = edits.filter(({ other }) => other.node_id === node.node_id);
+    return spoke(card, node, own, radius * Math.cos(angle), radius * Math.sin(angle));
   });
   // The list offers all that the drawing does to keyboards and screen readers.
   const drawing = svg(
@@ -91,27 +96,40 @@ function star(card, centreClass, page, edits) {
   return [drawing, h("ul", spokes.map(({ row }) => row))];
 }
 
-function spoke(card, node, action, x, y) {
+/** An arrowhead on the way from the centre to (x, y), or back. */
+function arrow(x, y, incoming) {
+  const [along, turn] = [incoming ? 0.4 : 0.75, (180 / Math.PI) * Math.atan2(y, x) + (incoming ? 180 : 0)];
+  return svg("path.arrow", { d: "M-4-5L2 0l-6 5", transform: `translate(${along * x} ${along * y}) rotate(${turn})` });
+}
+
+/** One line stands for all links with `node`. Where its `edits` differ in kind, it is drawn as altered. */
+function spoke(card, node, edits, x, y) {
   const [id, title, name] = [node.node_id, titleOf(card, node), node.predicted_class];
-  const cut = readAll("without").includes(id);
+  const action = edits.every((edit) => edit.action === edits[0].action) ? edits[0]?.action : "set";
+  const cut = editsLinks(card) && readAll("without").includes(id);
+  // A node of another type has no page.
+  const opens = card.node_type === null || id.startsWith(`${card.node_type}/`);
+  const leading = (anchor) => (opens ? linkTo({ view: null, node: id }, anchor) : anchor);
+  const predicted = name === null ? "" : className(card, name);
   const light = (lit) => () => [line, mark, row].forEach((element) => element.classList.toggle("lit", lit));
   const lighting = { onpointerenter: light(true), onpointerleave: light(false), onfocusin: light(true), onfocusout: light(false) };
-  const onclick = action === "add" ? null : () => include("without", id, !cut);
+  const onclick = action === "add" || !editsLinks(card) ? null : () => include("without", id, !cut);
   const line = svg(
     "g.spoke",
-    { ...lighting, "data-action": action, "data-cut": cut, onclick },
-    svg("title", `The link to ${title}`),
+    { ...lighting, "data-action": action, "data-cut": cut, "data-fixed": !onclick, onclick },
+    svg("title", `${plainLinks(card) ? "The link to" : "Links with"} ${title}`),
     svg("line.reach", { x2: x, y2: y }),
     svg("line", { x2: x, y2: y }),
+    edits.map(({ directed, incoming }) => directed && arrow(x, y, incoming)),
   );
   const place = { transform: `translate(${x} ${y}) scale(1.1)`, tabindex: -1, ...lighting };
-  const mark = linkTo({ view: null, node: id }, svg("a", place, svg("title", `${title} (${className(card, name)})`), svg("circle.reach", { r: 9 }), shape(card, name)));
+  const mark = leading(svg(opens ? "a" : "g", place, svg("title", predicted ? `${title} (${predicted})` : title), svg("circle.reach", { r: 9 }), shape(card, name)));
   const scissors = { "aria-label": `Without the link to ${title}`, "aria-pressed": String(cut), "data-key": `without:${id}`, onclick };
   const row = h(
     "li",
     lighting,
-    linkTo({ view: null, node: id }, h("a", { title }, glyph(card, name), h("span.title", title), h("span.muted", className(card, name)))),
-    action && h(`span.chip.${action === "add" ? "add" : "drop"}`, action),
+    leading(h(opens ? "a.node" : "span.node", { title }, glyph(card, name), h("span.title", title), h("span.muted", predicted))),
+    edits.map(({ action, directed, incoming }) => h(`span.chip.${MARKS[action][0]}`, MARKS[action][1], directed && (incoming ? " in" : " out"))),
     onclick && h("button.quiet.square", scissors, icon("scissors")),
   );
   return { line, mark, row };

@@ -2,8 +2,9 @@
 
 import { get } from "../api.js";
 import { withBrowser } from "../browser.js";
-import { capital, count, nounOf, titleOf } from "../format.js";
+import { capital, nounOf, titleOf } from "../format.js";
 import { classTag } from "../ui/classes.js";
+import { degreeOf } from "./links.js";
 import { classifier } from "./question.js";
 import { workspace } from "./workspace.js";
 
@@ -29,7 +30,7 @@ async function searchNodes(card, parameters, signal) {
   const items = nodes.map((node) => ({
     id: node.node_id,
     title: titleOf(card, node),
-    note: count(node.degree, "link"),
+    note: degreeOf(card, node.degree),
     predicted_class: node.predicted_class,
   }));
   return { total, items };
@@ -47,7 +48,7 @@ async function showNode(card, node_id, scope) {
     notes: [
       node.title && `${capital(nounOf(card))} ${node_id}`,
       node.label === null ? "No label in the data" : ["Labelled ", classTag(card, node.label)],
-      count(node.degree, "link"),
+      degreeOf(card, node.degree),
     ],
     degree: node.degree,
     neighbours: async (parameters, signal) => (await lookUp(parameters, signal)).neighbours,

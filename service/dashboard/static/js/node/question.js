@@ -2,6 +2,7 @@
 
 import { read, readAll, readNumber, readOne } from "../state.js";
 import { featureOf } from "./features.js";
+import { plainLinks } from "./links.js";
 
 export const W = { min: 1, max: 10, step: 0.1 };
 export const COST = { min: 0.001, max: 1e6 };
@@ -14,6 +15,9 @@ export const classifier = (card) => named(card.classifiers, read("classifier")) 
 
 /** The methods that the chosen classifier allows, the default first. */
 export const methods = (card) => classifier(card).methods.map((name) => named(card.methods, name));
+
+/** Whether the page can cut a node's links, and give a draft some. */
+export const editsLinks = (card) => plainLinks(card) && classifier(card).link_edits;
 
 export const chosenMethod = (card) => named(methods(card), read("method")) ?? methods(card)[0];
 

@@ -4,22 +4,20 @@
 import { post } from "../api.js";
 import { readAll, readIndex } from "../state.js";
 import { featureOf } from "./features.js";
+import { linkChange, linkEdit } from "./links.js";
 
 /** Which part of a reply the state picks. */
 export const selection = () => ({ place: readIndex("answer"), off: readAll("off") });
 
-/** An answer's changes of features and links, each with a `key`, a `kind` and a `label`. */
-export function editsOf(card, { changes, link_changes = [] }) {
+/** The changes of features and links in an answer for the node `own`, each with a `key`, a `kind` and a `label`. */
+export function editsOf(card, { changes, link_changes = [] }, own) {
   const ofFeature = (change) => {
     const { word, label } = featureOf(card, change.feature);
     const kind = !word || (change.before !== 0 && change.after !== 0) ? "change" : change.before === 0 ? "add" : "drop";
     return { ...change, key: change.feature, kind, label };
   };
-  const ofLink = (link) => ({ ...link, key: `↔${link.target}`, kind: link.action === "add" ? "link" : "unlink", label: linkLabel(link) });
-  return [...changes.map(ofFeature), ...link_changes.map(ofLink)];
+  return [...changes.map(ofFeature), ...link_changes.map((link) => linkEdit(link, own))];
 }
-
-const linkLabel = ({ target, target_title }) => target_title || `Node ${target}`;
 
 /**
  * Resolves to:
@@ -31,13 +29,13 @@ const linkLabel = ({ target, target_title }) => target_title || `Node ${target}`
  */
 export async function shownOf(card, query, reply, { place, off } = { place: 0, off: [] }, signal) {
   place = Math.min(place, reply.alternatives.length);
-  const found = editsOf(card, reply.alternatives[place - 1] ?? reply);
+  const found = editsOf(card, reply.alternatives[place - 1] ?? reply, reply.node_id);
   const chosen = found.filter(({ key }) => !off.includes(key));
   const partial = chosen.length < found.length;
   const [search, proposal] = [{ ...query, alternatives: undefined }, proposing(query, chosen)];
   const request = partial || place ? proposal : search;
   const answer = request === proposal ? await post("counterfactual", proposal, signal) : { ...reply, alternatives: [] };
-  const edits = editsOf(card, answer).map((edit) => ({ ...edit, needed: !chosen.some(({ key }) => key === edit.key) }));
+  const edits = editsOf(card, answer, answer.node_id).map((edit) => ({ ...edit, needed: !chosen.some(({ key }) => key === edit.key) }));
   // A key keeps its first place and takes its last value, so no row moves when another is unticked.
   const offered = [...new Map([...found, ...edits].map((edit) => [edit.key, edit])).values()];
   // A second search might end elsewhere, so a letter names its changes. Only a search can say that there are none.
@@ -48,6 +46,6 @@ export async function shownOf(card, query, reply, { place, off } = { place: 0, o
 /** The same question, with `edits` to be judged in place of a search. */
 function proposing({ alternatives, constraints, ...question }, edits) {
   const features = Object.fromEntries(edits.filter(({ action }) => !action).map(({ feature, after }) => [feature, after]));
-  const link_changes = edits.filter(({ action }) => action).map(({ source, target, action }) => ({ source, target, action }));
+  const link_changes = edits.filter(({ action }) => action).map(linkChange);
   return { ...question, constraints: constraints?.immutable && { immutable: constraints.immutable }, proposal: { features, link_changes } };
 }

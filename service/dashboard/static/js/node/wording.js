@@ -11,6 +11,7 @@ export const KINDS = {
   change: ["Values to change", "change", "value"],
   link: ["Links to add", "add", "link"],
   unlink: ["Links to remove", "remove", "link"],
+  relink: ["Links to alter", "alter", "link"],
 };
 
 /** `[kind, edits]` for each kind. The edits keep their order, which is that of influence. */

@@ -15,12 +15,13 @@ const SHAPES = [
   "M0 5.5L5.8-4.6H-5.8z",
   "M0-6l1.8 3.8 4.2.5-3.1 2.9.8 4.2L0 3.3l-3.7 2.1.8-4.2L-6-1.7l4.2-.5z",
 ];
+const RING = `${SHAPES[0]}M0-3a3 3 0 110 6A3 3 0 010-3z`;
 
-export const colour = (card, name) => `var(--class-${card.classes.indexOf(name) % COLOURS})`;
+export const colour = (card, name) => (name === null ? "var(--muted)" : `var(--class-${card.classes.indexOf(name) % COLOURS})`);
 
-/** The class's mark, 12 units wide around the origin. */
+/** The class's mark, 12 units wide around the origin. What has no class gets a grey ring. */
 export const shape = (card, name) =>
-  svg("path.shape", { d: SHAPES[card.classes.indexOf(name) % SHAPES.length], "--colour": colour(card, name) });
+  svg("path.shape", { d: name === null ? RING : SHAPES[card.classes.indexOf(name) % SHAPES.length], "--colour": colour(card, name) });
 
 export const glyph = (card, name) =>
   svg("svg.glyph", { viewBox: "-6 -6 12 12", "aria-hidden": "true" }, shape(card, name));
