@@ -2,7 +2,7 @@
 
 import { count, nounOf } from "./format.js";
 import { adjust, read, readIndex, settle, watch } from "./state.js";
-import { className, glyph } from "./ui/classes.js";
+import { className, classOf, glyph, predictionOf } from "./ui/classes.js";
 import { link, pager, select, throttled } from "./ui/controls.js";
 import { h } from "./ui/dom.js";
 import { icon } from "./ui/icons.js";
@@ -14,10 +14,11 @@ const PAGE = 20;
  * A list beside `main`, which shows the item that the state's `key` names. Without one, `first(signal)` gives an id.
  *
  * `search(parameters, signal)` resolves to `{total, items}`, each item an `id`, `title`, `note` and
- * `predicted_class`. `filters` are further controls, whose values `parameters()` reads.
+ * the service's prediction for it. `filters` are further controls, whose values `parameters()` reads.
  */
 export function withBrowser(card, scope, { key, hint, search, first, show, filters, parameters }) {
   const noun = nounOf(card);
+  const byClass = card.task !== "labels" && card.task !== "value";
   const main = h("main", { tabindex: -1 });
   const opener = h("button.opener", { "aria-expanded": "false" }, icon("search"), `Choose a ${noun}`);
   opener.onclick = () => (opener.ariaExpanded = opener.ariaExpanded !== "true");
@@ -28,7 +29,7 @@ export function withBrowser(card, scope, { key, hint, search, first, show, filte
   }
   const wanted = () => ({
     q: read("q"),
-    predicted_class: read("class"),
+    predicted_class: byClass ? read("class") : undefined,
     offset: PAGE * readIndex("page"),
     ...parameters(),
   });
@@ -49,7 +50,7 @@ export function withBrowser(card, scope, { key, hint, search, first, show, filte
   const classes = [["", "All classes"], ...card.classes.map((name) => [name, className(card, name)])];
   const panel = h(
     "div.browser",
-    h("div.filters", { role: "search" }, searchBox(hint, scope), select(scope, "class", "Predicted class", classes), filters),
+    h("div.filters", { role: "search" }, searchBox(hint, scope), byClass && select(scope, "class", "Predicted class", classes), filters),
     results,
   );
   const skip = h("button.skip", { onclick: () => main.focus() }, "Skip the list");
@@ -68,7 +69,7 @@ function list(card, key, items, onclick, scope) {
     link(
       { [key]: item.id },
       h("span.title", { dir: "auto" }, item.title),
-      h("span.note", glyph(card, item.predicted_class), h("span", `${className(card, item.predicted_class)} · ${item.note}`)),
+      h("span.note", glyph(card, classOf(card, item)), h("span", `${predictionOf(card, item)} · ${item.note}`)),
     ),
   );
   watch(scope, () => read(key), (id) => links.forEach((each, place) => (each.ariaCurrent = items[place].id === id)));

@@ -26,6 +26,14 @@ const significant = (most) => ({ maximumSignificantDigits: most, maximumFraction
 /** To four digits, or to a whole number if that says more. */
 export const rounded = (value) => digits(value, significant(4));
 
+/** The same, with enough digits to stay on its side of each of the `limits`. */
+export function beside(value, limits) {
+  const crosses = (near) => limits.some((limit) => near < limit !== value < limit || near > limit !== value > limit);
+  let most = 4;
+  while (most < 15 && crosses(Number(value.toPrecision(most)))) most++;
+  return digits(value, significant(most));
+}
+
 /** The same, but rounded away from `from`, and with enough digits to show a small step. */
 export function towards(from, value) {
   const needed = Math.ceil(Math.log10(Math.abs(value / (value - from)))) + 1;

@@ -8,6 +8,7 @@ import { navigation } from "./navigation.js";
 import { auditPage } from "./node/audit.js";
 import { draftPage } from "./node/draft.js";
 import { nodePage } from "./node/page.js";
+import { label } from "./node/question.js";
 import { FOREVER, read, settle } from "./state.js";
 import { fill, h } from "./ui/dom.js";
 import { blank, live } from "./ui/live.js";
@@ -17,6 +18,15 @@ const PAGES = {
   dynamic: new Map([["explain", graphPage], ["model", modelPage]]),
 };
 const POLL_MS = 2000;
+
+/** The pages that the service can fill for this model. */
+function pagesOf(card) {
+  const pages = new Map(PAGES[card.kind]);
+  if (card.kind !== "node") return pages;
+  if (!card.features.length || !card.classifiers.some(({ drafts }) => drafts)) pages.delete("draft");
+  if (!card.features.length || card.task === "value") pages.delete("audit");
+  return pages;
+}
 
 async function app(_, scope) {
   const { models, problems, loading, store } = await get("models", { brief: true }, scope);
@@ -33,10 +43,12 @@ async function app(_, scope) {
       fill(document.getElementById("navigation"), navigation(names, name, card, views, signal));
     navigate(null, []);
     const card = await get(`models/${encodeURIComponent(name)}`, {}, signal);
-    const pages = PAGES[card.kind];
+    const pages = pagesOf(card);
     settle({ model: name });
     navigate(card, [...pages.keys()]);
-    return live(signal, () => read("view"), (view, signal) => (pages.get(view) ?? pages.get("explain"))(card, signal));
+    // A page is about one of a model's labels or values, which it finds on its card.
+    const shown = () => [read("view"), label(card)];
+    return live(signal, shown, ([view, label], signal) => (pages.get(view) ?? pages.get("explain"))({ ...card, label }, signal));
   });
 }
 

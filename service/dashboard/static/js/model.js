@@ -3,7 +3,7 @@
 import { count, date, share, whole } from "./format.js";
 import { featureOf } from "./node/features.js";
 import { importance } from "./node/importance.js";
-import { className, classTag, colour } from "./ui/classes.js";
+import { className, classTag, colour, labelName, thresholdRule } from "./ui/classes.js";
 import { bar, facts, heading, section, table, warning } from "./ui/content.js";
 import { h } from "./ui/dom.js";
 import { term } from "./ui/glossary.js";
@@ -20,7 +20,7 @@ export function modelPage(card, scope) {
     "main.single",
     h(
       "div.stack",
-      heading(card.model, card.model, source, `Trained ${date(card.created)}`, served),
+      heading(card.model, card.model, source, `Created ${date(card.created)}`, served),
       warning(card.caveat),
       card.kind === "node" ? nodeModel(card, scope) : dynamicModel(card),
     ),
@@ -28,38 +28,48 @@ export function modelPage(card, scope) {
 }
 
 function nodeModel(card, scope) {
-  const { baseline, baselines = {}, calibration, majority_class, test_nodes } = card.metrics;
+  // A user's model may come with no metrics at all.
+  const { baseline, calibration = baseline ? null : "own" } = card.metrics;
+  const ranks = card.task !== "value" && card.classifiers[0].methods.includes("sparse");
+  return [
+    overview(card, {
+      Nodes: whole(card.nodes) + (card.node_type === null ? "" : ` of type ${card.node_type}`),
+      Links: whole(card.edges),
+      Direction: card.directed && (card.link_types.length > 1 ? "one-way for some types or all" : "one-way"),
+      "Link types": card.link_types.join(", "),
+      "Link attributes": card.link_attributes.join(", "),
+      Features: whole(card.features.length),
+      Predicts: card.label_column,
+      Flow: card.flow,
+      Probabilities: card.task !== "value" && (CALIBRATIONS[calibration] ?? "treat classes as equally common"),
+    }),
+    baseline ? quality(card) : section("Held-out quality", null, h("p.muted", "This model was published without scores.")),
+    section("Classifiers and methods", null, h("div.stack", card.classifiers.map((each) => offers(card, each)))),
+    ranks && importance(card, scope),
+  ];
+}
+
+function quality(card) {
+  const { baseline, baselines = {}, majority_class, test_nodes } = card.metrics;
   const row = (name, scores, kind) => [
     name,
     ...["accuracy", "macro_f1", "auc"].map((key) => score(scores[key], kind, scores.intervals?.[key])),
   ];
-  return [
-    overview(card, {
-      Nodes: whole(card.nodes),
-      Links: whole(card.edges),
-      Features: whole(card.features.length),
-      Predicts: card.label_column,
-      Flow: card.flow,
-      Probabilities: CALIBRATIONS[calibration] ?? "treat classes as equally common",
-    }),
-    section(
-      "Held-out quality",
-      h("span.muted", count(test_nodes, "test node"), ", ", term("Held-out", "held out"), baseline.intervals && ", with 95% intervals"),
-      table(
-        ["Classifier", "Accuracy", "Macro F1", "AUC"],
-        [
-          ...card.classifiers.map(({ name, label }) => row(label, card.metrics[name])),
-          ...Object.entries(baselines).map(([name, scores]) => row(`Baseline: ${name} only`, scores, "plain")),
-          row(`Baseline: always “${className(card, majority_class)}”`, baseline, "plain"),
-        ],
-      ),
-      ...card.classifiers
-        .filter((each) => each.caveat && each.caveat !== card.caveat)
-        .map((each) => warning(`${each.label}: ${each.caveat}`)),
+  return section(
+    "Held-out quality",
+    h("span.muted", count(test_nodes, "test node"), ", ", term("Held-out", "held out"), baseline.intervals && ", with 95% intervals"),
+    table(
+      ["Classifier", "Accuracy", "Macro F1", "AUC"],
+      [
+        ...card.classifiers.map(({ name, label }) => row(label, card.metrics[name])),
+        ...Object.entries(baselines).map(([name, scores]) => row(`Baseline: ${name} only`, scores, "plain")),
+        row(`Baseline: always “${className(card, majority_class)}”`, baseline, "plain"),
+      ],
     ),
-    section("Classifiers and methods", null, h("div.stack", card.classifiers.map((each) => offers(card, each)))),
-    importance(card, scope),
-  ];
+    ...card.classifiers
+      .filter((each) => each.caveat && each.caveat !== card.caveat)
+      .map((each) => warning(`${each.label}: ${each.caveat}`)),
+  );
 }
 
 function offers(card, { label, description, methods, best_survival }) {
@@ -111,7 +121,10 @@ function overview(card, entries) {
   return h(
     "div.card.stack",
     facts(entries),
-    h("p.tags", h("span.muted", "Classes"), card.classes.map((name) => classTag(card, name))),
+    card.labels?.length > 0
+      ? h("p.tags", h("span.muted", card.task === "value" ? "Predicts" : "Labels"), card.labels.map((each) => h("bdi", labelName(card, each))))
+      : h("p.tags", h("span.muted", "Classes"), card.classes.map((name) => classTag(card, name))),
+    card.threshold && h("p", thresholdRule(card), card.labels.length > 1 && " The same holds for each label."),
     card.immutable?.length > 0 && h("p", h("span.muted", "Never changed: "), card.immutable.map((name) => featureOf(card, name).label).join(", ")),
   );
 }

@@ -1,8 +1,10 @@
 // The masthead: which model, and which of its pages.
 
 import { capital } from "./format.js";
+import { label } from "./node/question.js";
 import { read, visit, watch } from "./state.js";
-import { link } from "./ui/controls.js";
+import { labelName } from "./ui/classes.js";
+import { link, select } from "./ui/controls.js";
 import { h } from "./ui/dom.js";
 
 /** `card` is null until the model called `name` has been found. */
@@ -12,6 +14,8 @@ export function navigation(names, name, card, views, scope) {
     { "aria-label": "Model", "data-key": "model", onchange: () => visit({ model: chooser.value }) },
     [...new Set([...names, name])].map((each) => h("option", { value: each, selected: each === name }, each)),
   );
+  const labels = (card?.labels ?? []).map((each) => [each, labelName(card, each)]);
+  const outputs = labels.length > 1 && select(scope, "label", card.task === "value" ? "Value" : "Label", labels, () => label(card));
   const tabs = views.map((view, place) => link({ view: place ? view : null }, capital(view)));
   watch(
     scope,
@@ -19,7 +23,7 @@ export function navigation(names, name, card, views, scope) {
     (shown) => tabs.forEach((tab, place) => (tab.ariaCurrent = place === shown ? "page" : null)),
   );
   return [
-    h("div.chooser", chooser, card?.synthetic && h("span.badge.warn", "Synthetic data")),
+    h("div.chooser", chooser, outputs, card?.synthetic && h("span.badge.warn", "Synthetic data")),
     h("nav.tabs", { "aria-label": "Pages" }, tabs, h("a", { href: "docs" }, "API")),
   ];
 }

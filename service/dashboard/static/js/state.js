@@ -1,7 +1,7 @@
 // The page's state. It lives in the URL's fragment, so a view can be shared and a draft stays out of logs.
 
 const SUBJECT = ["model", "view", "node", "draft"];
-const QUESTION = [...SUBJECT, "classifier", "target", "method", "sturdy", "w", "lock", "keep", "costs", "topic"];
+const QUESTION = [...SUBJECT, "classifier", "label", "target", "min", "max", "method", "sturdy", "w", "lock", "keep", "costs", "topic"];
 /**
  * Each of these is forgotten when something that it depends on changes. All else is kept, even for another
  * model, so whoever reads a name checks it against the card.
@@ -12,6 +12,8 @@ const DEPENDS_ON = {
   links: SUBJECT,
   without: SUBJECT,
   size: ["model", "classifier"],
+  min: ["model", "label"],
+  max: ["model", "label"],
   keep: ["model", "node"],
   answer: QUESTION,
   off: [...QUESTION, "answer"],

@@ -4,18 +4,18 @@ import { post } from "../api.js";
 import { exportBar } from "../export.js";
 import { milliseconds, percent, whole } from "../format.js";
 import { read, visit } from "../state.js";
-import { className, colour } from "../ui/classes.js";
+import { className, colour, labelName, thresholdRule } from "../ui/classes.js";
 import { bar, disclaimer, facts, warning } from "../ui/content.js";
 import { stepper } from "../ui/controls.js";
 import { announce, h } from "../ui/dom.js";
-import { live } from "../ui/live.js";
+import { blank, live } from "../ui/live.js";
 import { changeLists } from "./changes.js";
 import { reworded } from "./features.js";
 import { openLetter } from "./letter.js";
 import { linkRows } from "./links.js";
-import { question } from "./question.js";
+import { missing, question } from "./question.js";
 import { selection, shownOf } from "./shown.js";
-import { headline, limits, plausibility, survival, verdict } from "./wording.js";
+import { headline, limits, plausibility, survival, valueIn, verdict } from "./wording.js";
 
 const ALTERNATIVES = 4;
 const COLUMNS = ["feature", "before", "after", "delta"];
@@ -35,6 +35,7 @@ export function answerCard(card, subject, base, prediction, onShow, scope) {
   const answer = live(scope, wanted, async ([query, picked], signal) => {
     let shown = null;
     try {
+      if (missing(card)) return blank("Set a goal", missing(card));
       const reply = await replyTo(query, signal);
       shown = await shownOf(card, query, reply, picked, signal);
       const others = reply.status === "found" && alternatives(query, reply, shown.place);
@@ -99,16 +100,19 @@ function alternatives(query, reply, place) {
 
 function meter(card, { answer, offered }) {
   const target = answer.target_class;
-  const [before, after] = [answer.original, answer.counterfactual].map(({ probabilities }) => probabilities[target]);
+  const isValue = card.task === "value";
+  const share = ({ probabilities }) => probabilities[target];
+  const figure = (prediction) => (isValue ? valueIn(answer, prediction) : percent(share(prediction)));
   return h(
     "div.meter",
     { "--colour": colour(card, target) },
     h(
       "p.reading",
-      h("span", "Probability of ", h("bdi", className(card, target))),
-      h("span.number", offered.length > 0 && `${percent(before)} → `, h("b", percent(after))),
+      isValue ? h("span", "Predicted ", h("bdi", labelName(card, card.label))) : h("span", "Probability of ", h("bdi", className(card, target))),
+      h("span.number", offered.length > 0 && `${figure(answer.original)} → `, h("b", figure(answer.counterfactual))),
     ),
-    bar(0, after, null, { at: before, title: "Before the changes" }),
+    !isValue && bar(0, share(answer.counterfactual), null, { at: share(answer.original), title: "Before the changes" }),
+    card.threshold && h("p.muted.threshold", thresholdRule(card)),
     offered.length > 0 && h("p.muted", "Untick a change to see its effect. Lock one that you can't make."),
   );
 }

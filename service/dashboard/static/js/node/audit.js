@@ -28,7 +28,7 @@ export function auditPage(card, scope) {
   const title = heading("Audit", "Audit", "Who is refused, who could change that, and at what effort");
   if (!features.length) return h("main.single", title, blank("No groups to compare", "This model's features are all words."));
   const by = () => readOne("by", features.map((feature) => feature.name)) ?? "";
-  const target = () => readOne("target", card.classes) ?? card.profile?.desired ?? card.classes[0];
+  const target = () => readOne("target", card.classes) ?? card.profile?.desired ?? card.classes[card.task === "labels" ? 1 : 0];
   const size = () => readOne("size", SIZES) ?? SIZES[0];
   const controls = [
     ["by", "Compare groups by", [["", "Choose a feature"], ...features.map((each) => [each.name, each.label])], by],
@@ -36,7 +36,7 @@ export function auditPage(card, scope) {
     ["classifier", "Classifier", card.classifiers.map((each) => [each.name, each.label]), () => classifier(card).name],
     ...(card.nodes > SIZES[0] ? [["size", "Sample", SIZES.map((each) => [each, `up to ${whole(Number(each))}`]), size]] : []),
   ];
-  const request = () => ({ classifier: classifier(card).name, costs: costs(card), constraints: { immutable: locks(card) } });
+  const request = () => ({ classifier: classifier(card).name, label: card.label, costs: costs(card), constraints: { immutable: locks(card) } });
   const wanted = () => ({ model: card.model, by: by(), to_class: target(), max_nodes: size(), request: JSON.stringify(request()) });
   return h(
     "main.single.stack",

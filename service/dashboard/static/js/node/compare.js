@@ -3,21 +3,21 @@
 import { post } from "../api.js";
 import { percent, whole } from "../format.js";
 import { read, visit } from "../state.js";
-import { classTag } from "../ui/classes.js";
 import { section } from "../ui/content.js";
 import { h } from "../ui/dom.js";
 import { live } from "../ui/live.js";
 import { measures } from "./answer.js";
 import { chip } from "./changes.js";
-import { methods, question } from "./question.js";
+import { methods, missing, question } from "./question.js";
 import { shownOf } from "./shown.js";
-import { survival, verdict } from "./wording.js";
+import { goal, survival, valueIn, verdict } from "./wording.js";
 
 const SHOWN = 12;
 
 /** Wachter's descent can take seconds, so nothing is asked until the section is opened. */
 export function comparison(card, base, prediction, scope) {
-  return live(scope, () => read("compare") !== undefined, (open, signal) => {
+  return live(scope, () => [read("compare") !== undefined, missing(card)], ([open, lacking], signal) => {
+    if (lacking || methods(card).length < 2) return null;
     const toggle = h(
       "button",
       { "aria-expanded": String(open), "data-key": "compare", onclick: () => visit({ compare: open ? null : 1 }) },
@@ -43,12 +43,13 @@ function asked({ min_survival, w = 1 }) {
 
 function summary(card, query, shown) {
   const { answer, edits } = shown;
-  const target = answer.target_class;
+  const { counterfactual, target_class } = answer;
+  const reached = card.task === "value" ? [h("b", valueIn(answer, counterfactual)), ", to be "] : [h("b", percent(counterfactual.probabilities[target_class])), " "];
   const more = edits.length > SHOWN && h("span.muted", `and ${whole(edits.length - SHOWN)} more`);
   return h(
     "div.stack",
     h("p", verdict(card, shown)),
-    h("p", h("b", percent(answer.counterfactual.probabilities[target])), " ", classTag(card, target), h("span.muted", ` · ${asked(query)}`)),
+    h("p", reached, goal(card, answer), h("span.muted", ` · ${asked(query)}`)),
     answer.valid && h("p.muted", survival(shown)),
     measures(shown),
     h("p.chips", edits.slice(0, SHOWN).map((edit) => chip(card, edit)), more),

@@ -7,7 +7,7 @@ import { h } from "../ui/dom.js";
 import { blank, live } from "../ui/live.js";
 import { draftForm } from "./draft-form.js";
 import { keepUnsent, parse, readable, revised, unsent } from "./draft-store.js";
-import { classifier, target } from "./question.js";
+import { asking, target } from "./question.js";
 import { workspace } from "./workspace.js";
 
 const UNKNOWN_SHOWN = 20;
@@ -32,7 +32,7 @@ export function draftPage(card, scope) {
     const form = draftForm(card, readable(card, written), { onEdit, onSubmit }, signal);
     const draft = readable(card, parse(sent));
     const asked = sent && (!card.reads_text || draft.abstract);
-    const invitation = `Describe a ${nounOf(card)} that the model has never seen, and see what would change its class.`;
+    const invitation = `Describe a ${nounOf(card)} that the model has never seen, and see what would change its ${card.task === "value" ? "value" : "class"}.`;
     const result = asked
       ? [stale, live(signal, () => null, (_, signal) => explain(card, draft, form, signal))]
       : blank("Try your own draft", `${invitation} The server does not keep it.`);
@@ -53,7 +53,7 @@ async function explain(card, { title, abstract, features, links }, form, scope) 
   const request = { draft: { text, features, links } };
   let reading;
   try {
-    reading = await post("classify", { model: card.model, classifier: classifier(card).name, ...request }, scope);
+    reading = await post("classify", { ...asking(card), ...request }, scope);
   } catch (error) {
     if (![404, 413, 422].includes(error.status) || error.code === "unknown_model") throw error;
     const input = form.refuse(error);
@@ -62,7 +62,7 @@ async function explain(card, { title, abstract, features, links }, form, scope) 
   }
   form.annotate(reading);
   // A draft that follows the advice has another runner-up, so the target is written down.
-  settle(choiceOf("target", card.classes, target(card, reading)));
+  if (card.task !== "value") settle(choiceOf("target", card.classes, target(card, reading)));
   const assumed = new Map(Object.entries(reading.assumed_features));
   const lookUp = (node_id, classifier, signal) => get("node", { model: card.model, node_id, classifier, limit: 0 }, signal);
   const subject = {

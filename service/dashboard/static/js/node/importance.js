@@ -22,7 +22,7 @@ export function importance(card, scope) {
     select(signal, "to", "To class", options.filter(([each]) => each !== source), to),
   );
   const ranking = live(scope, () => ({ from_class: from(), to_class: to() }), async (pair, signal) =>
-    ranked(card, await get("importance", { model: card.model, limit: SHOWN, ...pair }, signal)),
+    ranked(card, await get("importance", { model: card.model, ...(card.label !== undefined && { label: card.label }), limit: SHOWN, ...pair }, signal)),
   );
   const pair = h("div.class-pair", field("From", select(scope, "from", "From class", options, from)), field("to", targets));
   return section("What separates two classes", pair, ranking);

@@ -1,9 +1,9 @@
 // A node among its neighbours: a drawing with the answer's link edits, the same as a list, and what links are worth.
 
 import { post } from "../api.js";
-import { count, nounOf, percent, titleOf } from "../format.js";
+import { count, nounOf, percent, rounded, titleOf } from "../format.js";
 import { include, readAll, readIndex, watch } from "../state.js";
-import { className, classTag, glyph, shape } from "../ui/classes.js";
+import { classOf, classTag, glyph, predictionOf, shape } from "../ui/classes.js";
 import { section } from "../ui/content.js";
 import { linkTo, pager } from "../ui/controls.js";
 import { announce, fill, h, svg } from "../ui/dom.js";
@@ -44,11 +44,12 @@ export function neighbourhood(card, subject, base, prediction, scope) {
     edits = links;
     draw();
   }
-  return { mark, element: section("Neighbours", h("span.muted", "by predicted class"), pages, h("div.effects", effects)) };
+  return { mark, element: section("Neighbours", card.task !== "value" && h("span.muted", "by predicted class"), pages, h("div.effects", effects)) };
 }
 
 /** Such as "reject: 98.6% → 80.1%", and the class if that changes. */
 function outcome(card, before, after) {
+  if (card.task === "value") return [`the value goes from ${rounded(before.value)} to `, h("b", rounded(after.value)), "."];
   const [was, is] = [before.predicted_class, after.predicted_class];
   const figures = [classTag(card, was), ` goes from ${percent(before.probabilities[was])} to `, h("b", percent(after.probabilities[was]))];
   return [figures, is === was ? "." : [", and the model says ", classTag(card, is), "."]];
@@ -59,6 +60,7 @@ function share(card, subject, prediction, without, scope) {
   return live(scope, () => null, async (_, signal) => {
     const ids = subject.links ?? (await subject.neighbours({ limit: MOST_CUTS }, signal)).map(({ node_id }) => node_id);
     const alone = await without(ids, signal);
+    if (card.task === "value") return h("p.share", "With no links, ", outcome(card, prediction, alone));
     const points = 100 * (prediction.probabilities[prediction.predicted_class] - alone.probabilities[prediction.predicted_class]);
     const worth = `The neighbours ${points < 0 ? "take off" : "add"} ${Math.abs(points).toFixed(1)} points. `;
     return h("p.share", h("b", worth), "With no links, ", outcome(card, prediction, alone));
@@ -77,7 +79,7 @@ function star(card, centreClass, page, edits) {
   for (const { node_id } of page) ends.delete(node_id);
   const nodes = [...page, ...ends.values()];
   if (!nodes.length) return [];
-  const rank = (node) => card.classes.indexOf(node.predicted_class);
+  const rank = (node) => card.classes.indexOf(classOf(card, node));
   const spokes = nodes.toSorted((one, other) => rank(one) - rank(other)).map((node, place) => {
     const angle = 2 * Math.PI * (place / nodes.length - 0.25);
     const radius = nodes.length > ONE_RING && place % 2 ? 50 : 70;
@@ -104,13 +106,13 @@ function arrow(x, y, incoming) {
 
 /** One line stands for all links with `node`. Where its `edits` differ in kind, it is drawn as altered. */
 function spoke(card, node, edits, x, y) {
-  const [id, title, name] = [node.node_id, titleOf(card, node), node.predicted_class];
+  const [id, title, name] = [node.node_id, titleOf(card, node), classOf(card, node)];
   const action = edits.every((edit) => edit.action === edits[0].action) ? edits[0]?.action : "set";
   const cut = editsLinks(card) && readAll("without").includes(id);
   // A node of another type has no page.
   const opens = card.node_type === null || id.startsWith(`${card.node_type}/`);
   const leading = (anchor) => (opens ? linkTo({ view: null, node: id }, anchor) : anchor);
-  const predicted = name === null ? "" : className(card, name);
+  const predicted = predictionOf(card, node);
   const light = (lit) => () => [line, mark, row].forEach((element) => element.classList.toggle("lit", lit));
   const lighting = { onpointerenter: light(true), onpointerleave: light(false), onfocusin: light(true), onfocusout: light(false) };
   const onclick = action === "add" || !editsLinks(card) ? null : () => include("without", id, !cut);
@@ -129,7 +131,7 @@ function spoke(card, node, edits, x, y) {
     "li",
     lighting,
     leading(h(opens ? "a.node" : "span.node", { title }, glyph(card, name), h("span.title", title), h("span.muted", predicted))),
-    edits.map(({ action, directed, incoming }) => h(`span.chip.${MARKS[action][0]}`, MARKS[action][1], directed && (incoming ? " in" : " out"))),
+    edits.map(({ action, directed, incoming }) => h(`span.chip.${MARKS[action][0]}`, MARKS[action][1], directed && (incoming ? " incoming" : " outgoing"))),
     onclick && h("button.quiet.square", scissors, icon("scissors")),
   );
   return { line, mark, row };

@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { withBrowser } from "../browser.js";
 import { capital, nounOf, titleOf } from "../format.js";
-import { classTag } from "../ui/classes.js";
+import { classOf, classTag } from "../ui/classes.js";
 import { degreeOf } from "./links.js";
 import { classifier } from "./question.js";
 import { workspace } from "./workspace.js";
@@ -22,16 +22,16 @@ export function nodePage(card, scope) {
 /** One that has something to gain, where the profile says what people want. */
 async function firstNode(card, signal) {
   const { nodes } = await get("nodes", { model: card.model, classifier: classifier(card).name }, signal);
-  return (nodes.find((node) => node.predicted_class !== card.profile?.desired) ?? nodes[0]).node_id;
+  return (nodes.find((node) => classOf(card, node) !== card.profile?.desired) ?? nodes[0]).node_id;
 }
 
 async function searchNodes(card, parameters, signal) {
   const { total, nodes } = await get("nodes", parameters, signal);
   const items = nodes.map((node) => ({
+    ...node,
     id: node.node_id,
     title: titleOf(card, node),
     note: degreeOf(card, node.degree),
-    predicted_class: node.predicted_class,
   }));
   return { total, items };
 }
@@ -47,7 +47,7 @@ async function showNode(card, node_id, scope) {
     values: new Map(Object.entries(node.features)),
     notes: [
       node.title && `${capital(nounOf(card))} ${node_id}`,
-      node.label === null ? "No label in the data" : ["Labelled ", classTag(card, node.label)],
+      card.task === "classes" && (node.label === null ? "No label in the data" : ["Labelled ", classTag(card, node.label)]),
       degreeOf(card, node.degree),
     ],
     degree: node.degree,

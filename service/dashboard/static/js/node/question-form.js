@@ -8,7 +8,7 @@ import { h } from "../ui/dom.js";
 import { term } from "../ui/glossary.js";
 import { live } from "../ui/live.js";
 import { valueFeatures } from "./features.js";
-import { allCosts, chosenMethod, COST, costs, levels, methods, reach, target, W } from "./question.js";
+import { allCosts, chosenMethod, COST, costs, levels, methods, range, reach, target, VALUE, W } from "./question.js";
 
 /** The card's classifiers and methods as the `[name, label, hint]` that controls take. */
 export const choices = (entries) => entries.map(({ name, label, description }) => [name, label, description]);
@@ -24,7 +24,9 @@ export function questionForm(card, prediction, scope) {
     null,
     h(
       "div.question",
-      field("What would make it", select(scope, "target", "Target class", targets, () => target(card, prediction), aim)),
+      card.task === "value"
+        ? h("div.fields.wide", endField("min", "Least value", scope), endField("max", "Greatest value", scope))
+        : field("What would make it", select(scope, "target", "Target class", targets, () => target(card, prediction), aim)),
       live(scope, () => [levels(card, chosenMethod(card)), byMargin()], ([offered, margin], signal) => [
         offered.length > 0 && sturdiness(card, offered, signal),
         margin && marginSlider(card, signal),
@@ -40,6 +42,13 @@ export function questionForm(card, prediction, scope) {
   );
 }
 
+function endField(end, label, scope) {
+  const input = h("input", { type: "number", ...VALUE, step: "any", placeholder: "Any", "data-key": end });
+  input.onchange = () => input.reportValidity() && visit({ [end]: input.value || null });
+  watch(scope, () => range()[`${end}_value`] ?? "", (value) => (input.value = value));
+  return field(label, input);
+}
+
 function sturdiness(card, offered, scope) {
   const options = offered.map((level) => [level, level ? `${100 * level}% likely or more` : "No matter: just enough"]);
   const patch = (value) => (value === "w" ? { w: chosenMethod(card).default_w ?? 1 } : { sturdy: value, w: null });
@@ -49,7 +58,7 @@ function sturdiness(card, offered, scope) {
 
 function marginSlider(card, scope) {
   const w = () => chosenMethod(card).default_w && reach(card).w;
-  return slider(scope, "w", "Safety margin (w)", W, w, "1 only just changes the class, and 2 goes as far again.");
+  return slider(scope, "w", "Safety margin (w)", W, w, `1 only just ${card.task === "value" ? "reaches the range" : "changes the class"}, and 2 goes as far again.`);
 }
 
 function costFields(card, scope) {

@@ -6,6 +6,7 @@ import { plainLinks } from "./links.js";
 
 export const W = { min: 1, max: 10, step: 0.1 };
 export const COST = { min: 0.001, max: 1e6 };
+export const VALUE = { min: -1e18, max: 1e18 };
 const LEVELS = [0, 0.6, 0.8, 0.9, 0.95];
 const USUAL_LEVEL = 0.9;
 
@@ -21,10 +22,27 @@ export const editsLinks = (card) => plainLinks(card) && classifier(card).link_ed
 
 export const chosenMethod = (card) => named(methods(card), read("method")) ?? methods(card)[0];
 
-/** The class that was chosen, else the one that people want, else the runner-up. */
-export function target(card, { probabilities }) {
-  const ranked = card.classes.toSorted((one, other) => probabilities[other] - probabilities[one]);
-  return readOne("target", card.classes) ?? card.profile?.desired ?? ranked[1];
+/** Which output of a model of labels or values was chosen, else its first. */
+export const label = (card) => readOne("label", card.labels ?? []) ?? card.labels?.[0];
+
+/** The fields of every request that say who is to answer. */
+export const asking = (card) => ({ model: card.model, classifier: classifier(card).name, label: card.labels.length > 1 ? card.label : undefined });
+
+/** The class that was chosen, else the one that people want, else the likeliest of those that the model did not decide on. */
+export function target(card, { predicted_class, probabilities }) {
+  const others = card.classes.filter((name) => name !== predicted_class).sort((one, other) => probabilities[other] - probabilities[one]);
+  return readOne("target", card.classes) ?? card.profile?.desired ?? others[0];
+}
+
+/** The goal for a model of values. Either end may be undefined. */
+export const range = () => ({ min_value: readNumber("min", VALUE.min, VALUE.max), max_value: readNumber("max", VALUE.min, VALUE.max) });
+
+/** What must be given before anything can be asked, if anything. */
+export function missing(card) {
+  if (card.task !== "value") return null;
+  const { min_value, max_value } = range();
+  if (min_value === undefined && max_value === undefined) return "Give the least value that you want, the greatest, or both.";
+  return min_value >= max_value ? "The least value must be below the greatest." : null;
 }
 
 /** The chances of survival that can be asked of a method. None if that was not measured. */
@@ -55,7 +73,7 @@ export function question(card, base, prediction, method = chosenMethod(card)) {
   const constraints = { ...(immutable.length && { immutable }), ...(keep.length && { links: { keep } }) };
   return {
     ...base,
-    target_class: target(card, prediction),
+    ...(card.task === "value" ? range() : { target_class: target(card, prediction) }),
     method: method.name,
     w: method.default_w === null ? undefined : w,
     min_survival: level && levels(card, method).includes(level) ? level : undefined,

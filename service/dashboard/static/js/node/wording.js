@@ -1,6 +1,6 @@
 // The answer on show, in words. Whether it holds is the reply's `valid`, and is never worked out here.
 
-import { capital, count, nounOf } from "../format.js";
+import { beside, capital, count, exact, nounOf } from "../format.js";
 import { className, classTag } from "../ui/classes.js";
 import { badge } from "../ui/content.js";
 
@@ -31,12 +31,22 @@ export function verdict(card, { answer: { valid, status, target_class }, partial
   return badge(tone, status === "already_target" ? "Target reached" : "Checked on the model");
 }
 
+/** A value of an answer's, which rounding never moves into or out of the range that was asked for. */
+export const valueIn = ({ min_value, max_value }, { value }) => beside(value, [min_value, max_value].filter((end) => end !== null));
+
+/** The target class, or the range of values. */
+export function goal(card, { target_class, min_value, max_value }) {
+  if (target_class !== null) return classTag(card, target_class);
+  if (max_value === null) return `at least ${exact(min_value)}`;
+  return min_value === null ? `at most ${exact(max_value)}` : `between ${exact(min_value)} and ${exact(max_value)}`;
+}
+
 export function headline(card, { answer, request, edits, partial }) {
-  const target = classTag(card, answer.target_class);
+  const target = goal(card, answer);
   if (answer.status === "already_target") return ["The model already says ", target];
   const surely = request.min_survival && " surely enough";
   if (!answer.valid) return [partial ? `${inWords(edits)}, and the model does not say ` : "Nothing was found that makes the model say ", target, surely];
-  const unmoved = answer.original.predicted_class === answer.counterfactual.predicted_class;
+  const unmoved = card.task !== "value" && answer.original.predicted_class === answer.counterfactual.predicted_class;
   return unmoved ? ["The model already says ", target, `. ${inWords(edits)} to make that sturdier`] : [`${inWords(edits)}, and the model says `, target];
 }
 

@@ -1,8 +1,9 @@
 // One node or draft, beside the answer to what would change its class.
 
 import { post } from "../api.js";
-import { probabilities } from "../ui/classes.js";
-import { heading, section } from "../ui/content.js";
+import { rounded } from "../format.js";
+import { classTag, labelName, probabilities, thresholdRule } from "../ui/classes.js";
+import { heading, name, section } from "../ui/content.js";
 import { segments } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { live } from "../ui/live.js";
@@ -11,7 +12,7 @@ import { comparison } from "./compare.js";
 import { contents } from "./contents.js";
 import { neighbourhood } from "./neighbours.js";
 import { choices, questionForm } from "./question-form.js";
-import { classifier } from "./question.js";
+import { asking, classifier } from "./question.js";
 
 /**
  * `subject` has the `request` fields that name it, a `title`, `notes`, its `text` with each word's `spans`, its
@@ -19,7 +20,7 @@ import { classifier } from "./question.js";
  */
 export function workspace(card, subject, scope) {
   const held = contents(card, subject);
-  const base = () => ({ model: card.model, ...subject.request, classifier: classifier(card).name });
+  const base = () => ({ ...asking(card), ...subject.request });
   const body = live(scope, base, async (query, signal) => {
     held.mark(null);
     const prediction = await post("classify", query, signal);
@@ -42,5 +43,7 @@ export function workspace(card, subject, scope) {
 function predictionCard(card, prediction, scope) {
   const chooser = segments(scope, "classifier", "Classifier", choices(card.classifiers), () => prediction.classifier);
   const of = !/^(label|class|target|y|)$/i.test(card.label_column ?? "") && ["Predicts “", h("bdi", card.label_column), "”. "];
-  return section("Prediction", chooser, probabilities(card, prediction), h("p.footnote", of, `${classifier(card).description}.`));
+  const output = card.task === "value" ? h("p.output", name(labelName(card, card.label)), " ", h("b", rounded(prediction.value))) : probabilities(card, prediction);
+  const decision = card.threshold && h("p.footnote.decision", thresholdRule(card), " Here it says ", classTag(card, prediction.predicted_class), ".");
+  return section("Prediction", chooser, output, decision, h("p.footnote", of, `${classifier(card).description}.`));
 }

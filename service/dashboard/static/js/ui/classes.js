@@ -1,6 +1,6 @@
 // How a class looks: a colour, and a shape for those who cannot tell the colours apart.
 
-import { percent } from "../format.js";
+import { exact, percent, rounded } from "../format.js";
 import { bar, foldable, name as breakable } from "./content.js";
 import { h, svg } from "./dom.js";
 
@@ -26,9 +26,33 @@ export const shape = (card, name) =>
 export const glyph = (card, name) =>
   svg("svg.glyph", { viewBox: "-6 -6 12 12", "aria-hidden": "true" }, shape(card, name));
 
+/** One output of a model of labels or values. Those that the user did not name are numbered. */
+export function labelName(card, label) {
+  const noun = card.task === "value" ? "value" : "label";
+  return !/^\d+$/.test(label) ? label : card.labels.length > 1 ? `${noun} ${label}` : noun;
+}
+
+/** A listed node's class, or null. For a model of labels, that is whether the chosen one is on. */
+export const classOf = (card, node) => (node.labels_on ? (node.labels_on.includes(card.label) ? "on" : "off") : node.predicted_class);
+
+/** What the model says of a listed node. Nothing for one of a type that it does not score. */
+export function predictionOf(card, node) {
+  if (node.values) return `${labelName(card, card.label)} ${rounded(node.values[card.label])}`;
+  return classOf(card, node) === null ? "" : className(card, classOf(card, node));
+}
+
+const gatedClass = (card) => card.profile?.desired ?? card.classes[1];
+
+/** The rule by which a model with a threshold decides. It is only shown: the decision is always the server's. */
+export function thresholdRule(card) {
+  if (!card.threshold) return null;
+  return `The model says “${className(card, gatedClass(card))}” from a probability of ${exact(100 * card.threshold)}%, and never below.`;
+}
+
 /** The profile's name for a class. One such as "-1" or "true" means nothing without its column. */
 export function className(card, name) {
   const named = card.profile?.classes ?? {};
+  if (card.task === "labels") return `${labelName(card, card.label)}: ${Object.hasOwn(named, name) ? named[name] : name}`;
   if (Object.hasOwn(named, name)) return named[name];
   if (!/^([-+]?[\d.]+|true|false|yes|no)$/i.test(name)) return name;
   return card.label_column ? `${card.label_column} = ${name}` : `class ${name}`;
@@ -36,11 +60,13 @@ export function className(card, name) {
 
 export const classTag = (card, name) => h("span.tag", glyph(card, name), breakable(className(card, name)));
 
-/** Every class's probability, the likeliest first. */
+/** Every class's probability: the predicted one, and then the likeliest first. */
 export function probabilities(card, prediction) {
-  const ranked = Object.entries(prediction.probabilities).sort(([, one], [, other]) => other - one);
+  const rank = ([name, share]) => (name === prediction.predicted_class ? 2 : share);
+  const ranked = Object.entries(prediction.probabilities).sort((one, other) => rank(other) - rank(one));
+  const mark = (name) => card.threshold && name === gatedClass(card) && { at: card.threshold, title: "The threshold" };
   const rows = ranked.map(([name, share]) =>
-    h("li", { "--colour": colour(card, name) }, classTag(card, name), bar(0, share), h("span.number", percent(share))),
+    h("li", { "--colour": colour(card, name) }, classTag(card, name), bar(0, share, null, mark(name)), h("span.number", percent(share))),
   );
   const longest = Math.max(...card.classes.map((name) => className(card, name).length));
   return h("div", { "--names": `min(60%, ${longest + 4}ch)` }, foldable("ol.bars.probabilities", rows, 3));

@@ -5,7 +5,7 @@ import { watch } from "../state.js";
 import { link } from "./controls.js";
 import { fill, h } from "./dom.js";
 
-const AFRESH = Object.fromEntries(["node", "graph", "q", "class", "snapshot", "method", "keep", "without", "by"].map((name) => [name, null]));
+const AFRESH = Object.fromEntries(["node", "graph", "q", "class", "snapshot", "method", "min", "max", "keep", "without", "by"].map((name) => [name, null]));
 
 /**
  * An element that shows `await render(select(), signal)`, anew whenever that value changes.
