@@ -196,6 +196,7 @@ class FeatureImportance(BaseModel):
 
 class Importance(BaseModel):
     model: str
+    label: str | None = Field(default=None, description="Which of a model's labels the classes are of.")
     from_class: str
     to_class: str
     sampled: int = Field(description="How many nodes predicted as `from_class` were explained.")

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,10 +19,11 @@ from torch_geometric.explain.config import (
 )
 from torch_geometric.visualization import visualize_graph
 
-from counterflow.answers import PlacedExplanation
+from counterflow.answers import Explanation as Answer
 from counterflow.errors import InvalidRequestError, nearest, quote
 from counterflow.features import first_columns
 from counterflow.graphs.edit import LinkEdits
+from counterflow.graphs.graph import Graph
 from counterflow.graphs.link_changes import link_edits
 from counterflow.models.own.outputs import Output
 from counterflow.node_model import NodeModel
@@ -99,8 +100,7 @@ class CounterfactualExplainer(ExplainerAlgorithm):
         explanation = HeteroExplanation() if isinstance(x, dict) else _Explanation()
         explanation.answers = answers
         explanation.found = torch.tensor([answer.valid for answer in answers], device=target.device)
-        if answers:
-            self._mark(explanation, x, answers[0], found)
+        self._mark(explanation, x, explained._engine.parts.graph, found)
         for node, answer in found.items():
             if not answer.changes and {edit.action for edit in answer.link_changes} == {"add"}:
                 warnings.warn(
@@ -110,11 +110,9 @@ class CounterfactualExplainer(ExplainerAlgorithm):
                 )
         return explanation
 
-    def _mark(
-        self, explanation: Any, x: Any, first: PlacedExplanation, found: Mapping[int, PlacedExplanation]
-    ) -> None:
+    def _mark(self, explanation: Any, x: Any, graph: Graph, found: Mapping[int, Answer]) -> None:
         """Write the masks and the new links of the answers that were `found`."""
-        graph, config = first._place.graph, self.explainer_config
+        config = self.explainer_config
         scored, columns, device = (
             graph.as_pyg.form.node_type,
             first_columns(graph.features),
@@ -140,7 +138,7 @@ class CounterfactualExplainer(ExplainerAlgorithm):
             if config.edge_mask_type:
                 store.edge_mask = torch.from_numpy(reached).to(device, torch.float32)
 
-    def _answer(self, model: NodeModel, node: int, target: Tensor) -> PlacedExplanation:
+    def _answer(self, model: NodeModel, node: int, target: Tensor) -> Answer:
         config, options, card = self.explainer_config, dict(self._query_options), model.card()
         by_masks = "sparse" if not config.edge_mask_type else "mixed" if config.node_mask_type else "links"
         has_goal = options.keys() & {"target_class", "min_value", "max_value"}
@@ -151,9 +149,7 @@ class CounterfactualExplainer(ExplainerAlgorithm):
                 options["min_value" if wanted > now.value else "max_value"] = float(wanted)
             elif card.classes[int(wanted)] != now.predicted_class:
                 options["target_class"] = card.classes[int(wanted)]
-        return cast(
-            PlacedExplanation, model.explain(node_id=node, method=self._method or by_masks, **options)
-        )
+        return model.explain(node_id=node, method=self._method or by_masks, **options)
 
     def _node_model(
         self, model: nn.Module, x: Any, edge_index: Any, kwargs: dict[str, Any], count: int

@@ -112,7 +112,7 @@ class LinkChange(Strict):
         default=None, description="Those to set, or a new link's. A new link gets the median of any other."
     )
     attributes_before: dict[Name, float] | None = Field(default=None, description="What 'set' replaces.")
-    directed: bool = Field(default=False, description="The edit is one way only.")
+    directed: bool = Field(default=False, description="The other order of its ends is another link.")
     source_title: str | None = None
     source_class: str | None = Field(default=None, description="As the classifier predicts it.")
     target_title: str | None = None

@@ -48,6 +48,7 @@ def gather_importance(engine: Engine, source: int, target: int, readout: Readout
     valid = [answer for answer in answers if isinstance(answer, Explanation)]
     return Importance(
         model=engine.name,
+        label=engine.parts.task.label(readout),
         from_class=graph.classes[source],
         to_class=graph.classes[target],
         sampled=len(queries),

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 
 import numpy as np
+import torch
 
 from counterflow.answers import Notice
 from counterflow.errors import quote
 from counterflow.features import first_columns
 from counterflow.graphs.matrices import dense
-from counterflow.graphs.normalised import NORMS, RESCALED
+from counterflow.graphs.normalised import NORMS, RESCALED, rescaled
 from counterflow.graphs.rules import breaks, broken
 from counterflow.models.parts import BundleParts
 from counterflow.support.display import number, span
@@ -28,7 +29,12 @@ class Notices:
         graph, guidance = parts.graph, parts.guidance
         self._guidance = guidance
         self._first = first = first_columns(graph.features)
-        self._numbers = {feature.name for feature in graph.features if not feature.categories}
+        self._norm, self._directed = (
+            parts.classifiers[parts.default_classifier].abilities.norm,
+            graph.directed,
+        )
+        # In a normalised row, a word's value says only how long the text is.
+        self._numbers = {f.name for f in graph.features if not (f.categories or (f.word and guidance.norm))}
         self._low, self._high = parts.scales.low.numpy(), parts.scales.high.numpy()
         self._rules = [(rule, [first[name] for name in rule.flags]) for rule in guidance.rules]
         self._bounded = [name for name in first if guidance.of(name).bounds]
@@ -60,8 +66,9 @@ class Notices:
                     f"{span(own.floor, own.ceiling)}. Advice leaves it alone."
                 )
                 notices.append(Notice("out_of_range", name, detail))
+        read = rescaled(torch.from_numpy(row), self._norm).numpy() if self._norm else row
         for name in filter(self._numbers.__contains__, given):
-            value, low, high = (table[self._first[name]] for table in (row, self._low, self._high))
+            value, low, high = (table[self._first[name]] for table in (read, self._low, self._high))
             if not low <= value <= high:
                 detail = (
                     f"{quote(name)} is {number(value)}, but training saw only {span(low, high)}. "
@@ -87,7 +94,8 @@ class Notices:
             notices.append(Notice("no_known_words", None, detail))
         if not links and self._linked >= _NEARLY_ALL:
             detail = (
-                f"The draft has no links, while {self._linked:.0%} of the graph's nodes do. Give 'links'."
+                f"The draft has no links, while {self._linked:.0%} of the graph's nodes do."
+                + " Give 'links'." * (not self._directed)
             )
             notices.append(Notice("no_links", None, detail))
         return notices

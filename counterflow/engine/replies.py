@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from operator import sub
 from typing import Any
 
@@ -30,6 +31,7 @@ class Replies:
 
     def __init__(self, model: str, parts: BundleParts, viewers: Mapping[str, Viewer]) -> None:
         self._model, self._parts, self._viewers = model, parts, viewers
+        self._placement = Placement.of(parts.graph) if parts.graph.data else None
         self._classes = parts.graph.classes
         self._names = [feature.name for feature in parts.graph.features]
         self._categories = {i: f.categories for i, f in enumerate(parts.graph.features) if f.categories}
@@ -67,10 +69,10 @@ class Replies:
         if (readout := request.goal.readout) and readout.span:
             low, high = (end if math.isfinite(end) else None for end in readout.span[:2])
             reply |= {"target_class": None, "min_value": low, "max_value": high}
-        if self._parts.graph.data is None:
+        if self._placement is None:
             return _explanation(reply)
         answer = PlacedExplanation.model_validate(reply)
-        answer._place = Placement(self._parts.graph, request.subject)
+        answer._place = replace(self._placement, given=request.subject.given)
         return answer
 
     def _alternative(self, request: Request, result: Result) -> dict[str, Any]:
@@ -136,8 +138,9 @@ def link_fields(parts: BundleParts, request: Request, result: Result) -> list[di
     """Fill the fields of each of a result's `LinkEdit`s. A draft's end has none."""
     graph, scores, readout, edits = parts.graph, parts.logits[request.classifier], request.goal.readout, []
     for place, (*ends, action, kind, mirror) in enumerate(result.links.table.tolist()):
-        fields: dict[str, Any] = {"action": _ACTION_NAMES[action], "directed": mirror == ONE_WAY}
-        fields["type"] = graph.link_types[kind].name
+        own = graph.link_types[kind]
+        directed = mirror == ONE_WAY or (own.source == own.target and not own.undirected)
+        fields: dict[str, Any] = {"action": _ACTION_NAMES[action], "type": own.name, "directed": directed}
         for side, node in zip(("source", "target"), ends, strict=True):
             if node < graph.size:
                 fields[side] = graph.id_of(node)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from counterflow.errors import InvalidRequestError, quote
 from counterflow.features import Feature, first_columns
-from counterflow.graphs.edit import Edit, Subject
+from counterflow.graphs.edit import NO_EDIT, Edit, Subject
 from counterflow.graphs.edited import EditedGraph
 from counterflow.graphs.from_pyg import AttributeNames, Ids, read_data
 from counterflow.graphs.graph import Graph
@@ -18,6 +18,7 @@ from counterflow.graphs.link_changes import link_edits
 from counterflow.graphs.matrices import dense
 from counterflow.graphs.normalised import norm_of, rescaled
 from counterflow.graphs.pyg_data import PygData
+from counterflow.graphs.pyg_template import Form
 from counterflow.queries import LinkChange
 
 if TYPE_CHECKING:
@@ -42,13 +43,21 @@ def whole_data(data: PygData, graph: EditedGraph, norm: int | None) -> "Data":
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """The graph that an answer is about, and its subject as the request described it."""
+    """The names of all that a model's `Data` holds, and what an answer's own request changed in it."""
 
-    graph: Graph
-    subject: Subject
+    ids: Sequence[str]
+    other_ids: Sequence[str]
+    features: tuple[Feature, ...]
+    form: Form
+    directed: bool
+    link_names: tuple[object, ...]
+    given: Edit = NO_EDIT
 
-    def __deepcopy__(self, memo: object) -> "Placement":
-        return self
+    @classmethod
+    def of(cls, graph: Graph) -> Self:
+        return cls(
+            graph.ids, graph.other_ids, graph.features, graph.as_pyg.form, graph.directed, _link_names(graph)
+        )
 
 
 def applied(
@@ -68,7 +77,7 @@ def applied(
 
     if known is None and node_id is None:
         raise InvalidRequestError("This answer is about a draft, which is not in the graph.")
-    form = known.graph.data.form if known and known.graph.data else None
+    form = known.form if known else None
     graph = read_data(
         data,
         node_type=form.node_type
@@ -79,17 +88,17 @@ def applied(
         ids=ids,
         feature_names=feature_names,
         attribute_names=attribute_names or (form.attribute_names if form else None),
-        directed=known.graph.directed if known else any(link.directed for link in links),
+        directed=known.directed if known else any(link.directed for link in links),
     )
     if known:
-        graph = _named_as(graph, known.graph, ids is None, feature_names is None)
+        graph = _named_as(graph, known, ids is None, feature_names is None)
     for name in {node_id, *(end for link in links for end in (link.source, link.target))} - {None}:
         if graph.find(str(name)) is None:
             raise InvalidRequestError(f"'data' has no node {quote(name)}. Give its 'ids'.")
     for name in {name for link in links for name in link.attributes or ()}.difference(graph.attribute_names):
         raise InvalidRequestError(f"'data' has no link attribute {quote(name)}. Give its 'attribute_names'.")
     node = graph.size if node_id is None else graph.rows.get(node_id, graph.find(node_id) or 0)
-    given = known.subject.given if known else Edit()
+    given = known.given if known else NO_EDIT
     subject = Subject(
         (node,), given._replace(rows=dict(zip([node], given.rows.values(), strict=False))), node_id is None
     )
@@ -104,13 +113,16 @@ def device_of(data: "Data") -> torch.device:
     return next((tensor.device for tensor in tensors), torch.device("cpu"))
 
 
-def _named_as(graph: Graph, model: Graph, take_ids: bool, take_features: bool) -> Graph:
+def _link_names(graph: Graph) -> tuple[object, ...]:
+    return *(kind.name for kind in graph.link_types), *graph.attribute_names
+
+
+def _named_as(graph: Graph, model: Placement, take_ids: bool, take_features: bool) -> Graph:
     """Give a graph that was just read the names of the `model`'s, which must have the same shape."""
-    if (graph.x.shape, graph.size) != (model.x.shape, model.size):
+    shape = len(model.ids), sum(feature.width for feature in model.features)
+    if (graph.x.shape, len(graph.other_ids)) != (shape, len(model.other_ids)):
         raise InvalidRequestError(f"data.x has the shape {graph.x.shape}, so it is not the model's graph.")
-    if [kind.name for kind in graph.link_types] != [kind.name for kind in model.link_types] or (
-        graph.attribute_names != model.attribute_names
-    ):
+    if _link_names(graph) != model.link_names:
         raise InvalidRequestError(
             "The links of 'data' have other types or attributes than the model's. Give the data as the "
             "model got it, before any transform."

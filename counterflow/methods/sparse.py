@@ -83,6 +83,8 @@ def _by_gradient(problem: SearchProblem) -> Attempt:
     columns = problem.feasible.columns
     meaningful = columns.mostly_words and (problem.retrained or bool(problem.on_topic.any()))
     attempt = _grow(problem, meaningful)
+    if not problem.retrained and attempt.met.all() and torch.equal(attempt.x, problem.feasible.start):
+        return attempt
     if meaningful and not attempt.met.all() and not problem.budget.out_of_time():
         attempt = attempt.improved(_grow(problem, meaningful=False))
     if columns.gradual is not None and not attempt.met.all() and not problem.budget.out_of_time():

@@ -45,7 +45,7 @@ def main(pipes: Mapping[str, Connection], pickled_load: bytes, threads: int) -> 
 
 
 def _light(outcome: Outcome) -> Outcome:
-    """Drop the whole graph that the answer of a user's model refers to, which would be pickled with it."""
+    """Drop the names of all nodes that the answer of a user's model holds, which would be pickled too."""
     return Explanation.model_construct(**dict(outcome)) if isinstance(outcome, PlacedExplanation) else outcome
 
 

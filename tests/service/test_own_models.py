@@ -19,7 +19,7 @@ from service.models import load_model
 from service.scheduling.work import Batch
 from service.scheduling.worker import Worker
 from service.settings import Settings
-from tests.counterflow.own.test_setups import explained, judged
+from tests.pyg_setups import explained, judged
 from tests.service.harness import Server
 
 SAGE = "torch_geometric.nn.models:GraphSAGE"

@@ -59,7 +59,8 @@ def own_parts(module: Any, graph: Graph, setup: Setup, data: "Data | None" = Non
         weights = [each for layer in layers for each in layer.parameters()]
         for each in weights:  # A lazy layer has had none until now.
             each.requires_grad = False
-        graph = with_labels(declare(own, graph, setup, output, y), y)
+        graph = declare(own, graph, setup, output, y)
+        graph = with_labels(graph, y) if own.task.kind == "classes" else graph
         scores = all_finite(own.as_scores(output))
         _check_repeats(own, viewer, scores, data)
         halved = any(each.is_floating_point() and each.element_size() < 4 for each in weights)

@@ -81,7 +81,7 @@ class JoinedPieces:
         )
 
     def with_own_rows(self, count: int) -> Piece:
-        """Join `count` unedited variants. A search asks for a few sizes again and again, so those are kept."""
+        """Join `count` unedited variants. A search asks for a few sizes often, so those are kept."""
         if count not in self._kept:
             self._kept = dict(list(self._kept.items())[1 - _KEPT :])
             self._kept[count] = self.piece(np.empty((count, 0), np.int64), own_rows=True)

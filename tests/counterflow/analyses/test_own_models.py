@@ -12,8 +12,7 @@ import torch
 from counterflow import NodeModel
 from counterflow.errors import InvalidRequestError
 from tests import pyg_judge
-from tests.counterflow.own.test_setups import explained, judged
-from tests.pyg_setups import setup
+from tests.pyg_setups import explained, judged, setup
 
 STAY = {"constraints": {"max_changes": 0}}
 
