@@ -142,7 +142,8 @@ class LinkEdit(LinkChange):
             else f"{node}{f' “{title}”' if title else ''}{f' ({name})' if name else ''}"
             for node, title, name in ends
         )
-        return self.action, *named, self.type or "", self._details()
+        mirror = f", mirrored in {self.mirror}" if self.mirror else ""
+        return self.action, *named, f"{self.type or ''}{mirror}", self._details()
 
     def _name(self) -> str:
         """Write the link as "A – B", or with an arrow if it is one-way, and with any type."""

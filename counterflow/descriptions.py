@@ -115,7 +115,7 @@ class NodeModelCard(ModelCard):
     node_type: str | None = Field(
         default=None, description="Among several types, that of the scored `nodes`."
     )
-    directed: bool = Field(default=False, description="Some links are one-way.")
+    directed: bool = Field(default=False, description="The order of some links' ends matters.")
     link_types: list[str] = Field(default=[], description="Without those that only mirror another.")
     link_attributes: list[str] = []
     flow: str | None = Field(description="'conditional' or 'graph'. Null if it has none.")

@@ -20,7 +20,7 @@ from counterflow.engine.costs import Costs
 from counterflow.engine.engine import Answer, Engine, Unfinished, batchable
 from counterflow.engine.parse import Options, read_options
 from counterflow.errors import InvalidRequestError
-from counterflow.graphs.from_pyg import AttributeNames, Ids, Kinds, read_data, with_kinds
+from counterflow.graphs.from_pyg import AttributeNames, Ids, Kinds, check_directed, read_data, with_kinds
 from counterflow.models.own.calls import ByName, Call, Transform
 from counterflow.models.own.factories import as_arguments, importable_name
 from counterflow.models.own.model import Own
@@ -85,6 +85,7 @@ class NodeModel:
         threshold: float | None = None,
         desired: str | int | None = None,
         node_type: str | None = None,
+        directed: bool | None = None,
         ids: Ids | None = None,
         classes: Iterable[str] | None = None,
         feature_names: Iterable[str] | None = None,
@@ -106,6 +107,7 @@ class NodeModel:
             threshold, desired: The `desired` class is the default target. With a `threshold`, it is decided
                 on at that probability or more, and never below.
             node_type: Whose nodes a heterogeneous model scores. Default: the only type with a `y`.
+            directed: For links of one type. Default: unless the data holds the reverse of each, alike.
             ids, classes, feature_names: One for each row of `x`, output and column. Default: their numbers,
                 and f0, f1 and so on. For `HeteroData`, `ids` may map each type to its own.
             attribute_names: One for each column of `edge_attr`, or a mapping from the default names.
@@ -137,7 +139,9 @@ class NodeModel:
                 ids=ids,
                 feature_names=feature_names,
                 attribute_names=attribute_names,
+                directed=directed,
             )
+            check_directed(graph, directed)
             parts = own_parts(module, with_kinds(graph, kinds), setup, data)
             about = Contents(
                 kind="node",

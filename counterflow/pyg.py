@@ -22,7 +22,7 @@ from torch_geometric.visualization import visualize_graph
 from counterflow.answers import Explanation as Answer
 from counterflow.errors import InvalidRequestError, nearest, quote
 from counterflow.features import first_columns
-from counterflow.graphs.edit import LinkEdits
+from counterflow.graphs.edit import LinkEdits, Subject
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.link_changes import link_edits
 from counterflow.models.own.outputs import Output
@@ -34,6 +34,7 @@ __all__ = ["CounterfactualExplainer"]
 _MODEL_OPTIONS = (
     *(
         "transform",
+        "directed",
         "task",
         "threshold",
         "desired",
@@ -93,8 +94,11 @@ class CounterfactualExplainer(ExplainerAlgorithm):
     ) -> Explanation | HeteroExplanation:
         if index is None:
             raise InvalidRequestError("A counterfactual is about one node. Give 'index'.")
-        explained = self._node_model(model, x, edge_index, kwargs, len(target))
-        nodes = torch.arange(explained.card().nodes)[torch.as_tensor(index).cpu()].view(-1).tolist()
+        explained = self._node_model(model, x, edge_index, kwargs, target)
+        try:
+            nodes = torch.arange(explained.card().nodes)[torch.as_tensor(index).cpu()].view(-1).tolist()
+        except IndexError as error:
+            raise InvalidRequestError(f"'index' does not fit the model's nodes: {error}.") from error
         answers = [self._answer(explained, node, target[node]) for node in nodes]
         found = {node: answer for node, answer in zip(nodes, answers, strict=True) if answer.valid}
         explanation = HeteroExplanation() if isinstance(x, dict) else _Explanation()
@@ -129,8 +133,8 @@ class CounterfactualExplainer(ExplainerAlgorithm):
             }
             (explanation[node_type] if scored else explanation).node_mask = masks[config.node_mask_type]
         edits = (
-            link_edits("link_changes", each.link_changes, each._place.subject, graph)
-            for each in found.values()
+            link_edits("link_changes", each.link_changes, Subject((node,)), graph)
+            for node, each in found.items()
         )
         for edge_type, (reached, added) in graph.as_pyg.by_edge_type(LinkEdits.joined(edits)).items():
             store = explanation[edge_type] if scored else explanation
@@ -147,20 +151,29 @@ class CounterfactualExplainer(ExplainerAlgorithm):
             wanted = target.view(-1)[card.labels.index(now.label) if now.label else 0]
             if now.value is not None:
                 options["min_value" if wanted > now.value else "max_value"] = float(wanted)
+            elif not 0 <= wanted < len(card.classes):
+                raise InvalidRequestError(
+                    f"The target of node {node} is {wanted}, which is no class. Give one."
+                )
             elif card.classes[int(wanted)] != now.predicted_class:
                 options["target_class"] = card.classes[int(wanted)]
         return model.explain(node_id=node, method=self._method or by_masks, **options)
 
     def _node_model(
-        self, model: nn.Module, x: Any, edge_index: Any, kwargs: dict[str, Any], count: int
+        self, model: nn.Module, x: Any, edge_index: Any, kwargs: dict[str, Any], target: Tensor
     ) -> NodeModel:
         """Return the last call's model, unless the module, its weights or its arguments have changed."""
         state = [*model.modules(), *_leaves([model.state_dict(), x, edge_index, kwargs])]
         if self._last and len(state) == len(self._last[0]) and all(map(_same, state, self._last[0])):
             return self._last[1]
         config, options = self.model_config, dict(self._model_options)
-        options.setdefault("task", "value" if config.mode == ModelMode.regression else "classes")
-        if isinstance(x, dict) and len(fitting := [name for name in x if len(x[name]) == count]) == 1:
+        has_labels = config.mode == ModelMode.binary_classification and target.numel() > (
+            len(target) if isinstance(x, dict) or x is None else len(x)
+        )
+        options.setdefault(
+            "task", "value" if config.mode == ModelMode.regression else "labels" if has_labels else "classes"
+        )
+        if isinstance(x, dict) and len(fitting := [name for name in x if len(x[name]) == len(target)]) == 1:
             options.setdefault("node_type", fitting[0])
         is_matrix = any(
             each.layout != torch.strided for each in _leaves(edge_index) if isinstance(each, Tensor)

@@ -113,6 +113,7 @@ class LinkChange(Strict):
     )
     attributes_before: dict[Name, float] | None = Field(default=None, description="What 'set' replaces.")
     directed: bool = Field(default=False, description="The other order of its ends is another link.")
+    mirror: str | None = Field(default=None, description="Another type, whose reverse link follows the edit.")
     source_title: str | None = None
     source_class: str | None = Field(default=None, description="As the classifier predicts it.")
     target_title: str | None = None

@@ -32,7 +32,7 @@ from training.fit.dataset import Dataset
 from training.fit.splits import complete_split
 from training.fit.statistics import class_statistics
 from training.guidance.topics import fit_topics
-from training.listed_links import with_links
+from training.listed_links import is_plain, with_links
 from training.pipeline import quality_of, seeded
 from training.weights import with_weights
 
@@ -101,6 +101,10 @@ def adopt(
         from_files=True,
     )
     parts = own_parts(module, with_links(graph, directed, dtype), setup)
+    own = parts.classifiers[Own.name]
+    # Without `data` it can be extended, but loses the links' order, which a module's own weights may need.
+    if is_plain(parts.graph) and (own.local or not own.abilities.no_links):
+        parts = replace(parts, graph=replace(parts.graph, data=None))
     if not graph.classes:
         return proven_contents(parts, recipe, metrics={}, seed=seed)
     metrics: dict[str, Any] = {"calibration": "own"}

@@ -14,7 +14,7 @@ from counterflow.graphs.pyg_template import Form, torch_name
 
 
 def with_links(graph: Graph, directed: bool | None, dtype: torch.dtype) -> Graph:
-    """Give the graph its `data`, unless its `edges`, each taken both ways, and float32 say all of that.
+    """Give the graph its `data`: the links that the module is to get.
 
     Args:
         directed: Whether each listed link goes one way only. None takes that from the list, or refuses.
@@ -40,9 +40,6 @@ def with_links(graph: Graph, directed: bool | None, dtype: torch.dtype) -> Graph
         listed = _both_ways(listed, graph)
     named = {"edge_weight": listed.weights, "edge_attr": listed.attributes}
     tensors = {key: torch.from_numpy(values).to(dtype) for key, values in named.items() if values is not None}
-    simple = listed.pairs.shape[1] == 2 * graph.edges.shape[1] and (directed is False or not one_way.any())
-    if simple and not (tensors or directed) and dtype == torch.float32 and graph.features:
-        return graph
     names = {f"edge_attr{column}": name for column, name in enumerate(listed.attribute_names)}
     form = Form(
         directed=directed,
@@ -54,6 +51,13 @@ def with_links(graph: Graph, directed: bool | None, dtype: torch.dtype) -> Graph
     return replace(
         graph, data=PygData(Data(edge_index=edge_index, num_nodes=graph.num_nodes, **tensors), form)
     )
+
+
+def is_plain(graph: Graph) -> bool:
+    """Test whether a graph's `data` says no more than its `edges` do, but for their order."""
+    data = graph.as_pyg
+    simple = len(data.links) == 2 * graph.edges.shape[1] == 2 * graph.num_links and not graph.directed
+    return simple and not data.default_names and data.form.x_dtype == "float32"
 
 
 def _both_ways(listed: ListedLinks, graph: Graph) -> ListedLinks:

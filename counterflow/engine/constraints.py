@@ -10,6 +10,7 @@ from counterflow.errors import ContradictoryConstraintsError, InvalidRequestErro
 from counterflow.fast.base import UNLIMITED, Bounds
 from counterflow.fast.layout import HIGH, LOW, NO_FALL, NO_RISE
 from counterflow.features import Feature
+from counterflow.graphs.normalised import refuse_rescaling
 from counterflow.graphs.steps import Grid
 from counterflow.models.parts import BundleParts
 from counterflow.queries import Constraints
@@ -25,6 +26,7 @@ class ConstraintReader:
         self._vocabulary = vocabulary
         self._guidance = parts.guidance
         self._immutable = parts.immutable
+        self._rescales = bool(parts.classifiers[parts.default_classifier].abilities.norm)
         self._always = Bounds.free(len(vocabulary.typical))
         limits, profile = self._always.limits, parts.guidance.profile
         for name in parts.immutable:
@@ -37,6 +39,8 @@ class ConstraintReader:
         """Make the bounds that hold for any node. The `held` features may not change."""
         vocabulary, constraints, limits = self._vocabulary, given or _NONE, self._always.limits.copy()
         low, high, no_fall, no_rise, cost = limits
+        if self._rescales:
+            refuse_rescaling(vocabulary.features, self._limited(constraints))
         for name, ends in constraints.ranges.items():
             columns = self._ordered(name, "a range")[1]
             low[columns], high[columns] = self._range(name, *ends)
@@ -62,6 +66,14 @@ class ConstraintReader:
             UNLIMITED if constraints.max_changes is None else constraints.max_changes,
             1.0 if constraints.max_shift is None else constraints.max_shift,
         )
+
+    def _limited(self, given: Constraints) -> set[str]:
+        """Name the features whose values the constraints limit."""
+        names = {feature.name for feature in self._vocabulary.features}
+        if given.max_shift is not None:
+            return names
+        unlisted = set() if given.mutable is None else names.difference(given.mutable)
+        return {*unlisted, *given.immutable, *given.ranges, *given.increase_only, *given.decrease_only}
 
     def check(self, row: np.ndarray, constraints: Constraints, bounds: Bounds, held: Sequence[str]) -> None:
         """Refuse ranges and categories that the node whose features are `row` cannot be moved into."""

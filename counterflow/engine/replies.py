@@ -139,8 +139,9 @@ def link_fields(parts: BundleParts, request: Request, result: Result) -> list[di
     graph, scores, readout, edits = parts.graph, parts.logits[request.classifier], request.goal.readout, []
     for place, (*ends, action, kind, mirror) in enumerate(result.links.table.tolist()):
         own = graph.link_types[kind]
-        directed = mirror == ONE_WAY or (own.source == own.target and not own.undirected)
-        fields: dict[str, Any] = {"action": _ACTION_NAMES[action], "type": own.name, "directed": directed}
+        fields: dict[str, Any] = {"action": _ACTION_NAMES[action], "type": own.name, "directed": own.directed}
+        if mirror not in (ONE_WAY, kind):
+            fields["mirror"] = graph.link_types[mirror].name
         for side, node in zip(("source", "target"), ends, strict=True):
             if node < graph.size:
                 fields[side] = graph.id_of(node)

@@ -67,6 +67,20 @@ def read_data(
     )
 
 
+def check_directed(graph: Graph, directed: bool | None) -> None:
+    """Refuse a declared direction that the links cannot have."""
+    links = graph.as_pyg.links
+    if directed is not None and (len(graph.link_types) > 1 or graph.other_ids):
+        raise InvalidDataError(
+            "'directed' is for links of one type. Leave it out: each type is read as it is."
+        )
+    if directed is False and not np.isin(links.between(links.table[1::-1]).keys, links.keys).all():
+        raise InvalidDataError(
+            "Some links lack their reverse, so the data is directed. Leave 'directed' out, or apply "
+            "ToUndirected."
+        )
+
+
 def with_kinds(graph: Graph, kinds: Kinds | None) -> Graph:
     """Give each feature its declared kind, or else the one that its values show."""
     x, names = dense(graph.x), [feature.name for feature in graph.features]

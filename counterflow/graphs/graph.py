@@ -15,7 +15,7 @@ from counterflow.errors import InvalidDataError, quote
 from counterflow.features import Feature
 from counterflow.graphs.edit import ADD, NO_EDIT, Edit, LinkEdits, Subject
 from counterflow.graphs.edited import EditedGraph
-from counterflow.graphs.links import ONE_WAY, UNDIRECTED, LinkIndex, LinkType
+from counterflow.graphs.links import UNDIRECTED, LinkIndex, LinkType
 from counterflow.graphs.matrices import normalised_adjacency
 from counterflow.graphs.pyg_data import PygData
 from counterflow.graphs.pyg_template import Form
@@ -134,8 +134,8 @@ class Graph:
 
     @property
     def directed(self) -> bool:
-        """Whether some link edits go one way only."""
-        return any(kind.mirror == ONE_WAY for kind in self.link_types)
+        """Whether the order of some links' ends matters."""
+        return any(kind.directed for kind in self.link_types)
 
     @property
     def num_links(self) -> int:

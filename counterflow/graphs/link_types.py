@@ -1,7 +1,7 @@
 """Reading the types of a PyG graph's links: their attributes, and which types mirror each other."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,18 @@ def is_one_hot(rows: np.ndarray) -> bool:
     return rows.shape[1] > 1 and bool(((rows == 0) | (rows == 1)).all() and (rows.sum(1) == 1).all())
 
 
+def one_hot_groups(rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield each run of neighbouring columns in which every row has exactly one 1, and else zeros."""
+    binary, first = ((rows == 0) | (rows == 1)).all(0), 0
+    while first < rows.shape[1]:
+        end, ones = first, np.zeros(len(rows))
+        while end < rows.shape[1] and binary[end] and not (ones * rows[:, end]).any():
+            ones, end = ones + rows[:, end], end + 1
+        if is_group := end > first + 1 and ones.all():
+            yield np.arange(first, end)
+        first = end if is_group else first + 1
+
+
 def link_types(relations: Sequence[Relation], names: Sequence[str], directed: bool | None) -> list[LinkType]:
     """Describe each relation as a type. `names` are all attributes', and `directed` overrules the data."""
     mirrors = _mirrors(relations) if directed is None else [ONE_WAY if directed else 0]
@@ -71,12 +83,11 @@ def _typical(relation: Relation, names: Sequence[str]) -> np.ndarray:
     typical, (senders, receivers) = dict.fromkeys(names, np.nan), relation.pairs
     for key, tensor in relation.tensors.items():
         rows = as_columns(tensor)[senders != receivers]
-        if not len(rows):
-            values = np.full(rows.shape[1], float(key == "edge_weight"))
-        elif is_one_hot(rows):
-            values = np.arange(rows.shape[1]) == rows.sum(0).argmax()
-        else:
-            values = np.nan_to_num(np.quantile(np.nan_to_num(rows), 0.5, axis=0, method="lower"))
+        values = np.full(rows.shape[1], float(key == "edge_weight"))
+        if len(rows):
+            values = np.quantile(np.nan_to_num(rows), 0.5, axis=0, method="lower")
+            for group in one_hot_groups(rows):
+                values[group] = group == group[rows[:, group].sum(0).argmax()]
         typical |= zip(column_names(key, tensor), values, strict=True)
     return np.array(list(typical.values()), np.float64)
 
@@ -95,7 +106,7 @@ def _mirrors(relations: Sequence[Relation]) -> list[int]:
         free = (other for other in range(number, len(relations)) if mirrors[other] == ONE_WAY)
         if mirrors[number] == ONE_WAY:
             for other in free:
-                if (other == number or relation.pairs.size) and _reverses(relation, relations[other]):
+                if (relation.key is None or relation.pairs.size) and _reverses(relation, relations[other]):
                     mirrors[number], mirrors[other] = other, number
                     break
     return mirrors
@@ -105,8 +116,11 @@ def _reverses(one: Relation, other: Relation) -> bool:
     """Test whether `other` holds just the reverse of each link of `one`, with the same attributes."""
     if one.ends != other.ends[::-1] or not np.array_equal(one.pairs.sum(1), other.pairs.sum(1)[::-1]):
         return False
-    # Masks say what a link was used for in training, and often hold only one of its directions.
-    keys = [key for key in one.tensors.keys() & other.tensors.keys() if not key.endswith("mask")]
+    # Other tensors of whole numbers are mostly ids and masks, which differ between a link's two directions.
+    shared = sorted(one.tensors.keys() & other.tensors.keys())
+    keys = [
+        key for key in shared if key in ("edge_weight", "edge_attr") or one.tensors[key].is_floating_point()
+    ]
     forward, backward = (
         np.column_stack([*pairs, *(np.nan_to_num(as_columns(each.tensors[key])) for key in keys)])
         for each, pairs in ((one, one.pairs), (other, other.pairs[::-1]))

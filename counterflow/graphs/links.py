@@ -39,6 +39,11 @@ class LinkType(NamedTuple):
     def undirected(self) -> bool:
         return self.mirror == self.number
 
+    @property
+    def directed(self) -> bool:
+        """Whether the other order of a link's ends would be another link."""
+        return self.mirror == ONE_WAY or (self.source == self.target and not self.undirected)
+
 
 UNDIRECTED = LinkType()
 

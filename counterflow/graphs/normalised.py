@@ -1,9 +1,13 @@
 """Feature rows that all sum to 1, or all have length 1. An edited row is rescaled, so that it stays so."""
 
+from collections.abc import Collection, Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from counterflow.errors import InvalidRequestError, quote
+from counterflow.features import Feature
 from counterflow.graphs.matrices import Matrix
 
 RESCALED = "rescaled"
@@ -28,3 +32,12 @@ def norm_of(x: Matrix, dtype: torch.dtype = torch.float32) -> int | None:
 
 def rescaled(rows: Tensor, norm: int | None) -> Tensor:
     return rows if norm is None else torch.nn.functional.normalize(rows, norm, dim=-1)
+
+
+def refuse_rescaling(features: Sequence[Feature], limited: Collection[str]) -> None:
+    """Refuse limits on numbers that rescaling would move. A word stays present or absent, as it was."""
+    for name in (feature.name for feature in features if feature.name in limited and not feature.word):
+        raise InvalidRequestError(
+            f"No limit on {quote(name)} can be kept, since a changed row is rescaled as a whole. Give the "
+            "model its features in raw units, and normalise them in 'transform'."
+        )

@@ -13,7 +13,15 @@ from counterflow.errors import InvalidDataError, InvalidRequestError, nearest, q
 from counterflow.graphs.edit import ADD, LinkEdits
 from counterflow.graphs.link_types import Relation, as_columns, column_names, link_types
 from counterflow.graphs.links import MOST_NODES, MOST_TYPES, NEW, LinkIndex, LinkList, link_keys
-from counterflow.graphs.pyg_template import MATRICES, Form, as_matrix, from_stored, in_layout, to_stored
+from counterflow.graphs.pyg_template import (
+    MATRICES,
+    Form,
+    as_matrix,
+    fresh,
+    from_stored,
+    in_layout,
+    to_stored,
+)
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -90,6 +98,23 @@ class PygData:
         """Return each node's type. A draft is of the scored type, 0."""
         return (self.starts.searchsorted(nodes, "right") - 1) % len(self.node_types)
 
+    @property
+    def link_keys(self) -> list[str]:
+        """The keys of the tensors that have a row for each link, masks apart."""
+        keys = (key for store in self._stores for key in store.keys if not key.endswith("mask"))
+        return list(dict.fromkeys(keys))
+
+    def scored(self, data: "Data") -> "BaseStorage":
+        """Return the store of the scored nodes, in data of this form."""
+        return data.stores[self._places[self.form.node_type]]
+
+    def graphs_of(self, nodes: np.ndarray) -> np.ndarray:
+        """Return each scored node's graph, if the data is a batch of several. A draft's is 0."""
+        batch = self.scored(self.template).get("batch")
+        if not isinstance(batch, Tensor) or "batch" not in self.node_keys[0]:
+            return np.zeros(len(nodes), np.int64)
+        return _taken(batch, np.where(nodes < len(batch), nodes, NEW)).numpy()
+
     def attributes_of(self, links: LinkList) -> np.ndarray:
         """Read the attributes of `links`, (E, A), with NaN for those that a link's type lacks."""
         values = np.full((len(links), len(self.default_names)), np.nan)
@@ -119,11 +144,13 @@ class PygData:
                 store["num_nodes"] = len(chosen)
         if form.x_dtype is not None:
             x = _cast(x, self.x_dtype, "data.x")
-            stores[self._places[form.node_type]]["x"] = x.reshape(len(x), *form.x_shape)
+            self.scored(data)["x"] = x.reshape(len(x), *form.x_shape)
         for link_store, chosen in self._by_store(links):
             store, own = stores[link_store.place], links[chosen]
             store.update(self._link_tensors(link_store, own))
-            store["edge_index"] = torch.from_numpy(numbers[own.table[:2]]).to(store["edge_index"].dtype)
+            store["edge_index"] = torch.from_numpy(np.ascontiguousarray(numbers[own.table[:2]])).to(
+                store["edge_index"].dtype
+            )
             for place, key, layout, dtype, weights in form.matrices:
                 if place == link_store.place:
                     shape = [counts[end] for end in link_store.ends][:: MATRICES[key]]
@@ -132,9 +159,7 @@ class PygData:
         for place, key, layout in form.layouts:
             stores[place][key] = in_layout(stores[place][key], layout)
         for store, original in zip(stores, self.template.stores, strict=True):
-            store.update(
-                {k: v.clone() for k, v in store.items() if isinstance(v, Tensor) and v is original.get(k)}
-            )
+            store.update({key: fresh(value) for key, value in store.items() if value is original.get(key)})
         for place, key in form.unlisted:
             del stores[place][key]
         return data
@@ -188,7 +213,7 @@ class PygData:
         keys = [
             k
             for k in _rows_of(store, count)
-            if not k.startswith("edge_label") and ("edge" in k or not ambiguous)
+            if not k.startswith("edge_label") and ("edge" in k.split("_") or not ambiguous)
         ]
         self._stores.append(_LinkStore(self._places[key], ends, first, keys))
         tensors = {k: store[k] for k in keys if isinstance(store[k], Tensor)}

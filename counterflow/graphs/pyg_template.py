@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -50,6 +51,20 @@ def in_layout(tensor: Tensor, layout: str) -> Tensor:
     return tensor.to_dense() if layout == "strided" else tensor.to_sparse(layout=vars(torch)[layout])
 
 
+def fresh_copy(data: "Data") -> "Data":
+    """Copy `data` to the host, so that none of its tensors or arrays shares memory with the original."""
+    made = copy.copy(data)
+    for store in made.stores:
+        store.update({key: fresh(value) for key, value in store.items()})
+    return made
+
+
+def fresh(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.detach().cpu().clone()
+    return value.copy() if isinstance(value, np.ndarray | list | dict) else value
+
+
 def take_apart(data: "Data", node_type: str | None) -> tuple["Data", Form, Tensor]:
     """Split `data` into a template, its form, and the scored nodes' features, (N, D). None shares its memory.
 
@@ -59,16 +74,11 @@ def take_apart(data: "Data", node_type: str | None) -> tuple["Data", Form, Tenso
 
     if not isinstance(data, Data | HeteroData):
         raise InvalidDataError(f"'data' is a {type(data).__name__}. Give PyG's Data or HeteroData.")
-    node_type, template = _scored_type(data, node_type), copy.copy(data)
+    node_type, template = _scored_type(data, node_type), fresh_copy(data)
     scored_place = [store._key for store in template.stores].index(node_type)
     scored, form = template.stores[scored_place], Form()
     count = scored.num_nodes
     for place, store in enumerate(template.stores):
-        for key, value in list(store.items()):
-            if isinstance(value, Tensor):
-                store[key] = value.detach().cpu().clone()
-            elif key in MATRICES:
-                raise _unreadable(key, f"is a {type(value).__name__}")
         for key in MATRICES.keys() & store.keys():
             _list_links(store, place, key, form)
         for key, value in list(store.items()):
@@ -116,7 +126,8 @@ def _scored_type(data: "Data", node_type: str | None) -> str | None:
 
 def _list_links(store: "BaseStorage", place: int, key: str, form: Form) -> None:
     """Replace a matrix of links by `edge_index` and `edge_weight`, or check it against those it has."""
-    matrix = store.pop(key)
+    if not isinstance(matrix := store.pop(key), Tensor):
+        raise _unreadable(key, f"is a {type(matrix).__name__}")
     if matrix.dim() != 2 or (matrix.is_sparse and matrix.dense_dim()):
         raise InvalidDataError(
             f"data.{key} has {matrix.dim()} dimensions, as for a batch of whole graphs. Give one graph, "

@@ -14,7 +14,7 @@ from counterflow.graphs.edit import NO_EDIT, Edit, Subject
 from counterflow.graphs.edited import EditedGraph
 from counterflow.graphs.from_pyg import AttributeNames, Ids, read_data
 from counterflow.graphs.graph import Graph
-from counterflow.graphs.link_changes import link_edits
+from counterflow.graphs.link_changes import link_edits, node_number
 from counterflow.graphs.matrices import dense
 from counterflow.graphs.normalised import norm_of, rescaled
 from counterflow.graphs.pyg_data import PygData
@@ -75,20 +75,21 @@ def applied(
     """Copy `data`, with a node's new `values` and the `links` edited. A `node_id` of None is a draft."""
     from torch_geometric.data import HeteroData
 
-    if known is None and node_id is None:
+    if known is not None:
+        node_type, directed = known.form.node_type, known.directed
+        attribute_names = attribute_names or known.form.attribute_names
+    elif node_id is None:
         raise InvalidRequestError("This answer is about a draft, which is not in the graph.")
-    form = known.form if known else None
+    else:
+        node_type = node_id.partition("/")[0] if isinstance(data, HeteroData) else None
+        directed = any(link.directed for link in links)
     graph = read_data(
         data,
-        node_type=form.node_type
-        if form
-        else str(node_id).partition("/")[0]
-        if isinstance(data, HeteroData)
-        else None,
+        node_type=node_type,
         ids=ids,
         feature_names=feature_names,
-        attribute_names=attribute_names or (form.attribute_names if form else None),
-        directed=known.directed if known else any(link.directed for link in links),
+        attribute_names=attribute_names,
+        directed=directed,
     )
     if known:
         graph = _named_as(graph, known, ids is None, feature_names is None)
@@ -97,15 +98,15 @@ def applied(
             raise InvalidRequestError(f"'data' has no node {quote(name)}. Give its 'ids'.")
     for name in {name for link in links for name in link.attributes or ()}.difference(graph.attribute_names):
         raise InvalidRequestError(f"'data' has no link attribute {quote(name)}. Give its 'attribute_names'.")
-    node = graph.size if node_id is None else graph.rows.get(node_id, graph.find(node_id) or 0)
-    given = known.given if known else NO_EDIT
-    subject = Subject(
-        (node,), given._replace(rows=dict(zip([node], given.rows.values(), strict=False))), node_id is None
-    )
+    node = graph.size if node_id is None else node_number("node_id", node_id, graph)
+    subject = Subject((node,), known.given if known else NO_EDIT, draft=node_id is None)
     rows = {node: _assigned(graph.row_of(subject), values, graph.features)} if values else {}
     edit = subject.given.then(Edit(rows, link_edits("link_changes", links, subject, graph)))
     norm = norm_of(graph.x, graph.as_pyg.x_dtype) if rescale else None
-    return whole_data(graph.as_pyg, graph.edited(edit), norm).to(device_of(data))
+    edited = whole_data(graph.as_pyg, graph.edited(edit), norm).to(device_of(data))
+    if edit.links or subject.draft:  # A Batch would go on splitting itself at its old places.
+        vars(edited.stores[0]).pop("_slice_dict", None)
+    return edited
 
 
 def device_of(data: "Data") -> torch.device:

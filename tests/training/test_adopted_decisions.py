@@ -75,7 +75,7 @@ def test_an_extension_counts_by_the_threshold_and_keeps_links_that_the_model_can
     x = torch.cat([degrees(data.clone()).x[:, :1], data.x[:, 1:]], 1)  # Counted, and by no transform.
     store.publish("m", adopted(tmp_path, graph_of(x, data.edge_index)))
     (tmp_path / "gone.txt").write_text("7")
-    with pytest.raises(InvalidDataError, match="added or removed, since the feature 'f0' is counted"):
+    with pytest.raises(InvalidDataError, match="added or removed, since 'f0' is counted"):
         extend(store, "m", remove_nodes=tmp_path / "gone.txt", progress=False)
     (tmp_path / "nodes.csv").write_text("id,f1\n" + "\n".join(f"{node},0.5" for node in range(NODES)))
     result = extend(store, "m", nodes=tmp_path / "nodes.csv", progress=False)

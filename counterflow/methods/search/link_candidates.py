@@ -98,7 +98,7 @@ class LinkChooser:
                 complete &= len(strangers) >= possible
             else:
                 strangers = np.setdiff1d(self._of_type(limits.candidates, node_type), known)
-            additions.append(side.edits(node, strangers, ADD))
+            additions.append(side.edits(node, strangers[~among(strangers, np.sort(limits.keep))], ADD))
         tables = []
         for parts, most in ((removals, MOST_REMOVALS), (sets, MOST_SETS), (additions, MOST_ADDITIONS)):
             tables.append(_in_turns(parts)[:most])
@@ -152,6 +152,8 @@ class LinkChooser:
             return chosen
         taken = np.sort(np.append(known, chosen))
         similar = self._similar(links.row(node), taken, favour)
+        if data := self._graph.data:
+            similar = similar[data.graphs_of(similar) == data.graphs_of(np.array([node]))]
         if node_type != 0:  # Such nodes cannot be compared with it, but those of similar nodes suit it.
             theirs = self._of_type(np.setdiff1d(links.incoming(np.sort(similar))[1], taken), node_type)
             similar = _most_favoured(theirs, favour, links)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from counterflow.errors import OwnModelError, quote
 from counterflow.graphs.edit import NO_EDIT, Edit, LinkEdits
-from counterflow.graphs.link_types import is_one_hot
+from counterflow.graphs.link_types import one_hot_groups
 from counterflow.graphs.links import LinkList, LinkType
 from counterflow.models.own.model import Own
 from counterflow.models.own.pieces import Piece
@@ -40,15 +40,21 @@ class Trial:
         return False
 
     def ignores_links(self) -> bool:
-        links = self._whole.links
-        return len(links) > 0 and not self._moves(self._whole._replace(links=links[np.arange(0)]))
+        """Test that nothing changes without any links or, in data that has none, with a few."""
+        if len(links := self._whole.links):
+            return not self._moves(self._whole._replace(links=links[np.arange(0)]))
+        added = LinkEdits.joined(link_trials(self._data, 0, self._rng))
+        return not self._moves(self._viewer.whole(Edit(links=added)))
+
+    def reads_features(self) -> bool:
+        return self._moves(self._whole._replace(x=self._whole.x.roll(1, 0) + 1))
 
     def node_attributes(self) -> list[str]:
         """List what the module reads of a scored node beside its features."""
 
         def needs(keys: list[str]) -> bool:
             data = self._viewer.built(self._whole)
-            store = data if (node_type := self._data.form.node_type) is None else data[node_type]
+            store = self._data.scored(data)
             for key in keys:
                 del store[key]
             try:
@@ -74,16 +80,17 @@ class Trial:
     def _varying(self, kind: LinkType) -> dict[int, np.ndarray]:
         """Find the attributes of a type that could be set singly, with their values off the self-loops."""
         links, (numbers,) = self._whole.links, np.isfinite(kind.typical).nonzero()
-        if kind.follows or not 0 < len(numbers) <= FEW_ATTRIBUTES:
-            return {}
         own = links[(links.types == kind.number) & (links.senders != links.receivers)]
+        if kind.follows or not (len(numbers) and len(own)):
+            return {}
         values = self._data.attributes_of(own)[:, numbers]
-        known = (
-            {}
-            if is_one_hot(values)
-            else dict(zip(numbers.tolist(), (v[np.isfinite(v)] for v in values.T), strict=True))
-        )
-        return {number: each for number, each in known.items() if len(each) and np.ptp(each)}
+        grouped = {column for group in one_hot_groups(values) for column in group.tolist()}
+        single = {
+            int(n): v[np.isfinite(v)]
+            for c, (n, v) in enumerate(zip(numbers, values.T, strict=True))
+            if c not in grouped
+        }
+        return {n: v for n, v in single.items() if len(single) <= FEW_ATTRIBUTES and len(v) and np.ptp(v)}
 
     def _with_all(self, kind: LinkType, attribute: int, value: float) -> Piece:
         """Give every link of a type that value of one attribute."""
@@ -103,7 +110,7 @@ def why_no_links(holds_link_data: bool, stale: list[str], holds_links: bool) -> 
     """Say why a model cannot follow link edits, and how to change that, if it cannot."""
     if stale:
         return (
-            f"the feature {quote(stale[0])} is counted from the links, and nothing counts it again. Compute "
+            f"{quote(stale[0])} is counted from the links, and nothing counts it again. Compute "
             "it in a 'transform'"
         )
     if holds_link_data:

@@ -1,7 +1,7 @@
 """How a user's module is called: `Pipeline` runs it, and `find_call` fills `forward`'s parameters by name."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from inspect import Parameter
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -20,7 +20,8 @@ Transform = Callable[["Data"], "Data"]
 
 _WHOLE, _ONE_GRAPH = "data", "zeros"
 _LINKS = ("edge_index", "adj_t", "adj")
-_STAND_INS = {"edge_weight": "edge_attr", "edge_attr": "edge_weight"}
+_NOT_FOR_LINKS = ("batch", "num_", "size", "return_")
+"""How PyG's other optional parameters begin."""
 
 
 @dataclass(frozen=True)
@@ -98,72 +99,100 @@ class Pipeline(NamedTuple):
         )
 
 
-def find_call(module: Any, prepared: Callable[[], "Data"], *, fill_all: bool) -> ByName:
+def find_call(
+    module: Any, prepared: Callable[[], "Data"], link_keys: Sequence[str], *, fill_all: bool
+) -> ByName:
     """Fill the module's parameters from the data, by their names.
 
     Args:
         prepared: Makes a fresh copy of the transformed data.
+        link_keys: The data's tensors with a row for each link.
         fill_all: The user has said that the module reads all that the data holds.
     """
     data, parameters = prepared(), _parameters(module)
-    required = [each for each in parameters if each.default is Parameter.empty]
-    keys = {each.name: _key(each.name, data, each in required) for each in parameters}
-    if len(required) == 1 and required[0].name in ("batch", "graph"):
-        keys[required[0].name] = _WHOLE
-    elif len(required) == 2 and keys[required[1].name] is None and required[1].name not in _STAND_INS:
-        keys[required[1].name] = _key("edge_index", data, True)
-    if (
-        len(required) == 2
-        and keys[required[0].name] is None
-        and str(keys[required[1].name]).startswith(_LINKS)
-    ):
-        keys[required[0].name] = _key("x", data, True)
-    positional = tuple(keys[each.name] or "" for each in required if each.kind != Parameter.KEYWORD_ONLY)
-    call = ByName(
-        positional,
-        {each.name: keys[each.name] or "" for each in required if each.kind == Parameter.KEYWORD_ONLY},
-    )
-    if unknown := [each.name for each in required if keys[each.name] is None]:
-        shown = ", ".join(f"data.{keys[each.name]}" if keys[each.name] else "…" for each in required)
+    call = _required_call([each for each in parameters if _is_required(each)], data)
+    optional = [each for each in parameters if not _is_required(each)]
+    if named := {each.name: key for each in optional if (key := _key(each.name, data, required=False))}:
+        call = _with_optional(module, call, named, prepared, fill_all=fill_all, by_name=True)
+    # What the links hold may be meant for a parameter of another name, or for **kwargs.
+    for name in dict.fromkeys((*link_keys, "edge_weight", "edge_attr")):
+        key = _key(name, data, required=False)
+        for each in optional:
+            is_open = (
+                each.default is None
+                and each.name not in call.keywords
+                and not each.name.startswith(_NOT_FOR_LINKS)
+            )
+            unused = key and not {key, _WHOLE} & {*call.positional, *call.keywords.values()}
+            if key and unused and (is_open or each.kind == Parameter.VAR_KEYWORD):
+                guess = {each.name if is_open else name: key}
+                call = _with_optional(module, call, guess, prepared, fill_all=fill_all, by_name=False)
+    return call
+
+
+def _is_required(parameter: Parameter) -> bool:
+    return parameter.default is Parameter.empty and parameter.kind != Parameter.VAR_KEYWORD
+
+
+def _required_call(required: list[Parameter], data: "Data") -> ByName:
+    """Make the call that has just the required arguments, or ask for `call`."""
+    names = [each.name for each in required]
+    keys = [_key(name, data, required=True) for name in names]
+    if names in (["batch"], ["graph"]):
+        keys = [_WHOLE]
+    elif len(names) == 2 and names[1] not in ("edge_weight", "edge_attr"):
+        # Two parameters of unknown names are the features and the links.
+        keys[1] = keys[1] or _key("edge_index", data, required=True)
+        if str(keys[1]).startswith(_LINKS):
+            keys[0] = keys[0] or _key("x", data, required=True)
+    if None in keys:
+        shown = ", ".join(f"data.{key}" if key else "…" for key in keys)
         raise OwnModelError(
-            f"The data has nothing to give the model as {unknown[0]!r}. It holds "
+            f"The data has nothing to give the model as {names[keys.index(None)]!r}. It holds "
             f"{', '.join(sorted(data.keys()))}. Say how the model is called: call=lambda module, data: "
             f"module({shown})"
         )
-    # Weights are often kept as edge_attr, and the reverse.
-    for name, other in _STAND_INS.items():
-        if name in keys and keys[name] is None and keys.get(other) is None:
-            keys[name] = _key(other, data, False)
-    optional = {each.name: key for each in parameters if each not in required and (key := keys[each.name])}
-    return _with_optional(module, call, optional, prepared, fill_all) if optional else call
+    count = sum(each.kind != Parameter.KEYWORD_ONLY for each in required)
+    found = list(map(str, keys))
+    return ByName(tuple(found[:count]), dict(zip(names[count:], found[count:], strict=True)))
 
 
 def _with_optional(
-    module: Any, call: ByName, optional: dict[str, str], prepared: Callable[[], "Data"], fill_all: bool
+    module: Any,
+    call: ByName,
+    optional: dict[str, str],
+    prepared: Callable[[], "Data"],
+    *,
+    fill_all: bool,
+    by_name: bool,
 ) -> ByName:
-    """Add the optional arguments that the module takes. If they change its output, ask the user."""
+    """Add those `optional` arguments that the module takes. If they change its output, ask the user.
 
-    def tried(more: Mapping[str, str]) -> tuple[ByName, list[Tensor] | None]:
-        longer = replace(call, keywords={**call.keywords, **more})
+    Args:
+        by_name: The parameters have the data's own names, so they are filled even where that changes nothing.
+    """
+
+    def output_with(more: Mapping[str, str]) -> list[Tensor] | None:
         try:
-            return longer, list(tensors_in(longer(module, prepared())))
+            return list(tensors_in(replace(call, keywords={**call.keywords, **more})(module, prepared())))
         except Exception:
-            return longer, None
+            return None
 
-    _, without = tried({})
-    full, with_all = tried(optional)
-    if with_all is None and without is not None:
-        full, with_all = tried(
-            {name: key for name, key in optional.items() if tried({name: key})[1] is not None}
-        )
-    if without is None or fill_all or (with_all is not None and all_same(without, with_all)):
-        return full
-    if with_all is None or not all_same(without, tried({})[1] or []):
-        return call
-    given = " and ".join(f"data.{key}" for key in full.keywords.values() if key in optional.values())
+    if (with_them := output_with(optional)) is None:
+        optional = {name: key for name, key in optional.items() if output_with({name: key}) is not None}
+        if not optional or (with_them := output_with(optional)) is None:
+            return call
+    longer, without = replace(call, keywords={**call.keywords, **optional}), output_with({})
+    if without is not None and all_same(without, with_them):
+        return longer if by_name else call
+    if without is None or fill_all:
+        return longer
+    if not all_same(without, output_with({}) or []):
+        return call  # It draws at random, which is refused later with that cause.
+    given = " and ".join(f"data.{key}" for key in optional.values())
     raise OwnModelError(
         f"The model gives other outputs with {given} than without, and only you know how it was trained. "
-        f"Write one of these:\n{Pipeline(full).line()}\n{Pipeline(call).line()}"
+        f"Write one of these:\n{Pipeline(longer).line()}\n{Pipeline(call).line()}"
     )
 
 
@@ -214,7 +243,7 @@ def all_same(ones: list[Tensor], others: list[Tensor]) -> bool:
 
 
 def _parameters(module: Any) -> list[Parameter]:
-    """List `forward`'s named parameters. One that hides them is taken to be (x, edge_index)."""
+    """List `forward`'s parameters but for *args. One that hides them is taken to be (x, edge_index)."""
     if isinstance(module, torch.jit.ScriptModule):
         return [
             Parameter(
@@ -227,10 +256,8 @@ def _parameters(module: Any) -> list[Parameter]:
     parameters = inspect.signature(
         module.forward if isinstance(module, nn.Module) else module
     ).parameters.values()
-    named = [
-        each for each in parameters if each.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-    ]
-    if named:
+    named = [each for each in parameters if each.kind != Parameter.VAR_POSITIONAL]
+    if any(each.kind != Parameter.VAR_KEYWORD for each in named):
         return named
     # Wrappers such as DataParallel and torch.compile's pass all arguments on to their only child.
     children = list(module.children()) if isinstance(module, nn.Module) else []
@@ -241,7 +268,7 @@ def _parameters(module: Any) -> list[Parameter]:
     )
 
 
-def _key(name: str, data: "Data", required: bool) -> str | None:
+def _key(name: str, data: "Data", *, required: bool) -> str | None:
     """Find what the data has for a parameter, if anything. A `HeteroData` gives each attribute by type."""
     if name == _WHOLE:
         return _WHOLE

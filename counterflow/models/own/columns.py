@@ -33,7 +33,7 @@ class ColumnFindings(NamedTuple):
     Attributes:
         stepwise: The columns that a search must try value by value, each with its known values.
         fixed: The features that no answer may change, since they follow from the links or name the node.
-        stale: Those of them that are counted from the links, and that no transform counts again.
+        stale: The features and link attributes that are counted from the links, but by no transform.
     """
 
     differentiable: bool
@@ -51,6 +51,9 @@ def find_columns(own: Own, viewer: OwnViewer) -> ColumnFindings:
     ]
     overwritten = _overwritten(own, viewer, whole, blind) if blind and own.pipeline.transform else []
     stale = _counted(graph, [j for j, owner in enumerate(owners) if owner.gradual and j not in overwritten])
+    stale += _one_hot_degrees(
+        graph, [j for j, owner in enumerate(owners) if not owner.gradual and j not in overwritten]
+    )
     numbering = [
         j for j in blind if owners[j].gradual and x[:, j].sort().values.equal(torch.arange(len(x)).to(x))
     ]
@@ -64,8 +67,8 @@ def find_columns(own: Own, viewer: OwnViewer) -> ColumnFindings:
     return ColumnFindings(
         differentiable,
         [(j, _known_values(x[:, j], _MOST_VALUES // len(tried))) for j in tried],
-        [owners[j].name for j in sorted(fixed)],
-        [owners[j].name for j in stale],
+        list(dict.fromkeys(owners[j].name for j in sorted(fixed))),
+        [owners[j].name for j in stale] + ([] if own.pipeline.transform else _degree_weights(graph)),
     )
 
 
@@ -111,6 +114,36 @@ def _counted(graph: Graph, columns: list[int]) -> list[int]:
                 others, axis=0
             )
     return np.array(columns, int)[found].tolist()
+
+
+def _one_hot_degrees(graph: Graph, columns: list[int]) -> list[int]:
+    """Find those `columns` that are 1 just at the nodes of one degree, if such columns cover most nodes."""
+    nodes = np.random.default_rng(0).permutation(graph.num_nodes)[:_SAMPLE]
+    ones = dense(graph.x[nodes])[:, columns] != 0
+    for ends in graph.as_pyg.links.table[:2] if len(nodes) >= _LEAST_NODES else ():
+        degrees = np.bincount(ends, minlength=graph.size)[nodes]
+        found = (ones == (degrees[:, None] == degrees[ones.argmax(0)])).all(0)
+        if len(np.unique(degrees[covered := ones[:, found].any(1)])) > 2 and covered.mean() > 0.5:
+            return np.array(columns)[found].tolist()
+    return []
+
+
+def _degree_weights(graph: Graph) -> list[str]:
+    """Name the link attributes that are a normalisation by degrees, as GCNNorm's weights are."""
+    data = graph.as_pyg
+    if not len(links := data.links) or len(data.default_names) > FEW_ATTRIBUTES:
+        return []
+    sent, heard = (np.bincount(ends, minlength=data.size).clip(1) for ends in links.table[:2])
+    usual = [
+        (heard[links.senders] * heard[links.receivers]) ** -0.5,
+        1 / heard[links.receivers],
+        1 / sent[links.senders],
+    ]
+    return [
+        name
+        for name, values in zip(data.attribute_names, data.attributes_of(links).T, strict=True)
+        if np.ptp(values) > 0 and any(np.allclose(values, each, 1e-3) for each in usual)
+    ]
 
 
 def _link_statistics(graph: Graph) -> Iterator[np.ndarray]:

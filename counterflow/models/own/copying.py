@@ -1,13 +1,16 @@
 """Private copies of a user's module and functions, so that the originals are never called or altered."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
+from threading import get_ident
 from types import CellType, FunctionType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 
 from counterflow.errors import OwnModelError, summarise
@@ -37,6 +40,31 @@ def private_copies(*things: Any) -> tuple[list[Any], list[nn.Module]]:
             "be copied, or build a fresh module and load this one's state_dict into it."
         ) from error
     return copies, [for_explaining(each) for each in list(memo.values()) if isinstance(each, nn.Module)]
+
+
+@contextmanager
+def guarding_originals(copies: list[nn.Module]) -> Iterator[None]:
+    """Stop this thread from calling any other layer that a call would alter, or whose cache hides edits."""
+    ours, thread, hit = set(map(id, copies)), get_ident(), list[nn.Module]()
+
+    def check(layer: nn.Module, _: object) -> None:
+        keeps_state = vars(layer).get("cached") is True or (
+            layer.training and any(True for _ in layer.buffers(False))
+        )
+        if keeps_state and id(layer) not in ours and get_ident() == thread:
+            hit.append(layer)
+            raise RuntimeError
+
+    with register_module_forward_pre_hook(check):
+        try:
+            yield
+        finally:
+            if hit:
+                raise OwnModelError(
+                    f"The call reaches a {type(hit[0]).__name__} that could not be copied, and that is in "
+                    "training mode or has cached=True. Pass all layers as the module, in a ModuleList or "
+                    "ModuleDict."
+                ) from None
 
 
 def for_explaining(module: nn.Module) -> nn.Module:

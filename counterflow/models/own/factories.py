@@ -83,12 +83,26 @@ def importable_name(role: str, given: Any) -> str:
         name = f"{named.__module__}:{named.__qualname__}"
         package = f"{named.__module__.rpartition('.')[0]}:{named.__qualname__}"
         name = package if package in _STOCK else name
+        if named is not given and not _is_default(given):
+            raise OwnModelError(
+                f"A bundle holds only the name of the {role}, and not what this {named.__name__} was made "
+                "with. Make it at the top level of a file, such as my_models.py, and give "
+                f"{role}='my_models:NAME'."
+            )
     if name.startswith("__main__:") or "<" in name:
         raise OwnModelError(
             f"A server cannot import the {role} {quote(name, 200)}. Define it at the top level of a file, "
             f"such as my_models.py, and give {role}='my_models:NAME'."
         )
     return name
+
+
+def _is_default(given: object) -> bool:
+    """Test whether an object is what its class gives without arguments."""
+    try:
+        return repr(vars(type(given)())) == repr(vars(given))
+    except Exception:
+        return False
 
 
 def as_arguments(arguments: Any) -> dict[str, Any]:

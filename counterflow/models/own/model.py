@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from counterflow.errors import OwnModelError, summarise
 from counterflow.graphs.edit import NO_EDIT
@@ -80,8 +80,10 @@ class Own(GraphModule):
 
     def weights(self) -> dict[str, Tensor]:
         """Return copies of the weights, since a file cannot hold weights that layers share."""
+        # A factory builds the module without the wrapper of DataParallel or torch.compile.
+        wrapped = "module.module." if isinstance(self.module, nn.DataParallel) else "module."
         return {
-            name: tensor.to_dense().clone()
+            name.replace(wrapped, "module.", 1).replace("._orig_mod.", "."): tensor.to_dense().clone()
             for name, tensor in self.state_dict().items()
             if isinstance(tensor, Tensor)
         }

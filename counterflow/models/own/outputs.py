@@ -99,6 +99,12 @@ def find_output(form: Output | None, output: Tensor, task: TaskKind, spell: Spel
         return form
     if _within_unit(output) and (alone or _near_one(output.sum(1))):
         return "probabilities"
+    if _within_unit(output) and output.min() < 0.1 < 0.9 < output.max():
+        raise OwnModelError(
+            f"The outputs span 0 to 1, as sigmoids do, but a node's do not sum to 1. Write "
+            f"{spell('output', 'probabilities')} to rescale them, {spell('output', 'logits')}, or "
+            f"{spell('task', 'labels')}."
+        )
     if alone and (output <= 0).all():
         raise OwnModelError(
             f"No output is above 0. Write {spell('output', 'log_probabilities')} if they are logarithms of "

@@ -1,7 +1,6 @@
 """Building a model's parts from a user's module and graph, for `from_pyg` and `adopt` alike."""
 
 import warnings
-from copy import copy
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -18,14 +17,15 @@ from counterflow.graphs.from_pyg import with_labels
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.guidance import Guidance
 from counterflow.graphs.matrices import dense
-from counterflow.graphs.normalised import norm_of
+from counterflow.graphs.normalised import norm_of, refuse_rescaling
+from counterflow.graphs.pyg_template import fresh_copy
 from counterflow.graphs.to_pyg import device_of
 from counterflow.models.base import Abilities
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.own.abilities import Trial, why_no_links
 from counterflow.models.own.calls import Pipeline, find_call, find_part
 from counterflow.models.own.columns import find_columns
-from counterflow.models.own.copying import private_copies
+from counterflow.models.own.copying import guarding_originals, private_copies
 from counterflow.models.own.model import Own, all_finite
 from counterflow.models.own.probe import draw_cases, find_cut
 from counterflow.models.own.setup import Setup, declare, full_profile
@@ -33,6 +33,7 @@ from counterflow.models.own.view import OwnViewer, Traits
 from counterflow.models.parts import BundleParts
 from counterflow.models.statistics import ClassStatistics
 from counterflow.models.task import Task
+from counterflow.profile import NO_PROFILE
 from counterflow.support.precision import full_precision
 
 if TYPE_CHECKING:
@@ -53,9 +54,10 @@ def own_parts(module: Any, graph: Graph, setup: Setup, data: "Data | None" = Non
     scales, norm = Scales.fit(graph.features, graph.x), norm_of(graph.x, dtype)
     own.abilities = Abilities(norm=None if setup.transform else norm)
     viewer = own.bind(GraphTensors(graph, scales.scaler))
-    y = None if data is None else (data if (name := own.pipeline.node_type) is None else data[name]).get("y")
+    y = None if data is None else graph.as_pyg.scored(data).get("y")
     with full_precision(own.temperature.device), torch.no_grad(), torch.random.fork_rng(devices=[]):
-        output = _first_output(own, viewer, setup, data, y)
+        with guarding_originals(layers):
+            output = _first_output(own, viewer, setup, data, y)
         weights = [each for layer in layers for each in layer.parameters()]
         for each in weights:  # A lazy layer has had none until now.
             each.requires_grad = False
@@ -63,13 +65,20 @@ def own_parts(module: Any, graph: Graph, setup: Setup, data: "Data | None" = Non
         graph = with_labels(graph, y) if own.task.kind == "classes" else graph
         scores = all_finite(own.as_scores(output))
         _check_repeats(own, viewer, scores, data)
-        halved = any(each.is_floating_point() and each.element_size() < 4 for each in weights)
+        halved = any(each.dtype in (torch.float16, torch.bfloat16) for each in weights)
         fixed = _probe(own, viewer, scores, setup.hops, halved)
     guidance = replace(Guidance.fit(graph, full_profile(graph, setup, own.task, dtype)), norm=norm)
     if norm:  # A draft's words all weigh the same.
         words = torch.tensor([feature.word for feature in graph.features for _ in range(feature.width)])
         scales = replace(scales, typical=scales.typical.masked_fill(words, float(scales.typical.median())))
     immutable = guidance.immutable(graph.features, fixed)
+    if own.abilities.norm:
+        limited = {
+            name
+            for name, each in (guidance.profile or NO_PROFILE).features.items()
+            if each.direction or each.bounds or each.step
+        }
+        refuse_rescaling(graph.features, limited | set(immutable))
     return BundleParts(
         graph=graph,
         scales=scales,
@@ -101,21 +110,19 @@ def _first_output(own: Own, viewer: OwnViewer, setup: Setup, data: "Data | None"
     """Settle how the module is called, and return its output on the user's own data."""
 
     def fresh() -> "Data":
-        return viewer.built(viewer.whole(NO_EDIT)) if data is None else _copy_of(data)
+        return viewer.built(viewer.whole(NO_EDIT)) if data is None else fresh_copy(data)
 
     count = viewer.cutter.graph.num_nodes
     if setup.call is None:
-        call = find_call(own.module, lambda: own.prepared(fresh()), fill_all=setup.from_files)
+        call = find_call(
+            own.module, lambda: own.prepared(fresh()), viewer.cutter.data.link_keys, fill_all=setup.from_files
+        )
         own.pipeline = own.pipeline._replace(call=call)
     output = own.pipeline.output(own.module, own.prepared(fresh()))
     own.pipeline = own.pipeline._replace(part=find_part(own.pipeline, output, count, _widths(y)))
     output = own.run(fresh(), count).cpu()
     all_finite(output.masked_fill(output.isneginf(), 0))
     return output
-
-
-def _copy_of(data: "Data") -> "Data":
-    return copy(data).apply(lambda tensor: tensor.detach().cpu().clone())
 
 
 def _widths(y: object) -> set[int]:
@@ -131,7 +138,7 @@ def _check_repeats(own: Own, viewer: OwnViewer, scores: Tensor, data: "Data | No
     """Refuse a module unless our form of the graph gives the scores of the user's own call."""
     if own.agree(viewer.scores(viewer.whole(NO_EDIT)), scores):
         return
-    if data is not None and own.agree(own.as_scores(own.run(_copy_of(data), len(scores)).cpu()), scores):
+    if data is not None and own.agree(own.as_scores(own.run(fresh_copy(data), len(scores)).cpu()), scores):
         raise OwnModelError(
             "The model gives other outputs on a rebuilt copy of the data, so no edit could be checked. Give "
             "the data as plain tensors, with links in edge_index, and make any other form in 'transform'."
@@ -166,7 +173,7 @@ def _probe(own: Own, viewer: OwnViewer, scores: Tensor, hops: int | None, halved
     no_links = why_no_links(holds_link_data, columns.stale, not own.local and trial.ignores_links())
     needed = " and ".join(f"data.{key}" for key in trial.node_attributes())
     own.abilities = own.abilities._replace(
-        features=len(columns.fixed) < len(viewer.cutter.graph.features),
+        features=len(columns.fixed) < len(viewer.cutter.graph.features) and trial.reads_features(),
         settable=() if no_links else tuple(trial.settable()),
         no_links=no_links,
         no_drafts=f"it reads {needed}, which a draft cannot give. Add the node to the data instead"
@@ -174,7 +181,10 @@ def _probe(own: Own, viewer: OwnViewer, scores: Tensor, hops: int | None, halved
         else None,
     )
     if no_links and not own.abilities.features:
-        raise OwnModelError(f"The model has no feature to change, and cannot follow link edits: {no_links}.")
+        raise OwnModelError(
+            "The model reads no feature of the data that may change, and cannot follow link edits: "
+            f"{no_links}."
+        )
     return columns.fixed
 
 

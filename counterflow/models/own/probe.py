@@ -7,17 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.sparse.csgraph import connected_components, dijkstra
 from torch import Tensor
 
 from counterflow.errors import OwnModelError
 from counterflow.graphs.edit import ADD, NO_EDIT, NO_LINKS, REMOVE, SET, Edit, LinkEdits, Subject
+from counterflow.graphs.graph import Graph
 from counterflow.graphs.pyg_data import PygData
 from counterflow.models.own.view import Cut, OwnViewer, SubjectRunner, Traits
 
 MOST_HOPS = 16
-_SAMPLE, _EDITED, _EDITED_TYPES = 12, 3, 16
+_SAMPLE, _DEEP, _EDITED, _EDITED_TYPES = 12, 2, 3, 16
 _CHEAPEST_FIRST: tuple[Cut, ...] = ("joined", "joined_with_degrees", "plain")
-_GRADIENT_NODES = 3
+_GRADIENT_NODES = _DEEP + 3
 
 
 class Case(NamedTuple):
@@ -52,7 +54,8 @@ def draw_cases(viewer: OwnViewer, scores: Tensor, *, links: bool) -> list[Case]:
     drawn = np.sort(rng.choice(count, min(count, 16 * _SAMPLE), replace=False))
     drawn = drawn[graph.degrees(drawn).argsort(kind="stable")[::-1]]
     nodes = drawn[np.unique(np.linspace(0, len(drawn) - 1, _SAMPLE).astype(int))].tolist()
-    cases = [Case(Subject((node,)), NO_EDIT, scores[[node]]) for node in nodes]
+    deep = [node for node in _far_reaching(viewer.cutter.graph) if node not in nodes]
+    cases = [Case(Subject((node,)), NO_EDIT, scores[[node]]) for node in (*deep, *nodes)]
     for place in range(0, len(nodes), -(-len(nodes) // _EDITED)):
         node = nodes[place]
         own, other = graph.row(node), graph.row(nodes[place - 1])
@@ -64,6 +67,13 @@ def draw_cases(viewer: OwnViewer, scores: Tensor, *, links: bool) -> list[Case]:
                     cases.append(Case(Subject((node,)), edit, whole))
                     break
     return cases
+
+
+def _far_reaching(graph: Graph) -> list[int]:
+    """Find scored nodes that have others many hops away. In a small component, any number of hops agrees."""
+    roots = np.unique(connected_components(graph.adjacency, directed=False)[1], return_index=True)[1]
+    depths = dijkstra(graph.adjacency, indices=roots, unweighted=True, min_only=True)[: graph.num_nodes]
+    return (-depths).argsort(kind="stable")[:_DEEP].tolist()
 
 
 def link_trials(data: PygData, node: int, rng: np.random.Generator) -> Iterator[LinkEdits]:

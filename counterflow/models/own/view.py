@@ -107,6 +107,8 @@ class OwnViewer(Viewer[Wrapper]):
         if rows is not None:
             x[piece.centres] = rescaled(rows, self.cutter.norm).to(x)
         output = self.model.run(self.cutter.data.build(piece.nodes, x, piece.links), len(x))
+        # The call may reach trainable tensors beyond our copy, whose gradients are not wanted.
+        output = output if x.requires_grad else output.detach()
         return self.model.as_scores(output[piece.centres].to(self.graph.device))
 
     def whole_scores(self, subject: Subject) -> Tensor:

@@ -8,12 +8,12 @@ from torch import nn
 from torch_geometric import transforms
 from torch_geometric.data import Data
 from torch_geometric.nn import GCNConv, SGConv, models
-from torch_geometric.utils import degree, to_torch_csr_tensor
+from torch_geometric.utils import degree, to_torch_csr_tensor, to_undirected
 
 from counterflow import NodeModel
 from counterflow.errors import CounterflowError, InvalidRequestError, OwnModelError
 from tests.own_models import LOCAL, fitted, numbers
-from tests.pyg_setups import plain, setup, weighted
+from tests.pyg_setups import attributed, plain, setup, weighted
 
 DATA = numbers(nodes=45, links=60)
 pytestmark = pytest.mark.filterwarnings("ignore:.*(not local|half precision|Sparse)")
@@ -197,3 +197,71 @@ def test_a_draft_is_refused_where_the_model_reads_what_it_cannot_give():
     model = NodeModel.from_pyg(lambda x, pos: x[:, :3] + pos, changed(pos=DATA.x[:, 2:]))
     with pytest.raises(InvalidRequestError, match=r"reads data\.pos"):
         model.classify(draft={"features": {}})
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda x, edge_index, strengths=None: x[:, :3] * (1 if strengths is None else strengths.mean()),
+        lambda x, edge_index, **more: x[:, :3] * more.get("edge_weight", torch.ones(1)).mean(),
+    ],
+)
+def test_weights_are_not_dropped_for_a_parameter_s_name(forward):
+    with pytest.raises(OwnModelError, match=r"(strengths|edge_weight)=data\.edge_weight"):
+        NodeModel.from_pyg(forward, changed(edge_weight=torch.rand(DATA.num_edges)))
+
+
+def test_hops_are_found_in_the_one_deep_component_among_thousands_of_pairs():
+    pairs, chain = (
+        torch.arange(4_000).view(-1, 2).T,
+        torch.stack([torch.arange(11), torch.arange(1, 12)]) + 4_000,
+    )
+    data = Data(torch.randn(4_012, 5), to_undirected(torch.cat([pairs, chain], 1)))
+    assert NodeModel.from_pyg(SGConv(5, 3, 5), data).card().classifiers[0].hops == 5
+
+
+@pytest.mark.parametrize(
+    ("made", "name"), [(transforms.GCNNorm(), "edge_weight"), (transforms.OneHotDegree(44), "f[0-9]+")]
+)
+def test_what_pyg_s_transforms_counted_beforehand_is_noticed(made, name):
+    data = made(DATA)
+    model = NodeModel.from_pyg(models.GCN(data.num_features, 8, 1, 3), data, call=weighted)
+    with pytest.raises(InvalidRequestError, match=f"'{name}' is counted from the links"):
+        model.explain(node_id=3, method="links")
+
+
+def test_a_limit_on_a_share_is_refused_since_rescaling_would_break_it():
+    model = NodeModel.from_pyg(lambda x: 9 * x[:, :3], changed(x=DATA.x.softmax(1)))
+    assert model.explain(node_id=3, constraints={"max_changes": 2}).valid
+    for constraints in ({"immutable": ["f0"]}, {"mutable": ["f1"]}, {"ranges": {"f0": [0.1, 0.9]}}):
+        with pytest.raises(InvalidRequestError, match="No limit on 'f0' can be kept"):
+            model.explain(node_id=3, constraints=constraints)
+
+
+def test_a_module_that_could_not_be_copied_is_never_altered():
+    held = {"net": nn.Sequential(nn.Linear(5, 3), nn.BatchNorm1d(3))}
+    with pytest.raises(OwnModelError, match="BatchNorm1d that could not be copied"):
+        NodeModel.from_pyg(lambda x: held["net"](x), DATA)
+    assert not held["net"][1].running_mean.any()
+    held["net"].eval()
+    assert_holds(NodeModel.from_pyg(lambda x: held["net"](x), DATA), lambda data: held["net"](data.x), DATA)
+
+
+def test_one_hot_columns_beside_a_number_stay_one_hot():
+    data = setup("counted").data.clone()
+    data.edge_attr = torch.cat([torch.eye(3)[torch.arange(data.num_edges) % 3], data.edge_attr], 1)
+    torch.manual_seed(0)
+    model = NodeModel.from_pyg(models.GAT(4, 8, 1, 3, edge_dim=4), data, call=attributed)
+    for limits in ({"remove": False}, {"add": False, "remove": False, "set": True}):
+        answers = [model.explain(node_id=n, method="links", constraints={"links": limits}) for n in range(6)]
+        assert any(answer.link_changes for answer in answers)
+        assert all((answer.apply(data).edge_attr[:, :3].sum(1) == 1).all() for answer in answers)
+
+
+def test_links_ids_do_not_make_a_graph_directed_but_the_user_may():
+    data = changed(e_id=torch.arange(DATA.num_edges))
+    module = fitted(LOCAL["sage"][0], data)
+    for directed in (None, True):
+        answer = NodeModel.from_pyg(module, data, directed=directed).explain(node_id=3, method="links")
+        assert answer.apply(data).is_directed() == bool(directed)
+        assert answer.apply(data).edge_index.is_contiguous()

@@ -120,3 +120,21 @@ def link(action, source, target, **more):
 def test_a_request_that_does_not_fit_the_model_is_refused_with_a_way_on(name, fields, words):
     with pytest.raises(InvalidRequestError, match=words):
         explained(name).explain(**fields)
+
+
+def test_a_kept_neighbour_gains_no_link_the_other_way():
+    model = explained("both directions")
+    kept = [each.node_id for each in model.node(3).neighbours]
+    limits = {"keep": kept, "candidates": kept}
+    asked = [{"target_class": name, "constraints": {"links": limits}} for name in "012"]
+    assert not any(model.explain(node_id=3, method="links", **each).link_changes for each in asked)
+
+
+def test_a_mirrored_link_between_like_nodes_has_a_direction_and_names_its_mirror():
+    model, limits = explained("edge types"), {"links": {"types": ["3"]}}
+    edits = [
+        edit
+        for n in range(3)
+        for edit in model.explain(node_id=n, method="links", constraints=limits).link_changes
+    ]
+    assert {(edit.type, edit.mirror, edit.directed) for edit in edits} == {("2", "3", True)}

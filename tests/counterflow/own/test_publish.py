@@ -7,6 +7,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 from torch_geometric.nn import models
+from torch_geometric.transforms import ToUndirected
 
 from counterflow import NodeModel, Store
 from counterflow.errors import InvalidDataError, OwnModelError
@@ -135,3 +136,25 @@ def test_a_regressor_is_adopted(tmp_path):
         tmp_path, "value", *links, SAGE, shape(outputs=1), {"read_classes": False}, task="value"
     )
     assert model.classify(node_id=3).value == pytest.approx(setup("value").output(data)[3].item(), abs=1e-5)
+
+
+def test_a_transform_s_own_arguments_are_not_dropped(tmp_path):
+    made = setup("weights")
+    model = NodeModel.from_pyg(made.module, made.data, transform=ToUndirected(reduce="mean"), **made.options)
+    with pytest.raises(OwnModelError, match="not what this ToUndirected was made with"):
+        model.publish(tmp_path, "mine", factory=GCN, arguments=shape())
+
+
+class OwnWeights(models.GCN):
+    def forward(self, x, edge_index):
+        return super().forward(x, edge_index, setup("weights").data.edge_weight)
+
+
+def test_a_module_with_its_own_weights_gets_the_links_in_the_file_s_order(tmp_path):
+    data = setup("weights").data
+    with pytest.warns(UserWarning, match="not local"):
+        model = from_files(
+            tmp_path, "weights", data.edge_index, data.edge_weight, f"{__name__}:OwnWeights", shape(), {}
+        )
+    true = setup("weights").output(data)[3].softmax(0).tolist()
+    assert list(model.classify(node_id=3).probabilities.values()) == pytest.approx(true, abs=1e-5)
