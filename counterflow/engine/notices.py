@@ -34,7 +34,9 @@ class Notices:
             graph.directed,
         )
         # In a normalised row, a word's value says only how long the text is.
-        self._numbers = {f.name for f in graph.features if not (f.categories or (f.word and guidance.norm))}
+        self._numbers = {
+            f.name for f in graph.features if not (f.categories or (f.word and guidance.normalised))
+        }
         self._low, self._high = parts.scales.low.numpy(), parts.scales.high.numpy()
         self._rules = [(rule, [first[name] for name in rule.flags]) for rule in guidance.rules]
         self._bounded = [name for name in first if guidance.of(name).bounds]

@@ -96,7 +96,7 @@ class Columns:
         possible: The profile's bounds, (2, D), if it has any.
         gradual: Mask of the columns that can change by small amounts, (D,).
         groups: The columns of each categorical feature, (G, most categories), padded with its first.
-        normalised: Rows have a norm of 1, so a word's value says only how long its text is.
+        normalised: As in `Guidance`.
         no_fall, no_rise: Masks of the columns that may not decrease, or increase, (D,) each.
     """
 
@@ -123,7 +123,7 @@ class Columns:
         ]
         self.no_fall = self._mask([way in ("up", "none") for way in ways])
         self.no_rise = self._mask([way in ("down", "none") for way in ways])
-        self.normalised = guidance.norm is not None
+        self.normalised = guidance.normalised
         self._set_values(profiles)
         grouped = torch.tensor([f.kind == "categorical" for f in features], dtype=torch.bool, device=device)
         offsets = torch.arange(max((feature.width for feature in features), default=1), device=device)

@@ -21,14 +21,14 @@ class Guidance:
 
     Attributes:
         rules: The profile's rules, or else those mined from the data.
-        norm: For a user's model, the p-norm that is 1 for every feature row, if there is one.
+        normalised: The rows are counts of words that were rescaled, so a word's value depends on its row.
     """
 
     ranks: Ranks
     profile: Profile | None = None
     rules: tuple[Rule, ...] = ()
     topics: Topics | None = None
-    norm: int | None = None
+    normalised: bool = False
 
     @classmethod
     def fit(cls, graph: Graph, profile: Profile | None) -> Self:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from counterflow.errors import InvalidRequestError, quote
@@ -28,6 +29,14 @@ def norm_of(x: Matrix, dtype: torch.dtype = torch.float32) -> int | None:
         if np.allclose(sizes[sizes > 0], 1, 0, max(1e-4, 2 * torch.finfo(dtype).eps)):
             return p
     return None
+
+
+def were_counts(x: Matrix) -> bool:
+    """Test whether each row holds only whole multiples of its least value, as normalised counts do."""
+    rows = csr_array(x)
+    sizes = np.diff(rows.indptr)
+    least = np.minimum.reduceat(rows.data, rows.indptr[:-1][sizes > 0]).repeat(sizes[sizes > 0])
+    return np.allclose(multiples := rows.data / least, multiples.round(), 0, 0.02)
 
 
 def rescaled(rows: Tensor, norm: int | None) -> Tensor:

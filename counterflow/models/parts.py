@@ -112,7 +112,7 @@ class BundleParts:
                 "immutable": self.immutable,
                 "reading": graph.reading,
                 "data": graph.data and graph.data.stored()[1],
-                "norm": self.guidance.norm,
+                "normalised": self.guidance.normalised,
                 "profile": self.guidance.profile and self.guidance.profile.as_json(),
                 "rules": [rule.model_dump(exclude_none=True) for rule in self.guidance.rules],
                 "survival": {
@@ -181,7 +181,7 @@ def _guidance(bundle: Bundle | Unpublished, schema: Mapping[str, Any], graph: Gr
         None if schema["profile"] is None else Profile.model_validate(schema["profile"]),
         tuple(Rule(**rule) for rule in schema["rules"]),
         Topics(**bundle.tensors("topics")) if "topics.safetensors" in bundle.manifest.files else None,
-        schema.get("norm"),
+        schema.get("normalised", False),
     )
 
 

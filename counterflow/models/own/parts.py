@@ -17,7 +17,7 @@ from counterflow.graphs.from_pyg import with_labels
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.guidance import Guidance
 from counterflow.graphs.matrices import dense
-from counterflow.graphs.normalised import norm_of, refuse_rescaling
+from counterflow.graphs.normalised import norm_of, refuse_rescaling, were_counts
 from counterflow.graphs.pyg_template import fresh_copy
 from counterflow.graphs.to_pyg import device_of
 from counterflow.models.base import Abilities
@@ -67,8 +67,10 @@ def own_parts(module: Any, graph: Graph, setup: Setup, data: "Data | None" = Non
         _check_repeats(own, viewer, scores, data)
         halved = any(each.dtype in (torch.float16, torch.bfloat16) for each in weights)
         fixed = _probe(own, viewer, scores, setup.hops, halved)
-    guidance = replace(Guidance.fit(graph, full_profile(graph, setup, own.task, dtype)), norm=norm)
-    if norm:  # A draft's words all weigh the same.
+    guidance = Guidance.fit(graph, full_profile(graph, setup, own.task, dtype))
+    if norm and were_counts(graph.x):
+        guidance = replace(guidance, normalised=True)
+        # A draft's words all weigh the same.
         words = torch.tensor([feature.word for feature in graph.features for _ in range(feature.width)])
         scales = replace(scales, typical=scales.typical.masked_fill(words, float(scales.typical.median())))
     immutable = guidance.immutable(graph.features, fixed)

@@ -265,3 +265,12 @@ def test_links_ids_do_not_make_a_graph_directed_but_the_user_may():
         answer = NodeModel.from_pyg(module, data, directed=directed).explain(node_id=3, method="links")
         assert answer.apply(data).is_directed() == bool(directed)
         assert answer.apply(data).edge_index.is_contiguous()
+
+
+def test_a_new_word_gets_its_usual_weight_where_the_rows_were_no_counts():
+    made = setup("normalised")
+    data = Data(nn.functional.normalize(made.data.x * torch.linspace(1, 3, 120)), made.data.edge_index)
+    answer = assert_holds(NodeModel.from_pyg(made.module, data), lambda data: plain(made.module, data), data)
+    added = {int(change.feature[1:]): change.after for change in answer.changes if change.after}
+    assert added == {word: data.x[data.x[:, word] > 0, word].median().item() for word in added} != {}
+    assert answer.apply(data).x[3].norm().item() == pytest.approx(1)
