@@ -82,7 +82,10 @@ def measure(options, name):
     weights, store = folder / "weights.safetensors", Store(options.store)
     classes = sorted(graph.classes)
     if not store.versions(name):
-        store.publish(name, adopt(graph, FACTORY, weights, arguments={"classes": len(classes)}, device="cpu"))
+        store.publish(
+            name,
+            adopt(graph, FACTORY, weights, arguments={"classes": len(classes)}, directed=False, device="cpu"),
+        )
     model, module = NodeModel(store.open(name), "cpu"), Published(len(classes)).eval()
     load_model(module, weights)
     data = Data(

@@ -151,7 +151,8 @@ def measure(options, graph, data, name, path):
     found = [answer for answer in answers if answer.valid]
     arguments = {"name": name, "width": data.num_features, "classes": count}
     adopted = NodeModel(
-        adopt(graph, "own_models:build", path, arguments=arguments, classes=graph.classes), "cpu"
+        adopt(graph, "own_models:build", path, arguments=arguments, classes=graph.classes, directed=False),
+        "cpu",
     )
     ecinn = [answer for answer in ask(adopted, pairs, graph.classes, method="ecinn") if answer.valid]
     return (

@@ -142,7 +142,7 @@ class LinkEdit(LinkChange):
             else f"{node}{f' “{title}”' if title else ''}{f' ({name})' if name else ''}"
             for node, title, name in ends
         )
-        mirror = f", mirrored in {self.mirror}" if self.mirror else ""
+        mirror = f", mirrored in {self.mirror}" if self.mirror and self.directed else ""
         return self.action, *named, f"{self.type or ''}{mirror}", self._details()
 
     def _name(self) -> str:

@@ -17,6 +17,7 @@ from counterflow.methods.mixed import Mixed
 from counterflow.methods.registry import EXPLAINERS
 from counterflow.methods.search.link_limits import MOST_LINKS, LinkLimits
 from counterflow.methods.sparse import Sparse
+from counterflow.methods.tuning import TOLERANCE
 from counterflow.models.base import Abilities
 from counterflow.models.parts import BundleParts
 
@@ -32,6 +33,8 @@ def explain_miss(request: Request, result: Result, search: Search) -> str:
     reached = probability_of(logits_of(readout, result.logits), result.target)
     margin = margin_of(votes_of(readout, result.logits), result.target)
     attempt += f" gives {target} a probability of {reached:.3g}{asked}."
+    if goal.searched and 0 <= margin < TOLERANCE:
+        attempt += " That is too close to the boundary to rely on."
     if goal.min_survival and request.survival and margin >= 0:
         survival = _floored(request.survival.at(float(margin)))
         attempt += f" Its survival is {survival}, and {goal.min_survival:g} was asked for."

@@ -121,7 +121,13 @@ class Search:
             return result._replace(minimal=result.met and (minimal or single))
 
         problem: LinkProblem[Result] = LinkProblem(
-            objective, torch.tensor(start), limits.most(spent), self.budget, choices, finish
+            objective,
+            torch.tensor(start),
+            limits.most(spent),
+            self.budget,
+            choices,
+            finish,
+            self.dispatcher.parts.classifiers[name].trainable,
         )
         with full_precision(problem.start.device), torch.no_grad():
             return explainer.search_links(problem)

@@ -40,7 +40,10 @@ def were_counts(x: Matrix) -> bool:
 
 
 def rescaled(rows: Tensor, norm: int | None) -> Tensor:
-    return rows if norm is None else torch.nn.functional.normalize(rows, norm, dim=-1)
+    if norm != 1:
+        return rows if norm is None else torch.nn.functional.normalize(rows, norm, dim=-1)
+    # Unlike abs, this has a gradient at zero, which tells a search that a new word thins out the others.
+    return rows / rows.where(rows >= 0, -rows).sum(-1, keepdim=True).clamp(min=1e-12)
 
 
 def refuse_rescaling(features: Sequence[Feature], limited: Collection[str]) -> None:

@@ -60,6 +60,8 @@ def grow_links(problem: LinkProblem, most: int) -> list[Step]:
     if steps[0].slack < 0 < most:
         try:
             _grow(problem, steps, min(most, len(problem.choices.edits)))
+            if steps[-1].slack < 0 and not problem.retrained and (greedy := _greedy(problem, steps, most)):
+                steps = greedy
             if steps[-1].slack >= 0:
                 _prune(problem, steps)
         except OutOfTime:
@@ -98,6 +100,24 @@ def _grow(problem: LinkProblem, steps: list[Step], most: int) -> None:
             order = np.argsort(-slack, kind="stable")
             latest = order[np.unique(added[order], return_index=True)[1]]
             effects[added[latest]] = (logits - without)[latest]
+
+
+def _greedy(problem: LinkProblem, steps: list[Step], most: int) -> list[Step] | None:
+    """Go on from the best single edit by trying every further one, and return the steps if that succeeds.
+
+    In a user's model, as with attention, an edit may do nothing until others are made.
+    """
+    keys, steps = problem.choices.edits.keys, steps[:2]
+    if len(keys) > _MOST_TRIES and problem.choices.view.at_a_time < _FEWEST_TRIES:
+        return None
+    while 1 < len(steps) <= most and steps[-2].slack < steps[-1].slack < 0:
+        chosen = steps[-1].chosen
+        (free,) = np.isin(keys, keys[chosen], invert=True).nonzero()
+        sets = np.column_stack([np.tile(chosen, (len(free), 1)), free])
+        if not len(slack := problem.slack(problem.score(sets, first=len(sets)))):
+            break
+        steps.append(Step(sets[slack.argmax()], float(slack.max()), False))
+    return steps if steps[-1].slack >= 0 else None
 
 
 def _hopeless(problem: LinkProblem, steps: list[Step], most: int) -> bool:

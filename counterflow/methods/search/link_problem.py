@@ -57,6 +57,7 @@ class LinkProblem(Generic[OutcomeT]):
         list_choices: Lists the candidates. It is called at most once, since it reads the neighbourhood.
         finish: Makes a set of edits and scores the result afresh. `with_features` lets the method's
             `feature_method` go on from there, and `minimal` says that no smaller set would do.
+        retrained: The classifier is one that we train, and not a user's.
     """
 
     objective: Objective
@@ -65,6 +66,7 @@ class LinkProblem(Generic[OutcomeT]):
     budget: Budget
     list_choices: Callable[[], Choices]
     finish: Finish[OutcomeT]
+    retrained: bool = True
 
     @cached_property
     def choices(self) -> Choices:

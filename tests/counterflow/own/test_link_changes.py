@@ -2,7 +2,9 @@
 
 import pytest
 import torch
+from torch_geometric.data import Data
 
+from counterflow import NodeModel
 from counterflow.answers import Explanation
 from counterflow.errors import InvalidRequestError
 from tests.pyg_setups import explained, judged, setup
@@ -138,3 +140,17 @@ def test_a_mirrored_link_between_like_nodes_has_a_direction_and_names_its_mirror
         for edit in model.explain(node_id=n, method="links", constraints=limits).link_changes
     ]
     assert {(edit.type, edit.mirror, edit.directed) for edit in edits} == {("2", "3", True)}
+
+
+def test_an_edit_that_helps_only_after_others_is_found():
+    def model(x, edge_index):
+        """Cutting the links from nodes 1 to 4 helps a little, and then cutting that from node 40 decides."""
+        heard = torch.zeros(41).index_fill(0, edge_index[0, edge_index[1] == 0], 1)
+        cut, other = 4 - heard[1:5].sum(), heard[5:40] @ torch.linspace(0.01, 0.02, 35)
+        return torch.zeros(len(x)) + cut + other + (1 - heard[40]) * (20.0 if cut == 4 else -1.0) - 10
+
+    star = Data(torch.ones(41, 1), torch.stack([torch.arange(1, 41), torch.zeros(40).long()]))
+    with pytest.warns(UserWarning, match="not local"):
+        explained = NodeModel.from_pyg(model, star, task="classes", output="logits")
+    answer = explained.explain(node_id=0, method="links", constraints={"links": {"add": False}})
+    assert sorted(int(edit.source) for edit in answer.link_changes) == [1, 2, 3, 4, 40]
