@@ -136,11 +136,14 @@ class CounterfactualExplainer(ExplainerAlgorithm):
             link_edits("link_changes", each.link_changes, Subject((node,)), graph)
             for node, each in found.items()
         )
-        for edge_type, (reached, added) in graph.as_pyg.by_edge_type(LinkEdits.joined(edits)).items():
-            store = explanation[edge_type] if scored else explanation
-            store.added_edge_index = torch.from_numpy(added).to(device)
+        added = {}
+        for edge_type, (reached, new) in graph.as_pyg.by_edge_type(LinkEdits.joined(edits)).items():
+            added[edge_type] = torch.from_numpy(new).to(device)
             if config.edge_mask_type:
+                store = explanation[edge_type] if scored else explanation
                 store.edge_mask = torch.from_numpy(reached).to(device, torch.float32)
+        # In a type's own store, PyG would take it for an attribute of that type's links.
+        explanation.added_edge_index = added if scored else added[None]
 
     def _answer(self, model: NodeModel, node: int, target: Tensor) -> Answer:
         config, options, card = self.explainer_config, dict(self._query_options), model.card()

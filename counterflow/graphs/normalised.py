@@ -50,6 +50,7 @@ def refuse_rescaling(features: Sequence[Feature], limited: Collection[str]) -> N
     """Refuse limits on numbers that rescaling would move. A word stays present or absent, as it was."""
     for name in (feature.name for feature in features if feature.name in limited and not feature.word):
         raise InvalidRequestError(
-            f"No limit on {quote(name)} can be kept, since a changed row is rescaled as a whole. Give the "
-            "model its features in raw units, and normalise them in 'transform'."
+            f"{quote(name)} can be neither held nor limited, since a changed row is rescaled as a whole. "
+            "Normalise raw features in 'transform' or, if rows need not stay so, give transform=lambda data: "
+            "data."
         )

@@ -81,3 +81,11 @@ def test_an_extension_counts_by_the_threshold_and_keeps_links_that_the_model_can
     result = extend(store, "m", nodes=tmp_path / "nodes.csv", progress=False)
     (before, old), (after, new) = decided(x), decided(x.index_fill(1, torch.tensor(1), 0.5))
     assert result.reclassified == np.sum(before != after) != np.sum(old.argmax(1) != new.argmax(1))
+
+
+def test_an_extension_rescales_its_rows_where_the_model_s_sum_to_one(tmp_path):
+    data, store = setup("labels").data, Store(tmp_path / "store")
+    store.publish("m", adopted(tmp_path, graph_of(data.x.softmax(1), data.edge_index)))
+    (tmp_path / "nodes.csv").write_text("id,f0,f1,f2,f3\nnew,20,10,10,0")
+    assert "rescaled" in extend(store, "m", nodes=tmp_path / "nodes.csv", progress=False).warnings[-1]
+    assert BundleParts.load(store.open("m")).graph.x[-1].tolist() == [0.5, 0.25, 0.25, 0]

@@ -117,7 +117,11 @@ def adopt(
     print_warnings(str(each.message) for each in caught)
     traits, say = contents.recipe, console().print
     say(f"Published {Store(store).publish(name, contents)}{' (synthetic data)' * contents.synthetic}.")
-    reach = "needs the whole graph" if traits["cut"] == "whole" else f"looks {traits['hops']} hops far"
+    reach = (
+        "needs the whole graph"
+        if traits["cut"] == "whole"
+        else f"looks {traits['hops']} hop{'s' * (traits['hops'] != 1)} far"
+    )
     returned = "values" if traits["task"] == "value" else traits["output"].replace("_", "-")
     say(f"The model returns {returned} and {reach}.")
     print_quality(contents.metrics)

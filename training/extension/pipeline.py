@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 
 from counterflow.descriptions import LineageStep
 from counterflow.engine.verdict import decision, votes_of
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.graph import UNLABELLED, Graph, undirected
+from counterflow.graphs.matrices import dense
+from counterflow.graphs.normalised import NORMS, rescaled
 from counterflow.models.flow import Flow
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.parts import BundleParts
@@ -137,6 +140,10 @@ def _changed(
     """Apply the files. Return the new graph, the old positions of the nodes kept, and the changes' counts."""
     old, warnings = parts.graph, notes.warnings
     rows = read_rows(files.nodes, parts, schema, notes) if files.nodes else None
+    if rows and (norm := parts.classifiers[parts.default_classifier].abilities.norm):
+        x = rescaled(torch.from_numpy(dense(rows.x)), norm).numpy()
+        rows = rows._replace(x=x if isinstance(rows.x, np.ndarray) else csr_array(x))
+        warnings.append(f"Each of the model's rows {NORMS[norm]}, so the new and updated ones are rescaled.")
     gone = removed_nodes(files.remove_nodes, old, rows, schema, warnings)
     kept, links = without(old, gone, removed_links(files.remove_edges, old, schema, warnings))
     graph = with_rows(old, kept, rows)

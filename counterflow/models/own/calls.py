@@ -112,22 +112,21 @@ def find_call(
     data, parameters = prepared(), _parameters(module)
     call = _required_call([each for each in parameters if _is_required(each)], data)
     optional = [each for each in parameters if not _is_required(each)]
-    if named := {each.name: key for each in optional if (key := _key(each.name, data, required=False))}:
-        call = _with_optional(module, call, named, prepared, fill_all=fill_all, by_name=True)
+    named = {each.name: key for each in optional if (key := _key(each.name, data, required=False))}
+    call, idle = _with_optional(module, call, named, prepared, fill_all=fill_all) if named else (call, {})
     # What the links hold may be meant for a parameter of another name, or for **kwargs.
     for name in dict.fromkeys((*link_keys, "edge_weight", "edge_attr")):
         key = _key(name, data, required=False)
         for each in optional:
             is_open = (
-                each.default is None
-                and each.name not in call.keywords
-                and not each.name.startswith(_NOT_FOR_LINKS)
+                each.default is None and each.name not in named and not each.name.startswith(_NOT_FOR_LINKS)
             )
-            unused = key and not {key, _WHOLE} & {*call.positional, *call.keywords.values()}
+            unused = not {key, _WHOLE} & {*call.positional, *call.keywords.values()}
             if key and unused and (is_open or each.kind == Parameter.VAR_KEYWORD):
                 guess = {each.name if is_open else name: key}
-                call = _with_optional(module, call, guess, prepared, fill_all=fill_all, by_name=False)
-    return call
+                call, _ = _with_optional(module, call, guess, prepared, fill_all=fill_all)
+    # Weights that are all 1 change nothing now, but may after an edit.
+    return replace(call, keywords={**call.keywords, **idle})
 
 
 def _is_required(parameter: Parameter) -> bool:
@@ -164,12 +163,10 @@ def _with_optional(
     prepared: Callable[[], "Data"],
     *,
     fill_all: bool,
-    by_name: bool,
-) -> ByName:
-    """Add those `optional` arguments that the module takes. If they change its output, ask the user.
+) -> tuple[ByName, dict[str, str]]:
+    """Try `optional` arguments. Return the call with those that it needs, and those that change nothing.
 
-    Args:
-        by_name: The parameters have the data's own names, so they are filled even where that changes nothing.
+    If the module works both with and without them, but gives other outputs, the user is asked.
     """
 
     def output_with(more: Mapping[str, str]) -> list[Tensor] | None:
@@ -181,14 +178,14 @@ def _with_optional(
     if (with_them := output_with(optional)) is None:
         optional = {name: key for name, key in optional.items() if output_with({name: key}) is not None}
         if not optional or (with_them := output_with(optional)) is None:
-            return call
+            return call, {}
     longer, without = replace(call, keywords={**call.keywords, **optional}), output_with({})
     if without is not None and all_same(without, with_them):
-        return longer if by_name else call
+        return call, optional
     if without is None or fill_all:
-        return longer
+        return longer, {}
     if not all_same(without, output_with({}) or []):
-        return call  # It draws at random, which is refused later with that cause.
+        return call, {}  # It draws at random, which is refused later with that cause.
     given = " and ".join(f"data.{key}" for key in optional.values())
     raise OwnModelError(
         f"The model gives other outputs with {given} than without, and only you know how it was trained. "

@@ -38,7 +38,10 @@ def find_cut(viewer: OwnViewer, scores: Tensor, cases: list[Case], hops: int | N
         viewer.traits = traits
         if all(_holds(viewer, case) for case in cases):
             return viewer.traits
-    viewer.traits, reach = whole, f"within {hops} hops" if hops is not None else "near it"
+    viewer.traits, reach = (
+        whole,
+        f"within the {hops} 'hops' given, which may be too few" if hops is not None else "near it",
+    )
     warnings.warn(
         f"The model is not local: a node's output depends on more than what lies {reach}. Global pooling, "
         "statistics over all nodes, and a table of node embeddings all do that. Every candidate is run on "

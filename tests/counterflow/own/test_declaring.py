@@ -203,6 +203,9 @@ def test_a_draft_is_refused_where_the_model_reads_what_it_cannot_give():
     "forward",
     [
         lambda x, edge_index, strengths=None: x[:, :3] * (1 if strengths is None else strengths.mean()),
+        lambda x, edge_index, edge_weight=None, strengths=None: (
+            x[:, :3] * (1 if strengths is None else strengths[0])
+        ),
         lambda x, edge_index, **more: x[:, :3] * more.get("edge_weight", torch.ones(1)).mean(),
     ],
 )
@@ -234,7 +237,7 @@ def test_a_limit_on_a_share_is_refused_since_rescaling_would_break_it():
     model = NodeModel.from_pyg(lambda x: 9 * x[:, :3], changed(x=DATA.x.softmax(1)))
     assert model.explain(node_id=3, constraints={"max_changes": 2}).valid
     for constraints in ({"immutable": ["f0"]}, {"mutable": ["f1"]}, {"ranges": {"f0": [0.1, 0.9]}}):
-        with pytest.raises(InvalidRequestError, match="No limit on 'f0' can be kept"):
+        with pytest.raises(InvalidRequestError, match="'f0' can be neither held nor limited"):
             model.explain(node_id=3, constraints=constraints)
 
 

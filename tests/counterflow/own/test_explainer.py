@@ -112,6 +112,8 @@ def test_a_heterogeneous_graph_gets_a_mask_for_each_type():
     explanation = made(data.x_dict, data.edge_index_dict, index=node)
     left = {key: links[:, explanation[key].edge_mask == 0] for key, links in data.edge_index_dict.items()}
     assert module(data.x_dict, left)["film"][node].argmax() == int(explanation.answers[0].target_class)
+    assert explanation.get_explanation_subgraph().num_edges == 0  # No node is marked.
+    assert explanation.added_edge_index.keys() == left.keys()
     assert explanation["user"].node_mask.shape == data["user"].x.shape
 
 
