@@ -146,7 +146,7 @@ def test_an_edit_that_helps_only_after_others_is_found():
     def model(x, edge_index):
         """Cutting the links from nodes 1 to 4 helps a little, and then cutting that from node 40 decides."""
         heard = torch.zeros(41).index_fill(0, edge_index[0, edge_index[1] == 0], 1)
-        cut, other = 4 - heard[1:5].sum(), heard[5:40] @ torch.linspace(0.01, 0.02, 35)
+        cut, other = 4 - heard[1:5].sum(), heard[5:40] @ torch.linspace(0.1, 0.3, 35) ** 2
         return torch.zeros(len(x)) + cut + other + (1 - heard[40]) * (20.0 if cut == 4 else -5.0) - 10
 
     star = Data(torch.ones(41, 1), torch.stack([torch.arange(1, 41), torch.zeros(40).long()]))
