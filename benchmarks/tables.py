@@ -61,6 +61,8 @@ JOBS = {
     "audits": _script("analyses", "audit", "chance"),
     "own-models": _script("own_models"),
     "own-times": _script("own_models", "--times", "--graphs", "cora", "--models", "GCN"),
+    "own-tasks": _script("own_tasks"),
+    "own-calls": _script("own_calls"),
     "link-edits": _script("link_edits"),
     "link-costs": _script("link_costs"),
     "answers": _script("answers"),
