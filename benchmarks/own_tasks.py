@@ -13,12 +13,12 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 from tempfile import TemporaryDirectory
-from time import perf_counter
+from time import process_time
 
 import numpy as np
 import task_setups
 import torch
-from rig import _COUNTERFLOW, _server, print_table
+from rig import _COUNTERFLOW, _server, print_table, processes_of
 from task_judge import Judge, Link, Question, full_id
 from trained import parser_for
 
@@ -34,7 +34,7 @@ TASKS = {
 }
 HEADING = [
     *("Task", "Changes", "Asked", "Found / greedy", "Greedy alone", "Mean edits / greedy"),
-    *("False", "Served the same", "Median ms / served"),
+    *("False", "Served the same", "Median CPU ms / served"),
 ]
 MOST_LINKS, CANDIDATES = 5, 10
 
@@ -87,13 +87,17 @@ def stated(answer):
     return after.value if answer.target_class is None else after.probabilities[answer.target_class]
 
 
-def timed(ask, requests):
-    """The answers, and the median of the milliseconds that the caller waits."""
+def timed(ask, requests, server=()):
+    """The answers, and the median of their milliseconds on the CPU, here and in the `server`'s processes."""
+
+    def spent():
+        return process_time() + sum(sum(process.cpu_times()[:2]) for process in server)
+
     answers, seconds = [], []
     for fields in requests:
-        started = perf_counter()
+        started = spent()
         answers.append(ask(fields))
-        seconds.append(perf_counter() - started)
+        seconds.append(spent() - started)
     return answers, 1000 * median(seconds)
 
 
@@ -114,10 +118,13 @@ def greedy_sizes(judge, asked, method, most):
     return sizes
 
 
-def compare(judge, model, client, asked, greedy, method, most):
+def compare(judge, model, url, asked, greedy, method, most):
     requests = [request(question, method, most) for question in asked]
     ours, here = timed(lambda fields: model.explain(**fields), requests)
-    served, there = timed(lambda fields: client.counterfactual_batch([fields])[0], requests)
+    with Client(url, model="task") as client:
+        served, there = timed(
+            lambda fields: client.counterfactual_batch([fields])[0], requests, processes_of(url)
+        )
     false, same, both, alone = 0, 0, [], 0
     for question, fields, answer, reply, size in zip(asked, requests, ours, served, greedy, strict=True):
         agree = (answer.status, printed(answer)) == (reply.status, printed(reply))
@@ -166,14 +173,14 @@ def measure(options, name, prefix):
     rows = []
     with TemporaryDirectory() as store:
         model.publish(store, "task", factory=setup.factory)
-        with serving(store) as url, Client(url, model="task") as client:
+        with serving(store) as url:
             for method, most in (("sparse", setup.most_features), ("links", MOST_LINKS)):
                 arguments = asked, method, most
                 greedy = kept(
                     Path(f"{prefix}-greedy-{method}.json"), partial(greedy_sizes, judge, *arguments)
                 )
                 changes = "links" if method == "links" else "words" if setup.words else "features"
-                figures = compare(judge, model, client, asked, greedy, method, most)
+                figures = compare(judge, model, url, asked, greedy, method, most)
                 rows.append([TASKS[name], f"Up to {most} {changes}", *figures])
     return rows
 
