@@ -45,6 +45,9 @@ class Reader:
     def python(self, script):
         runpy.run_path(script, run_name="__main__")
 
+    def export(self, assignment):
+        self.monkeypatch.setenv(*assignment.split("="))
+
     def counterflow(self, *arguments):
         self.monkeypatch.setattr(sys, "argv", ["counterflow", *arguments])
         with pytest.raises(SystemExit) as stop:
@@ -73,10 +76,11 @@ def pattern(shown):
 def reader(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "200")
-    for name in ("STORE", "HOST", "PORT", "API_KEY"):
+    for name in ("STORE", "HOST", "PORT", "API_KEY", "TRUSTED_FACTORIES"):
         monkeypatch.delenv(f"COUNTERFLOW_{name}", raising=False)
     monkeypatch.setenv("COUNTERFLOW_DEVICE", "cpu")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.syspath_prepend(tmp_path)  # As a notebook does with its folder.
     yield (reader := Reader(monkeypatch, capsys))
     if reader.server:
         reader.server.stop()
@@ -89,7 +93,7 @@ def test_from_a_table_to_letters_and_an_audit(reader, tmp_path):
     assert "District stands in for Group" in (tmp_path / "audit.html").read_text(encoding="utf-8")
 
 
-def test_from_a_model_to_a_served_explanation(reader, tmp_path):
+def test_from_a_fraud_model_to_a_served_explanation(reader, tmp_path):
     reader.follow("walkthrough-model.md")
     served = Explanation.model_validate_json(reader.printed)
     assert_same(served, reader.names["answer"])
