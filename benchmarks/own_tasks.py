@@ -122,9 +122,7 @@ def compare(judge, model, url, asked, greedy, method, most):
     requests = [request(question, method, most) for question in asked]
     ours, here = timed(lambda fields: model.explain(**fields), requests)
     with Client(url, model="task") as client:
-        served, there = timed(
-            lambda fields: client.counterfactual_batch([fields])[0], requests, processes_of(url)
-        )
+        served, there = timed(lambda fields: client.counterfactual(**fields), requests, processes_of(url))
     false, same, both, alone = 0, 0, [], 0
     for question, fields, answer, reply, size in zip(asked, requests, ours, served, greedy, strict=True):
         agree = (answer.status, printed(answer)) == (reply.status, printed(reply))

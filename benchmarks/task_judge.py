@@ -78,11 +78,6 @@ class Plain:
         logits = output if output.dim() else torch.stack([0 * output, output])
         return float(logits.softmax(0)[self.setup.classes.index(question.target)])
 
-    def bounds(self, node):
-        """Each column's range. In a normalised row, a word is absent or weighs as the others do."""
-        low, high = self.setup.scored(self.setup.data).x.aminmax(dim=0)
-        return low, self.row(node).max().expand_as(high) if self.setup.normalised else high
-
     def all_links(self):
         """Yield each stored link as its removal, but for the mirrors of other types."""
         for name, key in self.link_types.items():
@@ -122,9 +117,18 @@ class Judge:
     def __init__(self, setup):
         self.setup, self.whole = setup, Plain(setup)
         self.links, self.columns = defaultdict(list), {name: j for j, name in enumerate(setup.features)}
+        self.x = setup.scored(setup.data).x
+        self.usual = self.x.where(self.x > 0, torch.nan).nanmedian(0).values.nan_to_num(1)
         for link in self.whole.all_links():
             self.links[link.source].append(link)
             self.links[link.target].append(link)
+
+    def bounds(self, node):
+        """Each column's range. A word may be dropped, or added at its median count or at the row's weight."""
+        row = self.whole.row(node)
+        if not self.setup.words:
+            return self.x.aminmax(dim=0)
+        return torch.zeros_like(row), row.where(row > 0, row.max() if self.setup.normalised else self.usual)
 
     def allowed_links(self, question):
         """Removals of the node's links, and links to the candidates.
@@ -150,7 +154,7 @@ class Judge:
     @torch.no_grad()
     def fault(self, question, values, links, most, stated=None):
         """Say what is wrong with an answer, if anything."""
-        row, (low, high) = self.whole.row(question.node).clone(), self.whole.bounds(question.node)
+        row, (low, high) = self.whole.row(question.node).clone(), self.bounds(question.node)
         for name, value in values.items():
             row[self.columns[name]] = value
         if len(values) + len(links) > most or not set(links) <= set(self.allowed_links(question)):
@@ -192,7 +196,7 @@ class Judge:
 
     def greedy_features(self, question, most):
         """Change one more feature in each step. Returns the answer, or `None`."""
-        piece, (low, high) = self.around(question.node), self.whole.bounds(question.node)
+        piece, (low, high) = self.around(question.node), self.bounds(question.node)
         row, values = piece.row(question.node).clone(), {}
         free, step = torch.ones_like(row, dtype=torch.bool), _by_gradient if self.setup.words else _by_trying
         for _ in range(most):
