@@ -22,9 +22,9 @@ from counterflow import NodeModel
 from counterflow.errors import CounterflowError
 
 AS_IT_IS, BY_LINE, BY_CALL = "Works", "Prints a line, which works", "Asks for `call`, which works"
-REFUSED, UNCLEAR = "Refused, and told why", "Refused, with other advice"
+REFUSED, UNCLEAR = "Stops, and says why", "Stops, with other advice"
 FAILS, ACCEPTED = "Fails", "Wrongly accepted"
-_WHY = re.compile("whole graph|pairs|scores links|link predict")
+_WHY = re.compile("whole graph|pairs|of links")
 
 
 def trained(case, data):
