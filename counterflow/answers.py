@@ -29,6 +29,7 @@ __all__ = [
     "LinkEdit",
     "Notice",
     "Prediction",
+    "Reason",
     "Summary",
     "Timing",
 ]
@@ -73,6 +74,19 @@ class Notice:
     detail: str
 
 
+class Reason(BaseModel):
+    """A feature that counts against the desired class."""
+
+    feature: str
+    value: float | str
+    typical: float | str = Field(
+        description="The median or commonest value of the nodes that get that class."
+    )
+    effect: float = Field(
+        description="What that class's probability would gain, with the typical value alone."
+    )
+
+
 class Reply(BaseModel):
     """What every answer about a node says."""
 
@@ -87,6 +101,9 @@ class Reply(BaseModel):
     assumed_features: dict[str, float | str] | None = Field(
         default=None,
         description="Features, other than words, that a draft left out, with the typical value used.",
+    )
+    reasons: list[Reason] | None = Field(
+        default=None, description="If asked for: up to four, the chief first."
     )
     warnings: list[Notice] = Field(default_factory=list)
     timing: Timing
@@ -121,9 +138,9 @@ class Classification(Prediction, Reply):
 @dataclass(slots=True)
 class Change:
     feature: str
-    before: float | str
+    before: Annotated[float | str | None, Field(description="Null if the value was missing.")]
     after: float | str
-    delta: Annotated[float | None, Field(description="Null for a categorical feature.")]
+    delta: Annotated[float | None, Field(description="Null for a categorical feature, or a missing value.")]
 
 
 class LinkEdit(LinkChange):

@@ -123,6 +123,9 @@ class NodeModelCard(ModelCard):
     edges: int
     features: list[FeatureCard]
     immutable: list[str] = Field(description="Features that no answer changes.")
+    protected: list[str] = Field(
+        default=[], description="Features that are never a reason. Answers leave them alone by default."
+    )
     default_w: float = Field(description="ECINN's `w` where a request gives none.")
     reads_text: bool = Field(description="A draft may be given as text.")
     gpu_batch: int | None = Field(

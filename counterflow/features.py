@@ -7,7 +7,7 @@ from typing import Literal
 
 __all__ = ["Feature", "FeatureKind"]
 
-FeatureKind = Literal["continuous", "binary", "count", "weight", "categorical"]
+FeatureKind = Literal["continuous", "binary", "count", "integer", "weight", "categorical"]
 
 WORD_PREFIX = "word:"
 """The prefix for a word that is also a column's name, so that feature names stay unique."""
@@ -18,7 +18,8 @@ class Feature:
     """The description of one node feature.
 
     Attributes:
-        kind: `binary` is 0 or 1, `count` a whole number from 0, `weight` any number from 0.
+        kind: `binary` is 0 or 1, `count` a whole number from 0, `integer` any whole number, and `weight`
+            any number from 0.
         word: Whether it is one entry of a bag of words, named or not. Zero then means absent,
             and answers add or drop it whole.
         categories: The values of a categorical feature, in the order of its one-hot columns.
@@ -33,6 +34,16 @@ class Feature:
     def width(self) -> int:
         """The number of columns that the feature takes in the feature matrix."""
         return len(self.categories) or 1
+
+    @property
+    def whole(self) -> bool:
+        """Whether the feature takes only whole numbers."""
+        return self.kind in ("binary", "count", "integer")
+
+    @property
+    def signed(self) -> bool:
+        """Whether the feature can be negative."""
+        return self.kind in ("continuous", "integer")
 
     @property
     def gradual(self) -> bool:

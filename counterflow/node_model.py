@@ -1,8 +1,6 @@
 """`NodeModel`, which classifies and explains the nodes of one graph."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -42,11 +40,11 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from torch_geometric.data import Data
 
+    from counterflow.analyses.audit import Auditor
+
 __all__ = ["NodeModel"]
 
 ShowProgress = bool | Callable[[int, int], None]
-
-_KEPT_AUDITS = 32
 
 
 class NodeModel:
@@ -111,8 +109,8 @@ class NodeModel:
             ids, classes, feature_names: One for each row of `x`, output and column. Default: their numbers,
                 and f0, f1 and so on. For `HeteroData`, `ids` may map each type to its own.
             attribute_names: One for each column of `edge_attr`, or a mapping from the default names.
-            kinds: 'continuous', 'weight', 'count', 'binary' or 'word': for all columns, for each in turn, or
-                by name. Default: told from the values.
+            kinds: 'continuous', 'weight', 'integer', 'count', 'binary' or 'word': for all columns, for each
+                in turn, or by name. Default: told from the values.
             profile: A profile, its fields, or its file.
             hops: How far the module looks. Default: the least at which subgraphs agree with the whole graph.
             output: 'logits', 'log_probabilities' or 'probabilities'. Default: told from the values.
@@ -212,7 +210,6 @@ class NodeModel:
         )
         self._parser, self._costs, self._catalogue = engine.parser, Costs(engine), Catalogue(engine)
         self._importances: dict[tuple[object, ...], Importance] = {}
-        self._audits: dict[str, Audit] = {}
 
     def warm(self, *, wait: bool = True) -> None:
         """Pay now for what the first requests would, and compile the CPU's kernels if they are not cached.
@@ -398,38 +395,35 @@ class NodeModel:
 
     def audit(
         self,
-        by: str,
-        to_class: str | int,
+        by: str | Sequence[str],
+        to_class: str | int | None = None,
         *,
+        bands: Sequence[float] | None = None,
+        groups: str | Path | None = None,
         request: Options = None,
         max_nodes: int = MAX_AUDITED,
         out: str | Path | None = None,
         progress: bool | Progress = True,
     ) -> Audit:
-        """Compare the groups that the feature `by` makes. The latest audits are kept, and not done again.
+        """Compare the groups that the features `by` make. The latest audits are kept, and not done again.
 
         Args:
+            by: A feature, or several for their intersections.
+            to_class: Default: the desired class.
+            bands: The values at which a number is cut into groups.
+            groups: A table with a column of node ids. `by` may name its other columns.
             request, progress: As `report` takes them.
             max_nodes: A graph with more is audited on a fixed random sample of this many.
             out: An `.html` file for the audit as a page.
         """
-        from counterflow.analyses.audit import audit
-        from counterflow.render.files import extension_of, replacing
+        with progress_bars(progress) as told:
+            return self._auditor.run(by, read_options(request, to_class), bands, groups, max_nodes, out, told)
 
-        options = read_options(request, to_class)
-        key = json.dumps([by, options, max_nodes], default=repr)
-        if out is not None:
-            extension_of(Path(out), [".html"])
-        with nullcontext() if out is None else replacing(Path(out)) as page:
-            if (result := self._audits.get(key)) is None:
-                with progress_bars(progress) as told:
-                    result = audit(self._engine, by, options, max_nodes, told)
-                self._audits = dict(list(self._audits.items())[1 - _KEPT_AUDITS :]) | {key: result}
-            if page is not None:
-                from counterflow.analyses.audit_page import write_audit
+    @cached_property
+    def _auditor(self) -> "Auditor":
+        from counterflow.analyses.audit import Auditor
 
-                write_audit(page, result, self.profile)
-        return result.model_copy(deep=True)
+        return Auditor(self._engine)
 
     @cached_property
     def _card(self) -> NodeModelCard:

@@ -1,4 +1,4 @@
-"""The profile: what a data set's owner knows and the data does not show (wording, limits, costs, rules)."""
+"""The profile: what a data set's owner knows and the data does not show, such as the decision and rules."""
 
 import math
 import tomllib
@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from counterflow.errors import InvalidDataError, nearest, quote, reason_of
+from counterflow.expressions import parse
 
 __all__ = ["FeatureProfile", "Profile", "Rule"]
 
 MAX_COST = 1e6
-RuleKind = Literal["implies", "at_most_one", "exactly_one"]
+RuleKind = Literal["implies", "at_most_one", "exactly_one", "holds"]
 
 _LARGEST_FILE = 16 << 20
 _Wording = Annotated[str, Field(max_length=200)]
@@ -38,6 +39,19 @@ class FeatureProfile(_Part):
     direction: Literal["up", "down", "none"] | None = Field(
         default=None, description="The only way that advice may move it. 'none' makes it immutable."
     )
+    protected: bool | None = Field(
+        default=None,
+        description="Never changed, never a reason, and offered for audits. Default: as its name suggests.",
+    )
+    missing: list[float | str] = Field(default=[], max_length=100, description="Codes for 'not known'.")
+    formula: str | None = Field(default=None, description="How it is worked out from other features.")
+
+    @field_validator("formula")
+    @classmethod
+    def _parses(cls, formula: str | None) -> str | None:
+        if formula is not None and not parse(formula).columns:
+            raise ValueError("a formula needs at least one other column")
+        return formula
 
     @field_validator("bounds", mode="before")
     @classmethod
@@ -64,18 +78,26 @@ class FeatureProfile(_Part):
 
 
 class Rule(_Part):
-    """A rule between flags, which are binary features other than words. Exactly one field is set."""
+    """A rule between features. Exactly one field is set. All but `holds` join flags: columns of 0 and 1."""
 
     implies: Annotated[list[str], Field(min_length=2, max_length=2)] | None = Field(
         default=None, description="Where the first is 1, so is the second."
     )
     at_most_one: _Group | None = None
     exactly_one: _Group | None = None
+    holds: str | None = Field(default=None, description="A condition, such as 'savings <= income'.")
+
+    @field_validator("holds")
+    @classmethod
+    def _parses(cls, holds: str | None) -> str | None:
+        if holds is not None and not (parse(holds).is_condition and parse(holds).columns):
+            raise ValueError("give a comparison of columns, such as 'years_employed <= age - 14'")
+        return holds
 
     @model_validator(mode="after")
     def _is_one_rule(self) -> Self:
         if len(self.model_dump(exclude_none=True)) != 1:
-            raise ValueError("give exactly one of 'implies', 'at_most_one' and 'exactly_one'")
+            raise ValueError("give exactly one of 'implies', 'at_most_one', 'exactly_one' and 'holds'")
         if len(set(self.flags)) < len(self.flags):
             raise ValueError(f"{self.kind!r} names a feature twice")
         return self
@@ -89,6 +111,8 @@ class Rule(_Part):
         return self.implies or self.at_most_one or self.exactly_one or []
 
     def __str__(self) -> str:
+        if self.holds:
+            return " ".join(self.holds.split())
         names = list(map(quote, self.flags))
         if self.implies:
             return " implies ".join(names)
@@ -99,9 +123,15 @@ class Profile(_Part):
     """A data set's profile. Its display names are for people: requests and replies keep the real names."""
 
     desired: str | None = Field(default=None, description="The class that people want.")
+    threshold: float | None = Field(
+        default=None, gt=0, lt=1, description="The desired class is given at this probability or more."
+    )
+    min_survival: float | None = Field(default=None, ge=0, le=1, description="For requests that give none.")
     classes: dict[str, _Wording] = Field(default={}, description="Each class's display name.")
     features: dict[str, FeatureProfile] = {}
-    rules: list[Rule] | None = Field(default=None, description="Null: those that the data shows.")
+    rules: list[Rule] | None = Field(
+        default=None, description="Rules between flags, or an empty list, replace those that the data shows."
+    )
 
     @field_validator("desired", mode="before")
     @classmethod
@@ -139,11 +169,29 @@ class Profile(_Part):
             if fault["type"] == "extra_forbidden":
                 part = cls if len(place) == 1 else Rule if place[0] == "rules" else FeatureProfile
                 reason = f"No such key. {nearest(str(place[-1]), part.model_fields)}"
+            if place[0:1] == ("features",) and place[2:3] == ("missing",):
+                place, reason = place[:4], "Give a list of at most 100 numbers or categories."
             raise mistake(place, reason) from error
 
     def as_json(self) -> dict[str, Any]:
         """Return the profile as a JSON-ready dict, without the keys that have their default value."""
         return self.model_dump(exclude_defaults=True)
+
+    def deciding(self, desired: str | None, threshold: float | None) -> Self:
+        """Return the profile with a desired class and a threshold that were given beside it, if any."""
+        given = {"desired": desired, "threshold": threshold}
+        return self.checked(self.as_json() | {key: each for key, each in given.items() if each is not None})
+
+    @property
+    def flag_rules(self) -> list[Rule] | None:
+        """The rules between flags, or None if it leaves those to the data."""
+        rules = [rule for rule in self.rules or () if rule.flags]
+        return rules if rules or self.rules == [] else None
+
+    @property
+    def conditions(self) -> list[Rule]:
+        """The `holds` rules."""
+        return [rule for rule in self.rules or () if rule.holds]
 
     def of(self, feature: str) -> FeatureProfile:
         return self.features.get(feature, _PLAIN)

@@ -158,7 +158,9 @@ class Constraints(Strict):
 
     immutable: list[Name] = Field(default=[], description="Features that must not change.")
     mutable: list[Name] | None = Field(
-        default=None, description="If given, the only features that may change."
+        default=None,
+        description="If given, the only features that may change, and any that formulas work out. "
+        "It frees any that are left alone by default.",
     )
     ranges: dict[Name, Range] = Field(
         default={},
@@ -202,6 +204,8 @@ class ClassifyQuery(Strict):
         default=None, max_length=MAX_LINKS, description="Edits to the graph, in order, for this request."
     )
 
+    reasons: bool = Field(default=False, description="Also say what counts most against the desired class.")
+
     @model_validator(mode="after")
     def _has_one_subject(self) -> Self:
         if (self.node_id is None) == (self.draft is None):
@@ -215,7 +219,7 @@ class CounterfactualQuery(ClassifyQuery):
     target_class: Annotated[Name | int, BeforeValidator(plain_integer)] | None = Field(
         default=None,
         description="A class's name, or its index if no name is an integer. "
-        "Default: the desired class of a user's model that declares one, and else the runner-up.",
+        "Default: the model's desired class if it declares one, and else the runner-up.",
     )
     min_value: float | None = Field(default=None, description="The least that a model of values is to give.")
     max_value: float | None = Field(default=None, description="The most that it is to give.")
@@ -234,7 +238,10 @@ class CounterfactualQuery(ClassifyQuery):
         default=None, ge=0, lt=1, description="The least the target may get."
     )
     min_survival: float | None = Field(
-        default=None, ge=0, le=1, description="Go on until `summary.survival` is at least this."
+        default=None,
+        ge=0,
+        le=1,
+        description="Go on until `summary.survival` is at least this. Default: the profile's, else 0.",
     )
     constraints: Constraints | None = None
     costs: dict[Name, Annotated[float, Field(gt=0, le=MAX_COST)]] | None = Field(

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.errors import UnknownFeatureError, nearest, quote
+from counterflow.errors import InvalidDataError, UnknownFeatureError, nearest, quote
 from counterflow.graphs.columns import Scales
 from counterflow.graphs.graph import Graph, Split
 from counterflow.graphs.guidance import Guidance
@@ -49,7 +49,7 @@ class Recipe:
         balanced: Decide as if all classes were equally common. The probabilities then ignore their rates.
         twins: Train briefly again on other nodes, to measure how often answers survive that.
         immutable: Features that no answer of this bundle may change.
-        profile: Wording, limits, costs and rules, which the bundle stores.
+        profile: The decision, wording, limits, costs and rules, which the bundle stores.
     """
 
     flow: Literal["conditional", "graph"] = "conditional"
@@ -99,6 +99,11 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
     for name in set(recipe.immutable).difference(names):
         raise UnknownFeatureError(
             f"--immutable names {quote(name)}, which is no feature. {nearest(name, names)}"
+        )
+    if recipe.profile and recipe.profile.threshold and recipe.profile.desired is None:
+        choices = " or ".join(map(quote, graph.classes[:8]))
+        raise InvalidDataError(
+            f"Say which class the threshold is for, with 'desired' or --desired: {choices}."
         )
     guidance = replace(Guidance.fit(graph, recipe.profile), topics=fit_topics(graph))
     split = complete_split(graph, recipe.seed if recipe.split_seed is None else recipe.split_seed)

@@ -1,8 +1,11 @@
 """An audit from end to end: who is refused, who has recourse, and what it costs them."""
 
+import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -10,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterflow.analyses.actions import Way, find_actions
+from counterflow.analyses.audit_page import write_audit
 from counterflow.analyses.gaps import estimates, find_gaps
 from counterflow.analyses.groups import Groups, find_proxies
 from counterflow.analyses.trials import Trials
@@ -21,10 +25,40 @@ from counterflow.errors import InvalidRequestError
 from counterflow.graphs.graph import UNLABELLED
 from counterflow.methods.base import Explainer
 from counterflow.queries import Constraints
+from counterflow.render.files import extension_of, replacing
 from counterflow.render.terminal import Progress
 
 _MOST_SWAPS = 12
 """A node is tried in this many of the largest groups."""
+_KEPT = 32
+
+
+class Auditor:
+    """Runs one model's audits, and keeps the latest."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._kept = engine, dict[str, Audit]()
+
+    def run(
+        self,
+        by: str | Sequence[str],
+        options: Mapping[str, object],
+        bands: Sequence[float] | None,
+        groups: str | Path | None,
+        max_nodes: int,
+        out: str | Path | None,
+        progress: Progress,
+    ) -> Audit:
+        key = json.dumps([by, options, max_nodes], default=repr)
+        if out is not None:
+            extension_of(Path(out), [".html"])
+        with nullcontext() if out is None else replacing(Path(out)) as page:
+            if (result := self._kept.get(key)) is None:
+                result = audit(self._engine, str(by), options, max_nodes, progress)
+                self._kept = dict(list(self._kept.items())[1 - _KEPT :]) | {key: result}
+            if page is not None:
+                write_audit(page, result, self._engine.parts.guidance.profile)
+        return result.model_copy(deep=True)
 
 
 def audit(

@@ -97,6 +97,7 @@ class Client:
         link_changes: Sequence[LinkChange | Fields] | None = None,
         label: str | int | None = None,
         classifier: str | None = None,
+        reasons: bool | None = None,
         model: str | None = None,
     ) -> Classification:
         """The class of a node or a draft, with `features` in place of its own, and `link_changes` made."""
@@ -124,6 +125,7 @@ class Client:
         on_topic: bool | None = None,
         alternatives: int | None = None,
         proposal: Proposal | Fields | None = None,
+        reasons: bool | None = None,
         deadline_ms: float | None = None,
         model: str | None = None,
     ) -> Explanation:

@@ -46,6 +46,7 @@ class Catalogue:
             edges=graph.num_links,
             features=self._features(),
             immutable=list(parts.immutable),
+            protected=list(guidance.protected),
             default_w=parser.menu.default_w[Ecinn.name] or 1.0,
             gpu_batch=self._engine.dispatcher.least_gpu_batch(),
             reads_text=parser.drafts.reads_text,

@@ -159,9 +159,9 @@ class ConstraintReader:
         floor, ceiling = vocabulary.floor[columns.start], vocabulary.ceiling[columns.start]
         if low <= high and (low > ceiling or high < floor):
             raise vocabulary.too_far(name, low if low > ceiling else high)
-        low = max(low, own.floor, floor if feature.kind == "continuous" else 0)
+        low = max(low, own.floor, floor if feature.signed else 0)
         high = min(high, own.ceiling, 1 if feature.kind == "binary" else ceiling)
-        if step := own.step or feature.kind in ("binary", "count"):
+        if step := own.step or feature.whole:
             low, high = Grid.of(float(step)).inward(low, high)
         if low > high:
             within = f" It lies within {span(own.floor, own.ceiling)}." if own.bounds else ""

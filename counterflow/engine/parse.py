@@ -19,7 +19,7 @@ from counterflow.fast.layout import RUNNER_UP
 from counterflow.graphs.edit import ADD, Edit, LinkEdits, Subject
 from counterflow.graphs.link_changes import link_edits
 from counterflow.models.parts import BundleParts
-from counterflow.models.task import WITHIN, Task
+from counterflow.models.task import WITHIN
 from counterflow.queries import ClassifyQuery, CounterfactualQuery, Draft, LinkChange, Proposal
 
 _SHARED_OPTIONS = (
@@ -39,15 +39,17 @@ class Parser:
         self._constraints = ConstraintReader(parts, self.vocabulary)
         self._has_topics = parts.guidance.topics is not None
         self._task = task = parts.task
-        self._plain_task = task == Task()
+        self._plain_task = task.kind == "classes"
+        self._readout = task.readout() if self._plain_task else None
+        self._decision = Goal(readout=self._readout)
         self._target = WITHIN if task.kind == "value" else RUNNER_UP if task.desired is None else task.desired
 
     def parse(self, query: ClassifyQuery) -> Request:
         classifier, draft = self.menu.classifier(query.classifier), query.draft
         node = self._graph.size if query.node_id is None else self.vocabulary.node(query.node_id)
         request = Request(classifier, Subject((node,)), warnings=self.notices.of_model[classifier])
-        if not self._plain_task or query.label is not None:
-            request.goal = Goal(readout=readout_of(query, self._task))
+        plain = self._plain_task and query.label is None
+        request.goal = self._decision if plain else Goal(readout=readout_of(query, self._task))
         if draft is not None:
             self._read_draft(request, draft, query)
         elif query.features or node in self.notices.doubtful:
@@ -128,7 +130,7 @@ class Parser:
                 "are mostly named words, at least 128, of at least 128 nodes."
             )
         constraints, proposal = query.constraints, query.proposal
-        readout = None
+        readout = self._readout
         if not self._plain_task or (query.label, query.min_value, query.max_value) != (None, None, None):
             readout = readout_of(query, self._task)
         target = (

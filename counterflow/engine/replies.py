@@ -86,8 +86,9 @@ class Replies:
                     values = names[int(before[place])], names[int(after[place])]
                     changes[place], sizes[place] = Change(self._names[feature], *values, None), 1.0
         densities, survival = self._densities[result.target], None
-        if request.survival is not None and (margin := margin_of(result.logits, result.target)) >= 0:
-            survival = request.survival.at(float(margin))
+        if request.survival is not None:
+            margin = margin_of(votes_of(request.goal.readout, result.logits), result.target)
+            survival = request.survival.at(float(margin)) if margin >= 0 else None
         fields: dict[str, Any] = {
             "changes": changes,
             "counterfactual": self._prediction(result.logits, request),

@@ -101,12 +101,19 @@ def judge(goal: Goal, target: Index, slack: Number, start: Index, before: Logits
 
 def votes_of(readout: Readout | None, scores: Scores) -> Scores:
     """Turn scores into the logits that `decision` and `margin_of` take."""
-    return scores if readout is None else _through(readout.votes, scores)
+    if readout is None:
+        return scores
+    if readout.threshold is None or readout.output is not None or not isinstance(scores, list):
+        return _through(readout.votes, scores)
+    (gated, least), votes = readout.threshold, scores.copy()
+    own, top = votes.pop(gated), max(votes)
+    votes.insert(gated, own - math.log(sum([math.exp(each - top) for each in votes])) - least)
+    return cast(Scores, votes)
 
 
 def logits_of(readout: Readout | None, scores: Scores) -> Scores:
     """Turn scores into the logits that give the classes' probabilities."""
-    return scores if readout is None else _through(readout.logits, scores)
+    return scores if readout is None or readout.output is None else _through(readout.logits, scores)
 
 
 def _through(read: Callable[[torch.Tensor], torch.Tensor], scores: Scores) -> Scores:

@@ -20,7 +20,12 @@ from counterflow.queries import as_id
 from counterflow.support.display import number, span
 
 _FURTHEST_SCALES = 1e4
-_KIND_RULES = {"binary": "0 or 1", "count": "a whole number from 0", "weight": "a number from 0"}
+_KIND_RULES = {
+    "binary": "0 or 1",
+    "count": "a whole number from 0",
+    "integer": "a whole number",
+    "weight": "a number from 0",
+}
 
 
 class Vocabulary:
@@ -162,6 +167,4 @@ class Vocabulary:
 def _fits(feature: Feature, value: float) -> bool:
     if feature.kind == "binary":
         return value in (0, 1)
-    if feature.kind == "count":
-        return value >= 0 and value == int(value)
-    return value >= 0 or feature.kind == "continuous"
+    return (value >= 0 or feature.signed) and (value == int(value) or not feature.whole)

@@ -44,7 +44,8 @@ class Batch(NamedTuple):
         viewers: For a subject that changes the graph: the viewers in which it is node 0.
         quick_only: Stop after the method's quick pass.
         head_starts: From the `Results` of an earlier quick pass, to go on from.
-        readout: What the scores decide, unless the largest does. Only a user's model has one.
+        readout: What the scores decide, unless the largest does. For our own classifiers it is the model's
+            threshold, which the faster kernels have built in.
     """
 
     classifier: str

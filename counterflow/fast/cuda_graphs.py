@@ -94,9 +94,11 @@ class CudaGraphKernel:
         for size in reversed(self._sizes):
             aims = np.tile([0.0, RUNNER_UP, 1.0, 1.0, 0.0, 0.0, 0.0], (size, 1))
             for bounded in constrained:
-                batch = Batch(
-                    *self._job, aims, bounds=Bounds.free(width) if bounded else None, quick_only=True
+                bounds, readout = (
+                    Bounds.free(width) if bounded else None,
+                    self._reference.parts.task.readout(),
                 )
+                batch = Batch(*self._job, aims, bounds=bounds, quick_only=True, readout=readout)
                 self._recordings[size, bounded] = self._record(batch, stream, pool)
 
     def _record(self, batch: Batch, stream: torch.cuda.Stream, pool: object) -> _Recording:

@@ -95,7 +95,7 @@ class ReferenceKernel:
     """
 
     def __init__(self, parts: BundleParts, device: torch.device, *, whole_graph: bool) -> None:
-        self.device, self._parts = device, parts
+        self.device, self.parts = device, parts
         self.columns = Columns(parts.graph.features, parts.scales.to(device), parts.immutable, parts.guidance)
         self.graph = GraphTensors(parts.graph, self.columns.scaler)
         self.viewers: dict[str, Viewer] = {}
@@ -150,7 +150,7 @@ class ReferenceKernel:
         """Do the work on the device. It reads no array of `batch`, so a capture can give it other inputs."""
         explainer, flow = cast(Explainer, batch.explainer), self._flow
         viewer_of = batch.viewers or self.viewers.__getitem__
-        model = self._parts.classifiers[batch.classifier]
+        model = self.parts.classifiers[batch.classifier]
         nodes, x = self._nodes_and_rows(inputs)
         overridden = None if inputs.rows is None else x
         view = viewer_of(batch.classifier).view(nodes, overridden)
@@ -164,7 +164,7 @@ class ReferenceKernel:
         # Where nothing can change, one pass scores the row, and a stored node needs none.
         still = not explainer.searches and inputs.limits is None
         if still and overridden is None:
-            before = self._parts.logits[batch.classifier].to(self.device)[nodes, None]
+            before = self.parts.logits[batch.classifier].to(self.device)[nodes, None]
         elif still:
             before = view.final(x)
         else:

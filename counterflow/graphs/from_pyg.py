@@ -159,8 +159,8 @@ def _with_kinds(features: Sequence[Feature], x: Matrix, kinds: Kinds) -> tuple[F
 def _of_kind(name: str, kind: Any, values: np.ndarray) -> Feature:
     if kind not in _KINDS:
         raise InvalidDataError(f"'kinds': {quote(kind)} is no kind of column. {nearest(str(kind), _KINDS)}")
-    narrowest = "continuous" if values.min() < 0 else kind_of(values, otherwise="weight")
-    widths = ("binary", "count", "weight", "continuous")
-    if widths.index(narrowest) > widths.index("weight" if kind == "word" else kind):
+    narrowest = kind_of(values, otherwise="continuous" if values.min() < 0 else "weight")
+    own, given = Feature(name, narrowest), Feature(name, "weight" if kind == "word" else kind)
+    if own.signed > given.signed or given.whole > own.whole or (kind == "binary" and narrowest != kind):
         raise InvalidDataError(f"'kinds': {quote(name)} holds values that a {kind} feature cannot take.")
     return Feature(name, narrowest, word=True) if kind == "word" else Feature(name, kind)

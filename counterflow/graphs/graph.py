@@ -61,6 +61,7 @@ class Graph:
             attributes, and any nodes of other types. Without it, links are undirected and have no attributes.
         other_ids: The ids of those other nodes, which are numbered after the N that a model scores.
         x: Finite values in the user's units, (N, D), float32 or float64. A categorical feature is one-hot.
+        missing: Which cells were not known, (N, F), bool, if any. `x` holds what the model reads for them.
         labels: Positions in `classes`, or `UNLABELLED`, (N,).
         split: A `Split` for each node, (N,). Without one, training draws its own.
         texts: The text from which each node's word features were made.
@@ -77,6 +78,7 @@ class Graph:
     x: np.ndarray | csr_array
     classes: tuple[str, ...]
     labels: np.ndarray
+    missing: csr_array | None = None
     listed: ListedLinks | None = None
     data: PygData | None = None
     other_ids: Sequence[str] = ()
@@ -94,6 +96,8 @@ class Graph:
             raise InvalidDataError(
                 f"The feature matrix has shape {self.x.shape}, but the nodes and features need {expected}."
             )
+        if self.missing is not None and self.missing.shape != (len(self.ids), len(self.features)):
+            raise InvalidDataError(f"The mask of missing cells has the wrong shape, {self.missing.shape}.")
         for name, count in Counter(feature.name for feature in self.features).most_common(1):
             if count > 1:
                 raise InvalidDataError(f"{count} features are called {quote(name)}. Give each its own name.")
@@ -117,6 +121,13 @@ class Graph:
         if (node := self.rows.get(node_id)) is None and self.data and self.data.form.node_type:
             return self.rows.get(f"{self.data.form.node_type}/{node_id}")
         return node
+
+    def blanks(self, node: int) -> list[str]:
+        """Name the features whose values are missing at a stored node."""
+        if self.missing is None:
+            return []
+        start, end = self.missing.indptr[node : node + 2]
+        return [self.features[place].name for place in self.missing.indices[start:end].tolist()]
 
     def id_of(self, node: int) -> str:
         return self.ids[node] if node < len(self.ids) else self.other_ids[node - len(self.ids)]

@@ -1,12 +1,13 @@
 """The guidance stored with a model, and the check that a profile fits a graph."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 from counterflow.errors import nearest, quote
 from counterflow.features import Feature
 from counterflow.graphs.graph import Graph
+from counterflow.graphs.protected import find_protected
 from counterflow.graphs.ranks import Ranks
 from counterflow.graphs.rule_mining import find_rules
 from counterflow.graphs.rules import MOST_FLAGS
@@ -20,7 +21,8 @@ class Guidance:
     """What keeps advice possible and moderate, beyond the features' kinds and ranges.
 
     Attributes:
-        rules: The profile's rules, or else those mined from the data.
+        rules: The profile's rules between flags, or else those mined from the data.
+        protected: The features that advice leaves alone and reasons never name, each with the cause.
         normalised: The rows are counts of words that were rescaled, so a word's value depends on its row.
     """
 
@@ -29,22 +31,27 @@ class Guidance:
     rules: tuple[Rule, ...] = ()
     topics: Topics | None = None
     normalised: bool = False
+    protected: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, graph: Graph, profile: Profile | None) -> Self:
         """Check the profile, and fit the ranks and rules, but not the topics. No label is read."""
         if profile is not None:
             check_profile(profile, graph.features, graph.classes)
-        rules = find_rules(graph) if profile is None or profile.rules is None else profile.rules
-        return cls(Ranks.fit(graph.features, graph.x), profile, tuple(rules))
+        declared = profile or NO_PROFILE
+        if (rules := declared.flag_rules) is None:
+            mined = find_rules(graph)
+            rules = [rule for rule in mined if not any(declared.of(name).formula for name in rule.flags)]
+        ranks, protected = Ranks.fit(graph.features, graph.x), find_protected(graph, declared)
+        return cls(ranks, profile, tuple(rules), protected=protected)
 
     def of(self, feature: str) -> FeatureProfile:
         return (self.profile or NO_PROFILE).of(feature)
 
     def immutable(self, features: Sequence[Feature], given: Sequence[str] = ()) -> tuple[str, ...]:
         """Return the immutable features' names: those `given`, then the others that the profile fixes."""
-        fixed = (f.name for f in features if self.of(f.name).direction == "none" and f.name not in given)
-        return (*given, *fixed)
+        fixed = (f.name for f in features if (own := self.of(f.name)).direction == "none" or own.protected)
+        return tuple(dict.fromkeys((*given, *fixed)))
 
 
 def check_profile(profile: Profile, features: Sequence[Feature], classes: Sequence[str]) -> None:
@@ -84,7 +91,7 @@ def _check_feature(feature: Feature, own: FeatureProfile) -> None:
         refuse("direction", "Categories have no order. 'none' makes the feature immutable.")
     if own.step is None:
         return
-    if feature.kind == "count" and not own.step.is_integer():
+    if feature.whole and not own.step.is_integer():
         refuse("step", f"The feature holds whole numbers, so its step must be one, and not {own.step:g}.")
     low, high = Grid.of(own.step).inward(own.floor, own.ceiling)
     if low > high:

@@ -26,8 +26,10 @@ def matrix_features(x: Matrix, names: Sequence[str]) -> tuple[tuple[Feature, ...
 
 
 def kind_of(values: np.ndarray, otherwise: FeatureKind = "continuous") -> FeatureKind:
-    if values.min(initial=0) < 0 or (values != np.trunc(values)).any():
+    if (values != np.trunc(values)).any():
         return otherwise
+    if values.min(initial=0) < 0:
+        return "integer"
     return "binary" if values.max(initial=0) <= 1 else "count"
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from counterflow.errors import NewerBundleError, UnknownModelError, quote
@@ -14,6 +16,7 @@ from counterflow.graphs.columns import Scales
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.guidance import Guidance
 from counterflow.graphs.matrices import Matrix, from_tensors, to_tensors
+from counterflow.graphs.protected import find_protected
 from counterflow.graphs.pyg_data import PygData
 from counterflow.graphs.ranks import Ranks
 from counterflow.graphs.scaling import model_width
@@ -24,7 +27,7 @@ from counterflow.models.registry import CLASSIFIERS
 from counterflow.models.statistics import ClassStatistics
 from counterflow.models.survival import SurvivalCurve
 from counterflow.models.task import Task
-from counterflow.profile import Profile, Rule
+from counterflow.profile import NO_PROFILE, Profile, Rule
 from counterflow.store import Bundle
 from counterflow.store.unpublished import Unpublished
 
@@ -70,9 +73,11 @@ class BundleParts:
     def default_classifier(self) -> str:
         return next(iter(self.served))
 
-    @property
+    @cached_property
     def task(self) -> Task:
-        return self.classifiers[self.default_classifier].task
+        """What the scores mean, with the decision that the profile declares."""
+        task = self.classifiers[self.default_classifier].task
+        return task.deciding(self.guidance.profile or NO_PROFILE, self.graph.classes)
 
     def tensors(self) -> dict[str, Mapping[str, Tensor]]:
         graph = self.graph
@@ -81,6 +86,7 @@ class BundleParts:
             "adjacency": graph.adjacency,
             "edges": graph.edges,
             "labels": graph.labels,
+            "missing": graph.missing,
             "split": graph.split,
             **{f"truth.{name}": values for name, values in graph.truth.items()},
         }
@@ -114,6 +120,7 @@ class BundleParts:
                 "data": graph.data and graph.data.stored()[1],
                 "normalised": self.guidance.normalised,
                 "profile": self.guidance.profile and self.guidance.profile.as_json(),
+                "protected": self.guidance.protected,
                 "rules": [rule.model_dump(exclude_none=True) for rule in self.guidance.rules],
                 "survival": {
                     name: {method: curve._asdict() for method, curve in curves.items()}
@@ -135,6 +142,7 @@ class BundleParts:
             x=from_tensors("x", stored),
             classes=tuple(schema["classes"]),
             labels=arrays["labels"],
+            missing=cast(csr_array, from_tensors("missing", stored)) if "missing.data" in stored else None,
             split=arrays.get("split"),
             data=PygData.restored(bundle.tensors("data"), schema["data"]) if schema.get("data") else None,
             reading=schema["reading"],
@@ -174,14 +182,18 @@ def _schema(bundle: Bundle | Unpublished) -> dict[str, Any]:
 
 
 def _guidance(bundle: Bundle | Unpublished, schema: Mapping[str, Any], graph: Graph) -> Guidance:
+    profile = None if schema.get("profile") is None else Profile.model_validate(schema["profile"])
+    if (protected := schema.get("protected")) is None:  # Formats 1 and 2.
+        protected = find_protected(graph, profile or NO_PROFILE)
     if "ranks.safetensors" not in bundle.manifest.files:  # Format 1.
-        return Guidance(Ranks.fit(graph.features, graph.x))
+        return Guidance(Ranks.fit(graph.features, graph.x), protected=protected)
     return Guidance(
         Ranks(**bundle.tensors("ranks")),
-        None if schema["profile"] is None else Profile.model_validate(schema["profile"]),
+        profile,
         tuple(Rule(**rule) for rule in schema["rules"]),
         Topics(**bundle.tensors("topics")) if "topics.safetensors" in bundle.manifest.files else None,
         schema.get("normalised", False),
+        protected,
     )
 
 

@@ -1,10 +1,13 @@
 """`Task`, what a model's scores mean, and `Readout`, which turns them into a decision for one request."""
 
 import math
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
+
+from counterflow.profile import Profile
 
 TaskKind = Literal["classes", "labels", "value"]
 LABEL_CLASSES = ("off", "on")
@@ -52,7 +55,7 @@ class Readout(NamedTuple):
         gated, least = self.threshold
         is_gated = torch.arange(logits.shape[-1], device=logits.device) == gated
         others = logits.masked_fill(is_gated, -torch.inf)
-        shift = others.amax(-1, keepdim=True) - others.logsumexp(-1, keepdim=True) - least + _AT_THRESHOLD
+        shift = others.amax(-1, keepdim=True) - others.logsumexp(-1, keepdim=True) - least
         return logits + is_gated * shift
 
 
@@ -62,7 +65,7 @@ class Task(NamedTuple):
     Attributes:
         outputs: For labels and values, each output's name.
         spreads: For values, each output's standard deviation over the graph's nodes.
-        threshold: The class `gated` is decided on at this probability or more, and never below it.
+        threshold: The desired class is decided on at this probability or more, and never below it.
         desired: The class that a request aims at by default.
     """
 
@@ -70,8 +73,17 @@ class Task(NamedTuple):
     outputs: tuple[str, ...] = ()
     spreads: tuple[float, ...] = ()
     threshold: float | None = None
-    gated: int = 1
     desired: int | None = None
+
+    def deciding(self, profile: Profile, classes: Sequence[str]) -> Self:
+        """Return the task with the decision that a checked profile declares."""
+        desired = None if profile.desired is None else classes.index(profile.desired)
+        return self._replace(threshold=profile.threshold, desired=desired)
+
+    @property
+    def gated(self) -> int:
+        """The class that a threshold is for. A single output's, such as a label's, is for its "on"."""
+        return 1 if self.desired is None else self.desired
 
     def label(self, readout: Readout | None) -> str | None:
         """Name the output that a readout reads, unless there is no choice and the user gave it no name."""
@@ -85,7 +97,7 @@ class Task(NamedTuple):
         """Make the readout of one output and range of values. None means that the largest score decides."""
         if self.kind == "value":
             return Readout(output, (low, high, min(self.spreads[output] or 1.0, high - low) / _SPREADS))
-        threshold = (self.gated, math.log(t / (1 - t))) if (t := self.threshold) else None
+        threshold = (self.gated, math.log(t / (1 - t)) - _AT_THRESHOLD) if (t := self.threshold) else None
         if self.kind == "labels":
             return Readout(output, None, threshold)
         return threshold and Readout(threshold=threshold)

@@ -5,6 +5,7 @@ import typer
 from training.commands import (
     adopt,
     analyses,
+    audit,
     dynamic,
     evaluate,
     explain,
@@ -23,7 +24,7 @@ app.command()(explain.explain)
 app.command()(extend.extend)
 app.command()(analyses.report)
 app.command()(analyses.recheck)
-app.command()(analyses.audit)
+app.command()(audit.audit)
 app.command()(evaluate.evaluate)
 app.command()(reproduce.reproduce)
 app.add_typer(models.app, name="models")

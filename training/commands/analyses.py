@@ -1,11 +1,10 @@
-"""`counterflow report`, `recheck` and `audit`: a bundle's answers for many nodes, with no server."""
+"""`counterflow report` and `recheck`: a bundle's answers for many nodes, with no server."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from counterflow.audits import MAX_AUDITED
 from counterflow.render.terminal import print_result, printable
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.models import RefArgument
@@ -52,23 +51,6 @@ def recheck(
 ) -> None:
     """Put saved answers to another version, and list those that no longer hold."""
     print_result(open_model(store, reference, device).recheck(file), as_json)
-
-
-def audit(
-    reference: RefArgument,
-    by: Annotated[str, typer.Option(metavar="FEATURE", help="What the groups differ in.")],
-    to_class: Annotated[str, typer.Option(metavar="CLASS", help="The class that nodes are to get.")],
-    request: RequestOption = None,
-    max_nodes: Annotated[int, typer.Option(min=1, help="A larger graph is sampled.")] = MAX_AUDITED,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page.")] = None,
-    store: StoreOption = DEFAULT_STORE,
-    device: DeviceOption = "auto",
-    as_json: JsonOption = False,
-) -> None:
-    """Compare groups by who is refused, who has recourse, and at what effort."""
-    model = open_model(store, reference, device)
-    result = model.audit(by, to_class, request=request, max_nodes=max_nodes, out=out)
-    print_result(result, as_json, result.worded(model.profile))
 
 
 def open_model(store: Path, reference: str, device: str) -> "NodeModel":

@@ -28,7 +28,9 @@ def inspect(
     ] = None,
 ) -> None:
     """Show how a source is understood, without training on it."""
+    from counterflow.graphs.protected import find_protected
     from counterflow.graphs.rule_mining import find_rules
+    from counterflow.profile import NO_PROFILE
     from training.guidance import draft
     from training.guidance.remarks import remarks
     from training.sources import load_source
@@ -37,6 +39,7 @@ def inspect(
     loaded = load_source(source, options)
     summary, rules = summarise(loaded), find_rules(loaded.graph)
     summary["rules"] = [rule.model_dump(exclude_none=True) for rule in rules]
+    summary["protected"] = find_protected(loaded.graph, NO_PROFILE)
     summary["warnings"] = [*summary["warnings"], *remarks(loaded.graph)]
     if write_profile is not None:
         draft.write_profile(write_profile, loaded.graph, rules)
@@ -47,6 +50,8 @@ def inspect(
     tables = [_overview(summary), _table(summary["classes"], "Class", "Nodes")]
     if summary["columns"]:
         tables.append(_table(summary["columns"], "Column", "Read as", limit=_COLUMNS_SHOWN))
+    if summary["protected"]:
+        tables.append(_table(summary["protected"], "Protected from advice", "As", limit=_COLUMNS_SHOWN))
     if rules:
         numbered = {str(place): str(rule) for place, rule in enumerate(rules, 1)}
         tables.append(_table(numbered, "Rule", "That every node keeps", limit=_COLUMNS_SHOWN))

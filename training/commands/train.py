@@ -7,7 +7,7 @@ import typer
 
 from counterflow.render.terminal import console, progress_bars
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, StoreOption
-from training.commands.printing import print_quality, print_warnings
+from training.commands.printing import print_quality, print_warnings, say
 from training.commands.source_options import SourceArgument, split_names, with_source_options
 
 if TYPE_CHECKING:
@@ -41,14 +41,25 @@ def train(
     ] = None,
     profile: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Wording, limits, costs and rules. `inspect` drafts one."),
+        typer.Option(metavar="FILE", help="The decision, wording, limits and rules. `inspect` drafts one."),
+    ] = None,
+    desired: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="The class that people want: the default target.")
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="P", help="The probability from which --desired is given.")
     ] = None,
     device: DeviceOption = "auto",
 ) -> None:
     """Train a GCN and a flow on a graph, and publish them as a bundle."""
-    from counterflow.profile import Profile
+    from counterflow.profile import NO_PROFILE, Profile
     from training.pipeline import Recipe
 
+    declared = None if profile is None else Profile.read(profile)
+    if threshold is not None and not 0 < threshold < 1:
+        raise typer.BadParameter("Give a probability between 0 and 1.", param_hint="--threshold")
+    if (desired, threshold) != (None, None):
+        declared = (declared or NO_PROFILE).deciding(desired, threshold)
     recipe = Recipe(
         flow=flow,
         epochs=epochs,
@@ -57,7 +68,7 @@ def train(
         balanced=balanced,
         twins=twins,
         immutable=split_names(immutable),
-        profile=None if profile is None else Profile.read(profile),
+        profile=declared,
     )
     train_and_publish(source, options, name, store, recipe, device)
 
@@ -68,7 +79,7 @@ def train_and_publish(
     from counterflow.graphs.guidance import check_profile
     from counterflow.store import Store
     from counterflow.support.devices import resolve_device
-    from training.guidance.remarks import remarks
+    from training.guidance.remarks import protection, remarks
     from training.pipeline import train
     from training.sources import load_source
 
@@ -79,7 +90,9 @@ def train_and_publish(
     print_warnings(loaded.warnings)
     if recipe.profile is not None:
         check_profile(recipe.profile, graph.features, graph.classes)
-    print_warnings(remarks(graph, recipe.profile, recipe.immutable))
+    print_warnings(remarks(graph, recipe.profile))
+    if protected := protection(graph, recipe.profile):
+        say(protected)
     console().print(
         f"Training on {'synthetic data: ' if graph.synthetic else ''}{graph.num_nodes:,} nodes, "
         f"{graph.edges.shape[1]:,} edges, {len(graph.features):,} features, "

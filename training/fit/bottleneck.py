@@ -56,7 +56,7 @@ class Corruption:
         for column, (feature, scale) in enumerate(zip(owners, scales.scale.tolist(), strict=True)):
             if feature.word:
                 noise[column], words[column] = _WORD_NOISE, 1
-            elif feature.kind == "count":
+            elif feature.kind in ("count", "integer"):
                 noise[column] = max(_DISCRETE_NOISE / max(scale, 1), _LEAST_NOISE)
             elif feature.kind in ("continuous", "weight"):
                 noise[column] = _LEAST_NOISE

@@ -9,7 +9,7 @@ from scipy.optimize import isotonic_regression
 from counterflow.engine.dispatch import Dispatcher
 from counterflow.engine.request import Request, as_batch
 from counterflow.engine.result import Result, each_result
-from counterflow.engine.verdict import Goal, margin_of, meets
+from counterflow.engine.verdict import Goal, margin_of, meets, votes_of
 from counterflow.graphs.edit import Subject
 from counterflow.graphs.graph import Split
 from counterflow.methods.base import Explainer
@@ -88,6 +88,7 @@ class _Trial:
         twins: Sequence[GraphModule],
     ) -> None:
         self._parts, self._dispatcher, self._name, self._nodes = parts, dispatcher, name, nodes
+        self._readout = parts.task.readout()
         cheap = dispatcher.host.has_constant_cost(name)
         self._size, self._enough = (_ANSWERS, _ENOUGH) if cheap else (_COSTLY_ANSWERS, _COSTLY_ENOUGH)
         # The twins are bound only to what these nodes can feel, however large the graph is.
@@ -101,7 +102,9 @@ class _Trial:
         for rung, least in enumerate(_MARGINS):
             nodes = self._nodes.take(np.arange(size) + rung * size, mode="wrap")
             results = self._answers(explainer, nodes, least, rng)
-            ends = np.array([margin_of(result.logits, result.target) for result in results])
+            ends = np.array(
+                [margin_of(votes_of(self._readout, each.logits), each.target) for each in results]
+            )
             held = self._shares(nodes, results)
             margins.append(ends[ends > 0])
             shares.append(held[ends > 0])
@@ -115,14 +118,15 @@ class _Trial:
         self, explainer: Explainer, nodes: np.ndarray, least: float, rng: np.random.Generator
     ) -> list[Result]:
         """Explain each node with at least this margin. Two in three target the runner-up, as by default."""
-        ranking = self._parts.logits[self._name].numpy()[nodes].argsort(1)[:, ::-1]
+        ranking = votes_of(self._readout, self._parts.logits[self._name].numpy()[nodes]).argsort(1)[:, ::-1]
         places = np.where(np.arange(len(nodes)) % 3 < 2, 1, rng.integers(1, ranking.shape[1], len(nodes)))
-        on_topic = self._parts.guidance.topics is not None
+        goal, on_topic = (
+            Goal(min_margin=least, readout=self._readout),
+            self._parts.guidance.topics is not None,
+        )
         targets = ranking[np.arange(len(nodes)), places].tolist()
         requests = [
-            Request(
-                self._name, Subject((node,)), explainer, Goal(target, min_margin=least), on_topic=on_topic
-            )
+            Request(self._name, Subject((node,)), explainer, goal._replace(target=target), on_topic=on_topic)
             for node, target in zip(nodes.tolist(), targets, strict=True)
         ]
         return each_result(self._dispatcher.explain(as_batch(requests)))
@@ -135,4 +139,7 @@ class _Trial:
         )
         places, edited = torch.from_numpy(self._near.places(nodes)), torch.from_numpy(rows[:, None])
         logits = np.array([twin.view(places).logits(edited)[:, 0].numpy() for twin in self._twins])
-        return np.mean(meets(Goal(), logits, np.array([result.target for result in results])), axis=0)
+        return np.mean(
+            meets(Goal(readout=self._readout), logits, np.array([result.target for result in results])),
+            axis=0,
+        )

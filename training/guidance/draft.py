@@ -9,21 +9,26 @@ import tomli_w
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.graph import Graph
-from counterflow.profile import Rule
-from training.guidance.remarks import unchangeable, values_of
+from counterflow.graphs.protected import find_protected, values_of
+from counterflow.profile import NO_PROFILE, Rule
 
 _MOST_DECIMALS = 3
 _HEADING = """\
 # A profile drafted from {source}. Correct it, and give it to `counterflow train --profile`.
 #
 # desired    The class that people want. Set it here, above [classes]: desired = "NAME"
+# threshold  The probability from which that class is given. Set it here too: threshold = 0.7
 # [classes]  What people are shown for each class.
 # label      What people are shown for the feature, and its unit.
 # step       A changed value is a multiple of this.
 # bounds     What is possible at all. A request outside is refused. An open end is inf or -inf.
 # cost       The weight of a change in an answer's effort.
 # direction  "up" or "down" if advice may move it only that way, or "none" if never.
-# rules      These replace the rules that the data shows. For none at all: rules = []
+# protected  true: never changed and never a reason. false: not protected, whatever its name.
+# missing    Codes that mean "not known", such as [8888].
+# formula    How the feature is worked out from others, such as "amount / months".
+# rules      Those between flags replace the ones that the data shows. For none at all: rules = []
+#            A condition on numbers is written as holds = "years_employed <= age - 14".
 
 """
 
@@ -50,8 +55,8 @@ def _draft(graph: Graph, rules: list[Rule]) -> dict[str, Any]:
     }
     for feature, values in values_of(graph):
         features[feature.name] |= {"unit": "", **_step(values), "bounds": _bounds(values)}
-    for name in unchangeable(graph):
-        features[name]["direction"] = "none"
+    for name in find_protected(graph, NO_PROFILE):
+        features[name]["protected"] = True
     draft: dict[str, Any] = {"classes": {name: name[:200] for name in graph.classes}, "features": features}
     return draft | ({"rules": [rule.model_dump(exclude_none=True) for rule in rules]} if rules else {})
 

@@ -11,7 +11,7 @@ from training.sources.options import FILE_OPTIONS, SourceOptions
 from training.sources.parts import Parts
 from training.sources.table import Table
 
-NUMBERS = ("binary", "count", "weight", "continuous")
+NUMBERS = ("binary", "count", "integer", "weight", "continuous")
 LISTS = ("vector", "indices")
 FEATURE_KINDS = (*NUMBERS, "categorical", *LISTS)
 """The roles of the columns that give features."""

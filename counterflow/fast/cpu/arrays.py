@@ -66,7 +66,7 @@ class Weights(NamedTuple):
 
 
 class Schema(NamedTuple):
-    """A model's column descriptions, class statistics, ranks, rules and topics."""
+    """A model's column descriptions, class statistics, ranks, rules, topics and threshold."""
 
     columns: np.ndarray  # (D,) of COLUMN.
     first: np.ndarray  # (F + 1,): each feature's first column, and then D.
@@ -87,6 +87,9 @@ class Schema(NamedTuple):
     word_weights: np.ndarray  # (D,)
     mostly_words: bool
     any_gradual: bool
+    # `models.task.Readout.threshold`. `gated` is -1 without one.
+    gated: int
+    least_odds: float
 
 
 class Nodes(NamedTuple):
@@ -125,6 +128,8 @@ SCHEMA_LIKE = Schema(
     _empty(np.float32, 1),
     False,
     False,
+    -1,
+    0.0,
 )
 NODES_LIKE = Nodes(
     _empty(np.float32, 2),

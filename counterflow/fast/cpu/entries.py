@@ -17,6 +17,7 @@ from counterflow.fast.cpu.problem import (
     out_of_time,
     pose,
     slack_of,
+    votes_of,
 )
 from counterflow.fast.cpu.ranking import best_first
 from counterflow.fast.cpu.shifts import effort
@@ -67,13 +68,14 @@ def explain(
         view = view_of(weights, nodes.contexts, node)
         feasible = around(schema, x, limits, max_changes, max_shift)
         z, before = encode(view, x)
+        votes = votes_of(before, schema.gated, schema.least_odds)
         target, w, probability = int(aim[layout.TARGET_ASKED]), aim[layout.W], aim[layout.MIN_PROBABILITY]
         least, on_topic = aim[layout.LEAST_MARGIN], aim[layout.ON_TOPIC] > 0 and len(schema.topics) > 0
-        problem = pose(view, feasible, schema, before, target, w, probability, least, on_topic, deadline)
+        problem = pose(view, feasible, schema, votes, target, w, probability, least, on_topic, deadline)
 
         attempt = Attempt(x, -np.inf)
         if method == ECINN_QUICK:
-            attempt, shift = ecinn.quick(problem, z, before, aim[layout.FOCUS] > 0)
+            attempt, shift = ecinn.quick(problem, z, votes, aim[layout.FOCUS] > 0)
             if len(head_starts) and not met(attempt):
                 _hand_on(head_starts[b], attempt, shift)
         elif method != SPARSE:
@@ -81,7 +83,7 @@ def explain(
                 given = head_starts[b]
                 attempt, shift = Attempt(given[:width], given[-1]), given[width:-1]
             else:
-                attempt, shift = ecinn.quick(problem, z, before, aim[layout.FOCUS] > 0)
+                attempt, shift = ecinn.quick(problem, z, votes, aim[layout.FOCUS] > 0)
             attempt = ecinn.resume(problem, attempt, shift)
         if method == SPARSE or (method != ECINN_QUICK and not met(attempt) and not out_of_time(problem)):
             attempt = improved(attempt, sparse(problem))

@@ -55,6 +55,8 @@ class CompiledKernel:
     def __init__(self, parts: BundleParts, viewer: ConditionalViewer, columns: Columns) -> None:
         self._weights = _weights(viewer, float(parts.flow.temperature))
         self._schema = _schema(columns, parts.statistics)
+        if (readout := parts.task.readout()) and readout.threshold:
+            self._schema = self._schema._replace(gated=readout.threshold[0], least_odds=readout.threshold[1])
         self._nodes = _nodes(parts.graph.x, viewer.cache["context"])
         self._width = len(columns.owner)
         self._capacity = max(1, _BATCH_COLUMNS // self._width)

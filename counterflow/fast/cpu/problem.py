@@ -9,7 +9,7 @@ from counterflow.fast.cpu.conditional_flow import View, backward, encode, logits
 from counterflow.fast.cpu.feasible import FeasibleSet
 from counterflow.fast.cpu.jit import compiled, seconds, struct, variable
 from counterflow.fast.cpu.topics import preference
-from counterflow.fast.cpu.vectors import doubles
+from counterflow.fast.cpu.vectors import doubles, floats
 from counterflow.methods.tuning import FINAL_CHECK, LEAST_MARGIN, TOLERANCE
 
 
@@ -38,6 +38,8 @@ class SearchProblem:
     rival: int
     margin: float
     log_odds: float
+    gated: int
+    least_odds: float
     # The budget, with times from `jit.seconds`.
     passes: int
     deadline: float
@@ -51,7 +53,7 @@ def pose(
     view: View,
     feasible: FeasibleSet,
     schema: Schema,
-    start_logits: np.ndarray,
+    start_votes: np.ndarray,
     target: int,
     w: float,
     min_probability: float,
@@ -61,9 +63,9 @@ def pose(
 ) -> SearchProblem:
     """Build the problem margin ≥ max((w - 1) · deficit, least, ε). A `target` of -1 means the runner-up."""
     if target < 0:
-        target = _strongest_other(start_logits, _strongest_other(start_logits, target))
-    rival = _strongest_other(start_logits, target)
-    margin = max((w - 1) * (start_logits[rival] - start_logits[target]), least, LEAST_MARGIN)
+        target = _strongest_other(start_votes, _strongest_other(start_votes, target))
+    rival = _strongest_other(start_votes, target)
+    margin = max((w - 1) * (start_votes[rival] - start_votes[target]), least, LEAST_MARGIN)
     log_odds = np.log(min_probability / (1 - min_probability)) + 2 * TOLERANCE
     return SearchProblem(
         view,
@@ -79,6 +81,8 @@ def pose(
         rival,
         margin,
         log_odds,
+        schema.gated,
+        schema.least_odds,
         1,
         deadline,
         seconds(),
@@ -101,14 +105,31 @@ def out_of_time(problem: SearchProblem) -> bool:
 @compiled
 def slack_of(problem: SearchProblem, scores: np.ndarray) -> float:
     """Return how many logits past the objective `scores` are."""
-    own, top = scores[problem.target], scores[_strongest_other(scores, problem.target)]
-    slack = own - top - problem.margin
+    votes = votes_of(scores, problem.gated, problem.least_odds)
+    slack = votes[problem.target] - votes[_strongest_other(votes, problem.target)] - problem.margin
     if problem.log_odds == -np.inf:
         return slack
-    others = 0.0
+    return min(slack, _log_odds(scores, problem.target) - problem.log_odds)
+
+
+@compiled
+def votes_of(scores: np.ndarray, gated: int, least_odds: float) -> np.ndarray:
+    """Return logits whose largest is the decision, as `Readout.votes` does."""
+    if gated < 0:
+        return scores
+    votes = floats(len(scores))
     for c in range(len(scores)):
-        others += 0.0 if c == problem.target else np.exp(np.float64(scores[c] - top))
-    return min(slack, own - top - np.log(others) - problem.log_odds)
+        votes[c] = scores[c]
+    votes[gated] = scores[_strongest_other(scores, gated)] + _log_odds(scores, gated) - least_odds
+    return votes
+
+
+@compiled
+def _log_odds(scores: np.ndarray, own: int) -> float:
+    top, others = scores[_strongest_other(scores, own)], 0.0
+    for c in range(len(scores)):
+        others += 0.0 if c == own else np.exp(np.float64(scores[c] - top))
+    return scores[own] - top - np.log(others)
 
 
 @compiled

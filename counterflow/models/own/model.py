@@ -74,7 +74,7 @@ class Own(GraphModule):
             "node_type": node_type,
             "confirm": self.confirm,
             "traits": self.traits._asdict(),
-            "task": self.task._asdict(),
+            "task": {"kind": self.task.kind, "outputs": self.task.outputs, "spreads": self.task.spreads},
             "abilities": self.abilities._asdict(),
         }
 

@@ -62,12 +62,13 @@ def own_parts(module: Any, graph: Graph, setup: Setup, data: "Data | None" = Non
         for each in weights:  # A lazy layer has had none until now.
             each.requires_grad = False
         graph = declare(own, graph, setup, output, y)
+        profile = full_profile(graph, setup, own.task, output.shape[1], dtype)
         graph = with_labels(graph, y) if own.task.kind == "classes" else graph
         scores = all_finite(own.as_scores(output))
         _check_repeats(own, viewer, scores, data)
         halved = any(each.dtype in (torch.float16, torch.bfloat16) for each in weights)
         fixed = _probe(own, viewer, scores, setup.hops, halved)
-    guidance = Guidance.fit(graph, full_profile(graph, setup, own.task, dtype))
+    guidance = Guidance.fit(graph, profile)
     if norm and were_counts(graph.x):
         guidance = replace(guidance, normalised=True)
         # A draft's words all weigh the same.
@@ -78,9 +79,9 @@ def own_parts(module: Any, graph: Graph, setup: Setup, data: "Data | None" = Non
         limited = {
             name
             for name, each in (guidance.profile or NO_PROFILE).features.items()
-            if each.direction or each.bounds or each.step
+            if each.direction or each.bounds or each.step or each.formula
         }
-        refuse_rescaling(graph.features, limited | set(immutable))
+        refuse_rescaling(graph.features, limited | {*immutable, *guidance.protected})
     return BundleParts(
         graph=graph,
         scales=scales,
@@ -89,7 +90,7 @@ def own_parts(module: Any, graph: Graph, setup: Setup, data: "Data | None" = Non
         classifiers={own.name: own},
         caches={own.name: {}},
         logits={own.name: scores},
-        statistics=_statistics(graph, own.task, scores),
+        statistics=_statistics(graph, own.task.deciding(profile or NO_PROFILE, graph.classes), scores),
     )
 
 

@@ -58,7 +58,9 @@ class Setup:
 
 def declare(own: Own, graph: Graph, setup: Setup, output: Tensor, y: object) -> Graph:
     """Settle what the output means, and return the graph with its classes."""
-    classifies = any(each is not None for each in (setup.output, setup.threshold, setup.desired))
+    profile = setup.profile or NO_PROFILE
+    declared = setup.output, setup.threshold, setup.desired, profile.threshold, profile.desired
+    classifies = any(each is not None for each in declared)
     names = None if setup.classes is None else list(setup.classes)
     classifies |= bool(names or graph.classes)
     kind = find_task(setup.task, output, y, classifies=classifies, spell=setup.spell)
@@ -76,49 +78,49 @@ def declare(own: Own, graph: Graph, setup: Setup, output: Tensor, y: object) -> 
         classes = LABEL_CLASSES if kind == "labels" else RANGE_CLASSES
         spreads = tuple(output.double().std(0, correction=0).tolist()) if kind == "value" else ()
         task = Task(kind, tuple(named("classes", names, width, "outputs")), spreads)
-    own.task = _with_decision(task, classes, setup, width)
+    own.task = task
     return replace(graph, classes=tuple(classes))
 
 
-def _with_decision(task: Task, classes: Sequence[str], setup: Setup, width: int) -> Task:
-    """Add the desired class and the threshold."""
-    wanted = (setup.profile or NO_PROFILE).desired if setup.desired is None else as_id(setup.desired)
-    if task.kind == "value":
-        if wanted is not None or setup.threshold is not None:
-            raise OwnModelError(
-                "A model of values has no 'threshold' or 'desired'. Give each request its 'min_value' or "
-                "'max_value'."
-            )
-        return task
+def full_profile(graph: Graph, setup: Setup, task: Task, width: int, dtype: torch.dtype) -> Profile | None:
+    """Add to the user's profile the declared decision, and whole steps for an integer tensor's columns."""
+    profile = setup.profile or NO_PROFILE
+    fractional = (
+        []
+        if dtype.is_floating_point
+        else [f.name for f in graph.features if not f.whole and not f.categories]
+    )
+    steps = {
+        name: profile.of(name).model_copy(update={"step": profile.of(name).step or 1.0})
+        for name in fractional
+    }
+    desired, threshold = _decision(graph.classes, setup, task, width)
+    if (desired, threshold) == (None, None) and not steps:
+        return setup.profile
+    return profile.model_copy(
+        update={"desired": desired, "threshold": threshold, "features": profile.features | steps}
+    )
+
+
+def _decision(
+    classes: Sequence[str], setup: Setup, task: Task, width: int
+) -> tuple[str | None, float | None]:
+    """Find the desired class and the threshold. An argument outranks the profile."""
+    profile = setup.profile or NO_PROFILE
+    wanted = profile.desired if setup.desired is None else as_id(setup.desired)
+    threshold = profile.threshold if setup.threshold is None else float(setup.threshold)
+    if task.kind == "value" and (wanted, threshold) != (None, None):
+        raise OwnModelError(
+            "A model of values has no 'threshold' or 'desired'. Give each request its 'min_value' or "
+            "'max_value'."
+        )
     if wanted is not None and wanted not in classes:
         if isinstance(setup.desired, str) or not str(wanted).isdigit() or int(wanted) >= len(classes):
             raise InvalidDataError(
                 f"'desired': There is no class {quote(wanted)}. {nearest(str(wanted), classes)}"
             )
         wanted = classes[int(wanted)]
-    if wanted is None and setup.threshold is not None and task.kind == "classes" and width > 1:
+    if wanted is None and threshold is not None and task.kind == "classes" and width > 1:
         lines = " or ".join(setup.spell("desired", name) for name in classes[:8])
-        raise OwnModelError(
-            f"Say which class is decided on from a probability of {setup.threshold:g}: {lines}."
-        )
-    desired = None if wanted is None else classes.index(wanted)
-    threshold = setup.threshold and float(setup.threshold)
-    return task._replace(threshold=threshold, desired=desired, gated=1 if desired is None else desired)
-
-
-def full_profile(graph: Graph, setup: Setup, task: Task, dtype: torch.dtype) -> Profile | None:
-    """Add to the user's profile the desired class, and whole steps for the columns of an integer tensor."""
-    profile = setup.profile or NO_PROFILE
-    fractional = (
-        []
-        if dtype.is_floating_point
-        else [f.name for f in graph.features if f.kind in ("continuous", "weight")]
-    )
-    steps = {
-        name: profile.of(name).model_copy(update={"step": profile.of(name).step or 1.0})
-        for name in fractional
-    }
-    if task.desired is None and not steps:
-        return setup.profile
-    desired = None if task.desired is None else graph.classes[task.desired]
-    return profile.model_copy(update={"desired": desired, "features": profile.features | steps})
+        raise OwnModelError(f"Say which class is decided on from a probability of {threshold:g}: {lines}.")
+    return wanted, threshold

@@ -33,7 +33,7 @@ const categoryInput = ({ categories }, chosen) =>
 
 function numberInput({ kind, low, high, bounds }, value) {
   const [min, max] = bounds ?? [];
-  return h("input", { type: "number", value, min, max, step: kind === "count" ? 1 : "any", placeholder: `${rounded(low)} to ${rounded(high)}` });
+  return h("input", { type: "number", value, min, max, step: ["count", "integer"].includes(kind) ? 1 : "any", placeholder: `${rounded(low)} to ${rounded(high)}` });
 }
 
 /** The switch stands in the middle while it is not given. */

@@ -1,0 +1,29 @@
+"""`counterflow audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from counterflow.audits import MAX_AUDITED
+from counterflow.render.terminal import print_result
+from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
+from training.commands.analyses import RequestOption, open_model
+from training.commands.models import RefArgument
+
+
+def audit(
+    reference: RefArgument,
+    by: Annotated[str, typer.Option(metavar="FEATURE", help="What the groups differ in.")],
+    to_class: Annotated[str, typer.Option(metavar="CLASS", help="The class that nodes are to get.")],
+    request: RequestOption = None,
+    max_nodes: Annotated[int, typer.Option(min=1, help="A larger graph is sampled.")] = MAX_AUDITED,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page.")] = None,
+    store: StoreOption = DEFAULT_STORE,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Compare groups by who is refused, who has recourse, and at what effort."""
+    model = open_model(store, reference, device)
+    result = model.audit(by, to_class, request=request, max_nodes=max_nodes, out=out)
+    print_result(result, as_json, result.worded(model.profile))
