@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from torch_geometric.data import Data
 
     from counterflow.analyses.audit import Auditor
+    from counterflow.analyses.letters import LetterSearch
+    from counterflow.render.letters import LetterTemplate
 
 __all__ = ["NodeModel"]
 
@@ -240,7 +242,9 @@ class NodeModel:
     def explain(self, query: CounterfactualQuery | None = None, **fields: object) -> Explanation:
         """Find the changes that take a node to a goal. Pass a `CounterfactualQuery`, or its fields."""
         query = CounterfactualQuery._of(query, fields)
-        deadline = None if query.deadline_ms is None else monotonic() + query.deadline_ms / 1000
+        return self._explain(query, _deadline_of(query))
+
+    def _explain(self, query: CounterfactualQuery, deadline: float | None) -> Explanation:
         (answer,) = self._engine.start([self._parser.parse(query)], batchable(deadline))
         return (
             self._engine.finish(answer, deadline)
@@ -248,16 +252,40 @@ class NodeModel:
             else cast(Explanation, answer)
         )
 
-    def letter(self, query: CounterfactualQuery | None = None, **fields: object) -> str:
-        """Answer as `explain` does, and write the answer as a printable HTML letter."""
-        query = CounterfactualQuery._of(query, fields)
-        return self.letter_of(query, self.explain(query))
+    def letter(
+        self,
+        query: CounterfactualQuery | None = None,
+        *,
+        template: str | Path | None = None,
+        **fields: object,
+    ) -> str:
+        """Write a person's decision, its reasons and advice as printable HTML. It takes what `explain` does.
 
-    def letter_of(self, query: CounterfactualQuery, answer: Explanation) -> str:
+        Args:
+            template: A Jinja file that replaces the built-in one.
+        """
+        from counterflow.render.letters import template_of
+
+        query, layout = CounterfactualQuery._of(query, fields), template_of(template)
+        search, deadline = self.letter_search(query), _deadline_of(query)
+        while search.pending:
+            search.take(self._explain(search.pending, deadline))
+        return self.letter_of(query, search.answer, layout)
+
+    def letter_search(self, query: CounterfactualQuery) -> "LetterSearch":
+        """Begin the search for a letter's answer, for a scheduler that runs its queries."""
+        from counterflow.analyses.letters import LetterSearch
+
+        return LetterSearch(self._engine, query)
+
+    def letter_of(
+        self, query: CounterfactualQuery, answer: Explanation, template: "LetterTemplate | None" = None
+    ) -> str:
         """Write the letter for an answer that this model has given to `query`."""
         from counterflow.analyses.letters import letter
+        from counterflow.render.letters import template_of
 
-        return letter(self._engine, query, answer)
+        return letter(self._engine, query, answer, template_of(template))
 
     def answer(
         self, queries: Sequence[ClassifyQuery | Unfinished], deadlines: Sequence[float | None] | None = None
@@ -368,22 +396,24 @@ class NodeModel:
         predicted: str | int | None = None,
         label: str | int | None = None,
         request: Options = None,
+        template: str | Path | None = None,
         progress: bool | Progress = True,
     ) -> dict[str, int]:
         """Write an answer for each node that is `predicted` and labelled so, and count their statuses.
 
         Args:
             out: A `.csv`, `.parquet`, `.jsonl` or `.html` file. It is replaced only by a whole report.
-            to_class: Default: the desired class, or else a label's other state. Values take none.
+            to_class: Default: the desired class, or in a table a label's other state. Values take none.
             label: For a model of labels or values, this names the output, as it does in a query.
             request: The options of `explain_many` but for the target, or their JSON.
+            template: For letters: a Jinja file that replaces the built-in one.
             progress: Whether to show bars, or a function that is told a stage, its steps done and in all.
         """
         from counterflow.analyses.report import Report
 
         report = Report(self._engine, read_options(request, to_class), predicted, label)
         with progress_bars(progress) as told:
-            report.write(Path(out), told)
+            report.write(Path(out), told, template)
         return dict(report.statuses.most_common())
 
     def recheck(self, file: str | Path, *, progress: bool | Progress = True) -> Recheck:
@@ -428,3 +458,7 @@ class NodeModel:
     @cached_property
     def _card(self) -> NodeModelCard:
         return self._catalogue.card(self.ref, self._manifest, self._device)
+
+
+def _deadline_of(query: CounterfactualQuery) -> float | None:
+    return None if query.deadline_ms is None else monotonic() + query.deadline_ms / 1000

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from counterflow.errors import CounterflowError, quote, reason_of
+from counterflow.errors import CounterflowError, InvalidDataError, quote, reason_of
 from counterflow.queries import MAX_DEADLINE_MS, DeadlineMs
+from counterflow.render.letters import LetterTemplate, template_of
 
 __all__ = ["Settings", "SettingsError"]
 
@@ -33,6 +34,7 @@ class Settings(BaseSettings):
     device: str = "auto"
     default_model: str | None = None
     whole_graph: bool = False
+    letter_template: LetterTemplate | None = None
 
     api_key: SecretStr | None = None
     cors_origins: Annotated[list[str], NoDecode] = []
@@ -65,6 +67,14 @@ class Settings(BaseSettings):
     def default_deadline_ms(self) -> float:
         """The time limit of a request that gives none. The reference view can take minutes."""
         return self.deadline_ms or (3_600_000 if self.whole_graph else 30_000)
+
+    @field_validator("letter_template", mode="before")
+    @classmethod
+    def _read_once(cls, given: LetterTemplate | str | Path | None) -> LetterTemplate | None:
+        try:
+            return None if given is None else template_of(given)
+        except InvalidDataError as error:
+            raise ValueError(str(error).removesuffix(".")) from error
 
     @field_validator("api_key")
     @classmethod

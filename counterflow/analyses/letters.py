@@ -1,26 +1,107 @@
-"""Letters for an engine's answers."""
+"""Finding the answer that a letter gives, and writing that letter."""
 
+import math
+
+from counterflow.analyses.letter_wording import LetterWording
 from counterflow.answers import Explanation
 from counterflow.engine.engine import Engine
+from counterflow.errors import InvalidRequestError
 from counterflow.graphs.edit import NO_LINKS
 from counterflow.graphs.link_changes import link_edits
-from counterflow.queries import ClassifyQuery, CounterfactualQuery
-from counterflow.render.letters import Letters
+from counterflow.profile import NO_PROFILE
+from counterflow.queries import ClassifyQuery, CounterfactualQuery, Proposal
+from counterflow.render.letters import LetterTemplate
+
+_USUAL_SURVIVAL = 0.9
+_LEVELS = 20
+"""A lower chance that is asked for is a multiple of one in this many."""
+_MOST_SEARCHES = 3
 
 
-def letters_of(engine: Engine) -> Letters:
-    graph, task = engine.parts.graph, engine.parts.task
-    threshold = None if task.threshold is None else (graph.classes[task.gated], task.threshold)
-    return Letters(engine.name, graph, engine.parts.guidance.profile, threshold)
+class LetterSearch:
+    """The queries that lead to one letter's answer. Its user runs them, so a server can schedule each.
+
+    Where no `min_survival` is declared, the plain answer comes first, so that there is one whatever the
+    deadline. Then comes one at 0.9, and if that fails, one at the chance that the failed attempt reached.
+
+    Attributes:
+        pending: The query to answer next, or None once the search is over.
+        answer: The best answer so far, with its reasons. It is set by the first `take`.
+    """
+
+    answer: Explanation
+
+    def __init__(self, engine: Engine, query: CounterfactualQuery) -> None:
+        check_target(engine, query.target_class)
+        self._query = query = query.model_copy(update={"alternatives": 0, "reasons": False})
+        self._searches, self._level = 0, _sturdiest_level(engine, query)
+        self.pending: CounterfactualQuery | None = query.model_copy(update={"reasons": True})
+        self._desired = (engine.parts.guidance.profile or NO_PROFILE).desired
+
+    def take(self, answer: Explanation) -> None:
+        """Take the answer to `pending`, and decide what to ask next."""
+        self._searches, self.pending = self._searches + 1, None
+        if self._searches == 1:
+            self.answer = answer
+            if answer.status != "found" or answer.original.predicted_class in (
+                answer.target_class,
+                self._desired,
+            ):
+                return
+        elif answer.valid:
+            self.answer = answer.model_copy(update={"reasons": self.answer.reasons})
+            return
+        else:
+            self._level = _level_below(answer.summary.survival or 0.0)
+        sturdier = self._level > (self.answer.summary.survival or 0.0)
+        if sturdier and answer.status != "deadline" and self._searches < _MOST_SEARCHES:
+            self.pending = self._query.model_copy(update={"min_survival": self._level})
 
 
-def letter(engine: Engine, query: CounterfactualQuery, answer: Explanation) -> str:
-    """Write the letter for an answer to `query`."""
+def check_target(engine: Engine, target: object) -> None:
+    """Refuse a letter that would have to guess which decision the person wants."""
+    if target is None and engine.parts.task.desired is None and engine.parts.task.kind != "value":
+        raise InvalidRequestError(
+            "A letter needs the decision that the person wants, and the model has no desired class. Give "
+            "'target_class' (--to-class for `report`, --target for `explain`), or declare one with --desired."
+        )
+
+
+def standing(query: CounterfactualQuery) -> CounterfactualQuery:
+    """Make the query for the decision and its reasons alone, with no search and no constraints."""
+    unsearched = {"proposal": Proposal(), "constraints": None, "alternatives": 0, "min_survival": None}
+    return query.model_copy(update=unsearched | {"reasons": True})
+
+
+def letter(engine: Engine, query: CounterfactualQuery, answer: Explanation, template: LetterTemplate) -> str:
+    """Write the letter for an answer to `query`. It finds the reasons if the answer has none."""
+    check_target(engine, query.target_class)
+    if answer.reasons is None and isinstance(
+        now := engine.answer([standing(query)], diagnose=False)[0], Explanation
+    ):
+        answer = answer.model_copy(update={"reasons": now.reasons})
     given = NO_LINKS
     if query.link_changes:
         before = ClassifyQuery(**query.model_dump(include={"node_id", "draft", "features", "label"}))
         given = link_edits(
             "link_changes", query.link_changes, engine.parser.parse(before).subject, engine.parts.graph
         )
-    classifier = engine.parts.classifiers[answer.classifier].label
-    return "".join(letters_of(engine).page(query, classifier, [(answer, answer.target_class)], given))
+    return "".join(template.page(engine.name, [LetterWording(engine.parts).letter(query, answer, given)]))
+
+
+def _sturdiest_level(engine: Engine, query: CounterfactualQuery) -> float:
+    """Return the survival to ask for after the first answer, or 0 if that one is final."""
+    declared = query.min_survival, (engine.parts.guidance.profile or NO_PROFILE).min_survival
+    offer = engine.parser.menu.offers.get((query.classifier or engine.parts.default_classifier, query.method))
+    if (
+        query.proposal
+        or declared != (None, None)
+        or not (offer and offer.survival)
+        or offer.explainer.edits_links
+    ):
+        return 0.0
+    return min(_USUAL_SURVIVAL, offer.survival.shares[-1])
+
+
+def _level_below(survival: float) -> float:
+    return math.floor(survival * _LEVELS) / _LEVELS

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import pairwise, starmap
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,15 +14,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from counterflow.analyses.letters import letters_of
-from counterflow.answers import Explanation, LinkEdit, Reply
+from counterflow.analyses.letter_wording import LetterWording
+from counterflow.analyses.letters import LetterSearch, check_target, standing
+from counterflow.answers import Explanation, LinkEdit
 from counterflow.engine.bulk import BulkExplainer
-from counterflow.engine.engine import Answer, Engine
+from counterflow.engine.engine import Engine
 from counterflow.errors import ContradictoryConstraintsError, CounterflowError, InvalidRequestError
-from counterflow.fast.layout import RUNNER_UP
 from counterflow.graphs.graph import UNLABELLED
-from counterflow.queries import ClassifyQuery, CounterfactualQuery, as_id
+from counterflow.queries import CounterfactualQuery, as_id
 from counterflow.render.files import extension_of, replacing, write_page
+from counterflow.render.letters import Letter, LetterTemplate, template_of
 from counterflow.render.terminal import Progress
 from counterflow.support.display import number
 
@@ -40,6 +41,8 @@ _LINK_WORDS = {"add": "not linked → linked", "remove": "linked → not linked"
 _LINE_ENDS = re.compile("[\x85\u2028\u2029]")
 # What a spreadsheet would run. A number such as the class -1 is no formula.
 _FORMULA = re.compile(r"[\t\r\n]|\s*(?!-\d+(\.\d+)?\Z)[=+\-@＝＋－＠]")
+_Outcome = Explanation | ContradictoryConstraintsError
+"""A node's full reply, or the error of one whose constraints allow no answer."""
 
 
 class Report:
@@ -82,16 +85,17 @@ class Report:
         self._nodes = np.flatnonzero(chosen)
         self.statuses: Counter[str] = Counter()
 
-    def write(self, path: Path, progress: Progress) -> None:
-        writers = {
+    def write(self, path: Path, progress: Progress, template: str | Path | None) -> None:
+        writers: dict[str, Callable[[Path, Callable[[int, int], None]], None]] = {
             ".csv": self._sheet,
             ".parquet": self._table,
             ".jsonl": self._replies,
-            ".html": self._letters,
+            ".html": partial(self._letters, template_of(template)),
         }
-        write = writers[extension_of(path, writers)]
+        if (kind := extension_of(path, writers)) != ".html" and template is not None:
+            raise InvalidRequestError("A template is for letters. Write an .html file, or leave it out.")
         with replacing(path) as staged:
-            write(staged, partial(progress, "Explaining"))
+            writers[kind](staged, partial(progress, "Explaining"))
 
     def _batches(self, done: Callable[[int, int], None]) -> pa.RecordBatchReader:
         """Read the bulk call's batches, with further columns that let each row stand alone."""
@@ -143,40 +147,55 @@ class Report:
                 columns = _columns(batch, names)
                 writer.writerows(zip(*(map(_cell, columns[name]) for name in names), strict=True))
 
-    def _answers(self, done: Callable[[int, int], None], diagnose: bool) -> Iterator[tuple[str, Answer]]:
-        """Yield each node's id and full reply, or the error of a node whose constraints allow no answer."""
+    def _queries(self, done: Callable[[int, int], None]) -> Iterator[list[CounterfactualQuery]]:
+        """Yield the chosen nodes' queries, a part at a time."""
         self._engine.dispatcher.prepare_for(total := len(self._nodes))
         for first in range(0, total, _AT_A_TIME):
             ids = [self._graph.ids[node] for node in self._nodes[first : first + _AT_A_TIME].tolist()]
-            queries = [self._query.model_copy(update={"node_id": node_id}) for node_id in ids]
-            for node_id, answer in zip(ids, self._engine.answer(queries, diagnose=diagnose), strict=True):
-                if not isinstance(answer, Explanation | ContradictoryConstraintsError):
-                    raise cast(CounterflowError, answer)
-                self.statuses[answer.status if isinstance(answer, Explanation) else answer.code] += 1
-                yield node_id, answer
+            yield [self._query.model_copy(update={"node_id": node_id}) for node_id in ids]
             done(first + len(ids), total)
 
-    def _letters(self, path: Path, done: Callable[[int, int], None]) -> None:
-        engine, request = self._engine, self._request
+    def _answers(self, queries: list[CounterfactualQuery], diagnose: bool) -> Iterator[_Outcome]:
+        for answer in self._engine.answer(queries, diagnose=diagnose):
+            if not isinstance(answer, _Outcome):
+                raise cast(CounterflowError, answer)
+            yield answer
 
-        def with_target(node_id: str, answer: Answer) -> tuple[Reply, str | None]:
-            if isinstance(answer, Explanation):
-                return answer, answer.target_class
-            query = ClassifyQuery(node_id=node_id, classifier=request.classifier, label=self._query.label)
-            (now,), classes = engine.classify([engine.parser.parse(query)]), self._graph.classes
-            if request.goal.target == RUNNER_UP:  # Of a label, so there is one other class.
-                return now, next(name for name in classes if name != now.predicted_class)
-            return now, None if now.predicted_class is None else classes[request.goal.target]
+    def _letters(self, template: LetterTemplate, path: Path, done: Callable[[int, int], None]) -> None:
+        check_target(self._engine, self._query.target_class)
+        wording = LetterWording(self._engine.parts)
+        letters = (each for queries in self._queries(done) for each in self._worded(queries, wording))
+        write_page(path, template.page(self._engine.name, letters))
 
-        answers = starmap(with_target, self._answers(done, False))
-        classifier = engine.parts.classifiers[request.classifier].label
-        write_page(path, letters_of(engine).page(self._query, classifier, answers))
+    def _worded(self, queries: list[CounterfactualQuery], wording: LetterWording) -> Iterator[Letter]:
+        """Run the letters' searches in step, so that each round is one batch, and word their answers."""
+        searches, barred = [LetterSearch(self._engine, query) for query in queries], set[LetterSearch]()
+        while asked := {search: search.pending for search in searches if search.pending}:
+            for (search, query), answer in zip(
+                asked.items(), self._answers([*asked.values()], False), strict=True
+            ):
+                if isinstance(answer, Explanation):
+                    search.take(answer)
+                elif search in barred:
+                    raise answer
+                else:  # The person still has a decision, and reasons.
+                    barred.add(search)
+                    search.pending = standing(query)
+        for query, search in zip(queries, searches, strict=True):
+            letter = wording.letter(query, search.answer)
+            status = "already_target" if letter.favourable else search.answer.status
+            self.statuses[ContradictoryConstraintsError.code if search in barred else status] += 1
+            yield letter
 
     def _replies(self, path: Path, done: Callable[[int, int], None]) -> None:
+        pairs = (
+            pair for part in self._queries(done) for pair in zip(part, self._answers(part, True), strict=True)
+        )
         with path.open("w", encoding="utf-8") as file:
-            for node_id, answer in self._answers(done, True):
+            for query, answer in pairs:
+                self.statuses[answer.status if isinstance(answer, Explanation) else answer.code] += 1
                 if isinstance(answer, CounterflowError):
-                    fields = {"model": self._engine.name, "node_id": node_id, "valid": False}
+                    fields = {"model": self._engine.name, "node_id": query.node_id, "valid": False}
                     line = json.dumps(fields | {"status": answer.code, "detail": str(answer)})
                 else:
                     # Python's `splitlines`, and other readers, end a line at these too.
@@ -190,7 +209,8 @@ def _target(engine: Engine, given: object) -> object:
     target = (profile and profile.desired) if given is None else given
     if target is None and engine.parts.task.kind == "classes":
         raise InvalidRequestError(
-            "The model has no desired class. Name the target with --to-class or 'to_class'."
+            "The model has no desired class. Name the target with --to-class or 'to_class', or declare "
+            "one with --desired."
         )
     return target
 

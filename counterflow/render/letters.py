@@ -1,141 +1,158 @@
-"""Letters: answers as printable HTML, for the people whom they concern, in a profile's words and units."""
+"""A letter's values, and the Jinja template that lays them out. A user may replace the template."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
-import numpy as np
-from pydantic import BaseModel
+from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup
 
-from counterflow.errors import quote
-from counterflow.features import WORD_PREFIX
-from counterflow.graphs.edit import ACTIONS, ADD, NO_LINKS, REMOVE, LinkEdits
-from counterflow.graphs.graph import Graph
-from counterflow.graphs.links import ONE_WAY
-from counterflow.profile import NO_PROFILE, Profile
-from counterflow.queries import CounterfactualQuery, LinkChange
+from counterflow.errors import InvalidDataError, nearest, quote, summarise
 from counterflow.render.files import page
-from counterflow.support.display import number, span
 
-_ACTION_NAMES = {action: name for name, action in ACTIONS.items()}
+_BUILT_IN = Path(__file__).parent / "templates/letter.html"
+_LARGEST_FILE = 16 << 20
+_SANDBOX = ImmutableSandboxedEnvironment(
+    autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_CODE_NAME = "<template>"
+"""The file that a traceback gives for the lines of a template that was compiled from text."""
 
 
-class Letters:
-    """Writes one model's letters.
+@dataclass(frozen=True)
+class ReasonRow:
+    """One of the person's details that counts against them, beside the value that is typical of success."""
 
-    Args:
-        model: Its NAME@VERSION.
-        threshold: If it decides by one: the class, and the probability from which that is given.
+    what: str
+    value: str
+    typical: str
+
+
+@dataclass(frozen=True)
+class ChangeRow:
+    """One step for the person to take."""
+
+    what: str
+    now: str
+    after: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Letter:
+    """All that a template gets: worded text about one person, which is empty where it does not apply.
+
+    docs/letters.md describes each value.
     """
 
-    def __init__(
-        self, model: str, graph: Graph, profile: Profile | None, threshold: tuple[str, float] | None
-    ) -> None:
-        self._model, self._graph, self._profile = model, graph, profile or NO_PROFILE
-        self._threshold = threshold
-        self._features = {feature.name: feature for feature in graph.features}
-
-    def page(
-        self,
-        query: CounterfactualQuery,
-        classifier: str,
-        answers: Iterable[tuple[BaseModel, str | None]],
-        given: LinkEdits = NO_LINKS,
-    ) -> Iterator[str]:
-        """Yield a page with a letter for each answer to `query`, a part at a time.
-
-        Args:
-            answers: Each with its target class, or None for a value. An answer is an `Explanation`, or a
-                `Classification` for a node whose constraints allow no answer.
-            given: What the query's `link_changes` come to.
-        """
-        return page(
-            "letters.html",
-            title=f"Letters from {self._model}",
-            model=self._model,
-            synthetic=self._graph.synthetic,
-            threshold=self._threshold,
-            say=self,
-            query=query,
-            classifier=classifier,
-            answers=answers,
-            supposed=list(self._supposed(given)),
-        )
-
-    def node(self, node_id: str | None, prefix: str = "") -> str:
-        if node_id is None:
-            return "The draft"
-        titles, node = self._graph.titles or (), self._graph.rows[node_id]
-        return (titles[node] if node < len(titles) else None) or prefix + node_id
-
-    def attributes(self, values: Mapping[str, float] | None) -> str:
-        return ", ".join(f"{name} {_grouped(value)}" for name, value in (values or {}).items())
-
-    def wanted(self, query: CounterfactualQuery) -> str:
-        """Write the range of values that a query asks for."""
-        return span(*_ends(query))
-
-    def amount(self, value: float, query: CounterfactualQuery) -> str:
-        """Write a model's value in few digits, but never rounded into or out of the range asked for."""
-        low, high = _ends(query)
-        roundings = (float(f"{value:.{digits}g}") for digits in range(4, 18))
-        shown = next(each for each in roundings if (low <= each <= high) == (low <= value <= high))
-        return f"{shown:z{',' * (abs(shown) >= 10_000)}.15g}"
-
-    def decision(self, name: str) -> str:
-        return self._profile.classes.get(name, name)
-
-    def feature(self, name: str) -> str:
-        plain = f"The word “{name.removeprefix(WORD_PREFIX)}”" if self._features[name].word else name
-        return self._profile.of(name).label or plain
-
-    def value(self, name: str, value: float | str) -> str:
-        feature, unit = self._features[name], self._profile.of(name).unit
-        if isinstance(value, str) or feature.categories:
-            return number(value)
-        if feature.word:
-            return "used" if value else "not used"
-        if feature.kind == "binary":
-            return "yes" if value else "no"
-        return f"{_grouped(value)} {unit}" if unit else _grouped(value)
-
-    def warning(self, detail: str) -> str:
-        """Write a warning with the profile's labels, and without the hint that is meant for programs."""
-        text = detail.removesuffix(" Give 'links'.")
-        for name, own in self._profile.features.items():
-            text = text.replace(quote(name), f"“{own.label or name}”")
-        return text
-
-    def percent(self, share: float) -> str:
-        """Write a chance: never as a certainty, and never as an even chance or the threshold if it is not."""
-        if self._threshold and abs(share - (least := self._threshold[1])) < min(0.02, least, 1 - least) / 2:
-            digits = next((n for n in range(1, 5) if f"{share:.{n}%}" != f"{least:.{n}%}"), 4)
-            return f"{share:.{digits}%}"
-        if not 0.01 <= share <= 0.99:
-            return "under 1%" if share < 0.5 else "over 99%"
-        return f"{share:.1%}" if abs(share - 0.5) < 0.01 else f"{share:.0%}"
-
-    def _supposed(self, edits: LinkEdits) -> Iterator[LinkChange]:
-        """Name net link edits. A link that is removed and then added again counts as added."""
-        graph = self._graph
-        edits = edits[(edits.actions != REMOVE) | ~np.isin(edits.keys, edits.keys[edits.actions == ADD])]
-        for (*ends, action, kind, mirror), values in zip(edits.table.tolist(), edits.values, strict=True):
-            source, target = (graph.id_of(node) if node < graph.size else None for node in ends)
-            written = np.flatnonzero(np.isfinite(values)).tolist()
-            yield LinkChange.model_construct(
-                source=source,
-                target=target,
-                action=_ACTION_NAMES[action],
-                type=graph.link_types[kind].name,
-                attributes={graph.attribute_names[n]: values[n] for n in written},
-                directed=mirror == ONE_WAY,
-            )
+    name: str = ""
+    reference: str = ""
+    model: str
+    synthetic: bool = False
+    supposed: Sequence[str] = ()
+    subject: str
+    decision: str
+    wanted: str
+    favourable: bool = False
+    probability: str = ""
+    basis: str = ""
+    reasons_intro: str = ""
+    reasons: Sequence[ReasonRow] = ()
+    advice: str = ""
+    changes: Sequence[ChangeRow] = ()
+    connections: Sequence[str] = ()
+    consequences: Sequence[str] = ()
+    chance: str = ""
+    outlook: str = ""
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    disclaimer: str = (
+        "This letter describes a model, and not the world. It is no promise of a decision, and does not say "
+        "that any change would cause a better outcome."
+    )
 
 
-def _ends(query: CounterfactualQuery) -> tuple[float, float]:
-    low, high = query.min_value, query.max_value
-    return -math.inf if low is None else low, math.inf if high is None else high
+_EMPTY = Letter(model="m@1", subject="decision", decision="Yes", wanted="Yes", favourable=True)
+_FULL = Letter(
+    **{
+        **{name: "text" for name, value in vars(_EMPTY).items() if isinstance(value, str)},
+        **{name: ["text"] for name, value in vars(_EMPTY).items() if value == ()},
+        "synthetic": True,
+        "reasons": [ReasonRow("Income", "1", "2")],
+        "changes": [ChangeRow("Income", "1", "2")],
+    }  # type: ignore[arg-type]
+)
 
 
-def _grouped(value: float) -> str:
-    # A number of four digits may be a year, which takes no comma.
-    return number(value) if abs(value) < 10_000 else f"{round(value, 4):,.15g}"
+class LetterTemplate:
+    """The template of one letter's body. Reading it tries it on a full letter and on an empty one.
+
+    Every fault is an `InvalidDataError` that gives the line.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self._name = quote(Path(path).name)
+        try:
+            tree = _SANDBOX.parse(_read(Path(path)))
+            self._check(tree)
+            self._template = _SANDBOX.from_string(tree)
+        except TemplateSyntaxError as error:
+            raise self._fault(error.lineno, f"{str(error.message).rstrip('.')}.") from error
+        for sample in (_FULL, _EMPTY):
+            self._body(sample)
+
+    def page(self, model: str, letters: Iterable[Letter]) -> Iterator[str]:
+        """Yield a page that prints as one letter a sheet, a part at a time."""
+        return page("letters.html", title=f"From the model {model}", bodies=map(self._body, letters))
+
+    def _check(self, tree: nodes.Template) -> None:
+        """Refuse other files and unknown names, even in a branch that the trials would not reach."""
+        for node in tree.find_all((nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)):
+            raise self._fault(node.lineno, "A template cannot use other files. Put all of it in this one.")
+        unknown = meta.find_undeclared_variables(tree) - vars(_EMPTY).keys()
+        # Jinja also lists a name that is set in only some branches.
+        unknown -= {each.name for each in tree.find_all(nodes.Name) if each.ctx == "store"}
+        for each in tree.find_all(nodes.Name):
+            if each.name in unknown:
+                remedy = nearest(each.name, vars(_EMPTY))
+                raise self._fault(each.lineno, f"There is no value {quote(each.name)}. {remedy}")
+
+    def _body(self, letter: Letter) -> Markup:
+        try:
+            return Markup(self._template.render(vars(letter)))
+        except Exception as error:  # A template's expressions may raise anything.
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if frame.filename == _CODE_NAME]
+            raise self._fault(lines[-1] if lines else None, f"{summarise(error)}.") from error
+
+    def _fault(self, line: int | None, reason: str) -> InvalidDataError:
+        return InvalidDataError(f"In the template {self._name}{f', line {line}' if line else ''}: {reason}")
+
+
+def template_of(given: LetterTemplate | str | Path | None) -> LetterTemplate:
+    """Return a template that was read already, or read one from its path. None means the built-in one."""
+    if given is None:
+        return _built_in()
+    return given if isinstance(given, LetterTemplate) else LetterTemplate(given)
+
+
+@cache
+def _built_in() -> LetterTemplate:
+    return LetterTemplate(_BUILT_IN)
+
+
+def _read(path: Path) -> str:
+    name = f"The template {quote(str(path), 300)}"
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InvalidDataError(f"{name} is over {_LARGEST_FILE >> 20} MiB.")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InvalidDataError(f"{name} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InvalidDataError(f"{name} is not UTF-8. Save it as that.") from error
+    if not text.strip():
+        raise InvalidDataError(f"{name} is empty.")
+    return text

@@ -1,5 +1,6 @@
 """`counterflow serve`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,6 +22,9 @@ def serve(
     whole_graph: Annotated[
         bool, typer.Option("--whole-graph", help="Answer through the slow reference view, for comparison.")
     ] = False,
+    letter_template: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your own Jinja template for POST /letter.")
+    ] = None,
 ) -> None:
     """Serve a store's models over HTTP. Every setting is also a COUNTERFLOW_* variable."""
     from service.settings import Settings
@@ -32,6 +36,7 @@ def serve(
         device=device,
         default_model=default_model,
         whole_graph=whole_graph or None,
+        letter_template=letter_template,
     )
     from service import server
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, cast
 
@@ -19,7 +20,7 @@ from counterflow.replies import Problem
 from counterflow.store.bundle import BundleKind
 from service.caller import Caller
 from service.models import Answer, Query, Served
-from service.problems import problem
+from service.problems import DeadlineExpiredError, problem
 from service.routes.bodies import parse
 from service.runtime import Runtime
 from service.scheduling.turns import giving_way
@@ -68,10 +69,20 @@ async def classify(body: ClassifyQuery, request: Request) -> bytes:
 
 
 async def letter(body: CounterfactualQuery, request: Request) -> bytes:
-    """A counterfactual as a printable page, for the person whom it concerns."""
-    served, answer = await _scheduled(body, "node", request)
+    """A decision, its reasons and advice as a printable page, for the person whom they concern."""
+    runtime: Runtime = request.app.state.runtime
+    caller: Caller = request.scope["caller"]
+    served = await _served(body, "node", runtime, caller)
+    model = cast("NodeModel", served.model)
+    search = model.letter_search(body)
+    first = await runtime.scheduler.answer(caller, served, cast(CounterfactualQuery, search.pending))
+    search.take(cast(Explanation, first))
+    with suppress(DeadlineExpiredError):  # The answer so far stands.
+        while search.pending:
+            search.take(cast(Explanation, await runtime.scheduler.answer(caller, served, search.pending)))
+    _note(search.answer, caller)
     # Not in a lane, which would refuse the letter of a search that has used up its deadline.
-    page = await asyncio.to_thread(cast("NodeModel", served.model).letter_of, body, cast(Explanation, answer))
+    page = await asyncio.to_thread(model.letter_of, body, search.answer, runtime.settings.letter_template)
     return page.encode(errors="xmlcharrefreplace")
 
 
@@ -109,23 +120,25 @@ def add_routes(app: FastAPI) -> None:
 
 
 async def _answer(query: Query, kind: BundleKind, request: Request) -> bytes:
-    _, answer = await _scheduled(query, kind, request)
+    runtime: Runtime = request.app.state.runtime
+    caller: Caller = request.scope["caller"]
+    answer = await runtime.scheduler.answer(caller, await _served(query, kind, runtime, caller), query)
+    _note(answer, caller)
     return answer.__pydantic_serializer__.to_json(answer)
 
 
-async def _scheduled(query: Query, kind: BundleKind, request: Request) -> tuple[Served, Answer]:
-    runtime: Runtime = request.app.state.runtime
-    caller: Caller = request.scope["caller"]
-    registry = runtime.registry
-    served = registry.resident(query.model, kind) or await registry.get(
+async def _served(query: Query, kind: BundleKind, runtime: Runtime, caller: Caller) -> Served:
+    return runtime.registry.resident(query.model, kind) or await runtime.registry.get(
         query.model, kind, caller.arrival + runtime.scheduler.limit(query)
     )
-    answer = await runtime.scheduler.answer(caller, served, query)
+
+
+def _note(answer: Answer, caller: Caller) -> None:
+    """Finish a request's only answer, and put its model and times in the log."""
     _finish(answer, caller)
     caller.logged.update(
         model=answer.model, queue_ms=answer.timing.queue_ms, compute_ms=answer.timing.compute_ms
     )
-    return served, answer
 
 
 async def _answer_all(items: Sequence[object], schema: type[ClassifyQuery], request: Request) -> bytes:

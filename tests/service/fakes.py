@@ -82,6 +82,17 @@ def load_in_any_process(bundle, device, **_):
     return Fakes()(bundle, device)
 
 
+class FakeLetterSearch:
+    """Asks about each part of an id such as "a>b" in turn, and keeps the last answer."""
+
+    def __init__(self, query):
+        self._queries = (query.model_copy(update={"node_id": part}) for part in query.node_id.split(">"))
+        self.take(None)
+
+    def take(self, answer):
+        self.answer, self.pending = answer, next(self._queries, None)
+
+
 class FakeModel:
     def __init__(self, bundle, device, fakes):
         self.bundle, self.fakes = bundle, fakes
@@ -123,7 +134,10 @@ class FakeModel:
         classes = {"from_class": from_class or "a", "to_class": to_class or "b"}
         return Importance(model=self.ref, sampled=0, found=0, features=[], **classes)
 
-    def letter_of(self, query, answer):
+    def letter_search(self, query):
+        return FakeLetterSearch(query)
+
+    def letter_of(self, query, answer, template):
         if query.node_id == "slow letter":
             self.fakes.gates["letter"].hold()
         return f"<p>{answer.node_id} by {self.ref}"

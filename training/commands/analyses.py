@@ -18,6 +18,12 @@ RequestOption = Annotated[
         metavar="JSON", help="""Options of a query for every node, such as {"method": "nearest"}."""
     ),
 ]
+_NO_PROFILE = (
+    "The model has no profile, so these letters use the data's own names, without units, and may advise what "
+    "nobody can do. A profile gives the wording of details and decisions, units, round steps, bounds, the "
+    "direction in which each detail may move, costs, formulas and rules. Draft one with "
+    "`counterflow inspect DATA --write-profile profile.toml`, and give it to `train --profile`."
+)
 
 
 def report(
@@ -32,14 +38,22 @@ def report(
         typer.Option(metavar="NAME", help="Only nodes with this label. Of labels or values: which output."),
     ] = None,
     request: RequestOption = None,
+    template: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For letters: your own Jinja template.")
+    ] = None,
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
 ) -> None:
     """Write an answer for each chosen node: as a table, as the API's replies, or as letters."""
     model = open_model(store, reference, device)
-    statuses = model.report(out, to_class, predicted=predicted, label=label, request=request)
+    statuses = model.report(
+        out, to_class, predicted=predicted, label=label, request=request, template=template
+    )
     tally = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in statuses.items())
     typer.echo(printable(f"Wrote {out} from {model.ref}: {tally or 'no node was chosen'}."))
+    declared = model.profile.as_json().keys() if model.profile else set()
+    if out.suffix.lower() == ".html" and declared <= {"desired", "threshold"}:
+        typer.echo(_NO_PROFILE, err=True)
 
 
 def recheck(
