@@ -1,8 +1,8 @@
 """A letter's values, and the Jinja template that lays them out. A user may replace the template."""
 
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -51,7 +51,7 @@ class Letter:
     reference: str = ""
     model: str
     synthetic: bool = False
-    supposed: Sequence[str] = ()
+    supposed: list[str] = field(default_factory=list)
     subject: str
     decision: str
     wanted: str
@@ -59,15 +59,15 @@ class Letter:
     probability: str = ""
     basis: str = ""
     reasons_intro: str = ""
-    reasons: Sequence[ReasonRow] = ()
+    reasons: list[ReasonRow] = field(default_factory=list)
     advice: str = ""
-    changes: Sequence[ChangeRow] = ()
-    connections: Sequence[str] = ()
-    consequences: Sequence[str] = ()
+    changes: list[ChangeRow] = field(default_factory=list)
+    connections: list[str] = field(default_factory=list)
+    consequences: list[str] = field(default_factory=list)
     chance: str = ""
     outlook: str = ""
-    notes: Sequence[str] = ()
-    warnings: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     disclaimer: str = (
         "This letter describes a model, and not the world. It is no promise of a decision, and does not say "
         "that any change would cause a better outcome."
@@ -78,7 +78,7 @@ _EMPTY = Letter(model="m@1", subject="decision", decision="Yes", wanted="Yes", f
 _FULL = Letter(
     **{
         **{name: "text" for name, value in vars(_EMPTY).items() if isinstance(value, str)},
-        **{name: ["text"] for name, value in vars(_EMPTY).items() if value == ()},
+        **{name: ["text"] for name, value in vars(_EMPTY).items() if isinstance(value, list)},
         "synthetic": True,
         "reasons": [ReasonRow("Income", "1", "2")],
         "changes": [ChangeRow("Income", "1", "2")],

@@ -12,13 +12,10 @@ import torch
 from counterflow import NodeModel
 from counterflow.errors import InvalidRequestError
 from tests import pyg_judge
+from tests.letters import words
 from tests.pyg_setups import explained, judged, setup
 
 STAY = {"constraints": {"max_changes": 0}}
-
-
-def words(page):
-    return " ".join(re.sub("<[^>]*>", "", page.replace("<td>", " | ")).split())
 
 
 def rows(path):
@@ -60,21 +57,23 @@ def test_a_value_s_letter_gives_the_values_and_the_range():
     after = judged("value", request, explained("value").explain(**request).model_dump())[1]["value"]
     letter = words(explained("value").letter(**request))
     assert f"value is {output('value')[3, 0]:.4g}. The value asked about is {low:g} or more." in letter
-    said = float(re.search(rf"it would give (\S+), which is {low:g} or more\.", letter)[1])
+    said = float(re.search(rf"the model would give (\S+), which is {low:g} or more\.", letter)[1])
     assert low <= said == pytest.approx(after, abs=1e-3)
     assert f"give a value of {low:g} or more." in words(explained("value").letter(**request, **STAY))
 
 
-def test_a_label_s_letter_names_it_and_never_rounds_onto_the_threshold():
+def test_a_label_s_letter_names_it_and_its_threshold():
     node = int((output("labels")[:, 2].sigmoid() < 0.5).nonzero()[0])
-    letter = words(explained("labels").letter(node_id=node, label="2"))
+    letter = words(explained("labels").letter(node_id=node, label="2", target_class="on"))
     assert "decision for “2” is off." in letter
-    assert "decides on when that has a probability of 70% or more" in letter
-    assert float(re.search(r"decide on, with a probability of (\S+)%", letter)[1]) > 70
+    assert "decides “on” at a probability of 70% or more" in letter
+    assert float(re.search(r"decide “on”, with a probability of (\S+)%", letter)[1]) >= 70
+    with pytest.raises(InvalidRequestError, match="--desired"):
+        explained("labels").letter(node_id=node, label="2")
 
 
-def test_a_letter_words_one_way_links_and_what_their_edits_come_to():
-    (link, rating), new = stored_link(), {"source": "1", "target": "2"}
+def test_a_letter_counts_one_way_links_and_what_their_edits_come_to():
+    (link, _), new = stored_link(), {"source": "1", "target": "2"}
     back = {"source": "2", "target": "1"}
     given = [
         new | {"action": "add", "attributes": {"edge_attr0": 1}},
@@ -83,17 +82,22 @@ def test_a_letter_words_one_way_links_and_what_their_edits_come_to():
     ]
     proposal = {"link_changes": [link | {"action": "set", "attributes": {"edge_attr0": 2.5}}]}
     letter = words(explained("counted").letter(node_id=2, link_changes=given, proposal=proposal))
-    assert re.findall(r"supposes that (.*?)\.", letter) == [
-        "1 links to 2, with edge_attr0 -7",
-        "2 links to 1, with edge_attr0 4",
+    assert re.findall(r"supposes (.*?) to be added\.", letter) == [
+        "1 connection to you",
+        "1 connection from you",
     ]
-    assert f"From {link['source']} to {link['target']} | edge_attr0 {rating:g} | edge_attr0 2.5" in letter
+    assert "2" not in link.values()
+    assert "1 connection between others would be altered." in letter
+    assert "edge_attr0" not in letter
 
 
 def test_a_letter_names_types_and_takes_bare_ids():
     given = [{"source": "user/0", "target": "5", "action": "add", "attributes": {"edge_weight": 2}}]
-    letter = words(explained("hetero ratings").letter(node_id=5, link_changes=given, **STAY))
-    assert "supposes that user/0 – film/5 are linked (rates), with edge_weight 2." in letter
+    letter = words(
+        explained("hetero ratings").letter(node_id=5, target_class="0", link_changes=given, **STAY)
+    )
+    assert "supposes 1 connection of yours (of the kind “rates”) to be added." in letter
+    assert "user/0" not in letter
 
 
 def test_a_report_chooses_by_the_threshold_and_aims_at_the_desired_class(tmp_path):
@@ -137,12 +141,14 @@ def test_a_report_of_a_label_aims_at_its_other_state(tmp_path):
     model, data = small("labels")
     on = is_on(data).nonzero()[:, 0].tolist()
     barred = {"constraints": {"max_changes": 0, "ranges": {"f0": [data.x[on, 0].mean().item(), None]}}}
-    for name in ("r.parquet", "r.html"):
-        statuses = model.report(tmp_path / name, predicted="on", label="1", request=barred, progress=False)
+    for name, target in (("r.parquet", None), ("r.html", "off")):
+        statuses = model.report(
+            tmp_path / name, target, predicted="on", label="1", request=barred, progress=False
+        )
     assert statuses.keys() == {"not_found", "contradictory_constraints"}
     table = pq.read_table(tmp_path / "r.parquet").to_pydict()
     assert (table["node_id"], set(table["label"])) == (list(map(str, on)), {"1"})
-    assert words((tmp_path / "r.html").read_text()).count("for “1” is on. It gives off") == len(on)
+    assert words((tmp_path / "r.html").read_text()).count("for “1” is on. It gives “off”") == len(on)
 
 
 def saved(path, *answers):

@@ -80,7 +80,7 @@ def test_a_letter_is_the_library_s_for_the_same_arguments(url, load):
     expected = load("table").letter(node_id="a/b", target_class="c0", proposal=proposal)
     with Client(url, api_key=KEY, model="table") as client:
         assert client.letter("a/b", "c0", proposal=proposal) == expected
-        assert "model words@1" in client.letter(7, model="words")
+        assert "model words@1" in client.letter(7, "c0", model="words")
         with pytest.raises(TypeError, match="propsal"):
             client.letter(7, propsal=proposal)
 

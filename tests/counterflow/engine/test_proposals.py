@@ -77,8 +77,9 @@ def test_a_rule_may_change_a_draft_s_assumed_flag_and_no_warning_denies_it(model
 def test_a_letter_supposes_only_what_the_link_changes_come_to(model):
     ends = {"source": "n4", "target": "n149"}
     twice = [ends | {"action": "add"}, ends | {"action": "remove"}]
-    assert model.letter(node_id="n4", link_changes=twice) == model.letter(node_id="n4")
-    assert "n4 – n149 are linked" in model.letter(node_id="n4", link_changes=twice[:1])
+    asked = {"node_id": "n4", "target_class": "c0"}
+    assert model.letter(link_changes=twice, **asked) == model.letter(**asked)
+    assert "supposes 1 connection of yours to be added" in model.letter(link_changes=twice[:1], **asked)
 
 
 def test_a_harmful_proposal_is_judged_even_for_a_node_that_has_the_target(model):

@@ -1,6 +1,7 @@
 """The Letter button shows the server's letter for the answer on show."""
 
 import json
+import re
 
 from playwright.sync_api import expect
 
@@ -47,7 +48,7 @@ def test_a_draft_s_letter_gives_what_was_assumed_and_its_warnings_in_the_profile
     draft = {"features": {"income": 400_000}}
     visitor.open(model="credit", view="draft", draft=json.dumps(draft))
     letter = visitor.letter()
-    for part in ("The draft", "Not given, and so assumed", "“Yearly income” is 400000"):
+    for part in ("Your result", "Not given: age", "“Yearly income” is outside the range"):
         expect(letter).to_contain_text(part)
 
 
@@ -57,10 +58,12 @@ def test_a_draft_s_letter_has_its_changes_and_no_hint_for_programs(visitor):
     visitor.open(view="draft", draft=json.dumps({"abstract": "bad bag"}))
     letter = visitor.letter()
     assert listed(letter) == worded(reply) != []
-    assert f"{letter.locator('.warning').inner_text()} Give 'links'." == warning["detail"]
+    assert warning["code"] == "no_links"
+    expect(letter.locator(".warning")).to_contain_text("No connections were given for you")
+    expect(letter).not_to_contain_text("links")
 
 
-def test_a_link_answer_s_letter_lists_its_links_though_one_is_locked(visitor):
+def test_a_link_answer_s_letter_counts_its_links_though_one_is_locked(visitor):
     asked = {"method": "links", "classifier": "gcn"}
     replies = (visitor.ask(node_id=f"n{number}", **asked) for number in range(3, 40))
     reply = next(each for each in replies if each["valid"] and len(each["link_changes"]) > 1)
@@ -70,10 +73,11 @@ def test_a_link_answer_s_letter_lists_its_links_though_one_is_locked(visitor):
     keep = min(neighbours - {edit["target"] for edit in reply["link_changes"]})
     reply = visitor.ask(node_id=reply["node_id"], constraints={"links": {"keep": [keep]}}, **asked)
     visitor.open(node=reply["node_id"], keep=keep, **asked)
-    ends = sorted(f"{edit['source_title']} – {edit['target_title']}" for edit in reply["link_changes"])
     letter = visitor.letter()
-    assert listed(letter) == ends
-    expect(letter).to_contain_text(f"it would decide {reply['target_class']}")
+    expect(letter).to_contain_text(f"the model would decide “{reply['target_class']}”")
+    counts = re.findall(r"(\d+) connections? of yours", text := letter.inner_text())
+    assert sum(map(int, counts)) == len(reply["link_changes"])
+    assert not any(edit["target_title"] in text for edit in reply["link_changes"])
 
 
 def test_a_search_that_found_nothing_has_a_letter_that_says_so(visitor, answer):
@@ -100,7 +104,8 @@ def test_a_letter_never_calls_a_changed_feature_left_alone(site, answer):
     found = model.explain(node_id=answer["node_id"])
     changed = [change.feature for change in found.changes]
     other = min({*VOCABULARY} - {*changed})
-    query = CounterfactualQuery(node_id=found.node_id, constraints={"immutable": [changed[0], other]})
+    locks = {"immutable": [changed[0], other]}
+    query = CounterfactualQuery(node_id=found.node_id, target_class=found.target_class, constraints=locks)
     assert f"on request: The word “{other}”.</p>" in model.letter_of(query, found)
 
 

@@ -43,7 +43,7 @@ def test_unticking_changes_the_verdict_the_text_and_the_letter(visitor, answer):
     struck = visitor.region("Abstract").locator("del").all_inner_texts()
     assert sorted(map(str.lower, struck)) == sorted(words({"changes": rest}, 0))
     letter = visitor.letter()
-    expect(letter).to_contain_text(f"not decide {answer['target_class']}")
+    expect(letter).to_contain_text(f"not decide “{answer['target_class']}”")
     listed = letter.locator("tbody th").all_inner_texts()
     assert sorted(listed) == sorted(f"The word “{each}”" for each in values(rest))
     visitor.button("Close").click()
@@ -93,7 +93,7 @@ def test_a_selection_that_gets_the_class_but_is_too_fragile_has_one_verdict(visi
     saved, _, asked = exports(visitor)
     assert (saved["valid"], saved["status"]) == (False, "not_found")
     assert saved | {"timing": None} == asked | {"timing": None} == part | {"timing": None}
-    expect(visitor.letter()).to_contain_text("not decide approved surely enough")
+    expect(visitor.letter()).to_contain_text("That is less sure than was asked for")
 
 
 def test_a_change_that_a_rule_needs_comes_back_ticked(visitor):
