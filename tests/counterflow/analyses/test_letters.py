@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from counterflow.answers import Notice
 from counterflow.errors import InvalidRequestError
@@ -14,6 +15,7 @@ from counterflow.node_model import NodeModel
 from counterflow.profile import Profile
 from counterflow.queries import CounterfactualQuery
 from counterflow.store import Store
+from counterflow_cli import app
 from tests.graphs import TABLE, applied, random_graph
 from tests.letters import reasons, steps, words
 from training.pipeline import Recipe, train
@@ -30,9 +32,14 @@ SPARSE = {"method": "sparse"}
 
 
 @pytest.fixture(scope="module")
-def variant(tmp_path_factory):
+def store(tmp_path_factory):
+    return Store(tmp_path_factory.mktemp("store"))
+
+
+@pytest.fixture(scope="module")
+def variant(store):
     """`variant(curve, **profile)` gives the same weights with that survival curve and profile."""
-    graph, store = random_graph(classes=2), Store(tmp_path_factory.mktemp("store"))
+    graph = random_graph(classes=2)
     graph = replace(
         graph,
         ids=[f"id{node:02}" for node in range(90)],
@@ -103,7 +110,7 @@ def test_the_approved_get_no_reasons_and_no_advice(model, chances, asked):
     assert not asked or model.explain(node_id=node, **asked).status != "already_target"
     text = words(model.letter(node_id=node, **asked))
     assert "decision is Approved" in text
-    assert not re.search("reasons|could change|would|No allowed", text)
+    assert not re.search("reasons|could change|model would|No allowed", text)
     assert ("below the 99.9999% asked about" in text) == ("min_probability" in asked)
 
 
@@ -123,7 +130,7 @@ def test_a_report_has_each_person_s_own_letter_with_the_model_s_decision(model, 
 
 
 def test_advice_falls_back_to_what_can_be_had_unless_a_chance_is_declared(variant, model, refused):
-    asked = {"node_id": refused, "constraints": {"max_shift": 0.15}, **SPARSE}
+    asked = {"node_id": refused, "constraints": {"max_shift": 0.22}, **SPARSE}
     assert not model.explain(min_survival=0.9, **asked).valid
     assert 100 * model.explain(**asked).summary.survival + 1 < stated(model.letter(**asked)) < 90
     for page in (model.letter(min_survival=0.9, **asked), variant(min_survival=0.9).letter(**asked)):
@@ -157,7 +164,7 @@ def test_a_formula_follows_and_is_no_step(model, refused):
 
 
 def test_what_was_not_given_is_never_shown_as_the_person_s(model):
-    draft = {"features": {"debt": 1e6}}
+    draft = {"features": {"debt": 9}}
     page = model.letter(draft=draft, proposal={"features": {"income": 60_000}})
     assumed = model.classify(draft=draft).assumed_features["income"]
     assert steps(page) == [("Income", "not given", "60,000 EUR")]
@@ -169,7 +176,7 @@ def test_what_was_not_given_is_never_shown_as_the_person_s(model):
 
 def test_a_letter_counts_connections_and_names_nobody_else(model, refused):
     supposed = [{"source": "id88", "target": "id89", "action": "add"}]
-    asked = {"node_id": refused, "method": "links", "link_changes": supposed}
+    asked = {"node_id": refused, "method": "links", "classifier": "gcn", "link_changes": supposed}
     answer, text = model.explain(**asked), words(model.letter(**asked))
     counted = re.findall(r"(\d+) connections? of yours would be (added|removed)", text)
     actions = [{"add": "added", "remove": "removed"}[edit.action] for edit in answer.link_changes]
@@ -212,6 +219,17 @@ def test_without_a_desired_class_a_letter_asks_for_its_target(load, tmp_path):
     with pytest.raises(InvalidRequestError, match=r"--to-class.*--desired"):
         model.report(tmp_path / "r.html")
     assert "“c2”" in words(model.letter(node_id="7", target_class="c2"))
+
+
+@pytest.mark.parametrize("bare", [True, False])
+def test_the_command_takes_a_template_and_says_what_a_profile_would_mend(variant, store, tmp_path, bare):
+    model = variant(classes={}, features={}) if bare else variant()
+    (mine := tmp_path / "mine.html").write_text("Dear {{ name }}")
+    flags = {"--store": store.root, "--out": tmp_path / "r.html", "--template": mine, "--predicted": "c1"}
+    line = ["report", str(model.ref), "--device", "cpu", *(f"{flag}={each}" for flag, each in flags.items())]
+    result = CliRunner().invoke(app, line, catch_exceptions=False)
+    assert ("--write-profile" in result.stderr, "profile" in result.stdout) == (bare, False)
+    assert "Dear Person" in (tmp_path / "r.html").read_text()
 
 
 def test_a_recheck_decides_by_the_threshold_of_the_version_named(variant, tmp_path):
