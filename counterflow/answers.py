@@ -100,7 +100,7 @@ class Reply(BaseModel):
     unknown_words: list[str] | None = Field(default=None, description="A draft's words that the model lacks.")
     assumed_features: dict[str, float | str] | None = Field(
         default=None,
-        description="Features, other than words, that a draft left out, with the typical value used.",
+        description="Features, other than words, whose values are missing, with what the model read instead.",
     )
     reasons: list[Reason] | None = Field(
         default=None, description="If asked for: up to four, the chief first."
@@ -114,7 +114,12 @@ class Reply(BaseModel):
 
     def _notes(self) -> list[str]:
         unknown = [f"Unknown words: {', '.join(self.unknown_words)}"] if self.unknown_words else []
-        return [*unknown, *(f"Warning: {notice.detail}" for notice in self.warnings)]
+        reasons = [
+            f"Reason: {each.feature} is {number(each.value)}. "
+            f"The typical {number(each.typical)} would add {each.effect:.3g} to the probability."
+            for each in self.reasons or ()
+        ]
+        return [*reasons, *unknown, *(f"Warning: {notice.detail}" for notice in self.warnings)]
 
 
 class Classification(Prediction, Reply):
@@ -229,9 +234,9 @@ class Alternative(BaseModel):
         for change in self.changes:
             own = profile.of(change.feature)
             values = number(change.before), number(change.after), number(change.delta, sign=True)
-            rows.append(
-                [own.label or change.feature, *(f"{v} {own.unit}" if v and own.unit else v for v in values)]
-            )
+            cells = [f"{v} {own.unit}" if v and own.unit else v for v in values]
+            label = (own.label or change.feature) + " (follows)" * bool(own.formula)
+            rows.append([label, "not given" if change.before is None else cells[0], *cells[1:]])
         links = [("Link", "From", "To", "Type", "Attributes"), *(edit._row() for edit in self.link_changes)]
         used = [column for column in zip(*links, strict=True) if any(column[1:])]
         return as_text(

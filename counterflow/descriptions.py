@@ -184,7 +184,8 @@ class NodeDetail(NodeSummary):
     spans: dict[str, list[tuple[int, int]]] = Field(
         description="Each word feature's [start, end) places in `text`, counted in code points."
     )
-    features: dict[str, float | str] = Field(description="Those that are not zero.")
+    features: dict[str, float | str] = Field(description="Those that are known, and not zero.")
+    missing: list[str] = Field(default=[], description="The features whose values are not known.")
     neighbours: list[NodeSummary] = Field(description="One page of the `degree` neighbours.")
 
 

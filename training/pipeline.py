@@ -12,14 +12,15 @@ from torch import Tensor
 from counterflow.errors import InvalidDataError, UnknownFeatureError, nearest, quote
 from counterflow.graphs.columns import Scales
 from counterflow.graphs.graph import Graph, Split
-from counterflow.graphs.guidance import Guidance
+from counterflow.graphs.guidance import Guidance, check_profile
+from counterflow.graphs.missing import with_codes
 from counterflow.models.base import Cache
 from counterflow.models.flow import Flow
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.module import GraphModule
 from counterflow.models.parts import BundleParts
 from counterflow.models.statistics import ClassStatistics
-from counterflow.profile import Profile
+from counterflow.profile import Profile, mistake
 from counterflow.render.terminal import Progress, no_progress
 from counterflow.store import Contents
 from counterflow.support.devices import resolve_device
@@ -105,6 +106,13 @@ def fit(graph: Graph, recipe: Recipe, device: torch.device, progress: Progress) 
         raise InvalidDataError(
             f"Say which class the threshold is for, with 'desired' or --desired: {choices}."
         )
+    if recipe.profile is not None:
+        check_profile(recipe.profile, graph.features, graph.classes)
+        if recipe.profile.min_survival and not recipe.twins:
+            raise mistake(
+                ("min_survival",), "Survival is measured on twins. Train with them, or leave it out."
+            )
+        graph = with_codes(graph, recipe.profile)
     guidance = replace(Guidance.fit(graph, recipe.profile), topics=fit_topics(graph))
     split = complete_split(graph, recipe.seed if recipe.split_seed is None else recipe.split_seed)
     graph = replace(graph, split=split, labels=graph.labels.astype(np.int64))

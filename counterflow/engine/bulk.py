@@ -40,9 +40,9 @@ class BulkExplainer:
     def __init__(self, engine: Engine, request: Request, nodes: np.ndarray) -> None:
         self._dispatcher = dispatcher = engine.dispatcher
         dispatcher.prepare_for(len(nodes))
-        self._tabulator = Tabulator(engine.name, engine.parts, engine.parser.notices, request)
+        self._tabulator = Tabulator(engine.name, engine.parts, engine.parser, request)
         self.schema = self._tabulator.schema
-        self._request, self._nodes = request, nodes
+        self._request, self._nodes, self._held = request, nodes, engine.parser.held
         self._template = as_batch([request])
         self._kernel: Kernel
         self._threads = 1
@@ -96,11 +96,17 @@ class BulkExplainer:
     def _batch(self, nodes: np.ndarray) -> Batch:
         aims = self._template.aims.repeat(len(nodes), axis=0)
         aims[:, layout.NODE] = nodes
-        return self._template._replace(aims=aims)
+        return self._template._replace(aims=aims, held=self._held.of_nodes(nodes, self._request.freed))
 
     def _answer(self, nodes: np.ndarray) -> pa.RecordBatch:
         if self._request.link_limits is not None:
-            requests = [replace(self._request, subject=Subject((node,))) for node in nodes.tolist()]
+            graph, freed = self._dispatcher.parts.graph, self._request.freed
+            requests = [
+                replace(
+                    self._request, subject=Subject((node,)), held=self._held.of(graph.blanks(node), freed)
+                )
+                for node in nodes.tolist()
+            ]
             found = [Search(self._dispatcher, request, Budget()).run(request) for request in requests]
             return self._tabulator.record_batch(nodes, results := as_results(found), _starts(results), found)
         batch = self._batch(nodes)
@@ -109,7 +115,7 @@ class BulkExplainer:
         starts = _starts(results)
         if head_starts is not None:
             (short,) = (table[:, layout.SLACK] < -TOLERANCE).nonzero()
-            rest = batch._replace(aims=batch.aims[short], quick_only=False, head_starts=head_starts[short])
+            rest = self._batch(nodes[short])._replace(quick_only=False, head_starts=head_starts[short])
             for further in self._dispatcher.explain(rest) if len(short) else ():
                 places, short = np.split(short, [len(further.table)])
                 table[places], starts[places] = further.table, len(features) + _starts(further)

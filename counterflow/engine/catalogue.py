@@ -104,12 +104,15 @@ class Catalogue:
             if word in vocabulary.words:
                 spans[names[vocabulary.words[word]]].append((start, end))
         present = np.flatnonzero(np.add.reduceat(row != 0, vocabulary.first)).tolist()
+        values = {vocabulary.features[index].name: vocabulary.value(row, index) for index in present}
+        missing = self._graph.blanks(node)
         return NodeDetail(
             **dict(self._summary(node, classifier)),
             model=self._engine.name,
             text=text,
             spans=spans,
-            features={vocabulary.features[index].name: vocabulary.value(row, index) for index in present},
+            features={name: value for name, value in values.items() if name not in missing},
+            missing=missing,
             neighbours=self._page(self._graph.both_ways().neighbours(node), classifier, limit, offset),
         )
 

@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
+from counterflow.engine.request import Request
 from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import ContradictoryConstraintsError, InvalidRequestError, quote
 from counterflow.fast.base import UNLIMITED, Bounds
 from counterflow.fast.layout import HIGH, LOW, NO_FALL, NO_RISE
 from counterflow.features import Feature
+from counterflow.graphs.formulas import formula_order
 from counterflow.graphs.normalised import refuse_rescaling
 from counterflow.graphs.steps import Grid
 from counterflow.models.parts import BundleParts
+from counterflow.profile import NO_PROFILE
 from counterflow.queries import Constraints
 from counterflow.support.display import number, span
 
@@ -27,6 +31,7 @@ class ConstraintReader:
         self._guidance = parts.guidance
         self._immutable = parts.immutable
         self._rescales = bool(parts.classifiers[parts.default_classifier].abilities.norm)
+        self._worked_out = formula_order(parts.guidance.profile or NO_PROFILE)
         self._always = Bounds.free(len(vocabulary.typical))
         limits, profile = self._always.limits, parts.guidance.profile
         for name in parts.immutable:
@@ -35,8 +40,8 @@ class ConstraintReader:
             if own.direction in ("up", "down"):
                 limits[NO_FALL if own.direction == "up" else NO_RISE, vocabulary.feature(name)[1]] = 1
 
-    def bounds(self, given: Constraints | None, costs: Mapping[str, float], held: Sequence[str]) -> Bounds:
-        """Make the bounds that hold for any node. The `held` features may not change."""
+    def bounds(self, given: Constraints | None, costs: Mapping[str, float]) -> Bounds:
+        """Make the bounds that hold for any node."""
         vocabulary, constraints, limits = self._vocabulary, given or _NONE, self._always.limits.copy()
         low, high, no_fall, no_rise, cost = limits
         if self._rescales:
@@ -53,12 +58,14 @@ class ConstraintReader:
             no_rise[self._ordered(name, "decrease_only")[1]] = 1
         for name, weight in costs.items():
             cost[vocabulary.feature(name)[1]] = weight
+            if formula := self._guidance.of(name).formula:
+                raise InvalidRequestError(f"'costs': {quote(name)} is {formula}. Give the costs of those.")
 
         fixed = np.full(len(low), constraints.mutable is not None)
-        for name in constraints.mutable or ():
+        for name in (*(constraints.mutable or ()), *self._worked_out):
             fixed[vocabulary.feature(name)[1]] = False
         _refuse_both("mutable", constraints.mutable or (), "immutable", constraints.immutable)
-        for name in (*constraints.immutable, *held):
+        for name in constraints.immutable:
             fixed[vocabulary.feature(name)[1]] = True
         no_fall[fixed] = no_rise[fixed] = 1
         return Bounds(
@@ -75,18 +82,26 @@ class ConstraintReader:
         unlisted = set() if given.mutable is None else names.difference(given.mutable)
         return {*unlisted, *given.immutable, *given.ranges, *given.increase_only, *given.decrease_only}
 
-    def check(self, row: np.ndarray, constraints: Constraints, bounds: Bounds, held: Sequence[str]) -> None:
+    def check(self, row: np.ndarray, constraints: Constraints, request: Request) -> None:
         """Refuse ranges and categories that the node whose features are `row` cannot be moved into."""
-        limits, forced = bounds.limits, []
+        bounds, held, forced = cast(Bounds, request.bounds), request.held, []
+        limits = bounds.limits
         for name in (*constraints.ranges, *(constraints.allowed or ())):
             feature, columns = self._vocabulary.feature(name)
             column = columns.start + int(row[columns].argmax())
             rises = row[column] < limits[LOW, column]
             if rises or row[column] > limits[HIGH, column]:
                 forced.append(name)
-                if limits[NO_RISE if rises else NO_FALL, column]:
+                if limits[NO_RISE if rises else NO_FALL, column] or (held is not None and held[column]):
                     value = feature.categories[column - columns.start] if feature.categories else row[column]
-                    raise self._stuck(name, value, rises, constraints, held)
+                    raise self._stuck(
+                        name, value, rises, constraints, bool(held is not None and held[column])
+                    )
+        if forced and all(name in self._worked_out for name in forced) and request.goal.searched:
+            raise ContradictoryConstraintsError(
+                f"{quote(forced[0])} is {self._guidance.of(forced[0]).formula}, so a range cannot move it. "
+                "Give ranges for the features that it is worked out from."
+            )
         if len(forced) > bounds.max_changes:
             raise ContradictoryConstraintsError(
                 f"The constraints move {len(forced)} features, such as {quote(forced[0])}, but max_changes "
@@ -99,6 +114,11 @@ class ConstraintReader:
         barred = excluded(bounds, proposed) | (
             (proposed != row) & np.where(proposed > row, *limits[[NO_RISE, NO_FALL]]).astype(bool)
         )
+        for name in self._worked_out:
+            if barred[self._vocabulary.feature(name)[1]].any():
+                raise ContradictoryConstraintsError(
+                    f"'proposal': The constraints bar the value of {quote(name)} that follows from it."
+                )
         for name in names:
             columns, step = self._vocabulary.feature(name)[1], self._guidance.of(name).step
             value = float(proposed[columns.start])
@@ -114,7 +134,7 @@ class ConstraintReader:
         return bounds._replace(limits=limits)
 
     def _stuck(
-        self, name: str, value: float | str, rises: bool, constraints: Constraints, held: Sequence[str]
+        self, name: str, value: float | str, rises: bool, constraints: Constraints, held: bool
     ) -> ContradictoryConstraintsError:
         if name in (constraints.decrease_only if rises else constraints.increase_only):
             rule = "decrease_only" if rises else "increase_only"
@@ -122,12 +142,14 @@ class ConstraintReader:
                 f"{quote(name)} is {number(value)} and {rule}, so it cannot reach its range. "
                 "Drop one of the two."
             )
-        if name in self._immutable:
+        if self._guidance.of(name).protected:
+            why = "is protected by the profile"
+        elif name in self._immutable:
             why = "was made immutable at training"
         elif direction := self._guidance.of(name).direction:
             why = f"may only go {direction}, by the profile"
         else:
-            why = "was assumed, and 'mutable' does not name it" if name in held else "may not change"
+            why = "is left alone unless 'mutable' names it" if held else "may not change"
         limit = "'allowed'" if isinstance(value, str) else "its range"
         return ContradictoryConstraintsError(
             f"{quote(name)} {why}, but {limit} excludes its value, {number(value)}. Widen it."

@@ -27,6 +27,14 @@ class Costs:
         self._width, self._default = len(self._vocabulary.typical), engine.parts.default_classifier
 
     def of(self, query: ClassifyQuery) -> Cost:
+        cost = self._without_reasons(query)
+        if not query.reasons:
+            return cost
+        classifier, host = query.classifier or self._default, self._dispatcher.host
+        short = classifier not in host.viewers or host.has_constant_cost(classifier)
+        return max(cost, Cost.SHORT if short else Cost.LONG)
+
+    def _without_reasons(self, query: ClassifyQuery) -> Cost:
         explainer, cost, classifier = None, Cost.QUICK, query.classifier or self._default
         names, plain = len(query.features or ()), not query.features
         if isinstance(query, CounterfactualQuery):

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from counterflow.engine.held import Held
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result
 from counterflow.engine.search import Search
@@ -70,13 +71,14 @@ def _cause(request: Request, target: int, search: Search) -> str:
         return f"{method.label}'s search ended short of the target. Method {Sparse.name!r} reaches it."
     free = replace(probe, bounds=None)
     if request.bounds is not None and (succeeds(free) or budget.ran_out):
-        if held := request.held:
-            names = ", ".join(map(quote, held[:3])) + (" and others" if len(held) > 3 else "")
+        return "No answer was found within the constraints. Loosen them."
+    if request.assumed and request.held is not None:
+        names = ", ".join(map(quote, list(request.assumed)[:3])) + " and others" * (len(request.assumed) > 3)
+        if succeeds(replace(free, held=Held(parts).of((), request.freed))):
             return (
                 f"No answer was found within the constraints, and without changing the assumed {names}. "
                 "Give those values, or name them in 'constraints.mutable'."
             )
-        return "No answer was found within the constraints. Loosen them."
     subject, types = request.subject, parts.graph.link_types
     links = parts.graph.edited(subject.given).links_into(np.array(subject.nodes))
     links = links[links.senders != links.receivers]
@@ -93,7 +95,8 @@ def _cause(request: Request, target: int, search: Search) -> str:
         )
     limits = " and the constraints" if request.bounds is not None or parts.immutable else ""
     limits = ", the profile" * (parts.guidance.profile is not None) + limits
-    return f"No answer was found within the values seen in training{limits}."
+    spared = ", without changing what is left alone by default" * (request.held is not None)
+    return f"No answer was found within the values seen in training{limits}{spared}."
 
 
 def _pulling(request: Request, parts: BundleParts, neighbours: np.ndarray, target: int) -> str:

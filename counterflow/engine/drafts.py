@@ -1,17 +1,19 @@
 """Building a draft's feature row: its given values, its text's words, and typical values for the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from counterflow.engine.vocabulary import Vocabulary
-from counterflow.errors import InvalidRequestError
+from counterflow.errors import InvalidRequestError, quote
 from counterflow.features import first_columns, has_vocabulary
 from counterflow.graphs.rules import breaks
 from counterflow.graphs.text import stop_words_of, words
 from counterflow.models.parts import BundleParts
 from counterflow.queries import Draft
+from counterflow.support.display import number
 
 
 class ReadDraft(NamedTuple):
@@ -24,39 +26,69 @@ class ReadDraft(NamedTuple):
 
 
 class DraftReader:
-    """Turns drafts into feature rows that keep the model's rules."""
+    """Turns drafts and what-ifs into feature rows that keep the model's rules and formulas."""
 
     def __init__(self, parts: BundleParts, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._first = first_columns(vocabulary.features)
         self._rules = parts.guidance.rules
+        self._formulas = parts.guidance.formulas(vocabulary.features)
         self._usual = parts.statistics.feature_means.numpy().mean(0)
         self._stop_words = stop_words_of(parts.graph.reading)
         self.reads_text = has_vocabulary(vocabulary.features)
 
     def read(self, draft: Draft, overrides: Mapping[str, float | str]) -> ReadDraft:
-        vocabulary, given = self._vocabulary, {**(draft.features or {}), **overrides}
+        """Fill the blanks from the draft alone, so that `overrides` replay an answer as it was scored."""
+        vocabulary, given = self._vocabulary, draft.features or {}
         if draft.text and not self.reads_text:
             raise InvalidRequestError(
                 "This model has no vocabulary to read text with. Give the draft's 'features'."
             )
         row = np.zeros(len(vocabulary.typical))
-        missing = {
-            f.name: index for index, f in enumerate(vocabulary.features) if not f.word and f.name not in given
-        }
+        blank = {f.name for f in vocabulary.features if not f.word and f.name not in given}
         # The text's words are added as an answer would add them.
         found = dict.fromkeys(words(draft.text or "", self._stop_words))
         columns = [vocabulary.words[word] for word in found if word in vocabulary.words]
         row[columns] = vocabulary.typical[columns]
-        vocabulary.assign(row, draft.features or {})
-        vocabulary.assign(row, overrides)
-        self.assume(row, set(missing))
+        coded = vocabulary.assign(row, given)
+        self.assume(row, blank)
+        unknown = self._follow(np.full_like(row, np.nan), row, given.keys() - coded, {*blank, *coded})
         return ReadDraft(
             row,
-            {name: vocabulary.value(row, index) for name, index in missing.items()},
+            self.suppose(row, overrides, unknown),
             [word for word in found if word not in vocabulary.words],
             draft.text is not None and bool(vocabulary.words) and not columns,
         )
+
+    def suppose(
+        self, row: np.ndarray, given: Mapping[str, float | str], unknown: Iterable[str]
+    ) -> dict[str, float | str]:
+        """Write a what-if's values into `row`, with the formulas that follow from them.
+
+        Return the values that are still only assumed, of those that were `unknown`.
+        """
+        before, coded = row.copy(), self._vocabulary.assign(row, given)
+        known = given.keys() - coded
+        return self._vocabulary.values(row, self._follow(before, row, known, {*unknown, *coded} - known))
+
+    def _follow(self, before: np.ndarray, row: np.ndarray, given: Set[str], unknown: set[str]) -> set[str]:
+        """Work out the formulas whose inputs differ from `before`, unless `given`. Return what is unknown."""
+        if (formulas := self._formulas) is None:
+            return unknown
+        columns = formulas.columns.numpy()
+        for each in formulas.formulas:
+            name, values = formulas.names[each.output], torch.from_numpy(row[columns])
+            if name in given or not each.touched(torch.from_numpy(before[columns]), values):
+                continue
+            column = columns[each.output]
+            row[column] = value = float(each.rounded(values))
+            if not self._vocabulary.floor[column] <= value <= self._vocabulary.ceiling[column]:
+                raise InvalidRequestError(
+                    f"With these values, {quote(name)} = {each.text} comes to {number(value)}. Check them."
+                )
+            guessed = any(formulas.names[place] in unknown for place in each.reads)
+            unknown = unknown | {name} if guessed else unknown - {name}
+        return unknown
 
     def assume(self, row: np.ndarray, names: set[str]) -> None:
         """Give the features `names`, which are zero in `row`, the values of a draft that left them out."""

@@ -7,11 +7,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from counterflow.answers import Classification, Explanation
+from counterflow.answers import Classification, Explanation, Reply
 from counterflow.engine.alternatives import find_alternatives
 from counterflow.engine.diagnosis import explain_miss
 from counterflow.engine.dispatch import Dispatcher
 from counterflow.engine.parse import Parser
+from counterflow.engine.reasons import Reasons
 from counterflow.engine.replies import Replies
 from counterflow.engine.request import Request, alike, as_batch
 from counterflow.engine.result import Result, each_result
@@ -23,7 +24,7 @@ from counterflow.errors import (
     InvalidRequestError,
     OwnModelError,
 )
-from counterflow.fast.layout import IMPOSSIBLE
+from counterflow.fast.layout import IMPOSSIBLE, RUNNER_UP
 from counterflow.methods.search.budget import Budget
 from counterflow.models.parts import BundleParts
 from counterflow.models.task import Readout
@@ -31,6 +32,7 @@ from counterflow.queries import ClassifyQuery
 from counterflow.support.cost import Cost
 
 T = TypeVar("T")
+ReplyT = TypeVar("ReplyT", bound=Reply)
 
 
 class Unfinished(NamedTuple):
@@ -53,6 +55,7 @@ class Engine:
         self.name, self.parts, self.parser = name, parts, Parser(parts)
         self.dispatcher = Dispatcher(parts, device, whole_graph=whole_graph, compiled=compiled)
         self._replies = Replies(name, parts, self.dispatcher.host.viewers)
+        self._reasons = Reasons(self.dispatcher, self.parser.vocabulary)
         self._predictions: dict[tuple[str, Readout | None], np.ndarray] = {}
 
     def predicted(self, classifier: str, readout: Readout | None = None) -> np.ndarray:
@@ -119,7 +122,10 @@ class Engine:
     def classify(self, requests: Sequence[Request]) -> list[Classification]:
         started = perf_counter()
         logits, elapsed = self.logits(requests), _since(started)
-        return [self._replies.classification(*pair, elapsed) for pair in zip(requests, logits, strict=True)]
+        replies = [
+            self._replies.classification(*pair, elapsed) for pair in zip(requests, logits, strict=True)
+        ]
+        return [self._with_reasons(replies[0], requests[0], RUNNER_UP)] if requests[0].reasons else replies
 
     def start(
         self, requests: Sequence[Request], up_to: Cost
@@ -154,11 +160,11 @@ class Engine:
             result = search.run(request, result)
         if result.start == IMPOSSIBLE:
             raise ContradictoryConstraintsError(
-                "The constraints exclude the node's own values, and no others obey them together with "
-                "the rules between features, 'max_shift' and 'max_changes'. Loosen them."
+                "The constraints exclude the node's own values. The nearest that they allow break a rule "
+                "between features, 'max_shift' or 'max_changes', or change what is left alone. Loosen them."
                 if request.goal.searched
-                else "The proposal exceeds 'max_shift' or 'max_changes', or a rule between features needs a "
-                "further change that the proposal or the constraints bar."
+                else "The proposal exceeds 'max_shift' or 'max_changes', or it breaks a rule between "
+                "features that no allowed further change mends."
             )
         verdict, status, detail, others = result.verdict(request.goal), "found", None, []
         if not verdict.valid:
@@ -171,7 +177,15 @@ class Engine:
             elif len(others) < request.alternatives:
                 detail = f"Only {len(others)} of {request.alternatives} alternatives were found."
         result, elapsed = result._replace(passes=budget.passes), earlier + _since(started)
-        return self._replies.explanation(request, result, verdict, elapsed, status, detail, others)
+        reply = self._replies.explanation(request, result, verdict, elapsed, status, detail, others)
+        return self._with_reasons(reply, request, result.target) if request.reasons else reply
+
+    def _with_reasons(self, reply: ReplyT, request: Request, target: int) -> ReplyT:
+        """Add what counts against the desired class or, if none is declared, the `target`."""
+        started, desired = perf_counter(), self.parts.task.desired
+        reply.reasons = self._reasons.of(request, target if desired is None else desired)
+        reply.timing.total_ms = reply.timing.compute_ms = reply.timing.compute_ms + _since(started)
+        return reply
 
 
 def batchable(deadline: object) -> Cost:

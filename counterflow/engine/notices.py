@@ -1,6 +1,7 @@
 """The warnings that a reply carries: about the model, and about the node that it was asked about."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import filterfalse
 
 import numpy as np
 import torch
@@ -22,7 +23,8 @@ class Notices:
 
     Attributes:
         of_model: By classifier, the warnings of every reply.
-        doubtful: The stored nodes that lie outside the profile's bounds, or break a rule.
+        doubtful: Mask of the stored nodes that lack a value, lie outside the profile's bounds, or break a
+            rule, (N,).
     """
 
     def __init__(self, parts: BundleParts) -> None:
@@ -49,18 +51,22 @@ class Notices:
             if norm := model.abilities.norm:
                 detail = f"Each row of features {NORMS[norm]}, so a changed row is rescaled to keep that."
                 self.of_model[name].append(Notice(RESCALED, None, detail))
-        self.doubtful: set[int] = set()
-        if guidance.rules or self._bounded:
-            marked = broken(guidance.rules, graph.features, graph.x).any(1)
-            for name in self._bounded:
-                own, values = guidance.of(name), dense(graph.x[:, [first[name]]])[:, 0]
-                marked |= (values < own.floor) | (values > own.ceiling)
-            self.doubtful = set(np.flatnonzero(marked).tolist())
+        self.doubtful = marked = broken(guidance.rules, graph.features, graph.x).sum(1) > 0
+        for name in self._bounded:
+            own, values = guidance.of(name), dense(graph.x[:, [first[name]]])[:, 0]
+            marked |= (values < own.floor) | (values > own.ceiling)
+        self._formulas = guidance.formulas(graph.features)
+        for _, _, breaking in self._formulas.breaches(graph.x) if self._formulas else ():
+            marked |= breaking
+        if graph.missing is not None:
+            marked |= np.diff(graph.missing.indptr) > 0
 
-    def of_row(self, row: np.ndarray, given: Iterable[str]) -> list[Notice]:
+    def of_row(
+        self, row: np.ndarray, given: Iterable[str], assumed: Mapping[str, float | str]
+    ) -> list[Notice]:
         """List the warnings about a feature row, whose `given` features came with the request."""
         notices = []
-        for name in self._bounded:
+        for name in filterfalse(assumed.__contains__, self._bounded):
             own, value = self._guidance.of(name), row[self._first[name]]
             if not own.floor <= value <= own.ceiling:
                 detail = (
@@ -69,7 +75,7 @@ class Notices:
                 )
                 notices.append(Notice("out_of_range", name, detail))
         read = rescaled(torch.from_numpy(row), self._norm).numpy() if self._norm else row
-        for name in filter(self._numbers.__contains__, given):
+        for name in (name for name in given if name in self._numbers and name not in assumed):
             value, low, high = (table[self._first[name]] for table in (read, self._low, self._high))
             if not low <= value <= high:
                 detail = (
@@ -81,16 +87,23 @@ class Notices:
             if breaks(rule, row[columns]):
                 detail = f"The node breaks the rule: {rule}. Check those values."
                 notices.append(Notice("broken_rule", rule.flags[0], detail))
-        return notices
-
-    def of_draft(self, assumed: dict[str, float | str], links: int, wordless: bool) -> list[Notice]:
+        if formulas := self._formulas:
+            unknown = formulas.tied.numpy() @ [name in assumed for name in formulas.names]
+            for name, text, (breaking,) in formulas.breaches(row[None]):
+                if breaking and not unknown[formulas.names.index(name)]:
+                    notices.append(
+                        Notice("broken_rule", name, f"The node breaks the rule: {text}. Check those values.")
+                    )
         left = "Advice leaves it alone unless 'constraints.mutable' names it."
-        notices = [
+        return notices + [
             Notice(
                 "assumed", name, f"{quote(name)} was not given, and is taken to be {number(value)}. {left}"
             )
             for name, value in assumed.items()
         ]
+
+    def of_draft(self, links: int, wordless: bool) -> list[Notice]:
+        notices = []
         if wordless:
             detail = "The text holds no word that the model knows, so the answer does not depend on it."
             notices.append(Notice("no_known_words", None, detail))

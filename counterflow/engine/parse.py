@@ -7,6 +7,7 @@ import numpy as np
 
 from counterflow.engine.constraints import ConstraintReader
 from counterflow.engine.drafts import DraftReader
+from counterflow.engine.held import Held
 from counterflow.engine.link_limits import link_limits
 from counterflow.engine.menu import Menu
 from counterflow.engine.notices import Notices, without_promise
@@ -20,6 +21,7 @@ from counterflow.graphs.edit import ADD, Edit, LinkEdits, Subject
 from counterflow.graphs.link_changes import link_edits
 from counterflow.models.parts import BundleParts
 from counterflow.models.task import WITHIN
+from counterflow.profile import NO_PROFILE
 from counterflow.queries import ClassifyQuery, CounterfactualQuery, Draft, LinkChange, Proposal
 
 _SHARED_OPTIONS = (
@@ -36,8 +38,10 @@ class Parser:
         self._parts, self._graph = parts, parts.graph
         self.vocabulary, self.menu, self.notices = Vocabulary(parts), Menu(parts), Notices(parts)
         self.drafts = DraftReader(parts, self.vocabulary)
+        self.held = Held(parts)
         self._constraints = ConstraintReader(parts, self.vocabulary)
         self._has_topics = parts.guidance.topics is not None
+        self._profile = parts.guidance.profile or NO_PROFILE
         self._task = task = parts.task
         self._plain_task = task.kind == "classes"
         self._readout = task.readout() if self._plain_task else None
@@ -52,17 +56,18 @@ class Parser:
         request.goal = self._decision if plain else Goal(readout=readout_of(query, self._task))
         if draft is not None:
             self._read_draft(request, draft, query)
-        elif query.features or node in self.notices.doubtful:
+        elif query.features or self.notices.doubtful[node]:
             self._read_features(request, query.features or {})
         if query.link_changes:
             links = self._link_edits("link_changes", query.link_changes, request)
             request.subject = request.subject.edited(Edit(links=links))
+        if query.reasons:
+            self._check_reasons(query)
+            request.reasons = True
         if isinstance(query, CounterfactualQuery):
             self._read_options(request, query)
             if query.constraints is not None and request.bounds is not None:
-                self._constraints.check(
-                    self._graph.row_of(request.subject), query.constraints, request.bounds, request.held
-                )
+                self._constraints.check(self._graph.row_of(request.subject), query.constraints, request)
             if query.proposal is not None:
                 self._read_proposal(request, query.proposal, query)
         return request
@@ -84,10 +89,20 @@ class Parser:
         return link_edits(field, changes, request.subject, self._graph)
 
     def _read_features(self, request: Request, given: Mapping[str, float | str]) -> None:
-        self.vocabulary.assign(row := self._graph.row_of(request.subject), given)
+        row = self._graph.row_of(request.subject)
+        request.assumed = self.drafts.suppose(row, given, self._graph.blanks(request.subject.node)) or None
         if given:
             request.subject = request.subject.edited(Edit({request.subject.node: row}))
-        request.warnings = request.warnings + self.notices.of_row(row, given)
+        request.warnings = request.warnings + self.notices.of_row(row, given, request.assumed or {})
+
+    def _check_reasons(self, query: ClassifyQuery) -> None:
+        if self._task.kind == "value":
+            raise InvalidRequestError("'reasons' count against a class, and this model gives values.")
+        if self._task.desired is None and not isinstance(query, CounterfactualQuery):
+            raise InvalidRequestError(
+                "'reasons' count against the desired class, and this model declares none. Declare it with "
+                "'desired', or ask for a counterfactual, whose target then stands for it."
+            )
 
     def _read_draft(self, request: Request, draft: Draft, query: ClassifyQuery) -> None:
         if cause := self._parts.classifiers[request.classifier].abilities.no_drafts:
@@ -99,8 +114,8 @@ class Parser:
         request.subject = request.subject.edited(Edit(links=links))
         request.warnings = [
             *request.warnings,
-            *self.notices.of_row(row, (draft.features or {}) | overrides),
-            *self.notices.of_draft(assumed, len(links) + len(query.link_changes or ()), wordless),
+            *self.notices.of_row(row, (draft.features or {}) | overrides, assumed),
+            *self.notices.of_draft(len(links) + len(query.link_changes or ()), wordless),
         ]
 
     def _draft_links(self, request: Request, ids: Sequence[str]) -> LinkEdits:
@@ -142,16 +157,19 @@ class Parser:
         )
         if edits_links := explainer.edits_links or bool(proposal and proposal.link_changes):
             request.survival = None
-        if query.min_survival is not None:
+        if query.min_survival:
             request.goal = self._surviving(request, query.min_survival, edits_links)
+        elif query.min_survival is None and self._profile.min_survival:
+            request.goal = request.goal._replace(only_changes=True)
+            request.goal = self._surviving(request, self._profile.min_survival, edits_links)
         if explainer.edits_links or (constraints and constraints.links):
             limits = link_limits(constraints, self._graph)  # A wrong id is a mistake for any method.
             request.link_limits = limits if explainer.edits_links else None
-        if request.assumed and proposal is None:
-            freed = (constraints and constraints.mutable) or ()
-            request.held = [name for name in request.assumed if name not in freed]
-        if constraints is not None or query.costs or request.held:
-            request.bounds = self._constraints.bounds(constraints, query.costs or {}, request.held)
+        if constraints is not None or query.costs:
+            request.bounds = self._constraints.bounds(constraints, query.costs or {})
+            request.freed = (constraints and constraints.mutable) or ()
+        if proposal is None:
+            request.held = self.held.of(request.assumed or (), request.freed)
 
     def _surviving(self, request: Request, least: float, edits_links: bool) -> Goal:
         """Add the margin at which an answer's chance of surviving a retraining is at least `least`."""
@@ -163,6 +181,8 @@ class Parser:
                 )
             elif edits_links:
                 remedy = "It never is for link edits. Use 'w' or 'min_probability'."
+            if request.goal.only_changes:
+                remedy += f" The profile asks for {least:g}, so give 'min_survival': 0."
             raise InvalidRequestError(
                 f"'min_survival': Survival was not measured for this model's answers. {remedy}"
             )
@@ -173,19 +193,24 @@ class Parser:
 
     def _read_proposal(self, request: Request, proposal: Proposal, query: CounterfactualQuery) -> None:
         row, values = self._graph.row_of(request.subject), proposal.features
-        self.vocabulary.assign(proposed := row.copy(), values)
-        bounds = request.bounds or self._constraints.bounds(None, {}, ())
+        for name in self.vocabulary.assign(row.copy(), values):
+            raise InvalidRequestError(f"'proposal': That value of {quote(name)} is a code for 'not known'.")
+        values = {name: value for name, value in values.items() if not self._profile.of(name).formula}
+        assumed = self.drafts.suppose(proposed := row.copy(), values, request.assumed or ())
+        bounds = request.bounds or self._constraints.bounds(None, {})
         request.bounds, request.link_limits = self._constraints.forcing(bounds, row, proposed, values), None
         links = self._link_edits("proposal.link_changes", proposal.link_changes, request)
         request.proposed = Edit(links=links)
         if bounds.spending(len(links)).max_changes < 0:
             raise ContradictoryConstraintsError("The proposal changes more links than 'max_changes' allows.")
-        doubts = [each for each in self.notices.of_row(proposed, values) if each.code == "out_of_range"]
+        doubts = [
+            each for each in self.notices.of_row(proposed, values, assumed) if each.code == "out_of_range"
+        ]
         if unseen := [each.feature for each in doubts if each.feature in values]:
             request.survival = None
-            if query.min_survival is not None:
+            if request.goal.min_survival:
                 raise InvalidRequestError(
-                    f"'min_survival': It was not measured at that value of {quote(unseen[0])}. Leave it out."
+                    f"'min_survival': It was not measured at that value of {quote(unseen[0])}. Give 0."
                 )
         warnings = request.warnings + [each for each in doubts if each not in request.warnings]
         request.warnings = list(map(without_promise, warnings))

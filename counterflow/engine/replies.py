@@ -85,6 +85,9 @@ class Replies:
                 if names := self._categories.get(feature):
                     values = names[int(before[place])], names[int(after[place])]
                     changes[place], sizes[place] = Change(self._names[feature], *values, None), 1.0
+        for place, change in enumerate(changes) if request.assumed else ():
+            if change.feature in (request.assumed or ()):
+                changes[place] = Change(change.feature, None, change.after, None)
         densities, survival = self._densities[result.target], None
         if request.survival is not None:
             margin = margin_of(votes_of(request.goal.readout, result.logits), result.target)
@@ -119,7 +122,7 @@ class Replies:
         if readout := request.goal.readout:
             reply["label"] = self._parts.task.label(readout)
         reply["timing"] = {"compute_ms": milliseconds, "total_ms": milliseconds, "model_passes": passes}
-        if subject.draft:
+        if request.assumed is not None:
             reply["unknown_words"], reply["assumed_features"] = request.unknown_words, request.assumed
         return reply
 

@@ -24,7 +24,9 @@ class Request:
 
     Attributes:
         explainer: The method. Without one, the request only classifies.
-        held: A draft's assumed features, which may not change.
+        held: Mask of the columns that are left alone by default, (D,).
+        freed: The features that `constraints.mutable` names.
+        reasons: Whether the reply gives its principal reasons.
         link_limits: Given if the method edits links.
         proposed: A proposal's link edits. `bounds` force its features.
         warnings, assumed, unknown_words: What the reply says of the subject.
@@ -38,7 +40,9 @@ class Request:
     on_topic: bool = False
     survival: SurvivalCurve | None = None
     bounds: Bounds | None = None
-    held: Sequence[str] = ()
+    held: np.ndarray | None = None
+    freed: Sequence[str] = ()
+    reasons: bool = False
     alternatives: int = 0
     link_limits: LinkLimits | None = None
     proposed: Edit = NO_EDIT
@@ -49,7 +53,7 @@ class Request:
     @property
     def runs_alone(self) -> bool:
         """Whether answering it takes more than one call of a kernel, or viewers of its own."""
-        several = self.link_limits or self.alternatives or not self.goal.searched
+        several = self.link_limits or self.alternatives or self.reasons or not self.goal.searched
         return bool(several) or self.subject.changes_graph
 
 
@@ -82,12 +86,21 @@ def as_batch(requests: Sequence[Request], quick_only: bool = False) -> Batch:
         quick_only,
         None,
         first.goal.readout,
+        _held(requests),
     )
+
+
+def _held(requests: Sequence[Request]) -> np.ndarray | None:
+    if len(requests) == 1:
+        return None if (held := requests[0].held) is None else held[None]
+    if (some := next((each.held for each in requests if each.held is not None), None)) is None:
+        return None
+    return np.array([np.zeros_like(some) if each.held is None else each.held for each in requests])
 
 
 def _aim(request: Request) -> tuple[float, ...]:
     """Make the request's row of `Batch.aims`."""
-    target, w, min_probability, _, _, min_margin, _, _ = request.goal
+    target, w, min_probability, _, _, min_margin, _, _, _ = request.goal
     # A search may miss its margin by the tolerance, and the final pass may round otherwise.
     margin = min_margin and min_margin + 2 * TOLERANCE
     return *request.subject.nodes, target, w or 1.0, request.focus, min_probability, margin, request.on_topic

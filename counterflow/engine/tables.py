@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pyarrow as pa
 
-from counterflow.engine.notices import Notices
+from counterflow.engine.parse import Parser
 from counterflow.engine.replies import link_fields
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result
@@ -66,7 +66,7 @@ _VALUE_COLUMNS = {"value_before": pa.float64(), "value_after": pa.float64()}
 class Tabulator:
     """Builds the record batches of one request's answers for many nodes."""
 
-    def __init__(self, model: str, parts: BundleParts, notices: Notices, request: Request) -> None:
+    def __init__(self, model: str, parts: BundleParts, parser: Parser, request: Request) -> None:
         graph, self._parts, self._request = parts.graph, parts, request
         about = {
             "model": model,
@@ -82,7 +82,7 @@ class Tabulator:
             about["label"] = label
         self.schema = pa.schema(columns, about | ({"w": str(request.goal.w)} if request.goal.w else {}))
         self._ids, self._x = graph.ids, graph.x
-        self._notices, self._doubtful = notices, np.fromiter(notices.doubtful, np.int64)
+        self._notices, self._vocabulary = parser.notices, parser.vocabulary
         self._classes = pa.array(graph.classes, pa.string())
         self._names = pa.array([feature.name for feature in graph.features], pa.string())
         self._densities = parts.statistics.densities.numpy()
@@ -113,7 +113,7 @@ class Tabulator:
         offsets = np.concatenate([[0], counts.cumsum()], dtype=np.int32)
         owners = np.repeat(np.arange(len(nodes)), counts)
         kept = np.arange(offsets[-1]) + (starts - offsets[:-1])[owners]
-        changes, sizes = self._changes(results.features[kept], results.values[kept])
+        changes, sizes = self._changes(nodes[owners], results.features[kept], results.values[kept])
         plausibility = np.zeros(len(nodes))
         for c in np.unique(target) if self._densities.size else ():
             ranks = self._densities[c].searchsorted(table[target == c, layout.LOG_DENSITY], side="right")
@@ -152,19 +152,25 @@ class Tabulator:
         """Build the column of warnings. Most nodes have only the model's."""
         of_model, choices = self._notices.of_model[self._request.classifier], np.zeros(len(nodes), np.int64)
         lists = [of_model]
-        for place in np.flatnonzero(np.isin(nodes, self._doubtful)):
+        for place in np.flatnonzero(self._notices.doubtful[nodes]):
             choices[place] = len(lists)
-            lists.append(of_model + self._notices.of_row(dense(self._x[[nodes[place]]])[0], ()))
+            row, blanks = dense(self._x[[nodes[place]]])[0], self._parts.graph.blanks(nodes[place])
+            lists.append(of_model + self._notices.of_row(row, (), self._vocabulary.values(row, blanks)))
         return pa.array([list(map(asdict, each)) for each in lists], _COLUMNS["warnings"]).take(choices)
 
-    def _changes(self, features: np.ndarray, values: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+    def _changes(
+        self, nodes: np.ndarray, features: np.ndarray, values: np.ndarray
+    ) -> tuple[pa.Array, np.ndarray]:
         """Build the changes' structs, and return them with the changes' sizes."""
-        categorical = self._is_categorical[features]
+        categorical, missing = self._is_categorical[features], self._parts.graph.missing
+        unknown = missing[nodes, features] if missing is not None and len(nodes) else False
         places = np.where(categorical, self._first_category[features] + values.T, 0).astype(np.int64)
         fields = [
             _named(features, self._names),
-            *(pa.array(numbers, mask=categorical) for numbers in values.T),
-            *(_named(self._category[each], self._categories, ~categorical) for each in places),
+            pa.array(values[:, 0], mask=categorical | unknown),
+            pa.array(values[:, 1], mask=categorical),
+            _named(self._category[places[0]], self._categories, ~categorical | unknown),
+            _named(self._category[places[1]], self._categories, ~categorical),
         ]
         sizes = np.where(categorical, 1.0, np.abs(values[:, 1] - values[:, 0]))
         return pa.StructArray.from_arrays(fields, fields=list(_CHANGE)), sizes

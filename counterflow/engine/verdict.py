@@ -36,6 +36,7 @@ class Goal(NamedTuple):
         reachable: False if the curve never reaches `min_survival`, so that no answer is valid.
         readout: What the model's scores decide: by a threshold, for one label, or against a range of values.
             Without one, they are the classes' logits and the largest decides.
+        only_changes: `min_survival` is asked of changes alone: a subject that has its target needs none.
     """
 
     target: int = RUNNER_UP
@@ -46,6 +47,7 @@ class Goal(NamedTuple):
     min_margin: float = 0.0
     reachable: bool = True
     readout: Readout | None = None
+    only_changes: bool = False
 
 
 class Verdict(NamedTuple):
@@ -84,7 +86,8 @@ def judge(goal: Goal, target: Index, slack: Number, start: Index, before: Logits
         slack: How far past the search's whole objective, `w` included, the edit ends.
         start: Whether the constraints allow the subject's own row, force changes to it, or allow none.
     """
-    already = meets(goal, before, target) & (start == OWN)
+    unchanged = goal._replace(min_margin=0.0, reachable=True) if goal.only_changes else goal
+    already = meets(unchanged, before, target) & (start == OWN)
     valid = already | (meets(goal, after, target, goal.searched) & (start != IMPOSSIBLE))
     w, all_of_w = goal.w or 1.0, already | (valid & (slack >= -TOLERANCE))
     if all_of_w is True:

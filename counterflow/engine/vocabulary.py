@@ -46,6 +46,7 @@ class Vocabulary:
         self.floor = (scales.low - _FURTHEST_SCALES * scales.scale).numpy()
         self.ceiling = (scales.high + _FURTHEST_SCALES * scales.scale).numpy()
         self._scales, self._guidance = scales, parts.guidance
+        self._fills_codes = parts.classifiers[parts.default_classifier].trainable
         self.rows = graph.rows
         self._graph, self._scored = graph, graph.num_nodes
         self._features = {
@@ -106,14 +107,23 @@ class Vocabulary:
         feature, first = self._features[name]
         return feature, slice(first, first + feature.width)
 
-    def assign(self, row: np.ndarray, values: Mapping[str, float | str]) -> None:
-        """Write named values into a row, refusing any that its feature cannot take."""
+    def assign(self, row: np.ndarray, values: Mapping[str, float | str]) -> list[str]:
+        """Write named values into a row, refusing any that its feature cannot take.
+
+        Return the names whose values are the profile's codes for "not known".
+        """
+        unknown = []
         for name, value in values.items():
             feature, columns = self.feature(name)
+            if coded := (codes := self._guidance.of(name).missing) and number(value) in map(number, codes):
+                unknown.append(name)
             if feature.categories:
                 row[columns] = np.arange(feature.width) == self.category(feature, value)
+            elif coded:
+                row[columns] = self.typical[columns] if self._fills_codes else float(value)
             else:
                 row[columns] = self._number(name, value)
+        return unknown
 
     def copy(self, source: np.ndarray, row: np.ndarray, index: int) -> None:
         """Give `row` the value that `source` holds, or comes nearest to, for the feature at `index`."""
@@ -122,6 +132,11 @@ class Vocabulary:
             row[first + source[first : first + feature.width].argmax()] = 1
         else:
             row[first] = source[first]
+
+    def values(self, row: np.ndarray, names: Iterable[str]) -> dict[str, float | str]:
+        """Read a row's values of the named features, in the model's order."""
+        places = np.sort(self.first.searchsorted([self._features[name][1] for name in names])).tolist()
+        return {self.features[place].name: self.value(row, place) for place in places}
 
     def value(self, row: np.ndarray, index: int) -> float | str:
         """Read a row's value of the feature at `index`."""

@@ -46,6 +46,7 @@ class Batch(NamedTuple):
         head_starts: From the `Results` of an earlier quick pass, to go on from.
         readout: What the scores decide, unless the largest does. For our own classifiers it is the model's
             threshold, which the faster kernels have built in.
+        held: Masks of the columns that stay as they are, (B, D), beyond those that `bounds` fix.
     """
 
     classifier: str
@@ -57,11 +58,12 @@ class Batch(NamedTuple):
     quick_only: bool = False
     head_starts: np.ndarray | None = None
     readout: Readout | None = None
+    held: np.ndarray | None = None
 
     def split(self, size: int) -> list[Self]:
         if len(self.aims) <= size:
             return [self]
-        by_node = {"aims": self.aims, "rows": self.rows, "head_starts": self.head_starts}
+        by_node = {"aims": self.aims, "rows": self.rows, "head_starts": self.head_starts, "held": self.held}
         given = {name: table for name, table in by_node.items() if table is not None}
         return [
             self._replace(**{name: table[first : first + size] for name, table in given.items()})  # type: ignore[arg-type]

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Lock
+from typing import cast
 
 import numpy as np
 import torch
@@ -57,6 +58,8 @@ class CudaGraphKernel:
         self._sizes = sorted(sizes)
         self._recordings: dict[tuple[int, bool], _Recording] = {}
         self._replaying = Lock()
+        if reference.columns.formulas is not None:  # Settling a row waits for the device.
+            return
         try:
             with _capturing, torch.cuda.device(reference.device):
                 self._record_all(constrained)
@@ -83,6 +86,7 @@ class CudaGraphKernel:
             recording.inputs.aims[:count] = given.aims
             if recording.inputs.limits is not None:
                 recording.inputs.limits.copy_(given.limits)  # type: ignore[arg-type]
+            cast(torch.Tensor, recording.inputs.held)[:count] = False if given.held is None else given.held
             recording.graph.replay()
             return compact(Outputs(table[:count], by_feature[:count], head_starts[:count]))  # type: ignore[index]
 
@@ -98,7 +102,14 @@ class CudaGraphKernel:
                     Bounds.free(width) if bounded else None,
                     self._reference.parts.task.readout(),
                 )
-                batch = Batch(*self._job, aims, bounds=bounds, quick_only=True, readout=readout)
+                batch = Batch(
+                    *self._job,
+                    aims,
+                    bounds=bounds,
+                    quick_only=True,
+                    readout=readout,
+                    held=np.zeros((size, width), bool),
+                )
                 self._recordings[size, bounded] = self._record(batch, stream, pool)
 
     def _record(self, batch: Batch, stream: torch.cuda.Stream, pool: object) -> _Recording:

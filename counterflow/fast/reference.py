@@ -45,11 +45,12 @@ class Inputs(NamedTuple):
     rows: Tensor | None
     limits: Tensor | None
     head_starts: Tensor | None
+    held: Tensor | None
 
     @classmethod
     def of(cls, batch: Batch, device: torch.device) -> Self:
         limits = None if batch.bounds is None else np.append(batch.bounds.limits, batch.bounds[1:])
-        arrays: tuple[np.ndarray | None, ...] = batch.aims, batch.rows, limits, batch.head_starts
+        arrays: tuple[np.ndarray | None, ...] = batch.aims, batch.rows, limits, batch.head_starts, batch.held
         return cls._make(array if array is None else torch.from_numpy(array).to(device) for array in arrays)
 
 
@@ -184,7 +185,9 @@ class ReferenceKernel:
         limits = None
         if inputs.limits is not None:
             limits = Limits(*inputs.limits[:-2].view(5, len(self.columns.owner)), *inputs.limits[-2:])
-        feasible = FeasibleSet.around(self.columns, x, limits)
+        feasible = FeasibleSet.around(
+            self.columns, x, limits, None if inputs.held is None else inputs.held.unsqueeze(1)
+        )
         problem = SearchProblem(
             view,
             feasible,
@@ -197,6 +200,7 @@ class ReferenceKernel:
             model.trainable,
         )
         answer, head_starts = _run(explainer, problem, inputs.head_starts, batch.quick_only)
+        answer = feasible.settled(answer)
 
         end = flow_view.encode(rescaled(answer, model.abilities.norm)) if flow_view else None
         after, influence = before, torch.zeros_like(x)

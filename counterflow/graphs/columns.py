@@ -16,6 +16,7 @@ from counterflow.graphs.rules import FlagRules
 from counterflow.graphs.scaling import Scaler
 from counterflow.graphs.steps import Grid
 from counterflow.profile import FeatureProfile
+from counterflow.support.display import number
 
 _DIGITS = 4
 """The decimal places below its scale's first digit to which a changed continuous value is rounded."""
@@ -115,9 +116,10 @@ class Columns:
         self.gradual = self._mask([feature.gradual for feature in features])
         self.ranks = guidance.ranks.to(device)
         self.rules = FlagRules.of(guidance.rules, features, device) if guidance.rules else None
+        self.formulas = (formulas := guidance.formulas(features)) and formulas.to(device)
         self.topics = guidance.topics and guidance.topics.to(device)
         profiles, fixed = [guidance.of(feature.name) for feature in features], set(immutable)
-        self.costs = self._numbers([own.cost for own in profiles])
+        self.costs = self._numbers([0 if own.formula else own.cost for own in profiles])
         ways = [
             "none" if f.name in fixed else own.direction for f, own in zip(features, profiles, strict=True)
         ]
@@ -142,12 +144,17 @@ class Columns:
         real = self._numbers([feature.kind in ("continuous", "weight") for feature in self.features])
         self.resolution = 10 ** (real * (_DIGITS - self.scales.scale.log10().floor()).clamp(0, 300))
         self.stride = torch.ones_like(self.resolution)
-        for column, own in zip(first_columns(self.features).values(), profiles, strict=True):
+        for feature, column, own in zip(
+            self.features, first_columns(self.features).values(), profiles, strict=True
+        ):
             if own.step is not None:
                 self.stride[column], self.resolution[column] = grid = Grid.of(own.step)
                 self.low[column], self.high[column] = grid.inward(
                     float(self.low[column]), float(self.high[column])
                 )
+            if feature.categories and own.missing:  # Advice is never to stop saying.
+                codes = list(map(number, own.missing))
+                self.high[column + np.flatnonzero(np.isin(feature.categories, codes))] = 0
         self.per_step = self.resolution / self.stride
 
     def on_grid(self, steps: Tensor) -> Tensor:

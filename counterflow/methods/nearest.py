@@ -78,7 +78,7 @@ class _Moves(NamedTuple):
 
 
 def _cheaper(problem: SearchProblem, attempt: Attempt, other: Attempt) -> Attempt:
-    efforts = problem.feasible.efforts(torch.cat([attempt.x, other.x], 1)).sum(2)
+    efforts = problem.feasible.efforts(problem.feasible.settled(torch.cat([attempt.x, other.x], 1))).sum(2)
     return attempt.improved(other).replaced(other.met & (efforts[:, 1:] < efforts[:, :1]), other)
 
 

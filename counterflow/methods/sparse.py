@@ -15,6 +15,7 @@ from counterflow.methods.tuning import (
     CANDIDATES_A_PASS,
     EDITS_A_ROUND,
     LEAST_MEANING,
+    PAIR_ROUNDS,
     ROUNDS,
     SHARES,
 )
@@ -89,7 +90,7 @@ def _by_gradient(problem: SearchProblem) -> Attempt:
         attempt = attempt.improved(_grow(problem, meaningful=False))
     if columns.gradual is not None and not attempt.met.all() and not problem.budget.out_of_time():
         attempt = attempt.improved(_ascend(problem))
-    attempt = prune(problem, attempt)
+    attempt = prune(problem, _by_pairs(problem, attempt))
     if not problem.retrained:
         attempt = _fewer(problem, attempt, prune(problem, _stepwise(problem, attempt)))
     if columns.gradual is not None and not problem.budget.out_of_time():
@@ -182,6 +183,28 @@ def _ascend(problem: SearchProblem) -> Attempt:
         gradient = gradients[:, :1]
         best = best.improved(Attempt(allowed, problem.objective.slack(logits[:, 1:])))
     return best
+
+
+def _by_pairs(problem: SearchProblem, attempt: Attempt) -> Attempt:
+    """Try pairs of tied columns on a grid, since one may have to go against its gradient to make room."""
+    feasible, formulas = problem.feasible, problem.feasible.columns.formulas
+    if formulas is None or not len(formulas.trials):
+        return attempt
+    shares = feasible.low.new_full((len(formulas.trials), feasible.low.shape[2]), torch.nan)
+    shares[:, formulas.columns] = formulas.trials
+    grid = feasible.low + shares.nan_to_num() * (feasible.high - feasible.low)
+    grid = feasible.columns.on_grid((grid * feasible.columns.per_step).round_()).clamp(
+        feasible.low, feasible.high
+    )
+    for turn in range(PAIR_ROUNDS + 1):
+        if attempt.met.all() or problem.budget.out_of_time():
+            break
+        candidates = (attempt.x if turn else feasible.start).where(shares.isnan(), grid)
+        slack, before = problem.slack(candidates), attempt
+        attempt = attempt.improved(Attempt.among(candidates, slack, slack.argmax(1, keepdim=True)))
+        if turn and torch.equal(attempt.slack, before.slack):
+            break
+    return attempt
 
 
 def _meaning(problem: SearchProblem, move: Tensor) -> Tensor:

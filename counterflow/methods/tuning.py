@@ -50,3 +50,11 @@ SHARES = (0.0, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.4, 0.7, 1.0)
 """The line-search ladder for shrinking numeric changes, in fractions of the change."""
 LEAST_MEANING = 1e-6
 """The floor of a word's squared weight, for when the class means give no reason to change it."""
+
+# Formulas and `holds` rules.
+SETTLING_SWEEPS = 2
+"""How often each column in turn may move on. One's move may make room for an earlier one's."""
+SETTLING_RUNGS, SETTLING_ROUNDS = 16, 4
+"""A column's move is tried at this many even rungs, and then as many again above the best, and so on."""
+PAIR_ROUNDS = 3
+"""How often `sparse` tries pairs of tied columns on a grid, where the gradient has led nowhere."""

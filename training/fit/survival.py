@@ -7,6 +7,7 @@ import torch
 from scipy.optimize import isotonic_regression
 
 from counterflow.engine.dispatch import Dispatcher
+from counterflow.engine.held import Held
 from counterflow.engine.request import Request, as_batch
 from counterflow.engine.result import Result, each_result
 from counterflow.engine.verdict import Goal, margin_of, meets, votes_of
@@ -88,7 +89,7 @@ class _Trial:
         twins: Sequence[GraphModule],
     ) -> None:
         self._parts, self._dispatcher, self._name, self._nodes = parts, dispatcher, name, nodes
-        self._readout = parts.task.readout()
+        self._readout, self._held = parts.task.readout(), Held(parts)
         cheap = dispatcher.host.has_constant_cost(name)
         self._size, self._enough = (_ANSWERS, _ENOUGH) if cheap else (_COSTLY_ANSWERS, _COSTLY_ENOUGH)
         # The twins are bound only to what these nodes can feel, however large the graph is.
@@ -126,7 +127,14 @@ class _Trial:
         )
         targets = ranking[np.arange(len(nodes)), places].tolist()
         requests = [
-            Request(self._name, Subject((node,)), explainer, goal._replace(target=target), on_topic=on_topic)
+            Request(
+                self._name,
+                Subject((node,)),
+                explainer,
+                goal._replace(target=target),
+                on_topic=on_topic,
+                held=self._held.of(self._parts.graph.blanks(node)),
+            )
             for node, target in zip(nodes.tolist(), targets, strict=True)
         ]
         return each_result(self._dispatcher.explain(as_batch(requests)))

@@ -39,6 +39,12 @@ DETAIL = np.dtype(
 )
 """The record of a column's seldom-read fields. `knots` is its row of `Schema.knots`."""
 
+INVOLVED = np.dtype([("column", "i8"), ("mover", "i8"), ("followers", "f8")])
+"""The record of a column that an expression involves."""
+
+PROGRAM = np.dtype([("first", "i8"), ("end", "i8"), ("output", "i8"), ("stride", "f8"), ("resolution", "f8")])
+"""The record of an expression: its steps, and a formula's column and grid. A stride of 0 means none."""
+
 
 class Weights(NamedTuple):
     """The conditional flow's weights. The first coupling changes W // 2 columns, and the second the rest.
@@ -85,6 +91,12 @@ class Schema(NamedTuple):
     topics: np.ndarray  # (D, H)
     class_topics: np.ndarray  # (C, H)
     word_weights: np.ndarray  # (D,)
+    # `graphs.formulas.Formulas`, or empty: P programs, the formulas first, of S steps over M columns.
+    involved: np.ndarray  # (M,) of INVOLVED.
+    programs: np.ndarray  # (P,) of PROGRAM.
+    steps: np.ndarray  # (S, 2): each step's `Op` and its operand.
+    tied: np.ndarray  # (M, M)
+    trials: np.ndarray  # (T, M)
     mostly_words: bool
     any_gradual: bool
     # `models.task.Readout.threshold`. `gated` is -1 without one.
@@ -108,6 +120,7 @@ def _empty(dtype: object, dimensions: int) -> np.ndarray:
 
 NO_ROWS = _empty(np.float64, 2)
 """The empty array that stands for an optional table that is not given."""
+NO_MASKS = _empty(np.bool_, 2)
 
 WEIGHTS_LIKE = Weights(NO_ROWS, *(_empty(np.float32, 2),) * 9, _empty(np.float32, 1), 0.0, 1.0)
 SCHEMA_LIKE = Schema(
@@ -126,6 +139,11 @@ SCHEMA_LIKE = Schema(
     _empty(np.float32, 2),
     _empty(np.float32, 2),
     _empty(np.float32, 1),
+    _empty(INVOLVED, 1),
+    _empty(PROGRAM, 1),
+    NO_ROWS,
+    NO_ROWS,
+    NO_ROWS,
     False,
     False,
     -1,

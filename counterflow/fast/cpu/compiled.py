@@ -14,9 +14,10 @@ from filelock import FileLock
 from numba import njit, typeof
 from numba.core import event
 
+from counterflow import expressions
 from counterflow.fast import layout
 from counterflow.fast.cpu import entries
-from counterflow.fast.cpu.arrays import NO_ROWS, NODES_LIKE, SCHEMA_LIKE, WEIGHTS_LIKE
+from counterflow.fast.cpu.arrays import NO_MASKS, NO_ROWS, NODES_LIKE, SCHEMA_LIKE, WEIGHTS_LIKE
 from counterflow.methods import tuning
 
 
@@ -33,7 +34,10 @@ class Entries(NamedTuple):
 def _dispatchers() -> list[Any]:
     # Numba renews a cached function when its own file changes, but not when one that it calls does. Its
     # key does cover the variables that the function closes over, so each closes over the sources' digest.
-    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(tuning.__file__), Path(layout.__file__)]
+    files = [
+        *sorted(Path(__file__).parent.glob("*.py")),
+        *(Path(str(each.__file__)) for each in (tuning, layout, expressions)),
+    ]
     sources = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
     def classify(arguments: Any) -> Any:
@@ -54,7 +58,7 @@ def _dispatchers() -> list[Any]:
 _DISPATCHERS = _dispatchers()
 _EXAMPLES = (
     (WEIGHTS_LIKE, NODES_LIKE, NO_ROWS, NO_ROWS, 0),
-    (WEIGHTS_LIKE, SCHEMA_LIKE, NODES_LIKE, 0, NO_ROWS, NO_ROWS, NO_ROWS, 0, 0.0, NO_ROWS, 0, 0.0),
+    (WEIGHTS_LIKE, SCHEMA_LIKE, NODES_LIKE, 0, NO_ROWS, NO_ROWS, NO_MASKS, NO_ROWS, 0, 0.0, NO_ROWS, 0, 0.0),
 )
 CACHE: str | None = _DISPATCHERS[0].stats.cache_path
 """The folder of Numba's cache, or None if none is writable."""

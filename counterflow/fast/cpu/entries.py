@@ -6,7 +6,7 @@ from counterflow.fast import layout
 from counterflow.fast.cpu import ecinn
 from counterflow.fast.cpu.arrays import ECINN_QUICK, SPARSE, Nodes, Schema, Weights
 from counterflow.fast.cpu.conditional_flow import encode, log_determinant, logits, view_of
-from counterflow.fast.cpu.feasible import around, differing
+from counterflow.fast.cpu.feasible import around, differing, settled
 from counterflow.fast.cpu.jit import compiled, seconds
 from counterflow.fast.cpu.problem import (
     Attempt,
@@ -46,6 +46,7 @@ def explain(
     method: int,
     aims: np.ndarray,
     rows: np.ndarray,
+    held: np.ndarray,
     limits: np.ndarray,
     max_changes: int,
     max_shift: float,
@@ -66,7 +67,9 @@ def explain(
         node = int(aim[layout.NODE])
         x = rows[b] if len(rows) else _stored_row(nodes, node, width)
         view = view_of(weights, nodes.contexts, node)
-        feasible = around(schema, x, limits, max_changes, max_shift)
+        feasible = around(
+            schema, x, held[b] if len(held) else held.reshape(0), limits, max_changes, max_shift
+        )
         z, before = encode(view, x)
         votes = votes_of(before, schema.gated, schema.least_odds)
         target, w, probability = int(aim[layout.TARGET_ASKED]), aim[layout.W], aim[layout.MIN_PROBABILITY]
@@ -89,6 +92,7 @@ def explain(
             attempt = improved(attempt, sparse(problem))
 
         # What is reported comes from a pass of its own over the finished row.
+        attempt = Attempt(settled(feasible, attempt.x), attempt.slack)
         influence = _influence_by_gradient(problem, attempt.x) if method == SPARSE else x
         end, after = encode(view, attempt.x)
         if method != SPARSE:

@@ -3,10 +3,12 @@
 import numpy as np
 
 from counterflow.fast import layout
+from counterflow.fast.cpu import settling
 from counterflow.fast.cpu.arrays import Schema
 from counterflow.fast.cpu.flips import Flips, along, applied, choose, flips_from, towards
 from counterflow.fast.cpu.jit import compiled, struct
 from counterflow.fast.cpu.ranking import best_first
+from counterflow.fast.cpu.settling import Settler
 from counterflow.fast.cpu.shifts import within
 from counterflow.fast.cpu.vectors import copy, doubles, integers, zeros
 
@@ -23,16 +25,18 @@ class FeasibleSet:
     high: np.ndarray
     max_changes: int
     flips: Flips
+    settler: Settler
     origin: int  # `layout.OWN`, `FORCED` or `IMPOSSIBLE`.
 
 
 @compiled
 def around(
-    schema: Schema, x: np.ndarray, limits: np.ndarray, max_changes: int, max_shift: float
+    schema: Schema, x: np.ndarray, held: np.ndarray, limits: np.ndarray, max_changes: int, max_shift: float
 ) -> FeasibleSet:
-    """Build the feasible set around the row `x`. `limits` is (5, D), or empty."""
+    """Build the feasible set around the row `x`. `held`, (D,), and `limits`, (5, D), may be empty."""
     columns, details, start = schema.columns, schema.details, copy(x)
-    low, high = _bounds(schema, x, limits, max_shift)
+    low, high = _bounds(schema, x, x, held, limits, max_shift)
+    settler = settling.settler_of(schema, x)
     feasible = FeasibleSet(
         columns,
         schema.first,
@@ -42,10 +46,15 @@ def around(
         high,
         max_changes,
         flips_from(schema, x, low, high, len(x)),
+        settler,
         layout.OWN,
     )
     if len(limits):
         _push_inside(feasible)
+        if len(schema.involved):
+            settling.scatter(settler, settling.follow(settler, settling.gathered(settler, start)), start)
+            feasible.low, feasible.high = low, high = _bounds(schema, x, start, held, limits, max_shift)
+        _check_start(feasible)
     for j in range(len(x)):
         column = columns[j]
         if column["word"]:
@@ -53,16 +62,33 @@ def around(
             high[j] = start[j] if start[j] > 0 else min(high[j], column["typical"])
         if column["bound"] and not details[j]["floor"] <= start[j] <= details[j]["ceiling"]:
             low[j] = high[j] = start[j]
-    if len(limits) and len(schema.flags):
+    if len(schema.involved):
+        settling.place(settler, start, low, high)
+        settling.narrow(settler, schema.tied, low, high)
+    if (len(limits) or len(schema.involved)) and len(schema.flags):
         feasible.flips = flips_from(schema, start, low, high, max_changes)
     return feasible
 
 
 @compiled
+def settled(feasible: FeasibleSet, x: np.ndarray) -> np.ndarray:
+    """Return what the row `x` comes to under the formulas and `holds` rules."""
+    settler = feasible.settler
+    if not len(settler.involved):
+        return x
+    row, room = copy(x), len(x)
+    if feasible.max_changes < len(x):
+        settling.scatter(settler, settler.original, row)
+        room = feasible.max_changes - len(differing(feasible, row, feasible.original))
+    settling.scatter(settler, settling.settled(settler, settling.gathered(settler, x), room), row)
+    return row
+
+
+@compiled
 def _bounds(
-    schema: Schema, x: np.ndarray, limits: np.ndarray, max_shift: float
+    schema: Schema, x: np.ndarray, start: np.ndarray, held: np.ndarray, limits: np.ndarray, max_shift: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the bounds, which may cross. An open end is that seen in training, widened to hold `x`."""
+    """Return the bounds, which may cross. An open end is that seen in training, or `x`'s or `start`'s."""
     columns = schema.columns
     details = schema.details
     knots = schema.knots
@@ -72,6 +98,9 @@ def _bounds(
         column = columns[j]
         low, high = min(x[j], column["low"]), max(x[j], column["high"])
         if len(limits):
+            if start[j] != x[j] and np.isfinite(start[j]):
+                possible = min(max(start[j], details[j]["floor"]), details[j]["ceiling"])
+                low, high = min(low, possible), max(high, possible)
             least, most = limits[layout.LOW, j], limits[layout.HIGH, j]
             least = x[j] if limits[layout.NO_FALL, j] and not least > x[j] else least
             most = x[j] if limits[layout.NO_RISE, j] and not most < x[j] else most
@@ -85,6 +114,8 @@ def _bounds(
         if column["bound"]:
             low = max(low, x[j]) if details[j]["no_fall"] else low
             high = min(high, x[j]) if details[j]["no_rise"] else high
+        if len(held) and held[j]:
+            low, high = max(low, x[j]), min(high, x[j])
         lows[j], highs[j] = low, high
     return lows, highs
 
@@ -107,8 +138,17 @@ def _push_inside(feasible: FeasibleSet) -> None:
     for i in range(len(wanted)):
         wanted[i] = wanted[i] > 0 or (helps[i] > 0 and flips.memberships[i] > 0)
     applied(flips, start, wanted, along(flips, gains))
+
+
+@compiled
+def _check_start(feasible: FeasibleSet) -> None:
+    """Set `origin`. If `start` breaks a limit or a rule, the node stays unchanged."""
+    x, start, low, high = feasible.original, feasible.start, feasible.low, feasible.high
     changes = len(differing(feasible, start, x))
     empty = changes > feasible.max_changes
+    if len(feasible.settler.involved):
+        settling.place(feasible.settler, start, low, high)
+        empty |= not settling.keeps(feasible.settler, feasible.settler.start, len(x))
     for j in range(len(x)):
         empty |= not low[j] <= start[j] <= high[j]
     feasible.origin = layout.IMPOSSIBLE if empty else layout.FORCED if changes else layout.OWN
@@ -261,6 +301,9 @@ def affordable(feasible: FeasibleSet, x: np.ndarray, proposed: np.ndarray, worth
         more[feasible.columns[flips.columns[i]]["feature"]] = flips.sizes[i] - 1
     for feature in differing(feasible, x, feasible.original):
         priority[feature], more[feature] = np.inf, 0
+    involved = feasible.settler.involved
+    for m in range(len(involved)):
+        more[feasible.columns[involved[m]["column"]]["feature"]] += involved[m]["followers"]
     order, needed, count = best_first(priority, -np.inf, feasible.max_changes), 0.0, 0
     for feature in order:
         needed += 1 + more[feature]

@@ -1,5 +1,6 @@
 """The CPU's compiled kernel: one model's weights as arrays, and the calls into the compiled code."""
 
+from itertools import accumulate, pairwise
 from time import monotonic
 from typing import TYPE_CHECKING, cast
 
@@ -15,8 +16,11 @@ from counterflow.fast.cpu.arrays import (
     DETAIL,
     ECINN,
     ECINN_QUICK,
+    INVOLVED,
+    NO_MASKS,
     NO_ROWS,
     NODES_LIKE,
+    PROGRAM,
     SCHEMA_LIKE,
     SPARSE,
     UNITS,
@@ -77,7 +81,7 @@ class CompiledKernel:
 
     def explain(self, batch: Batch, budget: Budget) -> Results:
         entries = cast("Entries", COMPILER.entries)
-        _, explainer, aims, rows, bounds, _, quick_only, head_starts, _ = batch
+        _, explainer, aims, rows, bounds, _, quick_only, head_starts, _, held = batch
         if quick_only:
             head_starts = np.empty((len(aims), 2 * self._width + 1))
         arguments = (
@@ -87,6 +91,7 @@ class CompiledKernel:
             ECINN_QUICK if quick_only else _METHODS[type(explainer)],
             aims,
             NO_ROWS if rows is None else rows,
+            NO_MASKS if held is None else held,
             *(bounds or (NO_ROWS, self._width + 1, 1.0)),
             NO_ROWS if head_starts is None else head_starts,
             budget.passes,
@@ -170,6 +175,25 @@ def _schema(columns: Columns, statistics: ClassStatistics) -> Schema:
             starts=follows.indptr.astype(np.int64),
             statements=follows.indices.astype(np.int64),
             groups=rules.groups.numpy(),
+        )
+    if formulas := columns.formulas:
+        programs = (*formulas.formulas, *formulas.conditions)
+        spans = pairwise(accumulate((len(each.steps) for each in programs), initial=0))
+        involved = zip(
+            *(part.tolist() for part in (formulas.columns, formulas.movers, formulas.followers)), strict=True
+        )
+        schema = schema._replace(
+            involved=np.array(list(involved), INVOLVED),
+            programs=np.array(
+                [
+                    (*span, each.output, *(each.grid or (0, 1)))
+                    for span, each in zip(spans, programs, strict=True)
+                ],
+                PROGRAM,
+            ),
+            steps=np.array([step for each in programs for step in each.steps], np.float64),
+            tied=_array(formulas.tied, torch.float64),
+            trials=_array(formulas.trials, torch.float64),
         )
     if topics := columns.topics:
         vectors, weights = (_array(part.clone(), torch.float32) for part in topics)

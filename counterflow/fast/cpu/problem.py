@@ -6,8 +6,9 @@ import numpy as np
 
 from counterflow.fast.cpu.arrays import Schema
 from counterflow.fast.cpu.conditional_flow import View, backward, encode, logits
-from counterflow.fast.cpu.feasible import FeasibleSet
+from counterflow.fast.cpu.feasible import FeasibleSet, settled
 from counterflow.fast.cpu.jit import compiled, seconds, struct, variable
+from counterflow.fast.cpu.settling import chain
 from counterflow.fast.cpu.topics import preference
 from counterflow.fast.cpu.vectors import doubles, floats
 from counterflow.methods.tuning import FINAL_CHECK, LEAST_MARGIN, TOLERANCE
@@ -135,13 +136,14 @@ def _log_odds(scores: np.ndarray, own: int) -> float:
 @compiled
 def tried(problem: SearchProblem, x: np.ndarray) -> Attempt:
     """Score one candidate. The caller counts one pass for all that PyTorch would try as one batch."""
-    return Attempt(x, slack_of(problem, logits(problem.flow, x)))
+    return Attempt(x, slack_of(problem, logits(problem.flow, settled(problem.feasible, x))))
 
 
 @compiled
 def gradient_at(problem: SearchProblem, x: np.ndarray) -> np.ndarray:
     """Return the gradient of the target's log-odds at `x`."""
     problem.passes += 1
+    x = settled(problem.feasible, x)
     _, scores = encode(problem.flow, x)
     top, slopes, others = scores[_strongest_other(scores, problem.target)], doubles(len(scores)), 0.0
     for c in range(len(scores)):
@@ -149,7 +151,10 @@ def gradient_at(problem: SearchProblem, x: np.ndarray) -> np.ndarray:
         others += slopes[c]
     for c in range(len(scores)):
         slopes[c] = 1.0 if c == problem.target else -slopes[c] / others
-    return backward(problem.flow, slopes, len(x))
+    gradient = backward(problem.flow, slopes, len(x))
+    if len(problem.feasible.settler.involved):
+        chain(problem.feasible.settler, x, gradient)
+    return gradient
 
 
 @compiled

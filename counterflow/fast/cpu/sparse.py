@@ -38,7 +38,7 @@ def sparse(problem: SearchProblem) -> Attempt:
         attempt = improved(attempt, _grow(problem, not problem.mostly_words))
     if problem.any_gradual and not met(attempt) and not out_of_time(problem):
         attempt = improved(attempt, _ascend(problem))
-    attempt = _prune(problem, attempt)
+    attempt = _prune(problem, _by_pairs(problem, attempt))
     if problem.any_gradual and not out_of_time(problem):
         attempt = _prune(problem, _shrink(problem, attempt))
     return attempt
@@ -98,6 +98,32 @@ def _ascend(problem: SearchProblem) -> Attempt:
         x = affordable(feasible, feasible.start, moved, gains(feasible, gradient, feasible.start, moved))
         gradient, best = gradient_at(problem, x), improved(best, tried(problem, project(feasible, x, x, 0.0)))
     return best
+
+
+@compiled
+def _by_pairs(problem: SearchProblem, attempt: Attempt) -> Attempt:
+    """Try pairs of tied columns on a grid, since one may have to go against its gradient to make room."""
+    feasible, trials = problem.feasible, problem.feasible.settler.trials
+    low, high = feasible.low, feasible.high
+    for turn in range(tuning.PAIR_ROUNDS + 1 if len(trials) else 0):
+        if met(attempt) or out_of_time(problem):
+            break
+        problem.passes += 1
+        best = Attempt(feasible.start, -np.inf)
+        for shares in trials:
+            row = copy(attempt.x if turn else feasible.start)
+            for m in range(len(shares)):
+                if not np.isnan(shares[m]):
+                    j = feasible.settler.involved[m]["column"]
+                    column = feasible.columns[j]
+                    steps = np.rint((low[j] + shares[m] * (high[j] - low[j])) * column["per_step"])
+                    row[j] = min(max(steps * column["stride"] / column["resolution"], low[j]), high[j])
+            candidate = tried(problem, row)
+            best = candidate if candidate.slack > best.slack else best
+        before, attempt = attempt, improved(attempt, best)
+        if turn and attempt.slack == before.slack:
+            break
+    return attempt
 
 
 @compiled

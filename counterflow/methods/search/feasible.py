@@ -1,5 +1,6 @@
 """The feasible set: the feature values that an answer may hold, given kinds, bounds and rules."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -8,7 +9,9 @@ import torch
 from torch import Tensor
 
 from counterflow.graphs.columns import Columns
+from counterflow.graphs.formulas import Formulas
 from counterflow.methods.search.flips import Flips
+from counterflow.methods.search.settling import Settler
 
 
 class Limits(NamedTuple):
@@ -36,6 +39,7 @@ class FeasibleSet:
         start: The row that methods move from: `original`, pushed into the bounds.
         costs: Each column's weight in the effort, (D,).
         empty: Mask of the nodes for which no row obeys the constraints, (B, 1, 1). They stay unchanged.
+        settler: Given if the model has formulas or `holds` rules. `low` and `high` fix a formula's column.
     """
 
     columns: Columns
@@ -47,15 +51,25 @@ class FeasibleSet:
     max_changes: Tensor | None
     flips: Flips | None
     empty: Tensor | None
+    settler: Settler | None = None
 
     @classmethod
-    def around(cls, columns: Columns, x: Tensor, limits: Limits | None = None) -> Self:
-        low, high = _bounds(columns, x, limits)
+    def around(
+        cls, columns: Columns, x: Tensor, limits: Limits | None = None, held: Tensor | None = None
+    ) -> Self:
+        """Build the set around the rows `x`. `held`, (B, 1, D), masks further columns that may not change."""
+        low, high = _bounds(columns, x, x, limits, held)
+        formulas, settler = columns.formulas, None
         start, costs, max_changes, empty = x, columns.costs, None, None
         if limits is not None:
             costs, max_changes = costs.where(limits.costs.isnan(), limits.costs), limits.max_changes
             start = _pushed_inside(columns, x, low, high)
-            empty = ((start < low) | (start > high)).any(2, keepdim=True)
+            if formulas is not None:
+                start = formulas.completed(x, start)
+                low, high = _bounds(columns, x, start, limits, held)
+            empty = ~((start >= low) & (start <= high)).all(2, keepdim=True)
+            if formulas is not None:
+                empty |= ~_settler(columns, formulas, x, start, low, high, None).keeps_start()
             empty |= columns.differ(start, x).sum(2, keepdim=True) > max_changes
             start, low, high = (x.where(empty, part) for part in (start, low, high))
         if columns.words is not None:
@@ -67,8 +81,27 @@ class FeasibleSet:
         if columns.possible is not None:
             stray = (start < columns.possible[0]) | (start > columns.possible[1])
             low, high = start.where(stray, low), start.where(stray, high)
+        if formulas is not None:
+            settler = _settler(columns, formulas, x, start, low, high, max_changes)
+            low, high = (
+                end.index_copy(-1, formulas.columns, own)
+                for end, own in zip((low, high), _reach(settler), strict=True)
+            )
         flips = columns.rules and Flips(columns.rules, start, low, high, max_changes)
-        return cls(columns, x, start, low, high, costs, max_changes, flips, empty)
+        return cls(columns, x, start, low, high, costs, max_changes, flips, empty, settler)
+
+    def settled(self, x: Tensor) -> Tensor:
+        """Return what the rows `x`, (B, K, D), come to under the formulas and `holds` rules.
+
+        A gradient passes through the formulas, and past the rules.
+        """
+        if self.settler is None:
+            return x
+        rows = self.settler.settled(self.original, x.detach())
+        if not x.requires_grad:
+            return rows
+        smooth = self.settler.formulas.smooth(rows + (x - x.detach()))
+        return rows + (smooth - smooth.detach()).nan_to_num()
 
     def project(self, x: Tensor) -> Tensor:
         """Round `x`, (B, K, D), to the nearest allowed rows."""
@@ -138,6 +171,9 @@ class FeasibleSet:
         if self.flips is not None:
             features = self.columns.owner[self.flips.rules.columns]
             sizes = sizes.index_copy(-1, features, self.flips.sizes).masked_fill_(spent, 1)
+        if (formulas := self.columns.formulas) is not None:
+            more = formulas.followers.expand(*sizes.shape[:2], -1)
+            sizes = sizes.index_add(-1, self.columns.owner[formulas.columns], more)
         priority = self.with_consequences(worth, proposed).masked_fill(spent, torch.inf)
         order = priority.argsort(dim=-1, descending=True, stable=True)
         needed = sizes.scatter(-1, order, sizes.gather(-1, order).cumsum(-1))
@@ -153,9 +189,42 @@ class FeasibleSet:
         return rows.where(fits, rows.index_copy(-1, self.flips.rules.columns, unflipped))
 
 
-def _bounds(columns: Columns, x: Tensor, limits: Limits | None) -> tuple[Tensor, Tensor]:
-    """Return the bounds, which may cross. An open end is that seen in training, widened to hold `x`."""
+def _settler(
+    columns: Columns,
+    formulas: Formulas,
+    x: Tensor,
+    start: Tensor,
+    low: Tensor,
+    high: Tensor,
+    max_changes: Tensor | None,
+) -> Settler:
+    x, start, low, high = (part[..., formulas.columns] for part in (x, start, low, high))
+    return Settler(columns, formulas, x, start, low, high, max_changes)
+
+
+def _reach(settler: Settler) -> Iterator[Tensor]:
+    """Yield the involved columns' two bounds. Any that no other column can make room for is cut short."""
+    formulas, start = settler.formulas, settler.start
+    free = (formulas.movers >= 0) & (settler.low < settler.high)
+    alone = free & (free.double() @ formulas.tied.double() == 1)
+    own = torch.eye(start.shape[2], dtype=torch.bool, device=start.device)
+    for end in (settler.low, settler.high):
+        rows = start.expand(-1, len(own), -1)
+        reached = settler.towards(
+            rows, end.where(own & alone, rows), torch.full_like(rows[..., :1], torch.inf)
+        )
+        yield reached.diagonal(0, 1, 2).unsqueeze(1).where(alone | (formulas.movers < 0), end)
+
+
+def _bounds(
+    columns: Columns, x: Tensor, start: Tensor, limits: Limits | None, held: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Return the bounds, which may cross. An open end is that seen in training, or `x`'s or `start`'s."""
     low, high = x.minimum(columns.low), x.maximum(columns.high)
+    if start is not x:
+        possible = start if columns.possible is None else start.clamp(*columns.possible)
+        possible = possible.where(start.isfinite() & (start != x), x)
+        low, high = low.minimum(possible), high.maximum(possible)
     if limits is not None:
         least = limits.low.fmax(x).where(limits.no_fall > 0, limits.low)
         most = limits.high.fmin(x).where(limits.no_rise > 0, limits.high)
@@ -169,6 +238,8 @@ def _bounds(columns: Columns, x: Tensor, limits: Limits | None) -> tuple[Tensor,
         low = low.maximum(x).where(columns.no_fall, low)
     if columns.no_rise is not None:
         high = high.minimum(x).where(columns.no_rise, high)
+    if held is not None:
+        low, high = low.maximum(x).where(held, low), high.minimum(x).where(held, high)
     return low, high
 
 

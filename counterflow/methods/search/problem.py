@@ -96,7 +96,7 @@ class SearchProblem:
 
     def logits(self, x: Tensor) -> Tensor:
         self.budget.passes += 1
-        return self.view.logits(x)
+        return self.view.logits(self.feasible.settled(x))
 
     def slack(self, x: Tensor) -> Tensor:
         """Compute the slack of the rows `x`, (B, K, D). It is -inf where a slow view ran out of time."""
@@ -104,7 +104,7 @@ class SearchProblem:
         if self.budget.deadline == math.inf or seconds * count <= _PART_SECONDS:
             return self.objective.slack(self.logits(x))
         self.budget.passes += 1
-        size, parts = max(1, int(_PART_SECONDS / seconds)), []
+        x, size, parts = self.feasible.settled(x), max(1, int(_PART_SECONDS / seconds)), []
         # From the end, since a line search puts there what is surest to meet the goal.
         for end in range(count, 0, -size):
             parts.append(self.objective.slack(self.view.logits(x[:, max(0, end - size) : end])))

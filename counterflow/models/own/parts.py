@@ -15,8 +15,9 @@ from counterflow.graphs.columns import Scales
 from counterflow.graphs.edit import NO_EDIT
 from counterflow.graphs.from_pyg import with_labels
 from counterflow.graphs.graph import Graph
-from counterflow.graphs.guidance import Guidance
+from counterflow.graphs.guidance import Guidance, check_profile
 from counterflow.graphs.matrices import dense
+from counterflow.graphs.missing import with_codes
 from counterflow.graphs.normalised import norm_of, refuse_rescaling, were_counts
 from counterflow.graphs.pyg_template import fresh_copy
 from counterflow.graphs.to_pyg import device_of
@@ -33,7 +34,7 @@ from counterflow.models.own.view import OwnViewer, Traits
 from counterflow.models.parts import BundleParts
 from counterflow.models.statistics import ClassStatistics
 from counterflow.models.task import Task
-from counterflow.profile import NO_PROFILE
+from counterflow.profile import NO_PROFILE, mistake
 from counterflow.support.precision import full_precision
 
 if TYPE_CHECKING:
@@ -68,7 +69,16 @@ def own_parts(module: Any, graph: Graph, setup: Setup, data: "Data | None" = Non
         _check_repeats(own, viewer, scores, data)
         halved = any(each.dtype in (torch.float16, torch.bfloat16) for each in weights)
         fixed = _probe(own, viewer, scores, setup.hops, halved)
-    guidance = Guidance.fit(graph, profile)
+    known = graph
+    if profile is not None:
+        check_profile(profile, graph.features, graph.classes)
+        if profile.min_survival:
+            raise mistake(("min_survival",), "Survival is not measured for your own model. Leave it out.")
+        # The module goes on reading the codes, which are only kept out of the ranges and ranks.
+        graph, known = with_codes(graph, profile, fill=False), with_codes(graph, profile)
+    guidance = Guidance.fit(known, profile)
+    if known.x is not graph.x:
+        scales = Scales.fit(known.features, known.x)
     if norm and were_counts(graph.x):
         guidance = replace(guidance, normalised=True)
         # A draft's words all weigh the same.

@@ -1,0 +1,52 @@
+"""Held features: those that advice leaves alone unless a request's `constraints.mutable` names them."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from counterflow.graphs.matrices import dense
+from counterflow.models.parts import BundleParts
+
+
+class Held:
+    """Makes masks of the held columns: protected features, common words, and values that are not known.
+
+    A formula or rule cannot be checked without one of its values, so then all of its columns are held.
+    """
+
+    def __init__(self, parts: BundleParts) -> None:
+        features, guidance = parts.graph.features, parts.guidance
+        self._missing = parts.graph.missing
+        self._places = {feature.name: place for place, feature in enumerate(features)}
+        self._owner = np.repeat(np.arange(len(features)), [feature.width for feature in features])
+        self._formulas = guidance.formulas(features)
+        self._always = self._mask(name for name in (*guidance.protected, *guidance.common_words))
+        self._usual = self._always[self._owner] if self._always.any() else None
+
+    def of(self, unknown: Collection[str] = (), freed: Collection[str] = ()) -> np.ndarray | None:
+        """Mask one subject's held columns, (D,), if it has any. Its `unknown` values were assumed."""
+        return self._held(self._mask(unknown), freed) if unknown or freed else self._usual
+
+    def of_nodes(self, nodes: np.ndarray, freed: Collection[str] = ()) -> np.ndarray | None:
+        """Mask the held columns of stored nodes, (B, D), if they have any."""
+        if self._missing is not None:
+            return self._held(dense(self._missing[nodes]), freed)
+        held = self.of((), freed)
+        return None if held is None else np.tile(held, (len(nodes), 1))
+
+    def _held(self, unknown: np.ndarray, freed: Collection[str]) -> np.ndarray | None:
+        kept = ~self._mask(freed)
+        if self._formulas is not None:
+            places, tied = [self._places[name] for name in self._formulas.names], self._formulas.tied.numpy()
+            # A worked-out column that is unknown only through its inputs is freed with them.
+            outputs = self._formulas.movers.numpy() < 0
+            own = unknown[..., places]
+            own = own & kept[places] & ~(outputs & ((own & ~outputs) @ tied))
+            unknown[..., places] = own @ tied
+        held = (unknown | self._always) & kept
+        return np.ascontiguousarray(held[..., self._owner]) if held.any() else None
+
+    def _mask(self, names: Iterable[str]) -> np.ndarray:
+        mask = np.zeros(len(self._places), bool)
+        mask[[self._places[name] for name in names]] = True
+        return mask
