@@ -5,7 +5,7 @@ import re
 
 _JARGON = re.compile(
     r"\b(nodes?|class(es|ifiers?)?|auc|logits?|features?|draft|proposal|survival|flow|gcn|ecinn|sparse|nearest"
-    r"|wachter|mixed|links?|min_\w+|max_\w+|constraints|mutable|None)\b",
+    r"|wachter|mixed|links?|min_\w+|max_\w+|constraints|mutable|(?-i:None)(?! of))\b",
     re.IGNORECASE,
 )
 
@@ -16,7 +16,7 @@ def words(page):
         re.sub("<style>.*</style>", "", page, flags=re.DOTALL).replace("<td>", " | ").replace("<br>", " ")
     )
     text = " ".join(html.unescape(re.sub("<[^>]*>", "", spaced)).split())
-    assert not _JARGON.findall(re.sub("None of|none of", "", text)), text
+    assert not _JARGON.findall(text), text
     return text
 
 

@@ -28,7 +28,7 @@ _WARNINGS = {
     "simpler model. Treat all that it says with caution.",
     "out_of_range": "A value used for {} is outside the range that the model was made for, so the result "
     "may be wrong.",
-    "broken_rule": "The value of {} breaks a rule that your details should follow. Please check them.",
+    "broken_rule": "Your details break a rule that involves {}. Please check them.",
     "no_links": "No connections were given for you, though most whom the model knows have some. "
     "The result may differ once they are given.",
     "no_known_words": "The model knows none of the words in your text, so the result does not depend on it.",
@@ -141,26 +141,21 @@ class LetterWording:
 
     def _reasons(self, answer: Explanation) -> tuple[str, list[ReasonRow]]:
         goal = self._profile.desired or answer.target_class
-        if goal is None:
-            those, against = f"a value of {self._wanted(answer)}", not self.is_favourable(answer)
-        else:
-            those, against = f"“{self._decision(goal)}”", answer.original.predicted_class != goal
-        if not against or answer.reasons is None:
+        if answer.reasons is None or answer.original.predicted_class == goal:
             return "", []
         if not answer.reasons:
             return "None of your details can be singled out as a main reason.", []
-        blank = answer.assumed_features or {}
         rows = [
             ReasonRow(
                 self._feature(each.feature),
-                self._value(each.feature, None if each.feature in blank else each.value),
+                self._value(each.feature, each.value),
                 self._value(each.feature, each.typical, each.value),
             )
             for each in answer.reasons
         ]
         which = "this" if len(rows) == 1 else "these"
         intro = (
-            f"Of the details that can be given as reasons, {which} counted most against {those}. "
+            f"Of the details that can be given as reasons, {which} counted most against “{self._decision(goal)}”. "
             "“Typical” means usual among those who get that result."
         )
         return intro, rows
@@ -209,7 +204,7 @@ class LetterWording:
         if blank := answer.assumed_features:
             yield (
                 f"Not given: {'; '.join(map(self._feature, blank))}. "
-                f"The model used a typical value in place of {'that' if len(blank) == 1 else 'each'}."
+                f"The model used a stand-in for {'that' if len(blank) == 1 else 'each'}."
             )
 
     def _warning(self, notice: Notice) -> str:
@@ -223,11 +218,16 @@ class LetterWording:
         )
 
     def _consequence(self, change: Change) -> str:
-        row = self._row(change)
-        return (
-            f"“{row.what}” follows from your other details, so it is not a step to take. "
-            f"It is {row.now} now, and would become {row.after}."
-        )
+        name = change.feature
+        said = f"“{self._feature(name)}” follows from your other details, so it is not a step to take."
+        if change.before is None:  # Its new value may rest on a stand-in too.
+            return f"{said} It would change as well."
+        before, after = (self._roughly(name, float(value)) for value in (change.before, change.after))
+        return f"{said} It would go from {before} to {after}."
+
+    def _roughly(self, name: str, value: float) -> str:
+        short = round(value, 2) if abs(value) >= 1 else float(f"{value:.3g}")
+        return "about " * (not math.isclose(short, value)) + self._value(name, short)
 
     def _title(self, node_id: str | None) -> str:
         titles = self._graph.titles

@@ -4,7 +4,7 @@ import math
 
 from counterflow.analyses.letter_wording import LetterWording
 from counterflow.answers import Explanation
-from counterflow.engine.engine import Engine
+from counterflow.engine.engine import Engine, Unfinished
 from counterflow.errors import InvalidRequestError
 from counterflow.graphs.edit import NO_LINKS
 from counterflow.graphs.link_changes import link_edits
@@ -35,7 +35,7 @@ class LetterSearch:
         check_target(engine, query.target_class)
         self._query = query = query.model_copy(update={"alternatives": 0, "reasons": False})
         self._searches, self._level = 0, _sturdiest_level(engine, query)
-        self.pending: CounterfactualQuery | None = query.model_copy(update={"reasons": True})
+        self.pending: CounterfactualQuery | None = query.model_copy(update={"reasons": _has_reasons(engine)})
         self._desired = (engine.parts.guidance.profile or NO_PROFILE).desired
 
     def take(self, answer: Explanation) -> None:
@@ -67,18 +67,17 @@ def check_target(engine: Engine, target: object) -> None:
         )
 
 
-def standing(query: CounterfactualQuery) -> CounterfactualQuery:
+def standing(engine: Engine, query: CounterfactualQuery) -> CounterfactualQuery:
     """Make the query for the decision and its reasons alone, with no search and no constraints."""
-    unsearched = {"proposal": Proposal(), "constraints": None, "alternatives": 0, "min_survival": None}
-    return query.model_copy(update=unsearched | {"reasons": True})
+    unsearched = {"proposal": Proposal(), "constraints": None, "alternatives": 0, "min_survival": 0.0}
+    return query.model_copy(update=unsearched | {"reasons": _has_reasons(engine)})
 
 
 def letter(engine: Engine, query: CounterfactualQuery, answer: Explanation, template: LetterTemplate) -> str:
     """Write the letter for an answer to `query`. It finds the reasons if the answer has none."""
     check_target(engine, query.target_class)
-    if answer.reasons is None and isinstance(
-        now := engine.answer([standing(query)], diagnose=False)[0], Explanation
-    ):
+    if answer.reasons is None and _has_reasons(engine):
+        now = engine.finish(Unfinished(engine.parser.parse(standing(engine, query))), None, diagnose=False)
         answer = answer.model_copy(update={"reasons": now.reasons})
     given = NO_LINKS
     if query.link_changes:
@@ -87,6 +86,10 @@ def letter(engine: Engine, query: CounterfactualQuery, answer: Explanation, temp
             "link_changes", query.link_changes, engine.parser.parse(before).subject, engine.parts.graph
         )
     return "".join(template.page(engine.name, [LetterWording(engine.parts).letter(query, answer, given)]))
+
+
+def _has_reasons(engine: Engine) -> bool:
+    return engine.parts.task.kind != "value"
 
 
 def _sturdiest_level(engine: Engine, query: CounterfactualQuery) -> float:

@@ -180,7 +180,7 @@ class Report:
                     raise answer
                 else:  # The person still has a decision, and reasons.
                     barred.add(search)
-                    search.pending = standing(query)
+                    search.pending = standing(self._engine, query)
         for query, search in zip(queries, searches, strict=True):
             letter = wording.letter(query, search.answer)
             status = "already_target" if letter.favourable else search.answer.status

@@ -160,7 +160,7 @@ def test_a_proposal_is_judged_as_it_is(model, refused):
 def test_a_formula_follows_and_is_no_step(model, refused):
     page = model.letter(node_id=refused, proposal={"features": {"debt": 0.75}})
     assert [(what, after) for what, _, after in steps(page)] == [("debt", "0.75")]
-    assert re.search(r"With this change.*“twice” follows from .* would become 1\.5\.", words(page))
+    assert re.search(r"With this change.*“twice” follows from .* go from about [\d.]+ to 1\.5\.", words(page))
 
 
 def test_what_was_not_given_is_never_shown_as_the_person_s(model):
@@ -190,7 +190,7 @@ def test_warnings_are_worded_from_their_code(model, refused):
     query, codes = CounterfactualQuery(node_id=refused), ("broken_rule", "rescaled", "no_known_words", "new")
     warnings = [Notice(code, "income", "This node's logit.") for code in codes]
     page = model.letter_of(query, model.explain(query).model_copy(update={"warnings": warnings}))
-    assert (page.count('class="warning"'), "“Income” breaks a rule" in words(page)) == (4, True)
+    assert (page.count('class="warning"'), "a rule that involves “Income”" in words(page)) == (4, True)
     assert reasons(page) == reasons(model.letter(query)) != []
 
 
