@@ -74,7 +74,7 @@ class Settings(BaseSettings):
         try:
             return None if given is None else template_of(given)
         except InvalidDataError as error:
-            raise ValueError(str(error).removesuffix(".")) from error
+            raise ValueError(str(error).rstrip(".?")) from error
 
     @field_validator("api_key")
     @classmethod

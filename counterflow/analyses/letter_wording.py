@@ -153,9 +153,9 @@ class LetterWording:
             )
             for each in answer.reasons
         ]
-        which = "this" if len(rows) == 1 else "these"
+        which, wanted = "this" if len(rows) == 1 else "these", self._decision(goal)
         intro = (
-            f"Of the details that can be given as reasons, {which} counted most against “{self._decision(goal)}”. "
+            f"Of the details that can be given as reasons, {which} counted most against “{wanted}”. "
             "“Typical” means usual among those who get that result."
         )
         return intro, rows
