@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import InvalidRequestError, quote
@@ -75,10 +74,10 @@ class DraftReader:
         """Work out the formulas whose inputs differ from `before`, unless `given`. Return what is unknown."""
         if (formulas := self._formulas) is None:
             return unknown
-        columns = formulas.columns.numpy()
+        columns = formulas.columns
         for each in formulas.formulas:
-            name, values = formulas.names[each.output], torch.from_numpy(row[columns])
-            if name in given or not each.touched(torch.from_numpy(before[columns]), values):
+            name, values = formulas.names[each.output], row[columns]
+            if name in given or not each.touched(before[columns], values):
                 continue
             column = columns[each.output]
             row[column] = value = float(each.rounded(values))

@@ -37,9 +37,9 @@ class Held:
     def _held(self, unknown: np.ndarray, freed: Collection[str]) -> np.ndarray | None:
         kept = ~self._mask(freed)
         if self._formulas is not None:
-            places, tied = [self._places[name] for name in self._formulas.names], self._formulas.tied.numpy()
+            places, tied = [self._places[name] for name in self._formulas.names], self._formulas.tied
             # A worked-out column that is unknown only through its inputs is freed with them.
-            outputs = self._formulas.movers.numpy() < 0
+            outputs = self._formulas.movers < 0
             own = unknown[..., places]
             own = own & kept[places] & ~(outputs & ((own & ~outputs) @ tied))
             unknown[..., places] = own @ tied

@@ -88,7 +88,7 @@ class Notices:
                 detail = f"The node breaks the rule: {rule}. Check those values."
                 notices.append(Notice("broken_rule", rule.flags[0], detail))
         if formulas := self._formulas:
-            unknown = formulas.tied.numpy() @ [name in assumed for name in formulas.names]
+            unknown = formulas.tied @ [name in assumed for name in formulas.names]
             for name, text, (breaking,) in formulas.breaches(row[None]):
                 if breaking and not unknown[formulas.names.index(name)]:
                     notices.append(

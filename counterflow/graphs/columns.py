@@ -116,7 +116,7 @@ class Columns:
         self.gradual = self._mask([feature.gradual for feature in features])
         self.ranks = guidance.ranks.to(device)
         self.rules = FlagRules.of(guidance.rules, features, device) if guidance.rules else None
-        self.formulas = (formulas := guidance.formulas(features)) and formulas.to(device)
+        self.formulas = guidance.formulas(features)
         self.topics = guidance.topics and guidance.topics.to(device)
         profiles, fixed = [guidance.of(feature.name) for feature in features], set(immutable)
         self.costs = self._numbers([0 if own.formula else own.cost for own in profiles])

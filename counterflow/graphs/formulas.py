@@ -1,9 +1,11 @@
 """A profile's `formula` columns and `holds` rules, as arrays that the searches evaluate."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
 from graphlib import TopologicalSorter
 from itertools import combinations, islice, product
+from operator import or_
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,18 +21,18 @@ from counterflow.profile import Profile, Rule
 
 _LEVELS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _MOST_PAIRS = 15
-_OPERATIONS: Mapping[Op, Callable[[Tensor, Tensor], Tensor]] = {
-    Op.ADD: torch.add,
-    Op.SUBTRACT: torch.sub,
-    Op.MULTIPLY: torch.mul,
-    Op.DIVIDE: torch.div,
-    Op.POWER: torch.pow,
-    Op.MIN: torch.minimum,
-    Op.MAX: torch.maximum,
-    Op.LESS: torch.lt,
-    Op.AT_MOST: torch.le,
-    Op.EQUAL: torch.eq,
-    Op.UNEQUAL: torch.ne,
+_OPERATIONS: Mapping[Op, np.ufunc] = {
+    Op.ADD: np.add,
+    Op.SUBTRACT: np.subtract,
+    Op.MULTIPLY: np.multiply,
+    Op.DIVIDE: np.divide,
+    Op.POWER: np.power,
+    Op.MIN: np.minimum,
+    Op.MAX: np.maximum,
+    Op.LESS: np.less,
+    Op.AT_MOST: np.less_equal,
+    Op.EQUAL: np.equal,
+    Op.UNEQUAL: np.not_equal,
 }
 
 
@@ -49,28 +51,28 @@ class Program(NamedTuple):
     output: int = -1
     grid: Grid | None = None
 
-    def value(self, values: Tensor) -> Tensor:
-        """Evaluate it, without rounding: (…, M) → (…)."""
-        stack: list[Tensor] = []
-        for op, operand in self.steps:
-            if op is Op.NUMBER:
-                stack.append(values.new_full((), operand))
-            elif op is Op.COLUMN:
-                stack.append(values[..., int(operand)])
-            else:
-                stack[-2:] = [_OPERATIONS[op](*stack[-2:]).to(values.dtype)]
+    def value(self, values: np.ndarray) -> np.ndarray:
+        """Evaluate it, without rounding: (…, M) → (…). It may be NaN or infinite."""
+        stack: list[np.ndarray] = []
+        with np.errstate(all="ignore"):
+            for op, operand in self.steps:
+                if op is Op.NUMBER:
+                    stack.append(np.array(operand))
+                elif op is Op.COLUMN:
+                    stack.append(values[..., int(operand)])
+                else:
+                    stack[-2:] = [np.asarray(_OPERATIONS[op](*stack[-2:]), np.float64)]
         return stack[0]
 
-    def rounded(self, values: Tensor) -> Tensor:
-        value = self.value(values)
+    def rounded(self, values: np.ndarray) -> np.ndarray:
         if self.grid is None:
-            return value
+            return self.value(values)
         stride, resolution = self.grid
-        return (value * resolution / stride + 0.5).floor() * stride / resolution
+        return np.floor(self.value(values) * resolution / stride + 0.5) * stride / resolution
 
-    def touched(self, original: Tensor, values: Tensor) -> Tensor:
+    def touched(self, original: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Test whether any column that it reads has changed: (…, M) → (…)."""
-        return (values[..., self.reads] != original[..., self.reads]).any(-1)
+        return reduce(or_, (values[..., column] != original[..., column] for column in self.reads))
 
 
 @dataclass(frozen=True)
@@ -89,13 +91,13 @@ class Formulas:
     """
 
     names: tuple[str, ...]
-    columns: Tensor
+    columns: np.ndarray
     formulas: tuple[Program, ...]
     conditions: tuple[Program, ...]
-    movers: Tensor
-    tied: Tensor
-    followers: Tensor
-    trials: Tensor
+    movers: np.ndarray
+    tied: np.ndarray
+    followers: np.ndarray
+    trials: np.ndarray
 
     @classmethod
     def of(cls, profile: Profile, features: Sequence[Feature], rules: Sequence[Rule] = ()) -> Self | None:
@@ -136,52 +138,48 @@ class Formulas:
         first = first_columns(features)
         return cls(
             tuple(place),
-            torch.tensor([first[name] for name in place]),
+            np.array([first[name] for name in place]),
             formulas,
             conditions,
-            torch.tensor([-1 if key is None else order.index(key) for key in keys]),
-            torch.from_numpy(tied),
-            torch.from_numpy(follows.sum(1) - 1.0),
-            torch.from_numpy(_trials([j for j, key in enumerate(keys) if key], tied)),
+            np.array([-1 if key is None else order.index(key) for key in keys]),
+            tied,
+            follows.sum(1) - 1.0,
+            _trials([j for j, key in enumerate(keys) if key], tied),
         )
 
-    def to(self, device: torch.device) -> Self:
-        moved = {name: part.to(device) for name, part in vars(self).items() if isinstance(part, Tensor)}
-        return replace(self, **moved)  # type: ignore[arg-type]
+    def gathered(self, rows: Tensor) -> np.ndarray:
+        """Take the involved columns to the host, where so few values are handled quicker: (…, D) → (…, M)."""
+        return rows.detach().index_select(-1, torch.as_tensor(self.columns, device=rows.device)).cpu().numpy()
+
+    def scattered(self, rows: Tensor, values: np.ndarray) -> Tensor:
+        """Return a copy of `rows`, (…, D), with these `values` of the involved columns."""
+        columns, own = (torch.as_tensor(each, device=rows.device) for each in (self.columns, values))
+        return rows.index_copy(-1, columns, own)
 
     def completed(self, original: Tensor, rows: Tensor) -> Tensor:
         """Work out the formulas of whole `rows`, (…, D), that read a column changed from `original`."""
-        values = self.following(original[..., self.columns], rows[..., self.columns])
-        return rows.index_copy(-1, self.columns, values)
+        return self.scattered(rows, self.following(self.gathered(original), self.gathered(rows)))
 
-    def following(self, original: Tensor, values: Tensor) -> Tensor:
-        """Do as `completed` does, on the involved columns alone, (…, M)."""
-        values = values.clone()
+    def following(self, original: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Do as `completed` does, in place, on the involved columns alone, (…, M)."""
         for each in self.formulas:
             kept = original[..., each.output]
-            values[..., each.output] = each.rounded(values).where(each.touched(original, values), kept)
+            values[..., each.output] = np.where(each.touched(original, values), each.rounded(values), kept)
         return values
-
-    def smooth(self, rows: Tensor) -> Tensor:
-        """Work out every formula of `rows`, (…, D), without rounding, so that a gradient passes through."""
-        for each in self.formulas:
-            value = each.value(rows[..., self.columns]).unsqueeze(-1)
-            rows = rows.index_copy(-1, self.columns[each.output, None], value)
-        return rows
 
     def breaches(self, x: Matrix) -> Iterator[tuple[str, str, np.ndarray]]:
         """Yield for each formula and rule a feature, its wording, and which rows of `x` break it, (N,).
 
         A stored value may have been rounded, so it may miss its formula by a step, by 1% or by 0.005.
         """
-        values = torch.from_numpy(dense(x[:, self.columns.numpy()]).astype(np.float64))
+        values = dense(x[:, self.columns]).astype(np.float64)
         for each in self.formulas:
             name, stored = self.names[each.output], values[:, each.output]
             step = each.grid.stride / each.grid.resolution if each.grid else 0.00501
-            near = (each.value(values) - stored).abs() <= (stored.abs() / 100).clamp(min=step)
-            yield name, f"{name} = {each.text}", ~near.numpy()
+            near = abs(each.value(values) - stored) <= (abs(stored) / 100).clip(min=step)
+            yield name, f"{name} = {each.text}", ~near
         for each in self.conditions:
-            yield self.names[each.reads[0]], each.text, (each.value(values) == 0).numpy()
+            yield self.names[each.reads[0]], each.text, each.value(values) == 0
 
 
 def formula_order(profile: Profile) -> list[str]:
@@ -194,9 +192,9 @@ def worked_out(profile: Profile, features: Sequence[Feature], x: Matrix) -> dict
     """Compute each formula's column for the rows `x`, from the others. It may be NaN or infinite."""
     if (formulas := Formulas.of(profile, features)) is None:
         return {}
-    values = torch.from_numpy(dense(x[:, formulas.columns.numpy()]).astype(np.float64))
-    values = formulas.following(torch.full_like(values, torch.nan), values)
-    return {formulas.names[each.output]: values[:, each.output].numpy() for each in formulas.formulas}
+    values = dense(x[:, formulas.columns]).astype(np.float64)
+    formulas.following(np.full_like(values, np.nan), values)
+    return {formulas.names[each.output]: values[:, each.output] for each in formulas.formulas}
 
 
 def _trials(free: Sequence[int], tied: np.ndarray) -> np.ndarray:

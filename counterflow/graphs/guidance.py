@@ -129,7 +129,7 @@ def known_breaches(graph: Graph, formulas: Formulas) -> Iterator[tuple[str, str,
     places = [place for place, feature in enumerate(graph.features) if feature.name in formulas.names]
     for name, text, broken in formulas.breaches(graph.x):
         if graph.missing is not None:
-            tied = formulas.tied[formulas.names.index(name)].numpy()
+            tied = formulas.tied[formulas.names.index(name)]
             broken &= graph.missing[:, np.compress(tied, places)].sum(1) == 0
         yield name, text, broken
 

@@ -15,7 +15,7 @@ from counterflow.methods.tuning import (
     CANDIDATES_A_PASS,
     EDITS_A_ROUND,
     LEAST_MEANING,
-    PAIR_ROUNDS,
+    PAIR_WIDTHS,
     ROUNDS,
     SHARES,
 )
@@ -190,20 +190,20 @@ def _by_pairs(problem: SearchProblem, attempt: Attempt) -> Attempt:
     feasible, formulas = problem.feasible, problem.feasible.columns.formulas
     if formulas is None or not len(formulas.trials):
         return attempt
-    shares = feasible.low.new_full((len(formulas.trials), feasible.low.shape[2]), torch.nan)
-    shares[:, formulas.columns] = formulas.trials
-    grid = feasible.low + shares.nan_to_num() * (feasible.high - feasible.low)
-    grid = feasible.columns.on_grid((grid * feasible.columns.per_step).round_()).clamp(
-        feasible.low, feasible.high
+    low, high, columns = feasible.low, feasible.high, feasible.columns
+    shares = formulas.scattered(
+        low.new_full((len(formulas.trials), low.shape[2]), torch.nan), formulas.trials
     )
-    for turn in range(PAIR_ROUNDS + 1):
+    for turn, share in enumerate(PAIR_WIDTHS):
         if attempt.met.all() or problem.budget.out_of_time():
             break
-        candidates = (attempt.x if turn else feasible.start).where(shares.isnan(), grid)
-        slack, before = problem.slack(candidates), attempt
+        row, width = attempt.x if turn else feasible.start, share * (high - low)
+        grid = (row - width / 2).clamp(low, high - width) + shares * width
+        candidates = row.where(
+            shares.isnan(), columns.on_grid((grid * columns.per_step).round_()).clamp(low, high)
+        )
+        slack = problem.slack(candidates)
         attempt = attempt.improved(Attempt.among(candidates, slack, slack.argmax(1, keepdim=True)))
-        if turn and torch.equal(attempt.slack, before.slack):
-            break
     return attempt
 
 

@@ -56,5 +56,7 @@ SETTLING_SWEEPS = 2
 """How often each column in turn may move on. One's move may make room for an earlier one's."""
 SETTLING_RUNGS, SETTLING_ROUNDS = 16, 4
 """A column's move is tried at this many even rungs, and then as many again above the best, and so on."""
-PAIR_ROUNDS = 3
-"""How often `sparse` tries pairs of tied columns on a grid, where the gradient has led nowhere."""
+NUDGE = 1e-7
+"""The step of a formula's finite difference, as a share of its input's scale."""
+PAIR_WIDTHS = (1.0, 1.0, 1.0, 0.5, 0.25, 0.125)
+"""The widths of the grids on which `sparse` tries pairs of tied columns, as shares of their ranges."""

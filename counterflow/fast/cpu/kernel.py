@@ -192,8 +192,8 @@ def _schema(columns: Columns, statistics: ClassStatistics) -> Schema:
                 PROGRAM,
             ),
             steps=np.array([step for each in programs for step in each.steps], np.float64),
-            tied=_array(formulas.tied, torch.float64),
-            trials=_array(formulas.trials, torch.float64),
+            tied=formulas.tied.astype(np.float64, order="C"),
+            trials=formulas.trials,
         )
     if topics := columns.topics:
         vectors, weights = (_array(part.clone(), torch.float32) for part in topics)

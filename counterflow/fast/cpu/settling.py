@@ -6,13 +6,11 @@ from counterflow.expressions import Op
 from counterflow.fast.cpu.arrays import Schema
 from counterflow.fast.cpu.jit import compiled, struct
 from counterflow.fast.cpu.vectors import copy, doubles
-from counterflow.methods.tuning import SETTLING_ROUNDS, SETTLING_RUNGS, SETTLING_SWEEPS
+from counterflow.methods.tuning import NUDGE, SETTLING_ROUNDS, SETTLING_RUNGS, SETTLING_SWEEPS
 
 _NUMBER, _COLUMN, _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _POWER, _MIN, _MAX, _LESS, _AT_MOST, _EQUAL, _ = map(
     int, Op
 )
-_NUDGE = 1e-7
-"""The step of a formula's finite difference, as a share of its input's scale."""
 
 
 @struct
@@ -161,7 +159,7 @@ def chain(settler: Settler, row: np.ndarray, gradient: np.ndarray) -> None:
             for m in range(len(values)):
                 j = involved[m]["column"]
                 nudged = copy(values)
-                nudged[m] += _NUDGE * settler.columns[j]["scale"]
+                nudged[m] += NUDGE * settler.columns[j]["scale"]
                 there, _ = _value(settler, p, nudged)
                 rate = (there - here) / (nudged[m] - values[m])
                 if np.isfinite(rate):

@@ -27,7 +27,7 @@ from counterflow.fast.cpu.ranking import best_first
 from counterflow.fast.cpu.vectors import copy, doubles, integers, zeros
 from counterflow.methods import tuning
 
-_SHARES = np.array(tuning.SHARES)
+_SHARES, _PAIR_WIDTHS = np.array(tuning.SHARES), np.array(tuning.PAIR_WIDTHS)
 
 
 @compiled
@@ -105,7 +105,7 @@ def _by_pairs(problem: SearchProblem, attempt: Attempt) -> Attempt:
     """Try pairs of tied columns on a grid, since one may have to go against its gradient to make room."""
     feasible, trials = problem.feasible, problem.feasible.settler.trials
     low, high = feasible.low, feasible.high
-    for turn in range(tuning.PAIR_ROUNDS + 1 if len(trials) else 0):
+    for turn in range(len(_PAIR_WIDTHS) if len(trials) else 0):
         if met(attempt) or out_of_time(problem):
             break
         problem.passes += 1
@@ -116,13 +116,13 @@ def _by_pairs(problem: SearchProblem, attempt: Attempt) -> Attempt:
                 if not np.isnan(shares[m]):
                     j = feasible.settler.involved[m]["column"]
                     column = feasible.columns[j]
-                    steps = np.rint((low[j] + shares[m] * (high[j] - low[j])) * column["per_step"])
+                    width = _PAIR_WIDTHS[turn] * (high[j] - low[j])
+                    first = min(max(row[j] - width / 2, low[j]), high[j] - width)
+                    steps = np.rint((first + shares[m] * width) * column["per_step"])
                     row[j] = min(max(steps * column["stride"] / column["resolution"], low[j]), high[j])
             candidate = tried(problem, row)
             best = candidate if candidate.slack > best.slack else best
-        before, attempt = attempt, improved(attempt, best)
-        if turn and attempt.slack == before.slack:
-            break
+        attempt = improved(attempt, best)
     return attempt
 
 

@@ -1,15 +1,14 @@
 """The feasible set: the feature values that an answer may hold, given kinds, bounds and rules."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from counterflow.graphs.columns import Columns
-from counterflow.graphs.formulas import Formulas
 from counterflow.methods.search.flips import Flips
 from counterflow.methods.search.settling import Settler
 
@@ -69,7 +68,8 @@ class FeasibleSet:
                 low, high = _bounds(columns, x, start, limits, held)
             empty = ~((start >= low) & (start <= high)).all(2, keepdim=True)
             if formulas is not None:
-                empty |= ~_settler(columns, formulas, x, start, low, high, None).keeps_start()
+                forced = Settler.of(columns, formulas, x, start, low, high)
+                empty |= torch.as_tensor(~forced.keeps(forced.start), device=x.device).unsqueeze(2)
             empty |= columns.differ(start, x).sum(2, keepdim=True) > max_changes
             start, low, high = (x.where(empty, part) for part in (start, low, high))
         if columns.words is not None:
@@ -82,26 +82,27 @@ class FeasibleSet:
             stray = (start < columns.possible[0]) | (start > columns.possible[1])
             low, high = start.where(stray, low), start.where(stray, high)
         if formulas is not None:
-            settler = _settler(columns, formulas, x, start, low, high, max_changes)
-            low, high = (
-                end.index_copy(-1, formulas.columns, own)
-                for end, own in zip((low, high), _reach(settler), strict=True)
-            )
+            settler = Settler.of(columns, formulas, x, start, low, high)
+            low, high = map(formulas.scattered, (low, high), settler.reach())
         flips = columns.rules and Flips(columns.rules, start, low, high, max_changes)
         return cls(columns, x, start, low, high, costs, max_changes, flips, empty, settler)
 
     def settled(self, x: Tensor) -> Tensor:
-        """Return what the rows `x`, (B, K, D), come to under the formulas and `holds` rules.
-
-        A gradient passes through the formulas, and past the rules.
-        """
-        if self.settler is None:
+        """Return what the rows `x`, (B, K, D), come to under the formulas and `holds` rules."""
+        if (settler := self.settler) is None:
             return x
-        rows = self.settler.settled(self.original, x.detach())
-        if not x.requires_grad:
-            return rows
-        smooth = self.settler.formulas.smooth(rows + (x - x.detach()))
-        return rows + (smooth - smooth.detach()).nan_to_num()
+        formulas, room = settler.formulas, np.full(x.shape[:2], np.inf)
+        if self.max_changes is not None:
+            others = formulas.scattered(x, settler.original.repeat(x.shape[1], 1))
+            room = (self.max_changes - self.columns.differ(others, self.original).sum(2)).cpu().numpy()
+        return formulas.scattered(x, settler.settled(formulas.gathered(x), room))
+
+    def chained(self, x: Tensor, gradient: Tensor) -> Tensor:
+        """Pass the `gradient` at the settled rows `x`, (B, K, D), on through the formulas."""
+        if (settler := self.settler) is None:
+            return gradient
+        formulas = settler.formulas
+        return formulas.scattered(gradient, settler.chain(formulas.gathered(x), formulas.gathered(gradient)))
 
     def project(self, x: Tensor) -> Tensor:
         """Round `x`, (B, K, D), to the nearest allowed rows."""
@@ -172,8 +173,9 @@ class FeasibleSet:
             features = self.columns.owner[self.flips.rules.columns]
             sizes = sizes.index_copy(-1, features, self.flips.sizes).masked_fill_(spent, 1)
         if (formulas := self.columns.formulas) is not None:
-            more = formulas.followers.expand(*sizes.shape[:2], -1)
-            sizes = sizes.index_add(-1, self.columns.owner[formulas.columns], more)
+            sizes = sizes + self.columns.total(
+                formulas.scattered(x.new_zeros(x.shape[2]), formulas.followers)
+            )
         priority = self.with_consequences(worth, proposed).masked_fill(spent, torch.inf)
         order = priority.argsort(dim=-1, descending=True, stable=True)
         needed = sizes.scatter(-1, order, sizes.gather(-1, order).cumsum(-1))
@@ -187,33 +189,6 @@ class FeasibleSet:
         fits = self.columns.differ(rows, self.original).sum(2, keepdim=True) <= self.max_changes
         unflipped = self.flips.values.expand(*rows.shape[:2], -1)
         return rows.where(fits, rows.index_copy(-1, self.flips.rules.columns, unflipped))
-
-
-def _settler(
-    columns: Columns,
-    formulas: Formulas,
-    x: Tensor,
-    start: Tensor,
-    low: Tensor,
-    high: Tensor,
-    max_changes: Tensor | None,
-) -> Settler:
-    x, start, low, high = (part[..., formulas.columns] for part in (x, start, low, high))
-    return Settler(columns, formulas, x, start, low, high, max_changes)
-
-
-def _reach(settler: Settler) -> Iterator[Tensor]:
-    """Yield the involved columns' two bounds. Any that no other column can make room for is cut short."""
-    formulas, start = settler.formulas, settler.start
-    free = (formulas.movers >= 0) & (settler.low < settler.high)
-    alone = free & (free.double() @ formulas.tied.double() == 1)
-    own = torch.eye(start.shape[2], dtype=torch.bool, device=start.device)
-    for end in (settler.low, settler.high):
-        rows = start.expand(-1, len(own), -1)
-        reached = settler.towards(
-            rows, end.where(own & alone, rows), torch.full_like(rows[..., :1], torch.inf)
-        )
-        yield reached.diagonal(0, 1, 2).unsqueeze(1).where(alone | (formulas.movers < 0), end)
 
 
 def _bounds(

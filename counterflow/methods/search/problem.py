@@ -117,11 +117,12 @@ class SearchProblem:
         """Compute the gradient of the target's log-odds at the rows `x`, (B, K, D), and their logits."""
         if not self.view.differentiable:
             return self._slopes(x[:, :1]).expand_as(x), self.logits(x)
+        self.budget.passes += 1
+        x = self.feasible.settled(x).detach()
         with torch.enable_grad():
-            x = x.detach().requires_grad_()
-            logits = self.logits(x)
+            logits = self.view.logits(x.requires_grad_())
             (gradient,) = torch.autograd.grad(self.objective.odds(logits).sum(), x)
-        return gradient.nan_to_num(), logits.detach()
+        return self.feasible.chained(x, gradient.nan_to_num()), logits.detach()
 
     def _slopes(self, x: Tensor) -> Tensor:
         """Estimate a missing gradient at `x`, (B, 1, D), by trying each column at both its bounds.

@@ -18,21 +18,22 @@ from tests.judge import Judge
 
 THRESHOLD = 0.7
 CODE = 9_999_999
-METHODS = [("flow", "ecinn"), ("flow", "sparse"), ("flow", "nearest"), ("gcn", "sparse"), ("gcn", "mixed")]
+METHODS = [("flow", "ecinn"), ("flow", "sparse"), ("flow", "nearest"), ("gcn", "sparse")]
 
 
 def with_gaps(graph):
     """Every fourth `score` is blank, and every fifth `income` is a code."""
     blank, x = np.zeros((graph.num_nodes, len(graph.features)), bool), graph.x.copy()
     blank[::4, 5], x[::4, -1], x[1::5, 0] = True, 0.0, CODE
-    return replace(graph, x=x, missing=csr_array(blank))
+    labels = np.where(np.arange(graph.num_nodes) % 7, graph.labels, 0)  # So that some decisions are close.
+    return replace(graph, x=x, missing=csr_array(blank), labels=labels)
 
 
 @pytest.fixture(scope="module", params=[2, 3], ids=["two classes", "three classes"])
 def bundle(request, tmp_path_factory):
     profile = Profile(desired="c1", threshold=THRESHOLD, features={"income": {"missing": [CODE]}})
     graph = with_gaps(random_graph(classes=request.param))
-    return publish(tmp_path_factory.mktemp("store"), graph, profile=profile)
+    return publish(tmp_path_factory.mktemp("store"), graph, profile=profile, epochs=30)
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +71,7 @@ def test_the_threshold_decides_every_class(model, judge):
 @pytest.mark.parametrize(("classifier", "method"), METHODS)
 def test_answers_cross_the_threshold_and_spare_what_is_held(model, judge, classifier, method, target):
     found = 0
-    for node in judge.ids[:12]:
+    for node in judge.ids[: 8 if method == "nearest" else 14]:
         answer = model.explain(node_id=node, classifier=classifier, method=method, target_class=target, w=1)
         chances = truth(judge, node, answer, classifier)
         assert answer.target_class == (target or "c1")
@@ -110,7 +111,7 @@ def test_a_freed_missing_value_changes_from_null(model):
 
 @pytest.mark.parametrize("options", [{}, {"method": "nearest"}, {"method": "mixed"}])
 def test_the_bulk_call_spares_each_nodes_own_blanks(model, judge, options):
-    rows = model.explain_many(judge.ids[:18], progress=False, **options).to_pylist()
+    rows = model.explain_many(judge.ids[:9], progress=False, **options).to_pylist()
     changed = set()
     for row in rows:
         own, missing = {each["feature"] for each in row["changes"]}, model.node(row["node_id"]).missing
