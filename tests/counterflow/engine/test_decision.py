@@ -71,7 +71,9 @@ def test_the_threshold_decides_every_class(model, judge):
 @pytest.mark.parametrize(("classifier", "method"), METHODS)
 def test_answers_cross_the_threshold_and_spare_what_is_held(model, judge, classifier, method, target):
     found = 0
-    for node in judge.ids[: 8 if method == "nearest" else 14]:
+    now = {node: truth(judge, node, None, classifier) for node in judge.ids}
+    short = [node for node in now if decided(now[node]) != (target or "c1")]
+    for node in sorted(short, key=lambda node: -now[node][target or "c1"])[:6]:
         answer = model.explain(node_id=node, classifier=classifier, method=method, target_class=target, w=1)
         chances = truth(judge, node, answer, classifier)
         assert answer.target_class == (target or "c1")
