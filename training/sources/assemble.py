@@ -73,7 +73,7 @@ def assemble(parts: Parts, source: str, options: SourceOptions) -> Loaded:
         "is known only once the label is, leave it out with --ignore."
         for name, share in leaks.items()
     )
-    features, x = join(blocks, table.name) if blocks else Block((), np.empty((len(table), 0)))
+    features, x, missing = join(blocks, table.name) if blocks else Block((), np.empty((len(table), 0)))
     marks = {"delimiter": table.delimiter, "columns": reader.numbers.marks}
     graph = Graph(
         ids=ids.to_pylist(),
@@ -81,6 +81,7 @@ def assemble(parts: Parts, source: str, options: SourceOptions) -> Loaded:
         listed=listed,
         features=features,
         x=x,
+        missing=missing,
         classes=classes.names,
         labels=classes.codes,
         split=split,

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from counterflow.errors import InvalidDataError, quote
 from counterflow.features import WORD_PREFIX, Feature
 from counterflow.graphs.kinds import matrix_features
+from counterflow.graphs.matrices import dense
 from training.sources import limits
 from training.sources.table import counted
 
@@ -56,17 +57,22 @@ class RawBlock(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Features and their columns, (N, width), without gaps."""
+    """F features and their columns, (N, width), with the gaps filled.
+
+    Attributes:
+        missing: Where the gaps were, (N, F), if there were any.
+    """
 
     features: tuple[Feature, ...]
     x: np.ndarray | csr_array
+    missing: csr_array | None = None
 
 
 def as_features(block: RawBlock, warnings: list[str]) -> Block:
     """Fill a block's gaps from its other rows, and tell its features' kinds from the values."""
     if not block.categories:
-        fill_gaps(block, warnings)
-        return Block(*matrix_features(block.x, block.names))
+        missing = fill_gaps(block, warnings)
+        return Block(*matrix_features(block.x, block.names), missing)
     (name,), codes, categories = block.names, block.codes(), block.categories
     if (gaps := codes < 0).any():
         codes[gaps] = commonest = np.bincount(codes[~gaps]).argmax()
@@ -76,12 +82,16 @@ def as_features(block: RawBlock, warnings: list[str]) -> Block:
         )
     rows = len(codes)
     one_hot = csr_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(rows, len(categories)))
-    return Block((Feature(name, "categorical", categories=categories),), one_hot)
+    missing = csr_array(gaps[:, None]) if gaps.any() else None
+    return Block((Feature(name, "categorical", categories=categories),), one_hot, missing)
 
 
-def fill_gaps(block: RawBlock, warnings: list[str]) -> None:
-    """Refuse infinite values, and replace NaN in place: by the column's median, or by 0 if sparse."""
-    x = block.x
+def fill_gaps(block: RawBlock, warnings: list[str]) -> csr_array | None:
+    """Replace NaN in place, by the column's median or by 0 if sparse, and return a mask of any such cells.
+
+    Infinite values are refused.
+    """
+    x, missing = block.x, None
     if isinstance(x, csr_array):
         x.sum_duplicates()
     values = x if isinstance(x, np.ndarray) else x.data
@@ -105,9 +115,11 @@ def fill_gaps(block: RawBlock, warnings: list[str]) -> None:
         warnings.append(
             f"{counted(gaps.sum(), 'missing value')} replaced by {filler}, such as {name} in {place}."
         )
+        missing = csr_array(x != x)
         _fill(values, gaps)
     if isinstance(x, csr_array):
         x.eliminate_zeros()
+    return missing
 
 
 def _fill(values: np.ndarray, gaps: np.ndarray) -> None:
@@ -116,7 +128,7 @@ def _fill(values: np.ndarray, gaps: np.ndarray) -> None:
         return
     for column in np.flatnonzero(gaps.any(axis=0)):
         known = values[~gaps[:, column], column]
-        # The lower median is a value that occurs, so counts stay whole.
+        # The lower median is a value that occurs, so whole numbers stay whole.
         values[gaps[:, column], column] = np.quantile(known, 0.5, method="lower") if len(known) else 0
 
 
@@ -134,6 +146,18 @@ def join(blocks: Sequence[Block], where: str) -> Block:
         rows, width, sum(block.x.size for block in blocks) if stays_sparse else rows * width, where
     )
     if stays_sparse:
-        return Block(tuple(features), sparse.hstack([csr_array(block.x) for block in blocks], format="csr"))
-    dense = [block.x if isinstance(block.x, np.ndarray) else block.x.toarray() for block in blocks]
-    return Block(tuple(features), np.hstack(dense))
+        x = sparse.hstack([csr_array(block.x) for block in blocks], format="csr")
+    else:
+        x = np.hstack([dense(block.x) for block in blocks])
+    return Block(tuple(features), x, joined_missing(blocks))
+
+
+def joined_missing(blocks: Sequence[Block]) -> csr_array | None:
+    """Put the blocks' masks of missing cells side by side. Return None if no cell is missing."""
+    if all(block.missing is None for block in blocks):
+        return None
+    masks = [
+        sparse.coo_array((x.shape[0], len(features)), dtype=bool) if missing is None else missing.tocoo()
+        for features, x, missing in blocks
+    ]
+    return sparse.hstack(masks, format="csr")

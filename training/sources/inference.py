@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.kinds import BAG_DENSITY, BAG_WIDTH, kind_of
 from training.sources import lists
-from training.sources.blocks import Block, RawBlock, as_features
+from training.sources.blocks import Block, RawBlock, as_features, joined_missing
+from training.sources.dates import holds_dates
 from training.sources.names import id_like, is_index, key, listed, may_identify
 from training.sources.neighbours import lists_nodes
 from training.sources.numbers import read_flags
@@ -23,7 +24,6 @@ MAX_CATEGORIES = 100
 MAX_NAMED_CATEGORIES = 1000
 """For a column that the user names with --categorical."""
 _FEW_CATEGORIES = 20
-_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -]\pL{3,9}[ -]\d{2,4})([ T].*)?$"
 # The years 2000 to 2029, in days from 1900.
 _SERIAL_DATES = (36_526, 47_484)
 _ROUGHLY_A_NUMBER = r"^\PL*\pN\PL*([eE][+-]?\d+)?$|^[+-]?[iI]nf(inity)?$"
@@ -94,7 +94,7 @@ class _Guesser:
                 return self._lists(name, None)
             except InvalidDataError as error:
                 return self._unused(name, "lists of numbers", str(error))
-        if matches(sample, _DATE).mean() > 0.5:
+        if holds_dates(sample):
             return self._unused(name, "dates", "Give a year or an age as a number instead.")
         if matches(sample, _ROUGHLY_A_NUMBER).mean() > 0.25 and not self._has_codes(name):
             values, other = self.numbers.read(name)
@@ -178,7 +178,7 @@ class _Guesser:
             and x.shape[1] == 1
             and x.min() >= 0
             and np.count_nonzero(x) <= BAG_DENSITY * len(x)
-            for _, x in blocks
+            for _, x, _ in blocks
         ]
         if sum(is_word) < BAG_WIDTH:
             return blocks
@@ -186,14 +186,15 @@ class _Guesser:
             # The commonest words are not mostly zero.
             is_word = [
                 x.shape[1] == 1 and features[0].kind == "binary" and isinstance(x, np.ndarray)
-                for features, x in blocks
+                for features, x, _ in blocks
             ]
         if self.keep_columns and is_word != sorted(is_word):
             return blocks
         words = list(compress(blocks, is_word))
         x, names = np.hstack([block.x for block in words]), [block.features[0].name for block in words]
         others = [block for block, word in zip(blocks, is_word, strict=True) if not word]
-        return [*others, as_features(RawBlock.of(csr_array(x), names, self.table.where), self.warnings)]
+        bag = as_features(RawBlock.of(csr_array(x), names, self.table.where), self.warnings)
+        return [*others, bag._replace(missing=joined_missing(words))]
 
 
 def _holds_flags(cells: pa.ChunkedArray) -> bool:

@@ -156,7 +156,7 @@ def leaks(blocks: Sequence[Block], labels: np.ndarray) -> Iterator[tuple[str, fl
     rows = np.random.default_rng(0).permutation(np.flatnonzero(labels != UNLABELLED))[:_LEAK_SAMPLE]
     y = labels[rows]
     classes, allowed = len(np.unique(y)), (1 - _LEAK) * (len(y) - np.bincount(y).max())
-    for features, x in blocks:
+    for features, x, _ in blocks:
         # With fewer rows than this, any column can fit the labels by chance.
         if len(y) < 5 * max(classes, features[0].width, 4) or not allowed:
             continue

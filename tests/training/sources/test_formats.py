@@ -224,7 +224,7 @@ def test_nested_values_and_ids_stored_as_floats(load, plain, tmp_path, extension
         "labels": ["1", "0", None],
         "features": {
             "vector_0": ("continuous", [0.5, 1.5, 2.5]),
-            "vector_1": ("continuous", [-1, 2, 3]),
+            "vector_1": ("integer", [-1, 2, 3]),
             "about.age": ("count", [30, 41, 30]),
             "big": ("binary", [1, 0, 0]),
             "red": ("binary", [1, 1, 0]),
