@@ -38,7 +38,7 @@ def papers_graph(seed: int = 0) -> Graph:
             title, abstract = _write(TOPICS[topic], wording)
         titles[title] = f"{title}\n{abstract}"
     texts = list(titles.values())
-    features, x = bag_of_words(texts)
+    features, x, _ = bag_of_words(texts)
     names = [feature.name for feature in features]
     planted = np.stack(
         [

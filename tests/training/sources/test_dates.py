@@ -2,6 +2,8 @@ import pandas as pd
 import pytest
 
 MONTHS = pd.period_range("2016-08", periods=8, freq="M")
+FORMS = ["%b-%Y", "%b-%y", "%B %Y", "%b%y", "%b. '%y", "%Y %b", "%y-%b", "%B %d, %Y"]
+FORMS += ["%Y-%m", "%m/%Y", "%YM%m", "%YQ%q", "Q%q %Y", "%Y-Q%q", "%qQ%y"]
 
 
 def role_of(load, cells):
@@ -10,12 +12,7 @@ def role_of(load, cells):
     return load(table.to_csv(index=False)).columns["when"]
 
 
-@pytest.mark.parametrize(
-    "form",
-    "%b-%Y|%b-%y|%Y-%m|%m/%Y|%B %Y|%YQ%q|Q%q %Y|%Y-Q%q|%qQ%y|%b%y|%b. '%y|%Y %b|%y-%b|%YM%m|%B %d, %Y".split(
-        "|"
-    ),
-)
+@pytest.mark.parametrize("form", FORMS)
 def test_months_and_quarters_of_a_year_are_dates(load, form):
     assert role_of(load, [*MONTHS.strftime(form), "", "unknown"]) == "unused: dates"
 
