@@ -8,6 +8,7 @@ import numpy as np
 import tomli_w
 
 from counterflow.errors import InvalidDataError, quote
+from counterflow.graphs.codes import suspected_codes
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.protected import find_protected, values_of
 from counterflow.profile import NO_PROFILE, Rule
@@ -53,8 +54,13 @@ def _draft(graph: Graph, rules: list[Rule]) -> dict[str, Any]:
         for feature in graph.features
         if not feature.word
     }
+    suspected = suspected_codes(graph, NO_PROFILE)
     for feature, values in values_of(graph):
-        features[feature.name] |= {"unit": "", **_step(values), "bounds": _bounds(values)}
+        codes = suspected.get(feature.name, [])
+        real = values[~np.isin(values, np.array(codes, values.dtype))]
+        features[feature.name] |= {"unit": "", **_step(real), "bounds": _bounds(real)}
+        if codes:
+            features[feature.name]["missing"] = list(map(_plain, codes))
     for name in find_protected(graph, NO_PROFILE):
         features[name]["protected"] = True
     draft: dict[str, Any] = {"classes": {name: name[:200] for name in graph.classes}, "features": features}

@@ -6,10 +6,12 @@ import numpy as np
 
 from counterflow.errors import quote
 from counterflow.graphs.graph import Graph
+from counterflow.graphs.missing import with_codes
 from counterflow.graphs.protected import DECLARED, find_protected, values_of
 from counterflow.graphs.rules import broken
 from counterflow.profile import NO_PROFILE, Profile
 from counterflow.support.display import span
+from training.guidance.codes import code_warnings
 
 
 def protection(graph: Graph, profile: Profile | None = None) -> str:
@@ -24,7 +26,9 @@ def protection(graph: Graph, profile: Profile | None = None) -> str:
 
 def remarks(graph: Graph, profile: Profile | None = None) -> list[str]:
     """Warn of what would spoil the advice, such as nodes that break the profile, which has been checked."""
-    return list(_against(graph, profile or NO_PROFILE))
+    profile = profile or NO_PROFILE
+    graph = with_codes(graph, profile, fill=False)
+    return [*code_warnings(graph, profile), *_against(graph, profile)]
 
 
 def _against(graph: Graph, profile: Profile) -> Iterator[str]:

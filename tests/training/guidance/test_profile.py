@@ -10,10 +10,11 @@ from typer.testing import CliRunner
 from counterflow.errors import InvalidDataError
 from counterflow.features import Feature
 from counterflow.graphs.guidance import check_profile
-from counterflow.profile import Profile
+from counterflow.graphs.protected import find_protected
+from counterflow.profile import NO_PROFILE, Profile
 from counterflow_cli import app
 from tests.graphs import flagged_graph, random_graph
-from training.guidance.remarks import remarks, unchangeable
+from training.guidance.remarks import protection, remarks
 from training.sources import load_source
 
 EXAMPLE = Path(__file__).parents[3] / "examples/loans.toml"
@@ -98,7 +99,7 @@ def test_explain_speaks_in_the_profile_s_words_and_takes_every_option(tmp_path):
     )
 
 
-def test_years_dates_and_ids_are_pointed_out():
+def test_years_dates_and_ids_are_protected():
     rng = np.random.default_rng(0)
     columns = {
         "published": rng.integers(2018, 2021, 90),
@@ -113,11 +114,11 @@ def test_years_dates_and_ids_are_pointed_out():
     }
     features = tuple(Feature(name, "count") for name in columns)
     graph = replace(random_graph(), features=features, x=np.column_stack([*columns.values()]).astype(float))
-    kinds = ["a year"] * 2 + ["a date"] * 2 + ["an id"] * 2
-    assert unchangeable(graph) == dict(zip(columns, kinds, strict=False))
-    profile = Profile(features={"seen": {"direction": "none"}, "paid": {"bounds": [0, 100]}})
-    said = remarks(graph, profile, ["published", "birthYear", "opened", "ticket"])
-    assert [each.split(",")[0] for each in said] == [
-        "'customer_id' looks like an id",
-        "90 of the nodes lie outside the profile's bounds for 'paid'",
+    kinds = ["a year", "age"] + ["a date"] * 2 + ["an id"] * 2
+    assert find_protected(graph, NO_PROFILE) == dict(zip(columns, kinds, strict=False))
+    lifted = {name: {"protected": False} for name in ("published", "birthYear", "opened", "ticket")}
+    profile = Profile(features=lifted | {"paid": {"bounds": [0, 100]}})
+    assert "alone: 'seen' (a date), 'customer_id' (an id). " in protection(graph, profile)
+    assert [each.split(",")[0] for each in remarks(graph, profile)] == [
+        "90 of the nodes lie outside the profile's bounds for 'paid'"
     ]
