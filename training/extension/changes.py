@@ -5,11 +5,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import vstack
+from scipy.sparse import csr_array, vstack
 
 from counterflow.graphs.graph import Graph, Split
 from counterflow.graphs.matrices import Matrix
 from training.sources.table import Table
+
+
+class Cells(NamedTuple):
+    """The features of R nodes, (R, D), and which of them are missing, (R, F)."""
+
+    x: Matrix
+    missing: csr_array
 
 
 class Rows(NamedTuple):
@@ -24,11 +31,21 @@ class Rows(NamedTuple):
     ids: list[str]
     positions: np.ndarray
     x: Matrix
+    missing: csr_array
     labels: np.ndarray
     titles: Sequence[str] | None
     texts: Sequence[str] | None
     links: np.ndarray
     listed: Sequence[Table]
+
+
+def missing_of(graph: Graph) -> csr_array:
+    """Return a graph's mask of missing cells, or an empty one."""
+    return (
+        csr_array((graph.num_nodes, len(graph.features)), dtype=bool)
+        if graph.missing is None
+        else graph.missing
+    )
 
 
 def without(graph: Graph, nodes: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,10 +79,12 @@ def with_rows(graph: Graph, kept: np.ndarray, rows: Rows | None) -> Graph:
     if graph.split is not None:
         split = np.full(len(sources), Split.UNUSED, graph.split.dtype)
         split[: len(kept)] = graph.split[kept]
+    missing = csr_array(_taken(missing_of(graph), None if rows is None else rows.missing, sources))
     return replace(
         graph,
         ids=merged(graph.ids, rows and rows.ids) or [],
         x=_taken(graph.x, None if rows is None else rows.x, sources),
+        missing=missing.sorted_indices() if missing.nnz else None,
         labels=_taken(graph.labels, None if rows is None else rows.labels, sources),
         split=split,
         titles=merged(graph.titles, rows and rows.titles),

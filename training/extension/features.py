@@ -12,10 +12,14 @@ from counterflow.engine.drafts import DraftReader
 from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import InvalidDataError, quote
 from counterflow.features import WORD_PREFIX, first_columns
+from counterflow.graphs.formulas import formula_order
 from counterflow.graphs.matrices import Matrix, dense
 from counterflow.graphs.rules import broken
 from counterflow.models.parts import BundleParts
+from counterflow.profile import NO_PROFILE
 from counterflow.support.display import number, span
+from training.extension.changes import Cells, missing_of
+from training.extension.declared import with_formulas, without_codes
 from training.extension.summary import LISTED, Notes, unused
 from training.sources import limits, names
 from training.sources.blocks import RawBlock, fill_gaps
@@ -30,10 +34,11 @@ _SAMPLED_TEXTS = 500
 
 
 class _Placed(NamedTuple):
-    """Some of the bundle's columns, and the rows' values in them, (R, len(columns))."""
+    """Some of the bundle's columns, the rows' values in them, and any that are missing, (R, len(columns))."""
 
     columns: np.ndarray
     values: Matrix
+    missing: Matrix | None = None
 
 
 class FeatureMatrix:
@@ -51,25 +56,43 @@ class FeatureMatrix:
         self._known, self._stored = positions >= 0, parts.graph.x[positions.clip(0)]
         self._first = first_columns(parts.graph.features)
         self._owners = [feature for feature in parts.graph.features for _ in range(feature.width)]
+        self._places = np.repeat(
+            np.arange(len(parts.graph.features)), [f.width for f in parts.graph.features]
+        )
+        self._was_missing = missing_of(parts.graph)[positions.clip(0)]
+        self._profile = parts.guidance.profile or NO_PROFILE
+        self._formulas = formula_order(self._profile)
         self._unplaced = {feature.name: feature for feature in parts.graph.features}
 
-    def build(self, ids: Sequence[str], texts: Sequence[str] | None) -> Matrix:
+    def build(self, ids: Sequence[str], texts: Sequence[str] | None) -> Cells:
         given = [*map(self._from_column, self._reader.columns_with(*FEATURE_KINDS)), *self._from_file(ids)]
         pieces = [piece for piece in given if not isinstance(piece.values, np.ndarray)]
         if with_gaps := [piece for piece in given if isinstance(piece.values, np.ndarray)]:
-            pieces.append(self._filled(*map(np.hstack, zip(*with_gaps, strict=True))))
+            pieces.append(self._filled(with_gaps))
         if texts is not None:
             pieces.append(self._from_texts(texts))
+        if absent := [name for name in self._formulas if name in self._unplaced]:
+            pieces.append(_Placed(self._claim(absent), np.full((len(ids), len(absent)), np.nan)))
         if self._unplaced:
             pieces.append(self._unchanged(ids))
+        cells = without_codes(self._joined(pieces), self._parts, self._profile)
+        stored = Cells(self._stored, self._was_missing)
+        x, missing = with_formulas(cells, stored, ~self._known, self._parts, self._profile)
+        self._check(x, missing)
+        return Cells(x.astype(self._stored.dtype), missing)
+
+    def _joined(self, pieces: Sequence[_Placed]) -> Cells:
+        """Put pieces that cover every column into the bundle's order."""
         order = np.concatenate([piece.columns for piece in pieces]).argsort()
         x: Matrix
         if isinstance(self._stored, np.ndarray):
             x = np.hstack([dense(piece.values) for piece in pieces])[:, order]
         else:
             x = hstack([csr_array(piece.values) for piece in pieces], format="csr")[:, order].sorted_indices()
-        self._check(x)
-        return x.astype(self._stored.dtype)
+        masks = [
+            csr_array(values.shape if blank is None else blank, dtype=bool) for _, values, blank in pieces
+        ]
+        return Cells(x, hstack(masks, format="csr")[:, order[list(self._first.values())]])
 
     def _claim(self, features: Sequence[str]) -> np.ndarray:
         """Return these features' columns, and mark them as placed."""
@@ -123,8 +146,7 @@ class FeatureMatrix:
                 )
             return
         block = read(ids, self._notes.warnings)
-        if not isinstance(block.x, np.ndarray):
-            fill_gaps(block, self._notes.warnings)
+        gaps = None if isinstance(block.x, np.ndarray) else fill_gaps(block, self._notes.warnings)
         given, path = block.names, Path(self._schema.options.features or self._table.name)
         if given == [f"f{column}" for column in range(len(given))]:
             # Words of the texts come last, and lists of feature numbers may stop short of the last.
@@ -141,7 +163,8 @@ class FeatureMatrix:
         wanted = [name for name in wanted if name in named or (self._unplaced[name].word and not has_text)]
         values, unknown = block._replace(names=given).select(wanted)
         self._notes.unknown_words = dict(unknown.most_common(LISTED))
-        yield _Placed(self._claim(wanted), values)
+        missing = None if gaps is None else block._replace(names=given, x=gaps).select(wanted)[0]
+        yield _Placed(self._claim(wanted), values, missing)
 
     def _from_texts(self, texts: Sequence[str]) -> _Placed:
         """Place the texts' words, each with the value that a draft's text would give it."""
@@ -158,15 +181,20 @@ class FeatureMatrix:
         columns = self._claim(features)
         return _Placed(columns, csr_array(values * self._vocabulary.typical[columns]))
 
-    def _filled(self, columns: np.ndarray, values: np.ndarray) -> _Placed:
-        """Fill the gaps: a known node keeps its own value, and a new one gets what a draft would."""
-        gaps, known = np.isnan(values), self._known[:, None]
+    def _filled(self, pieces: Sequence[_Placed]) -> _Placed:
+        """Join dense pieces and fill their gaps, but for those of formulas.
+
+        A known node keeps its own value, and a new one gets what a draft would.
+        """
+        columns, values = np.hstack([p.columns for p in pieces]), np.hstack([p.values for p in pieces])
+        waiting = np.isnan(values) & np.isin(columns, [self._first[name] for name in self._formulas])
+        gaps, known = np.isnan(values) & ~waiting, self._known[:, None]
         if (kept := gaps & known).any():
             values = np.where(kept, dense(self._stored[:, columns]), values)
         if (assumed := gaps & ~known).any():
             drafts, row = DraftReader(self._parts, self._vocabulary), np.zeros(len(self._owners))
             for place in np.flatnonzero(assumed.any(1)).tolist():
-                row[columns] = np.where(gaps[place], 0, values[place])
+                row[columns] = np.where(np.isnan(values[place]), 0, values[place])
                 drafts.assume(row, {self._owners[column].name for column in columns[assumed[place]]})
                 values[place] = row[columns]
             place, column = divmod(int(assumed.argmax()), len(columns))
@@ -175,7 +203,8 @@ class FeatureMatrix:
                 f"typical ones, such as {quote(self._owners[columns[column]].name)} in "
                 f"{self._table.where(place)}."
             )
-        return _Placed(columns, values)
+        values[waiting] = np.nan
+        return _Placed(columns, values, assumed | (kept & dense(self._was_missing[:, self._places[columns]])))
 
     def _unchanged(self, ids: Sequence[str]) -> _Placed:
         """Keep the stored values of the features that no file gives. A new node has none."""
@@ -186,30 +215,34 @@ class FeatureMatrix:
                 "empty, or give a file with --features."
             )
         columns = self._claim(list(self._unplaced))
-        return _Placed(columns, self._stored[:, columns])
+        return _Placed(columns, self._stored[:, columns], self._was_missing[:, self._places[columns]])
 
-    def _check(self, x: Matrix) -> None:
+    def _check(self, x: Matrix, missing: csr_array) -> None:
         """Refuse values that a request could not give either, and note those that training never saw."""
         entries, scales, vocabulary = csr_array(x).tocoo(), self._parts.scales, self._vocabulary
         (rows, columns), values = entries.coords, entries.data
         low, high = scales.low.numpy(), scales.high.numpy()
         kinds = np.array([feature.kind for feature in self._owners])
-        is_word, is_number = np.array([(feature.word, feature.gradual) for feature in self._owners]).T
+        is_word, is_number, is_whole = np.array([(f.word, f.gradual, f.whole) for f in self._owners]).T
+        # A missing cell may hold a code, and what a node held already is not this file's fault.
+        real = ~_at(missing, rows, self._places[columns])
+        given = real & ~(self._known[rows] & (_at(self._stored, rows, columns) == values))
         faults = {
             "is 0 or 1": (kinds == "binary")[columns] & (values != 1),
+            "is a whole number": (is_number & is_whole)[columns] & (values != np.trunc(values)),
             "is never negative": is_word[columns] & (values < 0),
             "was {} in training": (values < vocabulary.floor[columns])
             | (values > vocabulary.ceiling[columns]),
         }
         for fault, found in faults.items():
-            for at in np.flatnonzero(found)[:1]:
+            for at in np.flatnonzero(found & given)[:1]:
                 column = columns[at]
                 raise InvalidDataError(
                     f"{self._table.where(rows[at])}: {quote(self._owners[column].name)} "
                     f"{fault.format(span(low[column], high[column]))}, and cannot be {number(values[at])}. "
                     "Check the value and its unit."
                 )
-        outside = is_number[columns] & ((values < low[columns]) | (values > high[columns]))
+        outside = real & is_number[columns] & ((values < low[columns]) | (values > high[columns]))
         # Zeros are no entries, so they are found by counting the others.
         needed = is_number & ((low > 0) | (high < 0))
         strays = np.bincount(rows, needed[columns], x.shape[0]) < needed.sum()
@@ -222,3 +255,8 @@ class FeatureMatrix:
                     f"The rule that {rule} is broken by {counted(breaking.sum(), 'row')}, such as "
                     f"{self._table.where(int(breaking.argmax()))}."
                 )
+
+
+def _at(matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Look up single cells. For none at all, SciPy would return a sparse array."""
+    return dense(matrix[rows, columns]).ravel()

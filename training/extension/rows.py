@@ -30,10 +30,12 @@ def read_rows(path: Path, parts: BundleParts, schema: Schema, notes: Notes) -> R
     ids, positions = _match_ids(reader, schema, graph)
     texts = graph.texts and _or_stored(_texts(reader, schema, positions), graph.texts, positions)
     every_id = as_text([*ids, *graph.ids])
+    x, missing = FeatureMatrix(reader, schema, parts, positions, notes).build(ids, texts)
     rows = Rows(
         ids=ids,
         positions=positions,
-        x=FeatureMatrix(reader, schema, parts, positions, notes).build(ids, texts),
+        x=x,
+        missing=missing,
         labels=_labels(reader, graph, ids, positions),
         titles=graph.titles and _or_stored(reader.titles(), graph.titles, positions),
         texts=texts,

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from counterflow.errors import InvalidDataError
 from counterflow.graphs.matrices import dense
@@ -106,6 +107,7 @@ def test_rows_that_were_held_back_get_the_values_that_training_reads(store, save
     assert (graph.ids, graph.titles, graph.texts) == (whole.graph.ids, whole.graph.titles, whole.graph.texts)
     assert [feature.name for feature in graph.features] == [feature.name for feature in whole.graph.features]
     assert np.array_equal(dense(graph.x), dense(whole.graph.x))
+    assert np.array_equal(graph.missing.toarray(), whole.graph.missing.toarray())
     assert np.array_equal(graph.labels, whole.graph.labels)
 
 
@@ -137,7 +139,12 @@ def test_a_gap_in_a_file_of_features_gets_the_model_s_typical_value(store, tmp_p
     (tmp_path / "nodes.csv").write_text("id\nn3\nx\ny\n")
     np.save(tmp_path / "x.npy", [[np.nan], [np.nan], [9.0]])
     extend(store, "m", nodes=tmp_path / "nodes.csv", features=tmp_path / "x.npy", progress=False)
-    assert BundleParts.load(store.open("m")).graph.x[[3, -2, -1], 0].tolist() == [1.5, 5, 9]
+    graph = BundleParts.load(store.open("m")).graph
+    assert graph.x[[3, -2, -1], 0].tolist() == [1.5, 5, 9]
+    assert graph.missing.nonzero()[0].tolist() == [21]
+    sparse.save_npz(tmp_path / "x.npz", sparse.csr_array([[np.nan], [2.0], [0]]))
+    extend(store, "m", nodes=tmp_path / "nodes.csv", features=tmp_path / "x.npz", progress=False)
+    assert BundleParts.load(store.open("m")).graph.missing.nonzero()[0].tolist() == [3]
 
 
 @pytest.mark.parametrize("header", ["cover,id", "id,cover"])
