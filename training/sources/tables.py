@@ -135,7 +135,7 @@ def _read_parquet(path: Path, wanted: _Wanted) -> Table:
         limits.check(values, limits.MAX_VALUES, "values", path.name)
         size = sum(group.total_byte_size for group in groups)
         limits.check(size, limits.MAX_BYTES, "bytes once decompressed", path.name)
-        arrow = file.read(use_threads=False).flatten()
+        arrow = _with_periods_as_text(file.read(use_threads=False)).flatten()
         # Of an index that is a range, pandas stores only the bounds.
         for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
             if isinstance(index, dict) and (index["name"] or (index["start"], index["step"]) != (0, 1)):
@@ -146,6 +146,18 @@ def _read_parquet(path: Path, wanted: _Wanted) -> Table:
         header = ["" if name.startswith("__index_level_") else name for name in arrow.column_names]
         columns = zip(column_names(header, path.name), arrow.columns, strict=True)
         return Table.of(path.name, {name: _readable(cells) for name, cells in columns})
+
+
+def _with_periods_as_text(arrow: pa.Table) -> pa.Table:
+    """Spell out pandas' months and quarters, which it stores as a count since 1970."""
+    for column in (arrow.schema.pandas_metadata or {}).get("columns", ()):
+        name = column.get("field_name")
+        if str(column.get("numpy_type")).startswith("period[") and name in arrow.column_names:
+            # The column may be the frame's index.
+            periods = arrow.select([name]).to_pandas().reset_index().iloc[:, -1]
+            cells = periods.astype("string").fillna("").tolist()
+            arrow = arrow.set_column(arrow.column_names.index(name), name, [cells])
+    return arrow
 
 
 def _readable(cells: pa.ChunkedArray) -> Any:

@@ -33,3 +33,9 @@ def test_months_and_quarters_of_a_year_are_dates(load, form):
 )
 def test_only_a_month_with_its_year_is_a_date(load, cells, role):
     assert role_of(load, cells) == role
+
+
+def test_periods_that_pandas_stores_in_parquet_are_dates(load, tmp_path):
+    table = pd.DataFrame({"when": [*MONTHS, None], "size": 1.5, "label": [*"pqpqpqpqp"]})
+    table.to_parquet(tmp_path / "nodes.parquet")
+    assert load().columns["when"] == "unused: dates"
