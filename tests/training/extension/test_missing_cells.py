@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.torch import save_file
+from torch_geometric.nn.models import GraphSAGE
 
 from counterflow.errors import InvalidDataError
 from counterflow.features import first_columns
@@ -14,6 +16,7 @@ from counterflow.models.parts import BundleParts
 from counterflow.profile import Profile
 from counterflow.store import Store
 from tests.graphs import publish
+from training.adopt import adopt
 from training.extension import extend
 from training.sources import SourceOptions, load_source
 
@@ -30,7 +33,7 @@ HEADER = "id,home,points,balance,loan,term,about"
 
 @pytest.fixture(scope="module")
 def models(once):
-    """Models of 41 rows: `dense`, `sparse` with words, and `old`, as stored without masks or integers."""
+    """Models of 41 rows: `dense`, `sparse` with words, `old` without masks or integers, and `own`."""
 
     def fill(root):
         row = np.arange(41)
@@ -49,6 +52,17 @@ def models(once):
         reading = {**plain.reading, "columns": plain.reading["columns"] | {"balance": "continuous"}}
         publish(
             root / "store", replace(plain, features=features, missing=None, reading=reading), "old", epochs=1
+        )
+
+        numbers = load_source(
+            path, SourceOptions(ignore=("about", "home"), keep_columns=True, read_classes=False)
+        )
+        shape = {"in_channels": 6, "hidden_channels": 2, "num_layers": 1}
+        save_file(GraphSAGE(**shape).state_dict(), weights := root / "weights.safetensors")
+        coded = Profile(features={"points": PROFILE.of("points")})
+        factory = "torch_geometric.nn.models:GraphSAGE"
+        Store(root / "store").publish(
+            "own", adopt(numbers.graph, factory, weights, arguments=shape, profile=coded)
         )
 
     return once("missing-cells", fill)
@@ -128,3 +142,8 @@ def test_whole_numbers_stay_whole_except_in_a_bundle_that_calls_them_continuous(
         grow("dense", nodes=nodes)
     _, cells = grow("old", nodes=nodes)
     assert (cells("x", "balance"), cells("n1")) == ((-2.5, ["points"]), ([],))
+
+
+def test_a_user_s_own_model_goes_on_reading_a_code(grow):
+    _, cells = grow("own", nodes="id,points\nn0,99999999")
+    assert (cells("n0", "points"), cells("n1")) == ((99_999_999, ["points"]), (["balance"],))
