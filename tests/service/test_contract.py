@@ -79,7 +79,8 @@ def mended(body, path, names):
     if not isinstance(body, dict) or path.endswith("/batch"):
         return body
     subject = "graph_id" if "dynamic" in path else "node_id"
-    return dict(list(body.items())[:1]) | {"model": names["model"], subject: names[subject][0]}
+    target = {"target_class": names["class"][0]} if path == "/letter" else {}
+    return dict(list(body.items())[:1]) | target | {"model": names["model"], subject: names[subject][0]}
 
 
 def test_every_route_is_listed_here(description):
