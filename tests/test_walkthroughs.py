@@ -13,6 +13,7 @@ import counterflow_cli
 from counterflow.answers import Explanation
 from service.app import create_app
 from tests.graphs import assert_same
+from tests.letters import steps
 from tests.service.harness import Server
 
 ROOT = Path(__file__).parents[1]
@@ -89,7 +90,8 @@ def reader(monkeypatch, capsys, tmp_path):
 def test_from_a_table_to_letters_and_an_audit(reader, tmp_path):
     reader.follow("walkthrough-table.md")
     letters = (tmp_path / "letters.html").read_text(encoding="utf-8")
-    assert ("Loan length" in letters, "District" in letters) == (True, False)
+    advised = {what for what, _, _ in steps(letters)}
+    assert ("Loan length" in advised, "District" in advised) == (True, False)
     assert "District stands in for Group" in (tmp_path / "audit.html").read_text(encoding="utf-8")
 
 
