@@ -11,6 +11,7 @@ from counterflow.errors import CounterflowError, OwnModelError
 from counterflow.render.terminal import print_result, printable
 from counterflow.support.options import (
     DEFAULT_STORE,
+    DEMO,
     DeviceOption,
     JsonOption,
     StoreOption,
@@ -52,9 +53,9 @@ def demo(
     from training.sources import SourceOptions
 
     settings = Settings.read(store=store, host=host, port=port, device=device)
-    if not Store(store).versions("papers"):
+    if not Store(store).versions(DEMO):
         train_and_publish(
-            "papers", SourceOptions(), "papers", store, Recipe(profile=Profile(desired="accept")), device
+            "papers", SourceOptions(), DEMO, store, Recipe(profile=Profile(desired="accept")), device
         )
     if serve:
         server.serve(settings)

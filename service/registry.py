@@ -13,6 +13,7 @@ from counterflow.fast.cpu.compiler import COMPILER
 from counterflow.store import Ref, Store
 from counterflow.store.history import Origin
 from counterflow.store.refs import parse_reference
+from counterflow.support.options import DEMO
 from service.loader import Loader
 from service.logs import log, log_failure
 from service.models import Served
@@ -219,12 +220,20 @@ class Registry:
         return served
 
     def _find_defaults(self, names: list[str]) -> dict[str, str]:
-        """Choose each kind's default: the configured one if of that kind, else the name first published."""
+        """Choose each kind's default: the configured one if of that kind, else the name first published.
+
+        A model of real data outranks any of synthetic data, and the demo comes last.
+        """
         # A name keeps its place while its files cannot be read.
         known = {name: self._store.origin(name) or self._origins.get(name) for name in names}
         self._origins = origins = {name: origin for name, origin in known.items() if origin}
-        latest_first = sorted(origins, key=lambda name: (origins[name].created, name), reverse=True)
-        defaults: dict[str, str] = {origins[name].kind: name for name in latest_first}
+        ranks = {
+            name: (each.synthetic, each.synthetic and name == DEMO, each.created, name)
+            for name, each in origins.items()
+        }
+        defaults: dict[str, str] = {
+            origins[name].kind: name for name in sorted(ranks, key=ranks.__getitem__, reverse=True)
+        }
         if configured := self._settings.default_model:
             origin = origins.get(parse_reference(configured)[0])
             defaults[origin.kind if origin else "node"] = configured

@@ -118,7 +118,7 @@ class Columns:
         self.rules = FlagRules.of(guidance.rules, features, device) if guidance.rules else None
         self.formulas = guidance.formulas(features)
         self.topics = guidance.topics and guidance.topics.to(device)
-        profiles, fixed = [guidance.of(feature.name) for feature in features], set(immutable)
+        profiles, fixed = [guidance.for_advice(feature.name) for feature in features], set(immutable)
         self.costs = self._numbers([0 if own.formula else own.cost for own in profiles])
         ways = [
             "none" if f.name in fixed else own.direction for f, own in zip(features, profiles, strict=True)

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from counterflow.errors import nearest, quote
 from counterflow.expressions import parse
 from counterflow.features import Feature
+from counterflow.graphs.codes import suspicions
+from counterflow.graphs.common_words import find_common_words
 from counterflow.graphs.formulas import Formulas, formula_order
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.protected import find_protected
@@ -21,6 +23,8 @@ from counterflow.graphs.topics import Topics
 from counterflow.profile import NO_PROFILE, FeatureProfile, Profile, Rule, mistake
 from counterflow.support.display import number
 
+CAUTIONS = ("protected", "common_words", "usual")
+
 
 @dataclass(frozen=True)
 class Guidance:
@@ -30,6 +34,7 @@ class Guidance:
         rules: The profile's rules between flags, or else those mined from the data.
         protected: The features that advice leaves alone and reasons never name, each with the cause.
         common_words: The words that it leaves alone too: bare numbers, and those that any text needs.
+        usual: For a number that seems to hold undeclared codes, such as 8888, the range of its other values.
         normalised: The rows are counts of words that were rescaled, so a word's value depends on its row.
     """
 
@@ -39,11 +44,12 @@ class Guidance:
     topics: Topics | None = None
     normalised: bool = False
     protected: Mapping[str, str] = field(default_factory=dict)
-    common_words: tuple[str, ...] = ()
+    common_words: Sequence[str] = ()
+    usual: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, graph: Graph, profile: Profile | None) -> Self:
-        """Check the profile, and fit the ranks and rules, but not the topics. No label is read."""
+        """Check the profile, and fit the ranks, rules and cautions, but not the topics."""
         if profile is not None:
             check_profile(profile, graph.features, graph.classes)
             _check_formulas(graph, profile)
@@ -51,11 +57,19 @@ class Guidance:
         if (rules := declared.flag_rules) is None:
             mined = find_rules(graph)
             rules = [rule for rule in mined if not any(declared.of(name).formula for name in rule.flags)]
-        ranks, protected = Ranks.fit(graph.features, graph.x), find_protected(graph, declared)
-        return cls(ranks, profile, tuple(rules), protected=protected)
+        return cls(
+            Ranks.fit(graph.features, graph.x), profile, tuple(rules), **find_cautions(graph, declared)
+        )
 
     def of(self, feature: str) -> FeatureProfile:
         return (self.profile or NO_PROFILE).of(feature)
+
+    def for_advice(self, feature: str) -> FeatureProfile:
+        """Return a feature's profile, with bounds that keep advice away from what seem to be codes."""
+        own = self.of(feature)
+        if (usual := self.usual.get(feature)) is None:
+            return own
+        return own.model_copy(update={"bounds": [max(usual[0], own.floor), min(usual[1], own.ceiling)]})
 
     def formulas(self, features: Sequence[Feature]) -> Formulas | None:
         return Formulas.of(self.profile, features, self.rules) if self.profile else None
@@ -64,6 +78,12 @@ class Guidance:
         """Return the immutable features' names: those `given`, then the others that the profile fixes."""
         fixed = (f.name for f in features if (own := self.of(f.name)).direction == "none" or own.protected)
         return tuple(dict.fromkeys((*given, *fixed)))
+
+
+def find_cautions(graph: Graph, profile: Profile) -> dict[str, Any]:
+    """Find what advice stays away from by default: the `CAUTIONS` fields of `Guidance`."""
+    usual = {each.feature: (each.low, each.high) for each in suspicions(graph, profile)}
+    return dict(zip(CAUTIONS, (find_protected(graph, profile), find_common_words(graph), usual), strict=True))
 
 
 def check_profile(profile: Profile, features: Sequence[Feature], classes: Sequence[str]) -> None:

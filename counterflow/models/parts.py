@@ -14,9 +14,8 @@ from counterflow.errors import NewerBundleError, UnknownModelError, quote
 from counterflow.features import Feature
 from counterflow.graphs.columns import Scales
 from counterflow.graphs.graph import Graph
-from counterflow.graphs.guidance import Guidance
+from counterflow.graphs.guidance import CAUTIONS, Guidance, find_cautions
 from counterflow.graphs.matrices import Matrix, from_tensors, to_tensors
-from counterflow.graphs.protected import find_protected
 from counterflow.graphs.pyg_data import PygData
 from counterflow.graphs.ranks import Ranks
 from counterflow.graphs.scaling import model_width
@@ -120,7 +119,7 @@ class BundleParts:
                 "data": graph.data and graph.data.stored()[1],
                 "normalised": self.guidance.normalised,
                 "profile": self.guidance.profile and self.guidance.profile.as_json(),
-                "protected": self.guidance.protected,
+                "cautions": {name: vars(self.guidance)[name] for name in CAUTIONS},
                 "rules": [rule.model_dump(exclude_none=True) for rule in self.guidance.rules],
                 "survival": {
                     name: {method: curve._asdict() for method, curve in curves.items()}
@@ -183,17 +182,18 @@ def _schema(bundle: Bundle | Unpublished) -> dict[str, Any]:
 
 def _guidance(bundle: Bundle | Unpublished, schema: Mapping[str, Any], graph: Graph) -> Guidance:
     profile = None if schema.get("profile") is None else Profile.model_validate(schema["profile"])
-    if (protected := schema.get("protected")) is None:  # Formats 1 and 2.
-        protected = find_protected(graph, profile or NO_PROFILE)
+    cautions = schema.get("cautions") or find_cautions(
+        graph, profile or NO_PROFILE
+    )  # Formats 1 and 2 lack them.
     if "ranks.safetensors" not in bundle.manifest.files:  # Format 1.
-        return Guidance(Ranks.fit(graph.features, graph.x), protected=protected)
+        return Guidance(Ranks.fit(graph.features, graph.x), **cautions)
     return Guidance(
         Ranks(**bundle.tensors("ranks")),
         profile,
         tuple(Rule(**rule) for rule in schema["rules"]),
         Topics(**bundle.tensors("topics")) if "topics.safetensors" in bundle.manifest.files else None,
         schema.get("normalised", False),
-        protected,
+        **cautions,
     )
 
 

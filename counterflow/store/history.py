@@ -11,10 +11,11 @@ from counterflow.store.refs import VERSION
 
 
 class Origin(BaseModel):
-    """When a name's first version was published, and its kind."""
+    """When a name's first version was published, its kind, and whether its data is synthetic."""
 
     created: AwareDatetime
     kind: BundleKind
+    synthetic: bool = False
 
 
 class History:

@@ -68,7 +68,11 @@ class Store:
             for version in self.versions(name):
                 with suppress(StoreError):
                     manifest = read_manifest(ref := Ref(name, version), self._folder(ref))
-                    return Origin(created=(recorded or manifest).created, kind=manifest.kind)
+                    return Origin(
+                        created=(recorded or manifest).created,
+                        kind=manifest.kind,
+                        synthetic=manifest.synthetic,
+                    )
         return recorded
 
     def is_retired(self, ref: Ref) -> bool:
@@ -206,7 +210,9 @@ class Store:
                     f"{name}@{max(newer)} was published meanwhile, and this extension would take its place. "
                     "Nothing was published: extend again."
                 )
-            history.keep_origin(Origin(created=manifest.created, kind=manifest.kind))
+            history.keep_origin(
+                Origin(created=manifest.created, kind=manifest.kind, synthetic=manifest.synthetic)
+            )
             refs = (Ref(name, version) for version in count(history.highest() + 1))
             ref = next(ref for ref in refs if not os.path.lexists(self._folder(ref)))  # Past any stray file.
             history.use(ref.version)

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+DEMO = "papers"
+"""The name under which `counterflow demo` publishes."""
 DEFAULT_STORE = Path("model_store")
 
 StoreOption = Annotated[Path, typer.Option(envvar="COUNTERFLOW_STORE", help="The folder of bundles.")]

@@ -32,14 +32,14 @@ BAD_PROMOTIONS = {
 }
 
 
-def publish(store, name, kind="node", **recipe):
+def publish(store, name, kind="node", synthetic=True, **recipe):
     weights = {"weights": {"w": torch.ones(4)}}
     return store.publish(
         name,
         Contents(
             kind=kind,
             source="fake",
-            synthetic=True,
+            synthetic=synthetic,
             seed=0,
             recipe=recipe,
             metrics={},

@@ -154,6 +154,19 @@ def test_the_default_is_the_first_published_name_of_the_kind(store, start):
     assert "/dynamic/classify" in problem(server.ask(model="trades"), 422, "wrong_model_kind")
 
 
+def test_a_real_model_outranks_a_synthetic_one_and_any_outranks_the_demo(store, start):
+    publish(store, "papers")
+    server = start()
+    for name, synthetic, expected in (
+        ("made", True, "made"),
+        ("mine", False, "mine"),
+        ("later", False, "mine"),
+    ):
+        publish(store, name, synthetic=synthetic)
+        server.refresh()
+        assert server.answering() == f"{expected}@1"
+
+
 @pytest.mark.parametrize(("default", "expected"), [("b", "b@3"), ("b@1", "b@1"), ("trades", "a@1")])
 def test_a_configured_default_holds_for_its_kind(store, start, default, expected):
     for name in "abbb":

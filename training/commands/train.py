@@ -77,7 +77,6 @@ def train_and_publish(
     source: str, options: "SourceOptions", name: str, root: Path, recipe: "Recipe", device: str
 ) -> None:
     from counterflow.graphs.guidance import check_profile
-    from counterflow.graphs.missing import with_codes
     from counterflow.store import Store
     from counterflow.support.devices import resolve_device
     from training.guidance.remarks import protection, remarks
@@ -91,7 +90,6 @@ def train_and_publish(
     print_warnings(loaded.warnings)
     if recipe.profile is not None:
         check_profile(recipe.profile, graph.features, graph.classes)
-        graph = with_codes(graph, recipe.profile, fill=False)
     print_warnings(remarks(graph, recipe.profile))
     if protected := protection(graph, recipe.profile):
         say(protected)

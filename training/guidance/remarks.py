@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from counterflow.errors import quote
+from counterflow.graphs.formulas import Formulas
 from counterflow.graphs.graph import Graph
+from counterflow.graphs.guidance import known_breaches
 from counterflow.graphs.missing import with_codes
 from counterflow.graphs.protected import DECLARED, find_protected, values_of
 from counterflow.graphs.rules import broken
@@ -39,6 +41,10 @@ def _against(graph: Graph, profile: Profile) -> Iterator[str]:
                 f"{outside:,} of the nodes lie outside the profile's bounds for {quote(feature.name)}, "
                 f"{span(own.floor, own.ceiling)}. Advice leaves that value of theirs alone."
             )
+    formulas = Formulas.of(profile, graph.features)
+    for _, text, breaking in known_breaches(graph, formulas) if formulas else ():
+        if count := breaking.sum():
+            yield f"{count:,} of the nodes break the profile's rule: {text}."
     rules = profile.flag_rules or []
     for rule, count in zip(rules, broken(rules, graph.features, graph.x).sum(0), strict=True):
         if count:
