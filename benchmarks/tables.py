@@ -58,6 +58,7 @@ JOBS = {
     "classifiers": _script("classifiers"),
     "survival": _script("survival"),
     "advice": _script("advice"),
+    "decision": _script("decision"),
     "audits": _script("analyses", "audit", "chance"),
     "own-models": _script("own_models"),
     "own-times": _script("own_models", "--times", "--graphs", "cora", "--models", "GCN"),

@@ -231,7 +231,7 @@ class CounterfactualQuery(ClassifyQuery):
         ge=1,
         le=10,
         description="1 stops just past the decision boundary, 2 goes as far again. "
-        "Default: 2 for 'ecinn' on a model that is not mostly of words, and else 1.",
+        "Default: 2 for 'ecinn' without 'min_survival' on a model that is not mostly of words, and else 1.",
     )
     focus: bool = Field(default=True, description="ECINN prefers the features that separate the two classes.")
     min_probability: float | None = Field(

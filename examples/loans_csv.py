@@ -13,6 +13,7 @@ for feature in graph.features:
         table[feature.name] = [feature.categories[place] for place in values.argmax(1)]
     else:
         table[feature.name] = values[:, 0]
+table["instalment"] = (table["amount"] / table["months"]).round()
 table["decision"] = [graph.classes[label] for label in graph.labels]
 table["friends"] = pd.Series(graph.edges[1]).astype(str).groupby(graph.edges[0]).agg(";".join)
 table.to_csv("synthetic-loans.csv", index=False, float_format="%g")

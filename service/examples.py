@@ -44,13 +44,16 @@ def _node_examples(model: "NodeModel", private: bool) -> Examples:
             lookups["/importance"] = output
     # A draft's class is not known, so its target is left to the model. A value has no default.
     more = {name: each | (target if card.task == "value" else {}) for name, each in drafts.items()}
+    # A letter needs a target or a desired class, and a private server names no class.
+    letters = {name: each | target for name, each in ({"A node": subject} | drafts).items()}
+    aimed = bool(target or (card.profile and card.profile.desired))
     by_classifier = {f"By the {each.label}": subject | {"classifier": each.name} for each in card.classifiers}
     by_method = {each.label: subject | target | {"method": each.name} for each in card.methods}
     constrained = subject | target | {"constraints": {"max_changes": 20}, "alternatives": 2}
     return lookups | {
         "/classify": by_classifier | drafts,
         "/counterfactual": by_method | {"Constraints and alternatives": constrained} | more,
-        "/letter": {"A node": subject | target} | more,
+        "/letter": letters if aimed else {},
         "/classify/batch": {"Every classifier": {"requests": [*by_classifier.values()]}},
         "/counterfactual/batch": {"Every method": {"requests": [*by_method.values()]}},
     }

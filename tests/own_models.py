@@ -100,15 +100,17 @@ def numbers(**options):
     return as_data(random_graph(NUMBERS, **{"links": 110} | options))
 
 
-def fitted(make, data, steps=15):
-    torch.manual_seed(0)
+def fitted(make, data, steps=15, seed=0):
+    """Trained briefly. If a seed leaves a whole layer dead, as on some processors, the next is taken."""
+    torch.manual_seed(seed)
     module = make(data.num_features, int(data.y.max()) + 1)
     optimiser = torch.optim.Adam(module.parameters(), 0.05)
     for _ in range(steps):
         optimiser.zero_grad()
         nn.functional.cross_entropy(module(data.x, data.edge_index), data.y).backward()
         optimiser.step()
-    return module.eval()
+    dead = module.eval()(data.x, data.edge_index).std(0).max() < 1e-6
+    return fitted(make, data, steps, seed + 1) if dead and seed < 3 else module
 
 
 @torch.no_grad()

@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -35,7 +36,10 @@ class Reader:
             if language == "text":
                 assert re.search(pattern(block), plain(self.printed)), f"{block}\nis not in\n{self.printed}"
                 continue
-            if language == "python":
+            if language == "toml":
+                with Path("profile.toml").open("a", encoding="utf-8") as file:
+                    file.write(f"\n{block}")
+            elif language == "python":
                 exec(block, self.names)
             else:
                 for line in block.replace("\\\n", "").splitlines():
@@ -45,6 +49,9 @@ class Reader:
 
     def python(self, script):
         runpy.run_path(script, run_name="__main__")
+
+    def cp(self, source, target):
+        shutil.copy(source, target)
 
     def export(self, assignment):
         self.monkeypatch.setenv(*assignment.split("="))

@@ -35,7 +35,9 @@ class LetterSearch:
         check_target(engine, query.target_class)
         self._query = query = query.model_copy(update={"alternatives": 0, "reasons": False})
         self._searches, self._level = 0, _sturdiest_level(engine, query)
-        self.pending: CounterfactualQuery | None = query.model_copy(update={"reasons": _has_reasons(engine)})
+        # The chance is reached by its own margin, so the plain answer goes no further than it must.
+        first = {"reasons": _has_reasons(engine), "w": query.w or (1.0 if self._level else None)}
+        self.pending: CounterfactualQuery | None = query.model_copy(update=first)
         self._desired = (engine.parts.guidance.profile or NO_PROFILE).desired
 
     def take(self, answer: Explanation) -> None:

@@ -74,7 +74,7 @@ def _cause(request: Request, target: int, search: Search) -> str:
         return "No answer was found within the constraints. Loosen them."
     if request.assumed and request.held is not None:
         names = ", ".join(map(quote, list(request.assumed)[:3])) + " and others" * (len(request.assumed) > 3)
-        if succeeds(replace(free, held=Held(parts).of((), request.freed))):
+        if succeeds(free := replace(free, held=Held(parts).of((), request.freed))):
             return (
                 f"No answer was found within the constraints, and without changing the assumed {names}. "
                 "Give those values, or name them in 'constraints.mutable'."

@@ -151,17 +151,16 @@ class Parser:
         target = (
             self._target if query.target_class is None else self.vocabulary.class_index(query.target_class)
         )
-        w = None if proposal else default_w and (query.w or default_w)
+        least = self._profile.min_survival if query.min_survival is None else query.min_survival
+        w = None if proposal else default_w and (query.w or (1.0 if least else default_w))
         request.goal = Goal(
             target, w, query.min_probability or 0.0, proposal is None, 0.0, 0.0, True, readout
         )
         if edits_links := explainer.edits_links or bool(proposal and proposal.link_changes):
             request.survival = None
-        if query.min_survival:
-            request.goal = self._surviving(request, query.min_survival, edits_links)
-        elif query.min_survival is None and self._profile.min_survival:
-            request.goal = request.goal._replace(only_changes=True)
-            request.goal = self._surviving(request, self._profile.min_survival, edits_links)
+        if least:
+            request.goal = request.goal._replace(only_changes=query.min_survival is None)
+            request.goal = self._surviving(request, least, edits_links)
         if explainer.edits_links or (constraints and constraints.links):
             limits = link_limits(constraints, self._graph)  # A wrong id is a mistake for any method.
             request.link_limits = limits if explainer.edits_links else None

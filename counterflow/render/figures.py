@@ -113,7 +113,10 @@ def _bars(changes: pd.DataFrame, ax: "Axes", most: int) -> None:
     shown = changes.head(most)
     deltas = [1.0 if pd.isna(delta) else delta for delta in shown.delta]
     ax.barh(range(len(shown)), deltas, color=[_UP if delta > 0 else _DOWN for delta in deltas])
-    moves = [printable(f"{number(row.before)} → {number(row.after)}") for row in shown.itertuples()]
+    befores = ["not given" if pd.isna(before) else number(before) for before in shown.before]
+    moves = [
+        printable(f"{before} → {number(after)}") for before, after in zip(befores, shown.after, strict=True)
+    ]
     ax.secondary_yaxis("right").set_yticks(range(len(shown)), moves, parse_math=False)
     ax.set_yticks(
         range(len(shown)), [printable(name)[:_LONGEST_LABEL] for name in shown.feature], parse_math=False

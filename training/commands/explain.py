@@ -28,7 +28,7 @@ def explain(
     node: Annotated[str, typer.Option(metavar="ID", help="The node to explain.")],
     target: Annotated[
         str | None,
-        typer.Option(metavar="CLASS", help="Default: an adopted model's desired class, else the runner-up."),
+        typer.Option(metavar="CLASS", help="Default: the model's desired class, else the runner-up."),
     ] = None,
     label: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which output, of several labels or values.")
@@ -70,6 +70,13 @@ def explain(
         float | None, typer.Option(help="From 0 to 1: how far a number may move through the training data.")
     ] = None,
     immutable: Annotated[list[str] | None, typer.Option(metavar="FEATURE,…", help="Never changed.")] = None,
+    mutable: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FEATURE,…", help="The only ones that may change, even if left alone by default."
+        ),
+    ] = None,
+    reasons: Annotated[bool, typer.Option("--reasons", help="Also say what counts most against it.")] = False,
     max_changes: Annotated[
         int | None, typer.Option(help="The most features and links that may change.")
     ] = None,
@@ -143,6 +150,7 @@ def explain(
         constraints = Constraints(
             links=LinkConstraints.model_validate(links) if links else None,
             immutable=list(split_names(immutable)),
+            mutable=None if mutable is None else list(split_names(mutable)),
             max_changes=max_changes,
             max_shift=max_shift,
             allowed={name: list(split_names([values])) for name, values in _pairs("--allowed", allowed)}
@@ -166,6 +174,7 @@ def explain(
             costs={name: _number("--cost", name, text) for name, text in _pairs("--cost", costs)} or None,
             constraints=None if constraints == Constraints() else constraints,
             alternatives=alternatives,
+            reasons=reasons,
             proposal=None if proposal == Proposal() else proposal,
         )
     except ValidationError as error:

@@ -75,7 +75,7 @@ def test_a_forced_flag_brings_along_what_the_rules_need(model):
     after = applied(ask(model, features=values, constraints=constraints).changes, values)
     assert [after[name] for name in values] == [0, 0, 1, 1, 1, 1]
     for more in ({"immutable": ["over_1"]}, {"max_changes": 4}):
-        with pytest.raises(ContradictoryConstraintsError, match="rules between features"):
+        with pytest.raises(ContradictoryConstraintsError, match="a rule between features"):
             ask(model, features=values, constraints=constraints | more)
 
 

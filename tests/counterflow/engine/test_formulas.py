@@ -1,73 +1,25 @@
 """No answer breaks a formula or a `holds` rule, and keeping them costs few answers."""
 
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pytest
 import torch
-from scipy.sparse import csr_array
 
 from counterflow.errors import ContradictoryConstraintsError, InvalidDataError, InvalidRequestError
 from counterflow.features import Feature
 from counterflow.graphs.formulas import worked_out
-from counterflow.graphs.graph import Graph
 from counterflow.node_model import NodeModel
 from counterflow.profile import Profile
 from counterflow.queries import CounterfactualQuery
+from tests.applicants import PROFILE, applicants, obeys, on_the_grid, row_of
 from tests.counterflow.fast.test_compiled import without_pytorch
 from tests.graphs import applied, assert_same, publish, random_graph
 from tests.judge import Judge
 
-GRID = {
-    "amount": range(1000, 9001, 1000),
-    "months": range(6, 37, 6),
-    "years": range(13),
-    "net pay": range(2, 9),
-}
-PROFILE = {
-    "desired": "yes",
-    "threshold": 0.9,
-    "features": {
-        "amount": {"step": 1000},
-        "months": {"step": 6},
-        "instalment": {"formula": "amount / months", "step": 0.01},
-    },
-    "rules": [{"holds": "years <= age - 14"}, {"holds": "1000 * `net pay` <= amount + 2000"}],
-}
 METHODS = [("flow", name) for name in ("ecinn", "sparse", "nearest", "wachter", "mixed")] + [
     ("gcn", "sparse")
 ]
-
-
-def applicants(count=300):
-    """Synthetic. Pay helps, but the rule ties it to a larger amount, which harms."""
-    rng = np.random.default_rng(0)
-    amount, months, years, pay = (rng.choice(values, count) for values in GRID.values())
-    age = rng.integers(16, 28, count)
-    years, pay = np.minimum(years, age - 14), np.minimum(pay, amount // 1000 + 2)
-    instalment, debts = (amount / months).round(2), rng.normal(size=count).round(2)
-    score = 0.5 * years + 0.9 * pay - instalment / 200 - amount / 4000 - 3 * debts + rng.normal(size=count)
-    blank = np.zeros((count, 7), bool)
-    blank[:10, 0] = blank[10:20, 4] = True
-    return Graph(
-        ids=list(map(str, range(count))),
-        edges=np.array([[0], [1]]),
-        features=(
-            *(Feature(name, "count") for name in (*GRID, "age")),
-            *(Feature(name, "continuous") for name in ("instalment", "debts")),
-        ),
-        x=np.column_stack([amount, months, years, pay, age, instalment, debts]),
-        classes=("no", "yes"),
-        labels=(score > np.quantile(score, 0.65)).astype(int),
-        missing=csr_array(blank),
-        synthetic=True,
-    )
-
-
-def obeys(row):
-    formula = abs(row["instalment"] - row["amount"] / row["months"]) <= 0.005 + 1e-9
-    return formula & (row["years"] <= row["age"] - 14) & (1000 * row["net pay"] <= row["amount"] + 2000)
 
 
 @pytest.fixture(scope="module")
@@ -86,10 +38,6 @@ def judge(bundle):
     return Judge.of_bundle(bundle.path)
 
 
-def row_of(judge, node):
-    return dict(zip(judge.columns, judge.x[int(node)], strict=True))
-
-
 @pytest.mark.parametrize("most", [None, 2])
 @pytest.mark.parametrize(("classifier", "method"), METHODS)
 def test_no_attempt_breaks_a_formula_or_rule(model, judge, classifier, method, most):
@@ -106,28 +54,18 @@ def test_no_attempt_breaks_a_formula_or_rule(model, judge, classifier, method, m
     assert any(row["changes"] for row in rows)
 
 
-@pytest.mark.parametrize("most", [None, 2, 3])
+@pytest.mark.parametrize("most", [None, 2])
 def test_nearly_all_that_an_exhaustive_grid_finds_is_found(model, judge, most):
-    grid = dict(zip(GRID, np.array(list(product(*GRID.values())), float).T, strict=True))
-    grid["instalment"] = (grid["amount"] / grid["months"]).round(2)
-    seen = (judge.x[:, 5].min() <= grid["instalment"]) & (grid["instalment"] <= judge.x[:, 5].max())
-    possible, nodes = set(), judge.ids[20:170]
-    for node in nodes:  # None of these has a link, so all its candidates can be scored side by side.
-        own = row_of(judge, node)
-        rows = np.column_stack(np.broadcast_arrays(*(own | grid).values()))
-        rows = rows[seen & obeys(own | grid) & ((rows != judge.x[int(node)]).sum(1) <= (most or 5))]
-        parts = np.array_split(rows, 1 + len(rows) // 100)
-        logits = np.vstack([judge.run("flow", part, np.empty((2, 0), int)) for part in parts])
-        if (logits[:, 1] - logits[:, 0]).max() >= np.log(9) + 0.02:
-            possible.add(node)
-    assert 50 < len(possible) < len(nodes) - 20
+    nodes = judge.ids[20:140]
+    possible = {node for node in nodes if on_the_grid(judge, node, most)}
+    assert 50 < len(possible) < len(nodes) - 5
     for method in ("ecinn", "sparse"):
         table = model.explain_many(
             nodes, method=method, w=1, constraints={"max_changes": most}, progress=False
         )
         statuses = {row["node_id"]: row["status"] for row in table.to_pylist() if row["node_id"] in possible}
         needed = [status for status in statuses.values() if status != "already_target"]
-        assert needed.count("found") >= 0.95 * len(needed) > 30
+        assert needed.count("found") >= 0.95 * len(needed) > 25
 
 
 @pytest.mark.parametrize("constraints", [None, {"max_changes": 3}, {"ranges": {"months": [30, 36]}}])

@@ -109,7 +109,11 @@ def test_w_a_probability_and_forced_features_are_honoured(load):
         assert far.w_achieved < 1.5 or len(far.link_changes) >= len(plain.link_changes)
         likely = explain(model, node, classifier="gcn", min_probability=0.7)
         assert likely.valid == (likely.counterfactual.probabilities[likely.target_class] >= 0.7)
-    forced = explain(model, classifier="gcn", constraints={"ranges": {"age": [70, 80]}, "max_changes": 3})
+    forced = explain(
+        model,
+        classifier="gcn",
+        constraints={"ranges": {"age": [70, 80]}, "mutable": ["age"], "max_changes": 3},
+    )
     assert (applied(forced.changes), len(forced.link_changes) <= 2) == ({"age": 70}, True)
     assert_replays(model, forced)
 

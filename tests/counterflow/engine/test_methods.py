@@ -16,7 +16,7 @@ from counterflow.methods.search.problem import Attempt
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, Constraints, CounterfactualQuery
 from counterflow.store import Store
-from tests.graphs import applied, assert_same, random_graph, served
+from tests.graphs import TABLE, applied, assert_same, random_graph, served
 
 NODES = [f"n{i}" for i in range(3, 11)]
 
@@ -177,7 +177,13 @@ def test_a_target_that_is_already_predicted_needs_no_change(load, name, method):
 
 @pytest.mark.parametrize("method", ["ecinn", "sparse", "wachter"])
 def test_min_probability_goes_on_past_the_boundary(load, method):
-    answer = explain(load("table"), method=method, w=1, min_probability=0.9)
+    answer = explain(
+        load("table"),
+        method=method,
+        w=1,
+        min_probability=0.9,
+        constraints={"mutable": [f.name for f in TABLE]},
+    )
     assert answer.status == "found"
     assert 0.9 <= answer.counterfactual.probabilities[answer.target_class] < 0.99
 
@@ -186,7 +192,9 @@ def test_a_range_moves_a_feature_into_it_even_when_the_class_is_right(load):
     model = load("table")
     target = model.node("n4").predicted_class
     age = model.node("n4").features["age"]
-    answer = explain(model, target_class=target, constraints=Constraints(ranges={"age": [age + 0.5, 99]}))
+    answer = explain(
+        model, target_class=target, constraints=Constraints(ranges={"age": [age + 0.5, 99]}, mutable=["age"])
+    )
     assert (answer.status, applied(answer.changes)) == ("found", {"age": age + 1})
 
 

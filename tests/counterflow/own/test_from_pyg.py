@@ -155,7 +155,7 @@ def test_one_output_is_the_second_of_two_classes(finish):
 
 def test_names_kinds_and_a_profile_shape_the_answer():
     names = ["<b>age</b>", "$a$", "c", "d", "e"]
-    profile = {"features": {"c": {"direction": "none"}, "d": {"step": 0.5}}}
+    profile = {"features": {"c": {"direction": "none"}, "d": {"step": 0.5}, names[0]: {"protected": False}}}
     data = DATA.clone()
     data.x[:, 0] = (data.x[:, 0] * 3).abs().round()
     module = fitted(LOCAL["sage"][0], data)

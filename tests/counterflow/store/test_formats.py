@@ -16,7 +16,7 @@ from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.store import Store
 from counterflow.store.bundle import FORMAT_VERSION
 from tests.fixtures.write import ask
-from tests.graphs import applied, publish, random_graph
+from tests.graphs import TABLE, applied, publish, random_graph
 from training.pipeline import Recipe, train
 from training.sources import SourceOptions, load_source
 
@@ -75,8 +75,10 @@ def test_the_fixtures_hold_every_file_that_the_manual_lists():
 
 @pytest.mark.parametrize(("version", "saved"), SAVED)
 def test_a_bundle_gives_the_answers_that_it_gave_when_written(version, saved):
-    then = saved["answer"]
-    now = part_of(ask(Store(FIXTURES / f"store-{version}"), then["model"], saved["request"]), then)
+    then, request = saved["answer"], saved["request"]
+    if (version, then["model"]) == (2, "tiny-graph@1"):  # The changelog's step: its `age` is now protected.
+        request = request | {"constraints": {"mutable": [feature.name for feature in TABLE]}}
+    now = part_of(ask(Store(FIXTURES / f"store-{version}"), then["model"], request), then)
     assert now["original"] == about(then["original"], 1e-4)
     # Rounding may stop a line search one of its fine steps apart.
     assert now | {"detail": None} == about(then | {"detail": None}, 0.02)

@@ -58,7 +58,7 @@ function valueTable(card, { values, assumed }) {
     h(
       "div",
       h("dt", name(feature.label), feature.fixed && remark("plain", "fixed", "No answer changes this")),
-      h("dd", valueOf(feature, values.get(feature.name) ?? 0), assumed?.has(feature.name) && remark("warn", "assumed", "It was left blank")),
+      h("dd", valueOf(feature, values.has(feature.name) ? values.get(feature.name) : 0), assumed?.has(feature.name) && remark("warn", "assumed", "It was left blank")),
     ),
   );
   return rows.length > 0 && section("Features", null, foldable("dl.values", rows, 14, "values"));

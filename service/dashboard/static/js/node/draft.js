@@ -64,13 +64,14 @@ async function explain(card, { title, abstract, features, links }, form, scope) 
   // A draft that follows the advice has another runner-up, so the target is written down.
   if (card.task !== "value") settle(choiceOf("target", card.classes, target(card, reading)));
   const assumed = new Map(Object.entries(reading.assumed_features));
+  const workedOut = Object.entries(card.profile?.features ?? {}).filter(([, { formula }]) => formula).map(([name, { formula }]) => [name, `= ${formula}`]);
   const lookUp = (node_id, classifier, signal) => get("node", { model: card.model, node_id, classifier, limit: 0 }, signal);
   const subject = {
     request,
     title: title.trim() || "Untitled draft",
     text,
     spans: spansOf(card, text ?? ""),
-    values: new Map([...assumed, ...Object.entries(features)]),
+    values: new Map([...workedOut, ...assumed, ...Object.entries(features)]),
     assumed,
     footnote: reading.unknown_words.length > 0 && unknownNote(reading.unknown_words),
     notes: ["A draft, not in the graph", count(links.length, "link")],

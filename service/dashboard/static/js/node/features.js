@@ -7,7 +7,7 @@ const indexes = new WeakMap();
 /** The card's entry and the profile's in one, with a `label` and whether it is `fixed`. Undefined if there is none. */
 export function featureOf(card, name) {
   if (!indexes.has(card)) {
-    const [profile, immutable] = [new Map(Object.entries(card.profile?.features ?? {})), new Set(card.immutable)];
+    const [profile, immutable] = [new Map(Object.entries(card.profile?.features ?? {})), new Set([...card.immutable, ...(card.protected ?? [])])];
     const merged = card.features.map((feature) => {
       const own = profile.get(feature.name);
       const label = own?.label ?? (feature.word ? wordOf(feature.name) : feature.name);
@@ -25,9 +25,10 @@ export const isFlag = ({ kind, word }) => kind === "binary" && !word;
 
 /** A value to be reached `from` another is rounded away from that, so that rounding never falls short. */
 export function valueOf(feature, value, from) {
+  if (value === null) return "Not given";
   if (typeof value === "string") return value;
   if (isFlag(feature) && (value === 0 || value === 1)) return value ? "Yes" : "No";
-  const digits = from === undefined ? rounded(value) : towards(from, value);
+  const digits = from == null ? rounded(value) : towards(from, value);
   return feature.unit ? `${digits}\u00a0${feature.unit}` : digits;
 }
 

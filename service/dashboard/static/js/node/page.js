@@ -44,7 +44,7 @@ async function showNode(card, node_id, scope) {
     title: titleOf(card, node),
     text: node.text,
     spans: new Map(Object.entries(node.spans)),
-    values: new Map(Object.entries(node.features)),
+    values: new Map([...Object.entries(node.features), ...node.missing.map((name) => [name, null])]),
     notes: [
       node.title && `${capital(nounOf(card))} ${node_id}`,
       card.task === "classes" && (node.label === null ? "No label in the data" : ["Labelled ", classTag(card, node.label)]),

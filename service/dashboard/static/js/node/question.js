@@ -8,7 +8,7 @@ export const W = { min: 1, max: 10, step: 0.1 };
 export const COST = { min: 0.001, max: 1e6 };
 export const VALUE = { min: -1e18, max: 1e18 };
 const LEVELS = [0, 0.6, 0.8, 0.9, 0.95];
-const USUAL_LEVEL = 0.9;
+const usualLevel = (card) => card.profile?.min_survival ?? 0.9;
 
 const named = (entries, name) => entries.find((entry) => entry.name === name);
 
@@ -46,12 +46,13 @@ export function missing(card) {
 }
 
 /** The chances of survival that can be asked of a method. None if that was not measured. */
-export const levels = (card, method) => LEVELS.filter((level) => level <= (classifier(card).best_survival[method.name] ?? -1));
+export const levels = (card, method) =>
+  [...new Set([...LEVELS, usualLevel(card)])].sort((one, other) => one - other).filter((level) => level <= (classifier(card).best_survival[method.name] ?? -1));
 
 /** How far to go, which is the same for every method: to a chance of survival if possible, else to a margin. */
 export function reach(card) {
   const [method, w] = [chosenMethod(card), readNumber("w", W.min, W.max)];
-  const level = levels(card, method).findLast((each) => each <= (readNumber("sturdy", 0, 1) ?? USUAL_LEVEL));
+  const level = levels(card, method).findLast((each) => each <= (readNumber("sturdy", 0, 1) ?? usualLevel(card)));
   return level === undefined || w !== undefined ? { w: w ?? method.default_w ?? 1 } : { w: 1, level };
 }
 
@@ -76,7 +77,7 @@ export function question(card, base, prediction, method = chosenMethod(card)) {
     ...(card.task === "value" ? range() : { target_class: target(card, prediction) }),
     method: method.name,
     w: method.default_w === null ? undefined : w,
-    min_survival: level && levels(card, method).includes(level) ? level : undefined,
+    min_survival: level && levels(card, method).includes(level) ? level : card.profile?.min_survival && 0,
     costs: costs(card),
     on_topic: card.on_topic && read("topic") === "any" ? false : undefined,
     constraints: Object.keys(constraints).length ? constraints : undefined,
