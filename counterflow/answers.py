@@ -56,7 +56,9 @@ class Prediction(BaseModel):
     def _likeliest(self, profile: Profile = NO_PROFILE) -> str:
         if (name := self.predicted_class) is None or self.probabilities is None:
             return f"{self.value:.6g}"
-        return f"{profile.classes.get(name, name)} ({self.probabilities[name]:.1%})"
+        about = (profile.threshold and profile.desired) or name
+        other = f"{profile.classes.get(about, about)} " * (about != name)
+        return f"{profile.classes.get(name, name)} ({other}{self.probabilities[about]:.1%})"
 
 
 @dataclass(frozen=True, slots=True)

@@ -66,6 +66,13 @@ def held_out_metrics(
         "baselines": {name: scored(values) for name, values in (baselines or {}).items()},
     }
     own = {name: scored(values) for name, values in logits.items()}
+    if readout is not None:
+        # A threshold gives up accuracy on purpose, so it is no reason to doubt a model.
+        plain = held_out_metrics(graph, logits, baselines)
+        for name, scores in own.items():
+            caveat = plain[name]["caveat"]
+            metrics[name] = scores | {"caveat": caveat and f"{caveat} These figures leave out the threshold."}
+        return metrics | {"caveat": metrics[next(iter(logits))]["caveat"]}
     others = [*own.values(), *metrics["baselines"].values()]
     hopeless = all(_is_weak(scores, metrics["baseline"]) for scores in others)
     for name, scores in own.items():

@@ -5,6 +5,7 @@ import pytest
 from scipy.special import softmax
 
 from counterflow.graph import Split
+from counterflow.models.task import Readout
 from tests.graphs import random_graph
 from training.evaluation.quality import calibration_note, caveats, quality_table
 from training.metrics import accuracy_interval, auc_interval, held_out_metrics, macro_f1, macro_f1_interval
@@ -40,6 +41,16 @@ def test_the_intervals_hold_the_true_scores_about_95_times_in_100():
 def test_the_auc_lies_in_the_middle_of_its_interval():
     scores = held_out_metrics(GRAPH, {"flow": logits(1).round()})["flow"]
     assert np.mean(scores["intervals"]["auc"]) == pytest.approx(scores["auc"])
+
+
+def test_a_threshold_lowers_the_accuracy_and_brings_no_caveat():
+    scores = {"flow": logits(0.72)}
+    plain, strict = (
+        held_out_metrics(GRAPH, scores, None, each) for each in (None, Readout(threshold=(0, -9)))
+    )
+    assert 0.7 < plain["flow"]["auc"] < 0.75
+    assert strict["flow"]["accuracy"] < 0.35 < plain["flow"]["accuracy"]
+    assert (plain["caveat"], strict["caveat"]) == (None, None)
 
 
 def test_a_model_no_better_than_guessing_says_so():
