@@ -30,7 +30,7 @@ TEXT = ("title", "abstract", "keywords")
 
 def bundle_of(store, name, graph, **recipe):
     if not store.versions(name):
-        store.publish(name, train(graph(), Recipe(twins=False, **recipe), device="cpu"))
+        store.publish(name, train(graph(), Recipe(**recipe), device="cpu"))
     return store.open(name)
 
 
@@ -47,7 +47,7 @@ def formulas(store):
     steps = {name: own | {"formula": None} for name, own in PROFILE["features"].items()}
     undeclared = Profile.checked(PROFILE | {"features": steps, "rules": None})
     for seed in (1, 2, 3):
-        recipe = {"profile": profile, "immutable": ("debts",)}
+        recipe = {"profile": profile, "immutable": ("debts",), "twins": False}
         bundle = bundle_of(store, f"applicants-{seed}", lambda seed=seed: applicants(600, seed), **recipe)
         model, plain, judge = (
             NodeModel(bundle, "cpu"),
@@ -110,23 +110,27 @@ def words(store, folder):
     ]
     for seed in range(3):
         bundle = bundle_of(
-            store, f"iclr-earlier-{seed}", earlier, seed=seed, profile=Profile(desired="accept")
+            store, f"iclr-to-2019-{seed}", earlier, seed=seed, profile=Profile(desired="accept")
         )
-        model, cells = NodeModel(bundle, "cpu"), []
+        model, free = NodeModel(bundle, "cpu"), with_guidance(bundle, common_words=())
         rejected = [each for each in drafts if model.classify(draft=each).predicted_class == "reject"][:200]
-        for each in (model, with_guidance(bundle, common_words=())):
-            answers = [answer for one in rejected if (answer := each.explain(draft=one)).valid]
-            added = Counter(
-                change.feature for answer in answers for change in answer.changes if not change.before
+        for least in (0, 0.9):
+            yield (
+                seed,
+                least or "none",
+                *added_words(model, rejected, least),
+                *added_words(free, rejected, least),
             )
-            ((word, count),) = added.most_common(1)
-            edits = fmean(len(answer.changes) for answer in answers)
-            cells += [
-                f"{len(answers)} of {len(rejected)}",
-                f"{edits:.1f}",
-                f'"{word}", {count / len(answers):.0%}',
-            ]
-        yield seed, *cells
+
+
+def added_words(model, drafts, least):
+    answers = [answer for each in drafts if (answer := model.explain(draft=each, min_survival=least)).valid]
+    if not answers:
+        return 0, "", ""
+    added = Counter(change.feature for answer in answers for change in answer.changes if not change.before)
+    ((word, count),) = added.most_common(1)
+    edits = fmean(len(answer.changes) for answer in answers)
+    return len(answers), f"{edits:.1f}", f'"{word}", {count / len(answers):.0%}'
 
 
 def main():
@@ -147,6 +151,7 @@ def main():
     print_table(
         [
             "Seed",
+            "`min_survival`",
             "Found",
             "Mean edits",
             "Most added",

@@ -16,7 +16,7 @@ OF_UPPER_RUNG = (0.0, 0.0, 0.0, 0.005, 0.05, 0.2, 0.5, 1.0)
 # Words that suit the text. These were chosen on validation nodes.
 ON_TOPIC_SHARE = 0.12
 """The number of absent words that count as suiting a text, as a fraction of the vocabulary."""
-OFF_TOPIC = 0.15
+OFF_TOPIC = 0.05
 """The weight of adding any other word, which is therefore added only if it gains far more."""
 
 # ECINN.
