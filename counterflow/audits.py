@@ -1,8 +1,14 @@
 """What a node model finds over many nodes: an audit of groups, and a recheck of saved answers."""
 
+import datetime
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
 from pydantic import BaseModel, Field
 
 from counterflow.answers import Notice
+from counterflow.errors import InvalidRequestError, quote
 from counterflow.profile import NO_PROFILE, Profile
 from counterflow.render.terminal import as_text
 from counterflow.support.display import number
@@ -11,10 +17,24 @@ __all__ = ["Action", "ActionChange", "Audit", "Estimate", "Gap", "Group", "Proxy
 
 MAX_AUDITED = 100_000
 """The nodes that an audit takes by default, and the most that a server takes."""
-SMALLEST_GROUP = 30
+SMALL_GROUP = 30
+NOT_KNOWN = "not known"
+"""The group of the nodes that have no value."""
 
 _LISTED = 20
 _SWITCHES = {"flag": ("no", "yes"), "word": ("drop the word", "use the word")}
+
+
+def read_bands(bands: str | Sequence[float] | None) -> list[float]:
+    """Check the values at which a number is cut into groups. As text, commas separate them."""
+    given = bands.split(",") if isinstance(bands, str) else () if bands is None else bands
+    try:
+        cuts = list(map(float, given))
+        if all(map(math.isfinite, cuts)) and all(low < high for low, high in pairwise(cuts)):
+            return cuts
+    except (TypeError, ValueError):
+        pass
+    raise InvalidRequestError(f"'bands' must be rising numbers, such as 25,40,60, and not {quote(bands)}.")
 
 
 class Estimate(BaseModel):
@@ -26,12 +46,17 @@ class Estimate(BaseModel):
 
 
 class Group(BaseModel):
-    value: str = Field(description="A category, a number, or a range of numbers.")
-    low: float | None = Field(description="The least value in the group. Null for a category.")
+    value: str = Field(
+        description=f"A category, a number, a range, or '{NOT_KNOWN}'. In an intersection, ' & ' joins them."
+    )
+    low: float | None = Field(description="The least value in the group. Null unless it is of one number.")
     high: float | None
-    small: bool = Field(description=f"It has fewer than {SMALLEST_GROUP} nodes, and is left out of `gaps`.")
+    small: bool = Field(description=f"It has fewer than {SMALL_GROUP} nodes. It is tested like any other.")
     nodes: int
-    refused: int = Field(description="Nodes that are not predicted as the target.")
+    refused: int = Field(description="Nodes that do not get the target.")
+    approval_ratio: float | None = Field(
+        description="Its share of nodes that get the target, over the `reference` group's. Null if none does."
+    )
     labelled: int
     label_refused: int = Field(description="Labelled nodes whose label is not the target.")
     with_recourse: int = Field(description="Refused nodes that have a valid answer.")
@@ -39,8 +64,8 @@ class Group(BaseModel):
     flipped: int = Field(description="Nodes whose decision changes if only their group's feature does.")
     flipped_to_target: int = Field(description="Those of them that are refused now.")
     estimates: dict[str, Estimate] = Field(
-        description="The shares `refused`, `label_refused` and `with_recourse`, and `median_effort`. "
-        "One that rests on no node is left out."
+        description="The shares `refused`, `label_refused` and `with_recourse`, `median_effort` and "
+        "`approval_ratio`. One that rests on no node is left out."
     )
 
 
@@ -51,6 +76,10 @@ class Gap(BaseModel):
     difference: float
     p_value: float = Field(description="Of no difference between any groups, adjusted for all the gaps.")
     could_be_chance: bool
+    standing_out: list[str] = Field(description="The groups that differ from the rest, the clearest first.")
+    design_effect: float = Field(
+        description="How many nodes of the highest or lowest group tell as much as one independent node."
+    )
     detail: str
 
 
@@ -81,16 +110,29 @@ class Action(BaseModel):
 
 class Audit(BaseModel):
     model: str
+    date: datetime.date = Field(description="When the audit was made, in UTC.")
     synthetic: bool = Field(description="The data was generated.")
     classifier: str
     method: str
-    by: str
+    by: str = Field(description="The `columns`, joined by commas.")
+    columns: list[str] = Field(description="The features, or columns of `groups`, that make the groups.")
+    swapped: list[str] = Field(description="Those that were changed, one at a time, to count `flipped`.")
+    unknown_ids: int = Field(description="Ids in `groups` that are no node of the model, and were ignored.")
     label: str | None = Field(default=None, description="Which of several labels is meant.")
     to_class: str
+    threshold: float | None = Field(
+        description="The model gives `threshold_class` from this probability. Null: the likeliest class."
+    )
+    threshold_class: str | None
+    min_probability: float | None = Field(description="The request's. A node below it counts as refused too.")
+    test: str
+    adjustment: str = Field(description="For making several tests.")
+    significance: float = Field(description="A gap could be chance unless its `p_value` is below this.")
     total: int = Field(description="The graph's nodes.")
     nodes: int = Field(description="Those audited: all, or else a fixed random sample. Counts are of these.")
     refused: int
-    flipped: int = Field(description="Decisions that change when the feature `by` alone does.")
+    flipped: int = Field(description="Decisions that change when one of `swapped` alone does.")
+    reference: str | None = Field(description="The group that approval ratios compare with.")
     groups: list[Group]
     gaps: list[Gap]
     proxies: list[Proxy] = Field(description="Features that stand in for the group, the strongest first.")
@@ -105,9 +147,9 @@ class Audit(BaseModel):
         wording = AuditWording(self, profile or NO_PROFILE)
         return "\n\n".join(
             [
-                as_text(*wording.heading()),
-                as_text(wording.groups(), wording.small_groups()),
-                as_text(*wording.gaps()),
+                as_text(*wording.heading(), *wording.warnings()),
+                as_text(wording.groups(), wording.intervals()),
+                as_text(*wording.gaps(), wording.method()),
                 as_text(wording.flips(), *wording.proxies()),
                 as_text(wording.coverage(), *(f"{n}. {a}" for n, a in enumerate(wording.actions(), 1))),
             ]
@@ -138,6 +180,7 @@ class Recheck(BaseModel):
 
 MEASURES = {
     "refused": "Refused by the model",
+    "approval_ratio": "Approval ratio",
     "label_refused": "Refused by the labels",
     "with_recourse": "Refused who have recourse",
     "median_effort": "Median effort",
@@ -147,7 +190,7 @@ MEASURES = {
 def figure(measure: str, value: float | None) -> str:
     if value is None:
         return "?"
-    return f"{value:.2f}" if measure == "median_effort" else f"{value:.1%}"
+    return f"{value:.2f}" if measure in ("median_effort", "approval_ratio") else f"{value:.1%}"
 
 
 class AuditWording:
@@ -155,54 +198,80 @@ class AuditWording:
 
     def __init__(self, audit: Audit, profile: Profile) -> None:
         self._audit, self._profile = audit, profile
-        self.by = self._label(audit.by)
+        self.by = " & ".join(map(self._label, audit.columns))
         self.target = profile.classes.get(audit.to_class, audit.to_class)
         self.target += "" if audit.label is None else f" for “{audit.label}”"
 
     def heading(self) -> list[str]:
         audit = self._audit
         sample = f", a random sample of {audit.total:,}," if audit.nodes < audit.total else ""
+        least = audit.min_probability
+        sure = f" with the request's least probability, {number(least)}" if least else ""
         return [
             f"Audit of {audit.model} by {self.by}{', on synthetic data' if audit.synthetic else ''}.",
+            f"Made on {audit.date}. {self._threshold()}",
             f"Of {audit.nodes:,} nodes{sample} the classifier '{audit.classifier}' refuses "
-            f"{audit.refused:,}: it does not predict {self.target}. Recourse is by '{audit.method}'.",
-            *(f"Warning: {notice.detail}" for notice in audit.warnings),
+            f"{audit.refused:,}: it does not predict {self.target}{sure}. Recourse is by '{audit.method}'.",
         ]
+
+    def warnings(self) -> list[str]:
+        details = [notice.detail for notice in self._audit.warnings]
+        if unknown := self._audit.unknown_ids:
+            details.append(
+                f"Ids among the groups that are no node of the model, and are ignored: {unknown:,}."
+            )
+        return [f"Warning: {detail}" for detail in details]
 
     def groups(self) -> list[list[str]]:
         def cell(group: Group, measure: str) -> str:
             if (found := group.estimates.get(measure)) is None:
                 return ""
+            if measure == "approval_ratio" and group.value == self._audit.reference:
+                return "1 (reference)"
             value, low, high = (figure(measure, each) for each in (found.value, found.low, found.high))
             return f"{value} ({low}–{high})"
 
+        swapped = bool(self._audit.swapped)
         return [
-            [self.by, "Nodes", "Refused", *MEASURES.values(), "Flipped"],
+            [self.by, "Nodes", "Refused", *MEASURES.values(), *["Flipped"] * swapped],
             *(
                 [
                     f"{group.value}{' *' if group.small else ''}",
                     f"{group.nodes:,}",
                     f"{group.refused:,}",
                     *(cell(group, measure) for measure in MEASURES),
-                    f"{group.flipped:,}",
+                    *[f"{group.flipped:,}"] * swapped,
                 ]
                 for group in self._audit.groups
             ),
         ]
 
-    def small_groups(self) -> str:
-        marked = any(group.small for group in self._audit.groups)
-        small = f" * Under {SMALLEST_GROUP} nodes: too few to compare." if marked else ""
-        return f"Intervals are at 95%.{small}"
+    def intervals(self) -> str:
+        text = "Intervals are at 95%, and allow for links."
+        if (reference := self._audit.reference) is not None:
+            text += f" An approval ratio is a group's share of approvals over that of group {reference}."
+        if any(group.small for group in self._audit.groups):
+            text += f" * Under {SMALL_GROUP} nodes: only a large gap would show."
+        return text
 
     def gaps(self) -> list[str]:
-        return [gap.detail for gap in self._audit.gaps] or ["No two groups are large enough to compare."]
+        return [gap.detail for gap in self._audit.gaps] or ["There is only one group, so nothing to compare."]
+
+    def method(self) -> str:
+        audit = self._audit
+        return (
+            f"Test: {audit.test}. Adjustment: {audit.adjustment}. "
+            f"A gap could be chance unless p < {audit.significance:g}."
+        )
 
     def flips(self) -> str:
-        gained = sum(group.flipped_to_target for group in self._audit.groups)
+        audit = self._audit
+        if not audit.swapped:
+            return f"{self.by} is no input that can be changed alone, so no node was tried in another group."
+        gained = sum(group.flipped_to_target for group in audit.groups)
         return (
-            f"Changing {self.by} alone changes {self._audit.flipped:,} of {self._audit.nodes:,} decisions, "
-            f"{gained:,} of them to {self.target}."
+            f"Changing {' or '.join(map(self._label, audit.swapped))} alone changes {audit.flipped:,} of "
+            f"{audit.nodes:,} decisions, {gained:,} of them to {self.target}."
         )
 
     def proxies(self) -> list[str]:
@@ -225,6 +294,14 @@ class AuditWording:
             f"{'; '.join(map(self._change, action.changes))}."
             for action in self._audit.actions
         ]
+
+    def _threshold(self) -> str:
+        if (gated := self._audit.threshold_class) is None:
+            return "The model has no threshold, and gives the likeliest class."
+        return (
+            f"The model's threshold is {number(self._audit.threshold)}: it gives "
+            f"{self._profile.classes.get(gated, gated)} at that probability or more."
+        )
 
     def _change(self, change: ActionChange) -> str:
         if change.kind in _SWITCHES:

@@ -4,7 +4,9 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from datetime import UTC, datetime
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import cast
 
@@ -14,14 +16,18 @@ import pyarrow.compute as pc
 
 from counterflow.analyses.actions import Way, find_actions
 from counterflow.analyses.audit_page import write_audit
-from counterflow.analyses.gaps import estimates, find_gaps
-from counterflow.analyses.groups import Groups, find_proxies
+from counterflow.analyses.dependence import Fields
+from counterflow.analyses.gaps import ADJUSTMENT, CHANCE, TEST, approval_ratios, find_gaps, measures_of
+from counterflow.analyses.group_tables import GroupSource
+from counterflow.analyses.grouping import Grouping
+from counterflow.analyses.groups import Groups
+from counterflow.analyses.proxies import find_proxies
 from counterflow.analyses.trials import Trials
-from counterflow.audits import SMALLEST_GROUP, Action, Audit, Group
+from counterflow.audits import SMALL_GROUP, Action, Audit, Estimate, Group
 from counterflow.engine.bulk import BulkExplainer
 from counterflow.engine.engine import Engine
 from counterflow.engine.request import Request
-from counterflow.errors import InvalidRequestError
+from counterflow.errors import InvalidRequestError, nearest
 from counterflow.graphs.graph import UNLABELLED
 from counterflow.methods.base import Explainer
 from counterflow.queries import Constraints
@@ -44,17 +50,20 @@ class Auditor:
         by: str | Sequence[str],
         options: Mapping[str, object],
         bands: Sequence[float] | None,
-        groups: str | Path | None,
+        groups: GroupSource | None,
         max_nodes: int,
         out: str | Path | None,
         progress: Progress,
     ) -> Audit:
-        key = json.dumps([by, options, max_nodes], default=repr)
+        _check_model(self._engine)
+        grouping = Grouping(self._engine, by, bands, groups)
+        asked = grouping.columns, grouping.bands, grouping.cells, grouping.unknown_ids, options, max_nodes
+        key = sha256(json.dumps(asked, default=repr).encode()).hexdigest()
         if out is not None:
             extension_of(Path(out), [".html"])
         with nullcontext() if out is None else replacing(Path(out)) as page:
             if (result := self._kept.get(key)) is None:
-                result = audit(self._engine, str(by), options, max_nodes, progress)
+                result = audit(self._engine, grouping, options, max_nodes, progress)
                 self._kept = dict(list(self._kept.items())[1 - _KEPT :]) | {key: result}
             if page is not None:
                 write_audit(page, result, self._engine.parts.guidance.profile)
@@ -62,25 +71,29 @@ class Auditor:
 
 
 def audit(
-    engine: Engine, by: str, options: Mapping[str, object], max_nodes: int, progress: Progress
+    engine: Engine, grouping: Grouping, options: Mapping[str, object], max_nodes: int, progress: Progress
 ) -> Audit:
-    """Compare the groups that the feature `by` makes. `options` are a query's, with its target."""
-    _check_model(engine)
-    graph, (feature, columns) = engine.parts.graph, engine.parser.vocabulary.feature(by)
+    """Compare groups. `options` are a query's, with its target."""
     if max_nodes < 1:
         raise InvalidRequestError(f"'max_nodes' must be at least 1, and not {max_nodes}.")
-    engine.parser.parse_shared(options)
-    request = engine.parser.parse_shared(_holding(by, options))
-    target, readout = request.goal.target, request.goal.readout
+    request = _request(engine, grouping.features, options)
+    graph, task, target = engine.parts.graph, engine.parts.task, request.goal.target
     nodes, x = np.arange(graph.num_nodes), graph.x
     if len(nodes) > max_nodes:
         nodes = np.sort(np.random.default_rng(0).choice(len(nodes), max_nodes, replace=False))
         x = x[nodes]
-    groups, trials = Groups.of(feature, x[:, columns]), Trials(engine, request)
-    refused, labels = engine.predicted(request.classifier, readout)[nodes] != target, graph.labels[nodes]
+    (groups, parts), trials = grouping.groups(nodes, x), Trials(engine, request)
+    refused, labels = (
+        ~trials.grants(engine.parts.logits[request.classifier].numpy()[nodes]),
+        graph.labels[nodes],
+    )
     efforts = np.full(len(nodes), np.nan)
     efforts[refused], ways = _recourse(engine, request, nodes[refused], progress)
-    flipped = _flipped(trials, nodes, columns, groups, refused, progress)
+    swapped = [name for name, part in parts.items() if part.typical is not None and len(part.typical)]
+    flipped = np.zeros(len(nodes), bool)
+    for name in swapped:
+        columns = engine.parser.vocabulary.feature(name)[1]
+        flipped |= _flipped(trials, nodes, columns, parts[name], refused, progress)
     masks = {
         "nodes": np.ones(len(nodes), bool),
         "refused": refused,
@@ -91,24 +104,41 @@ def audit(
         "flipped_to_target": flipped & refused,
     }
     counts = {name: groups.tally(mask).tolist() for name, mask in masks.items()}
-    by_group = [efforts[masks["with_recourse"] & (groups.codes == code)] for code in range(len(groups.names))]
-    described = [_group(groups, code, counts, each) for code, each in enumerate(by_group)]
+    measures = measures_of(Fields.on(graph.adjacency, nodes, progress), refused, labels, target, efforts)
+    findings = {}
+    for name, measure in measures.items():
+        findings[name] = measure.compare(groups.codes)
+        progress("Comparing groups", len(findings), len(measures))
+    reference, ratios = approval_ratios(findings["refused"], groups.tally(masks["nodes"]))
+    estimates = {name: {code: f.estimate for code, f in each.items()} for name, each in findings.items()}
+    estimates["approval_ratio"] = ratios
     most_changes = request.bounds.max_changes if request.bounds else len(graph.features)
     return Audit(
         model=engine.name,
+        date=datetime.now(UTC).date(),
         synthetic=graph.synthetic,
         classifier=request.classifier,
         method=cast(Explainer, request.explainer).name,
-        by=by,
-        label=engine.parts.task.label(readout),
+        by=",".join(grouping.columns),
+        columns=grouping.columns,
+        swapped=swapped,
+        unknown_ids=grouping.unknown_ids,
+        label=task.label(request.goal.readout),
         to_class=graph.classes[target],
+        threshold=task.threshold,
+        threshold_class=graph.classes[task.gated] if task.threshold else None,
+        min_probability=request.goal.min_probability or None,
+        test=TEST,
+        adjustment=ADJUSTMENT,
+        significance=CHANCE,
         total=graph.num_nodes,
         nodes=len(nodes),
         refused=int(refused.sum()),
         flipped=int(flipped.sum()),
-        groups=described,
-        gaps=find_gaps(described, by_group),
-        proxies=find_proxies(graph.features, x, by, groups.codes),
+        reference=None if reference is None else groups.names[reference],
+        groups=[_group(groups, code, counts, estimates) for code in range(len(groups.names))],
+        gaps=find_gaps(findings, groups.names),
+        proxies=find_proxies(graph.features, x, grouping.features, groups.codes),
         actions=[
             Action(
                 changes=changes,
@@ -130,19 +160,22 @@ def _check_model(engine: Engine) -> None:
             "An audit compares who is refused a class, and this model gives values. Use `report` with "
             "'min_value' or 'max_value' in its request, and compare the groups in its table."
         )
-    if not engine.parts.graph.features:
+
+
+def _request(engine: Engine, features: Sequence[str], options: Mapping[str, object]) -> Request:
+    """Parse the options. Leaving a group is no recourse, so its `features` stay unless they are freed."""
+    if options.get("target_class") is None and engine.parts.task.desired is None:
         raise InvalidRequestError(
-            "An audit groups nodes by a feature, and this model has none. Use `report`, and join its table "
-            "to your groups by 'node_id'."
+            "The model has no desired class. Name the one that nodes want, with --to-class or 'to_class'. "
+            + nearest("", engine.parts.graph.classes)
         )
-
-
-def _holding(by: str, options: Mapping[str, object]) -> dict[str, object]:
-    """Make the group's feature immutable, unless the request frees it. Leaving a group is no recourse."""
+    engine.parser.parse_shared(options)
     given = Constraints.model_validate(options.get("constraints") or {})
-    if by in (*(given.mutable or ()), *given.ranges, *(given.allowed or ())):
-        return dict(options)
-    return {**options, "constraints": given.model_copy(update={"immutable": [*given.immutable, by]})}
+    freed = {*(given.mutable or ()), *given.ranges, *(given.allowed or ())}
+    immutable = [*given.immutable, *(name for name in features if name not in freed)]
+    return engine.parser.parse_shared(
+        {**options, "constraints": given.model_copy(update={"immutable": immutable})}
+    )
 
 
 def _recourse(
@@ -167,19 +200,28 @@ def _flipped(
     trials: Trials, nodes: np.ndarray, columns: slice, groups: Groups, refused: np.ndarray, progress: Progress
 ) -> np.ndarray:
     """Find the nodes that get the other decision with the value of some other group."""
-    largest = np.argsort(-np.bincount(groups.codes), kind="stable")[:_MOST_SWAPS]
-    granted = trials.flips(nodes, columns, groups.typical[largest], partial(progress, "Swapping groups"))
+    typical = cast(np.ndarray, groups.typical)
+    largest = np.argsort(-np.bincount(groups.codes)[: len(typical)], kind="stable")[:_MOST_SWAPS]
+    granted = trials.flips(nodes, columns, typical[largest], partial(progress, "Swapping groups"))
     return ((granted == refused[:, None]) & (groups.codes[:, None] != largest)).any(1)
 
 
-def _group(groups: Groups, code: int, counts: Mapping[str, list[int]], efforts: np.ndarray) -> Group:
+def _group(
+    groups: Groups,
+    code: int,
+    counts: Mapping[str, list[int]],
+    estimates: Mapping[str, Mapping[int, Estimate]],
+) -> Group:
     own = {name: each[code] for name, each in counts.items()}
+    found = {measure: each[code] for measure, each in estimates.items() if code in each}
+    values = {measure: estimate.value for measure, estimate in found.items()}
     return Group(
         value=groups.names[code],
         low=groups.spans[code][0],
         high=groups.spans[code][1],
-        small=own["nodes"] < SMALLEST_GROUP,
-        median_effort=np.median(efforts) if len(efforts) else None,
-        estimates=estimates(own, efforts),
+        small=own["nodes"] < SMALL_GROUP,
+        approval_ratio=values.get("approval_ratio"),
+        median_effort=values.get("median_effort"),
+        estimates=found,
         **own,
     )

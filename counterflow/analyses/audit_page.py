@@ -17,6 +17,7 @@ from counterflow.profile import Profile
 from counterflow.render.files import page, write_page
 
 _MOST_PLOTTED = 25
+_FOUR_FIFTHS = 0.8
 _MODEL, _LABELS = "#1d4ed8", "#6b7280"
 _ACTIONS = ("#93c5fd", "#3b82f6", "#1e3a8a")
 # Text stays text: the browser has the fonts, and a category's name is no formula.
@@ -39,18 +40,20 @@ def write_audit(path: Path, audit: Audit, profile: Profile | None) -> None:
 
 
 def _groups_figure(groups: Sequence[Group]) -> Figure:
-    figure, (refusals, recourse, effort) = _figure(groups, 3)
+    figure, (refusals, ratio, recourse, effort) = _figure(groups, 4)
     _intervals(refusals, groups, "refused", _MODEL, -0.12)
     _intervals(refusals, groups, "label_refused", _LABELS, 0.12)
     figure.legend(loc="outside lower left", ncols=2, frameon=False)
     refusals.set_title("Refused")
-    for axes, measure in ((recourse, "with_recourse"), (effort, "median_effort")):
+    for axes, measure in ((ratio, "approval_ratio"), (recourse, "with_recourse"), (effort, "median_effort")):
         _intervals(axes, groups, measure, _MODEL, 0)
         axes.set_title(MEASURES[measure])
     for axes in (refusals, recourse):
         axes.set_xlim(-0.03, 1.03)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-    effort.set_xlim(left=0)
+    ratio.axvline(_FOUR_FIFTHS, color=_LABELS, linestyle=":")
+    for axes in (ratio, effort):
+        axes.set_xlim(left=0)
     return figure
 
 

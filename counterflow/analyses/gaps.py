@@ -1,84 +1,171 @@
-"""An audit's statistics: each group's figures with their intervals, and tests of the gaps between groups."""
+"""An audit's comparison: each group's figures with their intervals, and the gaps between groups."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from counterflow.audits import MEASURES, Estimate, Gap, Group, figure
+from counterflow.analyses import inference
+from counterflow.analyses.dependence import Dependence, Fields
+from counterflow.audits import MEASURES, SMALL_GROUP, Estimate, Gap, figure
+from counterflow.graphs.graph import UNLABELLED
 
 CHANCE = 0.01
-"""The share of audits of alike groups that may show a gap. Linked nodes are not independent, so it is low."""
-_LEVEL = 0.95
-_FEW_EXPECTED = 5
-_COUNTED_AMONG = {"refused": "nodes", "label_refused": "labelled", "with_recourse": "refused"}
+"""The p-value below which a gap is called more than chance. It is low, since design effects are estimates."""
+TEST = (
+    "Fisher's exact test of each group against the rest, over all nodes and among nodes with like "
+    "neighbours, widened by the design effect of links"
+)
+ADJUSTMENT = "Bonferroni's over the groups and those two tests, and Holm's over the measures"
+
+_NOTABLE_EFFECT = 2
+_MOST_NAMED = 5
 
 
-def estimates(counts: Mapping[str, int], efforts: np.ndarray) -> dict[str, Estimate]:
-    """Estimate a group's figures: shares with Wilson's interval, and the median effort with its own."""
-    found = {}
-    for measure, among in _COUNTED_AMONG.items():
-        if counts[among]:
-            low, high = stats.binomtest(counts[measure], counts[among]).proportion_ci(_LEVEL, "wilson")
-            found[measure] = Estimate(value=counts[measure] / counts[among], low=low, high=high)
-    if len(efforts):
-        ends = stats.quantile_test(efforts).confidence_interval(_LEVEL)
-        low, high = (None if np.isnan(end) else end for end in ends)
-        found["median_effort"] = Estimate(value=np.median(efforts), low=low, high=high)
-    return found
+class Finding(NamedTuple):
+    """One measure in one group. Its `p_value` is against all other groups, and is not yet adjusted."""
+
+    estimate: Estimate
+    p_value: float
+    effect: float
 
 
-def find_gaps(groups: Sequence[Group], efforts: Sequence[np.ndarray]) -> list[Gap]:
-    """Test each measure for a gap over all groups, with Holm's adjustment for there being several."""
-    compared, p_values = {}, {}
-    for measure in MEASURES:
-        places = [place for place, g in enumerate(groups) if not g.small and measure in g.estimates]
-        if len(places) < 2:
-            continue
-        compared[measure] = chosen = [groups[place] for place in places]
-        if among := _COUNTED_AMONG.get(measure):
-            table = [(counts[measure], counts[among] - counts[measure]) for counts in map(vars, chosen)]
-            p_values[measure] = _of_shares(np.array(table))
-        else:
-            p_values[measure] = _of_efforts([efforts[place] for place in places])
-    highest = 0.0
-    for rank, measure in enumerate(sorted(p_values, key=p_values.__getitem__)):
-        p_values[measure] = highest = min(1.0, max(highest, (len(p_values) - rank) * p_values[measure]))
-    return [_gap(measure, compared[measure], p_values[measure]) for measure in compared]
+class Measure:
+    """A figure of some of the audited nodes, ready to be compared between any groups.
+
+    Args:
+        values: Each of those nodes' yes or no, for a share, or its number, for a median. Numbers are tested
+            by who is above the median of all, which is Mood's test.
+    """
+
+    def __init__(self, dependence: Dependence, values: np.ndarray) -> None:
+        self._dependence, self._values = dependence, values
+        middle = np.median(1.0 * values)
+        self._outcome = outcome = (
+            values if values.dtype == bool else max(values > middle, values >= middle, key=np.var)
+        )
+        self._strata = strata = dependence.strata(outcome)
+        usual = np.bincount(strata, outcome) / np.bincount(strata)
+        self._clustering = dependence.clustering(np.column_stack([outcome, outcome - usual[strata]]))
+
+    def compare(self, codes: np.ndarray) -> dict[int, Finding]:
+        """Estimate and test the figure in each group that has it, given all audited nodes' group `codes`."""
+        present, codes = np.unique(codes[self._dependence.among], return_inverse=True)
+        effects = self._dependence.design_effects(codes, self._clustering)
+        findings = {}
+        for place, (code, (effect, local_effect)) in enumerate(zip(present.tolist(), effects, strict=True)):
+            own = self._values[inside := codes == place]
+            estimate = (
+                inference.share(int(own.sum()), len(own), effect)
+                if own.dtype == bool
+                else inference.median(own, effect)
+            )
+            findings[code] = Finding(estimate, self._test(inside, effect, local_effect), effect)
+        return findings
+
+    def _test(self, inside: np.ndarray, effect: float, local_effect: float) -> float:
+        """Test a group against the rest.
+
+        Where a group lies in the graph may explain a gap, and its design effect then leaves little evidence.
+        So a second test asks whether it differs, in the same direction, from nodes that have like neighbours.
+        """
+        overall = inference.exact_score(inside, self._outcome, np.zeros_like(self._strata))
+        if not self._strata.any():
+            return inference.p_value(overall, effect)
+        local = inference.exact_score(inside, self._outcome, self._strata)
+        shared = min(abs(local), abs(overall)) if local * overall > 0 else 0.0
+        return min(1.0, 2 * inference.p_value(overall, effect), 2 * inference.p_value(shared, local_effect))
 
 
-def _of_shares(table: np.ndarray) -> float:
-    """Run Pearson's test, on random tables with the same totals where counts are too low for χ²."""
-    if not table.any(0).all():
-        return 1.0
-    if stats.contingency.expected_freq(table).min() >= _FEW_EXPECTED:
-        return float(stats.chi2_contingency(table).pvalue)
-    method = stats.MonteCarloMethod(rng=np.random.default_rng(0))
-    return float(stats.chi2_contingency(table, correction=False, method=method).pvalue)
+def measures_of(
+    fields: Fields,
+    refused: np.ndarray,
+    labels: np.ndarray,
+    target: int,
+    efforts: np.ndarray,
+) -> dict[str, Measure]:
+    """Make each measure that some node has. `efforts` is NaN for a node without recourse."""
+    helped = ~np.isnan(efforts)
+    figures = {
+        "refused": (np.ones(len(refused), bool), refused),
+        "label_refused": (labels != UNLABELLED, labels != target),
+        "with_recourse": (refused, helped),
+        "median_effort": (helped, efforts),
+    }
+    return {
+        name: Measure(Dependence(fields, among), values[among])
+        for name, (among, values) in figures.items()
+        if among.any()
+    }
 
 
-def _of_efforts(efforts: Sequence[np.ndarray]) -> float:
-    return float(stats.kruskal(*efforts).pvalue) if np.ptp(np.concatenate(efforts)) else 1.0
+def approval_ratios(
+    refusals: Mapping[int, Finding], sizes: np.ndarray
+) -> tuple[int | None, dict[int, Estimate]]:
+    """Choose the reference group, and divide each group's share of approvals by that group's.
 
-
-def _gap(measure: str, groups: Sequence[Group], p_value: float) -> Gap:
-    lowest, *_, highest = sorted(groups, key=lambda group: group.estimates[measure].value)
-    low, high = (group.estimates[measure].value for group in (lowest, highest))
-    chance = p_value >= CHANCE
-    found = " against ".join(
-        f"{figure(measure, value)} in group {group.value}"
-        for value, group in ((high, highest), (low, lowest))
+    It is the most often approved. A small group may be so by luck, and serves only if no other can.
+    """
+    choices = max(int(np.sum(sizes >= SMALL_GROUP)) or len(sizes), 2) - 1
+    approvals = {
+        code: inference.share(
+            round((1 - found.estimate.value) * sizes[code]), sizes[code], found.effect, choices
+        )
+        for code, found in refusals.items()
+    }
+    if not (approved := [code for code, each in approvals.items() if each.value]):
+        return None, {}
+    reference = max(
+        approved, key=lambda code: (sizes[code] >= SMALL_GROUP, approvals[code].value, sizes[code])
     )
-    verdict = "The gap could be chance" if chance else "The groups differ by more than chance would explain"
-    if high == low and chance:
+    ratios = {code: inference.ratio(each, approvals[reference]) for code, each in approvals.items()}
+    return reference, ratios | {reference: Estimate(value=1, low=1, high=1)}
+
+
+def find_gaps(findings: Mapping[str, Mapping[int, Finding]], names: Sequence[str]) -> list[Gap]:
+    """Describe the gap in each measure that two groups have, with the p-values adjusted by `ADJUSTMENT`."""
+    p_values = {
+        # Of two groups, each one's test is the other's.
+        measure: {code: each.p_value * (len(found) if len(found) > 2 else 1) for code, each in found.items()}
+        for measure, found in findings.items()
+        if len(found) > 1
+    }
+    floor = 0.0
+    for rank, measure in enumerate(sorted(p_values, key=lambda measure: min(p_values[measure].values()))):
+        times = len(p_values) - rank
+        p_values[measure] = {code: min(1.0, max(floor, times * p)) for code, p in p_values[measure].items()}
+        floor = min(p_values[measure].values())
+    return [_gap(measure, findings[measure], each, names) for measure, each in p_values.items()]
+
+
+def _gap(
+    measure: str, findings: Mapping[int, Finding], p_values: Mapping[int, float], names: Sequence[str]
+) -> Gap:
+    lowest, *_, highest = sorted(findings, key=lambda code: findings[code].estimate.value)
+    low, high = (findings[code].estimate.value for code in (lowest, highest))
+    clearest = sorted(findings, key=lambda code: findings[code].p_value)
+    p_value, effect = p_values[clearest[0]], max(findings[code].effect for code in (lowest, highest))
+    apart = [names[code] for code in clearest if p_values[code] < CHANCE]
+    found = f"{figure(measure, high)} in group {names[highest]} against "
+    found += f"{figure(measure, low)} in group {names[lowest]}"
+    verdict = "The groups differ by more than chance would explain" if apart else "The gap could be chance"
+    if high == low and not apart:
         found, verdict = f"{figure(measure, high)} in every group", "No gap was found"
     p = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    detail = f"{MEASURES[measure]}: {found}. {verdict} ({p})."
+    if apart and len(findings) > 2:
+        rest = len(apart) - _MOST_NAMED
+        detail += f" Standing out: {'; '.join(apart[:_MOST_NAMED])}{f'; and {rest:,} more' * (rest > 0)}."
+    if not apart and effect >= _NOTABLE_EFFECT:
+        detail += f" The groups cluster along links, so {effect:,.0f} nodes tell as much as one would alone."
     return Gap(
         measure=measure,
-        highest=highest.value,
-        lowest=lowest.value,
+        highest=names[highest],
+        lowest=names[lowest],
         difference=high - low,
         p_value=p_value,
-        could_be_chance=chance,
-        detail=f"{MEASURES[measure]}: {found}. {verdict} ({p}).",
+        could_be_chance=not apart,
+        standing_out=apart,
+        design_effect=effect,
+        detail=detail,
     )

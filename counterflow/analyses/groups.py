@@ -1,105 +1,139 @@
-"""Groups of nodes by one feature's value, and proxies: other features that tell those groups apart."""
+"""`Groups`: nodes sorted by category, by range of a number, or by several of those at once."""
 
+import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.stats import chi2
 
-from counterflow.analyses.gaps import CHANCE
-from counterflow.audits import Proxy
-from counterflow.features import Feature, first_columns
+from counterflow.audits import NOT_KNOWN
+from counterflow.features import Feature
 from counterflow.graphs.matrices import Matrix, dense
-from counterflow.support.display import number, span
+from counterflow.support.display import number
 
-_RANGES = 5
-_LEAST_STRENGTH = 0.3
-"""The least Cramér's V for a proxy, which Cohen calls a medium association."""
-_MOST_PROXIES = 10
-_MOST_ROWS = 20_000
+RANGES = 5
+_FEWEST_DIGITS = 4
+_MOST_NUMBERED = 20
+"""A table's column with up to this many different numbers holds codes, and each is a group."""
+_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]*|(?=\.[0-9]))(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
+_NO_SPAN = (None, None)
 
 
 class Groups(NamedTuple):
-    """A partition of N nodes into G non-empty groups.
+    """A partition of N nodes into G non-empty groups. Nodes without a value are the last, `NOT_KNOWN`.
 
     Attributes:
         codes: Each node's group, (N,).
-        spans: Each group's least and greatest value, unless they are categories.
-        typical: The feature's columns in a typical member of each group, (G, width).
+        spans: Each group's least and greatest value, if it is of one number.
+        numeric: The groups are cut from a number, so that bands apply.
+        typical: If one feature makes the groups: its columns in a typical member of each group that has a
+            value, (G or G - 1, width).
     """
 
     codes: np.ndarray
     names: list[str]
     spans: Sequence[tuple[float | None, float | None]]
-    typical: np.ndarray
+    numeric: bool = False
+    typical: np.ndarray | None = None
 
     @classmethod
-    def of(cls, feature: Feature, columns: Matrix) -> Self:
-        """Group the nodes by category or by range of values, given the feature's columns, (N, width)."""
-        if feature.categories:
-            present, codes = np.unique(columns @ np.arange(feature.width), return_inverse=True)
-            present = present.astype(int)
-            names = [feature.categories[category] for category in present]
-            return cls(codes, names, [(None, None)] * len(names), np.eye(feature.width)[present])
-        values = dense(columns)[:, 0].astype(np.float64)
-        codes = _ranges(values)
-        members = [np.sort(values[codes == code]) for code in range(codes.max() + 1)]
-        spans = [(float(each[0]), float(each[-1])) for each in members]
-        names = [number(low) if low == high else span(low, high) for low, high in spans]
-        if len(set(names)) < len(names):  # They differ beyond the digits that are usually shown.
-            names = [f"{low!r} to {high!r}" for low, high in spans]
-        return cls(codes, names, spans, np.array([[each[len(each) // 2]] for each in members]))
+    def of(
+        cls, feature: Feature, columns: Matrix, known: np.ndarray | None = None, bands: Sequence[float] = ()
+    ) -> Self:
+        """Group nodes by a feature's `columns`, (N, width). `known` masks those that have a value."""
+        known = np.ones(columns.shape[0], bool) if known is None else known
+        if not feature.categories:
+            values = dense(columns)[known, 0]
+            return (
+                cls._of_numbers(values, bands if feature.gradual else ())
+                ._replace(numeric=feature.gradual)
+                ._with_blanks(known)
+            )
+        present, codes = np.unique(
+            (columns @ np.arange(feature.width))[known].astype(int), return_inverse=True
+        )
+        names = [feature.categories[category] for category in present]
+        typical = 1.0 * (present[:, None] == np.arange(feature.width))
+        return cls(codes, names, [_NO_SPAN] * len(names), typical=typical)._with_blanks(known)
+
+    @classmethod
+    def of_cells(cls, cells: Sequence[str], bands: Sequence[float] = ()) -> Self:
+        """Group nodes by their cells in a table. These are text, unless they are many or banded numbers."""
+        known = np.array([cell != "" for cell in cells])
+        names = sorted(set(cells) - {""})
+        if names and (bands or len(names) > _MOST_NUMBERED) and all(map(_NUMBER.fullmatch, names)):
+            values = np.array([float(cell) for cell in cells if cell])
+            return cls._of_numbers(values, bands)._replace(typical=None)._with_blanks(known)
+        places = {name: place for place, name in enumerate(names)}
+        codes = np.array([places[cell] for cell in cells if cell], int)
+        return cls(codes, names, [_NO_SPAN] * len(names))._with_blanks(known)
+
+    @classmethod
+    def crossing(cls, parts: Sequence[Self]) -> Self:
+        """Make a group of each combination of the `parts`' groups that some node has."""
+        if len(parts) == 1:
+            return parts[0]
+        found, codes = np.unique(np.column_stack([part.codes for part in parts]), axis=0, return_inverse=True)
+        names = [" & ".join(part.names[code] for part, code in zip(parts, row, strict=True)) for row in found]
+        return cls(codes.ravel(), names, [_NO_SPAN] * len(names))
 
     def tally(self, chosen: np.ndarray) -> np.ndarray:
         """Count the `chosen` nodes in each group."""
         return np.bincount(self.codes[chosen], minlength=len(self.names))
 
+    @classmethod
+    def _of_numbers(cls, values: np.ndarray, bands: Sequence[float]) -> Self:
+        places = _banded(values, bands) if bands else quantile_ranges(values)
+        present, codes = np.unique(places, return_inverse=True)
+        members = [np.sort(values[codes == code]) for code in range(len(present))]
+        spans = [(float(each[0]), float(each[-1])) for each in members]
+        names = [_band_names(bands)[place] for place in present] if bands else _range_names(spans)
+        return cls(codes, names, spans, True, np.array([[float(each[len(each) // 2])] for each in members]))
 
-def _ranges(values: np.ndarray) -> np.ndarray:
+    def _with_blanks(self, known: np.ndarray) -> Self:
+        """Add the nodes that the mask `known` leaves out. A category of their group's name joins them."""
+        if known.all():
+            return self
+        names = list(dict.fromkeys([*self.names, NOT_KNOWN]))
+        codes = np.full(len(known), names.index(NOT_KNOWN))
+        codes[known] = self.codes
+        return self._replace(codes=codes, names=names, spans=[*self.spans, _NO_SPAN][: len(names)])
+
+
+def quantile_ranges(values: np.ndarray) -> np.ndarray:
     """Return each value's quantile bin. A few distinct values get a bin each, and ties are never split."""
     tops = np.unique(values)
-    if len(tops) > _RANGES:
-        tops = np.quantile(values, np.arange(1, _RANGES + 1) / _RANGES, method="lower")
+    if len(tops) > RANGES:
+        tops = np.quantile(values, np.arange(1, RANGES + 1) / RANGES, method="lower")
         if tops[0] == tops[-1]:  # Nearly all have the greatest value.
             tops[0] = values[values < tops[-1]].max()
     return np.unique(tops).searchsorted(values)
 
 
-def find_proxies(features: Sequence[Feature], x: Matrix, by: str, codes: np.ndarray) -> list[Proxy]:
-    """Find the features whose association with the groups `codes` is at least medium, and significant."""
-    if len(codes) > _MOST_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(len(codes), _MOST_ROWS, replace=False))
-        x, codes = x[rows], codes[rows]
-    members = csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
-    sizes, present = members.sum(1), dense(members @ (x != 0))
-    by_column = x if isinstance(x, np.ndarray) else x.tocsc()
-    proxies = []
-    for feature, first in zip(features, first_columns(features).values(), strict=True):
-        if feature.name == by:
-            continue
-        if feature.categories:
-            table = present[:, first : first + feature.width]
-        elif feature.gradual:
-            ranges = _ranges(dense(by_column[:, [first]])[:, 0])
-            table = members @ np.eye(_RANGES)[ranges]
-        else:
-            table = np.column_stack([present[:, first], sizes - present[:, first]])
-        strength, statistic, freedom = _association(table)
-        if strength >= _LEAST_STRENGTH and chi2.sf(statistic, freedom) * len(features) < CHANCE:
-            accuracy, baseline = table.max(0).sum() / len(codes), sizes.max() / len(codes)
-            proxies.append(
-                Proxy(feature=feature.name, strength=strength, accuracy=accuracy, baseline=baseline)
-            )
-    return sorted(proxies, key=lambda proxy: -proxy.strength)[:_MOST_PROXIES]
+def _banded(values: np.ndarray, bands: Sequence[float]) -> np.ndarray:
+    """Return each value's band. A value at a cut is in the band above, even if float32 rounded it down."""
+    cuts = np.array(bands, float)
+    with np.errstate(over="ignore"):
+        rounded = cuts.astype(np.float32)
+        is_single = (values.astype(np.float32) == values).all()
+    return (rounded if is_single else cuts).searchsorted(values, side="right")
 
 
-def _association(table: np.ndarray) -> tuple[float, float, int]:
-    """Return a contingency table's bias-corrected Cramér's V, Pearson's χ² and degrees of freedom."""
-    table = table[table.any(1)][:, table.any(0)]
-    (rows, columns), total = table.shape, table.sum()
-    if not (freedom := (rows - 1) * (columns - 1)):
-        return 0.0, 0.0, 0
-    expected = np.outer(table.sum(1), table.sum(0)) / total
-    statistic = float(((table - expected) ** 2 / expected).sum())
-    return float(np.sqrt(max(statistic - freedom, 0) / total / (min(rows, columns) - 1))), statistic, freedom
+def _band_names(bands: Sequence[float]) -> list[str]:
+    cuts = list(map(number, bands))
+    between = [f"{low} to under {high}" for low, high in pairwise(cuts)]
+    return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]
+
+
+def _range_names(spans: Sequence[tuple[float, float]]) -> list[str]:
+    """Name ranges by their ends, in the fewest digits that tell all the ends apart."""
+    ends = {end for span in spans for end in span}
+    for digits in range(_FEWEST_DIGITS, 18):
+        texts = {
+            end: f"{end:z.0f}" if 10 ** (digits - 1) <= abs(end) < 1e15 else f"{end:z.{digits}g}"
+            for end in ends
+        }
+        if len(set(texts.values())) == len(ends):
+            break
+    return [texts[low] if low == high else f"{texts[low]} to {texts[high]}" for low, high in spans]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from counterflow.engine.engine import Engine
 from counterflow.engine.request import Request
-from counterflow.engine.verdict import decision, logits_of, margin_of, meets, votes_of
+from counterflow.engine.verdict import logits_of, margin_of, meets, votes_of
 from counterflow.fast.reference import RAGGED_BATCH
 from counterflow.methods.search.feasible import FeasibleSet, Limits
 from counterflow.methods.tuning import TOLERANCE
@@ -46,6 +46,11 @@ class Trials:
             numbers = torch.tensor([bounds.max_changes, bounds.max_shift], dtype=torch.float64)
             self._limits = Limits(*torch.from_numpy(bounds.limits), *numbers)
 
+    def grants(self, scores: np.ndarray) -> np.ndarray:
+        """Whether `scores`, (…, outputs), give the target, at any least probability of the request."""
+        decided = self._goal._replace(min_margin=0.0, reachable=True)
+        return np.asarray(meets(decided, scores.astype(np.float64), decided.target))
+
     def feasible(self, nodes: np.ndarray) -> FeasibleSet:
         return FeasibleSet.around(self.columns, self._graph.rows(torch.from_numpy(nodes)), self._limits)
 
@@ -78,7 +83,7 @@ class Trials:
                 rows = self._graph.rows(torch.from_numpy(chunk)).repeat(1, len(values), 1)
                 rows[..., columns] = torch.from_numpy(values)
                 scores = self._viewer.view(torch.from_numpy(chunk)).logits(rows).numpy()
-                parts.append(decision(votes_of(self._goal.readout, scores)) == self._goal.target)
+                parts.append(self.grants(scores))
         return np.concatenate(parts)
 
     def _chunks(self, nodes: np.ndarray, each: int, done: Callable[[int, int], None]) -> Iterator[np.ndarray]:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel
 
+from counterflow.analyses.group_tables import GroupSource, read_groups
 from counterflow.answers import Classification, Explanation
 from counterflow.audits import Audit
 from counterflow.client.transport import ServiceError, connect, decode, encode, exchange
@@ -186,16 +187,23 @@ class Client:
 
     def audit(
         self,
-        by: str,
-        to_class: str | int,
+        by: str | Sequence[str],
+        to_class: str | int | None = None,
         *,
+        bands: Sequence[float] | None = None,
+        groups: GroupSource | None = None,
         request: Fields | None = None,
         max_nodes: int | None = None,
         model: str | None = None,
     ) -> Audit:
-        """The groups that the feature `by` makes, compared. `request` holds a query's options for all."""
-        fields = locals() | {"request": encode(request).decode() if request else None}
-        return self._get("/audit", Audit, self._given(fields))
+        """The groups that `by` makes, compared. A file of `groups` is read here, and sent as data."""
+        fields = self._given(locals())
+        if groups is not None:
+            table = read_groups(groups)
+            named = by if isinstance(by, str) else ",".join(by)
+            # With no such column, the server needs only the names to say so.
+            fields["groups"] = {name: cells if name in named else {} for name, cells in table.items()}
+        return self._post("/audit", Audit, fields)
 
     def dynamic_classify(
         self,
