@@ -39,8 +39,15 @@ def _node_examples(model: "NodeModel", private: bool) -> Examples:
         if takes_drafts:
             drafts = {"A node that is not in the graph": {"draft": _draft(card, node.node_id), **output}}
         if card.features and card.task != "value":
-            audit = {"by": card.features[-1].name, "to_class": target["target_class"]}
+            wanted = (card.profile and card.profile.desired) or target["target_class"]
+            audit = {"by": next(iter(card.protected), card.features[-1].name), "to_class": wanted}
             lookups["/audit"] = audit | ({"request": json.dumps(output)} if output else {})
+            groups = {"by": "region", "groups": {"region": {each.node_id: "north" for each in nodes}}}
+            body = audit | ({"request": output} if output else {})
+            lookups["POST /audit"] = {
+                "By a feature": body,
+                "By groups that the model never saw": body | groups,
+            }
             lookups["/importance"] = output
     # A draft's class is not known, so its target is left to the model. A value has no default.
     more = {name: each | (target if card.task == "value" else {}) for name, each in drafts.items()}

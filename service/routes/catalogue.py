@@ -15,7 +15,7 @@ from counterflow.replies import Card, Models, Refusal
 from counterflow.store.bundle import BundleKind
 from service.models import Served
 from service.routes.bodies import json_response
-from service.routes.lookups import AuditLookup, ClassPair, GraphSearch, NodeLookup, NodeSearch
+from service.routes.lookups import AuditLookup, AuditQuery, ClassPair, GraphSearch, NodeLookup, NodeSearch
 from service.runtime import Runtime
 from service.scheduling.work import Call
 
@@ -76,6 +76,12 @@ async def audit(lookup: Annotated[AuditLookup, Query()], request: Request) -> Re
     return await _call("long", "node", lookup.model, run, request)
 
 
+async def audit_of_groups(body: AuditQuery, request: Request) -> bytes:
+    """The same audit, which may also be of groups that the model never saw."""
+    run = partial(body.run, seconds=request.app.state.runtime.scheduler.limit())
+    return bytes((await _call("long", "node", body.model, run, request)).body)
+
+
 async def dynamic_graphs(lookup: Annotated[GraphSearch, Query()], request: Request) -> Response:
     """A page of a dynamic model's stored graphs."""
     return await _call("lookup", "dynamic", lookup.model, lookup.run, request)
@@ -86,6 +92,7 @@ def add_routes(app: FastAPI) -> None:
     app.get("/node", response_model=NodeDetail, tags=["Nodes"])(node)
     app.get("/importance", response_model=Importance, tags=["Nodes"])(importance)
     app.get("/audit", response_model=Audit, tags=["Nodes"])(audit)
+    app.post("/audit", response_model=Audit, tags=["Nodes"])(audit_of_groups)
     app.get("/dynamic/graphs", response_model=GraphPage, tags=["Whole graphs"])(dynamic_graphs)
     app.get("/models", response_model=Models, tags=["Models"])(models)
     app.get("/models/{ref}", response_model=Card | ModelCard, tags=["Models"])(model)

@@ -1,22 +1,25 @@
-"""Each look-up's query string, and its call on the model. The search process imports this, not FastAPI."""
+"""Each look-up's parameters, and its call on the model. The search process imports this, not FastAPI."""
 
 from dataclasses import dataclass
 from time import monotonic
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from counterflow.audits import MAX_AUDITED, Audit
+from counterflow.audits import MAX_AUDITED, Audit, read_bands
 from counterflow.descriptions import Importance, NodeDetail, NodePage
 from counterflow.dynamic.answers import GraphPage
 from counterflow.errors import InvalidRequestError
-from counterflow.queries import MAX_NAME_LENGTH
+from counterflow.queries import MAX_NAME_LENGTH, Name, Strict
 
 if TYPE_CHECKING:
     from counterflow.dynamic.model import DynamicModel
     from counterflow.node_model import NodeModel
 
 MAX_PAGE = 1_000
+_MOST_COLUMNS, _MOST_BANDS = 10, 100
+_BY = "The feature that the groups differ in. Several, with commas between, give their intersections."
+_TO_CLASS = "Nodes that do not get it are refused. Default: the desired class."
 _CLASSIFIER = "Whose `predicted_class` is meant. Default: the card's first."
 
 Text = Annotated[str | None, Field(max_length=MAX_NAME_LENGTH)]
@@ -98,13 +101,30 @@ class TimeLimit:
 
 
 class AuditLookup(Lookup):
-    by: str = Field(max_length=MAX_NAME_LENGTH, description="The feature that the groups differ in.")
-    to_class: str = Field(max_length=MAX_NAME_LENGTH, description="Nodes that do not get it are refused.")
+    by: str = Field(max_length=MAX_NAME_LENGTH, description=_BY)
+    to_class: Text = Field(None, description=_TO_CLASS)
+    bands: Text = Field(None, description="Where to cut a number, such as 25,40,60.")
     request: str | None = Field(None, description="A query's options for every node, as JSON.")
     max_nodes: int = Field(MAX_AUDITED, ge=1, le=MAX_AUDITED, description="A larger graph is sampled.")
 
     def run(self, model: "NodeModel", seconds: float) -> Audit:
-        limit = TimeLimit(seconds)
-        return model.audit(
-            self.by, self.to_class, request=self.request, max_nodes=self.max_nodes, progress=limit
-        )
+        fields = self.model_dump(exclude={"model"}) | {"bands": read_bands(self.bands)}
+        return model.audit(**fields, progress=TimeLimit(seconds))
+
+
+class AuditQuery(Strict):
+    """An audit as a body, which can hold groups that the model never saw."""
+
+    model: Name | None = Field(None, description="NAME or NAME@VERSION. Default: the server's default model.")
+    by: Name | Annotated[list[Name], Field(min_length=1, max_length=_MOST_COLUMNS)] = Field(description=_BY)
+    to_class: Name | int | None = Field(None, description=_TO_CLASS)
+    bands: list[float] | None = Field(None, max_length=_MOST_BANDS, description="Where to cut a number.")
+    # Never a text, which the library would read as a file's name.
+    groups: dict[Name, dict[Name, Name | bool | int | float | None]] | None = Field(
+        None, description="For each column that `by` may name, each node id's value."
+    )
+    request: dict[Name, Any] | None = Field(None, description="A query's options for every node.")
+    max_nodes: int = Field(MAX_AUDITED, ge=1, le=MAX_AUDITED, description="A larger graph is sampled.")
+
+    def run(self, model: "NodeModel", seconds: float) -> Audit:
+        return model.audit(**self.model_dump(exclude={"model"}), progress=TimeLimit(seconds))

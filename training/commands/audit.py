@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from counterflow.audits import MAX_AUDITED
+from counterflow.audits import MAX_AUDITED, read_bands
 from counterflow.render.terminal import print_result
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.analyses import RequestOption, open_model
@@ -14,8 +14,17 @@ from training.commands.models import RefArgument
 
 def audit(
     reference: RefArgument,
-    by: Annotated[str, typer.Option(metavar="FEATURE", help="What the groups differ in.")],
-    to_class: Annotated[str, typer.Option(metavar="CLASS", help="The class that nodes are to get.")],
+    by: Annotated[
+        str, typer.Option(metavar="FEATURE", help="What the groups differ in. A,B gives their intersections.")
+    ],
+    to_class: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="The class to get. Default: the desired one.")
+    ] = None,
+    bands: Annotated[str | None, typer.Option(metavar="25,40,60", help="Where to cut a number.")] = None,
+    groups: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A table of node ids, with columns that --by may name."),
+    ] = None,
     request: RequestOption = None,
     max_nodes: Annotated[int, typer.Option(min=1, help="A larger graph is sampled.")] = MAX_AUDITED,
     out: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page.")] = None,
@@ -25,5 +34,7 @@ def audit(
 ) -> None:
     """Compare groups by who is refused, who has recourse, and at what effort."""
     model = open_model(store, reference, device)
-    result = model.audit(by, to_class, request=request, max_nodes=max_nodes, out=out)
+    result = model.audit(
+        by, to_class, bands=read_bands(bands), groups=groups, request=request, max_nodes=max_nodes, out=out
+    )
     print_result(result, as_json, result.worded(model.profile))

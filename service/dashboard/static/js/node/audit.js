@@ -17,6 +17,7 @@ const SIZES = ["200", "2000", "20000", "100000"];
 const QUICK_MS = 1500;
 const PLOTS = {
   refused: "Refused by the model",
+  approval_ratio: "Approval ratio",
   label_refused: "Refused by the data's labels",
   with_recourse: "Refused who have recourse",
   median_effort: "Median effort of that recourse",
@@ -24,15 +25,17 @@ const PLOTS = {
 const LIMITS = "This describes the model. A gap need not be unfair, and equal rates do not show that it is fair.";
 
 export function auditPage(card, scope) {
-  const features = valueFeatures(card).toSorted((one, other) => other.fixed - one.fixed);
+  const rank = (feature) => 2 * card.protected.includes(feature.name) + feature.fixed;
+  const features = valueFeatures(card).toSorted((one, other) => rank(other) - rank(one));
   const title = heading("Audit", "Audit", "Who is refused, who could change that, and at what effort");
   if (!features.length) return h("main.single", title, blank("No groups to compare", "This model's features are all words."));
   const by = () => readOne("by", features.map((feature) => feature.name)) ?? "";
-  const target = () => readOne("target", card.classes) ?? card.profile?.desired ?? card.classes[card.task === "labels" ? 1 : 0];
+  const target = () => readOne("target", card.classes) ?? card.profile?.desired ?? "";
+  const unchosen = card.profile?.desired ? [] : [["", "Choose a class"]];
   const size = () => readOne("size", SIZES) ?? SIZES[0];
   const controls = [
     ["by", "Compare groups by", [["", "Choose a feature"], ...features.map((each) => [each.name, each.label])], by],
-    ["target", "The class that people want", card.classes.map((each) => [each, className(card, each)]), target, (value) => choiceOf("target", card.classes, value)],
+    ["target", "The class that people want", [...unchosen, ...card.classes.map((each) => [each, className(card, each)])], target, (value) => (value ? choiceOf("target", card.classes, value) : { target: null })],
     ["classifier", "Classifier", card.classifiers.map((each) => [each.name, each.label]), () => classifier(card).name],
     ...(card.nodes > SIZES[0] ? [["size", "Sample", SIZES.map((each) => [each, `up to ${whole(Number(each))}`]), size]] : []),
   ];
@@ -44,6 +47,7 @@ export function auditPage(card, scope) {
     h("div.card.question", controls.map(([key, label, ...rest]) => field(label, select(scope, key, label, ...rest)))),
     live(scope, wanted, async (query, signal) => {
       if (!query.by) return blank("Choose a feature", "Its values, or ranges of them, make the groups.");
+      if (!query.to_class) return blank("Choose the class that people want", "This model does not say which it is. Whoever does not get it counts as refused.");
       const start = performance.now();
       const audit = await get("audit", query, signal);
       if (!read("size") && audit.nodes < audit.total && performance.now() - start < QUICK_MS) settle({ size: SIZES[1] });
@@ -54,10 +58,13 @@ export function auditPage(card, scope) {
 
 function report(card, audit) {
   const by = featureOf(card, audit.by);
-  const groups = audit.groups.map((group) => ({ ...group, label: isFlag(by) ? valueOf(by, group.low) : group.value }));
+  const groups = audit.groups.map((group) => ({ ...group, label: isFlag(by) && group.low !== null ? valueOf(by, group.low) : group.value }));
   const sample = audit.nodes < audit.total ? `, a random sample of ${whole(audit.total)}` : "";
   const method = card.methods.find((each) => each.name === audit.method).label;
   const locked = locks(card).map((each) => featureOf(card, each).label).join(", ");
+  const threshold = audit.threshold
+    ? `The model gives “${className(card, audit.threshold_class)}” at a probability of ${audit.threshold} or more.`
+    : "The model has no threshold, and gives the likeliest class.";
   const counts = groups.map((group) => [group.label, ...["nodes", "refused", "with_recourse", "flipped"].map((key) => whole(group[key]))]);
   return h(
     "div.stack",
@@ -68,11 +75,13 @@ function report(card, audit) {
       h(
         "div.stack",
         h("p", `Refused means not predicted as “${className(card, audit.to_class)}”. `, term("Recourse"), ` is found by ${method}`, locked && `, with these locked: ${locked}`, costs(card) && ", at your costs", "."),
+        h("p", `Audit of ${audit.model}, made on ${audit.date}. ${threshold}`),
         facts({ Refused: whole(audit.refused), Flipped: whole(audit.flipped) }),
         table([by.label, "Size", "Refused", "Recourse", "Flipped"], counts),
       ),
     ),
-    h("div.plots", Object.keys(PLOTS).map((measure) => plot(measure, groups, audit.gaps.find((gap) => gap.measure === measure)))),
+    h("div.plots", Object.keys(PLOTS).map((measure) => plot(measure, groups, audit))),
+    h("p.footnote", `Test: ${audit.test}. Adjustment: ${audit.adjustment}. A gap could be chance unless p < ${audit.significance}.`),
     section("Stand-ins", h("span.muted", `features that give away “${by.label}”`), proxies(card, audit)),
     section("Shared actions", h("span.muted", "the same advice for many"), actions(card, audit)),
     h("p.notice", LIMITS, card.synthetic && " The data is synthetic."),
@@ -80,22 +89,26 @@ function report(card, audit) {
 }
 
 /** Each group's figure as a mark, on its 95% interval. */
-function plot(measure, groups, gap) {
+function plot(measure, groups, audit) {
   const measured = groups.filter(({ estimates }) => measure in estimates);
   if (!measured.length) return null;
-  const effort = measure === "median_effort";
-  const figure = (value) => (value === null ? "?" : effort ? value.toFixed(2) : share(value));
-  const top = effort ? Math.max(...measured.map(({ estimates }) => estimates[measure].high ?? estimates[measure].value)) || 1 : 1;
+  const plain = measure === "median_effort" || measure === "approval_ratio";
+  const figure = (value) => (value === null ? "?" : plain ? value.toFixed(2) : share(value));
+  const top = plain ? Math.max(...measured.map(({ estimates }) => estimates[measure].high ?? estimates[measure].value)) || 1 : 1;
   const rows = measured.map(({ label, small, estimates: { [measure]: { value, low, high } } }) =>
     h(
       "li",
-      h("span", name(label), small && h("span.muted", " (too few)")),
+      h("span", name(label), small && h("span.muted", " (small)")),
       bar((low ?? 0) / top, (high ?? top) / top, small && "plain", { at: value / top }),
       h("span.number", h("b", figure(value)), " ", h("span.muted", `${figure(low)}–${figure(high)}`)),
     ),
   );
-  const scale = h("span.muted", `0 to ${effort ? figure(top) : "100%"}, with 95% intervals`);
-  return section(PLOTS[measure], scale, h("ul.bars.intervals", rows), gap && h("p.footnote", gap.detail));
+  const scale = h("span.muted", `0 to ${plain ? figure(top) : "100%"}, with 95% intervals`);
+  const note =
+    measure === "approval_ratio"
+      ? `Each group's share of approvals, over that of group ${groups.find(({ value }) => value === audit.reference).label}.`
+      : audit.gaps.find((gap) => gap.measure === measure)?.detail;
+  return section(PLOTS[measure], scale, h("ul.bars.intervals", rows), note && h("p.footnote", note));
 }
 
 function proxies(card, { proxies }) {
