@@ -39,7 +39,7 @@ def _node_examples(model: "NodeModel", private: bool) -> Examples:
         if takes_drafts:
             drafts = {"A node that is not in the graph": {"draft": _draft(card, node.node_id), **output}}
         if card.features and card.task != "value":
-            wanted = (card.profile and card.profile.desired) or target["target_class"]
+            wanted = (card.profile or {}).get("desired") or target["target_class"]
             audit = {"by": next(iter(card.protected), card.features[-1].name), "to_class": wanted}
             lookups["/audit"] = audit | ({"request": json.dumps(output)} if output else {})
             groups = {"by": "region", "groups": {"region": {each.node_id: "north" for each in nodes}}}

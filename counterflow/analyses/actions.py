@@ -62,7 +62,9 @@ def find_actions(
         return []
     feasible = trials.feasible(sample)
     tried_ways = dict.fromkeys(chain((way for way, _ in ways.most_common()), _open_ways(feasible)))
-    moves = list(_moves(feasible, list(tried_ways)[:_MOST_WAYS]))
+    moves = list(
+        _moves(feasible, [way for way in tried_ways if way[0] not in trials.worked_out][:_MOST_WAYS])
+    )
     plans = Plans(trials.columns)
     single = trials.run(
         sample, [plans.of([]), *(plans.of([m]) for m in moves)], partial(progress, "Trying moves")

@@ -89,7 +89,7 @@ def audit(
     )
     efforts = np.full(len(nodes), np.nan)
     efforts[refused], ways = _recourse(engine, request, nodes[refused], progress)
-    swapped = [name for name, part in parts.items() if part.typical is not None and len(part.typical)]
+    swapped = [name for name, part in parts.items() if len(part.typical) and name not in trials.worked_out]
     flipped = np.zeros(len(nodes), bool)
     for name in swapped:
         columns = engine.parser.vocabulary.feature(name)[1]
@@ -200,9 +200,8 @@ def _flipped(
     trials: Trials, nodes: np.ndarray, columns: slice, groups: Groups, refused: np.ndarray, progress: Progress
 ) -> np.ndarray:
     """Find the nodes that get the other decision with the value of some other group."""
-    typical = cast(np.ndarray, groups.typical)
-    largest = np.argsort(-np.bincount(groups.codes)[: len(typical)], kind="stable")[:_MOST_SWAPS]
-    granted = trials.flips(nodes, columns, typical[largest], partial(progress, "Swapping groups"))
+    largest = np.argsort(-np.bincount(groups.codes)[: len(groups.typical)], kind="stable")[:_MOST_SWAPS]
+    granted = trials.flips(nodes, columns, groups.typical[largest], partial(progress, "Swapping groups"))
     return ((granted == refused[:, None]) & (groups.codes[:, None] != largest)).any(1)
 
 

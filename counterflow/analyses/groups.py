@@ -18,6 +18,7 @@ _MOST_NUMBERED = 20
 """A table's column with up to this many different numbers holds codes, and each is a group."""
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]*|(?=\.[0-9]))(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
 _NO_SPAN = (None, None)
+_NO_MEMBERS = np.empty((0, 0))
 
 
 class Groups(NamedTuple):
@@ -28,14 +29,14 @@ class Groups(NamedTuple):
         spans: Each group's least and greatest value, if it is of one number.
         numeric: The groups are cut from a number, so that bands apply.
         typical: If one feature makes the groups: its columns in a typical member of each group that has a
-            value, (G or G - 1, width).
+            value, (G or G - 1, width). Otherwise it is empty.
     """
 
     codes: np.ndarray
     names: list[str]
     spans: Sequence[tuple[float | None, float | None]]
     numeric: bool = False
-    typical: np.ndarray | None = None
+    typical: np.ndarray = _NO_MEMBERS
 
     @classmethod
     def of(
@@ -64,7 +65,7 @@ class Groups(NamedTuple):
         names = sorted(set(cells) - {""})
         if names and (bands or len(names) > _MOST_NUMBERED) and all(map(_NUMBER.fullmatch, names)):
             values = np.array([float(cell) for cell in cells if cell])
-            return cls._of_numbers(values, bands)._replace(typical=None)._with_blanks(known)
+            return cls._of_numbers(values, bands)._replace(typical=_NO_MEMBERS)._with_blanks(known)
         places = {name: place for place, name in enumerate(names)}
         codes = np.array([places[cell] for cell in cells if cell], int)
         return cls(codes, names, [_NO_SPAN] * len(names))._with_blanks(known)

@@ -11,8 +11,10 @@ from counterflow.engine.engine import Engine
 from counterflow.engine.request import Request
 from counterflow.engine.verdict import logits_of, margin_of, meets, votes_of
 from counterflow.fast.reference import RAGGED_BATCH
+from counterflow.graphs.formulas import formula_order
 from counterflow.methods.search.feasible import FeasibleSet, Limits
 from counterflow.methods.tuning import TOLERANCE
+from counterflow.profile import NO_PROFILE
 
 _MOST_VALUES = 1 << 19
 
@@ -35,13 +37,15 @@ class Trials:
 
     Attributes:
         cheap: A trial costs the same at any node, and many run as one.
+        worked_out: The features that have a formula, and so follow others and are never set.
     """
 
     def __init__(self, engine: Engine, request: Request) -> None:
         host, self._goal = engine.dispatcher.host, request.goal
         self._graph, self._viewer, self.columns = host.graph, host.viewers[request.classifier], host.columns
         self.cheap = self._viewer.constant_cost
-        self._limits = None
+        self.worked_out = formula_order(engine.parts.guidance.profile or NO_PROFILE)
+        self._held, self._freed, self._limits = engine.parser.held, request.freed, None
         if (bounds := request.bounds) is not None:
             numbers = torch.tensor([bounds.max_changes, bounds.max_shift], dtype=torch.float64)
             self._limits = Limits(*torch.from_numpy(bounds.limits), *numbers)
@@ -52,7 +56,9 @@ class Trials:
         return np.asarray(meets(decided, scores.astype(np.float64), decided.target))
 
     def feasible(self, nodes: np.ndarray) -> FeasibleSet:
-        return FeasibleSet.around(self.columns, self._graph.rows(torch.from_numpy(nodes)), self._limits)
+        rows, held = self._graph.rows(torch.from_numpy(nodes)), self._held.of_nodes(nodes, self._freed)
+        mask = None if held is None else torch.from_numpy(held)[:, None]
+        return FeasibleSet.around(self.columns, rows, self._limits, mask)
 
     def run(
         self, nodes: np.ndarray, plans: Sequence[np.ndarray], done: Callable[[int, int], None]
@@ -63,7 +69,7 @@ class Trials:
         with torch.inference_mode():
             for chunk in self._chunks(nodes, floors.numel(), done):
                 feasible = self.feasible(chunk)
-                rows = feasible.project(feasible.start.clamp(floors, ceilings))
+                rows = feasible.settled(feasible.project(feasible.start.clamp(floors, ceilings)))
                 allowed = torch.ones(rows.shape[:2], dtype=torch.bool)
                 if feasible.empty is not None and feasible.max_changes is not None:
                     changed = self.columns.differ(rows, feasible.original).sum(2)
@@ -80,8 +86,12 @@ class Trials:
         parts = []
         with torch.inference_mode():
             for chunk in self._chunks(nodes, len(values) * len(self.columns.owner), done):
-                rows = self._graph.rows(torch.from_numpy(chunk)).repeat(1, len(values), 1)
+                original = self._graph.rows(torch.from_numpy(chunk))
+                rows = original.repeat(1, len(values), 1)
                 rows[..., columns] = torch.from_numpy(values)
+                if (formulas := self.columns.formulas) is not None:
+                    rows = formulas.completed(original, rows)
+                    rows = rows.where(rows.isfinite().all(2, keepdim=True), original)
                 scores = self._viewer.view(torch.from_numpy(chunk)).logits(rows).numpy()
                 parts.append(self.grants(scores))
         return np.concatenate(parts)

@@ -108,8 +108,8 @@ class AuditLookup(Lookup):
     max_nodes: int = Field(MAX_AUDITED, ge=1, le=MAX_AUDITED, description="A larger graph is sampled.")
 
     def run(self, model: "NodeModel", seconds: float) -> Audit:
-        fields = self.model_dump(exclude={"model"}) | {"bands": read_bands(self.bands)}
-        return model.audit(**fields, progress=TimeLimit(seconds))
+        fields = self.model_dump(exclude={"model", "bands"})
+        return model.audit(**fields, bands=read_bands(self.bands), progress=TimeLimit(seconds))
 
 
 class AuditQuery(Strict):
