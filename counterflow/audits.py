@@ -75,10 +75,11 @@ class Gap(BaseModel):
     lowest: str
     difference: float
     p_value: float = Field(description="Of no difference between any groups, adjusted for all the gaps.")
+    p_if_independent: float = Field(description="What that would be, if links made no nodes alike.")
     could_be_chance: bool
     standing_out: list[str] = Field(description="The groups that differ from the rest, the clearest first.")
     design_effect: float = Field(
-        description="How many nodes of the highest or lowest group tell as much as one independent node."
+        description="How many nodes tell as much as one independent node, in the group that differs most."
     )
     detail: str
 

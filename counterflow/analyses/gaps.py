@@ -1,6 +1,6 @@
 """An audit's comparison: each group's figures with their intervals, and the gaps between groups."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +18,15 @@ TEST = (
 )
 ADJUSTMENT = "Bonferroni's over the groups and those two tests, and Holm's over the measures"
 
-_NOTABLE_EFFECT = 2
 _MOST_NAMED = 5
 
 
 class Finding(NamedTuple):
-    """One measure in one group. Its `p_value` is against all other groups, and is not yet adjusted."""
+    """One measure in one group. Its p-values are against all other groups, and are not yet adjusted."""
 
     estimate: Estimate
     p_value: float
+    p_if_independent: float
     effect: float
 
 
@@ -60,21 +60,22 @@ class Measure:
                 if own.dtype == bool
                 else inference.median(own, effect)
             )
-            findings[code] = Finding(estimate, self._test(inside, effect, local_effect), effect)
+            findings[code] = Finding(estimate, *self._test(inside, effect, local_effect), effect)
         return findings
 
-    def _test(self, inside: np.ndarray, effect: float, local_effect: float) -> float:
-        """Test a group against the rest.
+    def _test(self, inside: np.ndarray, effect: float, local_effect: float) -> tuple[float, float]:
+        """Test a group against the rest, with the design effects and without.
 
         Where a group lies in the graph may explain a gap, and its design effect then leaves little evidence.
         So a second test asks whether it differs, in the same direction, from nodes that have like neighbours.
         """
         overall = inference.exact_score(inside, self._outcome, np.zeros_like(self._strata))
         if not self._strata.any():
-            return inference.p_value(overall, effect)
+            return inference.p_value(overall, effect), inference.p_value(overall)
         local = inference.exact_score(inside, self._outcome, self._strata)
         shared = min(abs(local), abs(overall)) if local * overall > 0 else 0.0
-        return min(1.0, 2 * inference.p_value(overall, effect), 2 * inference.p_value(shared, local_effect))
+        least = min(inference.p_value(overall, effect), inference.p_value(shared, local_effect))
+        return min(1.0, 2 * least), min(1.0, 2 * inference.p_value(overall))
 
 
 def measures_of(
@@ -123,49 +124,73 @@ def approval_ratios(
 
 
 def find_gaps(findings: Mapping[str, Mapping[int, Finding]], names: Sequence[str]) -> list[Gap]:
-    """Describe the gap in each measure that two groups have, with the p-values adjusted by `ADJUSTMENT`."""
+    """Describe the gap in each measure that two groups have."""
+    compared = {measure: found for measure, found in findings.items() if len(found) > 1}
+    linked = _adjusted(compared, lambda finding: finding.p_value)
+    unlinked = _adjusted(compared, lambda finding: finding.p_if_independent)
+    return [
+        _gap(measure, found, linked[measure], min(unlinked[measure].values()), names)
+        for measure, found in compared.items()
+    ]
+
+
+def _adjusted(
+    findings: Mapping[str, Mapping[int, Finding]], p_of: Callable[[Finding], float]
+) -> dict[str, dict[int, float]]:
+    """Adjust each group's p-value for the other groups and measures."""
     p_values = {
         # Of two groups, each one's test is the other's.
-        measure: {code: each.p_value * (len(found) if len(found) > 2 else 1) for code, each in found.items()}
+        measure: {code: p_of(each) * (len(found) if len(found) > 2 else 1) for code, each in found.items()}
         for measure, found in findings.items()
-        if len(found) > 1
     }
     floor = 0.0
     for rank, measure in enumerate(sorted(p_values, key=lambda measure: min(p_values[measure].values()))):
         times = len(p_values) - rank
         p_values[measure] = {code: min(1.0, max(floor, times * p)) for code, p in p_values[measure].items()}
         floor = min(p_values[measure].values())
-    return [_gap(measure, findings[measure], each, names) for measure, each in p_values.items()]
+    return p_values
 
 
 def _gap(
-    measure: str, findings: Mapping[int, Finding], p_values: Mapping[int, float], names: Sequence[str]
+    measure: str,
+    findings: Mapping[int, Finding],
+    p_values: Mapping[int, float],
+    if_independent: float,
+    names: Sequence[str],
 ) -> Gap:
     lowest, *_, highest = sorted(findings, key=lambda code: findings[code].estimate.value)
     low, high = (findings[code].estimate.value for code in (lowest, highest))
     clearest = sorted(findings, key=lambda code: findings[code].p_value)
-    p_value, effect = p_values[clearest[0]], max(findings[code].effect for code in (lowest, highest))
+    p_value = p_values[clearest[0]]
+    effect = min(findings.values(), key=lambda finding: finding.p_if_independent).effect
     apart = [names[code] for code in clearest if p_values[code] < CHANCE]
     found = f"{figure(measure, high)} in group {names[highest]} against "
     found += f"{figure(measure, low)} in group {names[lowest]}"
     verdict = "The groups differ by more than chance would explain" if apart else "The gap could be chance"
     if high == low and not apart:
         found, verdict = f"{figure(measure, high)} in every group", "No gap was found"
-    p = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
-    detail = f"{MEASURES[measure]}: {found}. {verdict} ({p})."
+    detail = f"{MEASURES[measure]}: {found}. {verdict} ({_worded(p_value)})."
     if apart and len(findings) > 2:
         rest = len(apart) - _MOST_NAMED
         detail += f" Standing out: {'; '.join(apart[:_MOST_NAMED])}{f'; and {rest:,} more' * (rest > 0)}."
-    if not apart and effect >= _NOTABLE_EFFECT:
-        detail += f" The groups cluster along links, so {effect:,.0f} nodes tell as much as one would alone."
+    if not apart and if_independent < CHANCE:
+        detail += (
+            f" Among independent nodes it would be more than chance ({_worded(if_independent)}), but the "
+            f"groups cluster along links, so that {effect:,.1f} nodes tell as much as one."
+        )
     return Gap(
         measure=measure,
         highest=names[highest],
         lowest=names[lowest],
         difference=high - low,
         p_value=p_value,
+        p_if_independent=if_independent,
         could_be_chance=not apart,
         standing_out=apart,
         design_effect=effect,
         detail=detail,
     )
+
+
+def _worded(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"

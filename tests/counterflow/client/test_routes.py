@@ -12,6 +12,7 @@ from counterflow.client import ClassifyQuery, Client, Constraints, Counterfactua
 from counterflow.descriptions import ModelCard
 from counterflow.dynamic.queries import DynamicClassifyQuery, DynamicCounterfactualQuery
 from counterflow.queries import MAX_BATCH_LENGTH
+from service.routes.lookups import AuditQuery
 from tests.graphs import applied
 from tests.peers import KEY, real_server
 
@@ -39,7 +40,9 @@ def test_every_route_has_a_method_that_takes_its_parameters(url):
     assert "/dynamic/graphs" in paths
     for path, operations in paths.items():
         method = getattr(Client, METHODS.get(path, path[1:].replace("/", "_")))
-        if "get" in operations:
+        if path == "/audit":
+            assert arguments(method) == set(AuditQuery.model_fields)
+        elif "get" in operations:
             assert arguments(method) == {each["name"] for each in operations["get"].get("parameters", [])}
 
 
@@ -184,6 +187,24 @@ def test_the_examples_in_the_manual_run(url, pytestconfig, monkeypatch, capsys):
     exec(code.replace("http://127.0.0.1:8000", url).replace('"papers"', '"words"'), names)
     names["client"].close()
     assert "unknown_node" in capsys.readouterr().out
+
+
+def test_groups_travel_as_data_and_never_as_a_path(client, load, url, tmp_path):
+    (path := tmp_path / "groups.csv").write_text(f"id;sex;note\n7;F;{'x' * 60_000}\n007;M;\nnobody;F;\n")
+    asked = {"bands": [40], "groups": path, "max_nodes": 90}
+    served = client.audit(["sex", "age"], "c1", model="table", **asked)
+    assert served == load("table").audit("sex,age", "c1", progress=False, **asked)
+    assert {group.value.split(" & ")[0] for group in served.groups} == {"F", "M", "not known"}
+    with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {KEY}"}, trust_env=False) as http:
+        body = {"by": "sex", "to_class": "c1", "groups": str(path)}
+        for reply in (http.post("/audit", json=body), http.get("/audit", params=body)):
+            assert (reply.status_code, "groups" in reply.json()["detail"]) == (422, True)
+        banded = http.get("/audit", params={"by": "age", "bands": "40", "to_class": "c1", "max_nodes": 20})
+        assert {group["value"] for group in banded.json()["groups"]} <= {"under 40", "40 or more"}
+    for by, status, cause in (("note", 413, "body is over"), ("sexe", 422, "Did you mean 'sex'")):
+        with pytest.raises(ServiceError, match=cause) as refused:
+            client.audit(by, "c1", groups=path)
+        assert refused.value.status == status
 
 
 def test_a_served_audit_has_the_library_s_figures(client, load):
