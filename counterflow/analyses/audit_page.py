@@ -52,8 +52,9 @@ def _groups_figure(groups: Sequence[Group]) -> Figure:
         axes.set_xlim(-0.03, 1.03)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     ratio.axvline(_FOUR_FIFTHS, color=_LABELS, linestyle=":")
-    for axes in (ratio, effort):
-        axes.set_xlim(left=0)
+    # A small group's interval may be too long to show.
+    ratio.set_xlim(0, min(ratio.get_xlim()[1], 2 * max(1, *(group.approval_ratio or 0 for group in groups))))
+    effort.set_xlim(left=0)
     return figure
 
 

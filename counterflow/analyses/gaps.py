@@ -105,20 +105,22 @@ def approval_ratios(
 ) -> tuple[int | None, dict[int, Estimate]]:
     """Choose the reference group, and divide each group's share of approvals by that group's.
 
-    It is the most often approved. A small group may be so by luck, and serves only if no other can.
+    It is the most often approved. A small group may be so by luck, and competes with the least
+    share that its own count supports.
     """
-    choices = max(int(np.sum(sizes >= SMALL_GROUP)) or len(sizes), 2) - 1
+    counts = {code: round((1 - found.estimate.value) * sizes[code]) for code, found in refusals.items()}
+    if not any(counts.values()):
+        return None, {}
+
+    def standing(code: int) -> tuple[float | None, int]:
+        alone = inference.share(counts[code], sizes[code], 1)
+        return alone.value if sizes[code] >= SMALL_GROUP else alone.low, sizes[code]
+
+    reference, choices = max(counts, key=standing), max(len(counts) - 1, 1)
     approvals = {
-        code: inference.share(
-            round((1 - found.estimate.value) * sizes[code]), sizes[code], found.effect, choices
-        )
+        code: inference.share(counts[code], sizes[code], found.effect, choices)
         for code, found in refusals.items()
     }
-    if not (approved := [code for code, each in approvals.items() if each.value]):
-        return None, {}
-    reference = max(
-        approved, key=lambda code: (sizes[code] >= SMALL_GROUP, approvals[code].value, sizes[code])
-    )
     ratios = {code: inference.ratio(each, approvals[reference]) for code, each in approvals.items()}
     return reference, ratios | {reference: Estimate(value=1, low=1, high=1)}
 

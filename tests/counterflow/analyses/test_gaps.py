@@ -72,10 +72,12 @@ def test_a_ratio_s_interval_holds_the_true_ratio_and_is_not_idly_wide():
     assert 0.95 <= np.mean([each.low <= 0.5 <= each.high for each in found]) < 0.995
 
 
-def test_a_tiny_group_is_the_reference_only_if_no_other_can_be():
+def test_a_small_group_is_the_reference_only_if_it_leads_by_more_than_luck():
     codes, refused = np.repeat([0, 1, 2], [2, 40, 40]), np.repeat([0, 1, 0, 1], [22, 20, 10, 30]) > 0
     reference, ratios = approval_ratios(measure(refused).compare(codes), np.bincount(codes))
     assert (reference, [ratios[code].value for code in range(3)]) == (1, [2, 1, 0.5])
+    codes = np.repeat([0, 1, 2], [22, 30, 30])
+    assert approval_ratios(measure(refused).compare(codes), np.bincount(codes))[0] == 0
     assert approval_ratios(measure(codes > 0).compare(codes), np.bincount(codes))[0] == 0
     assert approval_ratios(measure(codes >= 0).compare(codes), np.bincount(codes)) == (None, {})
 

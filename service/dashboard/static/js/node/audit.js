@@ -94,12 +94,14 @@ function plot(measure, groups, audit) {
   if (!measured.length) return null;
   const plain = measure === "median_effort" || measure === "approval_ratio";
   const figure = (value) => (value === null ? "?" : plain ? value.toFixed(2) : share(value));
-  const top = plain ? Math.max(...measured.map(({ estimates }) => estimates[measure].high ?? estimates[measure].value)) || 1 : 1;
+  const most = (end) => Math.max(...measured.map(({ estimates }) => estimates[measure][end] ?? estimates[measure].value));
+  // A small group's interval may be too long to show.
+  const top = plain ? Math.min(most("high"), 2 * most("value")) || 1 : 1;
   const rows = measured.map(({ label, small, estimates: { [measure]: { value, low, high } } }) =>
     h(
       "li",
       h("span", name(label), small && h("span.muted", " (small)")),
-      bar((low ?? 0) / top, (high ?? top) / top, small && "plain", { at: value / top }),
+      bar((low ?? 0) / top, Math.min(high ?? top, top) / top, small && "plain", { at: value / top }),
       h("span.number", h("b", figure(value)), " ", h("span.muted", `${figure(low)}–${figure(high)}`)),
     ),
   );
