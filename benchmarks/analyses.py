@@ -3,7 +3,7 @@
 extend: 1% more nodes for a synthetic power-law graph beside its training, and a report on every node.
 iclr:   a report on every paper that the model refuses, in each format.
 audit:  the synthetic loans by their planted group.
-chance: the same by groups that were drawn at random.
+chance: the same by groups that were drawn at random, and then by random groups that cluster along links.
 
 Run `extend` first or by itself: a command's peak memory is never read as less than this process's own.
 """
@@ -17,9 +17,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from audit_alarms import Case, print_alarms
 from power_law import write_graph
 from rig import Cost, print_table, run_counterflow
-from trained import LOANS_PROFILE, SEEDS, bundle_of, parser_for
+from trained import LABELS, LOANS_PROFILE, SEEDS, bundle_of, parser_for
 
 from counterflow.analyses.actions import Move, Plans
 from counterflow.analyses.trials import Trials
@@ -33,6 +34,7 @@ from training.sources.loans import loans_graph
 
 FORMATS = ("parquet", "csv", "html", "jsonl")
 RANDOM_MODELS, RANDOM_FEATURES = 20, 5
+SAMPLE = 500
 
 
 def extend(options: argparse.Namespace) -> None:
@@ -173,7 +175,7 @@ def _beside_single_answers(model: NodeModel, actions: list[list[Move]]) -> list[
 
 def chance(options: argparse.Namespace) -> None:
     """The random features are trained on, so a model may lean on one by chance."""
-    audits = []
+    audits, planted = [], 0
     for seed in range(RANDOM_MODELS):
         graph, rng = loans_graph(seed), np.random.default_rng(1_000 + seed)
         coins = tuple(Feature(f"coin_{place}", "binary") for place in range(RANDOM_FEATURES))
@@ -182,9 +184,27 @@ def chance(options: argparse.Namespace) -> None:
             options.store, f"loans-coins-{seed}", replace(graph, features=graph.features + coins, x=x), seed
         )
         audits += [model.audit(coin.name, "approved", progress=False) for coin in coins]
+        planted += not model.audit("group", progress=False).gaps[0].could_be_chance
     gaps = sum(not all(gap.could_be_chance for gap in each.gaps) for each in audits)
     print_table(
-        ["Audits", "With a gap", "With a proxy"], [[len(audits), gaps, sum(bool(a.proxies) for a in audits)]]
+        ["Audits", "With a gap", "With a proxy", "Models whose gap in `group` is found"],
+        [[len(audits), gaps, sum(bool(a.proxies) for a in audits), f"{planted} of {RANDOM_MODELS}"]],
+    )
+    _clustered(options)
+
+
+def _clustered(options: argparse.Namespace) -> None:
+    """The method was chosen on other seeds of `loans` and Cora-ML, and not on ICLR."""
+    loans = [_trained(options.store, f"loans-drawn-{seed}", loans_graph(seed), seed) for seed in SEEDS]
+    cora, iclr = (NodeModel(bundle_of(options, name, 2), "cpu") for name in ("cora-ml", "iclr"))
+    topics = list(enumerate(cora.card().classes))
+    print_alarms(
+        {
+            LABELS["loans"]: [Case(model, "approved", seed) for seed, model in enumerate(loans)],
+            LABELS["iclr"]: [Case(iclr, "accept", 0)],
+            LABELS["cora-ml"]: [Case(cora, topic, seed) for seed, topic in topics],
+            f"Cora-ML, a sample of {SAMPLE}": [Case(cora, topic, seed, SAMPLE) for seed, topic in topics],
+        }
     )
 
 
