@@ -25,6 +25,7 @@ def _node_examples(model: "NodeModel", private: bool) -> Examples:
     output = {"label": label} if len(card.labels) > 1 else {}
     if private and (output or not takes_drafts):
         return {}  # Every request would name a label or a node.
+    desired = (card.profile or {}).get("desired")
     subject: dict[str, object] = {"draft": {"features": {}}}
     target: dict[str, object] = {"min_value": 0.0} if card.task == "value" else {}
     drafts: dict[str, dict[str, object]] = {}
@@ -39,7 +40,7 @@ def _node_examples(model: "NodeModel", private: bool) -> Examples:
         if takes_drafts:
             drafts = {"A node that is not in the graph": {"draft": _draft(card, node.node_id), **output}}
         if card.features and card.task != "value":
-            wanted = (card.profile or {}).get("desired") or target["target_class"]
+            wanted = desired or target["target_class"]
             audit = {"by": next(iter(card.protected), card.features[-1].name), "to_class": wanted}
             lookups["/audit"] = audit | ({"request": json.dumps(output)} if output else {})
             groups = {"by": "region", "groups": {"region": {each.node_id: "north" for each in nodes}}}
@@ -53,7 +54,7 @@ def _node_examples(model: "NodeModel", private: bool) -> Examples:
     more = {name: each | (target if card.task == "value" else {}) for name, each in drafts.items()}
     # A letter needs a target or a desired class, and a private server names no class.
     letters = {name: each | target for name, each in ({"A node": subject} | drafts).items()}
-    aimed = bool(target or (card.profile and card.profile.desired))
+    aimed = bool(target or desired)
     by_classifier = {f"By the {each.label}": subject | {"classifier": each.name} for each in card.classifiers}
     by_method = {each.label: subject | target | {"method": each.name} for each in card.methods}
     constrained = subject | target | {"constraints": {"max_changes": 20}, "alternatives": 2}
