@@ -194,7 +194,7 @@ def chance(options: argparse.Namespace) -> None:
 
 
 def _clustered(options: argparse.Namespace) -> None:
-    """The method was chosen on other seeds of `loans` and Cora-ML, and not on ICLR."""
+    """The method was chosen on other draws of groups, and on other models except for ICLR."""
     loans = [_trained(options.store, f"loans-drawn-{seed}", loans_graph(seed), seed) for seed in SEEDS]
     cora, iclr = (NodeModel(bundle_of(options, name, 2), "cpu") for name in ("cora-ml", "iclr"))
     topics = list(enumerate(cora.card().classes))

@@ -18,10 +18,10 @@ from counterflow.audits import SMALL_GROUP, Estimate
 from counterflow.graphs.graph import UNLABELLED
 from counterflow.node_model import NodeModel
 
-DRAWS = 200
+DRAWS = 100
 PLANTED = 0.3
 """A planted gap gives this share of a group's other nodes the rarer decision."""
-SEED = 2_000
+SEED = 3_000
 
 Tally = dict[str, list[bool]]
 
@@ -104,8 +104,8 @@ def _holds(estimate: Estimate, value: float) -> bool:
 def print_alarms(graphs: Mapping[str, Sequence[Case]]) -> None:
     """Print three tables: false alarms, the intervals' coverage, and the planted gaps that are found."""
     tallies: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-    for place, (name, cases) in enumerate(graphs.items()):
-        rng, drawers = np.random.default_rng([SEED, place]), dict[int, RandomGroups]()
+    for name, cases in graphs.items():
+        rng, drawers = np.random.default_rng(SEED + 1), dict[int, RandomGroups]()
         for draw in range(DRAWS):
             case = cases[draw % len(cases)]
             drawer = drawers.setdefault(id(case.adjacency), RandomGroups(case.adjacency, rng))

@@ -5,9 +5,10 @@ The *design effect* is the factor by which that raises the variance of their ass
 cluster, it is about 1.
 
 To estimate it, noise is averaged over neighbours 1, 2, 4, … times, which gives *fields* that cluster at each
-of those scales. The mix of them that clusters most like the group stands for other groups that could have
-been, and their association with the real outcome gives the variance. The same is done with the two
-exchanged, and the larger variance counts.
+of those scales. A last scale follows the number of links, since whatever spreads along links reaches hubs
+first. The mix of fields that clusters most like the group stands for other groups that could have been, and
+their association with the real outcome gives the variance. The same is done with the two exchanged, and the
+larger variance counts.
 """
 
 from typing import NamedTuple, Self
@@ -16,6 +17,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.sparse import csr_array, diags_array, eye_array
 from scipy.sparse.csgraph import dijkstra
+from scipy.stats import rankdata
 
 from counterflow.render.terminal import Progress, no_progress
 
@@ -34,7 +36,8 @@ class Fields(NamedTuple):
 
     Attributes:
         links: Symmetric, with an empty diagonal, (N, N).
-        values: (scales, N, fields). Each node's have a variance of 1, as a group is as likely at any node.
+        values: (scales, N, fields). Smoothed noise has a variance of 1 at every node, so that no small
+            component outweighs the rest.
     """
 
     links: csr_array
@@ -45,13 +48,16 @@ class Fields(NamedTuple):
         links = _links_between(nodes, adjacency)
         step = csr_array(diags_array(1 / (links.sum(1) + 1)) @ (links + eye_array(len(nodes))), dtype="f4")
         count = np.clip(_MOST_WORK // step.nnz, _FEWEST_FIELDS, _FIELDS)
+        if not links.nnz:
+            return cls(links, np.empty((0, len(nodes), count)))
         noise = np.random.default_rng(0).standard_normal((len(nodes), count), np.float32)
-        values = np.empty((len(_ROUNDS) if links.nnz else 0, *noise.shape), np.float32)
-        for done in range(1, _ROUNDS[-1] + 1 if links.nnz else 0):
+        values = np.empty((len(_ROUNDS) + 1, *noise.shape), np.float32)
+        for done in range(1, _ROUNDS[-1] + 1):
             noise = _standardised(step @ noise, None)  # Else it would fade into rounding errors.
             if done in _ROUNDS:
                 values[_ROUNDS.index(done)] = noise / noise.std(1, keepdims=True).clip(1e-20)
             progress("Weighing links", done, _ROUNDS[-1])
+        values[-1] = rankdata(np.diff(adjacency.indptr)[nodes])[:, None]
         return cls(links, values)
 
 
@@ -72,7 +78,8 @@ class Dependence:
 
     def __init__(self, fields: Fields, among: np.ndarray) -> None:
         self._links, self.among = fields.links, among
-        self._fields = [_standardised(scale[among], None) for scale in fields.values]
+        scales = (_standardised(scale[among], None) for scale in fields.values)
+        self._fields = [scale for scale in scales if scale.any()]
         # The variances that each scale's own fields have. Two halves, so that no field meets itself.
         overlaps = np.ones((len(self._fields) + 1,) * 2)
         for row, one in enumerate(self._fields, 1):

@@ -17,6 +17,8 @@ from counterflow.methods.tuning import TOLERANCE
 from counterflow.profile import NO_PROFILE
 
 _MOST_VALUES = 1 << 19
+_BREACH = 10.0
+"""The logits taken off the slack of a plan that breaks a rule, so that the search avoids it."""
 
 
 class Outcomes(NamedTuple):
@@ -69,14 +71,15 @@ class Trials:
         with torch.inference_mode():
             for chunk in self._chunks(nodes, floors.numel(), done):
                 feasible = self.feasible(chunk)
-                rows = feasible.settled(feasible.project(feasible.start.clamp(floors, ceilings)))
-                allowed = torch.ones(rows.shape[:2], dtype=torch.bool)
+                rows, breaks = self._followed(feasible, floors, ceilings)
+                allowed = ~breaks
                 if feasible.empty is not None and feasible.max_changes is not None:
                     changed = self.columns.differ(rows, feasible.original).sum(2)
-                    allowed = (changed <= feasible.max_changes) & ~feasible.empty[:, 0]
+                    allowed &= (changed <= feasible.max_changes) & ~feasible.empty[:, 0]
                 scores = self._viewer.view(torch.from_numpy(chunk)).logits(rows).double().numpy()
                 allowed &= torch.as_tensor(meets(self._goal, scores, self._goal.target, searched=True))
-                parts.append((self._slack(scores), feasible.efforts(rows).sum(2), allowed))
+                slack = self._slack(scores) - _BREACH * breaks
+                parts.append((slack, feasible.efforts(rows).sum(2), allowed))
         return Outcomes(*(torch.cat(each).numpy() for each in zip(*parts, strict=True)))
 
     def flips(
@@ -95,6 +98,15 @@ class Trials:
                 scores = self._viewer.view(torch.from_numpy(chunk)).logits(rows).numpy()
                 parts.append(self.grants(scores))
         return np.concatenate(parts)
+
+    def _followed(self, feasible: FeasibleSet, floors: Tensor, ceilings: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the rows that plans give, (B, K, D), and where a plan as printed breaks a rule, (B, K)."""
+        printed = feasible.start.clamp(floors, ceilings)
+        rows = feasible.settled(feasible.project(printed))
+        if (settler := feasible.settler) is None:
+            return rows, torch.zeros(rows.shape[:2], dtype=torch.bool)
+        values = settler.formulas.gathered(printed).clip(settler.low, settler.high)
+        return rows, torch.from_numpy(~settler.keeps(settler.formulas.following(settler.original, values)))
 
     def _chunks(self, nodes: np.ndarray, each: int, done: Callable[[int, int], None]) -> Iterator[np.ndarray]:
         size = max(1, min(_MOST_VALUES // each, len(nodes) if self.cheap else 4 * RAGGED_BATCH))

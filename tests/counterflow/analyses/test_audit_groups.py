@@ -20,7 +20,7 @@ from tests.graphs import served
 GRAPH = applicants()
 GRAPH = replace(GRAPH, features=(*GRAPH.features[:-1], Feature("debts, net", "continuous")))
 NAMES = [feature.name for feature in GRAPH.features]
-QUICK = {"request": {"constraints": {"max_changes": 0}}, "progress": False}
+QUICK = {"request": {"constraints": {"mutable": ["debts, net"]}}, "progress": False}
 
 
 @pytest.fixture(scope="module")
@@ -172,11 +172,13 @@ def test_trials_keep_formulas_rules_and_missing_and_protected_values(model, monk
     logits = view.logits
     monkeypatch.setattr(view, "logits", lambda self, rows: scored.append(rows) or logits(self, rows))
     moves = [Move("amount", 2000, "down"), *(Move(name, 30, "up") for name in ("years", "net pay", "age"))]
-    trials.run(np.arange(GRAPH.num_nodes), [Plans(trials.columns).of(moves)], lambda *_: None)
+    tried = trials.run(np.arange(GRAPH.num_nodes), [Plans(trials.columns).of(moves)], lambda *_: None)
     rows = scored[0][:, 0].numpy()
     assert obeys(dict(zip(NAMES, rows.T, strict=True))).all()
     assert (rows == GRAPH.x)[GRAPH.missing.toarray() | (np.array(NAMES) == "age")].all()
     assert (rows != GRAPH.x)[:, [0, 2, 3, 5]].any(0).all()
+    # Nobody is old enough for 30 years in work. Those with a missing age keep their own.
+    assert not tried.served[20:].any()
 
 
 def test_actions_and_flips_never_set_a_worked_out_column(model, chances):

@@ -11,6 +11,7 @@ from counterflow.analyses import inference
 from counterflow.analyses.dependence import Dependence, Fields
 from counterflow.analyses.gaps import Measure, approval_ratios, find_gaps
 from counterflow.analyses.proxies import find_proxies
+from counterflow.graphs.graph import undirected
 from counterflow.graphs.matrices import normalised_adjacency
 from training.sources.loans import loans_graph
 
@@ -107,6 +108,18 @@ def test_groups_that_merely_cluster_raise_no_alarm_and_the_planted_gap_does(ever
     assert sum(each.low <= REFUSED.mean() <= each.high for each in shares) >= 19
     planted = gap(linked, GRAPH.x[nodes, -1].astype(int))
     assert (planted.could_be_chance, planted.design_effect < 2) == (False, True)
+
+
+def test_groups_grown_along_links_raise_no_alarm_where_hubs_are_favoured():
+    rng = np.random.default_rng(0)
+    weights = rng.pareto(2, 1_000) + 0.05
+    edges = undirected(rng.choice(1_000, (2, 3_000), p=weights / weights.sum()), 1_000)
+    degrees = np.bincount(edges.ravel(), minlength=1_000)
+    starts = rng.choice(np.flatnonzero(degrees), 10)
+    steps = dijkstra(normalised_adjacency(edges, 1_000), indices=starts, unweighted=True)
+    refusals = measure(degrees < 8, edges)
+    gaps = [gap(refusals, 1 * (each <= np.sort(each)[300])) for each in steps]
+    assert all(each.could_be_chance and each.p_if_independent < 0.01 for each in gaps)
 
 
 def test_alike_groups_seldom_show_a_gap_or_a_proxy(refusals):
