@@ -9,12 +9,16 @@ from torch import Tensor
 
 from counterflow.engine.engine import Engine
 from counterflow.engine.request import Request
-from counterflow.engine.verdict import decision, logits_of, margin_of, meets, votes_of
+from counterflow.engine.verdict import logits_of, margin_of, meets, votes_of
 from counterflow.fast.reference import RAGGED_BATCH
+from counterflow.graphs.formulas import formula_order
 from counterflow.methods.search.feasible import FeasibleSet, Limits
 from counterflow.methods.tuning import TOLERANCE
+from counterflow.profile import NO_PROFILE
 
 _MOST_VALUES = 1 << 19
+_BREACH = 10.0
+"""The logits taken off the slack of a plan that breaks a rule, so that the search avoids it."""
 
 
 class Outcomes(NamedTuple):
@@ -35,19 +39,28 @@ class Trials:
 
     Attributes:
         cheap: A trial costs the same at any node, and many run as one.
+        worked_out: The features that have a formula, and so follow others and are never set.
     """
 
     def __init__(self, engine: Engine, request: Request) -> None:
         host, self._goal = engine.dispatcher.host, request.goal
         self._graph, self._viewer, self.columns = host.graph, host.viewers[request.classifier], host.columns
         self.cheap = self._viewer.constant_cost
-        self._limits = None
+        self.worked_out = formula_order(engine.parts.guidance.profile or NO_PROFILE)
+        self._held, self._freed, self._limits = engine.parser.held, request.freed, None
         if (bounds := request.bounds) is not None:
             numbers = torch.tensor([bounds.max_changes, bounds.max_shift], dtype=torch.float64)
             self._limits = Limits(*torch.from_numpy(bounds.limits), *numbers)
 
+    def grants(self, scores: np.ndarray) -> np.ndarray:
+        """Whether `scores`, (…, outputs), give the target, at any least probability of the request."""
+        decided = self._goal._replace(min_margin=0.0, reachable=True)
+        return np.asarray(meets(decided, scores.astype(np.float64), decided.target))
+
     def feasible(self, nodes: np.ndarray) -> FeasibleSet:
-        return FeasibleSet.around(self.columns, self._graph.rows(torch.from_numpy(nodes)), self._limits)
+        rows, held = self._graph.rows(torch.from_numpy(nodes)), self._held.of_nodes(nodes, self._freed)
+        mask = None if held is None else torch.from_numpy(held)[:, None]
+        return FeasibleSet.around(self.columns, rows, self._limits, mask)
 
     def run(
         self, nodes: np.ndarray, plans: Sequence[np.ndarray], done: Callable[[int, int], None]
@@ -58,14 +71,15 @@ class Trials:
         with torch.inference_mode():
             for chunk in self._chunks(nodes, floors.numel(), done):
                 feasible = self.feasible(chunk)
-                rows = feasible.project(feasible.start.clamp(floors, ceilings))
-                allowed = torch.ones(rows.shape[:2], dtype=torch.bool)
+                rows, breaks = self._followed(feasible, floors, ceilings)
+                allowed = ~breaks
                 if feasible.empty is not None and feasible.max_changes is not None:
                     changed = self.columns.differ(rows, feasible.original).sum(2)
-                    allowed = (changed <= feasible.max_changes) & ~feasible.empty[:, 0]
+                    allowed &= (changed <= feasible.max_changes) & ~feasible.empty[:, 0]
                 scores = self._viewer.view(torch.from_numpy(chunk)).logits(rows).double().numpy()
                 allowed &= torch.as_tensor(meets(self._goal, scores, self._goal.target, searched=True))
-                parts.append((self._slack(scores), feasible.efforts(rows).sum(2), allowed))
+                slack = self._slack(scores) - _BREACH * breaks
+                parts.append((slack, feasible.efforts(rows).sum(2), allowed))
         return Outcomes(*(torch.cat(each).numpy() for each in zip(*parts, strict=True)))
 
     def flips(
@@ -75,11 +89,24 @@ class Trials:
         parts = []
         with torch.inference_mode():
             for chunk in self._chunks(nodes, len(values) * len(self.columns.owner), done):
-                rows = self._graph.rows(torch.from_numpy(chunk)).repeat(1, len(values), 1)
+                original = self._graph.rows(torch.from_numpy(chunk))
+                rows = original.repeat(1, len(values), 1)
                 rows[..., columns] = torch.from_numpy(values)
+                if (formulas := self.columns.formulas) is not None:
+                    rows = formulas.completed(original, rows)
+                    rows = rows.where(rows.isfinite().all(2, keepdim=True), original)
                 scores = self._viewer.view(torch.from_numpy(chunk)).logits(rows).numpy()
-                parts.append(decision(votes_of(self._goal.readout, scores)) == self._goal.target)
+                parts.append(self.grants(scores))
         return np.concatenate(parts)
+
+    def _followed(self, feasible: FeasibleSet, floors: Tensor, ceilings: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the rows that plans give, (B, K, D), and where a plan as printed breaks a rule, (B, K)."""
+        printed = feasible.start.clamp(floors, ceilings)
+        rows = feasible.settled(feasible.project(printed))
+        if (settler := feasible.settler) is None:
+            return rows, torch.zeros(rows.shape[:2], dtype=torch.bool)
+        values = settler.formulas.gathered(printed).clip(settler.low, settler.high)
+        return rows, torch.from_numpy(~settler.keeps(settler.formulas.following(settler.original, values)))
 
     def _chunks(self, nodes: np.ndarray, each: int, done: Callable[[int, int], None]) -> Iterator[np.ndarray]:
         size = max(1, min(_MOST_VALUES // each, len(nodes) if self.cheap else 4 * RAGGED_BATCH))
