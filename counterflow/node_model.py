@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self, cast
 
 import torch
 
+from counterflow.analyses.group_tables import GroupSource
 from counterflow.analyses.importance import gather_importance, importance_readout
 from counterflow.answers import Classification, Explanation
 from counterflow.audits import MAX_AUDITED, Audit, Recheck
@@ -429,7 +430,7 @@ class NodeModel:
         to_class: str | int | None = None,
         *,
         bands: Sequence[float] | None = None,
-        groups: str | Path | None = None,
+        groups: GroupSource | None = None,
         request: Options = None,
         max_nodes: int = MAX_AUDITED,
         out: str | Path | None = None,
@@ -441,7 +442,7 @@ class NodeModel:
             by: A feature, or several for their intersections.
             to_class: Default: the desired class.
             bands: The values at which a number is cut into groups.
-            groups: A table with a column of node ids. `by` may name its other columns.
+            groups: A file with a column of node ids, or each column's values by id. `by` may name them.
             request, progress: As `report` takes them.
             max_nodes: A graph with more is audited on a fixed random sample of this many.
             out: An `.html` file for the audit as a page.

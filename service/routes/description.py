@@ -36,9 +36,9 @@ def openapi(request: Request) -> Response:
         if served := runtime.registry.default(kind):
             examples |= served.examples
     for path, operations in document["paths"].items():
-        for operation in operations.values():
+        for method, operation in operations.items():
             _add_errors(operation, path, keyed and needs_key(path))
-            _add_examples(operation, examples.get(path, {}))
+            _add_examples(operation, examples.get(f"{method.upper()} {path}") or examples.get(path, {}))
     components = document["components"]
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)

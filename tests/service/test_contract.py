@@ -102,7 +102,10 @@ def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(real, schema, names
     def check(case, random):
         known = names["tiny-dynamic" if "dynamic" in path else random.choice(MODELS)]
         named = [grounded(part, known, random) for part in (case.body, case.query)]
-        for parts in [(case.body, case.query), named, (mended(named[0], path, known), named[1])]:
+        query = named[1]
+        if path == "/audit":  # These models have no desired class, and few bands are in order.
+            query = {"model": known["model"], "by": random.choice(known["feature"]), "to_class": "c0"}
+        for parts in [(case.body, case.query), named, (mended(named[0], path, known), query)]:
             case.body, case.query = parts
             if parts is named and "{ref}" in path:
                 case.path_parameters = {"ref": random.choice(MODELS)}
@@ -122,7 +125,7 @@ def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(real, schema, names
 
 
 def test_the_examples_in_the_description_work_as_they_stand(real, description):
-    for path in BODIES:
+    for path in [*BODIES, "/audit"]:
         for example in description["paths"][path]["post"]["requestBody"]["content"]["application/json"][
             "examples"
         ].values():
@@ -134,7 +137,7 @@ def test_the_examples_in_the_description_work_as_they_stand(real, description):
                 assert not any("error" in entry for entry in response.json().get("results", ()))
     for path in LOOKUPS:
         parameters = description["paths"][path]["get"]["parameters"]
-        values = {each["name"]: each["example"] for each in parameters if each["required"]}
+        values = {each["name"]: each["example"] for each in parameters if "example" in each}
         assert real.get(path.format(ref=values.pop("ref", "")), params=values).status_code == 200
 
 
