@@ -72,6 +72,8 @@ def _column(feature, labels, classes, rng):
         return np.eye(feature.width)[np.digitize(signal[:, 0], np.linspace(-1, 1, feature.width - 1))]
     if feature.kind == "continuous":
         return (52_000 + 9_000 * signal).round(2) if feature.name == "income" else signal
+    if feature.kind == "integer":
+        return (2 * signal).round()
     if feature.word:
         size = {"binary": 1, "count": np.ceil(signal), "weight": signal / 10}[feature.kind]
         return np.where(signal > 0.7, size, 0.0)

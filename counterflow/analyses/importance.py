@@ -43,7 +43,10 @@ def gather_importance(engine: Engine, source: int, target: int, readout: Readout
     graph, classifier, sparse = engine.parts.graph, engine.parts.default_classifier, EXPLAINERS[Sparse.name]
     predicted, goal = engine.predicted(classifier, readout), Goal(target, 1.0, readout=readout)
     nodes = np.random.default_rng(0).permutation(np.flatnonzero(predicted == source))
-    queries = [Request(classifier, Subject((node,)), sparse, goal) for node in nodes[:_SAMPLE].tolist()]
+    queries = [
+        Request(classifier, Subject((node,)), sparse, goal, held=engine.parser.held.of(graph.blanks(node)))
+        for node in nodes[:_SAMPLE].tolist()
+    ]
     answers = engine.start(queries, Cost.LONG) if queries else []
     valid = [answer for answer in answers if isinstance(answer, Explanation)]
     return Importance(

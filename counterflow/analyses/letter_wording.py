@@ -202,10 +202,7 @@ class LetterWording:
         if left := [self._feature(name) for name in locked if name not in changed]:
             yield f"Left as they are, on request: {'; '.join(left)}."
         if blank := answer.assumed_features:
-            yield (
-                f"Not given: {'; '.join(map(self._feature, blank))}. "
-                f"The model used a stand-in for {'that' if len(blank) == 1 else 'each'}."
-            )
+            yield f"Not given: {'; '.join(map(self._feature, blank))}."
 
     def _warning(self, notice: Notice) -> str:
         detail = f"“{self._feature(notice.feature)}”" if notice.feature else "one of your details"

@@ -221,7 +221,7 @@ def _columns(batch: pa.RecordBatch, names: list[str]) -> dict[str, list[Any]]:
     columns = {name: _values(batch[name]) for name in names if name not in ("changes", "warnings")}
     before, after = (
         [
-            number(value) if name is None else name
+            name if name is not None else "not given" if value is None else number(value)
             for value, name in zip(
                 _values(changes.field(when)), _values(changes.field(f"category_{when}")), strict=True
             )

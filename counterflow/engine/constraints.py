@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from counterflow.engine.held import Held
 from counterflow.engine.request import Request
 from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import ContradictoryConstraintsError, InvalidRequestError, quote
@@ -26,8 +27,8 @@ _NONE = Constraints()
 class ConstraintReader:
     """Turns constraints into `Bounds`, together with the model's own immutable features and directions."""
 
-    def __init__(self, parts: BundleParts, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, parts: BundleParts, vocabulary: Vocabulary, held: Held) -> None:
+        self._vocabulary, self._held = vocabulary, held
         self._guidance = parts.guidance
         self._immutable = parts.immutable
         self._rescales = bool(parts.classifiers[parts.default_classifier].abilities.norm)
@@ -92,10 +93,13 @@ class ConstraintReader:
             rises = row[column] < limits[LOW, column]
             if rises or row[column] > limits[HIGH, column]:
                 forced.append(name)
-                if limits[NO_RISE if rises else NO_FALL, column] or (held is not None and held[column]):
-                    value = feature.categories[column - columns.start] if feature.categories else row[column]
-                    raise self._stuck(
-                        name, value, rises, constraints, bool(held is not None and held[column])
+                value = feature.categories[column - columns.start] if feature.categories else row[column]
+                if limits[NO_RISE if rises else NO_FALL, column]:
+                    raise self._stuck(name, value, rises, constraints)
+                if held is not None and held[column]:
+                    cause = self._held.cause(name, request.assumed or (), request.freed)
+                    raise ContradictoryConstraintsError(
+                        f"The constraints would move {quote(name)}, which {cause}"
                     )
         if forced and all(name in self._worked_out for name in forced) and request.goal.searched:
             raise ContradictoryConstraintsError(
@@ -134,7 +138,7 @@ class ConstraintReader:
         return bounds._replace(limits=limits)
 
     def _stuck(
-        self, name: str, value: float | str, rises: bool, constraints: Constraints, held: bool
+        self, name: str, value: float | str, rises: bool, constraints: Constraints
     ) -> ContradictoryConstraintsError:
         if name in (constraints.decrease_only if rises else constraints.increase_only):
             rule = "decrease_only" if rises else "increase_only"
@@ -149,7 +153,7 @@ class ConstraintReader:
         elif direction := self._guidance.of(name).direction:
             why = f"may only go {direction}, by the profile"
         else:
-            why = "is left alone unless 'mutable' names it" if held else "may not change"
+            why = "may not change"
         limit = "'allowed'" if isinstance(value, str) else "its range"
         return ContradictoryConstraintsError(
             f"{quote(name)} {why}, but {limit} excludes its value, {number(value)}. Widen it."
@@ -170,6 +174,10 @@ class ConstraintReader:
             raise InvalidRequestError(
                 f"'allowed' is for categorical features, and {quote(name)} is {feature.kind}. Use 'ranges'."
             )
+        for code in set(map(number, values)) & set(map(number, self._guidance.of(name).missing)):
+            raise InvalidRequestError(
+                f"'allowed': {quote(code)} is a code for 'not known' in {quote(name)}. Leave it out."
+            )
         return np.isin(np.arange(feature.width), [self._vocabulary.category(feature, v) for v in set(values)])
 
     def _range(self, name: str, given_low: float | None, given_high: float | None) -> tuple[float, float]:
@@ -184,7 +192,11 @@ class ConstraintReader:
         low = max(low, own.floor, floor if feature.signed else 0)
         high = min(high, own.ceiling, 1 if feature.kind == "binary" else ceiling)
         if step := own.step or feature.whole:
-            low, high = Grid.of(float(step)).inward(low, high)
+            low, high = (grid := Grid.of(float(step))).inward(low, high)
+            while low <= high and (low in own.missing or high in own.missing):  # An end moves off a code.
+                low, high = grid.inward(
+                    low + step / 2 * (low in own.missing), high - step / 2 * (high in own.missing)
+                )
         if low > high:
             within = f" It lies within {span(own.floor, own.ceiling)}." if own.bounds else ""
             steps = f" It moves in steps of {number(own.step)}." if own.step else ""

@@ -69,16 +69,23 @@ def _cause(request: Request, target: int, search: Search) -> str:
     )
     if method and not method.thorough and succeeds(probe):
         return f"{method.label}'s search ended short of the target. Method {Sparse.name!r} reaches it."
-    free = replace(probe, bounds=None)
+    free, held = replace(probe, bounds=None), Held(parts)
+    blanks = list(request.assumed or ()) if request.held is not None else []
+    known, names = (
+        held.of((), request.freed),
+        ", ".join(map(quote, blanks[:3])) + " and others" * (len(blanks) > 3),
+    )
+    tied = ", or what expressions tie to that" * bool(parts.guidance.formulas(parts.graph.features))
+    if blanks and succeeds(replace(probe, held=known)):
+        return f"No answer was found without changing the assumed {names}{tied}. {held.remedy(blanks)}"
     if request.bounds is not None and (succeeds(free) or budget.ran_out):
         return "No answer was found within the constraints. Loosen them."
-    if request.assumed and request.held is not None:
-        names = ", ".join(map(quote, list(request.assumed)[:3])) + " and others" * (len(request.assumed) > 3)
-        if succeeds(free := replace(free, held=Held(parts).of((), request.freed))):
-            return (
-                f"No answer was found within the constraints, and without changing the assumed {names}. "
-                "Give those values, or name them in 'constraints.mutable'."
-            )
+    free = replace(free, held=known)
+    if blanks and request.bounds is not None and succeeds(free):
+        return (
+            f"No answer was found within the constraints, and without changing the assumed {names}. "
+            f"{held.remedy(blanks)}"
+        )
     subject, types = request.subject, parts.graph.link_types
     links = parts.graph.edited(subject.given).links_into(np.array(subject.nodes))
     links = links[links.senders != links.receivers]
@@ -93,10 +100,15 @@ def _cause(request: Request, target: int, search: Search) -> str:
             f"The node's neighbours outweigh its own features.{pulling} "
             f"Method {Mixed.name!r} may also change its links."
         )
-    limits = " and the constraints" if request.bounds is not None or parts.immutable else ""
-    limits = ", the profile" * (parts.guidance.profile is not None) + limits
-    spared = ", without changing what is left alone by default" * (request.held is not None)
-    return f"No answer was found within the values seen in training{limits}{spared}."
+    limits = {
+        "the profile": bool(
+            parts.guidance.profile and (parts.guidance.profile.features or parts.guidance.profile.rules)
+        ),
+        "the constraints": request.bounds is not None or bool(parts.immutable),
+    }
+    within = " and ".join(["the values seen in training", *(name for name in limits if limits[name])])
+    spared = " Protected and missing values, and common words, were left alone." * (request.held is not None)
+    return f"No answer was found within {within}.{spared}"
 
 
 def _pulling(request: Request, parts: BundleParts, neighbours: np.ndarray, target: int) -> str:

@@ -32,6 +32,7 @@ class DraftReader:
         self._first = first_columns(vocabulary.features)
         self._rules = parts.guidance.rules
         self._formulas = parts.guidance.formulas(vocabulary.features)
+        self._guidance = parts.guidance
         self._usual = parts.statistics.feature_means.numpy().mean(0)
         self._stop_words = stop_words_of(parts.graph.reading)
         self.reads_text = has_vocabulary(vocabulary.features)
@@ -51,6 +52,7 @@ class DraftReader:
         row[columns] = vocabulary.typical[columns]
         coded = vocabulary.assign(row, given)
         self.assume(row, blank)
+        self._keep_conditions(row, blank)
         unknown = self._follow(np.full_like(row, np.nan), row, given.keys() - coded, {*blank, *coded})
         return ReadDraft(
             row,
@@ -79,14 +81,19 @@ class DraftReader:
             name, values = formulas.names[each.output], row[columns]
             if name in given or not each.touched(before[columns], values):
                 continue
-            column = columns[each.output]
+            column, guessed = (
+                columns[each.output],
+                any(formulas.names[place] in unknown for place in each.reads),
+            )
+            unknown = unknown | {name} if guessed else unknown - {name}
+            if guessed and self._vocabulary.reads_codes:  # Arithmetic on a code would mean nothing.
+                row[column] = next(iter(self._guidance.of(name).missing), self._vocabulary.typical[column])
+                continue
             row[column] = value = float(each.rounded(values))
             if not self._vocabulary.floor[column] <= value <= self._vocabulary.ceiling[column]:
                 raise InvalidRequestError(
                     f"With these values, {quote(name)} = {each.text} comes to {number(value)}. Check them."
                 )
-            guessed = any(formulas.names[place] in unknown for place in each.reads)
-            unknown = unknown | {name} if guessed else unknown - {name}
         return unknown
 
     def assume(self, row: np.ndarray, names: set[str]) -> None:
@@ -96,6 +103,24 @@ class DraftReader:
         for index in vocabulary.first.searchsorted(list(assumed)):
             vocabulary.copy(vocabulary.typical, row, index)
         self._keep_rules(row, assumed)
+
+    def _keep_conditions(self, row: np.ndarray, blank: Set[str]) -> None:
+        """Move each `blank` number to the nearest value of training that breaks the fewest conditions."""
+        if (formulas := self._formulas) is None or not formulas.conditions:
+            return
+        ranks = self._guidance.ranks
+        seen = dict(zip(ranks.columns.tolist(), ranks.values.numpy(), strict=True))
+        given = [name not in blank for name in formulas.names]
+        for place, column in enumerate(formulas.columns.tolist()):
+            if given[place] or formulas.movers[place] < 0 or column not in seen:
+                continue
+            tried = np.append(
+                row[column], seen[column][abs(seen[column] - row[column]).argsort(kind="stable")]
+            )
+            values = np.tile(row[formulas.columns], (len(tried), 1))
+            values[:, place] = tried
+            values = np.where(given, values, formulas.following(np.full_like(values, np.nan), values.copy()))
+            row[column] = tried[np.argmin(sum(each.value(values) == 0 for each in formulas.conditions))]
 
     def _keep_rules(self, row: np.ndarray, assumed: set[int]) -> None:
         """Flip the `assumed` columns that a rule needs flipped. Each flips at most once, so this ends."""

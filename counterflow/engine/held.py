@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
+from counterflow.errors import quote
 from counterflow.graphs.matrices import dense
 from counterflow.models.parts import BundleParts
 
@@ -21,6 +22,11 @@ class Held:
         self._owner = np.repeat(np.arange(len(features)), [feature.width for feature in features])
         self._formulas = guidance.formulas(features)
         self._always = self._mask(name for name in (*guidance.protected, *guidance.common_words))
+        # A user's own model reads a code as it is, and no search can start from there.
+        reads_codes = not parts.classifiers[parts.default_classifier].trainable
+        self._coded = self._mask(
+            f.name for f in features if reads_codes and f.gradual and guidance.of(f.name).missing
+        )
         self._usual = self._always[self._owner] if self._always.any() else None
 
     def of(self, unknown: Collection[str] = (), freed: Collection[str] = ()) -> np.ndarray | None:
@@ -34,16 +40,35 @@ class Held:
         held = self.of((), freed)
         return None if held is None else np.tile(held, (len(nodes), 1))
 
+    def cause(self, name: str, unknown: Collection[str], freed: Collection[str]) -> str:
+        """Say why a feature is held, and what frees it."""
+        column = self._owner.searchsorted(self._places[name])
+        for blank in unknown:
+            if (
+                (held := self.of([blank], freed)) is not None
+                and held[column]
+                and not self._always[self._places[name]]
+            ):
+                what = "its value" if blank == name else f"{quote(blank)}, to which an expression ties it,"
+                return f"is left alone while {what} is missing. {self.remedy([blank])}"
+        return "is left alone by default. Name it in 'constraints.mutable'."
+
+    def remedy(self, unknown: Collection[str]) -> str:
+        """Say how to free values that are missing."""
+        if (self._mask(unknown) & self._coded).any():
+            return "Give what is missing in 'features'."
+        return "Give what is missing in 'features', or name it in 'constraints.mutable'."
+
     def _held(self, unknown: np.ndarray, freed: Collection[str]) -> np.ndarray | None:
         kept = ~self._mask(freed)
+        held = unknown & (kept | self._coded)
         if self._formulas is not None:
             places, tied = [self._places[name] for name in self._formulas.names], self._formulas.tied
             # A worked-out column that is unknown only through its inputs is freed with them.
             outputs = self._formulas.movers < 0
-            own = unknown[..., places]
-            own = own & kept[places] & ~(outputs & ((own & ~outputs) @ tied))
-            unknown[..., places] = own @ tied
-        held = (unknown | self._always) & kept
+            through_inputs = outputs & ((unknown[..., places] & ~outputs) @ tied)
+            held[..., places] = (held[..., places] & ~through_inputs) @ tied
+        held |= self._always & kept
         return np.ascontiguousarray(held[..., self._owner]) if held.any() else None
 
     def _mask(self, names: Iterable[str]) -> np.ndarray:

@@ -39,7 +39,7 @@ class Parser:
         self.vocabulary, self.menu, self.notices = Vocabulary(parts), Menu(parts), Notices(parts)
         self.drafts = DraftReader(parts, self.vocabulary)
         self.held = Held(parts)
-        self._constraints = ConstraintReader(parts, self.vocabulary)
+        self._constraints = ConstraintReader(parts, self.vocabulary, self.held)
         self._has_topics = parts.guidance.topics is not None
         self._profile = parts.guidance.profile or NO_PROFILE
         self._task = task = parts.task
@@ -169,6 +169,9 @@ class Parser:
             request.freed = (constraints and constraints.mutable) or ()
         if proposal is None:
             request.held = self.held.of(request.assumed or (), request.freed)
+        else:  # A rule may add to a proposal, but nothing that is protected.
+            named = (self.vocabulary.feature(name)[0].name for name in proposal.features)
+            request.held = self.held.of((), [*request.freed, *named])
 
     def _surviving(self, request: Request, least: float, edits_links: bool) -> Goal:
         """Add the margin at which an answer's chance of surviving a retraining is at least `least`."""

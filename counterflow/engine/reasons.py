@@ -53,7 +53,8 @@ class Reasons:
             columns.owner.numpy(),
         )
         differing = np.unique(owner[(row != typical) & ~np.isnan(typical)])
-        assumed = request.assumed or {}
+        assumed = set(request.assumed or ())
+        assumed |= columns.formulas.blind(assumed) if columns.formulas else set()
         features = [
             f for f in differing.tolist() if self._eligible[f] and vocabulary.features[f].name not in assumed
         ]

@@ -1,6 +1,6 @@
 """A profile's `formula` columns and `holds` rules, as arrays that the searches evaluate."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from graphlib import TopologicalSorter
@@ -82,7 +82,7 @@ class Formulas:
     Attributes:
         names, columns: Those features, and their places in a row, (M,).
         formulas: Each comes after those whose results it reads.
-        conditions: The `holds` rules.
+        conditions: The `holds` rules, and then, without a `text`, that no number becomes a `missing` code.
         movers: The columns that a search may move, numbered in the order in which it does, (M,). A formula's
             own is -1. Flags that other rules join share a number, and move all at once or not at all.
         tied: Which columns are joined by expressions, however many lie between, (M, M).
@@ -105,7 +105,8 @@ class Formulas:
         texts = {name: profile.features[name].formula or "" for name in formula_order(profile)}
         holds = [rule.holds or "" for rule in profile.conditions]
         named = {name for text in (*texts.values(), *holds) for name in parse(text).columns} | texts.keys()
-        if not named:
+        codes = [(f.name, code) for f in features if f.gradual for code in profile.of(f.name).missing]
+        if not (named := named | {name for name, _ in codes}):
             return None
         flags = {name for rule in rules for name in rule.flags}
         flags = flags if flags & named else set()
@@ -124,6 +125,12 @@ class Formulas:
             return Program(text, steps, reads, place[name], Grid.of(step) if step else None)
 
         formulas, conditions = tuple(program(texts[name], name) for name in texts), tuple(map(program, holds))
+        conditions += tuple(
+            Program(
+                "", ((Op.COLUMN, place[name]), (Op.NUMBER, float(code)), (Op.UNEQUAL, 0.0)), [place[name]]
+            )
+            for name, code in codes
+        )
         feeds, joined = np.zeros((2, len(own), len(own)), bool)
         for each in formulas:
             feeds[each.reads, each.output] = True
@@ -167,19 +174,32 @@ class Formulas:
             values[..., each.output] = np.where(each.touched(original, values), each.rounded(values), kept)
         return values
 
+    def blind(self, unknown: Collection[str]) -> set[str]:
+        """Name the features whose change would lead to a formula with an `unknown` input or result."""
+        found: set[str] = set()
+        for each in reversed(self.formulas):
+            reads, result = {self.names[place] for place in each.reads}, self.names[each.output]
+            if result in found or not {result, *reads}.isdisjoint(unknown):
+                found |= reads
+        return found
+
     def breaches(self, x: Matrix) -> Iterator[tuple[str, str, np.ndarray]]:
         """Yield for each formula and rule a feature, its wording, and which rows of `x` break it, (N,).
 
-        A stored value may have been rounded, so it may miss its formula by a step, by 1% or by 0.005.
+        A stored value may have been rounded, so it may be off by under a step, or without one by 1% or 0.005.
         """
         values = dense(x[:, self.columns]).astype(np.float64)
         for each in self.formulas:
             name, stored = self.names[each.output], values[:, each.output]
-            step = each.grid.stride / each.grid.resolution if each.grid else 0.00501
-            near = abs(each.value(values) - stored) <= (abs(stored) / 100).clip(min=step)
-            yield name, f"{name} = {each.text}", ~near
+            step = (
+                each.grid.stride / each.grid.resolution
+                if each.grid
+                else (abs(stored) / 100).clip(min=0.00501)
+            )
+            yield name, f"{name} = {each.text}", ~(abs(each.value(values) - stored) < step)
         for each in self.conditions:
-            yield self.names[each.reads[0]], each.text, each.value(values) == 0
+            if each.text:
+                yield self.names[each.reads[0]], each.text, each.value(values) == 0
 
 
 def formula_order(profile: Profile) -> list[str]:

@@ -65,6 +65,9 @@ def with_formulas(
         value = worked_out(Profile(features={name: own}), features, cells.x)[name]
         finite = np.isfinite(value)
         value = np.where(finite, value, float(parts.scales.typical[first[name]]))
+        if Own.name in parts.classifiers:  # It holds codes, on which arithmetic would mean nothing.
+            stand_in = next(iter(own.missing), float(parts.scales.typical[first[name]]))
+            value = np.where(blank[:, 1:].any(1), stand_in, value)
         changed = new | ((now.astype(before.dtype) != before) | (blank != was_blank))[:, 1:].any(1)
         cases = [~np.isnan(now[:, 0]), ~changed]
         value = np.select(cases, [now[:, 0], before[:, 0]], value)

@@ -10,7 +10,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from counterflow.errors import OwnModelError
+from counterflow.errors import OwnModelError, quote
 from counterflow.graphs.columns import Scales
 from counterflow.graphs.edit import NO_EDIT
 from counterflow.graphs.from_pyg import with_labels
@@ -91,7 +91,14 @@ def own_parts(module: Any, graph: Graph, setup: Setup, data: "Data | None" = Non
             for name, each in (guidance.profile or NO_PROFILE).features.items()
             if each.direction or each.bounds or each.step or each.formula
         }
-        refuse_rescaling(graph.features, limited | {*immutable, *guidance.protected})
+        refuse_rescaling(graph.features, limited | set(immutable))
+        for name, meaning in guidance.protected.items():
+            lifted = {"features": {name: {"protected": False}}}
+            raise OwnModelError(
+                f"{quote(name)} seems to mean {meaning}, and so is protected. But a changed row is rescaled "
+                f"as a whole, which would move it. If it may move, give profile={lifted}. Otherwise "
+                "normalise raw features in 'transform'."
+            )
     return BundleParts(
         graph=graph,
         scales=scales,

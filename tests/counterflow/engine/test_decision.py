@@ -13,7 +13,7 @@ from counterflow.node_model import NodeModel
 from counterflow.profile import Profile
 from counterflow.queries import CounterfactualQuery
 from tests.counterflow.fast.test_compiled import without_pytorch
-from tests.graphs import applied, assert_same, flagged_graph, publish, random_graph
+from tests.graphs import TABLE, applied, assert_same, flagged_graph, publish, random_graph
 from tests.judge import Judge
 
 THRESHOLD = 0.7
@@ -127,7 +127,7 @@ def test_a_request_lifts_a_guessed_protection_but_not_a_declared_one(model, tmp_
     asked = {"node_id": "n3", "constraints": {"mutable": ["age"]}, "min_probability": 0.99}
     assert model.card().protected == ["age"]
     assert list(applied(model.explain(**asked).changes)) == ["age"]
-    with pytest.raises(ContradictoryConstraintsError, match="'age' is left alone unless 'mutable' names it"):
+    with pytest.raises(ContradictoryConstraintsError, match="move 'age', which is left alone by default"):
         model.explain(node_id="n3", constraints={"ranges": {"age": [90, 95]}})
     profile = Profile(features={"age": {"protected": False}, "debt": {"protected": True}})
     declared = NodeModel(publish(tmp_path, random_graph(), profile=profile, epochs=2), "cpu")
@@ -237,3 +237,40 @@ def test_the_profiles_min_survival_is_the_default(tmp_path):
 def test_a_bad_decision_names_its_key(tmp_path, profile, message):
     with pytest.raises(InvalidDataError, match=message):
         publish(tmp_path, random_graph(), profile=Profile.checked(profile))
+
+
+def test_importance_spares_what_answers_do(model):
+    assert "age" not in {each.feature for each in model.importance("c0", "c1").features}
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_no_answer_lands_on_a_code_among_the_real_values(tmp_path, compiled):
+    graph = random_graph([Feature("balance", "integer"), TABLE[3]], nodes=200, classes=2, links=0)
+    codes = {"balance": {"missing": [-1, 0, 1]}, "housing": {"missing": ["free"]}}
+    bundle = publish(tmp_path, graph, profile=Profile(features=codes))
+    model = NodeModel(bundle, "cpu", compiled=compiled)
+    for method in ("ecinn", "sparse", "nearest"):
+        rows = model.explain_many(method=method, w=1, progress=False).to_pylist()
+        ends = {each["category_after"] or each["after"] for row in rows for each in row["changes"]}
+        assert ends & {-2, 2}
+        assert not ends & {-1, 0, 1, "free"}
+    node = graph.ids[int(graph.x[:, 0].argmin())]
+    asked = {"node_id": node, "target_class": model.node(node).predicted_class}
+    assert (
+        applied(model.explain(**asked, constraints={"ranges": {"balance": [-1, 2]}}).changes)["balance"] == 2
+    )
+    with pytest.raises(InvalidRequestError, match="'free' is a code"):
+        model.explain(node_id=node, constraints={"allowed": {"housing": ["free"]}})
+
+
+def test_a_rule_adds_nothing_protected_to_a_proposal(tmp_path):
+    graph = random_graph([TABLE[0], Feature("female", "binary"), Feature("leave", "binary")])
+    graph.x[:, 2] *= graph.x[:, 1]
+    model = NodeModel(
+        publish(tmp_path, graph, profile=Profile(rules=[{"implies": ["leave", "female"]}]), epochs=2), "cpu"
+    )
+    asked = {"node_id": graph.ids[int(graph.x[:, 1].argmin())]}
+    with pytest.raises(ContradictoryConstraintsError, match="breaks a rule"):
+        model.explain(**asked, proposal={"features": {"leave": 1}})
+    both = {"leave": 1, "female": 1}
+    assert applied(model.explain(**asked, proposal={"features": both}).changes) == both

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch_geometric.data import Data
 
 from counterflow.errors import ContradictoryConstraintsError, InvalidDataError, InvalidRequestError
 from counterflow.features import Feature
@@ -14,7 +15,7 @@ from counterflow.profile import Profile
 from counterflow.queries import CounterfactualQuery
 from tests.applicants import PROFILE, applicants, obeys, on_the_grid, row_of
 from tests.counterflow.fast.test_compiled import without_pytorch
-from tests.graphs import applied, assert_same, publish, random_graph
+from tests.graphs import applied, assert_same, flagged_graph, publish, random_graph
 from tests.judge import Judge
 
 METHODS = [("flow", name) for name in ("ecinn", "sparse", "nearest", "wachter", "mixed")] + [
@@ -85,6 +86,10 @@ def test_an_expression_with_a_missing_value_holds_its_other_columns(model, judge
         {each["feature"] for row in part for each in row["changes"]} for part in (rows[:10], rows[10:])
     ]
     assert changed[0] == {"years"}
+    with pytest.raises(
+        ContradictoryConstraintsError, match="while 'amount', to which an expression ties it, is missing"
+    ):
+        model.explain(node_id="3", constraints={"mutable": ["months"], "ranges": {"months": [60, 66]}})
     assert changed[1] == {"amount", "months", "instalment", "net pay"}
 
 
@@ -110,6 +115,12 @@ def test_a_formula_follows_what_ifs_drafts_and_proposals(model, judge):
         model.explain(node_id="30", proposal={"features": {"years": own["age"] - 13}})
 
 
+def test_a_drafts_blanks_keep_the_conditions(model):
+    assert model.classify(draft={"features": {"age": 27}}).assumed_features["years"] > 2
+    assert model.classify(draft={"features": {"age": 16}}).assumed_features["years"] == 2
+    assert model.classify(draft={"features": {"net pay": 8}}).assumed_features["amount"] == 6000
+
+
 def test_constraints_on_a_formulas_column_bind_its_inputs(model, judge):
     asked = {"min_probability": 0.999, "method": "sparse", "progress": False}
     for constraints, check in (
@@ -124,8 +135,6 @@ def test_constraints_on_a_formulas_column_bind_its_inputs(model, judge):
 
 
 def test_a_users_model_keeps_them_too(judge):
-    from torch_geometric.data import Data
-
     x, weights = torch.tensor(judge.x), torch.tensor([-3e-4, 0, 0.5, 0.9, 0, -5e-3, 0], dtype=torch.float64)
     model = NodeModel.from_pyg(
         lambda x, edge_index: torch.stack([x[:, 6] + 6, x @ weights], 1),
@@ -140,6 +149,25 @@ def test_a_users_model_keeps_them_too(judge):
         assert obeys(
             row_of(judge, row["node_id"]) | {each["feature"]: each["after"] for each in row["changes"]}
         )
+
+
+def test_a_users_model_reads_codes_but_no_arithmetic_or_search_does(judge):
+    x = torch.tensor(judge.x)
+    x[:30, [1, 5]] = -1
+    coded = {"months": {"missing": [-1]}, "instalment": {"missing": [-1], "formula": "amount / months"}}
+    model = NodeModel.from_pyg(
+        lambda x, edge_index: torch.stack([x[:, 5].abs() / 100 + 9, x[:, 1] / 4 + x[:, 2] / 9], 1),
+        Data(x, torch.tensor([[0, 1], [1, 0]])),
+        feature_names=list(judge.columns),
+        profile={"desired": "1", "features": coded},
+    )
+    assumed = model.classify(node_id=50, features={"months": -1}).assumed_features
+    assert assumed == {"months": -1, "instalment": -1}
+    assert {
+        each.feature for each in model.classify(node_id=int(x[:30, 0].argmax()), reasons=True).reasons
+    } <= {"years"}
+    answer = model.explain(node_id=1, constraints={"mutable": ["months"]})
+    assert (answer.changes, "Give what is missing in 'features'." in answer.detail) == ([], True)
 
 
 @pytest.mark.parametrize(
@@ -185,6 +213,13 @@ def test_a_bad_formula_names_its_key(tmp_path, formula, message):
         )
 
 
+def test_a_flags_formula_is_checked_exactly(tmp_path):
+    graph = random_graph()
+    graph.x[:, 2] = graph.x[:, 1] < 40
+    with pytest.raises(InvalidDataError, match="90 of 90 nodes"):
+        publish(tmp_path, graph, profile=Profile(features={"insured": {"formula": "age >= 40"}}))
+
+
 @pytest.mark.parametrize(
     ("holds", "message"),
     [("age - 14", "(?i:give) a comparison"), ("age = 3", "cannot be read"), ("age < 0", "break age < 0")],
@@ -195,8 +230,6 @@ def test_a_bad_rule_names_its_key(tmp_path, holds, message):
 
 
 def test_a_condition_on_a_flag_keeps_the_rules_between_flags(tmp_path):
-    from tests.graphs import flagged_graph
-
     graph = flagged_graph()
     x = graph.x.copy()
     x[:, 1] = np.where(x[:, -3] > 0, np.maximum(x[:, 1], 40), x[:, 1])
