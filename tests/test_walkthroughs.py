@@ -98,7 +98,8 @@ def test_from_a_table_to_letters_and_an_audit(reader, tmp_path):
     reader.follow("walkthrough-table.md")
     letters = (tmp_path / "letters.html").read_text(encoding="utf-8")
     advised = {what for what, _, _ in steps(letters)}
-    assert ("Loan length" in advised, "District" in advised) == (True, False)
+    assert "Amount borrowed" in advised
+    assert not advised & {"District", "Group", "Age", "Monthly instalment"}
     assert "District stands in for Group" in (tmp_path / "audit.html").read_text(encoding="utf-8")
 
 

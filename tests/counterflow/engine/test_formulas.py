@@ -156,7 +156,7 @@ def test_a_users_model_reads_codes_but_no_arithmetic_or_search_does(judge):
     x[:30, [1, 5]] = -1
     coded = {"months": {"missing": [-1]}, "instalment": {"missing": [-1], "formula": "amount / months"}}
     model = NodeModel.from_pyg(
-        lambda x, edge_index: torch.stack([x[:, 5].abs() / 100 + 9, x[:, 1] / 4 + x[:, 2] / 9], 1),
+        lambda x, edge_index: torch.stack([x[:, 5].abs() / 100 + 9, x[:, 1] + x[:, 2] / 9], 1),
         Data(x, torch.tensor([[0, 1], [1, 0]])),
         feature_names=list(judge.columns),
         profile={"desired": "1", "features": coded},
