@@ -128,7 +128,8 @@ def test_a_key_guards_all_but_the_probes_and_the_description(store, start):
     description = server.get("/openapi.json")
     assert "private-id" not in description.text
     paths = description.json()["paths"]
-    for path, method, operation in ((path, *each) for path in paths for each in paths[path].items()):
+    operations = [(path, *each) for path in paths for each in paths[path].items()]
+    for path, method, operation in operations:
         response = server.request(method, path)
         if path in ("/healthz", "/readyz"):
             assert response.status_code == server.head(path).status_code == 200
