@@ -75,7 +75,10 @@ def as_batch(requests: Sequence[Request], quick_only: bool = False) -> Batch:
     first, rows = requests[0], None
     if first.subject.given.rows:
         rows = np.array([each.subject.given.rows[each.subject.node] for each in requests], np.float64)
-    aims = np.array(list(map(_aim, requests)), np.float64)
+    if len(requests) == 1:  # The usual case, in which each microsecond shows.
+        aims, held = np.array([_aim(first)], np.float64), None if first.held is None else first.held[None]
+    else:
+        aims, held = np.array(list(map(_aim, requests)), np.float64), _held(requests)
     return Batch(
         first.classifier,
         first.explainer,
@@ -86,13 +89,11 @@ def as_batch(requests: Sequence[Request], quick_only: bool = False) -> Batch:
         quick_only,
         None,
         first.goal.readout,
-        _held(requests),
+        held,
     )
 
 
 def _held(requests: Sequence[Request]) -> np.ndarray | None:
-    if len(requests) == 1:
-        return None if (held := requests[0].held) is None else held[None]
     if (some := next((each.held for each in requests if each.held is not None), None)) is None:
         return None
     return np.array([np.zeros_like(some) if each.held is None else each.held for each in requests])

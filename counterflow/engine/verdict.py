@@ -109,6 +109,9 @@ def votes_of(readout: Readout | None, scores: Scores) -> Scores:
     if readout.threshold is None or readout.output is not None or not isinstance(scores, list):
         return _through(readout.votes, scores)
     (gated, least), votes = readout.threshold, scores.copy()
+    if len(votes) == 2:
+        votes[gated] -= least
+        return votes  # type: ignore[return-value]
     own, top = votes.pop(gated), max(votes)
     votes.insert(gated, own - math.log(sum([math.exp(each - top) for each in votes])) - least)
     return cast(Scores, votes)

@@ -33,6 +33,7 @@ class SearchProblem:
     squared_errors: np.ndarray
     mostly_words: bool
     any_gradual: bool
+    settles: bool  # The model has formulas or conditions.
     preference: np.ndarray  # Empty unless added words are to suit the text.
     # The objective. `log_odds` is -inf where no probability is asked for.
     target: int
@@ -77,6 +78,7 @@ def pose(
         schema.squared_errors,
         schema.mostly_words,
         schema.any_gradual,
+        len(schema.involved) > 0,
         preference(schema, feasible.original, target, rival) if on_topic else doubles(variable(0)),
         target,
         rival,
@@ -106,8 +108,10 @@ def out_of_time(problem: SearchProblem) -> bool:
 @compiled
 def slack_of(problem: SearchProblem, scores: np.ndarray) -> float:
     """Return how many logits past the objective `scores` are."""
-    votes = votes_of(scores, problem.gated, problem.least_odds)
-    slack = votes[problem.target] - votes[_strongest_other(votes, problem.target)] - problem.margin
+    if problem.gated < 0:
+        slack = _margin(scores, problem.target) - problem.margin
+    else:
+        slack = _margin(votes_of(scores, problem.gated, problem.least_odds), problem.target) - problem.margin
     if problem.log_odds == -np.inf:
         return slack
     return min(slack, _log_odds(scores, problem.target) - problem.log_odds)
@@ -126,6 +130,11 @@ def votes_of(scores: np.ndarray, gated: int, least_odds: float) -> np.ndarray:
 
 
 @compiled
+def _margin(votes: np.ndarray, own: int) -> float:
+    return votes[own] - votes[_strongest_other(votes, own)]
+
+
+@compiled
 def _log_odds(scores: np.ndarray, own: int) -> float:
     top, others = scores[_strongest_other(scores, own)], 0.0
     for c in range(len(scores)):
@@ -136,14 +145,17 @@ def _log_odds(scores: np.ndarray, own: int) -> float:
 @compiled
 def tried(problem: SearchProblem, x: np.ndarray) -> Attempt:
     """Score one candidate. The caller counts one pass for all that PyTorch would try as one batch."""
-    return Attempt(x, slack_of(problem, logits(problem.flow, settled(problem.feasible, x))))
+    if problem.settles:
+        return Attempt(x, slack_of(problem, logits(problem.flow, settled(problem.feasible, x))))
+    return Attempt(x, slack_of(problem, logits(problem.flow, x)))
 
 
 @compiled
 def gradient_at(problem: SearchProblem, x: np.ndarray) -> np.ndarray:
     """Return the gradient of the target's log-odds at `x`."""
     problem.passes += 1
-    x = settled(problem.feasible, x)
+    if problem.settles:
+        x = settled(problem.feasible, x)
     _, scores = encode(problem.flow, x)
     top, slopes, others = scores[_strongest_other(scores, problem.target)], doubles(len(scores)), 0.0
     for c in range(len(scores)):
@@ -152,7 +164,7 @@ def gradient_at(problem: SearchProblem, x: np.ndarray) -> np.ndarray:
     for c in range(len(scores)):
         slopes[c] = 1.0 if c == problem.target else -slopes[c] / others
     gradient = backward(problem.flow, slopes, len(x))
-    if len(problem.feasible.settler.involved):
+    if problem.settles:
         chain(problem.feasible.settler, x, gradient)
     return gradient
 
