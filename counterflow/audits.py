@@ -4,6 +4,7 @@ import datetime
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -104,7 +105,7 @@ class Action(BaseModel):
     """The same advice for many nodes. Each follows it as far as the rules and constraints allow."""
 
     changes: list[ActionChange]
-    served: int = Field(description="Refused nodes that it takes to the target, and no earlier action does.")
+    served: int = Field(description="Refused nodes to whom it gives recourse, and no earlier one does.")
     served_by_group: dict[str, int]
     median_effort: float
 
@@ -126,6 +127,10 @@ class Audit(BaseModel):
     )
     threshold_class: str | None
     min_probability: float | None = Field(description="The request's. A node below it counts as refused too.")
+    min_survival: float | None = Field(
+        description="What recourse must reach: the request's or the profile's."
+    )
+    constraints: dict[str, Any] = Field(description="The request's, which recourse obeys.")
     test: str
     adjustment: str = Field(description="For making several tests.")
     significance: float = Field(description="A gap could be chance unless its `p_value` is below this.")
@@ -208,11 +213,14 @@ class AuditWording:
         sample = f", a random sample of {audit.total:,}," if audit.nodes < audit.total else ""
         least = audit.min_probability
         sure = f" with the request's least probability, {number(least)}" if least else ""
+        sturdy = f", at a survival of {number(audit.min_survival)} or more" * bool(audit.min_survival)
+        within = ", within the request's constraints" * bool(audit.constraints)
         return [
             f"Audit of {audit.model} by {self.by}{', on synthetic data' if audit.synthetic else ''}.",
             f"Made on {audit.date}. {self._threshold()}",
             f"Of {audit.nodes:,} nodes{sample} the classifier '{audit.classifier}' refuses "
-            f"{audit.refused:,}: it does not predict {self.target}{sure}. Recourse is by '{audit.method}'.",
+            f"{audit.refused:,}: it does not predict {self.target}{sure}. Recourse is by '{audit.method}'"
+            f"{sturdy}{within}.",
         ]
 
     def warnings(self) -> list[str]:
@@ -268,7 +276,7 @@ class AuditWording:
     def flips(self) -> str:
         audit = self._audit
         if not audit.swapped:
-            return f"{self.by} is no input that can be changed alone, so no node was tried in another group."
+            return f"No node was tried in another group, since {self.by} comes from a table or a formula."
         gained = sum(group.flipped_to_target for group in audit.groups)
         return (
             f"Changing {' or '.join(map(self._label, audit.swapped))} alone changes {audit.flipped:,} of "
@@ -281,7 +289,7 @@ class AuditWording:
             f"gives the group of {proxy.accuracy:.0%} of nodes, and the largest group holds "
             f"{proxy.baseline:.0%}."
             for proxy in self._audit.proxies
-        ] or [f"No other feature stands in for {self.by}."]
+        ] or [f"No feature was found to stand in for {self.by}. One for a small group may be missed."]
 
     def coverage(self) -> str:
         if not (actions := self._audit.actions):

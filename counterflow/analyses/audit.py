@@ -93,7 +93,7 @@ def audit(
     flipped = np.zeros(len(nodes), bool)
     for name in swapped:
         columns = engine.parser.vocabulary.feature(name)[1]
-        flipped |= _flipped(trials, nodes, columns, parts[name], refused, progress)
+        flipped |= _flipped(trials, nodes, columns, parts[name], progress)
     masks = {
         "nodes": np.ones(len(nodes), bool),
         "refused": refused,
@@ -128,6 +128,10 @@ def audit(
         threshold=task.threshold,
         threshold_class=graph.classes[task.gated] if task.threshold else None,
         min_probability=request.goal.min_probability or None,
+        min_survival=request.goal.min_survival or None,
+        constraints=Constraints.model_validate(options.get("constraints") or {}).model_dump(
+            exclude_defaults=True
+        ),
         test=TEST,
         adjustment=ADJUSTMENT,
         significance=CHANCE,
@@ -169,7 +173,11 @@ def _request(engine: Engine, features: Sequence[str], options: Mapping[str, obje
             "The model has no desired class. Name the one that nodes want, with --to-class or 'to_class'. "
             + nearest("", engine.parts.graph.classes)
         )
-    engine.parser.parse_shared(options)
+    if not (goal := engine.parser.parse_shared(options).goal).reachable:
+        raise InvalidRequestError(
+            f"No answer of this model has a survival of {goal.min_survival:g}, so nobody would have "
+            "recourse. Give a lower 'min_survival' in the request."
+        )
     given = Constraints.model_validate(options.get("constraints") or {})
     freed = {*(given.mutable or ()), *given.ranges, *(given.allowed or ())}
     immutable = [*given.immutable, *(name for name in features if name not in freed)]
@@ -192,17 +200,18 @@ def _recourse(
         for row in (
             table.group_by(table.column_names, use_threads=False).aggregate([([], "count_all")]).to_pylist()
         ):
-            ways[row["feature"], row["sign"] or row["category"]] += row["count_all"]
+            if (way := row["sign"] or row["category"]) is not None:  # A missing number goes no way.
+                ways[row["feature"], way] += row["count_all"]
     return np.concatenate(efforts), ways
 
 
 def _flipped(
-    trials: Trials, nodes: np.ndarray, columns: slice, groups: Groups, refused: np.ndarray, progress: Progress
+    trials: Trials, nodes: np.ndarray, columns: slice, groups: Groups, progress: Progress
 ) -> np.ndarray:
     """Find the nodes that get the other decision with the value of some other group."""
     largest = np.argsort(-np.bincount(groups.codes)[: len(groups.typical)], kind="stable")[:_MOST_SWAPS]
-    granted = trials.flips(nodes, columns, groups.typical[largest], partial(progress, "Swapping groups"))
-    return ((granted == refused[:, None]) & (groups.codes[:, None] != largest)).any(1)
+    others = groups.codes[:, None] != largest
+    return trials.flips(nodes, columns, groups.typical[largest], others, partial(progress, "Swapping groups"))
 
 
 def _group(

@@ -20,6 +20,7 @@ GroupTable = dict[str, dict[str, str]]
 _ID_COLUMNS = ("node_id", "id")
 _DELIMITERS = ",;\t|"
 _BLANKS = {"none", "nan", "<na>", "nat"}
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}([.,][0-9]{3})+")
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+")
 
 
@@ -67,6 +68,11 @@ def _from_file(path: Path) -> GroupTable:
             raise InvalidRequestError(f"{name} has {count} columns called {quote(column)}. Rename one.")
     folded = [column.casefold() for column in header]
     key = next((folded.index(column) for column in _ID_COLUMNS if column in folded), 0)
+    if not header[key]:
+        raise InvalidRequestError(
+            f"The first column of {name} has no name, and may only number the rows. "
+            "Call the column of ids 'id'."
+        )
     by_id: dict[str, list[str]] = {}
     for line, row in rows[1:]:
         if any(row[len(header) :]):
@@ -77,16 +83,21 @@ def _from_file(path: Path) -> GroupTable:
             raise InvalidRequestError(
                 f"{name}, line {line}: In the column {quote(header[key])}, the id {fault}."
             )
-        by_id[node] = row if delimiter != ";" else list(map(_with_decimal_point, row))
+        by_id[node] = row
     return {
-        column: {node: row[place] for node, row in by_id.items()}
+        column: dict(zip(by_id, _with_points([row[place] for row in by_id.values()], delimiter), strict=True))
         for place, column in enumerate(header)
         if column and place != key
     }
 
 
-def _with_decimal_point(cell: str) -> str:
-    return cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell
+def _with_points(cells: list[str], delimiter: str) -> list[str]:
+    """Write a semicolon file's decimal commas as points. If every mark may part thousands, they stay text."""
+    if delimiter != ";":
+        return cells
+    if all(_THOUSANDS.fullmatch(cell) for cell in cells if "," in cell or "." in cell):
+        return [cell.replace(".", ",") for cell in cells]
+    return [cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in cells]
 
 
 def _decoded(path: Path) -> str:

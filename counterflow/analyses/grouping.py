@@ -60,7 +60,8 @@ class Grouping:
         parts = {name: self._part(name, nodes, x) for name in self.columns}
         if self.bands and (count := sum(part.numeric for part in parts.values())) != 1:
             raise InvalidRequestError(
-                f"'bands' cuts one number, and 'by' names {count or 'none'}: {', '.join(map(quote, parts))}."
+                f"'bands' cuts one number, and 'by' names {count or 'none'}: {', '.join(map(quote, parts))}. "
+                "A table's column is a number only if its cells have no units or thousands marks."
             )
         together = Groups.crossing(list(parts.values()))
         if len(together.names) > _MOST_GROUPS:

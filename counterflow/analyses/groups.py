@@ -17,6 +17,7 @@ _FEWEST_DIGITS = 4
 _MOST_NUMBERED = 20
 """A table's column with up to this many different numbers holds codes, and each is a group."""
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]*|(?=\.[0-9]))(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
+_NO_NUMBERS = {"", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", "?"}
 _NO_SPAN = (None, None)
 _NO_MEMBERS = np.empty((0, 0))
 
@@ -61,6 +62,8 @@ class Groups(NamedTuple):
     @classmethod
     def of_cells(cls, cells: Sequence[str], bands: Sequence[float] = ()) -> Self:
         """Group nodes by their cells in a table. These are text, unless they are many or banded numbers."""
+        if all(map(_NUMBER.fullmatch, set(cells) - _NO_NUMBERS)):
+            cells = ["" if cell in _NO_NUMBERS else cell for cell in cells]
         known = np.array([cell != "" for cell in cells])
         names = sorted(set(cells) - {""})
         if names and (bands or len(names) > _MOST_NUMBERED) and all(map(_NUMBER.fullmatch, names)):

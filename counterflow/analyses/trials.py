@@ -12,7 +12,9 @@ from counterflow.engine.request import Request
 from counterflow.engine.verdict import logits_of, margin_of, meets, votes_of
 from counterflow.fast.reference import RAGGED_BATCH
 from counterflow.graphs.formulas import formula_order
+from counterflow.graphs.rules import FlagRules
 from counterflow.methods.search.feasible import FeasibleSet, Limits
+from counterflow.methods.search.flips import Flips
 from counterflow.methods.tuning import TOLERANCE
 from counterflow.profile import NO_PROFILE
 
@@ -83,20 +85,34 @@ class Trials:
         return Outcomes(*(torch.cat(each).numpy() for each in zip(*parts, strict=True)))
 
     def flips(
-        self, nodes: np.ndarray, columns: slice, values: np.ndarray, done: Callable[[int, int], None]
+        self,
+        nodes: np.ndarray,
+        columns: slice,
+        values: np.ndarray,
+        others: np.ndarray,
+        done: Callable[[int, int], None],
     ) -> np.ndarray:
-        """Whether each node gets the target with each of K `values`, (K, width), in `columns`: (N, K)."""
-        parts = []
+        """Whether each node's decision changes with any of K `values`, (K, width), in `columns`.
+
+        Args:
+            others: Which of the values each node is tried with, (N, K).
+        """
+        parts, rules, first = [], self.columns.rules, 0
         with torch.inference_mode():
             for chunk in self._chunks(nodes, len(values) * len(self.columns.owner), done):
                 original = self._graph.rows(torch.from_numpy(chunk))
                 rows = original.repeat(1, len(values), 1)
                 rows[..., columns] = torch.from_numpy(values)
+                rows = rows.where(torch.from_numpy(others[first : first + len(chunk), :, None]), original)
+                first += len(chunk)
+                if rules is not None and columns.start in rules.columns:
+                    rows = _with_flag_flipped(rules, original, columns.start)
                 if (formulas := self.columns.formulas) is not None:
                     rows = formulas.completed(original, rows)
                     rows = rows.where(rows.isfinite().all(2, keepdim=True), original)
-                scores = self._viewer.view(torch.from_numpy(chunk)).logits(rows).numpy()
-                parts.append(self.grants(scores))
+                scores = self._viewer.view(torch.from_numpy(chunk)).logits(torch.cat([original, rows], 1))
+                granted = self.grants(scores.numpy())
+                parts.append((granted[:, 1:] != granted[:, :1]).any(1))
         return np.concatenate(parts)
 
     def _followed(self, feasible: FeasibleSet, floors: Tensor, ceilings: Tensor) -> tuple[Tensor, Tensor]:
@@ -121,3 +137,16 @@ class Trials:
         least_odds = torch.tensor(goal.min_probability, dtype=torch.float64).logit()
         by_margin = torch.as_tensor(margin_of(votes_of(goal.readout, scores), goal.target)) - goal.min_margin
         return by_margin.minimum(own - others.logsumexp(-1) - least_odds) - TOLERANCE
+
+
+def _with_flag_flipped(rules: FlagRules, original: Tensor, column: int) -> Tensor:
+    """List the ways to flip one flag with what the rules imply, (B, K, D). One that fails leaves the row.
+
+    A one-hot group's flag is turned off by turning on any other of the group.
+    """
+    flips = Flips(rules, original, torch.zeros_like(original), torch.ones_like(original), None)
+    own = rules.columns == column
+    tried = torch.eye(len(own), dtype=torch.bool)[own | (rules.groups[:, own].T @ rules.groups)[0].bool()]
+    wanted = tried.expand(len(original), -1, -1)
+    rows = flips.applied(original.expand(-1, len(tried), -1), wanted, wanted.double())
+    return rows.where(rows[..., column, None] != original[..., column, None], original)

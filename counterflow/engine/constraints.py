@@ -95,6 +95,11 @@ class ConstraintReader:
                 forced.append(name)
                 value = feature.categories[column - columns.start] if feature.categories else row[column]
                 if limits[NO_RISE if rises else NO_FALL, column]:
+                    if name in (request.assumed or ()):
+                        raise ContradictoryConstraintsError(
+                            f"The constraints would move {quote(name)}, which is missing and may not go "
+                            "that way. Give it in 'features', or widen them."
+                        )
                     raise self._stuck(name, value, rises, constraints)
                 if held is not None and held[column]:
                     cause = self._held.cause(name, request.assumed or (), request.freed)

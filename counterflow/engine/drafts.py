@@ -86,8 +86,11 @@ class DraftReader:
                 any(formulas.names[place] in unknown for place in each.reads),
             )
             unknown = unknown | {name} if guessed else unknown - {name}
-            if guessed and self._vocabulary.reads_codes:  # Arithmetic on a code would mean nothing.
-                row[column] = next(iter(self._guidance.of(name).missing), self._vocabulary.typical[column])
+            if each.reads_a_code(values):  # Arithmetic on it would mean nothing.
+                if not each.reads_a_code(before[columns]):
+                    row[column] = next(
+                        iter(self._guidance.of(name).missing), self._vocabulary.typical[column]
+                    )
                 continue
             row[column] = value = float(each.rounded(values))
             if not self._vocabulary.floor[column] <= value <= self._vocabulary.ceiling[column]:

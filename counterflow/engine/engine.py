@@ -163,8 +163,8 @@ class Engine:
                 "The constraints exclude the node's own values. The nearest that they allow break a rule "
                 "between features, 'max_shift' or 'max_changes', or change what is left alone. Loosen them."
                 if request.goal.searched
-                else "The proposal exceeds 'max_shift' or 'max_changes', or it breaks a rule between "
-                "features that no allowed further change mends."
+                else "The proposal exceeds 'max_shift' or 'max_changes', makes a formula come to a code, or "
+                "breaks a rule between features. If that rule needs a protected feature changed, name it too."
             )
         verdict, status, detail, others = result.verdict(request.goal), "found", None, []
         if not verdict.valid:

@@ -43,12 +43,8 @@ class Held:
     def cause(self, name: str, unknown: Collection[str], freed: Collection[str]) -> str:
         """Say why a feature is held, and what frees it."""
         column = self._owner.searchsorted(self._places[name])
-        for blank in unknown:
-            if (
-                (held := self.of([blank], freed)) is not None
-                and held[column]
-                and not self._always[self._places[name]]
-            ):
+        for blank in unknown if name in freed or not self._always[self._places[name]] else ():
+            if (held := self.of([blank], freed)) is not None and held[column]:
                 what = "its value" if blank == name else f"{quote(blank)}, to which an expression ties it,"
                 return f"is left alone while {what} is missing. {self.remedy([blank])}"
         return "is left alone by default. Name it in 'constraints.mutable'."

@@ -29,7 +29,10 @@ class Notices:
 
     def __init__(self, parts: BundleParts) -> None:
         graph, guidance = parts.graph, parts.guidance
-        self._guidance = guidance
+        self._guidance, self._reads_codes = (
+            guidance,
+            not parts.classifiers[parts.default_classifier].trainable,
+        )
         self._first = first = first_columns(graph.features)
         self._norm, self._directed = (
             parts.classifiers[parts.default_classifier].abilities.norm,
@@ -94,10 +97,16 @@ class Notices:
                     notices.append(
                         Notice("broken_rule", name, f"The node breaks the rule: {text}. Check those values.")
                     )
-        left = "Advice leaves it alone unless 'constraints.mutable' names it."
+
+        def left(name: str) -> str:
+            freed = not (self._reads_codes and name in self._numbers and self._guidance.of(name).missing)
+            return "Advice leaves it alone" + " unless 'constraints.mutable' names it" * freed + "."
+
         return notices + [
             Notice(
-                "assumed", name, f"{quote(name)} was not given, and is taken to be {number(value)}. {left}"
+                "assumed",
+                name,
+                f"{quote(name)} was not given, and is taken to be {number(value)}. {left(name)}",
             )
             for name, value in assumed.items()
         ]

@@ -43,6 +43,7 @@ class Program(NamedTuple):
         steps: Its instructions in postfix order, each with its number or its column.
         output: The column that a formula gives, or -1 for a rule.
         grid: What a formula's value is rounded to, if anything.
+        codes: The `missing` codes of a formula's inputs, each with its column.
     """
 
     text: str
@@ -50,6 +51,7 @@ class Program(NamedTuple):
     reads: list[int]
     output: int = -1
     grid: Grid | None = None
+    codes: tuple[tuple[int, float], ...] = ()
 
     def value(self, values: np.ndarray) -> np.ndarray:
         """Evaluate it, without rounding: (…, M) → (…). It may be NaN or infinite."""
@@ -69,6 +71,11 @@ class Program(NamedTuple):
             return self.value(values)
         stride, resolution = self.grid
         return np.floor(self.value(values) * resolution / stride + 0.5) * stride / resolution
+
+    def reads_a_code(self, values: np.ndarray) -> np.ndarray:
+        """Test whether an input holds a code, as only a user's own model's rows do: (…, M) → (…)."""
+        found = (np.isclose(values[..., column], code, 1e-7, 0) for column, code in self.codes)
+        return reduce(or_, found, np.False_)  # type: ignore[arg-type]
 
     def touched(self, original: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Test whether any column that it reads has changed: (…, M) → (…)."""
@@ -122,7 +129,8 @@ class Formulas:
             if name is None:
                 return Program(text, steps, reads)
             step = profile.of(name).step or float(own[place[name]].whole)
-            return Program(text, steps, reads, place[name], Grid.of(step) if step else None)
+            coded = tuple((place[each], float(code)) for each, code in codes if each in expression.columns)
+            return Program(text, steps, reads, place[name], Grid.of(step) if step else None, coded)
 
         formulas, conditions = tuple(program(texts[name], name) for name in texts), tuple(map(program, holds))
         conditions += tuple(
@@ -164,14 +172,17 @@ class Formulas:
         return rows.index_copy(-1, columns, own)
 
     def completed(self, original: Tensor, rows: Tensor) -> Tensor:
-        """Work out the formulas of whole `rows`, (…, D), that read a column changed from `original`."""
+        """Work out the formulas of whole `rows`, (…, D), that read a changed column and no code."""
         return self.scattered(rows, self.following(self.gathered(original), self.gathered(rows)))
 
     def following(self, original: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Do as `completed` does, in place, on the involved columns alone, (…, M)."""
         for each in self.formulas:
-            kept = original[..., each.output]
-            values[..., each.output] = np.where(each.touched(original, values), each.rounded(values), kept)
+            kept, due = (
+                original[..., each.output],
+                each.touched(original, values) & ~each.reads_a_code(values),
+            )
+            values[..., each.output] = np.where(due, each.rounded(values), kept)
         return values
 
     def blind(self, unknown: Collection[str]) -> set[str]:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 import torch
+from torch_geometric.data import Data
 
 from counterflow.analyses.actions import Move, Plans
 from counterflow.analyses.group_tables import read_groups
@@ -13,6 +14,7 @@ from counterflow.analyses.groups import Groups
 from counterflow.analyses.trials import Trials
 from counterflow.errors import InvalidRequestError
 from counterflow.features import Feature
+from counterflow.node_model import NodeModel
 from counterflow.profile import Profile
 from tests.counterflow.engine.test_formulas import PROFILE, applicants, obeys
 from tests.graphs import served
@@ -195,3 +197,28 @@ def test_actions_and_flips_never_set_a_worked_out_column(model, chances):
             flipped |= {node} if (after == "yes") != (chances[node] >= 0.9) else set()
     assert found.flipped == len(flipped) > 0
     assert model.audit("instalment", **QUICK).swapped == []
+
+
+@pytest.mark.parametrize("dummies", [2, 3])
+def test_dummy_columns_are_swapped_together(dummies):
+    rng, names = np.random.default_rng(0), ["sex_a", "sex_b", "sex_c"][:dummies]
+    x = np.column_stack([np.eye(dummies)[np.arange(120) % dummies], rng.uniform(0.1, 3, 120)])
+    model = NodeModel.from_pyg(
+        lambda x, edge_index: torch.stack([4 * x[:, 1], x[:, -1]], 1),
+        Data(torch.tensor(x), torch.tensor([[0, 1], [1, 0]])),
+        feature_names=[*names, "pay"],
+        desired=1,
+    )
+    # Only `sex_b` is refused. Those of the third sex become the first, which changes nothing.
+    assert model.audit("sex_a", progress=False).flipped == {2: 120, 3: 80}[dummies]
+
+
+def test_a_groups_file_is_never_joined_or_read_by_guess(tmp_path):
+    (path := tmp_path / "groups.csv").write_text(",applicant,sex\n0,7,F\n1,3,M\n")
+    with pytest.raises(InvalidRequestError, match="has no name"):
+        read_groups(path)
+    path.write_text("id;pay;share\n1;17.500;0,125\n2;900;1,5\n")
+    table = read_groups(path)
+    assert not Groups.of_cells(list(table["pay"].values()), [5000]).numeric
+    assert table["share"] == {"1": "0.125", "2": "1.5"}
+    assert Groups.of_cells(["31", "NA", "52"], [40]).names == ["under 40", "40 or more", "not known"]

@@ -274,3 +274,9 @@ def test_a_rule_adds_nothing_protected_to_a_proposal(tmp_path):
         model.explain(**asked, proposal={"features": {"leave": 1}})
     both = {"leave": 1, "female": 1}
     assert applied(model.explain(**asked, proposal={"features": both}).changes) == both
+
+
+def test_an_audit_says_what_recourse_obeyed_and_takes_freed_blanks(model):
+    audit = model.audit("housing", request={"constraints": {"mutable": ["score"]}}, progress=False)
+    assert (audit.constraints, audit.threshold) == ({"mutable": ["score"]}, THRESHOLD)
+    assert "within the request's constraints" in str(audit)

@@ -166,6 +166,12 @@ def test_a_users_model_reads_codes_but_no_arithmetic_or_search_does(judge):
     assert {
         each.feature for each in model.classify(node_id=int(x[:30, 0].argmax()), reasons=True).reasons
     } <= {"years"}
+    proposal = model.explain(node_id=1, proposal={"features": {"amount": 500}})
+    assert applied(proposal.changes) == {"amount": 500}
+    assert (
+        proposal.counterfactual.probabilities
+        == model.classify(node_id=1, features={"amount": 500}).probabilities
+    )
     answer = model.explain(node_id=1, constraints={"mutable": ["months"]})
     assert (answer.changes, "Give what is missing in 'features'." in answer.detail) == ([], True)
 

@@ -74,7 +74,7 @@ function report(card, audit) {
       h("span.muted", count(audit.nodes, nounOf(card)), sample),
       h(
         "div.stack",
-        h("p", `Refused means not predicted as “${className(card, audit.to_class)}”. `, term("Recourse"), ` is found by ${method}`, locked && `, with these locked: ${locked}`, costs(card) && ", at your costs", "."),
+        h("p", `Refused means not predicted as “${className(card, audit.to_class)}”. `, term("Recourse"), ` is found by ${method}`, audit.min_survival && `, at a survival of ${audit.min_survival} or more`, locked && `, with these locked: ${locked}`, costs(card) && ", at your costs", "."),
         h("p", `Audit of ${audit.model}, made on ${audit.date}. ${threshold}`),
         facts({ Refused: whole(audit.refused), Flipped: whole(audit.flipped) }),
         table([by.label, "Size", "Refused", "Recourse", "Flipped"], counts),
@@ -114,7 +114,7 @@ function plot(measure, groups, audit) {
 }
 
 function proxies(card, { proxies }) {
-  if (!proxies.length) return h("p.muted", "No other feature stands in for it.");
+  if (!proxies.length) return h("p.muted", "No feature was found to stand in for it. One for a small group may be missed.");
   const row = ({ feature, accuracy, baseline }) => [
     name(featureOf(card, feature).label),
     h("span.score", share(accuracy), bar(0, accuracy, null, { at: baseline, title: "Guessing the largest group" })),

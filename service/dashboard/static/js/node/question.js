@@ -69,6 +69,7 @@ export function costs(card) {
 /** The body for /counterfactual, given the one for /classify and its reply. What is undefined is left to the server. */
 export function question(card, base, prediction, method = chosenMethod(card)) {
   const { w, level } = reach(card);
+  const survival = levels(card, method).includes(level) ? level : 0;
   const immutable = locks(card);
   const keep = method.edits_links && base.node_id !== undefined ? readAll("keep") : [];
   const constraints = { ...(immutable.length && { immutable }), ...(keep.length && { links: { keep } }) };
@@ -77,7 +78,8 @@ export function question(card, base, prediction, method = chosenMethod(card)) {
     ...(card.task === "value" ? range() : { target_class: target(card, prediction) }),
     method: method.name,
     w: method.default_w === null ? undefined : w,
-    min_survival: level && levels(card, method).includes(level) ? level : card.profile?.min_survival && 0,
+    // The profile's own level is left to the server, which then gives no advice where none is needed.
+    min_survival: survival === (card.profile?.min_survival ?? 0) ? undefined : survival,
     costs: costs(card),
     on_topic: card.on_topic && read("topic") === "any" ? false : undefined,
     constraints: Object.keys(constraints).length ? constraints : undefined,

@@ -44,7 +44,7 @@ export function goal(card, { target_class, min_value, max_value }) {
 export function headline(card, { answer, request, edits, partial }) {
   const target = goal(card, answer);
   if (answer.status === "already_target") return ["The model already says ", target];
-  const surely = request.min_survival && " surely enough";
+  const surely = (request.min_survival ?? card.profile?.min_survival) > 0 && (!partial || answer.counterfactual.predicted_class === answer.target_class) && " surely enough";
   if (!answer.valid) return [partial ? `${inWords(edits)}, and the model does not say ` : "Nothing was found that makes the model say ", target, surely];
   const unmoved = card.task !== "value" && answer.original.predicted_class === answer.counterfactual.predicted_class;
   return unmoved ? ["The model already says ", target, `. ${inWords(edits)} to make that sturdier`] : [`${inWords(edits)}, and the model says `, target];
