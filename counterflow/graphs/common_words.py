@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from counterflow.features import WORD_PREFIX, first_columns, has_vocabulary
+from counterflow.features import WORD_PREFIX, first_columns
 from counterflow.graphs.graph import Graph
 
 _COMMON, _COMMON_AMONG_FEW = 0.15, 0.5
@@ -19,11 +19,12 @@ def find_common_words(graph: Graph) -> tuple[str, ...]:
     A word that one class's texts seldom hold tells subjects apart, however common it is in the others.
     """
     words = [feature.name for feature in graph.features if feature.word]
-    numbers = np.array([not any(map(str.isalpha, name.removeprefix(WORD_PREFIX))) for name in words])
-    # Tags and lists of ids are bags too, but of no prose.
-    prose = graph.texts is not None or (len(words) >= _FEW_WORDS and has_vocabulary(graph.features))
-    if not prose or 2 * numbers.sum() >= len(words):
+    spelt = [name.removeprefix(WORD_PREFIX) for name in words]
+    # Tags, lists of ids and columns such as w0 and w1 are bags too, but of no prose.
+    named = 2 * sum(map(str.isalpha, spelt)) > len(words)
+    if not words or (graph.texts is None and not (named and len(words) >= _FEW_WORDS)):
         return ()
+    numbers = np.array([not any(map(str.isalpha, name)) for name in spelt])
     texts, first = slice(None, None, 1 + graph.num_nodes // _MOST_TEXTS), first_columns(graph.features)
     holds, labels = csr_array(graph.x[texts][:, [first[name] for name in words]] > 0), graph.labels[texts]
     least = _COMMON if len(words) >= _FEW_WORDS else _COMMON_AMONG_FEW

@@ -21,6 +21,12 @@ def texts():
 def test_common_words_are_those_of_every_class_and_bare_numbers():
     assert find_common_words(texts()) == ("paper", "100")
     assert find_common_words(replace(texts(), texts=None)) == ()
+    for spell, count in ((lambda n: "".join("abcdefghij"[int(d)] for d in str(n)), 1000), ("w{}".format, 0)):
+        features = tuple(Feature(spell(n), "binary", word=True) for n in range(1000))
+        assert (
+            len(find_common_words(replace(texts(), features=features, x=np.ones((150, 1000)), texts=None)))
+            == count
+        )
 
 
 def test_only_a_request_that_names_a_common_word_changes_it(tmp_path):
