@@ -9,6 +9,7 @@ from counterflow.methods.search import budget, problem
 from counterflow.methods.tuning import MULTIPLES
 from counterflow.models import gcn, graph_flow
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
+from counterflow.store import Store
 from counterflow.support import interruption
 from counterflow.support.cost import Cost
 from tests.graphs import applied
@@ -55,9 +56,10 @@ def test_the_same_query_costs_more_at_a_hub(load, monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["ecinn", "sparse", "wachter"])
-def test_with_no_time_the_graph_flow_never_looks_at_the_neighbours(load, monkeypatch, method):
+def test_with_no_time_the_graph_flow_never_looks_at_the_neighbours(load, node_store, monkeypatch, method):
     model, query = load("table-graph"), CounterfactualQuery(node_id="n4", method=method)
-    expected = model.explain(query).original.probabilities
+    stored = Store(node_store).open("table-graph").tensors("logits")["flow"][4].double().softmax(0)
+    expected = dict(zip(model.card().classes, stored.tolist(), strict=True))
     monkeypatch.setattr(graph_flow, "_Subgraphs", None)
     (answer,) = model.answer([query], [time.monotonic() - 1])
     assert (answer.status, answer.valid, answer.changes) == ("deadline", False, [])
