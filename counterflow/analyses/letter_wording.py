@@ -84,7 +84,9 @@ class LetterWording:
             advice=advice if shown or favourable else self._failure(query, answer),
             changes=[self._row(change) for change in steps],
             connections=[*connections, _UNNAMED] if links else [],
-            consequences=[self._consequence(change) for change in changes if change not in steps],
+            consequences=[
+                self._consequence(each) for each in changes if self._profile.of(each.feature).formula
+            ],
             chance=chance,
             outlook=outlook,
             notes=list(self._notes(query, answer, shown or not favourable)),
