@@ -19,6 +19,7 @@ from counterflow.support.display import number, span
 _NOT_GIVEN = "not given"
 _ACTION_NAMES = {action: name for name, action in ACTIONS.items()}
 _DONE_TO_LINKS = {"add": "added", "remove": "removed", "set": "altered"}
+_FURTHER_DIGITS = 4
 _UNNAMED = (
     "These are particular connections, and others may not have the same effect. "
     "This letter does not say which they are, because they involve others."
@@ -247,7 +248,11 @@ class LetterWording:
             return _rounded_down(share)
         if prediction.predicted_class == name:  # The model allows for the rounding of float32.
             share = max(share, threshold)
-        return _rounded_down(share, len(_exact(threshold).rstrip("%").partition(".")[2]))
+        decimals = len(_exact(threshold).rstrip("%").partition(".")[2])
+        # A probability just above the threshold gets the digits that tell the two apart.
+        digits = range(decimals, decimals + _FURTHER_DIGITS + 1) if share > threshold else ()
+        apart = (n for n in digits if _rounded_down(share, n) != _rounded_down(threshold, n))
+        return _rounded_down(share, next(apart, decimals))
 
     def _feature(self, name: str) -> str:
         plain = f"The word “{name.removeprefix(WORD_PREFIX)}”" if self._features[name].word else name

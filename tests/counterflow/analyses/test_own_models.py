@@ -62,12 +62,12 @@ def test_a_value_s_letter_gives_the_values_and_the_range():
     assert f"give a value of {low:g} or more." in words(explained("value").letter(**request, **STAY))
 
 
-def test_a_label_s_letter_names_it_and_its_threshold():
+def test_a_label_s_letter_names_it_and_never_rounds_onto_the_threshold():
     node = int((output("labels")[:, 2].sigmoid() < 0.5).nonzero()[0])
     letter = words(explained("labels").letter(node_id=node, label="2", target_class="on"))
     assert "decision for “2” is off." in letter
     assert "decides “on” at a probability of 70% or more" in letter
-    assert float(re.search(r"decide “on”, with a probability of (\S+)%", letter)[1]) >= 70
+    assert float(re.search(r"decide “on”, with a probability of (\S+)%", letter)[1]) > 70
     with pytest.raises(InvalidRequestError, match="--desired"):
         explained("labels").letter(node_id=node, label="2")
 
