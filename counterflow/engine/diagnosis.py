@@ -23,13 +23,13 @@ from counterflow.models.base import Abilities
 from counterflow.models.parts import BundleParts
 
 
-def explain_miss(request: Request, result: Result, search: Search) -> str:
+def explain_miss(request: Request, result: Result, search: Search, held: Held) -> str:
     """Write the `detail` of an answer that is not valid: its cause, and how far it got."""
     goal, target = request.goal, quote(search.dispatcher.parts.graph.classes[result.target])
     readout, attempt = goal.readout, "The best attempt" if goal.searched else "The proposal"
     if readout and readout.span:
         value = result.logits[readout.output or 0]
-        return f"{_cause(request, result.target, search)} {attempt} gives {value:.6g}."
+        return f"{_cause(request, result.target, search, held)} {attempt} gives {value:.6g}."
     asked = f", and {goal.min_probability} was asked for" if goal.min_probability else ""
     reached = probability_of(logits_of(readout, result.logits), result.target)
     margin = margin_of(votes_of(readout, result.logits), result.target)
@@ -39,10 +39,10 @@ def explain_miss(request: Request, result: Result, search: Search) -> str:
     if goal.min_survival and request.survival and margin >= 0:
         survival = _floored(request.survival.at(float(margin)))
         attempt += f" Its survival is {survival}, and {goal.min_survival:g} was asked for."
-    return f"{_cause(request, result.target, search)} {attempt}"
+    return f"{_cause(request, result.target, search, held)} {attempt}"
 
 
-def _cause(request: Request, target: int, search: Search) -> str:
+def _cause(request: Request, target: int, search: Search, held: Held) -> str:
     """Take away one obstacle at a time, for as long as there is time, and see which one it was."""
     budget, method, parts = search.budget, request.explainer, search.dispatcher.parts
     abilities = parts.classifiers[request.classifier].abilities
@@ -69,13 +69,10 @@ def _cause(request: Request, target: int, search: Search) -> str:
     )
     if method and not method.thorough and succeeds(probe):
         return f"{method.label}'s search ended short of the target. Method {Sparse.name!r} reaches it."
-    free, held = replace(probe, bounds=None), Held(parts)
+    free, known = replace(probe, bounds=None), held.of((), request.freed)
     blanks = list(request.assumed or ()) if request.held is not None else []
-    known, names = (
-        held.of((), request.freed),
-        ", ".join(map(quote, blanks[:3])) + " and others" * (len(blanks) > 3),
-    )
-    tied = ", or what expressions tie to that" * bool(parts.guidance.formulas(parts.graph.features))
+    names = ", ".join(map(quote, blanks[:3])) + " and others" * (len(blanks) > 3)
+    tied = ", or what expressions tie to that" * bool(parts.formulas)
     if blanks and succeeds(replace(probe, held=known)):
         return f"No answer was found without changing the assumed {names}{tied}. {held.remedy(blanks)}"
     if request.bounds is not None and (succeeds(free) or budget.ran_out):

@@ -31,7 +31,7 @@ class DraftReader:
         self._vocabulary = vocabulary
         self._first = first_columns(vocabulary.features)
         self._rules = parts.guidance.rules
-        self._formulas = parts.guidance.formulas(vocabulary.features)
+        self._formulas = parts.formulas
         self._guidance = parts.guidance
         self._usual = parts.statistics.feature_means.numpy().mean(0)
         self._stop_words = stop_words_of(parts.graph.reading)

@@ -169,7 +169,7 @@ class Engine:
         verdict, status, detail, others = result.verdict(request.goal), "found", None, []
         if not verdict.valid:
             status = "deadline" if budget.ran_out else "not_found"
-            detail = explain_miss(request, result, search) if diagnose else None
+            detail = explain_miss(request, result, search, self.parser.held) if diagnose else None
         elif not verdict.already:
             others = find_alternatives(request, result, search) if request.alternatives else []
             if budget.ran_out:

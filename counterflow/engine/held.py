@@ -20,12 +20,11 @@ class Held:
         self._missing = parts.graph.missing
         self._places = {feature.name: place for place, feature in enumerate(features)}
         self._owner = np.repeat(np.arange(len(features)), [feature.width for feature in features])
-        self._formulas = guidance.formulas(features)
-        self._always = self._mask(name for name in (*guidance.protected, *guidance.common_words))
+        self._formulas = parts.formulas
+        self._always = self._mask([*guidance.protected, *guidance.common_words])
         # A user's own model reads a code as it is, and no search can start from there.
-        reads_codes = not parts.classifiers[parts.default_classifier].trainable
         self._coded = self._mask(
-            f.name for f in features if reads_codes and f.gradual and guidance.of(f.name).missing
+            f.name for f in features if parts.reads_codes and f.gradual and guidance.of(f.name).missing
         )
         self._usual = self._always[self._owner] if self._always.any() else None
 

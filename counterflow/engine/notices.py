@@ -29,10 +29,7 @@ class Notices:
 
     def __init__(self, parts: BundleParts) -> None:
         graph, guidance = parts.graph, parts.guidance
-        self._guidance, self._reads_codes = (
-            guidance,
-            not parts.classifiers[parts.default_classifier].trainable,
-        )
+        self._guidance, self._reads_codes = guidance, parts.reads_codes
         self._first = first = first_columns(graph.features)
         self._norm, self._directed = (
             parts.classifiers[parts.default_classifier].abilities.norm,
@@ -58,7 +55,7 @@ class Notices:
         for name in self._bounded:
             own, values = guidance.of(name), dense(graph.x[:, [first[name]]])[:, 0]
             marked |= (values < own.floor) | (values > own.ceiling)
-        self._formulas = guidance.formulas(graph.features)
+        self._formulas = parts.formulas
         for _, _, breaking in self._formulas.breaches(graph.x) if self._formulas else ():
             marked |= breaking
         if graph.missing is not None:

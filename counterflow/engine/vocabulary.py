@@ -36,7 +36,6 @@ class Vocabulary:
         first: Each feature's first column, (F,).
         floor, ceiling: The furthest values that a request may name, (D,). Beyond, float32 means nothing.
         words: The column of each word feature, by its word.
-        reads_codes: The model is a user's own, which reads a code for "not known" as it is.
     """
 
     def __init__(self, parts: BundleParts) -> None:
@@ -47,7 +46,7 @@ class Vocabulary:
         self.floor = (scales.low - _FURTHEST_SCALES * scales.scale).numpy()
         self.ceiling = (scales.high + _FURTHEST_SCALES * scales.scale).numpy()
         self._scales, self._guidance = scales, parts.guidance
-        self.reads_codes = not parts.classifiers[parts.default_classifier].trainable
+        self._reads_codes = parts.reads_codes
         self.rows = graph.rows
         self._graph, self._scored = graph, graph.num_nodes
         self._features = {
@@ -121,7 +120,7 @@ class Vocabulary:
             if feature.categories:
                 row[columns] = np.arange(feature.width) == self.category(feature, value)
             elif coded:
-                row[columns] = float(value) if self.reads_codes else self.typical[columns]
+                row[columns] = float(value) if self._reads_codes else self.typical[columns]
             else:
                 row[columns] = self._number(name, value)
         return unknown

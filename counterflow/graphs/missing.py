@@ -1,4 +1,4 @@
-"""Missing cells: marking those that hold a code for "not known", and finding them by node."""
+"""A graph's mask of missing cells, and marking those that hold a code for "not known"."""
 
 from dataclasses import replace
 
@@ -12,6 +12,12 @@ from counterflow.profile import Profile
 from counterflow.support.display import number
 
 
+def missing_of(graph: Graph) -> csr_array:
+    """Return a graph's mask of missing cells, or an empty one."""
+    shape = graph.num_nodes, len(graph.features)
+    return csr_array(shape, dtype=bool) if graph.missing is None else graph.missing
+
+
 def with_codes(graph: Graph, profile: Profile, fill: bool = True) -> Graph:
     """Mark as missing the cells that hold one of the profile's `missing` codes.
 
@@ -21,12 +27,8 @@ def with_codes(graph: Graph, profile: Profile, fill: bool = True) -> Graph:
     coded = [(place, f) for place, f in enumerate(graph.features) if profile.of(f.name).missing]
     if not coded:
         return graph
-    x, first, shape = (
-        graph.x.copy() if fill else graph.x,
-        first_columns(graph.features),
-        (graph.num_nodes, len(graph.features)),
-    )
-    missing = csr_array(shape, dtype=bool) if graph.missing is None else graph.missing
+    x = graph.x.copy() if fill else graph.x
+    first, missing = first_columns(graph.features), missing_of(graph)
     for place, feature in coded:
         codes, column = profile.of(feature.name).missing, first[feature.name]
         values = dense(x[:, column : column + feature.width])
@@ -35,7 +37,7 @@ def with_codes(graph: Graph, profile: Profile, fill: bool = True) -> Graph:
         else:
             blank = np.isin(values[:, 0], np.array(codes, values.dtype)) | dense(missing[:, [place]])[:, 0]
         (rows,) = blank.nonzero()
-        missing = missing + coo_array((blank[rows], (rows, np.full(len(rows), place))), shape).tocsr()
+        missing = missing + coo_array((blank[rows], (rows, np.full(len(rows), place))), missing.shape).tocsr()
         if fill and not feature.categories and 0 < len(rows) < len(blank):
             median = np.quantile(values[~blank, 0], 0.5, method="lower")
             if isinstance(x, np.ndarray):

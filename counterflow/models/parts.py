@@ -13,6 +13,7 @@ from torch import Tensor
 from counterflow.errors import NewerBundleError, UnknownModelError, quote
 from counterflow.features import Feature
 from counterflow.graphs.columns import Scales
+from counterflow.graphs.formulas import Formulas
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.guidance import CAUTIONS, Guidance, find_cautions
 from counterflow.graphs.matrices import Matrix, from_tensors, to_tensors
@@ -77,6 +78,16 @@ class BundleParts:
         """What the scores mean, with the decision that the profile declares."""
         task = self.classifiers[self.default_classifier].task
         return task.deciding(self.guidance.profile or NO_PROFILE, self.graph.classes)
+
+    @cached_property
+    def formulas(self) -> Formulas | None:
+        """The profile's formulas and conditions, if it has any."""
+        return self.guidance.formulas(self.graph.features)
+
+    @property
+    def reads_codes(self) -> bool:
+        """Whether the model reads a code for "not known" as it is. Only a user's own does."""
+        return not self.classifiers[self.default_classifier].trainable
 
     def tensors(self) -> dict[str, Mapping[str, Tensor]]:
         graph = self.graph

@@ -12,6 +12,9 @@ from training.commands.models import RefArgument
 if TYPE_CHECKING:
     from counterflow.node_model import NodeModel
 
+ToClassOption = Annotated[
+    str | None, typer.Option(metavar="CLASS", help="The class to get. Default: the desired one.")
+]
 RequestOption = Annotated[
     str | None,
     typer.Option(
@@ -29,9 +32,7 @@ _NO_PROFILE = (
 def report(
     reference: RefArgument,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .parquet, .jsonl or .html file.")],
-    to_class: Annotated[
-        str | None, typer.Option(metavar="CLASS", help="The class to get. Default: the desired one.")
-    ] = None,
+    to_class: ToClassOption = None,
     predicted: Annotated[str | None, typer.Option(metavar="CLASS", help="Only nodes predicted so.")] = None,
     label: Annotated[
         str | None,

@@ -8,7 +8,7 @@ import typer
 from counterflow.audits import MAX_AUDITED, read_bands
 from counterflow.render.terminal import print_result
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
-from training.commands.analyses import RequestOption, open_model
+from training.commands.analyses import RequestOption, ToClassOption, open_model
 from training.commands.models import RefArgument
 
 
@@ -17,9 +17,7 @@ def audit(
     by: Annotated[
         str, typer.Option(metavar="FEATURE", help="What the groups differ in. A,B gives their intersections.")
     ],
-    to_class: Annotated[
-        str | None, typer.Option(metavar="CLASS", help="The class to get. Default: the desired one.")
-    ] = None,
+    to_class: ToClassOption = None,
     bands: Annotated[str | None, typer.Option(metavar="25,40,60", help="Where to cut a number.")] = None,
     groups: Annotated[
         Path | None,

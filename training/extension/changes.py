@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, vstack
 
 from counterflow.graphs.graph import Graph, Split
 from counterflow.graphs.matrices import Matrix
+from counterflow.graphs.missing import missing_of
 from training.sources.table import Table
 
 
@@ -37,15 +38,6 @@ class Rows(NamedTuple):
     texts: Sequence[str] | None
     links: np.ndarray
     listed: Sequence[Table]
-
-
-def missing_of(graph: Graph) -> csr_array:
-    """Return a graph's mask of missing cells, or an empty one."""
-    return (
-        csr_array((graph.num_nodes, len(graph.features)), dtype=bool)
-        if graph.missing is None
-        else graph.missing
-    )
 
 
 def without(graph: Graph, nodes: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

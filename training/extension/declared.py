@@ -11,7 +11,6 @@ from counterflow.graphs.formulas import formula_order, worked_out
 from counterflow.graphs.graph import UNLABELLED, Graph
 from counterflow.graphs.matrices import Matrix, dense
 from counterflow.graphs.missing import with_codes
-from counterflow.models.own.model import Own
 from counterflow.models.parts import BundleParts
 from counterflow.profile import Profile
 from training.extension.changes import Cells
@@ -35,7 +34,7 @@ def without_codes(cells: Cells, parts: BundleParts, profile: Profile) -> Cells:
         return cells
     x, first = cells.x, first_columns(features)
     places = [place for place in np.unique(coded.indices) if not features[place].categories]
-    if places and Own.name not in parts.classifiers:
+    if places and not parts.reads_codes:
         columns = [first[features[place].name] for place in places]
         typical = parts.scales.typical.numpy()[columns]
         x = _replaced(x, columns, np.where(dense(coded[:, places]), typical, dense(x[:, columns])))
@@ -65,7 +64,7 @@ def with_formulas(
         value = worked_out(Profile(features={name: own}), features, cells.x)[name]
         finite = np.isfinite(value)
         value = np.where(finite, value, float(parts.scales.typical[first[name]]))
-        if Own.name in parts.classifiers:  # It holds codes, on which arithmetic would mean nothing.
+        if parts.reads_codes:  # It holds codes, on which arithmetic would mean nothing.
             stand_in = next(iter(own.missing), float(parts.scales.typical[first[name]]))
             value = np.where(blank[:, 1:].any(1), stand_in, value)
         changed = new | ((now.astype(before.dtype) != before) | (blank != was_blank))[:, 1:].any(1)
