@@ -52,6 +52,16 @@ def unlike_neighbours() -> Graph:
     return _graph(x.astype(np.float32), labels, pairs[:, kept], features)
 
 
+def noisy_table() -> Graph:
+    """Synthetic: 1,000 rows of 8 numbers and 8 flags with a weak logistic label, and random links."""
+    rng = np.random.default_rng(0)
+    x = np.hstack([rng.normal(size=(1_000, 8)), rng.random((1_000, 8)) < 0.3])
+    signal = (x - x.mean(0)) @ rng.normal(size=16)
+    labels = signal / signal.std() + rng.logistic(size=1_000) > -0.8
+    features = [Feature(f"f{j}", "continuous" if j < 8 else "binary") for j in range(16)]
+    return _graph(x, labels.astype(int), rng.integers(1_000, size=(2, 3_000)), features)
+
+
 def _graph(x: np.ndarray, labels: np.ndarray, pairs: np.ndarray, features: list[Feature]) -> Graph:
     return Graph(
         ids=[str(node) for node in range(len(x))],
@@ -64,7 +74,7 @@ def _graph(x: np.ndarray, labels: np.ndarray, pairs: np.ndarray, features: list[
     )
 
 
-_GENERATED = {"correlated": correlated_table, "unlike": unlike_neighbours}
+_GENERATED = {"correlated": correlated_table, "unlike": unlike_neighbours, "noisy": noisy_table}
 LABELS = {
     "cora": "Cora",
     "citeseer": "CiteSeer",
@@ -78,6 +88,7 @@ LABELS = {
     "loans": "`loans` (synthetic)",
     "correlated": "Correlated columns (synthetic)",
     "unlike": "Unlike neighbours (synthetic)",
+    "noisy": "Noisy table (synthetic)",
 }
 
 
@@ -107,10 +118,15 @@ def bundle_of(options: argparse.Namespace, name: str, seed: int = 0, **recipe: A
     """Trained with the defaults, unless the store has it. `seed` draws the split too, where none is given.
 
     Its name tells which of the recipe's fields are set, as in `loans-profile`.
-    Only seed 0 answers requests. The others go without twins, which leave the classifiers as they are.
     """
     store, model = Store(options.store), "-".join([name, *recipe, *[str(seed)] * bool(seed)])
     if not store.versions(model):
         graph = graph_of(name, options.data)
-        store.publish(model, train(graph, Recipe(seed=seed, twins=not seed, **recipe), device="cpu"))
+        twins = seed in served_seeds(name)
+        store.publish(model, train(graph, Recipe(seed=seed, twins=twins, **recipe), device="cpu"))
     return store.open(model)
+
+
+def served_seeds(name: str) -> range:
+    """The seeds whose bundles answer requests. Others go without twins, which change no classifier."""
+    return range(1 if name == "physics" else 3)

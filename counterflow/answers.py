@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from counterflow.profile import NO_PROFILE, Profile
-from counterflow.queries import ClassifyQuery, LinkChange
+from counterflow.queries import BOTH, ClassifyQuery, LinkChange
 from counterflow.render.terminal import as_text
 from counterflow.support.display import number, span
 
@@ -197,7 +197,7 @@ class Summary(BaseModel):
     survival: float | None = Field(
         default=None,
         description="The estimated chance that the answer holds once the model is trained again. "
-        "Null if that was not measured, or the target is not reached.",
+        "Null if the model has no twins, or the target is not reached.",
     )
     links_changed: int = 0
     minimal: bool = Field(
@@ -230,7 +230,7 @@ class Alternative(BaseModel):
         survival = (
             ""
             if summary.survival is None
-            else f"Its chance of holding after a retraining is {summary.survival:.0%}."
+            else f"Its chance of holding after a retraining is {math.floor(100 * summary.survival + 1e-9)}%."
         )
         rows = []
         for change in self.changes:
@@ -386,7 +386,7 @@ def what_if_of(answer: Explanation, **fields: object) -> ClassifyQuery:
     features = {change.feature: change.after for change in answer.changes}
     own = {
         "node_id": answer.node_id,
-        "classifier": answer.classifier,
+        "classifier": None if answer.classifier == BOTH else answer.classifier,
         "label": answer.label,
         "link_changes": answer.link_changes,
     }

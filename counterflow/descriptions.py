@@ -68,7 +68,7 @@ class ClassifierCard(BaseModel):
     link_edits: bool = Field(default=True, description="It can follow `link_changes`.")
     drafts: bool = Field(default=True, description="It can score a `draft`.")
     best_survival: dict[str, float] = Field(
-        default={}, description="For each method whose survival was measured, the most `min_survival` can be."
+        default={}, description="For each method, the most that `min_survival` can be. Empty without twins."
     )
 
 

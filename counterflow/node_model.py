@@ -1,6 +1,6 @@
 """`NodeModel`, which classifies and explains the nodes of one graph."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from counterflow.engine.catalogue import Catalogue
 from counterflow.engine.costs import Costs
 from counterflow.engine.engine import Answer, Engine, Unfinished, batchable
 from counterflow.engine.parse import Options, read_options
-from counterflow.errors import InvalidRequestError
+from counterflow.errors import InvalidRequestError, OwnModelError
 from counterflow.graphs.from_pyg import AttributeNames, Ids, Kinds, check_directed, read_data, with_kinds
 from counterflow.models.own.calls import ByName, Call, Transform
 from counterflow.models.own.factories import as_arguments, importable_name
@@ -96,6 +96,7 @@ class NodeModel:
         hops: int | None = None,
         output: Output | None = None,
         confirm: bool | None = None,
+        twins: Iterable[object] | None = None,
     ) -> Self:
         """Explain a copy of a PyG module on its `Data` or `HeteroData`, as you run it, on its own device.
 
@@ -118,6 +119,7 @@ class NodeModel:
             hops: How far the module looks. Default: the least at which subgraphs agree with the whole graph.
             output: 'logits', 'log_probabilities' or 'probabilities'. Default: told from the values.
             confirm: Check each answer on the whole graph. Default: up to 10,000 nodes.
+            twins: Two or more retrainings of the module, from which each answer gets its `survival`.
         """
         if profile is not None:
             profile = Profile.read(profile) if isinstance(profile, str | Path) else Profile.checked(profile)
@@ -132,6 +134,7 @@ class NodeModel:
             hops=hops,
             output=output,
             confirm=confirm,
+            twins=_listed(twins),
         )
         with torch.inference_mode(False):
             graph = read_data(
@@ -459,6 +462,12 @@ class NodeModel:
     @cached_property
     def _card(self) -> NodeModelCard:
         return self._catalogue.card(self.ref, self._manifest, self._device)
+
+
+def _listed(twins: Iterable[object] | None) -> list[object]:
+    if twins is None or isinstance(twins, list | tuple | Iterator | ValuesView | torch.nn.ModuleList):
+        return list(twins or ())
+    raise OwnModelError(f"'twins' is a {type(twins).__name__}. Give a list of modules.")
 
 
 def _deadline_of(query: CounterfactualQuery) -> float | None:

@@ -20,6 +20,8 @@ __all__ = [
     "Proposal",
 ]
 
+BOTH = "both"
+"""The `classifier` of an answer that must convince the flow and the GCN."""
 MAX_NAME_LENGTH = 1_000
 MAX_TEXT_LENGTH = 100_000
 MAX_LINKS = 1_000
@@ -192,7 +194,9 @@ class ClassifyQuery(Strict):
         default=None, description="NAME or NAME@VERSION. Default: the server's default model."
     )
     classifier: Name | None = Field(
-        default=None, description="Default: the model's own, which is the first on its card."
+        default=None,
+        description="Default: the model's own, which is the first on its card. A counterfactual may ask for "
+        "'both': the answer must convince the flow, whose scores the reply gives, and the GCN.",
     )
     features: Values | None = Field(
         default=None, description="Values that replace the node's, for this request."
@@ -231,7 +235,7 @@ class CounterfactualQuery(ClassifyQuery):
         ge=1,
         le=10,
         description="1 stops just past the decision boundary, 2 goes as far again. "
-        "Default: 2 for 'ecinn' without 'min_survival' on a model that is not mostly of words, and else 1.",
+        "Default: 1, but 2 for 'ecinn' on a model not mostly of words, without 'min_survival' or 'both'.",
     )
     focus: bool = Field(default=True, description="ECINN prefers the features that separate the two classes.")
     min_probability: float | None = Field(

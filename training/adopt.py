@@ -27,13 +27,14 @@ from counterflow.store import Contents
 from counterflow.support.devices import resolve_device
 from counterflow.support.precision import full_precision
 from training.fit.bottleneck import Corruption
+from training.fit.classifiers import seeded
 from training.fit.conditional_flow import fit_conditional_flow
 from training.fit.dataset import Dataset
 from training.fit.splits import complete_split
 from training.fit.statistics import class_statistics
 from training.guidance.topics import fit_topics
 from training.listed_links import is_plain, with_links
-from training.pipeline import quality_of, seeded
+from training.pipeline import quality_of
 from training.weights import with_weights
 
 __all__ = ["adopt"]
@@ -55,6 +56,7 @@ def adopt(
     hops: int | None = None,
     output: Output | None = None,
     confirm: bool | None = None,
+    twins: Sequence[str | Path] = (),
     profile: Profile | None = None,
     epochs: int = 100,
     seed: int = 0,
@@ -68,6 +70,7 @@ def adopt(
     Args:
         factory, call, transform: MODULE:CALLABLE. They are imported and run.
         weights: A safetensors file.
+        twins: Two or more such files, of retrainings. From them each answer gets its `survival`.
         directed: Whether the module gets each link only as it is listed, or both ways.
         classes: The name of each output. Default: the graph's classes, sorted.
         task, threshold, desired, hops, output, confirm: As `NodeModel.from_pyg` takes them.
@@ -85,7 +88,10 @@ def adopt(
     elif graph.classes:
         graph = _in_order(graph, sorted(graph.classes) if classes is None else classes)
         graph = replace(graph, split=complete_split(graph, seed))
-    module = with_weights(build_module(factory, as_arguments(arguments or {})), Path(weights))
+    module, *retrained = (
+        with_weights(build_module(factory, as_arguments(arguments or {})), Path(file))
+        for file in (weights, *twins)
+    )
     dtype = next((each.dtype for each in module.parameters() if each.is_floating_point()), torch.float32)
     setup = Setup(
         call=imported_function("call", call),
@@ -98,6 +104,7 @@ def adopt(
         hops=hops,
         output=output,
         confirm=confirm,
+        twins=retrained,
         from_files=True,
     )
     parts = own_parts(module, with_links(graph, directed, dtype), setup)

@@ -30,7 +30,7 @@ from counterflow.engine.request import Request
 from counterflow.errors import InvalidRequestError, nearest
 from counterflow.graphs.graph import UNLABELLED
 from counterflow.methods.base import Explainer
-from counterflow.queries import Constraints
+from counterflow.queries import BOTH, Constraints
 from counterflow.render.files import extension_of, replacing
 from counterflow.render.terminal import Progress
 
@@ -173,6 +173,8 @@ def _request(engine: Engine, features: Sequence[str], options: Mapping[str, obje
             "The model has no desired class. Name the one that nodes want, with --to-class or 'to_class'. "
             + nearest("", engine.parts.graph.classes)
         )
+    if options.get("classifier") == BOTH:
+        raise InvalidRequestError("An audit compares one classifier's decisions. Name 'flow' or 'gcn'.")
     if not (goal := engine.parser.parse_shared(options).goal).reachable:
         raise InvalidRequestError(
             f"No answer of this model has a survival of {goal.min_survival:g}, so nobody would have "

@@ -97,15 +97,7 @@ def _has_reasons(engine: Engine) -> bool:
 def _sturdiest_level(engine: Engine, query: CounterfactualQuery) -> float:
     """Return the survival to ask for after the first answer, or 0 if that one is final."""
     declared = query.min_survival, (engine.parts.guidance.profile or NO_PROFILE).min_survival
-    offer = engine.parser.menu.offers.get((query.classifier or engine.parts.default_classifier, query.method))
-    if (
-        query.proposal
-        or declared != (None, None)
-        or not (offer and offer.survival)
-        or offer.explainer.edits_links
-    ):
-        return 0.0
-    return min(_USUAL_SURVIVAL, offer.survival.shares[-1])
+    return 0.0 if query.proposal or declared != (None, None) or not engine.parts.twins else _USUAL_SURVIVAL
 
 
 def _level_below(survival: float) -> float:

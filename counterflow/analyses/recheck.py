@@ -24,8 +24,10 @@ from counterflow.graphs.edit import Subject
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.link_changes import link_edits
 from counterflow.graphs.links import ONE_WAY, LinkType
+from counterflow.models.flow import Flow
+from counterflow.models.gcn import Gcn
 from counterflow.models.task import WITHIN, Task
-from counterflow.queries import ClassifyQuery
+from counterflow.queries import BOTH, ClassifyQuery
 from counterflow.render.terminal import Progress
 from counterflow.support.display import number, span
 
@@ -48,24 +50,30 @@ def recheck(engine: Engine, path: Path, progress: Progress) -> Recheck:
         answers = [answer for answer in part if answer is not None]
         result.checked += len(answers)
         result.skipped += len(part) - len(answers)
-        scores = engine.in_batches([_query(engine, answer, known) for answer in answers], engine.logits)
-        for answer, scored in zip(answers, scores, strict=True):
-            if reason := _why_lapsed(engine, answer, scored):
+        asked = [_queries(engine, answer, known) for answer in answers]
+        outcomes = iter(engine.in_batches([query for each in asked for query in each], engine.logits))
+        for answer, queries in zip(answers, asked, strict=True):
+            scored = list(islice(outcomes, len(queries)))
+            if reason := next(filter(None, (_why_lapsed(engine, answer, each) for each in scored)), None):
                 result.lapsed.append(node_id := str(answer.node_id))
                 result.reasons[node_id] = reason
-                result.gone += [node_id] * isinstance(scored, UnknownNodeError)
+                result.gone += [node_id] * isinstance(scored[0], UnknownNodeError)
     result.holding = result.checked - len(result.lapsed)
     return result
 
 
-def _query(engine: Engine, answer: Explanation, known: set[str]) -> ClassifyQuery:
-    """Put an answer's changes as what-ifs. A feature that this version lacks makes no difference to it."""
-    return what_if_of(
-        answer,
-        classifier=answer.classifier if answer.classifier in engine.parts.served else None,
-        features={change.feature: change.after for change in answer.changes if change.feature in known},
-        link_changes=list(_still_to_make(engine.parts.graph, answer.link_changes)),
-    )
+def _queries(engine: Engine, answer: Explanation, known: set[str]) -> list[ClassifyQuery]:
+    """Put an answer's changes as what-ifs to each of its classifiers. A feature that has gone is left out."""
+    names = (Flow.name, Gcn.name) if answer.classifier == BOTH else (answer.classifier,)
+    return [
+        what_if_of(
+            answer,
+            classifier=name if name in engine.parts.served else None,
+            features={change.feature: change.after for change in answer.changes if change.feature in known},
+            link_changes=list(_still_to_make(engine.parts.graph, answer.link_changes)),
+        )
+        for name in names
+    ]
 
 
 def _still_to_make(graph: Graph, edits: list[LinkEdit]) -> Iterator[LinkEdit]:

@@ -16,6 +16,7 @@ from counterflow.graphs.rules import FlagRules
 from counterflow.methods.search.feasible import FeasibleSet, Limits
 from counterflow.methods.search.flips import Flips
 from counterflow.methods.tuning import TOLERANCE
+from counterflow.models.survival import Spread
 from counterflow.profile import NO_PROFILE
 
 _MOST_VALUES = 1 << 19
@@ -47,6 +48,7 @@ class Trials:
     def __init__(self, engine: Engine, request: Request) -> None:
         host, self._goal = engine.dispatcher.host, request.goal
         self._graph, self._viewer, self.columns = host.graph, host.viewers[request.classifier], host.columns
+        self._panel, self._classifier = engine.panel, request.classifier
         self.cheap = self._viewer.constant_cost
         self.worked_out = formula_order(engine.parts.guidance.profile or NO_PROFILE)
         self._held, self._freed, self._limits = engine.parser.held, request.freed, None
@@ -56,7 +58,7 @@ class Trials:
 
     def grants(self, scores: np.ndarray) -> np.ndarray:
         """Whether `scores`, (…, outputs), give the target, at any least probability of the request."""
-        decided = self._goal._replace(min_margin=0.0, reachable=True)
+        decided = self._goal._replace(reachable=True)
         return np.asarray(meets(decided, scores.astype(np.float64), decided.target))
 
     def feasible(self, nodes: np.ndarray) -> FeasibleSet:
@@ -80,7 +82,9 @@ class Trials:
                     allowed &= (changed <= feasible.max_changes) & ~feasible.empty[:, 0]
                 scores = self._viewer.view(torch.from_numpy(chunk)).logits(rows).double().numpy()
                 allowed &= torch.as_tensor(meets(self._goal, scores, self._goal.target, searched=True))
-                slack = self._slack(scores) - _BREACH * breaks
+                support = self._support(chunk, rows)
+                slack = self._slack(scores).minimum(support) - _BREACH * breaks
+                allowed &= support >= 0
                 parts.append((slack, feasible.efforts(rows).sum(2), allowed))
         return Outcomes(*(torch.cat(each).numpy() for each in zip(*parts, strict=True)))
 
@@ -130,12 +134,21 @@ class Trials:
             yield nodes[first : first + size]
             done(min(first + size, len(nodes)), len(nodes))
 
+    def _support(self, nodes: np.ndarray, rows: Tensor) -> Tensor:
+        """Return how many logits past any `min_survival` the `rows`, (B, K, D), are."""
+        if not (goal := self._goal).min_survival:
+            return rows.new_full(rows.shape[:2], torch.inf)
+        aims = np.array([(node, goal.target, 0) for node in nodes.repeat(rows.shape[1])], float)
+        flat = rows.flatten(0, 1).contiguous().numpy()
+        margins = self._panel.of_stored(self._classifier, goal.readout, aims, np.empty((0, 2)), flat)
+        return torch.as_tensor(Spread.of(margins).spare(goal.min_survival)).view(rows.shape[:2])
+
     def _slack(self, scores: np.ndarray) -> Tensor:
         goal = self._goal
         logits = torch.from_numpy(logits_of(goal.readout, scores))
         own, others = logits[..., goal.target], logits.index_fill(-1, torch.tensor(goal.target), -torch.inf)
         least_odds = torch.tensor(goal.min_probability, dtype=torch.float64).logit()
-        by_margin = torch.as_tensor(margin_of(votes_of(goal.readout, scores), goal.target)) - goal.min_margin
+        by_margin = torch.as_tensor(margin_of(votes_of(goal.readout, scores), goal.target))
         return by_margin.minimum(own - others.logsumexp(-1) - least_odds) - TOLERANCE
 
 

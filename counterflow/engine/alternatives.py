@@ -31,7 +31,7 @@ def find_alternatives(request: Request, first: Result, search: Search) -> list[R
     for share in _BARRED_SHARES:
         while len(results) <= request.alternatives and chosen[-1] and not search.budget.out_of_time():
             barred = np.array([part for each in chosen for part in each[: math.ceil(share * len(each))]])
-            result = search.run(
+            result = search.solve(
                 replace(
                     request,
                     goal=request.goal._replace(target=first.target),

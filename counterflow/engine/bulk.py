@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from counterflow.engine.engine import Engine
 from counterflow.engine.request import Request, as_batch
-from counterflow.engine.result import as_results
+from counterflow.engine.result import Result, as_results
 from counterflow.engine.search import Search
 from counterflow.engine.tables import Tabulator
 from counterflow.fast import layout
@@ -28,8 +28,8 @@ from counterflow.support.cost import Cost
 
 _CPU_CHUNK = 1_024
 """The most nodes in a chunk. Smaller ones spend their time in Python, and larger ones leave cores idle."""
-_LINK_CHUNK = 16
-"""Links are searched for one node at a time, so this only paces the progress."""
+_LONE_CHUNK = 16
+"""Answers with links, or for both classifiers, are found one by one. So this only paces the progress."""
 _WORTH_CAPTURING = 4
 """Capturing a CUDA graph for one call costs about this many chunks' time."""
 
@@ -40,14 +40,14 @@ class BulkExplainer:
     def __init__(self, engine: Engine, request: Request, nodes: np.ndarray) -> None:
         self._dispatcher = dispatcher = engine.dispatcher
         dispatcher.prepare_for(len(nodes))
-        self._tabulator = Tabulator(engine.name, engine.parts, engine.parser, request)
+        self._tabulator = Tabulator(engine, request)
         self.schema = self._tabulator.schema
-        self._request, self._nodes, self._held = request, nodes, engine.parser.held
+        self._engine, self._request, self._nodes, self._held = engine, request, nodes, engine.parser.held
         self._template = as_batch([request])
         self._kernel: Kernel
         self._threads = 1
-        if request.link_limits is not None:
-            self._capacity = _LINK_CHUNK
+        if request.runs_alone:
+            self._capacity = _LONE_CHUNK
             return
         if dispatcher.on_gpu is not None and dispatcher.uses_gpu(len(nodes), request.classifier):
             self._prepare_gpu(dispatcher.on_gpu, cast(Explainer, request.explainer))
@@ -98,16 +98,24 @@ class BulkExplainer:
         aims[:, layout.NODE] = nodes
         return self._template._replace(aims=aims, held=self._held.of_nodes(nodes, self._request.freed))
 
+    def _one_by_one(self, nodes: np.ndarray) -> list[Result]:
+        """Answer with a request for each node, since each needs searches of its own."""
+        engine, shared = self._engine, self._request
+        requests = [
+            replace(
+                shared,
+                subject=Subject((node,)),
+                held=self._held.of(engine.parts.graph.blanks(node), shared.freed),
+            )
+            for node in nodes.tolist()
+        ]
+        if not shared.runs_alone:
+            return engine.solve(requests)
+        return [Search(engine.dispatcher, engine.panel, each, Budget()).solve(each) for each in requests]
+
     def _answer(self, nodes: np.ndarray) -> pa.RecordBatch:
-        if self._request.link_limits is not None:
-            graph, freed = self._dispatcher.parts.graph, self._request.freed
-            requests = [
-                replace(
-                    self._request, subject=Subject((node,)), held=self._held.of(graph.blanks(node), freed)
-                )
-                for node in nodes.tolist()
-            ]
-            found = [Search(self._dispatcher, request, Budget()).run(request) for request in requests]
+        if self._request.runs_alone or self._request.goal.min_survival:
+            found = self._one_by_one(nodes)
             return self._tabulator.record_batch(nodes, results := as_results(found), _starts(results), found)
         batch = self._batch(nodes)
         results = self._kernel.explain(batch, Budget())

@@ -5,7 +5,8 @@ from collections.abc import Sized
 from counterflow.engine.engine import Engine
 from counterflow.methods.base import Explainer
 from counterflow.models.flow import Flow
-from counterflow.queries import ClassifyQuery, CounterfactualQuery
+from counterflow.profile import NO_PROFILE
+from counterflow.queries import BOTH, ClassifyQuery, CounterfactualQuery
 from counterflow.support.cost import Cost
 
 _QUICK_SECONDS = 0.005
@@ -25,8 +26,11 @@ class Costs:
         self._parts, self._dispatcher = engine.parts, engine.dispatcher
         self._menu, self._vocabulary = engine.parser.menu, engine.parser.vocabulary
         self._width, self._default = len(self._vocabulary.typical), engine.parts.default_classifier
+        self._least = (engine.parts.guidance.profile or NO_PROFILE).min_survival
 
     def of(self, query: ClassifyQuery) -> Cost:
+        if query.classifier == BOTH:
+            return Cost.LONG
         cost = self._without_reasons(query)
         if not query.reasons:
             return cost
@@ -44,6 +48,9 @@ class Costs:
             cost = Cost.LONG if query.alternatives else explainer.cost
             if query.proposal is not None:
                 return Cost.LONG if self._has_many_links(query, classifier) else Cost.SHORT
+            least = self._least if query.min_survival is None else query.min_survival
+            if least and not self._compiled(classifier, explainer):
+                return Cost.LONG  # It searches several times over.
             if query.constraints is not None or query.costs:
                 names, plain = names + _names_in(query), False
             plain = plain and self._vocabulary.is_plain_class(query.target_class)
@@ -60,13 +67,20 @@ class Costs:
         seconds = self._pass_seconds(query, classifier, explainer)
         if cost != Cost.QUICK:
             return Cost.LONG if (seconds or 0) > _SLOW_PASS_SECONDS else cost
+        # Unless the twins' cost is constant, it grows with all that lies within two hops.
+        reviewed = explainer and classifier in self._parts.twins
         light = (
             seconds is not None
+            and not (reviewed and not self._dispatcher.host.has_constant_cost(classifier))
             and seconds * (_QUICK_CANDIDATES if explainer else 1) <= _QUICK_SECONDS
             and names <= _QUICK_NAMES
             and self._width <= (_QUICK_COLUMNS_WITH_NAMES if names else _QUICK_COLUMNS)
         )
         return Cost.QUICK if light else Cost.HEAVY
+
+    def _compiled(self, classifier: str, explainer: Explainer) -> bool:
+        kernel = self._dispatcher.compiled
+        return kernel is not None and kernel.accepts(classifier, explainer)
 
     def _has_many_links(self, query: ClassifyQuery, classifier: str) -> bool:
         """Test whether work on links may be long. It grows with the neighbourhood of either end."""

@@ -21,6 +21,7 @@ from counterflow.methods.sparse import Sparse
 from counterflow.methods.tuning import TOLERANCE
 from counterflow.models.base import Abilities
 from counterflow.models.parts import BundleParts
+from counterflow.models.survival import MOST_SURVIVAL
 
 
 def explain_miss(request: Request, result: Result, search: Search, held: Held) -> str:
@@ -36,9 +37,10 @@ def explain_miss(request: Request, result: Result, search: Search, held: Held) -
     attempt += f" gives {target} a probability of {reached:.3g}{asked}."
     if goal.searched and 0 <= margin < TOLERANCE:
         attempt += " That is too close to the boundary to rely on."
-    if goal.min_survival and request.survival and margin >= 0:
-        survival = _floored(request.survival.at(float(margin)))
-        attempt += f" Its survival is {survival}, and {goal.min_survival:g} was asked for."
+    if result.dissent:
+        attempt += f" It does not convince {' and '.join(map(quote, request.also))}."
+    if goal.min_survival and result.survival is not None:
+        attempt += f" Its survival is {_floored(result.survival)}, and {goal.min_survival:g} was asked for."
     return f"{_cause(request, result.target, search, held)} {attempt}"
 
 
@@ -48,10 +50,9 @@ def _cause(request: Request, target: int, search: Search, held: Held) -> str:
     abilities = parts.classifiers[request.classifier].abilities
     if budget.ran_out and request.goal.searched:
         return "Time ran out. Allow more with 'deadline_ms'."
-    if not request.goal.reachable and request.survival:
+    if not request.goal.reachable:
         return (
-            f"No answer of this model has a survival of {request.goal.min_survival:g}. The most that was "
-            f"measured in training is {_floored(request.survival.shares[-1])}. Ask for less."
+            f"No survival above {MOST_SURVIVAL} is ever stated, since twins cannot show that. Ask for less."
         )
     if not request.goal.searched:
         return "The proposal is not enough."
@@ -60,7 +61,7 @@ def _cause(request: Request, target: int, search: Search, held: Held) -> str:
 
     def succeeds(variant: Request) -> bool:
         try:
-            return not budget.out_of_time() and bool(search.run(variant).verdict(variant.goal).valid)
+            return not budget.out_of_time() and bool(search.solve(variant).verdict(variant.goal).valid)
         except OwnModelError:  # Some cannot take a node without links.
             return False
 

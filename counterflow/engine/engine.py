@@ -11,6 +11,8 @@ from counterflow.answers import Classification, Explanation, Reply
 from counterflow.engine.alternatives import find_alternatives
 from counterflow.engine.diagnosis import explain_miss
 from counterflow.engine.dispatch import Dispatcher
+from counterflow.engine.ladder import climb
+from counterflow.engine.panel import Panel
 from counterflow.engine.parse import Parser
 from counterflow.engine.reasons import Reasons
 from counterflow.engine.replies import Replies
@@ -36,11 +38,16 @@ ReplyT = TypeVar("ReplyT", bound=Reply)
 
 
 class Unfinished(NamedTuple):
-    """A request with the work done on it so far. Another process with the same bundle can finish it."""
+    """A request with the work done on it so far. Another process with the same bundle can finish it.
+
+    Attributes:
+        solved: The result is final, and only the reason for its miss is still to find.
+    """
 
     request: Request
     result: Result | None = None
     milliseconds: float = 0.0
+    solved: bool = False
 
 
 Answer = Classification | Explanation | CounterflowError
@@ -54,6 +61,7 @@ class Engine:
     ) -> None:
         self.name, self.parts, self.parser = name, parts, Parser(parts)
         self.dispatcher = Dispatcher(parts, device, whole_graph=whole_graph, compiled=compiled)
+        self.panel = Panel(self.dispatcher)
         self._replies = Replies(name, parts, self.dispatcher.host.viewers)
         self._reasons = Reasons(self.dispatcher, self.parser.vocabulary)
         self._predictions: dict[tuple[str, Readout | None], np.ndarray] = {}
@@ -142,22 +150,36 @@ class Engine:
             return [Unfinished(request) for request in requests]
         quick = quick and not dispatcher.searches_instantly(first.classifier, first.explainer, len(requests))
         started = perf_counter()
-        results, elapsed = each_result(dispatcher.explain(as_batch(requests, quick))), _since(started)
+        results, elapsed = self.solve(requests, quick), _since(started)
         answers: list[Explanation | Unfinished] = []
         for request, result in zip(requests, results, strict=True):
             verdict = result.verdict(request.goal)
             if verdict.already or (verdict.valid and result.head_start is None):
                 answers.append(self._replies.explanation(request, result, verdict, elapsed))
             else:
-                answers.append(Unfinished(request, result, elapsed))
+                answers.append(Unfinished(request, result, elapsed, solved=not quick))
         return answers
+
+    def solve(self, requests: Sequence[Request], quick: bool = False) -> list[Result]:
+        """Search for requests that are alike, as one batch, and review the results."""
+
+        def run(asked: Sequence[Request]) -> list[Result]:
+            return each_result(self.dispatcher.explain(as_batch(asked, quick)))
+
+        results = self.panel.review(requests, run(requests))
+        if quick or min([result.support for result in results]) >= 0:
+            return results
+        return climb(requests, results, run, self.panel, Budget())
 
     def finish(self, work: Unfinished, deadline: float | None, diagnose: bool = True) -> Explanation:
         """Search if that is still to do, and then find the alternatives or, to `diagnose`, why it missed."""
-        (request, result, earlier), started, budget = work, perf_counter(), Budget(deadline)
-        search, budget.passes = Search(self.dispatcher, request, budget), result.passes if result else 0
-        if result is None or result.head_start is not None:
-            result = search.run(request, result)
+        (request, result, earlier, solved), started, budget = work, perf_counter(), Budget(deadline)
+        search, budget.passes = (
+            Search(self.dispatcher, self.panel, request, budget),
+            result.passes if result else 0,
+        )
+        if result is None or not solved:
+            result = search.solve(request, result)
         if result.start == IMPOSSIBLE:
             raise ContradictoryConstraintsError(
                 "The constraints exclude the node's own values. The nearest that they allow break a rule "

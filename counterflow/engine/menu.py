@@ -7,16 +7,18 @@ from counterflow.errors import InvalidRequestError, nearest, quote
 from counterflow.features import mostly_words
 from counterflow.methods.base import Explainer
 from counterflow.methods.registry import EXPLAINERS, explainers_for, lacking
+from counterflow.models.flow import Flow
+from counterflow.models.gcn import Gcn
 from counterflow.models.parts import BundleParts
-from counterflow.models.survival import SurvivalCurve
+from counterflow.models.survival import MOST_SURVIVAL
+from counterflow.queries import BOTH
 
 
 class Offer(NamedTuple):
-    """A method on one classifier, with its default `w` and its survival curve there."""
+    """A method on one classifier, with its default `w` there."""
 
     explainer: Explainer
     default_w: float | None
-    survival: SurvivalCurve | None
 
 
 class Menu:
@@ -29,7 +31,7 @@ class Menu:
     def __init__(self, parts: BundleParts) -> None:
         self._classifiers, self._default = parts.served, parts.default_classifier
         self._stand_ins = parts.classifiers.keys() - parts.served.keys()
-        self._caveats, self._survival, self._has_flow = parts.caveats, parts.survival, parts.has_flow
+        self._caveats, self._twins, self._has_flow = parts.caveats, parts.twins, parts.has_flow
         self._methods = {
             name: explainers_for(model, has_flow=parts.has_flow) for name, model in parts.served.items()
         }
@@ -38,10 +40,17 @@ class Menu:
         self.offers: dict[tuple[str, str | None], Offer] = {}
         for classifier, methods in self._methods.items():
             for name, explainer in methods.items():
-                self.offers[classifier, name] = offer = Offer(
-                    explainer, self.default_w[name], parts.survival.get(classifier, {}).get(name)
-                )
+                self.offers[classifier, name] = offer = Offer(explainer, self.default_w[name])
                 self.offers.setdefault((classifier, None), offer)
+
+    def both(self, method: str | None) -> tuple[tuple[str, ...], Offer]:
+        """Return the classifier that `BOTH` adds to the default one, and a method that suits the two."""
+        if not {Flow.name, Gcn.name} <= self._classifiers.keys():
+            raise InvalidRequestError(
+                f"'classifier': {quote(BOTH)} means the flow and the GCN, and this model has only "
+                f"{' and '.join(map(quote, self._classifiers))}."
+            )
+        return (Gcn.name,), self.method(Gcn.name, method)
 
     def classifier(self, name: str | None) -> str:
         """Check the name of a classifier. None means the model's default."""
@@ -49,6 +58,11 @@ class Menu:
             return self._default
         if name in self._classifiers:
             return name
+        if name == BOTH:
+            raise InvalidRequestError(
+                f"'classifier': {quote(BOTH)} is only for counterfactuals. Here, name "
+                f"{' or '.join(map(quote, self._classifiers))}."
+            )
         if name in self._stand_ins:
             raise InvalidRequestError(
                 f"'classifier': Here {quote(name)} only stands in for {quote(self._default)}. "
@@ -83,7 +97,9 @@ class Menu:
                 link_edits=not model.abilities.no_links,
                 drafts=not model.abilities.no_drafts,
                 caveat=self._caveats.get(name),
-                best_survival={method: c.shares[-1] for method, c in self._survival.get(name, {}).items()},
+                best_survival=dict.fromkeys(
+                    self._methods[name] if name in self._twins else (), MOST_SURVIVAL
+                ),
             )
             for name, model in self._classifiers.items()
         ]

@@ -20,9 +20,10 @@ from counterflow.fast.layout import RUNNER_UP
 from counterflow.graphs.edit import ADD, Edit, LinkEdits, Subject
 from counterflow.graphs.link_changes import link_edits
 from counterflow.models.parts import BundleParts
+from counterflow.models.survival import MOST_SURVIVAL
 from counterflow.models.task import WITHIN
 from counterflow.profile import NO_PROFILE
-from counterflow.queries import ClassifyQuery, CounterfactualQuery, Draft, LinkChange, Proposal
+from counterflow.queries import BOTH, ClassifyQuery, CounterfactualQuery, Draft, LinkChange, Proposal
 
 _SHARED_OPTIONS = (
     *("target_class", "classifier", "method", "w", "focus", "min_probability", "min_survival"),
@@ -49,7 +50,7 @@ class Parser:
         self._target = WITHIN if task.kind == "value" else RUNNER_UP if task.desired is None else task.desired
 
     def parse(self, query: ClassifyQuery) -> Request:
-        classifier, draft = self.menu.classifier(query.classifier), query.draft
+        classifier, draft = self._classifier(query), query.draft
         node = self._graph.size if query.node_id is None else self.vocabulary.node(query.node_id)
         request = Request(classifier, Subject((node,)), warnings=self.notices.of_model[classifier])
         plain = self._plain_task and query.label is None
@@ -79,9 +80,15 @@ class Parser:
                 f"{quote(name)} is not an option for many nodes at once. {nearest(name, _SHARED_OPTIONS)}"
             )
         query = CounterfactualQuery._of(None, {"node_id": "", **options})
-        request = Request(self.menu.classifier(query.classifier), Subject((0,)))
+        classifier = self._classifier(query)
+        request = Request(classifier, Subject((0,)), warnings=self.notices.of_model[classifier])
         self._read_options(request, query)
         return request
+
+    def _classifier(self, query: ClassifyQuery) -> str:
+        """Find the classifier whose scores the reply gives."""
+        both = query.classifier == BOTH and isinstance(query, CounterfactualQuery)
+        return self.menu.classifier(None if both else query.classifier)
 
     def _link_edits(self, field: str, changes: Sequence[LinkChange], request: Request) -> LinkEdits:
         if changes and (cause := self._parts.classifiers[request.classifier].abilities.no_links):
@@ -136,7 +143,12 @@ class Parser:
 
     def _read_options(self, request: Request, query: CounterfactualQuery) -> None:
         """Read what the query asks, whichever node it is about."""
-        explainer, default_w, request.survival = self.menu.method(request.classifier, query.method)
+        if query.classifier == BOTH:
+            request.also, (explainer, default_w) = self.menu.both(query.method)
+            others = (notice for name in request.also for notice in self.notices.of_model[name])
+            request.warnings = request.warnings + [each for each in others if each not in request.warnings]
+        else:
+            explainer, default_w = self.menu.method(request.classifier, query.method)
         request.explainer, request.focus, request.alternatives = explainer, query.focus, query.alternatives
         request.on_topic = self._has_topics if query.on_topic is None else query.on_topic
         if request.on_topic and not self._has_topics:
@@ -152,15 +164,15 @@ class Parser:
             self._target if query.target_class is None else self.vocabulary.class_index(query.target_class)
         )
         least = self._profile.min_survival if query.min_survival is None else query.min_survival
-        w = None if proposal else default_w and (query.w or (1.0 if least else default_w))
+        w = None if proposal else default_w and (query.w or (1.0 if least or request.also else default_w))
         request.goal = Goal(
             target, w, query.min_probability or 0.0, proposal is None, 0.0, 0.0, True, readout
         )
-        if edits_links := explainer.edits_links or bool(proposal and proposal.link_changes):
-            request.survival = None
         if least:
-            request.goal = request.goal._replace(only_changes=query.min_survival is None)
-            request.goal = self._surviving(request, least, edits_links)
+            self._check_twins(request.classifier)
+            request.goal = request.goal._replace(
+                min_survival=least, reachable=least <= MOST_SURVIVAL, only_changes=query.min_survival is None
+            )
         if explainer.edits_links or (constraints and constraints.links):
             limits = link_limits(constraints, self._graph)  # A wrong id is a mistake for any method.
             request.link_limits = limits if explainer.edits_links else None
@@ -173,24 +185,16 @@ class Parser:
             named = (self.vocabulary.feature(name)[0].name for name in proposal.features)
             request.held = self.held.of((), [*request.freed, *named])
 
-    def _surviving(self, request: Request, least: float, edits_links: bool) -> Goal:
-        """Add the margin at which an answer's chance of surviving a retraining is at least `least`."""
-        if (curve := request.survival) is None:
-            remedy = "Train it again, with its twins."
-            if not self._parts.classifiers[request.classifier].trainable:
-                remedy = (
-                    "That takes retraining it, which only its owner can do. Use 'w' or 'min_probability'."
-                )
-            elif edits_links:
-                remedy = "It never is for link edits. Use 'w' or 'min_probability'."
-            if request.goal.only_changes:
-                remedy += f" The profile asks for {least:g}, so give 'min_survival': 0."
-            raise InvalidRequestError(
-                f"'min_survival': Survival was not measured for this model's answers. {remedy}"
-            )
-        margin = curve.least_margin(min(least, curve.shares[-1])) if least > curve.shares[0] else None
-        return request.goal._replace(
-            min_survival=least, min_margin=margin or 0.0, reachable=least <= curve.shares[-1]
+    def _check_twins(self, classifier: str) -> None:
+        if classifier in self._parts.twins:
+            return
+        remedy = (
+            "Add them with `counterflow models revise`, which keeps the weights."
+            if self._parts.classifiers[classifier].trainable
+            else "Give your own retrainings to `from_pyg` or `adopt` as 'twins', or use 'w'."
+        )
+        raise InvalidRequestError(
+            f"'min_survival': Survival is told from a model's twins, and this one has none. {remedy}"
         )
 
     def _read_proposal(self, request: Request, proposal: Proposal, query: CounterfactualQuery) -> None:
@@ -208,12 +212,6 @@ class Parser:
         doubts = [
             each for each in self.notices.of_row(proposed, values, assumed) if each.code == "out_of_range"
         ]
-        if unseen := [each.feature for each in doubts if each.feature in values]:
-            request.survival = None
-            if request.goal.min_survival:
-                raise InvalidRequestError(
-                    f"'min_survival': It was not measured at that value of {quote(unseen[0])}. Give 0."
-                )
         warnings = request.warnings + [each for each in doubts if each not in request.warnings]
         request.warnings = list(map(without_promise, warnings))
 

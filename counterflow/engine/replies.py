@@ -12,8 +12,8 @@ import numpy as np
 from counterflow.answers import Change, Classification, Explanation, PlacedExplanation
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result
-from counterflow.engine.verdict import Verdict, decision, logits_of, margin_of, probabilities, votes_of
-from counterflow.graphs.edit import ACTIONS, NO_LINKS, SET, LinkEdits, Subject
+from counterflow.engine.verdict import Verdict, decision, logits_of, probabilities, votes_of
+from counterflow.graphs.edit import ACTIONS, SET, LinkEdits, Subject
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.links import ONE_WAY
 from counterflow.graphs.to_pyg import Placement
@@ -53,9 +53,7 @@ class Replies:
         alternatives: Sequence[Result] = (),
     ) -> Explanation:
         if verdict.already:  # A node within ε of the boundary was nudged, which it does not need.
-            result = result._replace(
-                features=[], before=[], after=[], links=NO_LINKS, effort=0.0, logits=result.original_logits
-            )
+            result = result.unchanged()
         reply = self._with_heading(self._alternative(request, result), request, milliseconds, result.passes)
         w = request.goal.w
         reply["method"] = (
@@ -88,10 +86,7 @@ class Replies:
         for place, change in enumerate(changes) if request.assumed else ():
             if change.feature in (request.assumed or ()):
                 changes[place] = Change(change.feature, None, change.after, None)
-        densities, survival = self._densities[result.target], None
-        if request.survival is not None:
-            margin = margin_of(votes_of(request.goal.readout, result.logits), result.target)
-            survival = request.survival.at(float(margin)) if margin >= 0 else None
+        densities = self._densities[result.target]
         fields: dict[str, Any] = {
             "changes": changes,
             "counterfactual": self._prediction(result.logits, request),
@@ -103,7 +98,7 @@ class Replies:
                 if densities
                 else None,
                 "effort": result.effort,
-                "survival": survival,
+                "survival": result.survival,
             },
         }
         if request.link_limits is not None or len(result.links):
@@ -116,7 +111,7 @@ class Replies:
     ) -> dict[str, Any]:
         subject = request.subject
         reply["node_id"] = None if subject.draft else self._parts.graph.ids[subject.node]
-        reply["model"], reply["classifier"] = self._model, request.classifier
+        reply["model"], reply["classifier"] = self._model, request.classifier_asked
         reply["warnings"] = request.warnings
         reply["checked_on"] = "graph" if self._viewers[request.classifier].on_whole_graph else "piece"
         if readout := request.goal.readout:

@@ -13,7 +13,7 @@ from counterflow.graphs.edit import NO_EDIT, Edit, Subject
 from counterflow.methods.base import Explainer
 from counterflow.methods.search.link_limits import LinkLimits
 from counterflow.methods.tuning import TOLERANCE
-from counterflow.models.survival import SurvivalCurve
+from counterflow.queries import BOTH
 
 _NO_GOAL = Goal()
 
@@ -24,6 +24,7 @@ class Request:
 
     Attributes:
         explainer: The method. Without one, the request only classifies.
+        also: The further classifiers that the answer must convince.
         held: Mask of the columns that are left alone by default, (D,).
         freed: The features that `constraints.mutable` names.
         reasons: Whether the reply gives its principal reasons.
@@ -38,7 +39,7 @@ class Request:
     goal: Goal = _NO_GOAL
     focus: bool = True
     on_topic: bool = False
-    survival: SurvivalCurve | None = None
+    also: tuple[str, ...] = ()
     bounds: Bounds | None = None
     held: np.ndarray | None = None
     freed: Sequence[str] = ()
@@ -51,9 +52,14 @@ class Request:
     unknown_words: list[str] | None = None
 
     @property
+    def classifier_asked(self) -> str:
+        """The classifier as the query names it."""
+        return BOTH if self.also else self.classifier
+
+    @property
     def runs_alone(self) -> bool:
         """Whether answering it takes more than one call of a kernel, or viewers of its own."""
-        several = self.link_limits or self.alternatives or self.reasons or not self.goal.searched
+        several = self.link_limits or self.alternatives or self.reasons or self.also or not self.goal.searched
         return bool(several) or self.subject.changes_graph
 
 

@@ -1,7 +1,8 @@
 """`Result`: one request's proposed changes with the model's scores, before any verdict."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from math import inf
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +15,13 @@ from counterflow.methods.tuning import TOLERANCE
 
 
 class Result(NamedTuple):
-    """One request's part of a kernel's `Results`, as Python's numbers. `fast.layout` explains the fields."""
+    """One request's part of a kernel's `Results`, as Python's numbers. `fast.layout` explains the fields.
+
+    Attributes:
+        support: How many logits past `min_survival`, and any second classifier's boundary, it is. Like
+            `survival`, the panel fills it in.
+        dissent: A second classifier is not convinced.
+    """
 
     target: int
     slack: float
@@ -30,13 +37,24 @@ class Result(NamedTuple):
     head_start: np.ndarray | None
     links: LinkEdits = NO_LINKS
     minimal: bool = False
+    survival: float | None = None
+    support: float = inf
+    dissent: bool = False
 
     @property
     def met(self) -> bool:
         return self.slack >= -TOLERANCE
 
     def verdict(self, goal: Goal) -> Verdict:
-        return judge(goal, self.target, self.slack, self.start, self.original_logits, self.logits)
+        return judge(
+            goal, self.target, self.slack, self.start, self.original_logits, self.logits, self.support
+        )
+
+    def unchanged(self) -> Self:
+        """Return it without its changes."""
+        return self._replace(
+            features=[], before=[], after=[], links=NO_LINKS, effort=0.0, logits=self.original_logits
+        )
 
     def edit(self, graph: Graph, subject: Subject) -> Edit:
         """Return its changes as an edit to the subject, on top of the request's own."""

@@ -9,6 +9,8 @@ import torch
 
 from counterflow.engine.constraints import excluded
 from counterflow.engine.dispatch import Dispatcher
+from counterflow.engine.ladder import better, climb
+from counterflow.engine.panel import Panel
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result, each_result
 from counterflow.fast.layout import FORCED, IMPOSSIBLE, OWN
@@ -19,6 +21,7 @@ from counterflow.methods.search.link_candidates import Favour
 from counterflow.methods.search.link_limits import LinkLimits
 from counterflow.methods.search.link_problem import Choices, LinkProblem
 from counterflow.methods.search.objective import NARROW_MARGIN, Objective
+from counterflow.methods.tuning import TOLERANCE
 from counterflow.models.base import Unconfirmed
 from counterflow.support.interruption import OutOfTime, interrupting_at
 from counterflow.support.precision import full_precision
@@ -30,9 +33,38 @@ class Search:
     They share one budget, and the viewers of the request's subject.
     """
 
-    def __init__(self, dispatcher: Dispatcher, request: Request, budget: Budget) -> None:
+    def __init__(self, dispatcher: Dispatcher, panel: Panel, request: Request, budget: Budget) -> None:
+        self._panel = panel
         self.dispatcher, self.budget, self._graph = dispatcher, budget, dispatcher.parts.graph
         self._subject, self._viewers = request.subject, dispatcher.host.around(request.subject)
+
+    def solve(self, request: Request, earlier: Result | None = None) -> Result:
+        """Search unless an `earlier` result is complete, and go on until the panel supports the answer."""
+        result = earlier if earlier and earlier.head_start is None else self.run(request, earlier)
+        (result,) = self._panel.review([request], [result])
+        if result.support >= 0:
+            return result
+        best = self._climb(request, result)
+        for name in request.also if result.dissent and request.goal.searched else ():
+            if not self.budget.out_of_time() and (other := self._led_by(name, request, result)):
+                best = better(request, best, other)
+        return best._replace(passes=self.budget.passes)
+
+    def _climb(self, request: Request, result: Result) -> Result:
+        return climb([request], [result], lambda rungs: [self.run(rungs[0])], self._panel, self.budget)[0]
+
+    def _led_by(self, name: str, request: Request, first: Result) -> Result | None:
+        """Search the second classifier, and let the first review that. Return the result if it is valid."""
+        goal = request.goal._replace(target=first.target)
+        led = replace(request, classifier=name, also=(request.classifier,), goal=goal)
+        result = self._climb(led, *self._panel.review([led], [self.run(led)]))
+        if not result.verdict(goal).valid:
+            return None
+        logits = self._panel.scores(request.classifier, request, result)
+        # Its slack was the other classifier's. Without one, `w_achieved` is worked out from the scores.
+        return result._replace(
+            original_logits=first.original_logits, logits=logits, slack=-inf, minimal=False
+        )
 
     def run(self, request: Request, earlier: Result | None = None) -> Result:
         """Search, going on from a quick pass's `earlier` result if there is one.
@@ -76,9 +108,10 @@ class Search:
         else:
             (logits,) = self.dispatcher.classify(self.dispatcher.batch([request], self._viewers))
         least = torch.tensor([goal.min_probability], dtype=torch.float64) if goal.min_probability else None
+        margin = goal.min_margin and goal.min_margin + 2 * TOLERANCE
         target, w = torch.tensor([goal.target]), torch.tensor([goal.w or 1.0])
         return Objective.of(
-            torch.tensor([logits]), target, w, torch.zeros(1), least, NARROW_MARGIN, goal.readout
+            torch.tensor([logits]), target, w, torch.tensor([margin]), least, NARROW_MARGIN, goal.readout
         ), logits
 
     def _judge_proposal(self, request: Request, links: LinkEdits) -> Result:

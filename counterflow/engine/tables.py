@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pyarrow as pa
 
-from counterflow.engine.parse import Parser
+from counterflow.engine.engine import Engine
 from counterflow.engine.replies import link_fields
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result
@@ -15,7 +15,7 @@ from counterflow.errors import ContradictoryConstraintsError
 from counterflow.fast import layout
 from counterflow.fast.base import Results
 from counterflow.graphs.matrices import dense
-from counterflow.models.parts import BundleParts
+from counterflow.models.survival import Spread
 from counterflow.queries import LinkChange
 
 _STATUSES = pa.array(["not_found", "found", "already_target", ContradictoryConstraintsError.code])
@@ -66,11 +66,12 @@ _VALUE_COLUMNS = {"value_before": pa.float64(), "value_after": pa.float64()}
 class Tabulator:
     """Builds the record batches of one request's answers for many nodes."""
 
-    def __init__(self, model: str, parts: BundleParts, parser: Parser, request: Request) -> None:
+    def __init__(self, engine: Engine, request: Request) -> None:
+        parts, parser, self._panel = engine.parts, engine.parser, engine.panel
         graph, self._parts, self._request = parts.graph, parts, request
         about = {
-            "model": model,
-            "classifier": request.classifier,
+            "model": engine.name,
+            "classifier": request.classifier_asked,
             "method": request.explainer and request.explainer.name,
         }
         columns = _COLUMNS | (_LINK_COLUMNS if request.link_limits else {})
@@ -96,13 +97,18 @@ class Tabulator:
         self._is_categorical, self._first_category = widths > 0, widths.cumsum() - widths
 
     def record_batch(
-        self, nodes: np.ndarray, results: Results, starts: np.ndarray, with_links: Sequence[Result] = ()
+        self, nodes: np.ndarray, results: Results, starts: np.ndarray, reviewed: Sequence[Result] = ()
     ) -> pa.RecordBatch:
-        """Tabulate `results`, in which each node's changes begin at `starts`. `with_links` has any links."""
+        """Tabulate `results`, in which each node's changes begin at `starts`.
+
+        Args:
+            reviewed: The same results with their links and the panel's review, if they have had one.
+        """
         request, table = self._request, results.table
         target, start = table[:, layout.TARGET].astype(np.int32), table[:, layout.START]
         before, after = np.hsplit(table[:, layout.LOGITS :], 2)
-        valid, already, w_achieved = judge(request.goal, target, table[:, layout.SLACK], start, before, after)
+        slack, support = table[:, layout.SLACK], np.array([each.support for each in reviewed] or np.inf)
+        valid, already, w_achieved = judge(request.goal, target, slack, start, before, after, support)
         impossible = start == layout.IMPOSSIBLE
         unchanged = impossible | already
         after = np.where(unchanged[:, None], before, after)
@@ -114,6 +120,13 @@ class Tabulator:
         owners = np.repeat(np.arange(len(nodes)), counts)
         kept = np.arange(offsets[-1]) + (starts - offsets[:-1])[owners]
         changes, sizes = self._changes(nodes[owners], results.features[kept], results.values[kept])
+        survival = np.array([each.survival for each in reviewed] or [None] * len(nodes), float)
+        if not reviewed and request.classifier in self._parts.twins:
+            aims = np.column_stack([nodes, target, counts]).astype(float)
+            made = np.column_stack([results.features[kept], results.values[kept, 1]])
+            survival[:] = Spread.of(
+                self._panel.of_stored(request.classifier, readout, aims, made, None)
+            ).survival()
         plausibility = np.zeros(len(nodes))
         for c in np.unique(target) if self._densities.size else ():
             ranks = self._densities[c].searchsorted(table[target == c, layout.LOG_DENSITY], side="right")
@@ -132,25 +145,23 @@ class Tabulator:
             "l2": np.sqrt(np.bincount(owners, sizes**2, len(nodes))),
             "plausibility": pa.array(plausibility, mask=impossible | (not self._densities.size)),
             "effort": np.where(unchanged, 0, table[:, layout.EFFORT]),
-            "survival": pa.nulls(len(nodes), pa.float64())
-            if request.survival is None
-            else pa.array(np.interp(margin, *request.survival), mask=impossible | (margin < 0)),
+            "survival": pa.array(survival, mask=impossible | (margin < 0) | np.isnan(survival)),
             "changes": pa.ListArray.from_arrays(offsets, changes),
             "warnings": self._warnings(nodes),
         }
         if readout and readout.span:
             columns |= {"value_before": before[:, readout.output], "value_after": after[:, readout.output]}
-        if with_links:
-            columns["minimal"] = [result.minimal for result in with_links]
+        if request.link_limits:
+            columns["minimal"] = [result.minimal for result in reviewed]
             columns["link_changes"] = [
                 [] if skipped else link_fields(self._parts, request, result)
-                for result, skipped in zip(with_links, unchanged, strict=True)
+                for result, skipped in zip(reviewed, unchanged, strict=True)
             ]
         return pa.RecordBatch.from_pydict(columns, self.schema)
 
     def _warnings(self, nodes: np.ndarray) -> pa.Array:
         """Build the column of warnings. Most nodes have only the model's."""
-        of_model, choices = self._notices.of_model[self._request.classifier], np.zeros(len(nodes), np.int64)
+        of_model, choices = self._request.warnings, np.zeros(len(nodes), np.int64)
         lists = [of_model]
         for place in np.flatnonzero(self._notices.doubtful[nodes]):
             choices[place] = len(lists)

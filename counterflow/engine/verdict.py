@@ -32,8 +32,8 @@ class Goal(NamedTuple):
         w: How far to go, as a wish: an answer that falls short of it is still valid. None for a method
             that takes none.
         searched: The edit comes from a search, and not from the user.
-        min_margin: The margin at which the survival curve reaches `min_survival`, or else its highest.
-        reachable: False if the curve never reaches `min_survival`, so that no answer is valid.
+        min_margin: The margin that one search is to reach. The ladder raises it, to reach `min_survival`.
+        reachable: False if `min_survival` is more than is ever stated, so that no answer is valid.
         readout: What the model's scores decide: by a threshold, for one label, or against a range of values.
             Without one, they are the classes' logits and the largest decides.
         only_changes: `min_survival` is asked of changes alone: a subject that has its target needs none.
@@ -79,16 +79,25 @@ def meets(goal: Goal, scores: Logits, target: Index, searched: bool = False) -> 
     return met
 
 
-def judge(goal: Goal, target: Index, slack: Number, start: Index, before: Logits, after: Logits) -> Verdict:
+def judge(
+    goal: Goal,
+    target: Index,
+    slack: Number,
+    start: Index,
+    before: Logits,
+    after: Logits,
+    support: Number = math.inf,
+) -> Verdict:
     """Judge an edit by the scores `before` and `after` it, whatever its search believed.
 
     Args:
         slack: How far past the search's whole objective, `w` included, the edit ends.
         start: Whether the constraints allow the subject's own row, force changes to it, or allow none.
+        support: How far past what is asked of other models, such as twins, the edit ends.
     """
     unchanged = goal._replace(min_margin=0.0, reachable=True) if goal.only_changes else goal
     already = meets(unchanged, before, target) & (start == OWN)
-    valid = already | (meets(goal, after, target, goal.searched) & (start != IMPOSSIBLE))
+    valid = already | (meets(goal, after, target, goal.searched) & (start != IMPOSSIBLE) & (support >= 0))
     w, all_of_w = goal.w or 1.0, already | (valid & (slack >= -TOLERANCE))
     if all_of_w is True:
         return Verdict(valid, already, w)

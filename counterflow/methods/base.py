@@ -46,6 +46,10 @@ class Explainer:
         """Return the `w` of a query that gives none, or None if the method always stops at the boundary."""
         return 1.0
 
+    def burden(self, changes: int, effort: float) -> tuple[float, float]:
+        """Return the key by which it prefers one answer to another: the less, the better."""
+        return changes, effort
+
     def search(self, problem: SearchProblem) -> Attempt:
         """Propose a feature row for each node. The default changes only what the constraints force."""
         return Attempt(problem.feasible.start, problem.objective.margin - float("inf"))

@@ -46,6 +46,9 @@ class Nearest(Explainer):
     cost = Cost.SHORT
     thorough = True
 
+    def burden(self, changes: int, effort: float) -> tuple[float, float]:
+        return effort, changes
+
     def search(self, problem: SearchProblem) -> Attempt:
         best = sparse(problem)
         if problem.budget.out_of_time():

@@ -1,6 +1,6 @@
 """A flow over one node's features, conditioned on a summary of the other nodes around it, and its view."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,9 +19,12 @@ from counterflow.models.flow import Flow, zero_linear
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.link_view import BatchedLinkView
 from counterflow.models.registry import register_classifier
+from counterflow.models.twins import TwinViewer
 from counterflow.models.viewer import Viewer
 
 CONTEXT_WIDTH = 64
+CONTEXT_LEVELS = 127
+"""A twin's context is kept in bytes, as multiples of one over this. Twins differ by far more than that."""
 _ELEMENTS_AT_A_TIME = 1 << 22
 
 
@@ -76,6 +79,14 @@ class ConditionalFlow(Flow):
 
     def bind(self, graph: GraphTensors, cache: Cache | None = None) -> "ConditionalViewer":
         return ConditionalViewer(self, graph, cache)
+
+    def bind_twins(
+        self, twins: Sequence["ConditionalFlow"], graph: GraphTensors, cache: Cache
+    ) -> "ConditionalTwins":
+        return ConditionalTwins(twins, graph, cache)
+
+    def twin_cache(self, graph: GraphTensors, cache: Cache | None = None) -> Cache:
+        return {"context": _to_bytes((cache or self.bind(graph).cache)["context"]).cpu()}
 
     def encodings(self, x: Matrix, adjacency: csr_array, cache: Cache) -> Iterator[Encoding]:
         step = max(1, _ELEMENTS_AT_A_TIME // x.shape[1])
@@ -146,7 +157,7 @@ class ConditionalViewer(Viewer[ConditionalFlow]):
         self._sizes = [len(weight) for weight in weights]
 
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "ConditionalView":
-        return self._view_in(self.cache["context"].index_select(0, nodes))
+        return self.view_in(self.cache["context"].index_select(0, nodes))
 
     def around(self, subject: Subject) -> Self:
         """Share the folded weights, and compute the subject's context alone."""
@@ -161,7 +172,7 @@ class ConditionalViewer(Viewer[ConditionalFlow]):
         row = to_torch(self.graph.source.edited(subject.given).row(subject.node), self.graph.device)
 
         def logits(context: Tensor) -> Tensor:
-            return self._view_in(context).logits(row.expand(len(context), 1, -1)).squeeze(1)
+            return self.view_in(context).logits(row.expand(len(context), 1, -1)).squeeze(1)
 
         def finish(projected: Tensor, adjacency: Tensor, count: int) -> Tensor:
             near, far = projected.chunk(2, 1)
@@ -194,7 +205,7 @@ class ConditionalViewer(Viewer[ConditionalFlow]):
         """The embedding's weights for one hop and for two, side by side, (W, 2 · `CONTEXT_WIDTH`)."""
         return torch.cat(self.model.embedding.weight.chunk(2, dim=1)).T.contiguous()
 
-    def _view_in(self, context: Tensor) -> "ConditionalView":
+    def view_in(self, context: Tensor) -> "ConditionalView":
         return ConditionalView(self, self.context_bias.addmm(context, self.context_weight), self._sizes)
 
 
@@ -240,3 +251,42 @@ class ConditionalView(FlowView):
         if nodes == 1 or candidates == 1:  # It broadcasts, or fits, as it is.
             return self._parts
         return self._conditioning.repeat_interleave(candidates, 0).split_with_sizes(self._sizes, 1)
+
+
+class ConditionalTwins(TwinViewer[ConditionalFlow]):
+    """The conditional flow's twins. All nodes' contexts are cached, (N, K, ·), so a twin costs one row."""
+
+    def viewers(self) -> list[ConditionalViewer]:
+        """Fold each twin's weights. These viewers have no cache, and are given their contexts."""
+        return [ConditionalViewer(twin, self.graph, {}) for twin in self.twins]
+
+    def _contexts(self, subject: Subject) -> Tensor:
+        """Compute the contexts of a subject that changes the graph, as the cache holds them, (1, K, ·)."""
+        biases = torch.stack([twin.embedding.bias for twin in self.twins])
+        sums = OwnLinkSums(self.graph, subject, NO_LINKS, self._sent)(np.empty((1, 0), np.int64))
+        return _to_bytes((sums.view(1, *biases.shape) + biases).tanh())
+
+    def of_subject(self, subject: Subject) -> Tensor:
+        row = self.graph.source.edited(subject.given).row(subject.node)
+        return self._logits(self._contexts(subject), row[None])[0]
+
+    def of_rows(self, nodes: np.ndarray, rows: np.ndarray) -> Tensor:
+        return self._logits(self.cache["context"][torch.from_numpy(nodes)], rows)
+
+    def _logits(self, contexts: Tensor, rows: np.ndarray) -> Tensor:
+        x, pairs = torch.from_numpy(rows).unsqueeze(1), zip(self._viewers, contexts.unbind(1), strict=True)
+        return torch.cat([viewer.view_in(context / CONTEXT_LEVELS).logits(x) for viewer, context in pairs], 1)
+
+    @cached_property
+    def _viewers(self) -> list[ConditionalViewer]:
+        return self.viewers()
+
+    @cached_property
+    def _sent(self) -> Tensor:
+        """All twins' weights for one hop, and then all for two, (W, 2 · K · `CONTEXT_WIDTH`)."""
+        near, far = torch.cat([twin.embedding.weight for twin in self.twins]).chunk(2, dim=1)
+        return torch.cat([near, far]).T.contiguous()
+
+
+def _to_bytes(contexts: Tensor) -> Tensor:
+    return (contexts * CONTEXT_LEVELS).round_().to(torch.int8)

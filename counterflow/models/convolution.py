@@ -15,7 +15,7 @@ class GraphConvolution(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
         with torch.random.fork_rng(devices=[]):  # `skip_init` would import SymPy, which takes a second.
             self.lin = nn.Linear(inputs, outputs, bias=False)
-        for _ in range(2):  # `GCNConv` draws twice, and a seed must go on giving the same model.
+        for _ in range(2):  # `GCNConv` draws twice, so a seed gives the weights that it gives there.
             nn.init.xavier_uniform_(self.lin.weight)
 
     def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:

@@ -1,16 +1,21 @@
 """The discriminative baseline, Kipf and Welling's graph convolutional network, and its view."""
 
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from counterflow.graphs.edit import LinkEdits, Subject
-from counterflow.graphs.matrices import to_torch
-from counterflow.models.base import Cache, View, chunks
+from counterflow.graphs.matrices import dense, to_torch
+from counterflow.models.base import MOST_ELEMENTS, Cache, View, chunks
 from counterflow.models.convolution import GraphConvolution
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.link_view import BatchedLinkView
 from counterflow.models.module import GraphModule
 from counterflow.models.registry import register_classifier
+from counterflow.models.twins import TwinViewer
 from counterflow.models.viewer import Viewer
 from counterflow.support.interruption import checked
 
@@ -21,17 +26,16 @@ _UNIT_SECONDS = 2e-9
 
 @register_classifier(rank=20)
 class Gcn(GraphModule):
-    """A GCN of two layers. The features may be a sparse tensor."""
+    """A GCN of two layers, with dropout between them. The features may be a sparse tensor."""
 
     kind = name = "gcn"
     label = "GCN"
     description = "The graph convolutional network"
     hops = 2
 
-    def __init__(self, width: int, classes: int, hidden: int = 256, dropout: float = 0.5) -> None:
+    def __init__(self, width: int, classes: int, hidden: int = 256) -> None:
         super().__init__(width, classes)
         self.first = GraphConvolution(width, hidden)
-        self.dropout = nn.Dropout(dropout)
         self.second = GraphConvolution(hidden, classes)
 
     @property
@@ -39,8 +43,8 @@ class Gcn(GraphModule):
         return self.hops  # Degrees come with Â's weights.
 
     def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
-        hidden = self.dropout(self.first(x, adjacency).relu())
-        return self.second(hidden, adjacency) / self.temperature
+        hidden = self.first(x, adjacency).relu()
+        return self.second(_dropped(hidden) if self.training else hidden, adjacency) / self.temperature
 
     def shift(self, offsets: Tensor) -> None:
         self.second.bias.add_(offsets * self.temperature)
@@ -48,12 +52,22 @@ class Gcn(GraphModule):
     def bind(self, graph: GraphTensors, cache: Cache | None = None) -> "GcnViewer":
         return GcnViewer(self, graph, cache)
 
+    def bind_twins(self, twins: Sequence["Gcn"], graph: GraphTensors, cache: Cache) -> "GcnTwins":
+        return GcnTwins(twins, graph, cache)
+
     def all_logits(self, graph: GraphTensors, cache: Cache) -> Tensor:
         """Compute every node's logits, without ever holding the hidden layer for all nodes."""
         viewer = self.bind(graph, cache)
         blocks = torch.arange(graph.links.width, device=graph.device).split(_NODES_AT_A_TIME)
         messages = torch.cat([self.second.lin(viewer.sums(nodes).relu()) for nodes in blocks])
         return (to_torch(graph.adjacency, graph.device) @ messages + self.second.bias) / self.temperature
+
+
+def _dropped(hidden: Tensor) -> Tensor:
+    """Drop out half the entries. One random byte decides eight, which makes training twice as quick."""
+    masks = 2 * ((torch.arange(256)[:, None] >> torch.arange(8)) & 1).to(hidden)
+    drawn = torch.randint(256, (hidden.numel() // 8 + 1,), device=hidden.device)
+    return hidden * masks.index_select(0, drawn).flatten()[: hidden.numel()].view_as(hidden)
 
 
 class GcnViewer(Viewer[Gcn]):
@@ -112,3 +126,25 @@ class GcnView(View):
         hidden = torch.addcmul(self._sums, self._weights, checked(moved)[self._owner]).relu()
         messages = self._weights * self._model.second.lin(hidden)
         return messages.new_zeros(len(moved), *messages.shape[1:]).index_add(0, self._owner, messages)
+
+
+class GcnTwins(TwinViewer[Gcn]):
+    """The GCN's twins. They share Â X, and compute a hidden layer only for the subject and its neighbours."""
+
+    def of_subject(self, subject: Subject) -> Tensor:
+        near = self.graph.source.edited(subject.given).subgraph(subject.nodes, Gcn.hops)
+        adjacency = near.adjacency[: int((near.distances <= 1).sum())]
+        inputs, weights = adjacency @ self.graph.scaler.matrix(near.x), dense(adjacency[:1])[0]
+        first, bias = self._first_layers
+        pooled, step = np.zeros_like(bias), max(1, MOST_ELEMENTS // len(bias))
+        for start in range(0, inputs.shape[0], step):
+            hidden = (inputs[start : start + step] @ first + bias).clip(min=0)
+            pooled += weights[start : start + len(hidden)] @ hidden
+        pairs = zip(self.twins, torch.from_numpy(pooled).chunk(len(self.twins)), strict=True)
+        return torch.stack([(twin.second.lin(h) + twin.second.bias) / twin.temperature for twin, h in pairs])
+
+    @cached_property
+    def _first_layers(self) -> tuple[np.ndarray, np.ndarray]:
+        """All twins' weights side by side, (W, K · hidden), and their biases."""
+        weights = torch.cat([twin.first.lin.weight for twin in self.twins]).T.contiguous()
+        return weights.numpy(), torch.cat([twin.first.bias for twin in self.twins]).numpy()

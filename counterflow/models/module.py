@@ -1,6 +1,6 @@
 """`GraphModule`, the base class of every classifier."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from counterflow.models.base import Abilities, Cache
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.task import Task
+from counterflow.models.twins import TwinViewer
 from counterflow.models.viewer import SubgraphViewer, Viewer, WholeGraphViewer
 
 
@@ -65,7 +66,7 @@ class GraphModule(nn.Module):
         return self.state_dict()
 
     def restore_weights(self, weights: Mapping[str, Tensor]) -> None:
-        self.load_state_dict(weights)
+        self.load_state_dict(weights, assign=True)  # They stay in the bundle's memory, which is shared.
 
     def __call__(self, x: Tensor, adjacency: Tensor) -> Tensor:
         return self.with_offsets(super().__call__(x, adjacency))
@@ -89,6 +90,14 @@ class GraphModule(nn.Module):
 
     def bind_whole(self, graph: GraphTensors) -> Viewer:
         return WholeGraphViewer(self, graph)
+
+    def bind_twins(self, twins: Sequence[Self], graph: GraphTensors, cache: Cache) -> TwinViewer:
+        """Make the viewer of its `twins`. `cache` holds each one's `twin_cache`, stacked along axis 1."""
+        return TwinViewer(twins, graph, cache)
+
+    def twin_cache(self, graph: GraphTensors, cache: Cache | None = None) -> Cache:
+        """Compute what a bundle keeps of it as a twin, on the host. `cache` is its viewer's, if known."""
+        return {}
 
     def all_logits(self, graph: GraphTensors, cache: Cache) -> Tensor:
         """Compute every node's logits, (N, C)."""

@@ -1,9 +1,9 @@
 """`BundleParts`: a node model's graph, classifiers and statistics, and how a bundle stores them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -14,22 +14,39 @@ from counterflow.errors import NewerBundleError, UnknownModelError, quote
 from counterflow.features import Feature
 from counterflow.graphs.columns import Scales
 from counterflow.graphs.formulas import Formulas
-from counterflow.graphs.graph import Graph
+from counterflow.graphs.graph import Graph, Split
 from counterflow.graphs.guidance import CAUTIONS, Guidance, find_cautions
 from counterflow.graphs.matrices import Matrix, from_tensors, to_tensors
 from counterflow.graphs.pyg_data import PygData
 from counterflow.graphs.ranks import Ranks
 from counterflow.graphs.scaling import model_width
 from counterflow.graphs.topics import Topics
+from counterflow.models.base import Cache
 from counterflow.models.flow import Flow
 from counterflow.models.module import GraphModule
 from counterflow.models.registry import CLASSIFIERS
 from counterflow.models.statistics import ClassStatistics
-from counterflow.models.survival import SurvivalCurve
 from counterflow.models.task import Task
 from counterflow.profile import NO_PROFILE, Profile, Rule
 from counterflow.store import Bundle
 from counterflow.store.unpublished import Unpublished
+
+
+class Twins(NamedTuple):
+    """A classifier's retrainings, and what is cached of them: tensors by node and then by twin."""
+
+    models: Sequence[GraphModule]
+    cache: Cache
+
+    @classmethod
+    def of(cls, twins: Sequence[tuple[GraphModule, Cache]]) -> Self:
+        """Gather twins, each with its own `twin_cache`."""
+        stacked = {key: torch.stack([cache[key] for _, cache in twins], 1) for key in twins[0][1]}
+        return cls([model for model, _ in twins], stacked)
+
+    def weights(self) -> dict[str, Tensor]:
+        places = enumerate(self.models)
+        return {f"{k}.{name}": tensor for k, model in places for name, tensor in model.weights().items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +57,8 @@ class BundleParts:
         caches: The activations that each classifier's views reuse.
         logits: Each classifier's logits for every node, (N, C).
         caveats: For the classifiers that are to be doubted, a sentence that says why.
-        survival: Each classifier's curves, by method, where they were measured.
+        twins: Each classifier's retrainings, if it has any. Formats 1 and 2 have none.
+        drawn: The parts of the split that the data did not give. Formats 1 and 2 do not say.
     """
 
     graph: Graph
@@ -52,7 +70,8 @@ class BundleParts:
     logits: Mapping[str, Tensor]
     statistics: ClassStatistics
     caveats: Mapping[str, str | None] = field(default_factory=dict)
-    survival: Mapping[str, Mapping[str, SurvivalCurve]] = field(default_factory=dict)
+    twins: Mapping[str, Twins] = field(default_factory=dict)
+    drawn: tuple[Split, ...] = ()
 
     @property
     def flow(self) -> Flow:
@@ -109,6 +128,8 @@ class BundleParts:
             **({"topics": topics._asdict()} if (topics := self.guidance.topics) else {}),
             **{name: model.weights() for name, model in self.classifiers.items()},
             **{f"{name}_cache": cache for name, cache in self.caches.items()},
+            **{f"{name}_twins": twins.weights() for name, twins in self.twins.items()},
+            **{f"{name}_twins_cache": twins.cache for name, twins in self.twins.items()},
             "logits": self.logits,
             "statistics": vars(self.statistics),
         }
@@ -132,10 +153,11 @@ class BundleParts:
                 "profile": self.guidance.profile and self.guidance.profile.as_json(),
                 "cautions": {name: vars(self.guidance)[name] for name in CAUTIONS},
                 "rules": [rule.model_dump(exclude_none=True) for rule in self.guidance.rules],
-                "survival": {
-                    name: {method: curve._asdict() for method, curve in curves.items()}
-                    for name, curves in self.survival.items()
+                "twins": {
+                    name: [{"kind": model.kind} | model.settings() for model in twins.models]
+                    for name, twins in self.twins.items()
                 },
+                "drawn": [part.name.lower() for part in self.drawn],
             },
         }
 
@@ -163,7 +185,8 @@ class BundleParts:
         vars(graph)["adjacency"] = from_tensors("adjacency", stored)  # Fills the property's cache.
         shape = model_width(graph.x.shape[1]), len(graph.classes)
         classifiers = {
-            name: _classifier(bundle, name, entry, shape) for name, entry in schema["classifiers"].items()
+            name: _classifier(bundle, entry, bundle.tensors(name), shape)
+            for name, entry in schema["classifiers"].items()
         }
         return cls(
             graph=graph,
@@ -175,10 +198,11 @@ class BundleParts:
             logits=bundle.tensors("logits"),
             statistics=_statistics(bundle.tensors("statistics")),
             caveats=_caveats(bundle.manifest.metrics, classifiers),
-            survival={
-                name: {method: SurvivalCurve(**curve) for method, curve in curves.items()}
-                for name, curves in schema.get("survival", {}).items()
+            twins={
+                name: _twins(bundle, name, entries, shape, caches)
+                for name, entries in schema.get("twins", {}).items()
             },
+            drawn=tuple(Split[part.upper()] for part in schema.get("drawn", ())),
         )
 
 
@@ -219,8 +243,26 @@ def _caveats(metrics: Mapping[str, Any], names: Iterable[str]) -> dict[str, str 
     return own | {Flow.name: metrics.get("caveat")}
 
 
+def _twins(
+    bundle: Bundle | Unpublished,
+    name: str,
+    entries: Sequence[Mapping[str, Any]],
+    shape: tuple[int, int],
+    cached: bool,
+) -> Twins:
+    weights: list[dict[str, Tensor]] = [{} for _ in entries]
+    for key, tensor in bundle.tensors(f"{name}_twins").items():
+        place, own = key.split(".", 1)
+        weights[int(place)][own] = tensor
+    models = [_classifier(bundle, entry, each, shape) for entry, each in zip(entries, weights, strict=True)]
+    return Twins(models, bundle.tensors(f"{name}_twins_cache") if cached else {})
+
+
 def _classifier(
-    bundle: Bundle | Unpublished, name: str, entry: Mapping[str, Any], shape: tuple[int, int]
+    bundle: Bundle | Unpublished,
+    entry: Mapping[str, Any],
+    weights: Mapping[str, Tensor],
+    shape: tuple[int, int],
 ) -> GraphModule:
     if (kind := entry["kind"]) not in CLASSIFIERS:
         raise NewerBundleError(
@@ -230,5 +272,5 @@ def _classifier(
     # Building a model draws weights, which must not disturb the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
         model = CLASSIFIERS[kind].restored(*shape, entry, trusted=isinstance(bundle, Unpublished))
-    model.restore_weights(bundle.tensors(name))
+    model.restore_weights(weights)
     return model.eval().requires_grad_(False)

@@ -1,33 +1,58 @@
-"""Survival: the chance that an answer still holds after retraining, as a function of its margin."""
+"""Survival: the chance that an answer still holds after a retraining, from its margins under K twins.
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from typing import NamedTuple
+A retraining's margin is taken to be one more draw from the twins' normal distribution. Student's t with
+K - 1 degrees of freedom then gives the chance that it is positive.
+"""
 
+import math
+from typing import NamedTuple, Self
 
-class SurvivalCurve(NamedTuple):
-    """Survival against margin: linear between measured points, and flat beyond them.
+import numpy as np
+from scipy.special import stdtr, stdtrit
 
-    Attributes:
-        margins: The target's logit less the highest other, strictly rising.
-        shares: The share of retrained models that predicted the target at each margin, never falling.
-    """
+MOST_SURVIVAL = 0.99
+"""The highest chance that is stated. A few twins cannot rule out a rare retraining that is unlike them."""
+FEWEST_TWINS = 2
 
-    margins: Sequence[float]
-    shares: Sequence[float]
+_CAUTION = 1.4
+"""What the spread is multiplied by for chances over a half. All of a model's answers rest on the same twins,
+so their errors do not average out, and 90% must hold even where these twins happen to agree too well."""
+_LEAST_SPREAD = 1e-9
 
-    def at(self, margin: float) -> float:
-        return _interpolated(margin, self.margins, self.shares, bisect_right(self.margins, margin))
-
-    def least_margin(self, share: float) -> float | None:
-        """Return the least margin at which survival reaches `share`, or None if it never does."""
-        if share > self.shares[-1]:
-            return None
-        return _interpolated(share, self.shares, self.margins, bisect_left(self.shares, share))
+Number = float | np.ndarray
 
 
-def _interpolated(x: float, xs: Sequence[float], ys: Sequence[float], upper: int) -> float:
-    """Interpolate between points `upper` - 1 and `upper`. `numpy.interp` is five times slower on a scalar."""
-    if upper in (0, len(xs)):
-        return ys[-1 if upper else 0]
-    return ys[upper - 1] + (ys[upper] - ys[upper - 1]) * (x - xs[upper - 1]) / (xs[upper] - xs[upper - 1])
+class Spread(NamedTuple):
+    """The mean and standard deviation of the margins that `twins` give one answer, or each of many."""
+
+    mean: Number
+    deviation: Number
+    twins: int
+
+    @classmethod
+    def of(cls, margins: list[float] | np.ndarray) -> Self:
+        """Summarise one answer's margins as a list, which is quicker, or many answers' as (B, K)."""
+        if isinstance(margins, list):
+            mean = sum(margins) / (twins := len(margins))
+            return cls(mean, math.dist(margins, [mean] * twins) / (twins - 1) ** 0.5 + _LEAST_SPREAD, twins)
+        return cls(margins.mean(1), margins.std(1, ddof=1) + _LEAST_SPREAD, margins.shape[1])
+
+    def survival(self) -> Number:
+        ratio = self.mean / self.deviation
+        chance = stdtr(self.twins - 1, ratio / _widening(self.twins) ** (ratio > 0))
+        return (
+            min(float(chance), MOST_SURVIVAL) if isinstance(ratio, float) else chance.clip(max=MOST_SURVIVAL)
+        )
+
+    def spare(self, least: float) -> Number:
+        """Return how many logits the mean lies above where `survival` is `least`."""
+        return self.mean - _least_ratio(min(least, MOST_SURVIVAL), self.twins) * self.deviation
+
+
+def _widening(twins: int) -> float:
+    return _CAUTION * (1 + 1 / twins) ** 0.5
+
+
+def _least_ratio(least: float, twins: int) -> float:
+    ratio = float(stdtrit(twins - 1, least + 1e-9))  # A little more, so that rounding never falls short.
+    return ratio * _widening(twins) ** (ratio > 0)

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -67,6 +67,7 @@ class Contents:
     metrics: dict[str, Any]
     tensors: Mapping[str, Mapping[str, Tensor]] = field(repr=False)
     documents: Mapping[str, Any] = field(repr=False)
+    lineage: Sequence[LineageStep] = ()
 
     def manifest(self, files: dict[str, str], libraries: dict[str, str]) -> Manifest:
         """Describe these contents in a manifest of the current format, dated now."""

@@ -118,6 +118,18 @@ class Store:
         return self._publish(name, lambda staged: write_bundle(staged, contents))
 
     @contextmanager
+    def succeeding(self, reference: str | Ref) -> Iterator[tuple[Bundle, Callable[[Contents], Ref]]]:
+        """Yield a bundle, and a function that publishes its successor. No extension comes between the two."""
+        name = self.resolve(reference).name
+        self.prepare(name)
+        with History(self.root, name).lock("revising"):
+            known, bundle = self.versions(name), self.open(reference)
+            yield (
+                bundle,
+                lambda contents: self._publish(name, partial(write_bundle, contents=contents), known),
+            )
+
+    @contextmanager
     def revising(self, reference: str | Ref) -> Iterator[tuple[Bundle, Callable[[Revision], Ref]]]:
         """Yield a bundle, and a function that publishes a revision of it. A name's revisions take turns."""
         name = self.resolve(reference).name
@@ -207,8 +219,8 @@ class Store:
         with self._changing(name) as history:
             if known is not None and (newer := set(self.versions(name)).difference(known)):
                 raise StoreError(
-                    f"{name}@{max(newer)} was published meanwhile, and this extension would take its place. "
-                    "Nothing was published: extend again."
+                    f"{name}@{max(newer)} was published meanwhile, and this version would take its place. "
+                    "Nothing was published: run the command again."
                 )
             history.keep_origin(
                 Origin(created=manifest.created, kind=manifest.kind, synthetic=manifest.synthetic)

@@ -14,10 +14,12 @@ from training.commands import (
     models,
     reproduce,
     train,
+    versions,
 )
 
 app = typer.Typer()
 app.command()(train.train)
+app.command()(versions.retrain)
 app.command()(adopt.adopt)
 app.command()(inspect.inspect)
 app.command()(explain.explain)
@@ -27,5 +29,6 @@ app.command()(analyses.recheck)
 app.command()(audit.audit)
 app.command()(evaluate.evaluate)
 app.command()(reproduce.reproduce)
+models.app.command()(versions.revise)
 app.add_typer(models.app, name="models")
 app.add_typer(dynamic.app, name="dynamic")

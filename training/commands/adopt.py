@@ -28,6 +28,12 @@ def adopt(
     ],
     weights: Annotated[Path, typer.Option(metavar="FILE", help="The module's state dict, as safetensors.")],
     arguments: Annotated[str, typer.Option(metavar="JSON", help="The factory's, by name.")] = "{}",
+    twins: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--twin", metavar="FILE", help="A retraining's weights, for survival. Give two or more."
+        ),
+    ] = None,
     directed: Annotated[
         bool | None,
         typer.Option(
@@ -108,6 +114,7 @@ def adopt(
             hops=hops,
             output=output,
             confirm=confirm,
+            twins=twins or (),
             profile=wording,
             epochs=epochs,
             seed=seed,

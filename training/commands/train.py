@@ -34,7 +34,7 @@ def train(
         bool, typer.Option("--balanced", help="Decide as if all classes were equally common.")
     ] = False,
     twins: Annotated[
-        bool, typer.Option(help="Measure how often answers survive a retraining. Skipping that is faster.")
+        bool, typer.Option(help="Also train eight twins, from which answers get their survival.")
     ] = True,
     immutable: Annotated[
         list[str] | None, typer.Option(metavar="FEATURE,…", help="Features that no answer may change.")

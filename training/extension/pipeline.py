@@ -17,7 +17,7 @@ from counterflow.graphs.matrices import dense
 from counterflow.graphs.normalised import NORMS, rescaled
 from counterflow.models.flow import Flow
 from counterflow.models.inputs import GraphTensors
-from counterflow.models.parts import BundleParts
+from counterflow.models.parts import BundleParts, Twins
 from counterflow.render.terminal import Progress, progress_bars
 from counterflow.store import Ref, Store
 from counterflow.store.revision import Revision
@@ -86,7 +86,8 @@ def extend(
             parent=str(parent.ref), created=datetime.now(UTC), reclassified=len(moved), **counts
         )
         told("Publishing", 0, 1)
-        tensors, changing = parts.tensors(), ["graph", "logits", *(f"{name}_cache" for name in parts.caches)]
+        tensors, cached = parts.tensors(), [*parts.caches, *(f"{name}_twins" for name in parts.twins)]
+        changing = ["graph", "logits", *(f"{name}_cache" for name in cached)]
         documents = {"nodes": parts.documents()["nodes"]}
         ref = publish(Revision({name: tensors[name] for name in changing}, documents, step))
         told("Publishing", 1, 1)
@@ -182,5 +183,10 @@ def _classified(
                 unfamiliar = int(rare[first_new:].sum())
             else:
                 logits[name] = model.all_logits(resident, caches[name]).cpu()
+        twins = {name: _rebound(each, resident) for name, each in parts.twins.items()}
     progress("Classifying", len(logits), len(logits))
-    return replace(parts, caches=caches, logits=logits), unfamiliar
+    return replace(parts, caches=caches, logits=logits, twins=twins), unfamiliar
+
+
+def _rebound(twins: Twins, graph: GraphTensors) -> Twins:
+    return Twins.of([(model, model.to(graph.device).twin_cache(graph)) for model in twins.models])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -62,11 +63,17 @@ class Corruption:
                 noise[column] = _LEAST_NOISE
         return cls(data.tensor(noise), data.tensor(words))
 
+    @cached_property
+    def _has_words(self) -> bool:
+        return bool(self.words.any())
+
     def noisy(self, x: Tensor) -> Tensor:
         return x.addcmul(torch.randn_like(x), self.noise)
 
     def thinned(self, x: Tensor, rng: np.random.Generator) -> Tensor:
         """Drop out half the words in `x`, (B, W), or in several such matrices side by side."""
+        if not self._has_words:
+            return x
         # One random bit for each entry costs a tenth of what a random number does.
         bits = np.unpackbits(rng.integers(256, size=x.numel() // 8 + 1, dtype=np.uint8), count=x.numel())
         kept = torch.from_numpy(bits).to(x.device).view(len(x), -1, len(self.words)).float()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from counterflow.models.module import GraphModule
 
@@ -42,6 +42,14 @@ class Calibration(NamedTuple):
         """Make the model that gave the one score give the calibrated logits."""
         model.temperature.mul_(self.temperature)
         model.shift(torch.from_numpy(self.offsets).float().to(model.temperature.device))
+
+
+def shares_by_loss(losses: Sequence[float], tolerance: float) -> np.ndarray:
+    """Weigh models for an average, by their held-out losses. Being `tolerance` nats worse divides by e.
+
+    Taking only the best would make a retraining jump between models that the nodes can hardly tell apart.
+    """
+    return softmax(-np.array(losses) / tolerance)
 
 
 def fit_calibration(logits: np.ndarray, labels: np.ndarray, *, balanced: bool = False) -> Calibration:

@@ -1,7 +1,7 @@
 """A graph made ready for the fitting loops, and its classes' means and variances."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,8 @@ from counterflow.graphs.graph import UNLABELLED, Graph, Split
 from counterflow.graphs.matrices import Matrix, dense, to_torch
 
 _MOST_VALIDATION_NODES = 1_000
+_MOST_REFITTED = 2_000
+"""With more validation nodes, there are so many training nodes that a second fit gains little."""
 _LEAST_TRUST = 1e-3
 _ELEMENTS = 1 << 22
 
@@ -27,6 +29,7 @@ class Dataset:
         labels: The training nodes' classes, and `UNLABELLED` for all others. No loop sees a test label.
         validation: The nodes on which checkpoints are chosen, with their `validation_labels`.
         votes: Where most labels are model-made, each node's nearness to real labels of each class, (N, C).
+        refits: A model may learn from the validation nodes, once they have made their choices.
     """
 
     x: Matrix
@@ -37,17 +40,32 @@ class Dataset:
     num_classes: int
     device: torch.device
     votes: np.ndarray | None = None
+    refits: bool = False
 
     @classmethod
-    def of(cls, graph: Graph, scales: Scales, device: torch.device) -> Self:
-        """Prepare a graph that has its complete split."""
+    def of(cls, graph: Graph, scales: Scales, device: torch.device, drawn: Collection[Split] = ()) -> Self:
+        """Prepare a graph that has its complete split, of which we have `drawn` some parts.
+
+        Validation nodes that the user has chosen are never learnt from.
+        """
+        held_out = np.flatnonzero(graph.split == Split.VALIDATION)
+        validation = np.sort(np.random.default_rng(0).permutation(held_out)[:_MOST_VALIDATION_NODES])
         return cls(
-            scales.scaler.matrix(graph.x), graph.adjacency, *_labels(graph), len(graph.classes), device
+            scales.scaler.matrix(graph.x),
+            graph.adjacency,
+            np.where(graph.split == Split.TRAIN, graph.labels, UNLABELLED),
+            validation,
+            graph.labels[validation],
+            len(graph.classes),
+            device,
+            refits=Split.VALIDATION in drawn and len(held_out) <= _MOST_REFITTED,
         )
 
-    def with_split(self, graph: Graph) -> Self:
-        """Reuse the matrices for a `graph` that differs only in its split."""
-        return type(self)(self.x, self.adjacency, *_labels(graph), self.num_classes, self.device)
+    def with_validation(self) -> Self:
+        """Give the validation nodes their labels to learn from."""
+        labels = self.labels.copy()
+        labels[self.validation] = self.validation_labels
+        return replace(self, labels=labels)
 
     @property
     def labelled(self) -> np.ndarray:
@@ -68,17 +86,6 @@ class Dataset:
         """Weigh classes by inverse frequency, so that a rare one counts as much as it does in macro F1."""
         counts = np.bincount(self.labels[self.labelled], minlength=self.num_classes)
         return self.tensor((counts.mean() / counts.clip(min=1) * (counts > 0)).astype(np.float32))
-
-
-def _labels(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return a `Dataset`'s `labels`, `validation` and `validation_labels`."""
-    held_out = np.flatnonzero(graph.split == Split.VALIDATION)
-    validation = np.sort(np.random.default_rng(0).permutation(held_out)[:_MOST_VALIDATION_NODES])
-    return (
-        np.where(graph.split == Split.TRAIN, graph.labels, UNLABELLED),
-        validation,
-        graph.labels[validation],
-    )
 
 
 def membership(classes: np.ndarray, num_classes: int) -> np.ndarray:

@@ -1,8 +1,10 @@
-"""Blending plainer models into the conditional flow's logits, where the validation nodes prefer that.
+"""Blending plainer models into the conditional flow's logits, as far as the validation nodes prefer.
 
 The logits are linear in the code and in the context. So a logistic regression on the features fits into the
 mixture's means, and one on the degree into the prior, and the flow keeps its shape.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,12 +12,13 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from torch import Tensor
 
 from counterflow.models.conditional_flow import ConditionalFlow
-from training.fit.calibration import Calibration, fit_blend, fit_calibration
+from training.fit.calibration import fit_blend, fit_calibration, shares_by_loss
 from training.fit.dataset import Dataset
-from training.fit.linear import Linear, fit_linear, log_degrees
+from training.fit.linear import Linear, fit_linear, log_degrees, refit_linear
 
 LEAST_GAIN = 1.0
 """The nats that each further weight must save on the validation nodes, as by Akaike's criterion."""
+_TOLERANCE = 4.0
 _DEGREE_UNIT = -1
 _DEGREE_SLOPE = 0.25
 """Keeps tanh nearly straight over two standard deviations of the log degree."""
@@ -32,54 +35,85 @@ def reserve_degree_unit(flow: ConditionalFlow) -> None:
         layer.weight[:, _DEGREE_UNIT] = 0
 
 
-def blend_into(flow: ConditionalFlow, linear: Linear, data: Dataset, held_x: Tensor, held_c: Tensor) -> None:
-    """Rewrite a trained flow's means and prior. It goes on weighing its classes equally.
+class Blend(NamedTuple):
+    """How the logits are made of *heads*: the logistic regression, the means, the prior and the degree.
+
+    Attributes:
+        weights: Of each head. The degree's is left out if it is no help.
+        offsets: Of each class.
+        by_degree: The logistic regression that is the degree's head, if there is one.
+    """
+
+    weights: np.ndarray
+    offsets: np.ndarray
+    by_degree: Linear | None
+
+
+def choose_blend(
+    flow: ConditionalFlow, linear: Linear, data: Dataset, held_x: Tensor, held_c: Tensor
+) -> Blend:
+    """Blend a trained flow's heads on the validation nodes, and rewrite the flow so.
+
+    Each plausible set of heads is fitted, and so is the flow as it stands. The blend is their average.
 
     Args:
         linear: A logistic regression on the features, rewritten to read them from the code.
         held_x, held_c: The validation nodes' inputs.
     """
-    context = flow.embed(held_c)
-    encoding, labels = flow.encode(held_x, context), data.validation_labels
-    inputs = torch.cat([encoding.z, context, context.new_ones(len(context), 1)], 1).cpu().numpy()
-    means, width = flow.means.cpu().numpy(), len(flow.gain)
+    by_degree = fit_linear(_fit_degree_unit(flow, data), data) if _degree_helps(data) else None
+    context, labels = flow.embed(held_c), data.validation_labels
+    inputs = torch.cat([flow.encode(held_x, context).z, context, context.new_ones(len(context), 1)], 1)
+    scores = inputs.cpu().numpy() @ (heads := _heads(flow, linear, by_degree)).transpose(0, 2, 1)
+    sharpness = np.array([1 / fit_calibration(each, labels).temperature for each in scores])
 
-    def head(first: int, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-        """Write a linear model as a matrix over `inputs`, at the temperature that suits it alone."""
-        matrix = np.zeros((data.num_classes, inputs.shape[1]))
-        matrix[:, first : first + weight.shape[1]], matrix[:, -1] = weight, bias
-        matrix -= matrix.mean(0)
-        return matrix / fit_calibration(inputs @ matrix.T, labels).temperature
-
-    def blend(heads: list[np.ndarray]) -> Calibration:
+    alone = fit_calibration(scores[1] + scores[2], labels)
+    blends, losses = (
+        [alone._replace(weights=np.isin(range(len(heads)), [1, 2]) * alone.weights)],
+        [alone.loss],
+    )
+    choices = [[0], [0, 1], [0, 1, 2]]
+    for chosen in choices + [[*choice, 3] for choice in choices if by_degree]:
         # The first keeps some weight, or no change of features might be left that changes a class.
-        bounds = [_SOME_WEIGHT, *[_ANY_WEIGHT] * (len(heads) - 1)]
-        return fit_blend([inputs @ each.T for each in heads], labels, bounds)
+        bounds = [_SOME_WEIGHT, *[_ANY_WEIGHT] * (len(chosen) - 1)]
+        fitted = fit_blend([scores[head] * sharpness[head] for head in chosen], labels, bounds)
+        blends.append(fitted._replace(weights=np.bincount(chosen, fitted.weights, len(heads)) * sharpness))
+        losses.append(fitted.loss + LEAST_GAIN * (len(chosen) - 1))
+    shares = shares_by_loss(losses, _TOLERANCE)
+    blend = Blend(
+        shares @ [each.weights for each in blends],
+        shares @ [each.offsets - each.log_rates for each in blends],
+        by_degree,
+    )
+    _install(flow, heads, blend)
+    return blend
 
-    heads = [
-        head(0, linear.weight, linear.bias),
-        head(0, means, -np.square(means).sum(1) / 2),
-        head(width, flow.prior.weight.cpu().numpy(), flow.prior.bias.cpu().numpy()),
+
+def apply_blend(flow: ConditionalFlow, linear: Linear, data: Dataset, blend: Blend) -> None:
+    """Rewrite a refitted flow with the blend that was chosen for its pilot."""
+    by_degree = blend.by_degree and refit_linear(blend.by_degree, _fit_degree_unit(flow, data), data)
+    _install(flow, _heads(flow, linear, by_degree), blend)
+
+
+def _heads(flow: ConditionalFlow, linear: Linear, by_degree: Linear | None) -> np.ndarray:
+    """Write each head as a matrix over the code, the context and a constant: (H, C, W + context + 1)."""
+    means, prior = flow.means.cpu().numpy(), flow.prior
+    width, end = means.shape[1], means.shape[1] + prior.in_features
+    parts = [
+        (0, linear.weight, linear.bias),
+        (0, means, -np.square(means).sum(1) / 2),
+        (width, prior.weight.cpu().numpy(), prior.bias.cpu().numpy()),
+        *([(end + _DEGREE_UNIT, by_degree.weight, by_degree.bias)] if by_degree else []),
     ]
-    choices = [heads[:count] for count in (1, 2, 3)]
-    if _degree_helps(data):
-        unit = _fit_degree_unit(flow, data)
-        inputs[:, _DEGREE_UNIT - 1] = unit[data.validation, 0]
-        by_degree = fit_linear(unit, data)
-        degree = head(inputs.shape[1] + _DEGREE_UNIT - 1, by_degree.weight, by_degree.bias)
-        choices += [[*choice, degree] for choice in choices]
-    blends = [(blend(choice), choice) for choice in choices]
-    best, chosen = min(blends, key=lambda pair: pair[0].loss + LEAST_GAIN * len(pair[1]))
-    alone = fit_calibration(encoding.logits.cpu().numpy(), labels).loss
-    if best.loss < alone - LEAST_GAIN * max(1, len(chosen) - 1):
-        matrix = np.tensordot(best.weights, chosen, 1)
-        matrix[:, -1] += best.offsets - best.log_rates
-        _install(flow, data.tensor(matrix.astype(np.float32)))
+    heads = np.zeros((len(parts), len(means), end + 1))
+    for head, (first, weight, bias) in zip(heads, parts, strict=True):
+        head[:, first : first + weight.shape[1]], head[:, -1] = weight, bias
+    return heads - heads.mean(1, keepdims=True)
 
 
 def _degree_helps(data: Dataset) -> bool:
     nothing = fit_calibration(np.zeros((len(data.validation), data.num_classes)), data.validation_labels)
-    return fit_linear(log_degrees(data.adjacency), data).loss < nothing.loss - LEAST_GAIN
+    degrees = log_degrees(data.adjacency)
+    return fit_linear(degrees, data).calibration(degrees, data).loss < nothing.loss - LEAST_GAIN
 
 
 def _fit_degree_unit(flow: ConditionalFlow, data: Dataset) -> np.ndarray:
@@ -108,11 +142,13 @@ def _fit_degree_unit(flow: ConditionalFlow, data: Dataset) -> np.ndarray:
     return np.tanh(forward(weights))[:, None].astype(np.float32)
 
 
-def _install(flow: ConditionalFlow, matrix: Tensor) -> None:
-    """Give the flow the logits of `matrix`, (C, W + context + 1).
+def _install(flow: ConditionalFlow, heads: np.ndarray, blend: Blend) -> None:
+    """Give the flow the blend's logits. It goes on weighing its classes equally.
 
     Any temperature would do. This one leaves the means nearest to where the density wants them.
     """
+    matrix = flow.means.new_tensor(np.tensordot(blend.weights, heads, 1))
+    matrix[:, -1] += matrix.new_tensor(blend.offsets)
     width, centre = len(flow.gain), flow.means.mean(0)
     wanted, around = matrix[:, :width], flow.means - centre
     likeness = torch.cosine_similarity(wanted.flatten(), around.flatten(), dim=0).clamp(min=_LEAST_LIKENESS)

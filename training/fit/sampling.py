@@ -1,11 +1,16 @@
 """Neighbour sampling, so that a training step costs the same on a large graph as on a small one."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from counterflow.graphs.matrices import Matrix, dense, submatrix
+
+_MOST_KEPT_NODES, _MOST_KEPT_CELLS = 6_000, 1 << 24
+_NODES_AT_A_TIME = 256
 
 
 class Subgraph(NamedTuple):
@@ -40,6 +45,15 @@ def sample_neighbours(
     boost = np.divide(total - own, kept - own, out=np.ones_like(own), where=kept - own > 1e-7)
     reweighted = diags_array(boost) @ (inside - diags_array(own)) + diags_array(own)
     return Subgraph(nodes, csr_array(reweighted), kept / total)
+
+
+def context_reader(adjacency: csr_array, x: Matrix) -> Callable[[np.ndarray], np.ndarray]:
+    """Return `context_rows` as a function of the nodes. A small graph's are computed once for all."""
+    count, width = x.shape
+    if count > _MOST_KEPT_NODES or count * width > _MOST_KEPT_CELLS:
+        return partial(context_rows, adjacency, x)
+    parts = np.array_split(np.arange(count), -(-count // _NODES_AT_A_TIME))
+    return np.vstack([context_rows(adjacency, x, nodes) for nodes in parts]).__getitem__
 
 
 def context_rows(adjacency: csr_array, x: Matrix, nodes: np.ndarray) -> np.ndarray:

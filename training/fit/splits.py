@@ -1,11 +1,29 @@
 """Splitting the labelled nodes into training, validation and test nodes."""
 
+from collections.abc import Collection
+from dataclasses import replace
+
 import numpy as np
 
 from counterflow.errors import InvalidDataError
 from counterflow.graphs.graph import UNLABELLED, Graph, Split
 
 _HELD_OUT_SHARE = 0.2
+
+
+def parts_to_draw(graph: Graph) -> tuple[Split, ...]:
+    """List the parts of the split that the graph does not give."""
+    parts = Split.TRAIN, Split.VALIDATION, Split.TEST
+    if graph.split is None:
+        return parts
+    return tuple(part for part in parts if part not in graph.split[graph.labels != UNLABELLED])
+
+
+def without_drawn(graph: Graph, drawn: Collection[Split]) -> Graph:
+    """Undo `complete_split`: give the graph the split that its source gave, if any."""
+    if Split.TRAIN in drawn or graph.split is None:
+        return replace(graph, split=None)
+    return replace(graph, split=np.where(np.isin(graph.split, list(drawn)), Split.TRAIN, graph.split))
 
 
 def complete_split(graph: Graph, seed: int) -> np.ndarray:

@@ -26,10 +26,8 @@ def fit_supervised(
     steps: int,
     rng: np.random.Generator,
     progress: Progress = no_progress,
-    pace: float = 1.0,
-    momentum: float = 0.9,
 ) -> Fitted:
-    """Fit `model` in place, at `pace` times the usual learning rate."""
+    """Fit `model` in place."""
     model.to(data.device)
     labelled, weights = data.labelled, data.class_weights()
     fanouts = (_FIRST_FANOUT, *[_FURTHER_FANOUT] * model.hops)[: model.hops]
@@ -51,9 +49,7 @@ def fit_supervised(
         logits = logits_of(data.validation)
         return logits, cross_entropy(logits, data.tensor(data.validation_labels))
 
-    optimiser = torch.optim.Adam(
-        model.parameters(), pace * _RATE, (momentum, 0.999), weight_decay=_WEIGHT_DECAY, fused=True
-    )
+    optimiser = torch.optim.Adam(model.parameters(), _RATE, weight_decay=_WEIGHT_DECAY, fused=True)
     return optimise(
         model, optimiser, Objective(model.label, loss, validate, data.validation_labels), steps, progress
     )

@@ -1,76 +1,96 @@
-"""Twins: brief retrainings on other nodes, on which the survival of answers is measured."""
+"""Training twins: the whole recipe again with other seeds, side by side."""
 
-import math
-from collections.abc import Iterator, Mapping
-from copy import deepcopy
+import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
+from joblib import Parallel, cpu_count, delayed, parallel_config
+from torch import Tensor
 
-from counterflow.graphs.graph import Graph, Split
-from counterflow.models.flow import Flow
+from counterflow.graphs.columns import Scales
+from counterflow.graphs.graph import Graph
+from counterflow.models.base import MOST_ELEMENTS, Cache
+from counterflow.models.conditional_flow import CONTEXT_WIDTH
+from counterflow.models.inputs import GraphTensors
 from counterflow.models.module import GraphModule
-from counterflow.render.terminal import no_progress
-from training.fit.calibration import fit_calibration
-from training.fit.classifiers import Trainer
-from training.fit.dataset import Dataset
-from training.fit.loop import Fitted
-from training.fit.supervised import fit_supervised
+from counterflow.models.parts import BundleParts, Twins
+from counterflow.models.viewer import Viewer
+from counterflow.render.terminal import Progress, no_progress
+from counterflow.support.precision import full_precision
+from training.fit.classifiers import Training
+from training.fit.recipe import Recipe
+from training.fit.splits import without_drawn
 
-TWINS = 3
-_SHARE_OF_EPOCHS = 0.15
-_BRIEF_STEPS, _FURTHER_STEPS = 25, 10
+TWINS, _FEWEST_TWINS = 8, 4
+_LARGE_GRAPH = 200_000
+"""From this many nodes on, what twins store for each node counts, and so does each process's memory."""
+_WORTH_PROCESSES = 25
+"""With fewer epochs, training a small graph's twins takes less time than starting processes."""
+_SMALL_MATRIX = 1_000_000
+
+Twin = dict[str, tuple[GraphModule, Cache]]
 
 
 def fit_twins(
-    fitted: Mapping[str, Fitted], graph: Graph, data: Dataset, trainer: Trainer, *, balanced: bool
-) -> list[dict[str, GraphModule]]:
-    """Fit each twin's classifiers, calibrated and on the host. Those in `fitted` are not yet calibrated.
-
-    A flow starts near its end, as naive Bayes, so a brief one is fitted anew. Any other classifier is then
-    still partly its random start, and agrees with the model less than a retraining does. One that goes on
-    from the model's weights may agree more. So the first twin is of the one kind, and the rest of the other.
-    """
-    twins: list[dict[str, GraphModule]] = []
-    epochs, rng = trainer.epochs, trainer.rng
-    brief = replace(trainer, epochs=math.ceil(epochs * _SHARE_OF_EPOCHS), progress=no_progress)
-    for again in twin_splits(graph, rng):
-        other, twin = data.with_split(again), {}
-        for name, (model, logits) in fitted.items():
-            labels = other.validation_labels
-            if isinstance(model, Flow):
-                model, logits = brief.fit_flow(other)
-            elif not twins:
-                fresh = type(model)(data.x.shape[1], data.num_classes)
-                model, logits = fit_supervised(fresh, other, min(epochs, _BRIEF_STEPS), rng, pace=2)
-            else:
-                # With the usual momentum, Adam is still swinging after ten steps.
-                copy = deepcopy(model).requires_grad_()
-                model, _ = fit_supervised(copy, other, min(epochs, _FURTHER_STEPS), rng, momentum=0.5)
-                labels = data.validation_labels  # It has seen its own, so it keeps the model's calibration.
-            fit_calibration(logits, labels, balanced=balanced).apply(model)
-            twin[name] = model.cpu()
-        twins.append(twin)
-        trainer.progress("Twins", len(twins), TWINS)
-    return twins
+    parts: BundleParts, recipe: Recipe, device: torch.device, progress: Progress
+) -> dict[str, Twins]:
+    """Train each classifier again as another `--seed` would, with another split unless the data gave it."""
+    graph = replace(without_drawn(parts.graph, parts.drawn), texts=None, titles=None, listed=None)
+    others = [type(model) for model in parts.classifiers.values() if not model.invertible]
+    recipes = [replace(recipe, seed=seed, profile=None) for seed in twin_seeds(recipe.seed, _count(parts))]
+    jobs = [delayed(_fit_twin)(graph, parts.scales, each, others, device) for each in recipes]
+    twins: list[Twin] = []
+    progress("Twins", 0, len(jobs))
+    # Workers leave as soon as they are idle, and so give back their memory. joblib remarks on that.
+    with parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=2), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+        pool = Parallel(
+            _processes(graph, recipe, device), return_as="generator", batch_size=1, max_nbytes=None
+        )
+        for twin in pool(jobs):
+            twins.append(twin)
+            progress("Twins", len(twins), len(jobs))
+    return {name: Twins.of([twin[name] for twin in twins]) for name in parts.classifiers}
 
 
-def twin_splits(graph: Graph, rng: np.random.Generator) -> Iterator[Graph]:
-    """Yield each twin's graph, with another third of the training nodes swapped for validation nodes.
+def twin_seeds(seed: int, count: int = TWINS) -> list[int]:
+    """Derive the twins' seeds. They are unlike any that a user would type next."""
+    return np.random.SeedSequence(seed).generate_state(count).tolist()
 
-    A new split keeps 60% of the training nodes, and these keep 67%. Test nodes stay as they are.
-    """
 
-    def shuffled(part: Split) -> list[np.ndarray]:
-        inside = graph.split == part
-        return [
-            rng.permutation(np.flatnonzero(inside & (graph.labels == c))) for c in range(len(graph.classes))
-        ]
+def _count(parts: BundleParts) -> int:
+    """Count the twins. A large graph has fewer, so that their contexts add at most half to its bundle."""
+    if (nodes := parts.graph.num_nodes) < _LARGE_GRAPH:
+        return TWINS
+    size = sum(
+        tensor.nbytes for file in replace(parts, twins={}).tensors().values() for tensor in file.values()
+    )
+    return min(max(int(0.48 * size / (nodes * CONTEXT_WIDTH)), _FEWEST_TWINS), TWINS)
 
-    training = shuffled(Split.TRAIN)
-    for twin in range(TWINS):
-        split = np.array(graph.split)
-        for members, held_out in zip(training, shuffled(Split.VALIDATION), strict=True):
-            leaving = members[twin::TWINS][: len(held_out)]
-            split[leaving], split[held_out[: len(leaving)]] = Split.VALIDATION, Split.TRAIN
-        yield replace(graph, split=split)
+
+def _processes(graph: Graph, recipe: Recipe, device: torch.device) -> int:
+    if device.type != "cpu" or (recipe.epochs < _WORTH_PROCESSES and graph.x.size < _SMALL_MATRIX):
+        return 1
+    return min(cpu_count(), TWINS if graph.num_nodes < _LARGE_GRAPH else 2)
+
+
+def _fit_twin(
+    graph: Graph, scales: Scales, recipe: Recipe, others: Sequence[type[GraphModule]], device: torch.device
+) -> Twin:
+    training, twin = Training(graph, scales, recipe, device), {}
+    tensors = GraphTensors(training.graph, scales.to(device).scaler)
+    for name, fitted in training.fit(others, no_progress).items():
+        with full_precision(device), torch.no_grad():
+            viewer = fitted.model.bind(tensors)
+            training.calibrate(fitted, _logits(fitted.model, viewer, training.data.tensor(training.held_out)))
+            twin[name] = fitted.model.cpu(), fitted.model.twin_cache(tensors, viewer.cache)
+    return twin
+
+
+def _logits(model: GraphModule, viewer: Viewer, nodes: Tensor) -> Tensor:
+    if not viewer.constant_cost:
+        return model.all_logits(viewer.graph, viewer.cache)[nodes]
+    parts = nodes.split(max(1, MOST_ELEMENTS // viewer.graph.source.x.shape[1]))
+    return torch.cat([viewer.view(part).logits(viewer.graph.rows(part)).squeeze(1) for part in parts])

@@ -123,6 +123,9 @@ NO_ROWS = _empty(np.float64, 2)
 NO_MASKS = _empty(np.bool_, 2)
 
 WEIGHTS_LIKE = Weights(NO_ROWS, *(_empty(np.float32, 2),) * 9, _empty(np.float32, 1), 0.0, 1.0)
+TWINS_LIKE = Weights(_empty(np.float64, 3), *(_empty(np.float32, 3),) * 9, _empty(np.float32, 2), 0.0, 1.0)
+"""Twins' weights, stacked along a first axis. Only what `logits` reads is filled."""
+TWIN_CONTEXTS_LIKE = _empty(np.int8, 3)
 SCHEMA_LIKE = Schema(
     _empty(COLUMN, 1),
     _empty(np.int64, 1),

@@ -16,8 +16,16 @@ from numba.core import event
 
 from counterflow import expressions
 from counterflow.fast import layout
-from counterflow.fast.cpu import entries
-from counterflow.fast.cpu.arrays import NO_MASKS, NO_ROWS, NODES_LIKE, SCHEMA_LIKE, WEIGHTS_LIKE
+from counterflow.fast.cpu import entries, twins
+from counterflow.fast.cpu.arrays import (
+    NO_MASKS,
+    NO_ROWS,
+    NODES_LIKE,
+    SCHEMA_LIKE,
+    TWIN_CONTEXTS_LIKE,
+    TWINS_LIKE,
+    WEIGHTS_LIKE,
+)
 from counterflow.methods import tuning
 
 
@@ -29,6 +37,7 @@ class Entries(NamedTuple):
 
     classify: Callable[..., Any]
     explain: Callable[..., Any]
+    twin_margins: Callable[..., Any]
 
 
 def _dispatchers() -> list[Any]:
@@ -48,17 +57,33 @@ def _dispatchers() -> list[Any]:
         _ = sources
         return entries.explain(*arguments)
 
+    def twin_margins(arguments: Any) -> Any:
+        _ = sources
+        return twins.twin_margins(*arguments)
+
+    functions = classify, explain, twin_margins
     options: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True}
     try:
-        return [njit(cache=True, **options)(function) for function in (classify, explain)]
+        return [njit(cache=True, **options)(function) for function in functions]
     except RuntimeError:  # No folder that Numba would use can be written to.
-        return [njit(**options)(function) for function in (classify, explain)]
+        return [njit(**options)(function) for function in functions]
 
 
 _DISPATCHERS = _dispatchers()
 _EXAMPLES = (
     (WEIGHTS_LIKE, NODES_LIKE, NO_ROWS, NO_ROWS, 0),
     (WEIGHTS_LIKE, SCHEMA_LIKE, NODES_LIKE, 0, NO_ROWS, NO_ROWS, NO_MASKS, NO_ROWS, 0, 0.0, NO_ROWS, 0, 0.0),
+    (
+        TWINS_LIKE,
+        TWIN_CONTEXTS_LIKE,
+        1.0,
+        NODES_LIKE,
+        SCHEMA_LIKE.first,
+        NO_MASKS.ravel(),
+        0,
+        0.0,
+        *[NO_ROWS] * 3,
+    ),
 )
 CACHE: str | None = _DISPATCHERS[0].stats.cache_path
 """The folder of Numba's cache, or None if none is writable."""

@@ -31,7 +31,7 @@ def classify(weights: Weights, nodes: Nodes, aims: np.ndarray, rows: np.ndarray,
     table = np.empty((len(aims), len(weights.head)))
     for b in range(len(aims)):
         node = int(aims[b, layout.NODE])
-        x = rows[b] if len(rows) else _stored_row(nodes, node, width)
+        x = rows[b] if len(rows) else stored_row(nodes, node, width)
         scores = logits(view_of(weights, nodes.contexts, node), x)
         for c in range(len(scores)):
             table[b, c] = scores[c]
@@ -65,7 +65,7 @@ def explain(
     for b in range(len(aims)):
         aim = aims[b]
         node = int(aim[layout.NODE])
-        x = rows[b] if len(rows) else _stored_row(nodes, node, width)
+        x = rows[b] if len(rows) else stored_row(nodes, node, width)
         view = view_of(weights, nodes.contexts, node)
         feasible = around(
             schema, x, held[b] if len(held) else held.reshape(0), limits, max_changes, max_shift
@@ -111,7 +111,7 @@ def explain(
 
 
 @compiled
-def _stored_row(nodes: Nodes, node: int, width: int) -> np.ndarray:
+def stored_row(nodes: Nodes, node: int, width: int) -> np.ndarray:
     x, sparse_rows = zeros(width), len(nodes.starts) > 0
     start, stop = (
         (nodes.starts[node], nodes.starts[node + 1]) if sparse_rows else (node * width, (node + 1) * width)

@@ -1,5 +1,6 @@
 """The CPU's compiled kernel: one model's weights as arrays, and the calls into the compiled code."""
 
+from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from time import monotonic
 from typing import TYPE_CHECKING, cast
@@ -35,9 +36,15 @@ from counterflow.methods.base import Explainer
 from counterflow.methods.ecinn import Ecinn
 from counterflow.methods.search.budget import Budget
 from counterflow.methods.sparse import Sparse
-from counterflow.models.conditional_flow import ConditionalFlow, ConditionalViewer
+from counterflow.models.conditional_flow import (
+    CONTEXT_LEVELS,
+    ConditionalFlow,
+    ConditionalTwins,
+    ConditionalViewer,
+)
 from counterflow.models.parts import BundleParts
 from counterflow.models.statistics import ClassStatistics
+from counterflow.models.twins import TwinViewer
 
 if TYPE_CHECKING:
     from counterflow.fast.cpu.compiled import Entries
@@ -101,11 +108,44 @@ class CompiledKernel:
         budget.ran_out |= ran_out
         return Results(table, features, values, head_starts if quick_only else None)
 
+    def for_twins(self, viewers: Mapping[str, TwinViewer]) -> "CompiledTwins | None":
+        twins = viewers.get(ConditionalFlow.name)
+        return (
+            CompiledTwins(twins, self._schema, self._nodes) if isinstance(twins, ConditionalTwins) else None
+        )
+
     def _nodes_of(self, batch: Batch) -> Nodes:
         if batch.viewers is None:
             return self._nodes
         contexts = batch.viewers(batch.classifier).cache["context"]
         return self._nodes._replace(contexts=_array(contexts, torch.float32))
+
+
+class CompiledTwins:
+    """Computes answers' margins under a conditional flow's twins, once `COMPILER` has the code."""
+
+    def __init__(self, twins: ConditionalTwins, schema: Schema, nodes: Nodes) -> None:
+        each = [_weights(viewer, 1.0) for viewer in twins.viewers()]
+        unread = each[0].shifts[:0]
+        tables = zip(*(weights._replace(shifts=unread, blocks=unread)[:-2] for weights in each), strict=True)
+        stacked = [torch.stack(list(map(torch.from_numpy, table))).numpy() for table in tables]
+        self._model = (
+            Weights._make([*stacked, 0.0, 1.0]),
+            twins.cache["context"].numpy(),
+            float(CONTEXT_LEVELS),
+            nodes,
+            schema.first,
+            schema.columns["categorical"][schema.first[:-1]],
+            schema.gated,
+            schema.least_odds,
+        )
+
+    def accepts(self, classifier: str) -> bool:
+        return classifier == ConditionalFlow.name and COMPILER.entries is not None
+
+    def margins(self, aims: np.ndarray, changes: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
+        entries = cast("Entries", COMPILER.entries)
+        return entries.twin_margins((*self._model, aims, changes, NO_ROWS if rows is None else rows))
 
 
 def _array(tensor: Tensor, dtype: torch.dtype) -> np.ndarray:

@@ -109,9 +109,11 @@ def out_of_time(problem: SearchProblem) -> bool:
 def slack_of(problem: SearchProblem, scores: np.ndarray) -> float:
     """Return how many logits past the objective `scores` are."""
     if problem.gated < 0:
-        slack = _margin(scores, problem.target) - problem.margin
+        slack = margin_of(scores, problem.target) - problem.margin
     else:
-        slack = _margin(votes_of(scores, problem.gated, problem.least_odds), problem.target) - problem.margin
+        slack = (
+            margin_of(votes_of(scores, problem.gated, problem.least_odds), problem.target) - problem.margin
+        )
     if problem.log_odds == -np.inf:
         return slack
     return min(slack, _log_odds(scores, problem.target) - problem.log_odds)
@@ -130,7 +132,7 @@ def votes_of(scores: np.ndarray, gated: int, least_odds: float) -> np.ndarray:
 
 
 @compiled
-def _margin(votes: np.ndarray, own: int) -> float:
+def margin_of(votes: np.ndarray, own: int) -> float:
     return votes[own] - votes[_strongest_other(votes, own)]
 
 

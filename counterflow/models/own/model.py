@@ -1,6 +1,6 @@
 """`Own`, the classifier that wraps a user's PyG module."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,7 +16,7 @@ from counterflow.models.own.calls import ByName, Pipeline
 from counterflow.models.own.copying import for_explaining
 from counterflow.models.own.factories import build_module, check_trusted, imported_function
 from counterflow.models.own.outputs import as_scores
-from counterflow.models.own.view import OwnViewer, Traits
+from counterflow.models.own.view import OwnTwins, OwnViewer, Traits
 from counterflow.models.registry import register_classifier
 from counterflow.models.task import Task
 
@@ -115,6 +115,9 @@ class Own(GraphModule):
 
     def bind_whole(self, graph: GraphTensors) -> OwnViewer:
         return OwnViewer(self, graph, self.traits._replace(cut="whole"))
+
+    def bind_twins(self, twins: Sequence["Own"], graph: GraphTensors, cache: Cache) -> OwnTwins:
+        return OwnTwins([twin.bind(graph) for twin in twins], graph)
 
     def all_logits(self, graph: GraphTensors, cache: Cache) -> Tensor:
         viewer = self.bind(graph)

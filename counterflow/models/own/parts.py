@@ -1,9 +1,10 @@
 """Building a model's parts from a user's module and graph, for `from_pyg` and `adopt` alike."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -23,18 +24,20 @@ from counterflow.graphs.pyg_template import fresh_copy
 from counterflow.graphs.to_pyg import device_of
 from counterflow.models.base import Abilities
 from counterflow.models.inputs import GraphTensors
+from counterflow.models.module import GraphModule
 from counterflow.models.own.abilities import Trial, why_no_links
 from counterflow.models.own.calls import Pipeline, find_call, find_part
 from counterflow.models.own.columns import find_columns
 from counterflow.models.own.copying import guarding_originals, private_copies
 from counterflow.models.own.model import Own, all_finite
+from counterflow.models.own.outputs import find_output
 from counterflow.models.own.probe import draw_cases, find_cut
 from counterflow.models.own.setup import Setup, declare, full_profile
 from counterflow.models.own.view import OwnViewer, Traits
-from counterflow.models.parts import BundleParts
+from counterflow.models.parts import BundleParts, Twins
 from counterflow.models.statistics import ClassStatistics
 from counterflow.models.task import Task
-from counterflow.profile import NO_PROFILE, mistake
+from counterflow.profile import NO_PROFILE, Profile, mistake
 from counterflow.support.precision import full_precision
 
 if TYPE_CHECKING:
@@ -69,16 +72,47 @@ def own_parts(module: Any, graph: Graph, setup: Setup, data: "Data | None" = Non
         _check_repeats(own, viewer, scores, data)
         halved = any(each.dtype in (torch.float16, torch.bfloat16) for each in weights)
         fixed = _probe(own, viewer, scores, setup.hops, halved)
-    known = graph
+        twins = _twins(own, scores, graph, setup, data, halved)
+    return _guided(own, twins, graph, scores, profile, fixed)
+
+
+def with_profile(parts: BundleParts, profile: Profile) -> BundleParts:
+    """Give a stored model of the user's another profile. Any flow and topics stay."""
+    own, graph = cast(Own, parts.classifiers[Own.name]), parts.graph
+    scores, setup = parts.logits[Own.name], Setup(profile=profile, from_files=True)
+    with full_precision(own.temperature.device), torch.no_grad():
+        viewer = own.bind(GraphTensors(graph, parts.scales.scaler))
+        width = own.run(viewer.built(viewer.whole(NO_EDIT)), len(scores)).shape[1]
+        fixed = find_columns(own, viewer).fixed
+    full = full_profile(graph, setup, own.task, width, graph.as_pyg.x_dtype)
+    twins = parts.twins[Own.name].models if parts.twins else ()
+    guided = _guided(own, twins, graph, scores, full, fixed)
+    return replace(
+        parts,
+        immutable=guided.immutable,
+        guidance=replace(guided.guidance, topics=parts.guidance.topics),
+        statistics=parts.statistics if parts.has_flow else guided.statistics,
+    )
+
+
+def _guided(
+    own: Own,
+    twins: Sequence[GraphModule],
+    graph: Graph,
+    scores: Tensor,
+    profile: Profile | None,
+    fixed: Sequence[str],
+) -> BundleParts:
+    """Gather the parts of a model that has been tried, with what its profile and data say of advice."""
+    known, norm = graph, norm_of(graph.x, graph.as_pyg.x_dtype)
     if profile is not None:
         check_profile(profile, graph.features, graph.classes)
-        if profile.min_survival:
-            raise mistake(("min_survival",), "Survival is not measured for your own model. Leave it out.")
+        if profile.min_survival and not twins:
+            raise mistake(("min_survival",), "Survival is told from twins. Give 'twins', or leave it out.")
         # The module goes on reading the codes, which are only kept out of the ranges and ranks.
         graph, known = with_codes(graph, profile, fill=False), with_codes(graph, profile)
     guidance = Guidance.fit(known, profile)
-    if known.x is not graph.x:
-        scales = Scales.fit(known.features, known.x)
+    scales = Scales.fit(known.features, known.x)
     if norm and were_counts(graph.x):
         guidance = replace(guidance, normalised=True)
         # A draft's words all weigh the same.
@@ -108,7 +142,59 @@ def own_parts(module: Any, graph: Graph, setup: Setup, data: "Data | None" = Non
         caches={own.name: {}},
         logits={own.name: scores},
         statistics=_statistics(graph, own.task.deciding(profile or NO_PROFILE, graph.classes), scores),
+        twins={own.name: Twins(twins, {})} if twins else {},
     )
+
+
+def _twins(
+    own: Own, scores: Tensor, graph: Graph, setup: Setup, data: "Data | None", halved: bool
+) -> list[Own]:
+    """Wrap copies of the user's twins. Each is called as the model is, and must differ from all others."""
+    twins, seen = [], [scores]
+    for place, module in enumerate(setup.twins, 1):
+        try:
+            twin, its = _twin(own, module, graph, setup, data, halved)
+        except OwnModelError as error:
+            raise OwnModelError(f"Twin {place} cannot stand for a retraining. {error}") from error
+        for other in (other for other, each in enumerate(seen) if own.agree(its, each)):
+            raise OwnModelError(
+                f"Twin {place} gives the very scores of {f'twin {other}' if other else 'the model'}. Give "
+                "separate retrainings, and a 'call' that runs the module that it is given."
+            )
+        twins.append(twin)
+        seen.append(its)
+    return twins
+
+
+def _twin(
+    own: Own, module: object, graph: Graph, setup: Setup, data: "Data | None", halved: bool
+) -> tuple[Own, Tensor]:
+    """Try one twin, and return it with its scores."""
+    twin, layers = _private(module, graph, setup, data)
+    twin.pipeline = twin.pipeline._replace(part=own.pipeline.part)
+    if setup.call is None:
+        twin.pipeline = twin.pipeline._replace(call=own.pipeline.call)
+    twin.task, twin.abilities, twin.traits = own.task, own.abilities, own.traits._replace(cut="whole")
+    viewer = twin.bind(GraphTensors(graph, Scales.fit(graph.features, graph.x).scaler))
+    with guarding_originals(layers):
+        output, expected = (
+            each.run(viewer.built(viewer.whole(NO_EDIT)), graph.num_nodes) for each in (twin, own)
+        )
+    for weight in chain.from_iterable(layer.parameters() for layer in layers):
+        weight.requires_grad = False
+    kind = find_output(setup.output, output.cpu(), own.task.kind, setup.spell)
+    if output.shape != expected.shape or (kind == "probabilities") != (own.traits.output == "probabilities"):
+        raise OwnModelError("It must give the same outputs as the model: as many, and on the same scale.")
+    scores = all_finite(twin.as_scores(output.cpu()))
+    _check_repeats(twin, viewer, scores, data)
+    links = not own.abilities.no_links
+    if links and Trial(twin, viewer, scores, _REORDERED_IN_HALF if halved else _REORDERED).holds_link_data():
+        raise OwnModelError(
+            "It holds data of its own for each link, so it cannot follow the model's link edits."
+        )
+    if own.local:
+        twin.traits = find_cut(viewer, scores, draw_cases(viewer, scores, links=links), setup.hops)
+    return twin, scores
 
 
 def _private(module: Any, graph: Graph, setup: Setup, data: "Data | None") -> tuple[Own, list[nn.Module]]:

@@ -12,7 +12,7 @@ from counterflow.graphs.edit import NO_EDIT
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.own.model import Own
 from counterflow.models.own.probe import draw_cases
-from counterflow.models.parts import BundleParts
+from counterflow.models.parts import BundleParts, Twins
 from counterflow.store import Contents
 from counterflow.store.unpublished import Unpublished
 from counterflow.support.precision import full_precision
@@ -26,9 +26,15 @@ def proven_contents(
     Args:
         noted: Further entries for the manifest's recipe.
     """
-    own, graph = copy(cast(Own, parts.classifiers[Own.name])), parts.graph
-    own.recipe = recipe = {key: value for key, value in recipe.items() if value is not None}
-    parts = replace(parts, classifiers={**parts.classifiers, own.name: own})
+    graph, recipe = parts.graph, {key: value for key, value in recipe.items() if value is not None}
+    own, *twins = modules = list(map(copy, _modules(parts)))
+    for each in modules:
+        each.recipe = recipe
+    parts = replace(
+        parts,
+        classifiers={**parts.classifiers, own.name: own},
+        twins={own.name: Twins(twins, {})} if twins else {},
+    )
     found = {name: own.traits._asdict()[name] for name in ("output", "hops", "cut", "differentiable")}
     contents = Contents(
         kind="node",
@@ -40,17 +46,27 @@ def proven_contents(
         tensors=parts.tensors(),
         documents=parts.documents(),
     )
-    _compare(own, parts, BundleParts.load(Unpublished(contents)))
+    opened = BundleParts.load(Unpublished(contents))
+    for place, pair in enumerate(zip(modules, _modules(opened), strict=True)):
+        _compare(*pair, parts, opened, f"twin {place}" if place else "the model")
     return contents
 
 
-def _compare(own: Own, parts: BundleParts, opened: BundleParts) -> None:
+def _modules(parts: BundleParts) -> list[Own]:
+    """List the user's model, and then its twins."""
+    return cast(
+        list[Own], [parts.classifiers[Own.name], *(parts.twins[Own.name].models if parts.twins else ())]
+    )
+
+
+def _compare(own: Own, rebuilt: Own, parts: BundleParts, opened: BundleParts, called: str) -> None:
     """Raise unless the opened bundle gives the module's scores, on the graph and on edits of it."""
-    twin, scores = cast(Own, opened.classifiers[Own.name]).to(own.temperature.device), parts.logits[own.name]
+    rebuilt.to(own.temperature.device)
     theirs, ours = (
-        each.bind(GraphTensors(p.graph, p.scales.scaler)) for each, p in ((own, parts), (twin, opened))
+        each.bind(GraphTensors(p.graph, p.scales.scaler)) for each, p in ((own, parts), (rebuilt, opened))
     )
     with full_precision(own.temperature.device), torch.no_grad():
+        scores = theirs.scores(theirs.whole(NO_EDIT))
         cases = [
             case
             for case in draw_cases(theirs, scores, links=not own.abilities.no_links)
@@ -63,7 +79,7 @@ def _compare(own: Own, parts: BundleParts, opened: BundleParts) -> None:
         ):
             return
     raise OwnModelError(
-        f"Nothing was published: built again from its names and weights, the model gives other outputs"
+        f"Nothing was published: built again from its names and weights, {called} gives other outputs"
         f"{' once the graph is edited' * same}. The factory's arguments, 'call' and 'transform' must be "
         "those that it was explained with, and all that it has learnt must be in its state_dict."
     )

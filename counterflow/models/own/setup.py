@@ -14,6 +14,7 @@ from counterflow.models.own.calls import Call, Transform
 from counterflow.models.own.model import Own
 from counterflow.models.own.outputs import Output, find_output, find_task
 from counterflow.models.own.probe import MOST_HOPS
+from counterflow.models.survival import FEWEST_TWINS
 from counterflow.models.task import LABEL_CLASSES, RANGE_CLASSES, Task, TaskKind
 from counterflow.profile import NO_PROFILE, Profile
 from counterflow.queries import as_id
@@ -37,6 +38,7 @@ class Setup:
     hops: int | None = None
     output: Output | None = None
     confirm: bool | None = None
+    twins: Sequence[object] = ()
     from_files: bool = False
 
     def __post_init__(self) -> None:
@@ -47,6 +49,11 @@ class Setup:
         ):
             raise OwnModelError(
                 f"'threshold' is a probability between 0 and 1, and not {quote(self.threshold)}."
+            )
+        if self.twins and len(self.twins) < FEWEST_TWINS:
+            raise OwnModelError(
+                f"'twins' needs at least {FEWEST_TWINS} retrainings, to see how far they differ. Eight "
+                "are better."
             )
         for name, function in (("call", self.call), ("transform", self.transform)):
             if function is not None and not callable(function):

@@ -18,6 +18,7 @@ from counterflow.models.base import MOST_ELEMENTS, Abilities, Classifier, LinkVi
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.own.outputs import Output
 from counterflow.models.own.pieces import Cutter, JoinedPieces, Piece, side_by_side
+from counterflow.models.twins import TwinViewer
 from counterflow.models.viewer import Viewer
 from counterflow.support.interruption import checkpoint
 
@@ -259,3 +260,18 @@ def _finite(logits: Tensor) -> Tensor:
             "values."
         )
     return logits
+
+
+class OwnTwins(TwinViewer[Wrapper]):
+    """A user's twins. Each runs on the pieces that were found to suit it, through its own viewer."""
+
+    def __init__(self, viewers: Sequence[OwnViewer], graph: GraphTensors) -> None:
+        super().__init__([viewer.model for viewer in viewers], graph, {})
+        self._viewers = viewers
+
+    def of_subject(self, subject: Subject) -> Tensor:
+        row = torch.from_numpy(self.graph.source.edited(subject.given).row(subject.node)[None])
+        scores = torch.cat([SubjectRunner(viewer, subject).with_rows(row) for viewer in self._viewers])
+        if not scores.isfinite().all():
+            raise OwnModelError("A twin returns NaN or infinity for the node as the answer changes it.")
+        return scores
