@@ -56,7 +56,7 @@ JOBS = {
     ),
     "gracie-speed": _script("dynamic_http"),
     "classifiers": _script("classifiers"),
-    "survival": _script("survival"),
+    "survival": _script("survival", plots="calibration.png"),
     "advice": _script("advice"),
     "decision": _script("decision"),
     "audits": _script("analyses", "audit", "chance"),

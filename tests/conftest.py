@@ -52,6 +52,14 @@ def _kernels():
 
 
 @pytest.fixture(scope="session")
+def twin_store(once):
+    """Read-only. `flags` has twins, and the data's own rules."""
+    from tests.graphs import flagged_graph, publish
+
+    return once("twin_store", lambda root: publish(root, flagged_graph(), "flags", twins=True))
+
+
+@pytest.fixture(scope="session")
 def node_store(once):
     """Read-only. `table` and `words`, and `table-graph` and `words-graph` with the graph flow."""
     from tests.graphs import TABLE, WORDS, publish, random_graph

@@ -9,6 +9,7 @@ import json
 import numpy as np
 import torch
 from safetensors.numpy import load_file
+from scipy import stats
 
 
 class Judge:
@@ -67,7 +68,8 @@ class Judge:
         )
 
     @classmethod
-    def of_bundle(cls, folder):
+    def of_bundle(cls, folder, twin=None):
+        """With a number as `twin`, that twin of each classifier judges."""
         schema, nodes = (json.loads((folder / f"{name}.json").read_text()) for name in ("schema", "nodes"))
         graph, scales = (load_file(folder / f"{name}.safetensors") for name in ("graph", "scales"))
         columns, width = {}, 0
@@ -79,7 +81,8 @@ class Judge:
             x[np.arange(len(x)).repeat(np.diff(graph["x.indptr"])), graph["x.indices"]] = graph["x.data"]
 
         def run(classifier, x, links):
-            weights = load_file(folder / f"{classifier}.safetensors")
+            weights = load_file(folder / f"{classifier}{'' if twin is None else '_twins'}.safetensors")
+            weights = {name.removeprefix(f"{twin}."): tensor for name, tensor in weights.items()}
             scaled = np.pad((x - scales["center"]) / scales["scale"], [(0, 0), (0, int(width == 1))])
             adjacency = np.eye(len(x))
             adjacency[links[1], links[0]] = 1
@@ -89,6 +92,17 @@ class Judge:
 
         links = [link for a, b in graph["edges"].T.tolist() for link in ((a, b), (b, a))]
         return cls(nodes["ids"], columns, schema["classes"], x, links, run)
+
+
+def survival(twins, request, reply, answer):
+    """The chance that docs/advice.md defines, from the margins under judges that stand for the twins."""
+    names, margins = ["flow", "gcn"] if reply["classifier"] == "both" else [reply["classifier"]], []
+    for twin in twins:
+        each = [twin.probabilities(request, reply | {"classifier": name}, answer) for name in names]
+        margins.append(min(np.log(p.pop(reply["target_class"]) / max(p.values())) for p in each))
+    spread = np.std(margins, ddof=1) * np.sqrt(1 + 1 / len(twins))
+    chance = stats.t.sf(0, len(twins) - 1, np.mean(margins), spread)
+    return np.interp(chance, [0, 0.7, 0.95, 0.998], [0, 0.7, 0.9, 0.99])
 
 
 def linear(weights, layer, x):

@@ -14,9 +14,9 @@ MOST_SURVIVAL = 0.99
 """The highest chance that is stated. A few twins cannot rule out a rare retraining that is unlike them."""
 FEWEST_TWINS = 2
 
-_CAUTION = 1.4
-"""What the spread is multiplied by for chances over a half. All of a model's answers rest on the same twins,
-so their errors do not average out, and 90% must hold even where these twins happen to agree too well."""
+_CHANCES, _STATED = np.array([0.0, 0.7, 0.95, 0.998]), np.array([0.0, 0.7, 0.9, MOST_SURVIVAL])
+"""High chances are marked down along these points. All of a model's answers rest on the same twins, so their
+errors do not average out, and 90% must hold even where these twins happen to agree too well."""
 _LEAST_SPREAD = 1e-9
 
 Number = float | np.ndarray
@@ -38,21 +38,16 @@ class Spread(NamedTuple):
         return cls(margins.mean(1), margins.std(1, ddof=1) + _LEAST_SPREAD, margins.shape[1])
 
     def survival(self) -> Number:
-        ratio = self.mean / self.deviation
-        chance = stdtr(self.twins - 1, ratio / _widening(self.twins) ** (ratio > 0))
-        return (
-            min(float(chance), MOST_SURVIVAL) if isinstance(ratio, float) else chance.clip(max=MOST_SURVIVAL)
-        )
+        chance = stdtr(self.twins - 1, self.mean / (self.deviation * _widening(self.twins)))
+        return np.interp(chance, _CHANCES, _STATED)
 
     def spare(self, least: float) -> Number:
         """Return how many logits the mean lies above where `survival` is `least`."""
-        return self.mean - _least_ratio(min(least, MOST_SURVIVAL), self.twins) * self.deviation
+        # A little more than is asked, so that rounding never falls short.
+        ratio = stdtrit(self.twins - 1, np.interp(least, _STATED, _CHANCES) + 1e-9)
+        return self.mean - ratio * _widening(self.twins) * self.deviation
 
 
 def _widening(twins: int) -> float:
-    return _CAUTION * (1 + 1 / twins) ** 0.5
-
-
-def _least_ratio(least: float, twins: int) -> float:
-    ratio = float(stdtrit(twins - 1, least + 1e-9))  # A little more, so that rounding never falls short.
-    return ratio * _widening(twins) ** (ratio > 0)
+    """Return how much wider one more draw varies about the twins' mean than about the true one."""
+    return (1 + 1 / twins) ** 0.5

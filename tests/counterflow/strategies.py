@@ -130,11 +130,6 @@ def what_ifs(draw, query, judge, card):
             changes.append({"source": source, "target": target, "action": action})
         return changes
 
-    def seen_in_training():
-        proposed = (fields["proposal"] or {}).get("features", {})
-        numbers = [f for f in card.features if f.name in proposed and not f.categories]
-        return all(f.low <= proposed[f.name] <= f.high for f in numbers)
-
     if draw(st.booleans()):
         links = [] if judge.directed else draw(st.lists(nodes, max_size=3))
         fields |= {"node_id": None, "draft": {"features": values(20), "links": links}}
@@ -146,7 +141,6 @@ def what_ifs(draw, query, judge, card):
         fields |= {"proposal": proposal, "alternatives": 0, "constraints": None}
     elif draw(st.booleans()):
         fields["constraints"] = (fields["constraints"] or {}) | {"links": {"scope": "nearby"}}
-    curves = next(each.best_survival for each in card.classifiers if each.name == query.classifier)
-    if query.method in curves and not (fields["proposal"] or {}).get("link_changes") and seen_in_training():
+    if next(each.best_survival for each in card.classifiers if each.name == query.classifier):
         fields["min_survival"] = draw(st.sampled_from([0.6, 0.8, 0.95, None]))
     return CounterfactualQuery(**fields)

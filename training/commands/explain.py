@@ -38,7 +38,7 @@ def explain(
     ] = None,
     max_value: Annotated[float | None, typer.Option(help="The most that it is to give.")] = None,
     classifier: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Such as gcn. Default: flow, or own if adopted.")
+        str | None, typer.Option(metavar="NAME", help="flow, gcn or both. Default: flow, or own if adopted.")
     ] = None,
     method: Annotated[
         str | None,

@@ -2,19 +2,23 @@
 
 import math
 import re
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from counterflow.answers import Notice
 from counterflow.errors import InvalidRequestError
 from counterflow.features import Feature
+from counterflow.models.parts import BundleParts, Twins
 from counterflow.node_model import NodeModel
 from counterflow.profile import Profile
 from counterflow.queries import CounterfactualQuery
 from counterflow.store import Store
+from counterflow.store.unpublished import Unpublished
 from counterflow_cli import app
 from tests.graphs import TABLE, applied, random_graph
 from tests.letters import reasons, steps, words
@@ -26,8 +30,8 @@ PROFILE = {
     "classes": {"c0": "Refused", "c1": "Approved"},
     "features": {"income": {"label": "Income", "unit": "EUR"}, "twice": {"formula": "2 * debt"}},
 }
-SLOW = {"margins": [0.0, 4.0], "shares": [0.5, 1.0]}
-"""A survival curve that reaches 0.9 at a margin of 3.2."""
+OFFSETS = np.linspace(-2.28, 2.28, 8)
+"""Twins that differ from the model by these logits alone give a survival of 0.9 at a margin of 3.2."""
 SPARSE = {"method": "sparse"}
 
 
@@ -38,7 +42,7 @@ def store(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def variant(store):
-    """`variant(curve, **profile)` gives the same weights with that survival curve and profile."""
+    """`variant(twins, **profile)` gives the same weights with or without twins, and with that profile."""
     graph = random_graph(classes=2)
     graph = replace(
         graph,
@@ -50,11 +54,18 @@ def variant(store):
     contents = train(graph, Recipe(epochs=10, twins=False, profile=Profile(**PROFILE)), device="cpu")
     contents.metrics["caveat"] = "Its AUC on held-out nodes is 0.51."
 
-    def variant(curve=SLOW, **profile):
-        schema = contents.documents["schema"]
-        schema["survival"] = {"flow": dict.fromkeys(["ecinn", "sparse"], curve)} if curve else {}
-        schema["profile"] = PROFILE | profile
-        return NodeModel(store.open(store.publish("m", contents)), "cpu")
+    parts = BundleParts.load(Unpublished(contents))
+    cache = parts.flow.twin_cache(None, parts.caches["flow"])
+    shifted = [deepcopy(parts.flow) for _ in OFFSETS]
+    for twin, offset in zip(shifted, OFFSETS, strict=True):
+        twin.shift(torch.tensor([0, offset], dtype=torch.float32))
+
+    def variant(twins=True, **profile):
+        made = replace(parts, twins={"flow": Twins.of([(twin, cache) for twin in shifted])} if twins else {})
+        documents = made.documents()
+        documents["schema"]["profile"] = PROFILE | profile
+        ref = store.publish("m", replace(contents, tensors=made.tensors(), documents=documents))
+        return NodeModel(store.open(ref), "cpu")
 
     return variant
 
@@ -138,12 +149,11 @@ def test_advice_falls_back_to_what_can_be_had_unless_a_chance_is_declared(varian
         assert (steps(page), bool(reasons(page))) == ([], True)
 
 
-def test_advice_is_at_the_declared_chance_or_at_the_most_that_was_measured(variant, refused):
+def test_advice_is_at_the_declared_chance_or_states_none_without_twins(variant, refused):
     asked = {"node_id": refused, **SPARSE}
     assert 60 <= stated(variant(min_survival=0.6).letter(**asked)) < 80
     assert 70 <= stated(variant(min_survival=0.95).letter(min_survival=0.7, **asked)) < 90
-    assert stated(variant({"margins": [0.0, 1.0], "shares": [0.5, 0.829]}).letter(**asked)) == 82
-    page = variant(None).letter(**asked)
+    page = variant(twins=False).letter(**asked)
     assert ("was not measured" in words(page), bool(steps(page))) == (True, True)
 
 

@@ -1,4 +1,4 @@
-"""Rules, effort, survival, topics and warnings. `test_promises` holds every answer to the first two."""
+"""Rules, effort, topics and warnings. `test_promises` holds every answer to the first two."""
 
 import itertools
 import re
@@ -13,7 +13,6 @@ from scipy.sparse import csr_array
 
 from counterflow.errors import ContradictoryConstraintsError, InvalidRequestError
 from counterflow.features import Feature
-from counterflow.models.survival import SurvivalCurve
 from counterflow.node_model import NodeModel
 from counterflow.profile import Profile
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
@@ -25,14 +24,13 @@ from training.pipeline import Recipe, train
 GRAPH = flagged_graph()
 COLOURS = ["red", "green", "blue"]
 METHODS = ["ecinn", "sparse", "nearest", "wachter"]
-CURVE = SurvivalCurve([0.0, 1.0, 2.0, 3.0], [0.4, 0.8, 0.8, 0.95])
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    """With the data's own rules, a known curve, and a caveat on the GCN."""
-    contents, store = train(GRAPH, Recipe(epochs=10), device="cpu"), Store(tmp_path_factory.mktemp("store"))
-    contents.documents["schema"]["survival"] = {"flow": dict.fromkeys(METHODS, CURVE._asdict())}
+    """With the data's own rules, and a caveat on the GCN."""
+    contents = train(GRAPH, Recipe(epochs=10, twins=False), device="cpu")
+    store = Store(tmp_path_factory.mktemp("store"))
     contents.metrics["gcn"]["caveat"] = "It guesses."
     contents.metrics["caveat"] = contents.metrics["flow"]["caveat"] = None
     return NodeModel(store.open(store.publish("m", contents)), "cpu")
@@ -132,31 +130,6 @@ def test_a_list_of_categories_under_ranges_points_to_allowed(model):
             ask(model, features={"housing": "rent"}, constraints=constraints)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_min_survival_is_one_more_margin(model, method):
-    shortest, sturdy = (ask(model, method=method, w=1.0, min_survival=least) for least in (None, 0.9))
-    assert (shortest.valid, sturdy.valid) == (True, True)
-    assert 0.4 <= shortest.summary.survival < 0.9 <= sturdy.summary.survival
-    second, first = np.log(sorted(sturdy.counterfactual.probabilities.values())[-2:])
-    assert sturdy.summary.survival == pytest.approx(np.interp(first - second, *CURVE))
-    (row,) = model.explain_many(["n4"], progress=False, method=method, w=1.0, min_survival=0.9).to_pylist()
-    assert (row["valid"], row["survival"]) == (True, pytest.approx(sturdy.summary.survival, abs=1e-3))
-
-
-def test_a_survival_out_of_reach_is_not_found_with_the_reason(model):
-    hopeless = ask(model, min_survival=0.96)
-    assert (hopeless.status, "measured in training is 0.95" in hopeless.detail) == ("not_found", True)
-    assert not any(model.explain_many(progress=False, min_survival=0.96)["valid"].to_pylist())
-    answers = ask_many(model, min_survival=0.94, constraints={"max_changes": 1})
-    assert any(
-        re.search(r"within the constraints.*Its survival is 0\.\d+, and 0\.94", a.detail or "")
-        for a in answers
-    )
-    assert ask(model, classifier="gcn").summary.survival is None
-    with pytest.raises(InvalidRequestError, match="Train it again"):
-        ask(model, classifier="gcn", min_survival=0.5)
-
-
 def test_format_1_lacks_advice_and_says_so():
     old = NodeModel(Store(Path(__file__).parents[2] / "fixtures/store-1").open("tiny-conditional"), "cpu")
     card, answer = old.card(), ask(old, draft={"features": {}, "links": ["007"]}, method="nearest")
@@ -166,9 +139,8 @@ def test_format_1_lacks_advice_and_says_so():
         [],
         True,
     )
-    for fields in ({"min_survival": 0.9}, {"on_topic": True}):
-        with pytest.raises(InvalidRequestError, match="Train it again"):
-            ask(old, "007", **fields)
+    with pytest.raises(InvalidRequestError, match="Train it again"):
+        ask(old, "007", on_topic=True)
 
 
 def test_assumed_values_are_marked_keep_the_rules_and_stay_unless_freed(model):

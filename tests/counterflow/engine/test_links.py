@@ -206,7 +206,7 @@ def test_nearby_edits_reach_beyond_the_node_and_candidates_could_exist():
         ({"link_changes": [edit("remove", "n4", "n89")]}, "'n4' and 'n89' are not linked"),
         ({"link_changes": [edit("add", "n4")]}, "Only a draft's own end"),
         ({"constraints": {"links": {"keep": ["n4", "nobody"]}}}, "'constraints.links.keep.1'"),
-        ({"min_survival": 0.5}, "never is for link edits"),
+        ({"min_survival": 0.5}, "this one has none"),
     ],
 )
 def test_a_wrong_item_is_refused_by_name(load, fields, words):

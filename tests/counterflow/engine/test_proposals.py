@@ -41,9 +41,7 @@ def test_a_proposal_that_falls_short_of_what_is_asked_is_not_valid(model):
         short = model.explain(**asked, **more)
         assert (short.status, short.counterfactual.predicted_class) == ("not_found", answer.target_class)
         assert short.detail.startswith("The proposal is not enough.")
-    assert model.explain(**asked, min_survival=1.0).detail.startswith(
-        "No answer of this model has a survival"
-    )
+    assert model.explain(**asked, min_survival=1.0).detail.startswith("No survival above 0.99")
 
 
 def test_a_proposal_that_barely_crosses_the_boundary_is_valid_as_classify_says():
@@ -139,12 +137,3 @@ def test_apply_keeps_the_type_of_the_links_and_leaves_other_lists_of_nodes_alone
         [[0, 1, 0, 5], [1, 0, 5, 0]],
     )
     assert edited.edge_label_index.equal(labelled)
-
-
-def test_a_value_that_training_never_saw_has_no_survival(model):
-    own = model.classify(node_id="n4", features={"score": -6}).predicted_class
-    asked = {"node_id": "n4", "target_class": own, "proposal": {"features": {"score": -6}}}
-    answer = model.explain(**asked)
-    assert (answer.valid, answer.summary.survival) == (True, None)
-    with pytest.raises(InvalidRequestError, match="not measured at that value of 'score'"):
-        model.explain(**asked, min_survival=0.5)

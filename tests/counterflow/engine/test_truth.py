@@ -90,8 +90,8 @@ def test_every_answer_holds_as_printed(subjects, models, edits_links):
         if answer.status == "found":
             seen.update(name for name, value in (*query, ("links", answer.link_changes)) if value)
 
-    drawn = ["draft", "link_changes", "min_probability"]
-    drawn += ["links"] if edits_links else ["proposal", *["min_survival"] * (models is BUNDLES)]
+    drawn = ["draft", "link_changes", "min_probability", *["min_survival"] * (models is BUNDLES)]
+    drawn += ["links"] if edits_links else ["proposal"]
     # Hypothesis mixes the source's constants into its draws, so no fixed count is sure to reach every field.
     for number in range(12):
         seed(number)(check)()

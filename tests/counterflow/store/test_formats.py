@@ -73,11 +73,15 @@ def test_the_fixtures_hold_every_file_that_the_manual_lists():
     }
 
 
-@pytest.mark.parametrize(("version", "saved"), SAVED)
+@pytest.mark.parametrize(
+    ("version", "saved"), [(v, each) for v, each in SAVED if v > 2 or "min_survival" not in each["request"]]
+)
 def test_a_bundle_gives_the_answers_that_it_gave_when_written(version, saved):
     then, request = saved["answer"], saved["request"]
     if (version, then["model"]) == (2, "tiny-graph@1"):  # The changelog's step: its `age` is now protected.
         request = request | {"constraints": {"mutable": [feature.name for feature in TABLE]}}
+    if version == 2 and "summary" in then:  # Its curves were wrong. `test_versions` covers the upgrade.
+        then = then | {"summary": then["summary"] | {"survival": None}}
     now = part_of(ask(Store(FIXTURES / f"store-{version}"), then["model"], request), then)
     assert now["original"] == about(then["original"], 1e-4)
     # Rounding may stop a line search one of its fine steps apart.

@@ -163,7 +163,7 @@ def test_the_default_is_sturdy_advice_for_the_desired_class_in_the_profiles_word
     page = visitor.page
     visitor.open(model="credit", node=refused["node_id"])
     visitor.sees_probability(refused["counterfactual"]["probabilities"]["1"])
-    chance = min(round(100 * refused["summary"]["survival"]), 99)
+    chance = int(100 * refused["summary"]["survival"] + 1e-9)
     expect(visitor.answer).to_contain_text(re.compile(f"says approved.*hold about {chance} times in 100"))
     expect(visitor.region("Prediction").locator(".tag")).to_have_text(["Good = -1", "approved"])
     features = visitor.region("Features")

@@ -55,7 +55,7 @@ export function survival({ answer }) {
   if (!answer.valid) return "";
   if (chance === null) return "How well this survives a retraining was not measured.";
   const word = chance >= 0.9 ? "Sturdy" : chance >= 0.7 ? "Fairly sturdy" : "Fragile";
-  return `${word}: if the model were trained again, this would still hold about ${Math.min(Math.round(100 * chance), 99)} times in 100.`;
+  return `${word}: if the model were trained again, this would still hold about ${Math.floor(100 * chance + 1e-9)} times in 100.`;
 }
 
 export function plausibility(card, { answer }) {
