@@ -97,7 +97,8 @@ def _has_reasons(engine: Engine) -> bool:
 def _sturdiest_level(engine: Engine, query: CounterfactualQuery) -> float:
     """Return the survival to ask for after the first answer, or 0 if that one is final."""
     declared = query.min_survival, (engine.parts.guidance.profile or NO_PROFILE).min_survival
-    return 0.0 if query.proposal or declared != (None, None) or not engine.parts.twins else _USUAL_SURVIVAL
+    has_twins = engine.parser.classifier_of(query) in engine.parts.twins
+    return _USUAL_SURVIVAL if has_twins and not query.proposal and declared == (None, None) else 0.0
 
 
 def _level_below(survival: float) -> float:

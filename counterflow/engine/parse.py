@@ -50,7 +50,7 @@ class Parser:
         self._target = WITHIN if task.kind == "value" else RUNNER_UP if task.desired is None else task.desired
 
     def parse(self, query: ClassifyQuery) -> Request:
-        classifier, draft = self._classifier(query), query.draft
+        classifier, draft = self.classifier_of(query), query.draft
         node = self._graph.size if query.node_id is None else self.vocabulary.node(query.node_id)
         request = Request(classifier, Subject((node,)), warnings=self.notices.of_model[classifier])
         plain = self._plain_task and query.label is None
@@ -80,12 +80,12 @@ class Parser:
                 f"{quote(name)} is not an option for many nodes at once. {nearest(name, _SHARED_OPTIONS)}"
             )
         query = CounterfactualQuery._of(None, {"node_id": "", **options})
-        classifier = self._classifier(query)
+        classifier = self.classifier_of(query)
         request = Request(classifier, Subject((0,)), warnings=self.notices.of_model[classifier])
         self._read_options(request, query)
         return request
 
-    def _classifier(self, query: ClassifyQuery) -> str:
+    def classifier_of(self, query: ClassifyQuery) -> str:
         """Find the classifier whose scores the reply gives."""
         both = query.classifier == BOTH and isinstance(query, CounterfactualQuery)
         return self.menu.classifier(None if both else query.classifier)

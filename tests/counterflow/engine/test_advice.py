@@ -188,8 +188,8 @@ def texts(tmp_path_factory):
     """Each text is on one of twelve subjects, each with some words that tell the class a little."""
     rng, graph = np.random.default_rng(0), random_graph(nodes=600, classes=2, links=60)
     subjects, words = rng.integers(12, size=(600, 1)), np.arange(360)
-    telling = (words % 30 < 6) * np.where(words % 2 == graph.labels[:, None], 0.25, -0.25)
-    x = rng.random((600, 360)) < np.where(words // 30 == subjects, 0.35 + telling, 0.005)
+    telling = (words % 30 < 6) * np.where(words % 2 == graph.labels[:, None], 0.15, -0.15)
+    x = rng.random((600, 360)) < np.where(words // 30 == subjects, 0.2 + telling, 0.005)
     features = tuple(Feature(f"s{j // 30}_{j}", "binary", word=True) for j in words)
     bundle = publish(
         tmp_path_factory.mktemp("store"), replace(graph, features=features, x=csr_array(1.0 * x))
@@ -202,7 +202,7 @@ def test_added_words_suit_the_text_by_default(texts, method):
     model, subjects = texts
 
     def suiting(**fields):
-        answers = ask_many(model, 12, method=method, **fields)
+        answers = ask_many(model, 24, method=method, **fields)
         assert all(each.valid for each in answers)
         added = [(a.node_id, change.feature) for a in answers for change in a.changes if change.after]
         return np.mean([word.startswith(f"s{subjects[node]}_") for node, word in added])

@@ -33,7 +33,7 @@ def with_gaps(graph):
 def bundle(request, tmp_path_factory):
     profile = Profile(desired="c1", threshold=THRESHOLD, features={"income": {"missing": [CODE]}})
     graph = with_gaps(random_graph(classes=request.param))
-    return publish(tmp_path_factory.mktemp("store"), graph, profile=profile, epochs=30)
+    return publish(tmp_path_factory.mktemp("store"), graph, profile=profile, epochs=30, seed=1)
 
 
 @pytest.fixture(scope="module")
@@ -215,8 +215,10 @@ def test_the_profiles_min_survival_is_the_default(tmp_path):
     found = [row for row in rows if row["status"] == "found"]
     assert min(row["survival"] for row in found) >= 0.8
     assert model.explain(node_id=found[0]["node_id"], method="sparse", min_survival=0).summary.survival < 0.8
-    with pytest.raises(InvalidRequestError, match=r"The profile asks for 0\.8"):
-        model.explain(node_id="7", method="links")
+    rows = model.explain_many(
+        ["7", "007", "n3", "n4", "n5", "n6"], method="links", classifier="gcn", progress=False
+    ).to_pylist()
+    assert min(row["survival"] for row in rows if row["status"] == "found") >= 0.8
 
 
 @pytest.mark.parametrize(

@@ -115,9 +115,8 @@ def test_the_most_influential_change_comes_first(load, name, method):
 
     def left_without(answer, place):
         rest = applied(answer.changes[:place] + answer.changes[place + 1 :])
-        return margin(
-            model.classify(ClassifyQuery(node_id=answer.node_id, features=rest)), answer.target_class
-        )
+        chances = model.classify(ClassifyQuery(node_id=answer.node_id, features=rest)).probabilities
+        return np.log(chances.pop(answer.target_class) / sum(chances.values()))  # What influence estimates.
 
     answers = [a for node in NODES[:4] if len((a := explain(model, node, method=method, w=3)).changes) > 1]
     assert answers

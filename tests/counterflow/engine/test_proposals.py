@@ -81,8 +81,8 @@ def test_a_letter_supposes_only_what_the_link_changes_come_to(model):
 
 
 def test_a_harmful_proposal_is_judged_even_for_a_node_that_has_the_target(model):
-    answer = model.explain(node_id="n4", method="links")
-    own = {"node_id": "n4", "target_class": answer.original.predicted_class}
+    answer = model.explain(node_id="n4", classifier="gcn", method="links")
+    own = {"node_id": "n4", "classifier": "gcn", "target_class": answer.original.predicted_class}
     assert answer.valid
     assert model.explain(**own, proposal={}).status == "already_target"
     assert model.explain(**own, proposal=proposal_of(answer)).status == "not_found"

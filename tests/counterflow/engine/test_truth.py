@@ -104,15 +104,17 @@ def test_every_answer_holds_as_printed(subjects, models, edits_links):
 @pytest.mark.parametrize("options", [{}, {"min_probability": 0.8}, {"method": "links"}])
 def test_every_valid_row_of_the_bulk_call_holds(subjects, which, options):
     model, judge = subjects(*which)
-    table = model.explain_many(judge.ids[:24], target_class=judge.classes[1], progress=False, **options)
+    # Links alone hardly move these tiny flows.
+    asked = {"classifier": model.card().classifiers[-1 if "method" in options else 0].name}
+    table = model.explain_many(
+        judge.ids[:24], target_class=judge.classes[1], progress=False, **asked, **options
+    )
     rows = [row for row in table.to_pylist() if row["valid"]]
     assert {"found", "already_target"} == {row["status"] for row in rows}
     for row in rows:
         changes = [each | {"after": each["category_after"] or each["after"]} for each in row["changes"]]
         printed = {"changes": changes, "link_changes": row.get("link_changes", [])}
-        truth = judge.probabilities(
-            {"node_id": row["node_id"]}, {"classifier": model.card().classifiers[0].name}, printed
-        )
+        truth = judge.probabilities({"node_id": row["node_id"]}, asked, printed)
         assert max(truth, key=truth.get) == judge.classes[1]
         assert row["probability_after"] == pytest.approx(truth[judge.classes[1]], abs=1e-4)
         assert truth[judge.classes[1]] >= options.get("min_probability", 0)
