@@ -65,7 +65,7 @@ def test_the_toys_are_on_the_card_and_in_the_description(server):
         schemas["CounterfactualBatch"]["properties"]["requests"]["items"]["properties"]["method"]
         == fields["method"]
     )
-    assert fields["classifier"]["anyOf"][0]["enum"] == ["flow", "gcn", "own", "linear"]
+    assert fields["classifier"]["anyOf"][0]["enum"] == ["flow", "gcn", "own", "linear", "both"]
     assert fields["method"]["anyOf"][0]["enum"] == [
         "ecinn",
         "sparse",

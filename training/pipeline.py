@@ -93,7 +93,10 @@ def check_recipe(graph: Graph, recipe: Recipe) -> None:
         )
     check_profile(profile, graph.features, graph.classes)
     if profile.min_survival and not recipe.twins:
-        raise mistake(("min_survival",), "Survival is measured on twins. Train with them, or leave it out.")
+        raise mistake(
+            ("min_survival",),
+            "Survival is measured on twins. Train with them, add them with `models revise`, or leave it out.",
+        )
 
 
 def _fit_classifiers(

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from counterflow.errors import InvalidDataError, quote
-from counterflow.graphs.graph import UNLABELLED, Graph, Split
+from counterflow.graphs.graph import PARTS, UNLABELLED, Graph, Split
 from counterflow.graphs.guidance import Guidance
 from counterflow.models.own.parts import with_profile
 from counterflow.models.parts import BundleParts
@@ -24,8 +24,6 @@ from training.guidance.topics import fit_topics
 from training.pipeline import check_recipe, quality_of, train
 
 __all__ = ["retrain", "revise"]
-
-_EVERY_PART = Split.TRAIN, Split.VALIDATION, Split.TEST
 
 
 def revise(
@@ -129,23 +127,27 @@ def _drawn_parts(graph: Graph, manifest: Manifest) -> tuple[Split, ...]:
     That is not possible once an extension has removed or updated nodes. Then all parts are drawn anew.
     """
     if any(step.removed_nodes or step.updated_nodes for step in manifest.lineage):
-        return _EVERY_PART
+        return PARTS
     added, recipe = sum(step.added_nodes for step in manifest.lineage), _recipe_of(manifest, None)
     labels = np.where(np.arange(graph.num_nodes) < graph.num_nodes - added, graph.labels, UNLABELLED)
-    graph = replace(graph, labels=labels)
-    for drawn in (_EVERY_PART, _EVERY_PART[1:], _EVERY_PART[1:2], _EVERY_PART[2:]):
+    split = np.where(labels == UNLABELLED, Split.UNUSED, cast(np.ndarray, graph.split))
+    graph = replace(graph, labels=labels, split=split)
+    for drawn in (PARTS, PARTS[1:], PARTS[1:2], PARTS[2:]):
         source = without_drawn(graph, drawn)
         with suppress(InvalidDataError):
-            if np.array_equal(complete_split(source, recipe.seed_of_split), cast(np.ndarray, graph.split)):
+            if np.array_equal(complete_split(source, recipe.seed_of_split), split):
                 return drawn
     return ()
 
 
 def _with_added_labels(graph: Graph, manifest: Manifest) -> Graph:
-    """Make training nodes of the labelled nodes that extensions have added. They come last."""
-    added = np.arange(graph.num_nodes) >= graph.num_nodes - sum(step.added_nodes for step in manifest.lineage)
-    fresh = added & (graph.labels != UNLABELLED) & (graph.split == Split.UNUSED)
-    return replace(graph, split=np.where(fresh, Split.TRAIN, cast(np.ndarray, graph.split)).astype(np.int8))
+    """Make training nodes of those whose labels came with extensions."""
+    split = cast(np.ndarray, graph.split)
+    added = split == Split.ADDED
+    if not any(step.removed_nodes for step in manifest.lineage):  # Version 0.2 left no mark. They come last.
+        first = graph.num_nodes - sum(step.added_nodes for step in manifest.lineage)
+        added[first:] = graph.labels[first:] != UNLABELLED
+    return replace(graph, split=np.where(added, Split.TRAIN, split).astype(np.int8))
 
 
 def _check_codes(parts: BundleParts, profile: Profile | None, *, may_add: bool) -> None:

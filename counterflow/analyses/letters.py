@@ -9,7 +9,7 @@ from counterflow.errors import InvalidRequestError
 from counterflow.graphs.edit import NO_LINKS
 from counterflow.graphs.link_changes import link_edits
 from counterflow.profile import NO_PROFILE
-from counterflow.queries import ClassifyQuery, CounterfactualQuery, Proposal
+from counterflow.queries import BOTH, ClassifyQuery, CounterfactualQuery, Proposal
 from counterflow.render.letters import LetterTemplate
 
 _USUAL_SURVIVAL = 0.9
@@ -32,7 +32,7 @@ class LetterSearch:
     answer: Explanation
 
     def __init__(self, engine: Engine, query: CounterfactualQuery) -> None:
-        check_target(engine, query.target_class)
+        check_for_letter(engine, query)
         self._query = query = query.model_copy(update={"alternatives": 0, "reasons": False})
         self._searches, self._level = 0, _sturdiest_level(engine, query)
         # The chance is reached by its own margin, so the plain answer goes no further than it must.
@@ -60,9 +60,11 @@ class LetterSearch:
             self.pending = self._query.model_copy(update={"min_survival": self._level})
 
 
-def check_target(engine: Engine, target: object) -> None:
-    """Refuse a letter that would have to guess which decision the person wants."""
-    if target is None and engine.parts.task.desired is None and engine.parts.task.kind != "value":
+def check_for_letter(engine: Engine, query: CounterfactualQuery) -> None:
+    """Refuse a letter that would have to guess whose decision it tells, or which one the person wants."""
+    if query.classifier == BOTH:
+        raise InvalidRequestError("A letter tells one classifier's decision. Name 'flow' or 'gcn'.")
+    if query.target_class is None and engine.parts.task.desired is None and engine.parts.task.kind != "value":
         raise InvalidRequestError(
             "A letter needs the decision that the person wants, and the model has no desired class. Give "
             "'target_class' (--to-class for `report`, --target for `explain`), or declare one with --desired."
@@ -77,7 +79,7 @@ def standing(engine: Engine, query: CounterfactualQuery) -> CounterfactualQuery:
 
 def letter(engine: Engine, query: CounterfactualQuery, answer: Explanation, template: LetterTemplate) -> str:
     """Write the letter for an answer to `query`. It finds the reasons if the answer has none."""
-    check_target(engine, query.target_class)
+    check_for_letter(engine, query)
     if answer.reasons is None and _has_reasons(engine):
         now = engine.finish(Unfinished(engine.parser.parse(standing(engine, query))), None, diagnose=False)
         answer = answer.model_copy(update={"reasons": now.reasons})

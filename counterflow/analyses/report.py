@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from counterflow.analyses.letter_wording import LetterWording
-from counterflow.analyses.letters import LetterSearch, check_target, standing
+from counterflow.analyses.letters import LetterSearch, check_for_letter, standing
 from counterflow.answers import Explanation, LinkEdit
 from counterflow.engine.bulk import BulkExplainer
 from counterflow.engine.engine import Engine
@@ -162,7 +162,7 @@ class Report:
             yield answer
 
     def _letters(self, template: LetterTemplate, path: Path, done: Callable[[int, int], None]) -> None:
-        check_target(self._engine, self._query.target_class)
+        check_for_letter(self._engine, self._query)
         wording = LetterWording(self._engine.parts)
         letters = (each for queries in self._queries(done) for each in self._worded(queries, wording))
         write_page(path, template.page(self._engine.name, letters))

@@ -29,14 +29,13 @@ def explain_miss(request: Request, result: Result, search: Search, held: Held) -
     goal, target = request.goal, quote(search.dispatcher.parts.graph.classes[result.target])
     readout, attempt = goal.readout, "The best attempt" if goal.searched else "The proposal"
     if readout and readout.span:
-        value = result.logits[readout.output or 0]
-        return f"{_cause(request, result.target, search, held)} {attempt} gives {value:.6g}."
-    asked = f", and {goal.min_probability} was asked for" if goal.min_probability else ""
-    reached = probability_of(logits_of(readout, result.logits), result.target)
-    margin = margin_of(votes_of(readout, result.logits), result.target)
-    attempt += f" gives {target} a probability of {reached:.3g}{asked}."
-    if goal.searched and 0 <= margin < TOLERANCE:
-        attempt += " That is too close to the boundary to rely on."
+        attempt += f" gives {result.logits[readout.output or 0]:.6g}."
+    else:
+        asked = f", and {goal.min_probability} was asked for" if goal.min_probability else ""
+        reached = probability_of(logits_of(readout, result.logits), result.target)
+        attempt += f" gives {target} a probability of {reached:.3g}{asked}."
+        if goal.searched and 0 <= margin_of(votes_of(readout, result.logits), result.target) < TOLERANCE:
+            attempt += " That is too close to the boundary to rely on."
     if result.dissent:
         attempt += f" It does not convince {' and '.join(map(quote, request.also))}."
     if goal.min_survival and result.survival is not None:

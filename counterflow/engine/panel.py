@@ -15,7 +15,7 @@ from counterflow.engine.verdict import logits_of, margin_of, meets, probability_
 from counterflow.fast.layout import FORCED, IMPOSSIBLE
 from counterflow.graphs.matrices import dense
 from counterflow.methods.tuning import TOLERANCE
-from counterflow.models.survival import Spread
+from counterflow.models.survival import Spread, between
 from counterflow.models.task import Readout
 from counterflow.support.precision import full_precision
 
@@ -110,7 +110,10 @@ class Panel:
             support, dissent = min(support, spare), dissent or spare < 0
         # Without support, having the target is not enough: some change is needed.
         start = FORCED if already and support < 0 else result.start
-        return result._replace(start=start, survival=survival, support=support, dissent=dissent)
+        minimal = result.minimal and support >= 0
+        return result._replace(
+            start=start, minimal=minimal, survival=survival, support=support, dissent=dissent
+        )
 
     def scores(self, name: str, request: Request, result: Result) -> list[float]:
         """Score a result with another classifier."""
@@ -131,4 +134,7 @@ class Panel:
 
 
 def _margins_of(scores: torch.Tensor, readout: Readout | None, targets: np.ndarray) -> np.ndarray:
-    return np.asarray(margin_of(votes_of(readout, scores.double().numpy()), targets[:, None]))
+    votes = np.asarray(votes_of(readout, scores.double().numpy()))
+    if readout and readout.span and math.isfinite(readout.span[1] - readout.span[0]):
+        return between(-votes[..., 0], -votes[..., 2])
+    return np.asarray(margin_of(votes, targets[:, None]))

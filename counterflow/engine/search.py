@@ -63,7 +63,7 @@ class Search:
         logits = self._panel.scores(request.classifier, request, result)
         # Its slack was the other classifier's. Without one, `w_achieved` is worked out from the scores.
         return result._replace(
-            original_logits=first.original_logits, logits=logits, slack=-inf, minimal=False
+            start=first.start, original_logits=first.original_logits, logits=logits, slack=-inf, minimal=False
         )
 
     def run(self, request: Request, earlier: Result | None = None) -> Result:

@@ -24,12 +24,16 @@ UNLABELLED = -1
 
 
 class Split(IntEnum):
-    """What a node's label is used for."""
+    """What a node's label is used for. One that an extension has `ADDED` waits for a retraining."""
 
     UNUSED = 0
     TRAIN = 1
     VALIDATION = 2
     TEST = 3
+    ADDED = 4
+
+
+PARTS = Split.TRAIN, Split.VALIDATION, Split.TEST
 
 
 class ListedLinks(NamedTuple):

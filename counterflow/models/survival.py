@@ -48,6 +48,18 @@ class Spread(NamedTuple):
         return self.mean - ratio * _widening(self.twins) * self.deviation
 
 
+def between(above_low: np.ndarray, below_high: np.ndarray) -> np.ndarray:
+    """Turn the twins' margins to both ends of a range, (B, K), into margins that give the chance of both.
+
+    The lesser of the two will not do. It is far from normal, and would make a narrow range seem likely.
+    """
+    low, high = Spread.of(above_low), Spread.of(below_high)
+    freedom, unit = low.twins - 1, low.deviation * _widening(low.twins)
+    near, far = np.sort([low.mean / unit, high.mean / unit], 0)
+    chance = (stdtr(freedom, near) - stdtr(freedom, -far)).clip(_LEAST_SPREAD, 1 - _LEAST_SPREAD)
+    return above_low + (stdtrit(freedom, chance) * unit - low.mean)[:, None]
+
+
 def _widening(twins: int) -> float:
     """Return how much wider one more draw varies about the twins' mean than about the true one."""
     return (1 + 1 / twins) ** 0.5

@@ -9,7 +9,7 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from pydantic_core import to_json
 from starlette.staticfiles import StaticFiles
 
-from counterflow.queries import ClassifyQuery, CounterfactualQuery
+from counterflow.queries import BOTH, ClassifyQuery, CounterfactualQuery
 from counterflow.replies import Problem
 from service.gateway import needs_key
 from service.models import Examples
@@ -77,7 +77,8 @@ def _add_choices(schemas: dict[str, Any]) -> None:
     ]
     # Older Pydantic refers to a batch's items, where newer writes them out.
     for fields in (query.get("properties", {}) for query in queries):
-        for name, choices in (("classifier", classifiers_by_name()), ("method", EXPLAINERS)):
+        classifiers = [*classifiers_by_name(), *[BOTH] * ("method" in fields)]
+        for name, choices in (("classifier", classifiers), ("method", EXPLAINERS)):
             if name in fields:
                 text = fields[name].get("anyOf", [fields[name]])[0]
                 del text["maxLength"]

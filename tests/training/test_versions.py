@@ -1,6 +1,7 @@
 """`models revise` and `retrain`, and what an extension does to twins."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,15 @@ from typer.testing import CliRunner
 
 from counterflow import NodeModel, Store
 from counterflow.errors import InvalidDataError
-from counterflow.graph import Split
+from counterflow.graphs.graph import UNLABELLED, Split
 from counterflow.models.parts import BundleParts
 from counterflow.profile import Profile
 from counterflow_cli import app
+from tests.graphs import publish, random_graph
 from tests.judge import Judge, survival
 from training.extension import extend
 from training.fit import twins
+from training.fit.splits import complete_split
 from training.versions import retrain, revise
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -94,12 +97,26 @@ def test_retrain_learns_from_the_extensions(extended):
         old.immutable,
     )
     assert np.array_equal(new.graph.edges, old.graph.edges)
-    assert old.graph.split[-1] == Split.UNUSED != new.graph.split[-1]
+    assert new.graph.split[-1] in (Split.TRAIN, Split.VALIDATION, Split.TEST)
     assert not torch.equal(new.logits["flow"], old.logits["flow"])
     assert (store.manifest("tiny-conditional@3").seed, store.manifest("tiny-conditional@3").synthetic) == (
         5,
         True,
     )
+
+
+def test_under_a_given_split_only_new_labels_join_the_training_nodes(tmp_path):
+    graph, store = random_graph(), Store(tmp_path / "store")
+    split = np.append(complete_split(graph, 0)[:80], [Split.UNUSED] * 10)
+    labels = np.where(np.arange(90) == 80, UNLABELLED, graph.labels)
+    publish(store.root, replace(graph, split=split, labels=labels), epochs=1)
+    rows = "".join(f"{node},51000,44,1,own,0.5,-0.25,c2\n" for node in ("n80", "gone", "new"))
+    (nodes := tmp_path / "nodes.csv").write_text(f"id,income,age,insured,housing,debt,score,label\n{rows}")
+    (gone := tmp_path / "gone.txt").write_text("gone\n")
+    for files in ({"nodes": nodes}, {"remove_nodes": gone}):
+        extend(store, "m", **files, device="cpu", progress=False)
+    expected = [*split[:80], Split.TRAIN, *split[81:], Split.TRAIN]
+    assert parts_of(store, retrain(store, "m", device="cpu")).graph.split.tolist() == expected
 
 
 def test_retrain_of_an_unchanged_version_gives_it_again(twin_store, tmp_path):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from counterflow.graphs.graph import Graph, Split
+from counterflow.graphs.graph import UNLABELLED, Graph, Split
 from counterflow.graphs.matrices import Matrix
 from counterflow.graphs.missing import missing_of
 from training.sources.table import Table
@@ -56,7 +56,7 @@ def among(links: np.ndarray, others: np.ndarray, nodes: int) -> np.ndarray:
 def with_rows(graph: Graph, kept: np.ndarray, rows: Rows | None) -> Graph:
     """Return a graph of the `kept` nodes, updated, and then the new ones. The caller replaces its `edges`.
 
-    A new node belongs to no part of the split. What a generator planted is true only of its own graph.
+    A new label belongs to no part of the split. What a generator planted is true only of its own graph.
     """
     old, sources = graph.num_nodes, kept
     if rows is not None:
@@ -67,17 +67,19 @@ def with_rows(graph: Graph, kept: np.ndarray, rows: Rows | None) -> Graph:
     def merged(before: Sequence[str] | None, given: Sequence[str] | None) -> Sequence[str] | None:
         return before and list(map([*before, *(given or ())].__getitem__, sources.tolist()))
 
-    split = None
+    split, labels = None, _taken(graph.labels, None if rows is None else rows.labels, sources)
     if graph.split is not None:
         split = np.full(len(sources), Split.UNUSED, graph.split.dtype)
         split[: len(kept)] = graph.split[kept]
+        fresh = np.append(graph.labels[kept] == UNLABELLED, np.ones(len(sources) - len(kept), bool))
+        split[fresh & (labels != UNLABELLED)] = Split.ADDED
     missing = csr_array(_taken(missing_of(graph), None if rows is None else rows.missing, sources))
     return replace(
         graph,
         ids=merged(graph.ids, rows and rows.ids) or [],
         x=_taken(graph.x, None if rows is None else rows.x, sources),
         missing=missing.sorted_indices() if missing.nnz else None,
-        labels=_taken(graph.labels, None if rows is None else rows.labels, sources),
+        labels=labels,
         split=split,
         titles=merged(graph.titles, rows and rows.titles),
         texts=merged(graph.texts, rows and rows.texts),

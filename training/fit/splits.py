@@ -6,17 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from counterflow.errors import InvalidDataError
-from counterflow.graphs.graph import UNLABELLED, Graph, Split
+from counterflow.graphs.graph import PARTS, UNLABELLED, Graph, Split
 
 _HELD_OUT_SHARE = 0.2
 
 
 def parts_to_draw(graph: Graph) -> tuple[Split, ...]:
     """List the parts of the split that the graph does not give."""
-    parts = Split.TRAIN, Split.VALIDATION, Split.TEST
     if graph.split is None:
-        return parts
-    return tuple(part for part in parts if part not in graph.split[graph.labels != UNLABELLED])
+        return PARTS
+    return tuple(part for part in PARTS if part not in graph.split[graph.labels != UNLABELLED])
 
 
 def without_drawn(graph: Graph, drawn: Collection[Split]) -> Graph:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from counterflow.graphs.graph import UNLABELLED, Graph, Split
+from counterflow.graphs.graph import PARTS, UNLABELLED, Graph
 from training.sources.assemble import Loaded
 
 
@@ -43,4 +43,4 @@ def _homophily(graph: Graph) -> float | None:
 def _split(graph: Graph) -> dict[str, int] | None:
     if graph.split is None:
         return None
-    return {part.name.lower(): int((graph.split == part).sum()) for part in Split if part != Split.UNUSED}
+    return {part.name.lower(): int((graph.split == part).sum()) for part in PARTS}

@@ -193,7 +193,11 @@ def _twin(
             "It holds data of its own for each link, so it cannot follow the model's link edits."
         )
     if own.local:
-        twin.traits = find_cut(viewer, scores, draw_cases(viewer, scores, links=links), setup.hops)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The model is not local")
+            twin.traits = find_cut(viewer, scores, draw_cases(viewer, scores, links=links), setup.hops)
+        if not twin.local:
+            raise OwnModelError("Its output for a node depends on distant nodes, and the model's does not.")
     return twin, scores
 
 

@@ -171,6 +171,32 @@ def test_an_answer_for_both_convinces_each_where_the_flow_s_own_does_not(bundle,
         assert_as_judged(bundle, query, answer)
 
 
+@pytest.mark.parametrize("least", [None, 0.8])
+def test_both_needs_changes_where_only_one_has_the_target(bundle, model, least):
+    ids = [node.node_id for node in model.nodes(limit=150).nodes]
+    decided = {
+        n: [model.classify(node_id=n, classifier=c).predicted_class for c in ("flow", "gcn")] for n in ids
+    }
+    queries = [
+        CounterfactualQuery(node_id=node, classifier="both", target_class=target, min_survival=least)
+        for node, classes in decided.items()
+        if len(set(classes)) == 2
+        for target in classes
+    ]
+    answers = model.answer(queries)
+    assert {"found"} <= {answer.status for answer in answers} <= {"found", "not_found"}
+    for query, answer in zip(queries, answers, strict=True):
+        if answer.valid:
+            assert_as_judged(bundle, query, answer)
+
+
+def test_an_answer_that_falls_short_is_not_minimal(model, unsure):
+    asked = {"classifier": "gcn", "method": "links", "constraints": {"max_changes": 1}, "progress": False}
+    plain, short = (model.explain_many(unsure, min_survival=s, **asked).to_pylist() for s in (None, 0.99))
+    assert any(row["minimal"] for row in plain)
+    assert {row["minimal"] for row in short if not row["valid"]} == {False}
+
+
 def test_a_proposal_that_convinces_one_of_both_says_so(model):
     answers = (model.explain(node_id=node, method="sparse") for node in IDS)
     replies = [
@@ -186,6 +212,7 @@ def test_both_is_refused_where_it_means_nothing(model):
     for ask, said in (
         (lambda: model.classify(node_id="n4", classifier="both"), "only for counterfactuals"),
         (lambda: own.explain(node_id="007", classifier="both"), "this model has only 'own'"),
+        (lambda: model.letter(node_id="n4", target_class="c1", classifier="both"), "A letter tells one"),
         (lambda: model.audit("insured", "c1", request={"classifier": "both"}), "one classifier's decisions"),
     ):
         with pytest.raises(InvalidRequestError, match=said):

@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from counterflow.errors import InvalidDataError, StoreError, UnknownNodeError
+from counterflow.graph import Split
 from counterflow.graphs.matrices import dense, normalised_adjacency, to_torch
 from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
@@ -128,7 +129,7 @@ def test_the_result_is_the_same_weights_on_the_whole_changed_graph(store, grow, 
     expected[[3, -2, -1]] = [51_000.5, 44, 1, 0, 1, 0, 0.5, -0.25]
     assert np.array_equal(after.x, expected)
     assert after.labels.tolist() == [*before.labels[kept], 1, -1]
-    assert after.split.tolist() == [*before.split[kept], 0, 0]
+    assert after.split.tolist() == [*before.split[kept], Split.ADDED, Split.UNUSED]
     assert (result.added_nodes, result.updated_nodes, result.removed_nodes, result.added_edges) == (
         2,
         1,
