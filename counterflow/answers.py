@@ -1,8 +1,8 @@
-"""What a node model replies to a query, in the user's ids, class names and units."""
+"""What a model replies to a query, in the user's ids, class names and units."""
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
@@ -28,6 +28,8 @@ __all__ = [
     "Explanation",
     "LinkEdit",
     "Notice",
+    "Outline",
+    "OutlineNode",
     "Prediction",
     "Reason",
     "Summary",
@@ -49,16 +51,26 @@ class Timing(BaseModel):
 
 
 class Prediction(BaseModel):
-    predicted_class: str | None = Field(default=None, description="Null for a model of values.")
+    predicted_class: str | None = Field(
+        default=None, description="Null for a model of values, or a goal of rank."
+    )
     probabilities: dict[str, float] | None = None
-    value: float | None = Field(default=None, description="What a model of values gives, in place of those.")
+    value: float | None = Field(
+        default=None, description="What a model of values gives, or the score by which a pair is ranked."
+    )
+    rank: int | None = Field(default=None, description="A pair's: 1, plus the targets that score higher.")
 
     def _likeliest(self, profile: Profile = NO_PROFILE) -> str:
         if (name := self.predicted_class) is None or self.probabilities is None:
-            return f"{self.value:.6g}"
+            return (
+                f"{self.value:.6g}"
+                if self.rank is None
+                else f"at rank {self.rank:,} (score {self.value:.6g})"
+            )
         about = (profile.threshold and profile.desired) or name
         other = f"{profile.classes.get(about, about)} " * (about != name)
-        return f"{profile.classes.get(name, name)} ({other}{self.probabilities[about]:.1%})"
+        rank = "" if self.rank is None else f", at rank {self.rank:,}"
+        return f"{profile.classes.get(name, name)} ({other}{self.probabilities[about]:.1%}){rank}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,10 +102,14 @@ class Reason(BaseModel):
 
 
 class Reply(BaseModel):
-    """What every answer about a node says."""
+    """What every answer says."""
 
     model: str = Field(description="NAME@VERSION of the bundle that answered.")
-    node_id: str | None = Field(description="Null for a draft.")
+    node_id: str | None = Field(description="Null for a draft, a pair or a graph.")
+    subject: str = Field(default="node", description="'node', 'pair' or 'graph'.")
+    pair: list[str] | None = None
+    pair_titles: list[str | None] | None = Field(default=None, description="If the nodes have titles.")
+    graph_id: str | None = Field(default=None, description="Null for an inline graph too.")
     classifier: str
     label: str | None = Field(default=None, description="Which of several labels or values is meant.")
     checked_on: str | None = Field(
@@ -110,9 +126,15 @@ class Reply(BaseModel):
     warnings: list[Notice] = Field(default_factory=list)
     timing: Timing
 
-    def _subject(self) -> str:
-        subject = "The draft" if self.node_id is None else f"Node {self.node_id}"
-        return f"{subject} ({self.model}, {self.classifier}{f', {self.label}' if self.label else ''})"
+    def _about(self) -> str:
+        if self.pair is not None:
+            return "The pair " + " → ".join(map(_titled, self.pair, self.pair_titles or (None, None)))
+        if self.subject == "graph":
+            return "The graph" if self.graph_id is None else f"Graph {self.graph_id}"
+        return "The draft" if self.node_id is None else f"Node {self.node_id}"
+
+    def _heading(self) -> str:
+        return f"{self._about()} ({self.model}, {self.classifier}{f', {self.label}' if self.label else ''})"
 
     def _notes(self) -> list[str]:
         unknown = [f"Unknown words: {', '.join(self.unknown_words)}"] if self.unknown_words else []
@@ -137,7 +159,7 @@ class Classification(Prediction, Reply):
             *((profile.classes.get(name, name), f"{p:.3f}") for name, p in ranked),
         ]
         return as_text(
-            f"{self._subject()} is {self._likeliest(profile)}.", rows if ranked else "", *self._notes()
+            f"{self._heading()} is {self._likeliest(profile)}.", rows if ranked else "", *self._notes()
         )
 
 
@@ -148,6 +170,12 @@ class Change:
     before: Annotated[float | str | None, Field(description="Null if the value was missing.")]
     after: float | str
     delta: Annotated[float | None, Field(description="Null for a categorical feature, or a missing value.")]
+    node_id: Annotated[str | None, Field(description="Whose feature it is. Null for the subject's own.")] = (
+        None
+    )
+
+    def _name(self) -> str:
+        return self.feature if self.node_id is None else f"{self.feature} of node {self.node_id}"
 
 
 class LinkEdit(LinkChange):
@@ -161,17 +189,18 @@ class LinkEdit(LinkChange):
             (self.target, self.target_title, self.target_class),
         )
         named = (
-            "the draft"
-            if node is None
-            else f"{node}{f' “{title}”' if title else ''}{f' ({name})' if name else ''}"
+            "the draft" if node is None else f"{_titled(node, title)}{f' ({name})' if name else ''}"
             for node, title, name in ends
         )
         mirror = f", mirrored in {self.mirror}" if self.mirror and self.directed else ""
         return self.action, *named, f"{self.type or ''}{mirror}", self._details()
 
-    def _name(self) -> str:
+    def _name(self, titled: bool = False) -> str:
         """Write the link as "A – B", or with an arrow if it is one-way, and with any type."""
-        ends = f" {'→' if self.directed else '–'} ".join(end or "draft" for end in (self.source, self.target))
+        named = (self.source, self.source_title), (self.target, self.target_title)
+        ends = f" {'→' if self.directed else '–'} ".join(
+            _titled(end or "draft", title if titled else None) for end, title in named
+        )
         return ends if self.type is None else f"{ends} ({self.type})"
 
     def _details(self) -> str:
@@ -180,6 +209,22 @@ class LinkEdit(LinkChange):
         return ", ".join(
             f"{name} {before.get(name, '')}{number(value)}" for name, value in (self.attributes or {}).items()
         )
+
+
+class OutlineNode(BaseModel):
+    node_id: str
+    title: str | None = None
+    category: str | None = Field(default=None, description="Its value of the first categorical feature.")
+
+
+class Outline(BaseModel):
+    """The nodes and links to draw an answer on, before its changes. Of a large graph, those near them."""
+
+    nodes: list[OutlineNode]
+    links: list[tuple[str, str]] = Field(description="A link that goes both ways is listed once.")
+    directed: bool
+    feature: str | None = Field(default=None, description="The one whose values the categories are.")
+    whole: bool = Field(description="Nothing of a graph, or of a source's links, is left out.")
 
 
 class Summary(BaseModel):
@@ -202,12 +247,13 @@ class Summary(BaseModel):
     links_changed: int = 0
     minimal: bool = Field(
         default=False,
-        description="For 'links' and 'mixed': every smaller set of the allowed edits was tried.",
+        description="Every smaller set of the allowed edits was tried. Searches of a node's own features "
+        "alone never say so.",
     )
 
 
 class Alternative(BaseModel):
-    """One set of changes, and what the model makes of the node after them."""
+    """One set of changes, and what the model makes of the subject after them."""
 
     changes: list[Change] = Field(description="All of them, most influential first.")
     link_changes: list[LinkEdit] = Field(default_factory=list, description="Beyond the request's own.")
@@ -238,24 +284,29 @@ class Alternative(BaseModel):
             values = number(change.before), number(change.after), number(change.delta, sign=True)
             cells = [f"{v} {own.unit}" if v and own.unit else v for v in values]
             label = (own.label or change.feature) + " (follows)" * bool(own.formula)
-            rows.append([label, "not given" if change.before is None else cells[0], *cells[1:]])
+            before = "not given" if change.before is None else cells[0]
+            rows.append([change.node_id or "its own", label, before, *cells[1:]])
+        first = int(all(change.node_id is None for change in self.changes))
         links = [("Link", "From", "To", "Type", "Attributes"), *(edit._row() for edit in self.link_changes)]
         used = [column for column in zip(*links, strict=True) if any(column[1:])]
         return as_text(
             heading,
             survival,
-            [("Feature", "Before", "After", "Change"), *rows] if rows else [],
+            [row[first:] for row in (("Node", "Feature", "Before", "After", "Change"), *rows)]
+            if rows
+            else [],
             list(zip(*used, strict=True)),
         )
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each change. A link is a feature called "link A – B", that is 0 or 1.
 
-        An attribute that is set has a row of its own, such as "rating of link A → B".
+        An attribute that is set has a row of its own, such as "rating of link A → B", and another
+        node's feature is called such as "age of node A".
         """
         import pandas as pd
 
-        rows = [(change.feature, change.before, change.after, change.delta) for change in self.changes]
+        rows = [(change._name(), change.before, change.after, change.delta) for change in self.changes]
         for edit in self.link_changes:
             name, now = f"link {edit._name()}", float(edit.action == "add")
             if edit.action != "set":
@@ -298,15 +349,39 @@ class Alternative(BaseModel):
 class Explanation(Alternative, Reply):
     method: str
     w: float | None
-    target_class: str | None = Field(description="Null for a model of values, whose goal is the range below.")
+    target_class: str | None = Field(description="Null where the goal is a range of values or ranks.")
     min_value: float | None = None
     max_value: float | None = None
+    min_rank: int | None = None
+    max_rank: int | None = None
     valid: bool = Field(description="The changes make the model reach the goal, as checked on it.")
     status: str = Field(description="'found', 'already_target', 'not_found' or 'deadline'.")
     detail: str | None = Field(description="Why the answer falls short, if it does.")
     w_achieved: float | None = Field(description="How much of `w` the answer reaches.")
     original: Prediction
     alternatives: list[Alternative]
+    outline: Outline | None = Field(default=None, description="For a pair or a graph.")
+
+    def plot(self, ax: "Axes | None" = None, *, most: int = 20) -> "Axes":
+        """Draw a pair's links or a graph before and after, or a node's changes. Return the first axes.
+
+        Given one `ax`, before and after are drawn as one.
+        """
+        from counterflow.render.outlines import Edits, draw
+
+        if (outline := self.outline) is None:
+            return super().plot(ax, most=most)
+        own = self.pair[0] if self.pair else ""
+        edits = Edits(
+            [(edit.source or "", edit.target or "", edit.action) for edit in self.link_changes],
+            [
+                (c.node_id or own, "" if c.feature == outline.feature else c.feature, c.after)
+                for c in self.changes
+            ],
+        )
+        labels = {node.node_id: node.title or node.category or node.node_id for node in outline.nodes}
+        title = self._caption()[0] + ". Only a part is shown" * (not outline.whole)
+        return draw(labels, outline.links, edits, title, ax, pair=self.pair, directed=outline.directed)
 
     def apply(
         self,
@@ -319,18 +394,21 @@ class Explanation(Alternative, Reply):
     ) -> "Data":
         """Return a copy of `data` with the changes made, or with those of one of the `alternatives`.
 
-        Whatever `data` holds for each node or link is kept in step. An answer of `NodeModel.from_pyg` knows
+        Whatever `data` holds for each node or link is kept in step. An answer of `from_pyg` knows
         its rows and columns. One from a server needs the names that `from_pyg` or `adopt` was given.
         """
         from counterflow.graphs.normalised import RESCALED
-        from counterflow.graphs.to_pyg import applied
+        from counterflow.graphs.to_pyg import NewValue, applied
 
         chosen = self if alternative is None else self.alternatives[alternative]
-        values = {change.feature: change.after for change in chosen.changes}
+        about: Sequence[str | None] = [] if self.subject == "graph" else self.pair or [self.node_id]
         return applied(
             data,
-            self.node_id,
-            values,
+            about,
+            [
+                NewValue(about[0] if c.node_id is None else c.node_id, c.feature, c.before, c.after)
+                for c in chosen.changes
+            ],
             chosen.link_changes,
             self._placement(),
             rescale=any(notice.code == RESCALED for notice in self.warnings),
@@ -342,18 +420,20 @@ class Explanation(Alternative, Reply):
     def _goal(self, profile: Profile = NO_PROFILE) -> str:
         if (target := self.target_class) is not None:
             return profile.classes.get(target, target)
-        low, high = self.min_value, self.max_value
-        return span(-math.inf if low is None else low, math.inf if high is None else high)
+        ranked = (self.min_rank, self.max_rank) != (None, None)
+        low, high = (self.min_rank, self.max_rank) if ranked else (self.min_value, self.max_value)
+        return "rank " * ranked + span(-math.inf if low is None else low, math.inf if high is None else high)
 
     def _placement(self) -> "Placement | None":
         return None
 
     def _caption(self) -> list[str]:
-        subject = "The draft" if self.node_id is None else f"Node {self.node_id}"
-        after = self.counterfactual._likeliest()
-        noun = "value" if self.target_class is None else "class"
-        missed = "" if self.valid else f". {noun.capitalize()} {self._goal()} was not reached"
-        title = f"{subject}: {self.label or noun} {self.original._likeliest()} → {after}{missed}"
+        subject, after = self._about(), self.counterfactual._likeliest()
+        noun = "" if self.original.rank else "value " if self.target_class is None else "class "
+        goal = f"{noun}{self._goal()}"
+        missed = "" if self.valid else f". {goal[0].upper()}{goal[1:]} was not reached"
+        noun = f"{self.label} " if self.label else noun
+        title = f"{subject}: {noun}{self.original._likeliest()} → {after}{missed}"
         if self.status == "already_target":
             title = f"{subject} is {after} already"
         return [title, self.detail or "", *self._notes()]
@@ -361,7 +441,7 @@ class Explanation(Alternative, Reply):
     def worded(self, profile: Profile | None = None) -> str:
         profile = profile or NO_PROFILE
         heading = as_text(
-            f"{self._subject()} is {self.original._likeliest(profile)}.",
+            f"{self._heading()} is {self.original._likeliest(profile)}.",
             f"Target {self._goal(profile)}, by {self.method}: "
             f"{self.status.replace('_', ' ')} in {self.timing.total_ms:.1f} ms.",
             *([self.detail] if self.detail else []),
@@ -382,12 +462,22 @@ class PlacedExplanation(Explanation):
 
 
 def what_if_of(answer: Explanation, **fields: object) -> ClassifyQuery:
-    """Make the query that classifies an answer's node with its changes made. `fields` replace its own."""
-    features = {change.feature: change.after for change in answer.changes}
-    own = {
+    """Make the query that classifies an answer's subject with its changes made. `fields` replace its own."""
+    by_node: dict[str | None, dict[str, float | str]] = {}
+    for change in answer.changes:
+        by_node.setdefault(change.node_id, {})[change.feature] = change.after
+    own: dict[str, Any] = {
         "node_id": answer.node_id,
+        "pair": answer.pair,
+        "graph_id": answer.graph_id,
         "classifier": None if answer.classifier == BOTH else answer.classifier,
         "label": answer.label,
         "link_changes": answer.link_changes,
+        "features": by_node.pop(None, {}),
+        "other_features": by_node or None,
     }
-    return ClassifyQuery.model_construct(None, **{**own, "features": features, **fields})
+    return ClassifyQuery.model_construct(None, **own | fields)
+
+
+def _titled(node_id: str, title: str | None) -> str:
+    return f"{node_id} “{title}”" if title else node_id

@@ -164,19 +164,23 @@ class Audit(BaseModel):
 
 class Recheck(BaseModel):
     model: str = Field(description="The version that the answers were put to.")
-    checked: int = Field(description="Saved answers that were valid, and about a node of the graph.")
+    checked: int = Field(description="Saved answers that were valid, and about a stored subject.")
     holding: int
-    lapsed: list[str] = Field(description="The node of each that no longer holds, those in `gone` too.")
-    gone: list[str] = Field(description="Nodes that this version lacks.")
-    reasons: dict[str, str] = Field(description="For each node in `lapsed`, why.")
-    skipped: int = Field(description="Saved answers that were not valid, or were about a draft.")
+    lapsed: list[str] = Field(
+        description="The id of each that no longer holds, with `gone`. A pair is 'A → B'."
+    )
+    gone: list[str] = Field(description="Subjects that this version lacks.")
+    reasons: dict[str, str] = Field(description="For each of `lapsed`, why.")
+    skipped: int = Field(
+        description="Saved answers that were not valid, or about a draft or an inline graph."
+    )
 
     def __str__(self) -> str:
         rest = len(self.lapsed) - _LISTED
         return as_text(
             f"{self.holding:,} of {self.checked:,} answers still hold on {self.model}.",
-            f"Skipped, as not valid or about a draft: {self.skipped:,}." if self.skipped else "",
-            f"Lapsed: {len(self.lapsed):,}, of which the node has gone: {len(self.gone):,}."
+            f"Skipped, as not valid or not about a stored subject: {self.skipped:,}." if self.skipped else "",
+            f"Lapsed: {len(self.lapsed):,}, of which the subject has gone: {len(self.gone):,}."
             if self.lapsed
             else "",
             *(f"  {node}: {self.reasons[node]}" for node in self.lapsed[:_LISTED]),

@@ -1,4 +1,4 @@
-"""What a node model says about itself and its graph."""
+"""What a model of nodes, pairs or graphs says about itself and its graph."""
 
 from datetime import datetime
 from typing import Any
@@ -20,6 +20,8 @@ __all__ = [
     "NodeModelCard",
     "NodePage",
     "NodeSummary",
+    "WholeGraphPage",
+    "WholeGraphSummary",
 ]
 
 
@@ -29,7 +31,10 @@ class ModelCard(BaseModel):
     model: str = Field(description="NAME@VERSION.")
     name: str
     version: int
-    kind: str = Field(description="'node' or 'dynamic'.")
+    kind: str = Field(description="'dynamic', or 'node' for all that /classify and /counterfactual serve.")
+    subject: str = Field(
+        default="node", description="What such a model decides on: 'node', 'pair' or 'graph'."
+    )
     created: datetime
     source: str
     synthetic: bool = Field(description="The data was generated.")
@@ -41,7 +46,8 @@ class ModelCard(BaseModel):
     def __str__(self) -> str:
         data = f"{self.source} (synthetic)" if self.synthetic else self.source
         return as_text(
-            f"{self.model} is a {self.kind} model of {data}, on {self.device}.",
+            f"{self.model} is a {self.subject if self.kind == 'node' else self.kind} model of {data}, on "
+            f"{self.device}.",
             f"Classes: {', '.join(self.classes)}" if self.classes else "",
             *([self.caveat] if self.caveat else []),
         )
@@ -104,7 +110,10 @@ class NodeModelCard(ModelCard):
     task: str = Field(
         default="classes", description="'classes', 'labels' or 'value', which has no `classes`."
     )
-    subject: str = Field(default="node", description="What the model decides on.")
+    graphs: int | None = Field(
+        default=None, description="How many whole graphs. `nodes` and `edges` are of all."
+    )
+    targets: int | None = Field(default=None, description="How many nodes may be a pair's target.")
     labels: list[str] = Field(
         default=[], description="For labels and values: each output's name, a request's `label`."
     )
@@ -187,6 +196,21 @@ class NodeDetail(NodeSummary):
     features: dict[str, float | str] = Field(description="Those that are known, and not zero.")
     missing: list[str] = Field(default=[], description="The features whose values are not known.")
     neighbours: list[NodeSummary] = Field(description="One page of the `degree` neighbours.")
+
+
+class WholeGraphSummary(BaseModel):
+    graph_id: str
+    label: str | None
+    predicted_class: str | None = Field(description="Null for labels and values.")
+    labels_on: list[str] | None = Field(default=None, description="For a model of labels.")
+    values: dict[str, float] | None = Field(default=None, description="For a model of values, by output.")
+    nodes: int
+
+
+class WholeGraphPage(BaseModel):
+    model: str
+    total: int
+    graphs: list[WholeGraphSummary]
 
 
 class FeatureImportance(BaseModel):

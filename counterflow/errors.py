@@ -76,7 +76,7 @@ class UnknownNodeError(CounterflowError):
 
 
 class UnknownGraphError(CounterflowError):
-    """A graph id that the dynamic model does not hold."""
+    """A graph id that the model does not hold."""
 
     code = "unknown_graph"
 

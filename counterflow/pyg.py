@@ -125,7 +125,11 @@ class CounterfactualExplainer(ExplainerAlgorithm):
         for node_type, rows in (x.items() if scored else [(None, x)]) if config.node_mask_type else ():
             changed = torch.zeros(len(rows), rows[0].numel(), device=device)
             for node, answer in found.items() if node_type == scored else ():
-                changed[node, [columns[change.feature] for change in answer.changes]] = 1
+                for change in answer.changes:
+                    changed[
+                        node if change.node_id is None else graph.rows[change.node_id],
+                        columns[change.feature],
+                    ] = 1
             masks = {
                 MaskType.attributes: changed,
                 MaskType.object: changed.amax(1, keepdim=True),

@@ -1,4 +1,4 @@
-"""The questions that can be put to a node model. The service and the client share these definitions."""
+"""The questions that can be put to a model of nodes, pairs or graphs. The service and client share them."""
 
 import operator
 from collections.abc import Mapping
@@ -28,6 +28,8 @@ MAX_LINKS = 1_000
 MAX_ALTERNATIVES = 10
 MAX_DEADLINE_MS = 60_000
 MAX_BATCH_LENGTH = 256
+MAX_GRAPH_NODES, MAX_GRAPH_LINKS = 1_000, 20_000
+"""The most nodes of an inline graph, and the most columns of its `edge_index`."""
 
 Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
 
@@ -58,6 +60,29 @@ def _as_range(ends: Any) -> Any:
 
 
 Range = Annotated[list[float | None], Field(min_length=2, max_length=2), BeforeValidator(_as_range)]
+
+
+def _as_list(given: Any) -> Any:
+    """Convert a tuple, an array or a tensor to a list."""
+    return given.tolist() if hasattr(given, "tolist") else list(given) if isinstance(given, tuple) else given
+
+
+def as_inline(graph: Any) -> Any:
+    """Convert a PyG `Data` or `HeteroData` to an inline graph: lists by attribute, within any type's name."""
+    if not hasattr(graph, "stores"):
+        return graph
+    inline: dict[str, Any] = {}
+    for store in graph.stores:
+        own = {key: _as_list(value) for key, value in store.items()}
+        name = "__".join(store._key) if isinstance(store._key, tuple) else store._key
+        inline |= own if name is None else {name: own}
+    return inline
+
+
+Pair = Annotated[list[Id], Field(min_length=2, max_length=2), BeforeValidator(_as_list)]
+InlineData = Annotated[dict[Name, Any], BeforeValidator(as_inline)]
+OtherValues = Annotated[dict[Id, Values], Field(max_length=MAX_LINKS)]
+Rank = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(plain_integer)]
 
 
 class Strict(BaseModel):
@@ -126,6 +151,7 @@ class Proposal(Strict):
     """Changes to judge in place of a search, such as a part of an earlier answer."""
 
     features: Values = Field(default={}, description="Each changed feature's new value.")
+    other_features: OtherValues = Field(default={}, description="Those of other nodes, by their ids.")
     link_changes: list[LinkChange] = Field(default=[], max_length=MAX_LINKS)
 
 
@@ -183,13 +209,29 @@ class Constraints(Strict):
         default=None, description="Categorical feature to the values that it may end at."
     )
     links: LinkConstraints | None = None
+    nodes: (
+        Literal["own", "neighbours"]
+        | Annotated[list[Id], Field(min_length=1, max_length=MAX_LINKS), BeforeValidator(_as_list)]
+        | None
+    ) = Field(
+        default=None,
+        description="Whose features may change: the subject's 'own', which is the default, those of its "
+        "'neighbours' alone, or those of the listed nodes.",
+    )
 
 
 class ClassifyQuery(Strict):
-    """Which class does the model give this node?"""
+    """Which class does the model give this node, pair or graph?"""
 
-    node_id: Id | None = Field(default=None, description="A node of the graph. Give this or 'draft'.")
+    node_id: Id | None = Field(default=None, description="For a model of nodes. Give this or 'draft'.")
     draft: Draft | None = None
+    pair: Pair | None = Field(default=None, description="For a model of pairs: the source and the target.")
+    graph_id: Id | None = Field(default=None, description="For a model of graphs. Give this or 'graph'.")
+    graph: InlineData | None = Field(
+        default=None,
+        description="A graph's attributes as PyG names them, such as 'x' and 'edge_index', in nested lists. "
+        f"At most {MAX_GRAPH_NODES:,} nodes, and {MAX_GRAPH_LINKS:,} columns of 'edge_index'.",
+    )
     model: Name | None = Field(
         default=None, description="NAME or NAME@VERSION. Default: the server's default model."
     )
@@ -200,6 +242,9 @@ class ClassifyQuery(Strict):
     )
     features: Values | None = Field(
         default=None, description="Values that replace the node's, for this request."
+    )
+    other_features: OtherValues | None = Field(
+        default=None, description="The same for other nodes, or for a whole graph's, by their ids."
     )
     label: Id | None = Field(
         default=None, description="Which output, for a model of several labels or values."
@@ -212,13 +257,15 @@ class ClassifyQuery(Strict):
 
     @model_validator(mode="after")
     def _has_one_subject(self) -> Self:
-        if (self.node_id is None) == (self.draft is None):
-            raise ValueError("give exactly one of 'node_id' and 'draft'")
+        if (self.node_id, self.draft, self.pair, self.graph_id, self.graph).count(None) != 4:
+            raise ValueError(
+                "give exactly one of 'node_id' and 'draft', or of 'pair', 'graph_id' and 'graph'"
+            )
         return self
 
 
 class CounterfactualQuery(ClassifyQuery):
-    """What would have to change about this node for the model to give it that class?"""
+    """What would have to change for the model to give this node, pair or graph that class, value or rank?"""
 
     target_class: Annotated[Name | int, BeforeValidator(plain_integer)] | None = Field(
         default=None,
@@ -227,8 +274,11 @@ class CounterfactualQuery(ClassifyQuery):
     )
     min_value: float | None = Field(default=None, description="The least that a model of values is to give.")
     max_value: float | None = Field(default=None, description="The most that it is to give.")
+    min_rank: Rank | None = Field(default=None, description="For a pair: 6 takes it out of the top five.")
+    max_rank: Rank | None = Field(default=None, description="For a pair: 5 brings it into the top five.")
     method: Name | None = Field(
-        default=None, description="Default: 'ecinn' for the flow, and 'sparse' for any other."
+        default=None,
+        description="Default: 'ecinn' for the flow, 'links' for a pair, 'mixed' for a graph, else 'sparse'.",
     )
     w: float | None = Field(
         default=None,
@@ -248,6 +298,11 @@ class CounterfactualQuery(ClassifyQuery):
         description="Go on until `summary.survival` is at least this. Default: the profile's, else 0.",
     )
     constraints: Constraints | None = None
+    keep_shape: bool | None = Field(
+        default=None,
+        description="For a graph: split nothing off, and give each category only its usual numbers of links. "
+        "Default: true, unless the model says otherwise.",
+    )
     costs: dict[Name, Annotated[float, Field(gt=0, le=MAX_COST)]] | None = Field(
         default=None, description="Feature to its weight in `summary.effort`. Default: the profile's, else 1."
     )

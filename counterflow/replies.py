@@ -41,7 +41,7 @@ class Models(BaseModel):
         rows = [
             (
                 card.model,
-                card.kind,
+                card.subject if card.kind == "node" else card.kind,
                 "synthetic" if card.synthetic else "",
                 str(len(card.classes)),
                 card.device,

@@ -4,11 +4,13 @@ import json
 from typing import TYPE_CHECKING, cast
 
 from counterflow.descriptions import NodeModelCard
+from counterflow.queries import ClassifyQuery
 from service.goals import other_classes, value_of
 from service.models import Examples, Model
 
 if TYPE_CHECKING:
     from counterflow.dynamic.model import DynamicModel
+    from counterflow.model import Model as SubjectModel
     from counterflow.node_model import NodeModel
 
 
@@ -20,7 +22,8 @@ def examples_for(model: Model, kind: str, *, private: bool) -> Examples:
 
 
 def _node_examples(model: "NodeModel", private: bool) -> Examples:
-    card = model.card()
+    if (card := model.card()).subject != "node":
+        return {} if private else _other_examples(model)
     takes_drafts, label = all(each.drafts for each in card.classifiers), next(iter(card.labels), None)
     output = {"label": label} if len(card.labels) > 1 else {}
     if private and (output or not takes_drafts):
@@ -63,6 +66,20 @@ def _node_examples(model: "NodeModel", private: bool) -> Examples:
         "/counterfactual": by_method | {"Constraints and alternatives": constrained} | more,
         "/letter": letters if aimed else {},
         "/classify/batch": {"Every classifier": {"requests": [*by_classifier.values()]}},
+        "/counterfactual/batch": {"Every method": {"requests": [*by_method.values()]}},
+    }
+
+
+def _other_examples(model: "SubjectModel") -> Examples:
+    """Make the examples of a model of pairs or of whole graphs."""
+    card, query = model.card(), model.example()
+    subject = {name: value for name, value in query.items() if name in ClassifyQuery.model_fields}
+    by_method = {each.label: query | {"method": each.name} for each in card.methods}
+    return {
+        "/models/{ref}": {"ref": card.name},
+        "/classify": {f"A {card.subject}": subject},
+        "/counterfactual": by_method,
+        "/classify/batch": {f"A {card.subject}": {"requests": [subject]}},
         "/counterfactual/batch": {"Every method": {"requests": [*by_method.values()]}},
     }
 

@@ -13,13 +13,14 @@ from counterflow.answers import Classification, Explanation
 from counterflow.descriptions import ModelCard
 from counterflow.dynamic.answers import DynamicClassification, DynamicExplanation
 from counterflow.dynamic.queries import DynamicClassifyQuery
-from counterflow.errors import CounterflowError
+from counterflow.errors import CounterflowError, InvalidRequestError
 from counterflow.queries import ClassifyQuery
 from counterflow.store import Bundle
 from counterflow.support.cost import Cost
 
 if TYPE_CHECKING:
     from counterflow.engine.engine import Unfinished
+    from counterflow.model import Model as SubjectModel
 
 Query = ClassifyQuery | DynamicClassifyQuery
 Answer = Explanation | Classification | DynamicExplanation | DynamicClassification
@@ -29,7 +30,7 @@ Examples = dict[str, Mapping[str, object]]
 
 
 class Model(Protocol):
-    """What the scheduler calls on a `NodeModel` or a `DynamicModel`. Each gets only its own kind of query."""
+    """What the scheduler calls on the library's models. Each gets only its own kind of query."""
 
     def warm(self, *, wait: bool) -> None:
         """Do the set-up that would slow the first request. Without `wait`, compile in the background."""
@@ -67,6 +68,13 @@ class Served:
         return self.model.card().model_dump_json(include=set(ModelCard.model_fields)).encode()
 
 
+def require_subject(served: Served, subject: str) -> None:
+    """Refuse a route that is only for models of that subject."""
+    if served.bundle.manifest.subject != subject:
+        takes = cast("SubjectModel", served.model).takes()
+        raise InvalidRequestError(f"This route is for a model of {subject}s. {takes}")
+
+
 def load_model(
     bundle: Bundle, device: torch.device, *, whole_graph: bool = False, extensions: Sequence[str] = ()
 ) -> Model:
@@ -81,9 +89,9 @@ def _constructor(kind: str, whole_graph: bool) -> Load:
     """Import a kind of model when its first bundle comes, so that a server pays only for those it has."""
     constructor: Callable[[Bundle, torch.device], object]
     if kind == "node":
-        from counterflow.node_model import NodeModel
+        from counterflow.opening import open_model
 
-        constructor = partial(NodeModel, whole_graph=whole_graph)
+        constructor = partial(open_model, whole_graph=whole_graph)
     else:
         from counterflow.dynamic.model import DynamicModel
 

@@ -31,12 +31,14 @@ class Judge:
             edits = [{"target": other, "action": "add"} for other in set(draft["links"])] + edits
             if all((each, each) in links for each in range(node)):
                 links.append((node, node))
+        by_node = {None: values, **(request.get("other_features") or {})}
+        written = [(owner, *each) for owner, own in by_node.items() for each in own.items()]
         if answer:
-            values = values | {change["feature"]: change["after"] for change in answer["changes"]}
+            written += [(each.get("node_id"), each["feature"], each["after"]) for each in answer["changes"]]
             edits = edits + answer["link_changes"]
-        for name, value in values.items():
-            first, categories = self.columns[name]
-            x[node, first : first + max(len(categories), 1)] = [value == c for c in categories] or value
+        for owner, name, value in written:
+            (first, categories), row = self.columns[name], node if owner is None else self.ids.index(owner)
+            x[row, first : first + max(len(categories), 1)] = [value == c for c in categories] or value
         for edit in edits:
             a, b = (
                 node if edit.get(end) is None else self.ids.index(edit[end]) for end in ("source", "target")

@@ -11,13 +11,17 @@ from torch_geometric.data import HeteroData
 def edited(data, request, answer=None, *, node_type=None, mirrors=None):
     """Make a request's what-ifs and then an answer's changes. `mirrors` gives each two-way type's reverse."""
     data = data.clone()
-    scored, node = data[node_type] if node_type else data, number(request["node_id"])
-    values = request.get("features") or {}
-    values = (
-        values | {change["feature"]: change["after"] for change in answer["changes"]} if answer else values
-    )
-    for name, value in values.items():
-        scored.x[node, int(name[1:])] = value
+    scored, own = data[node_type] if node_type else data, request.get("pair", [request.get("node_id")])[0]
+    for node, values in {own: request.get("features") or {}, **request.get("other_features", {})}.items():
+        for name, value in values.items():
+            scored.x[number(node), int(name[1:])] = value
+    for change in answer["changes"] if answer else ():
+        row = scored.x[number(change["node_id"] or own)]
+        if isinstance(change["after"], str):  # One-hot columns, by their names.
+            assert row[int(change["before"][1:])] == 1
+            row[int(change["before"][1:])], row[int(change["after"][1:])] = 0, 1
+        else:
+            row[int(change["feature"][1:])] = change["after"]
     for edit in (request.get("link_changes") or []) + (answer["link_changes"] if answer else []):
         ends, kind = (number(edit["source"]), number(edit["target"])), edit.get("type")
         if isinstance(data, HeteroData):

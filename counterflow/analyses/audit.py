@@ -175,7 +175,11 @@ def _request(engine: Engine, features: Sequence[str], options: Mapping[str, obje
         )
     if options.get("classifier") == BOTH:
         raise InvalidRequestError("An audit compares one classifier's decisions. Name 'flow' or 'gcn'.")
-    if not (goal := engine.parser.parse_shared(options).goal).reachable:
+    if (request := engine.parser.parse_shared(options)).movable:
+        raise InvalidRequestError(
+            "An audit is of what each node can do itself. Leave 'constraints.nodes' out."
+        )
+    if not (goal := request.goal).reachable:
         raise InvalidRequestError(
             f"No answer of this model has a survival of {goal.min_survival:g}, so nobody would have "
             "recourse. Give a lower 'min_survival' in the request."

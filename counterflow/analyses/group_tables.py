@@ -1,4 +1,4 @@
-"""Reading a user's table of groups. The client reads it too, so this needs no PyTorch."""
+"""Reading a user's table of groups or of pairs. The client reads groups too, so this needs no PyTorch."""
 
 import codecs
 import csv
@@ -45,7 +45,24 @@ def _text(value: object) -> str:
     return "" if not isinstance(value, str) and text.lower() in _BLANKS else text
 
 
-def _from_file(path: Path) -> GroupTable:
+def read_pairs(path: Path) -> list[tuple[str, str]]:
+    """Read the columns `source` and `target` of a delimited file with a header."""
+    name, rows, _ = _rows(path)
+    header = [cell.casefold() for cell in rows[0][1]] if rows else []
+    if header.count("source") != 1 or header.count("target") != 1:
+        raise InvalidRequestError(f"{name} needs a header with the columns 'source' and 'target'.")
+    pairs = []
+    for line, row in rows[1:]:
+        if len(row) != len(header):
+            raise InvalidRequestError(
+                f"{name}, line {line}: It has {len(row)} cells, and the header {len(header)}."
+            )
+        pairs.append((row[header.index("source")], row[header.index("target")]))
+    return pairs
+
+
+def _rows(path: Path) -> tuple[str, list[tuple[int, list[str]]], str]:
+    """Return a file's quoted name, the rows that are not blank with their line numbers, and its delimiter."""
     name, text = quote(str(path), 300), _decoded(path).lstrip("\r\n")
     first_line = re.sub(r'"[^"]*"', "", text).partition("\n")[0]
     # A comma may be part of a name, where another mark separates the cells.
@@ -59,6 +76,11 @@ def _from_file(path: Path) -> GroupTable:
         raise InvalidRequestError(
             f"{name}, line {reader.line_num}: {error}. Check its quotation marks."
         ) from error
+    return name, rows, delimiter
+
+
+def _from_file(path: Path) -> GroupTable:
+    name, rows, delimiter = _rows(path)
     if len(rows) < 2 or len(header := rows[0][1]) < 2:
         raise InvalidRequestError(
             f"{name} needs a header, and rows with a node's id and its groups, such as 'id,sex' and '7,F'."

@@ -62,6 +62,13 @@ class LetterSearch:
 
 def check_for_letter(engine: Engine, query: CounterfactualQuery) -> None:
     """Refuse a letter that would have to guess whose decision it tells, or which one the person wants."""
+    others = (query.constraints and query.constraints.nodes) or (
+        query.proposal and query.proposal.other_features
+    )
+    if engine.parts.subject != "node" or (others and others != "own"):
+        raise InvalidRequestError(
+            "A letter advises one node on its own features and links, and on nothing else."
+        )
     if query.classifier == BOTH:
         raise InvalidRequestError("A letter tells one classifier's decision. Name 'flow' or 'gcn'.")
     if query.target_class is None and engine.parts.task.desired is None and engine.parts.task.kind != "value":

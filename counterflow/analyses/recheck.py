@@ -16,18 +16,17 @@ from counterflow.errors import (
     CounterflowError,
     InvalidDataError,
     InvalidRequestError,
-    UnknownNodeError,
     field_and_reason,
     quote,
 )
 from counterflow.graphs.edit import Subject
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.link_changes import link_edits
-from counterflow.graphs.links import ONE_WAY, LinkType
+from counterflow.graphs.links import LinkType
 from counterflow.models.flow import Flow
 from counterflow.models.gcn import Gcn
-from counterflow.models.task import WITHIN, Task
-from counterflow.queries import BOTH, ClassifyQuery
+from counterflow.models.task import RANK, WITHIN, Readout, Task
+from counterflow.queries import BOTH, ClassifyQuery, CounterfactualQuery
 from counterflow.render.terminal import Progress
 from counterflow.support.display import number, span
 
@@ -39,41 +38,65 @@ class _Line(BaseModel):
     """What every line of a report has, even for a node that the API would refuse."""
 
     node_id: str | None
+    pair: list[str] | None = None
+    graph_id: str | None = None
     valid: bool
 
 
 def recheck(engine: Engine, path: Path, progress: Progress) -> Recheck:
-    """Test whether each saved answer's node, with the answer's changes made, still meets its goal."""
+    """Test whether each saved answer's subject, with the answer's changes made, still meets its goal."""
     result = Recheck(model=engine.name, checked=0, holding=0, lapsed=[], gone=[], reasons={}, skipped=0)
     saved, known = _read(path, progress), {feature.name for feature in engine.parts.graph.features}
     while part := list(islice(saved, _AT_A_TIME)):
         answers = [answer for answer in part if answer is not None]
         result.checked += len(answers)
         result.skipped += len(part) - len(answers)
-        asked = [_queries(engine, answer, known) for answer in answers]
+        graphs = [_graph_of(engine, answer) for answer in answers]
+        asked = [_queries(engine, *each, known) for each in zip(answers, graphs, strict=True)]
         outcomes = iter(engine.in_batches([query for each in asked for query in each], engine.logits))
-        for answer, queries in zip(answers, asked, strict=True):
+        for answer, graph, queries in zip(answers, graphs, asked, strict=True):
             scored = list(islice(outcomes, len(queries)))
-            if reason := next(filter(None, (_why_lapsed(engine, answer, each) for each in scored)), None):
-                result.lapsed.append(node_id := str(answer.node_id))
-                result.reasons[node_id] = reason
-                result.gone += [node_id] * isinstance(scored[0], UnknownNodeError)
+            if reason := next(
+                filter(None, (_why_lapsed(engine, answer, graph, each) for each in scored)), None
+            ):
+                name = " → ".join(answer.pair) if answer.pair else str(answer.graph_id or answer.node_id)
+                result.lapsed.append(name)
+                result.reasons[name] = reason
+                result.gone += [name] * (graph is None)
     result.holding = result.checked - len(result.lapsed)
     return result
 
 
-def _queries(engine: Engine, answer: Explanation, known: set[str]) -> list[ClassifyQuery]:
+def _graph_of(engine: Engine, answer: Explanation) -> Graph | None:
+    """Find the graph that an answer's subject lies in or is, unless the subject has gone."""
+    if answer.subject != engine.parts.subject:
+        raise InvalidRequestError(
+            f"The file has an answer about a {answer.subject}. {engine.parser.subjects.takes()}"
+        )
+    try:
+        return engine.parser.subjects.find(what_if_of(answer)).graph or engine.parts.graph
+    except CounterflowError:
+        return None
+
+
+def _queries(
+    engine: Engine, answer: Explanation, graph: Graph | None, known: set[str]
+) -> list[ClassifyQuery]:
     """Put an answer's changes as what-ifs to each of its classifiers. A feature that has gone is left out."""
     names = (Flow.name, Gcn.name) if answer.classifier == BOTH else (answer.classifier,)
-    return [
-        what_if_of(
-            answer,
-            classifier=name if name in engine.parts.served else None,
-            features={change.feature: change.after for change in answer.changes if change.feature in known},
-            link_changes=list(_still_to_make(engine.parts.graph, answer.link_changes)),
-        )
+    kept = answer.model_copy(update={"changes": [each for each in answer.changes if each.feature in known]})
+    links = list(_still_to_make(graph or engine.parts.graph, answer.link_changes))
+    queries = [
+        what_if_of(kept, classifier=name if name in engine.parts.served else None, link_changes=links)
         for name in names
     ]
+    if answer.min_rank or answer.max_rank:  # Only a goal of rank is scored with its rank.
+        return [
+            CounterfactualQuery.model_construct(
+                None, **dict(queries[0]), min_rank=answer.min_rank, max_rank=answer.max_rank
+            )
+        ]
+    return queries
 
 
 def _still_to_make(graph: Graph, edits: list[LinkEdit]) -> Iterator[LinkEdit]:
@@ -99,10 +122,12 @@ def _is_linked(graph: Graph, edit: LinkEdit) -> bool:
     return True
 
 
-def _why_lapsed(engine: Engine, answer: Explanation, scores: list[float] | CounterflowError) -> str | None:
-    graph, task = engine.parts.graph, engine.parts.task
-    if isinstance(scores, UnknownNodeError):
-        return "The node has gone."
+def _why_lapsed(
+    engine: Engine, answer: Explanation, graph: Graph | None, scores: list[float] | CounterflowError
+) -> str | None:
+    task = engine.parts.task
+    if graph is None:
+        return f"The {answer.subject} has gone."
     for edit in answer.link_changes:
         if not any(_is_of(kind, edit) for kind in graph.link_types):
             return f"This version has no link of the type and direction of {edit._name()}."
@@ -111,6 +136,13 @@ def _why_lapsed(engine: Engine, answer: Explanation, scores: list[float] | Count
                 return f"It needs a link to {quote(end)}, which has gone."
     if isinstance(scores, CounterflowError):
         return str(scores)
+    if answer.min_rank or answer.max_rank:
+        ranks = Readout(0, (answer.min_rank or -math.inf, answer.max_rank or math.inf, 1.0), ranked=True)
+        return (
+            None
+            if meets(Goal(readout=ranks), scores, WITHIN)
+            else f"With its changes its rank is now {scores[RANK]:,.0f}."
+        )
     output, name = output_of(answer.label, task), answer.target_class
     if name is None:
         return _why_out_of_range(task, answer, scores, output)
@@ -125,7 +157,7 @@ def _why_lapsed(engine: Engine, answer: Explanation, scores: list[float] | Count
 
 
 def _is_of(kind: LinkType, edit: LinkEdit) -> bool:
-    return edit.type in (kind.aliases or (None,)) and edit.directed == (kind.mirror == ONE_WAY)
+    return edit.type in (kind.aliases or (None,)) and edit.directed == kind.directed
 
 
 def _why_out_of_range(task: Task, answer: Explanation, scores: list[float], output: int) -> str | None:
@@ -148,7 +180,9 @@ def _read(path: Path, progress: Progress) -> Iterator[Explanation | None]:
                 read += len(line)
                 if line.strip():
                     heading = _Line.model_validate_json(line)
-                    usable = heading.valid and heading.node_id is not None
+                    usable = (
+                        heading.valid and (heading.node_id, heading.pair, heading.graph_id).count(None) < 3
+                    )
                     yield Explanation.model_validate_json(line) if usable else None
                 if place % _AT_A_TIME == 0:
                     progress("Rechecking", read, size)

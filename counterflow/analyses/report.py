@@ -1,10 +1,10 @@
-"""Reports: one answer for each chosen node, written to a file a part at a time."""
+"""Reports: one answer for each chosen node, pair or graph, written to a file a part at a time."""
 
 import csv
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -27,16 +27,25 @@ from counterflow.render.letters import Letter, LetterTemplate, template_of
 from counterflow.render.terminal import Progress
 from counterflow.support.display import number
 
-_AT_A_TIME = 1_024
+_AT_A_TIME, _MOVES_AT_A_TIME = 1_024, 16
 _ROW_GROUP = 32_768
 _SHEET_COLUMNS = (
-    *("node_id", "title", "label", "predicted_class", "target_class", "status", "valid"),
-    *("probability_before", "probability_after", "value_before", "value_after"),
+    *("node_id", "graph_id", "source", "source_title", "target", "target_title", "title", "label"),
+    *("predicted_class", "target_class", "status", "valid"),
+    *("probability_before", "probability_after", "value_before", "value_after", "rank_before", "rank_after"),
     *("changed", "effort", "survival", "plausibility"),
     *("changes", "warnings", "model", "classifier", "method", "synthetic"),
 )
 """A sheet has those of these that the model's table has."""
-_ATTEMPT_COLUMNS = ("probability_after", "value_after", "changed", "effort", "survival", "plausibility")
+_ATTEMPT_COLUMNS = (
+    "probability_after",
+    "value_after",
+    "rank_after",
+    "changed",
+    "effort",
+    "survival",
+    "plausibility",
+)
 _LINK_WORDS = {"add": "not linked → linked", "remove": "linked → not linked"}
 _LINE_ENDS = re.compile("[\x85\u2028\u2029]")
 # What a spreadsheet would run. A number such as the class -1 is no formula.
@@ -46,9 +55,10 @@ _Outcome = Explanation | ContradictoryConstraintsError
 
 
 class Report:
-    """The answers for the nodes that are `predicted` and labelled so. `options` are a query's.
+    """The answers for any `pairs`, or for the nodes or graphs that are `predicted` and labelled so.
 
-    For a model of labels or values, `label` names the output instead, and so does the column of that name.
+    `options` are a query's. For a model of labels or values, `label` names the output instead, and so
+    does the column of that name.
 
     Attributes:
         statuses: How many of the answers written so far have each status.
@@ -60,11 +70,12 @@ class Report:
         options: Mapping[str, object],
         predicted: str | int | None,
         label: str | int | None,
+        pairs: Iterable[object] | None = None,
     ) -> None:
-        self._engine = engine
+        self._engine, self._subjects = engine, engine.parser.subjects
         self._graph, task = engine.parts.graph, engine.parts.task
         class_index = engine.parser.vocabulary.class_index
-        options = {**options, "target_class": _target(engine, options["target_class"])}
+        options = {**options, "target_class": _target(engine, options)}
         if task.kind != "classes" and label is not None:
             if as_id(options.setdefault("label", label)) != as_id(label):
                 raise InvalidRequestError("'label' and the request's 'label' name two outputs. Give one.")
@@ -75,15 +86,22 @@ class Report:
                 "in the range gets the status 'already_target'."
             )
         self._request = engine.parser.parse_shared(options)
-        self._query = CounterfactualQuery._of(None, {"node_id": "", **options})
-        chosen = np.ones(self._graph.num_nodes, bool)
+        self._query = cast(CounterfactualQuery, self._request.shared)
+        self.statuses: Counter[str] = Counter()
+        if engine.parts.subject == "pair":
+            if label is not None:
+                raise InvalidRequestError("Pairs have no labels to be chosen by. Leave 'label' out.")
+            self._nodes = self._subjects.entries(pairs)
+            self._labels = None
+            return
+        self._labels = labels = (engine.parts.graphs or self._graph).labels
+        chosen = np.ones(len(labels), bool)
         if predicted is not None:
             decided = engine.predicted(self._request.classifier, self._request.goal.readout)
             chosen &= decided == class_index(predicted)
         if label is not None:
-            chosen &= self._graph.labels == class_index(label)
+            chosen &= labels == class_index(label)
         self._nodes = np.flatnonzero(chosen)
-        self.statuses: Counter[str] = Counter()
 
     def write(self, path: Path, progress: Progress, template: str | Path | None) -> None:
         writers: dict[str, Callable[[Path, Callable[[int, int], None]], None]] = {
@@ -104,7 +122,10 @@ class Report:
             name: answers.schema.metadata[name.encode()].decode()
             for name in ("model", "classifier", "method")
         }
-        added = dict.fromkeys(("title", "label", *same), pa.string()) | {"synthetic": pa.bool_()}
+        of_nodes = self._engine.parts.subject == "node"
+        added = dict.fromkeys((*["title"] * of_nodes, "label", *same), pa.string()) | {
+            "synthetic": pa.bool_()
+        }
         schema = pa.schema([*answers.schema, *pa.schema(added)], answers.schema.metadata)
 
         task = self._engine.parts.task
@@ -115,9 +136,9 @@ class Report:
             for batch in answers.batches(done):
                 nodes, first = self._nodes[first : first + len(batch)], first + len(batch)
                 self.statuses.update(_values(batch["status"]))
-                labels = graph.labels[nodes]
+                labels = np.full(len(nodes), UNLABELLED) if self._labels is None else self._labels[nodes]
                 columns = [
-                    pa.array([graph.titles and graph.titles[node] for node in nodes.tolist()], pa.string()),
+                    *([pa.array(list(map(graph.title_of, nodes.tolist())), pa.string())] if of_nodes else []),
                     classes.take(pa.array(labels, mask=labels == UNLABELLED))
                     if task.kind == "classes"
                     else pa.repeat(output, len(batch)),
@@ -150,9 +171,9 @@ class Report:
     def _queries(self, done: Callable[[int, int], None]) -> Iterator[list[CounterfactualQuery]]:
         """Yield the chosen nodes' queries, a part at a time."""
         self._engine.dispatcher.prepare_for(total := len(self._nodes))
-        for first in range(0, total, _AT_A_TIME):
-            ids = [self._graph.ids[node] for node in self._nodes[first : first + _AT_A_TIME].tolist()]
-            yield [self._query.model_copy(update={"node_id": node_id}) for node_id in ids]
+        for first in range(0, total, step := _MOVES_AT_A_TIME if self._request.movable else _AT_A_TIME):
+            ids = self._subjects.names(self._nodes[first : first + step])
+            yield [self._query.model_copy(update={self._subjects.field: name}) for name in ids]
             done(first + len(ids), total)
 
     def _answers(self, queries: list[CounterfactualQuery], diagnose: bool) -> Iterator[_Outcome]:
@@ -203,9 +224,11 @@ class Report:
                 file.write(line + "\n")
 
 
-def _target(engine: Engine, given: object) -> object:
+def _target(engine: Engine, options: Mapping[str, object]) -> object:
     """Return a report's target class. Of several classes, each node's runner-up would make no report."""
     profile = engine.parts.guidance.profile
+    if (given := options["target_class"]) is None and (options.get("min_rank") or options.get("max_rank")):
+        return None
     target = (profile and profile.desired) if given is None else given
     if target is None and engine.parts.task.kind == "classes":
         raise InvalidRequestError(
@@ -228,13 +251,17 @@ def _columns(batch: pa.RecordBatch, names: list[str]) -> dict[str, list[Any]]:
         ]
         for when in ("before", "after")
     )
-    worded = _split(
-        batch["changes"], list(map("{}: {} → {}".format, _values(changes.field("feature")), before, after))
+    features = (
+        feature if node is None else f"{feature} of node {node}"
+        for feature, node in zip(
+            _values(changes.field("feature")), _values(changes.field("node_id")), strict=True
+        )
     )
+    worded = _split(batch["changes"], list(map("{}: {} → {}".format, features, before, after)))
     for row, edits in enumerate(
         batch["link_changes"].to_pylist() if "link_changes" in batch.schema.names else ()
     ):
-        worded[row] += map(_worded_link, edits)
+        worded[row] += (_worded_link(edit, titled="source" in names) for edit in edits)
         columns["changed"][row] += len(edits)
     columns["changes"] = list(map("; ".join, worded))
     columns["warnings"] = list(
@@ -247,11 +274,11 @@ def _columns(batch: pa.RecordBatch, names: list[str]) -> dict[str, list[Any]]:
     return columns
 
 
-def _worded_link(fields: dict[str, Any]) -> str:
+def _worded_link(fields: dict[str, Any], titled: bool) -> str:
     """Write a table's link edit, as in "A → B (rates): not linked → linked, rating 3"."""
     attributes = {key: dict(fields[key] or ()) for key in ("attributes", "attributes_before")}
     edit = LinkEdit.model_construct(None, **fields | attributes)
-    return f"{edit._name()}: {', '.join(filter(None, (_LINK_WORDS.get(edit.action), edit._details())))}"
+    return f"{edit._name(titled)}: {', '.join(filter(None, (_LINK_WORDS.get(edit.action), edit._details())))}"
 
 
 def _values(column: pa.Array) -> list[Any]:

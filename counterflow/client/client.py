@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -12,7 +12,7 @@ from counterflow.analyses.group_tables import GroupSource, read_groups
 from counterflow.answers import Classification, Explanation
 from counterflow.audits import Audit
 from counterflow.client.transport import ServiceError, connect, decode, encode, exchange
-from counterflow.descriptions import Importance, ModelCard, NodeDetail, NodePage
+from counterflow.descriptions import Importance, ModelCard, NodeDetail, NodePage, WholeGraphPage
 from counterflow.dynamic.answers import DynamicClassification, DynamicExplanation, EdgeList, GraphPage
 from counterflow.dynamic.queries import InlineGraph
 from counterflow.errors import InvalidRequestError
@@ -24,8 +24,12 @@ from counterflow.queries import (
     Draft,
     LinkChange,
     Proposal,
+    as_inline,
 )
 from counterflow.replies import Card, Models, Problem
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -94,14 +98,18 @@ class Client:
         node_id: str | int | None = None,
         *,
         draft: Draft | Fields | None = None,
+        pair: Sequence[str | int] | None = None,
+        graph_id: str | int | None = None,
+        graph: "Data | Fields | None" = None,
         features: Fields | None = None,
+        other_features: Mapping[Any, Fields] | None = None,
         link_changes: Sequence[LinkChange | Fields] | None = None,
         label: str | int | None = None,
         classifier: str | None = None,
         reasons: bool | None = None,
         model: str | None = None,
     ) -> Classification:
-        """The class of a node or a draft, with `features` in place of its own, and `link_changes` made."""
+        """The class of a node, a draft, a pair or a graph, with any other features and `link_changes`."""
         return self._post("/classify", Classification, self._given(locals()))
 
     def counterfactual(
@@ -110,11 +118,17 @@ class Client:
         target_class: str | int | None = None,
         *,
         draft: Draft | Fields | None = None,
+        pair: Sequence[str | int] | None = None,
+        graph_id: str | int | None = None,
+        graph: "Data | Fields | None" = None,
         features: Fields | None = None,
+        other_features: Mapping[Any, Fields] | None = None,
         link_changes: Sequence[LinkChange | Fields] | None = None,
         label: str | int | None = None,
         min_value: float | None = None,
         max_value: float | None = None,
+        min_rank: int | None = None,
+        max_rank: int | None = None,
         classifier: str | None = None,
         method: str | None = None,
         w: float | None = None,
@@ -122,6 +136,7 @@ class Client:
         min_probability: float | None = None,
         min_survival: float | None = None,
         constraints: Constraints | Fields | None = None,
+        keep_shape: bool | None = None,
         costs: Mapping[str, float] | None = None,
         on_topic: bool | None = None,
         alternatives: int | None = None,
@@ -130,7 +145,7 @@ class Client:
         deadline_ms: float | None = None,
         model: str | None = None,
     ) -> Explanation:
-        """The changes that give a node or a draft its target. Finding none is no error: see `valid`."""
+        """The changes that take a subject to its goal. Finding none is no error: see `valid`."""
         return self._post("/counterfactual", Explanation, self._given(locals()))
 
     letter = _as_letter(counterfactual)
@@ -172,6 +187,18 @@ class Client:
     ) -> NodeDetail:
         """One node's text and features, and a page of its neighbours."""
         return self._get("/node", NodeDetail, self._given(locals()))
+
+    def graphs(
+        self,
+        q: str | None = None,
+        *,
+        predicted_class: str | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        model: str | None = None,
+    ) -> WholeGraphPage:
+        """A page of the stored graphs of a model of whole graphs."""
+        return self._get("/graphs", WholeGraphPage, self._given(locals()))
 
     def importance(
         self,
@@ -267,6 +294,7 @@ class Client:
     def _given(self, arguments: Fields) -> dict[str, Any]:
         """Make a request's fields from a query, or from the `locals()` of a method that has just begun."""
         given = {name: value for name, value in arguments.items() if value is not None and value is not self}
+        given |= {"graph": as_inline(given["graph"])} if "graph" in given else {}
         return given if self._model is None else {"model": self._model} | given
 
     def _passes(self, probe: str) -> bool:

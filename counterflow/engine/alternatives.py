@@ -10,6 +10,7 @@ from counterflow.engine.request import Request
 from counterflow.engine.result import Result
 from counterflow.engine.search import Search
 from counterflow.fast.base import Bounds
+from counterflow.methods.search.moves import feature_keys
 
 _MOST_OVERLAP = 0.5
 # The share of each earlier answer that is barred, most influential first. Where barring most of it
@@ -19,13 +20,16 @@ _BARRED_SHARES = (0.6, 1e-9)
 
 def find_alternatives(request: Request, first: Result, search: Search) -> list[Result]:
     """Find further valid results. The Jaccard overlap of any two sets of changes is at most ½."""
-    row = search.dispatcher.parts.graph.row_of(request.subject)
-    bounds, owner = request.bounds or Bounds.free(len(row)), search.dispatcher.host.columns.owner.numpy()
-    forced = set(owner[excluded(bounds, row)].tolist())  # Every answer moves these, so they do not count.
+    columns, movable = search.dispatcher.host.columns, request.movable
+    row = (request.graph or search.dispatcher.parts.graph).row_of(request.subject)
+    bounds, owner = request.bounds or Bounds.free(len(row)), columns.owner.numpy()
+    # Every answer moves these, so they do not count.
+    forced = set() if movable else set(owner[excluded(bounds, row)].tolist())
 
     def parts(result: Result) -> list[int]:
         """List its features and links. A link's key is made negative, to tell it from a feature."""
-        return [*(-result.links.keys).tolist(), *(f for f in result.features if f not in forced)]
+        features = feature_keys(np.array(result.nodes or 0), np.array(result.features, int), columns).tolist()
+        return [*(-result.links.keys).tolist(), *(f for f in features if f not in forced)]
 
     results, chosen = [first], [parts(first)]
     for share in _BARRED_SHARES:
@@ -35,7 +39,8 @@ def find_alternatives(request: Request, first: Result, search: Search) -> list[R
                 replace(
                     request,
                     goal=request.goal._replace(target=first.target),
-                    bounds=holding(bounds, row, np.isin(owner, barred)),
+                    bounds=request.bounds if movable else holding(bounds, row, np.isin(owner, barred)),
+                    movable=movable and movable._replace(barred=barred),
                     link_limits=request.link_limits
                     and request.link_limits._replace(barred=-barred[barred < 0]),
                 )

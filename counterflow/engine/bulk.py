@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from counterflow.engine.engine import Engine
 from counterflow.engine.request import Request, as_batch
-from counterflow.engine.result import Result, as_results
+from counterflow.engine.result import as_results
 from counterflow.engine.search import Search
 from counterflow.engine.tables import Tabulator
 from counterflow.fast import layout
@@ -35,7 +35,11 @@ _WORTH_CAPTURING = 4
 
 
 class BulkExplainer:
-    """Answers one request for each of many `nodes`, a chunk at a time, on all cores or on a GPU."""
+    """Answers one request for many subjects, a chunk at a time, on all cores or on a GPU.
+
+    Args:
+        nodes: The subjects, as `Subjects` has its entries.
+    """
 
     def __init__(self, engine: Engine, request: Request, nodes: np.ndarray) -> None:
         self._dispatcher = dispatcher = engine.dispatcher
@@ -43,12 +47,12 @@ class BulkExplainer:
         self._tabulator = Tabulator(engine, request)
         self.schema = self._tabulator.schema
         self._engine, self._request, self._nodes, self._held = engine, request, nodes, engine.parser.held
-        self._template = as_batch([request])
         self._kernel: Kernel
         self._threads = 1
         if request.runs_alone:
             self._capacity = _LONE_CHUNK
             return
+        self._template = as_batch([request])
         if dispatcher.on_gpu is not None and dispatcher.uses_gpu(len(nodes), request.classifier):
             self._prepare_gpu(dispatcher.on_gpu, cast(Explainer, request.explainer))
             return
@@ -98,10 +102,15 @@ class BulkExplainer:
         aims[:, layout.NODE] = nodes
         return self._template._replace(aims=aims, held=self._held.of_nodes(nodes, self._request.freed))
 
-    def _one_by_one(self, nodes: np.ndarray) -> list[Result]:
-        """Answer with a request for each node, since each needs searches of its own."""
-        engine, shared = self._engine, self._request
-        requests = [
+    def _requests(self, nodes: np.ndarray) -> list[Request]:
+        """Make a request for each subject, since each needs searches of its own."""
+        engine, shared, subjects = self._engine, self._request, self._engine.parser.subjects
+        if shared.movable and shared.shared:
+            return [
+                engine.parser.parse(shared.shared.model_copy(update={subjects.field: name}))
+                for name in subjects.names(nodes)
+            ]
+        return [
             replace(
                 shared,
                 subject=Subject((node,)),
@@ -109,14 +118,17 @@ class BulkExplainer:
             )
             for node in nodes.tolist()
         ]
-        if not shared.runs_alone:
-            return engine.solve(requests)
-        return [Search(engine.dispatcher, engine.panel, each, Budget()).solve(each) for each in requests]
 
     def _answer(self, nodes: np.ndarray) -> pa.RecordBatch:
         if self._request.runs_alone or self._request.goal.min_survival:
-            found = self._one_by_one(nodes)
-            return self._tabulator.record_batch(nodes, results := as_results(found), _starts(results), found)
+            engine, requests = self._engine, self._requests(nodes)
+            found = (
+                [Search(engine.dispatcher, engine.panel, each, Budget()).solve(each) for each in requests]
+                if self._request.runs_alone
+                else engine.solve(requests)
+            )
+            results = as_results(found)
+            return self._tabulator.record_batch(nodes, results, _starts(results), found, requests)
         batch = self._batch(nodes)
         results = self._kernel.explain(batch, Budget())
         table, features, values, head_starts = results

@@ -1,15 +1,25 @@
-"""Browsing a model: its card, its nodes, and one node's text and neighbours."""
+"""Browsing a model: its card, its nodes or graphs, and one node's text and neighbours."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
-from counterflow.descriptions import FeatureCard, NodeDetail, NodeModelCard, NodePage, NodeSummary
+from counterflow.descriptions import (
+    FeatureCard,
+    NodeDetail,
+    NodeModelCard,
+    NodePage,
+    NodeSummary,
+    WholeGraphPage,
+    WholeGraphSummary,
+)
 from counterflow.engine.engine import Engine
+from counterflow.errors import InvalidRequestError
 from counterflow.graphs.finder import Finder
 from counterflow.graphs.graph import UNLABELLED
+from counterflow.graphs.graph_set import GraphSet
 from counterflow.graphs.text import stop_words_of, word_spans
 from counterflow.methods.ecinn import Ecinn
 from counterflow.store import Manifest, Ref
@@ -20,7 +30,10 @@ class Catalogue:
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._graph, self._vocabulary = engine, engine.parts.graph, engine.parser.vocabulary
-        self._finder = Finder(self._graph.ids, self._graph.titles)
+        graph, self._subject = self._graph, engine.parts.subject
+        # A pair's target may be of any type.
+        self._ids = [*graph.ids, *graph.other_ids] if self._subject == "pair" else graph.ids
+        self._finder = Finder(self._ids, graph.titles)
 
     def card(self, ref: Ref, manifest: Manifest, device: torch.device) -> NodeModelCard:
         graph, parts, parser = self._graph, self._engine.parts, self._engine.parser
@@ -34,6 +47,9 @@ class Catalogue:
             device=str(device),
             classes=list(self._vocabulary.classes),
             task=parts.task.kind,
+            subject=parts.subject,
+            graphs=len(parts.graphs) if parts.graphs else None,
+            targets=None if graph.targets is None else len(graph.targets),
             labels=list(parts.task.outputs),
             threshold=parts.task.threshold,
             node_type=graph.data.form.node_type if graph.data else None,
@@ -81,7 +97,10 @@ class Catalogue:
         limit: int,
         offset: int,
     ) -> NodePage:
-        matches = self._finder.find(q.strip()) if q and q.strip() else np.arange(self._graph.num_nodes)
+        self._refuse_graphs()
+        if self._subject == "pair" and (predicted_class, label) != (None, None):
+            raise InvalidRequestError(f"Nodes have no class here. {self._engine.parser.subjects.takes()}")
+        matches = self._finder.find(q.strip()) if q and q.strip() else np.arange(len(self._ids))
         if predicted_class is not None:
             matches = matches[
                 self._engine.predicted(classifier)[matches] == self._vocabulary.class_index(predicted_class)
@@ -93,8 +112,11 @@ class Catalogue:
 
     def node(self, node_id: str, classifier: str, limit: int, offset: int) -> NodeDetail:
         vocabulary = self._vocabulary
-        node = vocabulary.node(node_id)
-        row = self._graph.edited().row(node)
+        self._refuse_graphs()
+        if self._subject == "node" or (node := self._graph.find(node_id)) is None:
+            node = vocabulary.node(node_id)
+        scored = node < self._graph.num_nodes
+        row = self._graph.edited().row(node) if scored else np.zeros(self._graph.x.shape[1])
         text = None if self._graph.texts is None else self._graph.texts[node]
         names = dict(
             zip(vocabulary.first.tolist(), (feature.name for feature in vocabulary.features), strict=True)
@@ -105,7 +127,7 @@ class Catalogue:
                 spans[names[vocabulary.words[word]]].append((start, end))
         present = np.flatnonzero(np.add.reduceat(row != 0, vocabulary.first)).tolist()
         values = {vocabulary.features[index].name: vocabulary.value(row, index) for index in present}
-        missing = self._graph.blanks(node)
+        missing = self._graph.blanks(node) if scored else []
         return NodeDetail(
             **dict(self._summary(node, classifier)),
             model=self._engine.name,
@@ -116,21 +138,43 @@ class Catalogue:
             neighbours=self._page(self._graph.both_ways().neighbours(node), classifier, limit, offset),
         )
 
+    def graphs(self, q: str | None, predicted_class: str | None, limit: int, offset: int) -> WholeGraphPage:
+        parts, graphs = self._engine.parts, cast(GraphSet, self._engine.parts.graphs)
+        matches = np.flatnonzero([(q or "").strip().casefold() in name.casefold() for name in graphs.ids])
+        if predicted_class is not None:
+            wanted = self._vocabulary.class_index(predicted_class)
+            matches = matches[self._engine.predicted(parts.default_classifier)[matches] == wanted]
+        page = [
+            WholeGraphSummary(
+                graph_id=graphs.ids[place],
+                label=None
+                if graphs.labels[place] == UNLABELLED
+                else parts.graph.classes[graphs.labels[place]],
+                nodes=graphs.items[place].num_nodes,
+                **{"predicted_class": None} | self._predicted(place, parts.default_classifier),
+            )
+            for place in matches[offset : offset + limit].tolist()
+        ]
+        return WholeGraphPage(model=self._engine.name, total=len(matches), graphs=page)
+
+    def _refuse_graphs(self) -> None:
+        if self._subject == "graph":
+            raise InvalidRequestError(f"{self._engine.parser.subjects.takes()} /graphs lists them.")
+
     def _page(self, nodes: np.ndarray, classifier: str, limit: int, offset: int) -> list[NodeSummary]:
         return [self._summary(node, classifier) for node in nodes[offset : offset + limit].tolist()]
 
     def _summary(self, node: int, classifier: str) -> NodeSummary:
         graph, starts = self._graph, self._graph.adjacency.indptr
-        fields: dict[str, Any] = {"title": None, "label": None, "predicted_class": None}
-        if node < graph.num_nodes:
-            fields["title"] = None if graph.titles is None else graph.titles[node]
+        fields: dict[str, Any] = {"title": graph.title_of(node), "label": None, "predicted_class": None}
+        if node < graph.num_nodes and self._subject == "node":
             fields["label"] = None if graph.labels[node] == UNLABELLED else graph.classes[graph.labels[node]]
             fields |= self._predicted(node, classifier)
         return NodeSummary(
             node_id=graph.id_of(node), degree=int(starts[node + 1] - starts[node]) - 1, **fields
         )
 
-    def _predicted(self, node: int, classifier: str) -> dict[str, object]:
+    def _predicted(self, node: int, classifier: str) -> dict[str, Any]:
         task, predicted = self._engine.parts.task, self._engine.predicted
         if task.kind == "classes":
             return {"predicted_class": self._graph.classes[predicted(classifier)[node]]}

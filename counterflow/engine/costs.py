@@ -31,6 +31,8 @@ class Costs:
     def of(self, query: ClassifyQuery) -> Cost:
         if query.classifier == BOTH:
             return Cost.LONG
+        if self._parts.subject != "node":
+            return Cost.LONG if isinstance(query, CounterfactualQuery) else Cost.SHORT
         cost = self._without_reasons(query)
         if not query.reasons:
             return cost
@@ -46,6 +48,8 @@ class Costs:
                 return Cost.QUICK  # It will be refused.
             explainer = offer[0]
             cost = Cost.LONG if query.alternatives else explainer.cost
+            if query.constraints is not None and query.constraints.nodes not in (None, "own"):
+                return Cost.LONG
             if query.proposal is not None:
                 return Cost.LONG if self._has_many_links(query, classifier) else Cost.SHORT
             least = self._least if query.min_survival is None else query.min_survival
@@ -54,7 +58,7 @@ class Costs:
             if query.constraints is not None or query.costs:
                 names, plain = names + _names_in(query), False
             plain = plain and self._vocabulary.is_plain_class(query.target_class)
-        if query.link_changes or (explainer and explainer.edits_links):
+        if query.link_changes or query.other_features or (explainer and explainer.edits_links):
             return Cost.LONG if self._has_many_links(query, classifier) else max(cost, Cost.SHORT)
         if query.draft is not None:
             many = explainer and len(query.draft.links) > _SHORT_LINKS
@@ -87,9 +91,10 @@ class Costs:
         limits = proposed = None
         if isinstance(query, CounterfactualQuery):
             limits = query.constraints and query.constraints.links
-            proposed = query.proposal and query.proposal.link_changes
+            proposed = query.proposal and [*query.proposal.link_changes, *query.proposal.other_features]
         named = [
             query.link_changes,
+            query.other_features,
             proposed,
             query.draft and query.draft.links,
             limits and limits.candidates,

@@ -7,29 +7,41 @@ from typing import cast
 import numpy as np
 
 from counterflow.engine.held import Held
-from counterflow.engine.request import Request
+from counterflow.engine.moves import most_moves
+from counterflow.engine.request import Movable, Request
 from counterflow.engine.result import Result
 from counterflow.engine.search import Search
-from counterflow.engine.verdict import decision, logits_of, margin_of, probability_of, votes_of
+from counterflow.engine.verdict import decision, logits_of, margin_of, meets, probability_of, votes_of
 from counterflow.errors import OwnModelError, quote
 from counterflow.graphs.edit import REMOVE, Edit, LinkEdits
-from counterflow.methods.base import LinkExplainer
+from counterflow.methods.base import Explainer, LinkExplainer
+from counterflow.methods.links import Links
 from counterflow.methods.mixed import Mixed
 from counterflow.methods.registry import EXPLAINERS
 from counterflow.methods.search.link_limits import MOST_LINKS, LinkLimits
 from counterflow.methods.sparse import Sparse
 from counterflow.methods.tuning import TOLERANCE
 from counterflow.models.base import Abilities
+from counterflow.models.own.graphs import OwnGraphs
 from counterflow.models.parts import BundleParts
 from counterflow.models.survival import MOST_SURVIVAL
+from counterflow.models.task import RANK, WITHIN
 
 
 def explain_miss(request: Request, result: Result, search: Search, held: Held) -> str:
     """Write the `detail` of an answer that is not valid: its cause, and how far it got."""
     goal, target = request.goal, quote(search.dispatcher.parts.graph.classes[result.target])
     readout, attempt = goal.readout, "The best attempt" if goal.searched else "The proposal"
-    if readout and readout.span:
-        attempt += f" gives {result.logits[readout.output or 0]:.6g}."
+    if readout and readout.ranked:
+        attempt += f" gives the rank {result.logits[RANK]:,.0f}."
+        if (
+            goal.searched
+            and meets(goal, result.logits, WITHIN)
+            and not meets(goal, result.logits, WITHIN, True)
+        ):
+            attempt += " That is too close to a tie to rely on."
+    elif readout and readout.span:
+        attempt += f" gives {readout.value(result.logits):.6g}."
     else:
         asked = f", and {goal.min_probability} was asked for" if goal.min_probability else ""
         reached = probability_of(logits_of(readout, result.logits), result.target)
@@ -55,6 +67,8 @@ def _cause(request: Request, target: int, search: Search, held: Held) -> str:
         )
     if not request.goal.searched:
         return "The proposal is not enough."
+    if request.movable:
+        return _moves_cause(request, request.movable, parts)
     if request.link_limits:
         return _link_cause(cast(LinkExplainer, method), request.link_limits, abilities)
 
@@ -135,6 +149,29 @@ def _link_cause(method: LinkExplainer, limits: LinkLimits, abilities: Abilities)
     }
     advice = ", or ".join(remedy for remedy, open_ in remedies.items() if open_)
     missed = f"No answer was found with up to {limits.most()} of the allowed link edits."
+    return f"{missed} You could {advice}." if advice else missed
+
+
+def _moves_cause(request: Request, movable: Movable, parts: BundleParts) -> str:
+    method, limits, most = cast(Explainer, request.explainer), request.link_limits, most_moves(request)
+    model = parts.classifiers[request.classifier]
+    if not (method.edits_links or len(movable.nodes)):
+        return f"No neighbour has features that can change. Method {Links.name!r} may change links."
+    remedies = {
+        "raise 'max_changes'": most < MOST_LINKS,
+        "set 'keep_shape' to false": request.keep_shape,
+        "allow both adding and removing": limits and not (limits.add and limits.remove),
+        "name other 'candidates'": limits and limits.add and not request.graph,
+        "name other 'nodes'": method.edits_features and model.abilities.features and not request.graph,
+        f"let {Mixed.name!r} change both links and features": not (
+            method.edits_links and method.edits_features
+        )
+        and model.abilities.features
+        and not model.abilities.no_links,
+    }
+    advice = ", or ".join(remedy for remedy, open_ in remedies.items() if open_)
+    tested = " that 'possible' accepts" * (isinstance(model, OwnGraphs) and bool(model.tests))
+    missed = f"No answer{tested} was found with up to {most} of the allowed edits."
     return f"{missed} You could {advice}." if advice else missed
 
 

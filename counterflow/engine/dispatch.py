@@ -1,8 +1,11 @@
 """Choosing the kernel that runs a batch: compiled code, PyTorch on the CPU, or a GPU."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import count
+from typing import cast
 
+import numpy as np
 import torch
 
 from counterflow.engine.request import Request, as_batch
@@ -12,10 +15,17 @@ from counterflow.fast.cpu.kernel import CompiledKernel
 from counterflow.fast.cuda_graphs import CudaGraphKernel
 from counterflow.fast.layout import NODE
 from counterflow.fast.reference import RAGGED_BATCH, ReferenceKernel
+from counterflow.graphs.edit import LinkEdits, Subject
+from counterflow.graphs.matrices import among
+from counterflow.graphs.shape import UsualDegrees
 from counterflow.methods.base import Explainer
 from counterflow.methods.registry import explainers_for
 from counterflow.methods.search.budget import Budget
+from counterflow.methods.search.favour import Favour, Leaning, Likeness
 from counterflow.methods.search.link_candidates import LinkChooser
+from counterflow.methods.search.link_limits import LinkLimits
+from counterflow.methods.search.objective import Objective
+from counterflow.models.base import Scene
 from counterflow.models.conditional_flow import ConditionalViewer
 from counterflow.models.flow import Flow
 from counterflow.models.parts import BundleParts
@@ -42,7 +52,7 @@ class Dispatcher:
     ) -> None:
         self.parts = parts
         self.host = ReferenceKernel(parts, torch.device("cpu"), whole_graph=whole_graph)
-        self.link_chooser = LinkChooser(parts.graph, self.host.columns.scaler)
+        self._link_chooser = LinkChooser(parts.graph, self.host.columns.scaler)
         self.compiled: CompiledKernel | None = None
         viewer = self.host.viewers[parts.default_classifier]
         if compiled and isinstance(viewer, ConditionalViewer):
@@ -122,6 +132,36 @@ class Dispatcher:
         return batch._replace(
             rows=self.parts.graph.row_of(subject)[None], viewers=viewers or self.host.around(subject)
         )
+
+    def scene(self, request: Request) -> Scene:
+        """Bind the model to a request about a pair or a whole graph. Those need no kernel."""
+        return self.host.viewers[request.classifier].scene(
+            request.graph or self.parts.graph, request.goal.readout
+        )
+
+    def link_edits(
+        self, request: Request, subject: Subject, limits: LinkLimits, objective: Objective
+    ) -> tuple[LinkEdits, bool]:
+        """List the candidates for a node or a pair, and say whether they are all that `limits` allow."""
+        parts, target, rival = self.parts, int(objective.target), int(objective.rival)
+        favour: Favour = Leaning(parts.logits[request.classifier].numpy(), target, rival, objective.readout)
+        if parts.subject == "pair":
+            rising = (target > rival) != bool(objective.readout and objective.readout.ranked)
+            favour = Likeness(parts.graph.both_ways(), subject.nodes[1], rising=rising, sides=self._sides)
+        return self._link_chooser.edits(subject, limits, parts.classifiers[request.classifier], favour)
+
+    @cached_property
+    def usual_degrees(self) -> UsualDegrees:
+        return UsualDegrees(
+            self.parts.graph, list(self.parts.classifiers[self.parts.default_classifier].stepwise)
+        )
+
+    @cached_property
+    def _sides(self) -> np.ndarray | None:
+        """The targets, if they are one side of a bipartite graph whose nodes have no types to say so."""
+        graph, targets = self.parts.graph, cast(np.ndarray, self.parts.graph.targets)
+        crossing = among(graph.edges[0], targets) != among(graph.edges[1], targets)
+        return targets if not graph.other_ids and len(crossing) and crossing.all() else None
 
     def classify(self, batch: Batch) -> list[list[float]]:
         kernel, capacity = self.kernel_for(batch)

@@ -32,6 +32,7 @@ from counterflow.models.parts import BundleParts
 from counterflow.models.task import Readout
 from counterflow.queries import ClassifyQuery
 from counterflow.support.cost import Cost
+from counterflow.support.precision import full_precision
 
 T = TypeVar("T")
 ReplyT = TypeVar("ReplyT", bound=Reply)
@@ -67,7 +68,7 @@ class Engine:
         self._predictions: dict[tuple[str, Readout | None], np.ndarray] = {}
 
     def predicted(self, classifier: str, readout: Readout | None = None) -> np.ndarray:
-        """Return each stored node's class, (N,), by a goal's `readout` or else by the model's own."""
+        """Return each stored node's or graph's class, (N,), by a goal's `readout` or else the model's."""
         if readout is None and self.parts.task.kind != "classes":
             raise InvalidRequestError(
                 f"That needs a model of classes, and this one's task is {self.parts.task.kind!r}. Ask for "
@@ -125,7 +126,10 @@ class Engine:
 
     def logits(self, requests: Sequence[Request]) -> list[list[float]]:
         """Score the subjects of requests that are alike."""
-        return self.dispatcher.classify(self.dispatcher.batch(requests))
+        if requests[0].heading is None:
+            return self.dispatcher.classify(self.dispatcher.batch(requests))
+        with full_precision(torch.device("cpu")), torch.no_grad():
+            return [self.dispatcher.scene(request).score(request.subject).tolist() for request in requests]
 
     def classify(self, requests: Sequence[Request]) -> list[Classification]:
         started = perf_counter()
@@ -133,6 +137,11 @@ class Engine:
         replies = [
             self._replies.classification(*pair, elapsed) for pair in zip(requests, logits, strict=True)
         ]
+        if (first := requests[0]).heading:
+            with full_precision(torch.device("cpu")), torch.no_grad():
+                standing = self.dispatcher.scene(first).standing(first.subject)
+            replies[0].value, replies[0].rank = standing or (replies[0].value, None)
+            replies[0].timing.total_ms = replies[0].timing.compute_ms = _since(started)
         return [self._with_reasons(replies[0], requests[0], RUNNER_UP)] if requests[0].reasons else replies
 
     def start(

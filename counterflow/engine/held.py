@@ -39,6 +39,13 @@ class Held:
         held = self.of((), freed)
         return None if held is None else np.tile(held, (len(nodes), 1))
 
+    def of_each(self, unknown: Iterable[Collection[str]], freed: Collection[str]) -> np.ndarray | None:
+        """Mask the held columns of several nodes, (n, D), if they have any."""
+        masks = [self.of(each, freed) for each in unknown]
+        if all(mask is None for mask in masks):
+            return None
+        return np.array([np.zeros(len(self._owner), bool) if mask is None else mask for mask in masks])
+
     def cause(self, name: str, unknown: Collection[str], freed: Collection[str]) -> str:
         """Say why a feature is held, and what frees it."""
         column = self._owner.searchsorted(self._places[name])

@@ -80,10 +80,13 @@ class Panel:
 
     def _margins(self, name: str, requests: Sequence[Request], results: Sequence[Result]) -> np.ndarray:
         first, readout = requests[0], requests[0].goal.readout
-        if first.subject.changes_graph or len(results[0].links):  # Such a request is alone.
-            subject = first.subject.edited(results[0].edit(self._graph, first.subject))
+        if first.subject.changes_graph or len(results[0].links) or first.movable:  # Such a request is alone.
+            graph, twins = first.graph or self._graph, self._twins[name]
+            subject = first.subject.edited(results[0].edit(graph, first.subject))
             with full_precision(_CPU), torch.no_grad():
-                scores = self._twins[name].of_subject(subject)
+                scores = (
+                    twins.of_scene(subject, graph, readout) if first.heading else twins.of_subject(subject)
+                )
             return _margins_of(scores[None], readout, np.array([results[0].target]))
         aims, changes, rows = [], list[tuple[int, float]](), None
         for request, result in zip(requests, results, strict=True):

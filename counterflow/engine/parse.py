@@ -5,29 +5,34 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from counterflow.answers import Notice
 from counterflow.engine.constraints import ConstraintReader
 from counterflow.engine.drafts import DraftReader
 from counterflow.engine.held import Held
 from counterflow.engine.link_limits import link_limits
 from counterflow.engine.menu import Menu
+from counterflow.engine.movable import editable, movable, movable_of, other_rows
 from counterflow.engine.notices import Notices, without_promise
-from counterflow.engine.readouts import readout_of
+from counterflow.engine.readouts import check_rank, readout_of
 from counterflow.engine.request import Request
+from counterflow.engine.subjects import subjects_of
 from counterflow.engine.verdict import Goal
 from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import ContradictoryConstraintsError, InvalidRequestError, nearest, quote
 from counterflow.fast.layout import RUNNER_UP
 from counterflow.graphs.edit import ADD, Edit, LinkEdits, Subject
 from counterflow.graphs.link_changes import link_edits
+from counterflow.models.own.graphs import OwnGraphs
 from counterflow.models.parts import BundleParts
 from counterflow.models.survival import MOST_SURVIVAL
 from counterflow.models.task import WITHIN
 from counterflow.profile import NO_PROFILE
-from counterflow.queries import BOTH, ClassifyQuery, CounterfactualQuery, Draft, LinkChange, Proposal
+from counterflow.queries import BOTH, ClassifyQuery, CounterfactualQuery, Draft, LinkChange, Proposal, Values
 
 _SHARED_OPTIONS = (
     *("target_class", "classifier", "method", "w", "focus", "min_probability", "min_survival"),
     *("constraints", "costs", "on_topic", "label", "min_value", "max_value"),
+    *("min_rank", "max_rank", "keep_shape"),
 )
 Options = Mapping[str, object] | str | None
 
@@ -39,7 +44,8 @@ class Parser:
         self._parts, self._graph = parts, parts.graph
         self.vocabulary, self.menu, self.notices = Vocabulary(parts), Menu(parts), Notices(parts)
         self.drafts = DraftReader(parts, self.vocabulary)
-        self.held = Held(parts)
+        self.held, self.subjects = Held(parts), subjects_of(parts, self.vocabulary)
+        self._of_nodes = parts.subject == "node"
         self._constraints = ConstraintReader(parts, self.vocabulary, self.held)
         self._has_topics = parts.guidance.topics is not None
         self._profile = parts.guidance.profile or NO_PROFILE
@@ -51,14 +57,23 @@ class Parser:
 
     def parse(self, query: ClassifyQuery) -> Request:
         classifier, draft = self.classifier_of(query), query.draft
-        node = self._graph.size if query.node_id is None else self.vocabulary.node(query.node_id)
-        request = Request(classifier, Subject((node,)), warnings=self.notices.of_model[classifier])
+        warnings = self.notices.of_model[classifier]
+        if self._of_nodes and query.node_id is not None:
+            request = Request(classifier, Subject((self.vocabulary.node(query.node_id),)), warnings=warnings)
+        else:
+            subject, graph, heading = self.subjects.find(query)
+            request = Request(classifier, subject, warnings=warnings, graph=graph, heading=heading)
         plain = self._plain_task and query.label is None
-        request.goal = self._decision if plain else Goal(readout=readout_of(query, self._task))
+        request.goal = self._decision if plain else Goal(readout=readout_of(query, self._parts))
         if draft is not None:
             self._read_draft(request, draft, query)
-        elif query.features or self.notices.doubtful[node]:
+        elif request.graph is not None:
+            _refuse_own_features("features", query.features)
+        elif query.features or self.notices.doubtful[request.subject.node]:
             self._read_features(request, query.features or {})
+        if query.other_features:
+            rows = self._other_rows("other_features", query.other_features, request)
+            request.subject = request.subject.edited(Edit(rows))
         if query.link_changes:
             links = self._link_edits("link_changes", query.link_changes, request)
             request.subject = request.subject.edited(Edit(links=links))
@@ -67,21 +82,25 @@ class Parser:
             request.reasons = True
         if isinstance(query, CounterfactualQuery):
             self._read_options(request, query)
-            if query.constraints is not None and request.bounds is not None:
+            if not self._of_nodes:
+                check_rank(request, self._graph)
+            if query.constraints is not None and request.bounds is not None and request.movable is None:
                 self._constraints.check(self._graph.row_of(request.subject), query.constraints, request)
             if query.proposal is not None:
                 self._read_proposal(request, query.proposal, query)
         return request
 
     def parse_shared(self, options: Mapping[str, object]) -> Request:
-        """Parse the options that are to hold for many nodes. The request's subject is a placeholder."""
+        """Parse the options that are to hold for many subjects. The request's own is a placeholder."""
         for name in options.keys() - _SHARED_OPTIONS:
             raise InvalidRequestError(
-                f"{quote(name)} is not an option for many nodes at once. {nearest(name, _SHARED_OPTIONS)}"
+                f"{quote(name)} is not an option for many {self._parts.subject}s at once. "
+                f"{nearest(name, _SHARED_OPTIONS)}"
             )
-        query = CounterfactualQuery._of(None, {"node_id": "", **options})
-        classifier = self.classifier_of(query)
-        request = Request(classifier, Subject((0,)), warnings=self.notices.of_model[classifier])
+        query = CounterfactualQuery._of(None, {self.subjects.field: self.subjects.example(), **options})
+        classifier, (subject, graph, heading) = self.classifier_of(query), self.subjects.find(query)
+        warnings = self.notices.of_model[classifier]
+        request = Request(classifier, subject, warnings=warnings, graph=graph, heading=heading, shared=query)
         self._read_options(request, query)
         return request
 
@@ -93,7 +112,17 @@ class Parser:
     def _link_edits(self, field: str, changes: Sequence[LinkChange], request: Request) -> LinkEdits:
         if changes and (cause := self._parts.classifiers[request.classifier].abilities.no_links):
             raise InvalidRequestError(f"'{field}': The model cannot follow link edits, since {cause}.")
-        return link_edits(field, changes, request.subject, self._graph)
+        return link_edits(field, changes, request.subject, request.graph or self._graph)
+
+    def _other_rows(self, field: str, given: Mapping[str, Values], request: Request) -> dict[int, np.ndarray]:
+        graph = request.graph or self._graph
+        rows = other_rows(field, given, request, graph, self.drafts)
+        request.warnings = request.warnings + [
+            Notice(each.code, each.feature, f"At node {quote(name)}: {without_promise(each).detail}")
+            for name, values in given.items()
+            for each in self.notices.of_row(rows[editable(field, name, graph)], values, {})
+        ]
+        return rows
 
     def _read_features(self, request: Request, given: Mapping[str, float | str]) -> None:
         row = self._graph.row_of(request.subject)
@@ -103,6 +132,10 @@ class Parser:
         request.warnings = request.warnings + self.notices.of_row(row, given, request.assumed or {})
 
     def _check_reasons(self, query: ClassifyQuery) -> None:
+        if not self._of_nodes:
+            raise InvalidRequestError(
+                f"'reasons' are for a model of nodes, and this one scores {self._parts.subject}s."
+            )
         if self._task.kind == "value":
             raise InvalidRequestError("'reasons' count against a class, and this model gives values.")
         if self._task.desired is None and not isinstance(query, CounterfactualQuery):
@@ -142,13 +175,25 @@ class Parser:
         )
 
     def _read_options(self, request: Request, query: CounterfactualQuery) -> None:
-        """Read what the query asks, whichever node it is about."""
+        """Read what the query asks, whichever subject it is about."""
+        constraints, proposal, method, graph = (
+            query.constraints,
+            query.proposal,
+            query.method,
+            request.graph or self._graph,
+        )
+        request.freed = (constraints and constraints.mutable) or ()
+        if (constraints and constraints.nodes) or not self._of_nodes:
+            request.movable = movable_of(request, constraints, graph, self.held)
+            method = self.menu.for_moves(request.classifier, method) if request.movable else method
+        if query.keep_shape is not None or request.graph:
+            request.keep_shape = self._keeps_shape(query)
         if query.classifier == BOTH:
-            request.also, (explainer, default_w) = self.menu.both(query.method)
+            request.also, (explainer, default_w) = self.menu.both(method)
             others = (notice for name in request.also for notice in self.notices.of_model[name])
             request.warnings = request.warnings + [each for each in others if each not in request.warnings]
         else:
-            explainer, default_w = self.menu.method(request.classifier, query.method)
+            explainer, default_w = self.menu.method(request.classifier, method)
         request.explainer, request.focus, request.alternatives = explainer, query.focus, query.alternatives
         request.on_topic = self._has_topics if query.on_topic is None else query.on_topic
         if request.on_topic and not self._has_topics:
@@ -156,13 +201,13 @@ class Parser:
                 "'on_topic': This model holds no topics. Train it again: it gets them if its features "
                 "are mostly named words, at least 128, of at least 128 nodes."
             )
-        constraints, proposal = query.constraints, query.proposal
-        readout = self._readout
-        if not self._plain_task or (query.label, query.min_value, query.max_value) != (None, None, None):
-            readout = readout_of(query, self._task)
-        target = (
-            self._target if query.target_class is None else self.vocabulary.class_index(query.target_class)
-        )
+        readout, target = self._readout, self._target
+        ends = query.label, query.min_value, query.max_value, query.min_rank, query.max_rank
+        if not self._plain_task or ends.count(None) < len(ends):
+            readout = readout_of(query, self._parts)
+            target = WITHIN if readout and readout.span else target
+        if query.target_class is not None:
+            target = self.vocabulary.class_index(query.target_class)
         least = self._profile.min_survival if query.min_survival is None else query.min_survival
         w = None if proposal else default_w and (query.w or (1.0 if least or request.also else default_w))
         request.goal = Goal(
@@ -174,16 +219,22 @@ class Parser:
                 min_survival=least, reachable=least <= MOST_SURVIVAL, only_changes=query.min_survival is None
             )
         if explainer.edits_links or (constraints and constraints.links):
-            limits = link_limits(constraints, self._graph)  # A wrong id is a mistake for any method.
+            limits = link_limits(constraints, graph)  # A wrong id is a mistake for any method.
+            if self._parts.subject == "pair":
+                limits = limits._replace(keep=np.append(limits.keep, request.subject.nodes[1]))
             request.link_limits = limits if explainer.edits_links else None
         if constraints is not None or query.costs:
             request.bounds = self._constraints.bounds(constraints, query.costs or {})
-            request.freed = (constraints and constraints.mutable) or ()
         if proposal is None:
             request.held = self.held.of(request.assumed or (), request.freed)
         else:  # A rule may add to a proposal, but nothing that is protected.
             named = (self.vocabulary.feature(name)[0].name for name in proposal.features)
             request.held = self.held.of((), [*request.freed, *named])
+
+    def _keeps_shape(self, query: CounterfactualQuery) -> bool:
+        if not isinstance(model := self._parts.classifiers[self._parts.default_classifier], OwnGraphs):
+            raise InvalidRequestError(f"'keep_shape' is for a model of whole graphs. {self.subjects.takes()}")
+        return model.keep_shape if query.keep_shape is None else query.keep_shape
 
     def _check_twins(self, classifier: str) -> None:
         if classifier in self._parts.twins:
@@ -198,6 +249,9 @@ class Parser:
         )
 
     def _read_proposal(self, request: Request, proposal: Proposal, query: CounterfactualQuery) -> None:
+        if request.movable or proposal.other_features:
+            self._read_proposed_moves(request, proposal, query)
+            return
         row, values = self._graph.row_of(request.subject), proposal.features
         for name in self.vocabulary.assign(row.copy(), values):
             raise InvalidRequestError(f"'proposal': That value of {quote(name)} is a code for 'not known'.")
@@ -214,6 +268,40 @@ class Parser:
         ]
         warnings = request.warnings + [each for each in doubts if each not in request.warnings]
         request.warnings = list(map(without_promise, warnings))
+
+    def _read_proposed_moves(self, request: Request, proposal: Proposal, query: CounterfactualQuery) -> None:
+        """Read a proposal for a pair, a graph or several nodes. Each node's part obeys the constraints."""
+        graph, subject, field = request.graph or self._graph, request.subject, "proposal.other_features"
+        named = {editable(field, name, graph): values for name, values in proposal.other_features.items()}
+        rows, edited = self._other_rows(field, proposal.other_features, request), graph.edited(subject.given)
+        if request.graph:
+            _refuse_own_features("proposal.features", proposal.features)
+        elif proposal.features:
+            named[subject.node], rows[subject.node] = proposal.features, edited.row(subject.node)
+            self.drafts.suppose(rows[subject.node], proposal.features, request.assumed or ())
+        bounds = request.bounds or self._constraints.bounds(None, {})
+        for node, values in named.items():
+            self._constraints.forcing(bounds, edited.row(node), rows[node], values)
+        if query.constraints and query.constraints.nodes:
+            for node in rows.keys() - set(
+                request.movable.nodes.tolist() if request.movable else subject.nodes
+            ):
+                raise ContradictoryConstraintsError(
+                    f"'proposal': 'constraints.nodes' leaves out {quote(graph.id_of(node))}."
+                )
+        links = self._link_edits("proposal.link_changes", proposal.link_changes, request)
+        if request.heading and not request.graph and np.isin(links.ends, subject.nodes).all(1).any():
+            raise ContradictoryConstraintsError("'proposal': An answer never edits the pair's own link.")
+        request.freed = [*request.freed, *(name for values in named.values() for name in values)]
+        request.movable = movable(request, np.array(sorted(rows), np.int64), graph, self.held)
+        request.proposed, request.link_limits = Edit(rows, links), None
+
+
+def _refuse_own_features(field: str, given: object) -> None:
+    if given:
+        raise InvalidRequestError(
+            f"'{field}': A whole graph has none of its own. Give each node's in 'other_features'."
+        )
 
 
 def read_options(request: Options, to_class: str | int | None) -> dict[str, object]:

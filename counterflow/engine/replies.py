@@ -2,14 +2,16 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
 from operator import sub
 from typing import Any
 
 import numpy as np
 
 from counterflow.answers import Change, Classification, Explanation, PlacedExplanation
+from counterflow.engine.outlines import outline_of
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result
 from counterflow.engine.verdict import Verdict, decision, logits_of, probabilities, votes_of
@@ -18,6 +20,7 @@ from counterflow.graphs.graph import Graph
 from counterflow.graphs.links import ONE_WAY
 from counterflow.graphs.to_pyg import Placement
 from counterflow.models.parts import BundleParts
+from counterflow.models.task import RANK
 from counterflow.models.viewer import Viewer
 
 # What `model_validate` calls, without its own microsecond.
@@ -66,11 +69,19 @@ class Replies:
         reply["alternatives"] = [self._alternative(request, other) for other in alternatives]
         if (readout := request.goal.readout) and readout.span:
             low, high = (end if math.isfinite(end) else None for end in readout.span[:2])
-            reply |= {"target_class": None, "min_value": low, "max_value": high}
+            noun = "rank" if readout.ranked else "value"
+            reply |= {"target_class": None, f"min_{noun}": low, f"max_{noun}": high}
+        if request.heading:
+            reply["outline"] = outline_of(request.graph or self._parts.graph, request, result)
         if self._placement is None:
             return _explanation(reply)
         answer = PlacedExplanation.model_validate(reply)
-        answer._place = replace(self._placement, given=request.subject.given)
+        place = (
+            replace(Placement.of(request.graph), like=self._parts.graph.data)
+            if request.graph
+            else self._placement
+        )
+        answer._place = replace(place, given=request.subject.given)
         return answer
 
     def _alternative(self, request: Request, result: Result) -> dict[str, Any]:
@@ -83,9 +94,13 @@ class Replies:
                 if names := self._categories.get(feature):
                     values = names[int(before[place])], names[int(after[place])]
                     changes[place], sizes[place] = Change(self._names[feature], *values, None), 1.0
-        for place, change in enumerate(changes) if request.assumed else ():
-            if change.feature in (request.assumed or ()):
-                changes[place] = Change(change.feature, None, change.after, None)
+        if request.assumed or result.nodes:
+            for change, (node_id, unknown) in zip(
+                changes, owners_of(self._parts, request, result), strict=True
+            ):
+                change.node_id = node_id
+                if unknown:
+                    change.before = change.delta = None
         densities = self._densities[result.target]
         fields: dict[str, Any] = {
             "changes": changes,
@@ -101,7 +116,7 @@ class Replies:
                 "survival": result.survival,
             },
         }
-        if request.link_limits is not None or len(result.links):
+        if request.link_limits or len(result.links) or request.movable:
             fields["link_changes"] = link_fields(self._parts, request, result)
             fields["summary"] |= {"links_changed": len(result.links), "minimal": result.minimal}
         return fields
@@ -110,11 +125,15 @@ class Replies:
         self, reply: dict[str, Any], request: Request, milliseconds: float, passes: int
     ) -> dict[str, Any]:
         subject = request.subject
-        reply["node_id"] = None if subject.draft else self._parts.graph.ids[subject.node]
+        if request.heading:
+            reply |= {"node_id": None, **request.heading}
+        else:
+            reply["node_id"] = None if subject.draft else self._parts.graph.ids[subject.node]
         reply["model"], reply["classifier"] = self._model, request.classifier_asked
         reply["warnings"] = request.warnings
         reply["checked_on"] = "graph" if self._viewers[request.classifier].on_whole_graph else "piece"
         if readout := request.goal.readout:
+            reply["checked_on"] = "graph" if readout.ranked else reply["checked_on"]
             reply["label"] = self._parts.task.label(readout)
         reply["timing"] = {"compute_ms": milliseconds, "total_ms": milliseconds, "model_passes": passes}
         if request.assumed is not None:
@@ -125,7 +144,7 @@ class Replies:
         votes = logits = scores
         if readout := request.goal.readout:
             if readout.span:
-                return {"value": scores[readout.output or 0]}
+                return {"value": readout.value(scores), "rank": int(scores[RANK]) if readout.ranked else None}
             votes, logits = votes_of(readout, scores), logits_of(readout, scores)
         return {
             "predicted_class": self._classes[decision(votes)],
@@ -133,9 +152,25 @@ class Replies:
         }
 
 
+def owners_of(parts: BundleParts, request: Request, result: Result) -> Iterator[tuple[str | None, bool]]:
+    """Yield each change's `node_id`, or None for the subject's own, and whether its value was missing."""
+    graph, own = request.graph or parts.graph, request.subject.node
+    for node, feature in zip(result.nodes or repeat(own), result.features, strict=False):
+        name = graph.features[feature].name
+        if node == own and not request.graph:
+            yield None, name in (request.assumed or ())
+        else:
+            yield graph.id_of(node), name in graph.blanks(node) and node not in request.subject.given.rows
+
+
 def link_fields(parts: BundleParts, request: Request, result: Result) -> list[dict[str, Any]]:
     """Fill the fields of each of a result's `LinkEdit`s. A draft's end has none."""
-    graph, scores, readout, edits = parts.graph, parts.logits[request.classifier], request.goal.readout, []
+    graph, scores, readout, edits = (
+        request.graph or parts.graph,
+        parts.logits[request.classifier],
+        request.goal.readout,
+        [],
+    )
     for place, (*ends, action, kind, mirror) in enumerate(result.links.table.tolist()):
         own = graph.link_types[kind]
         fields: dict[str, Any] = {"action": _ACTION_NAMES[action], "type": own.name, "directed": own.directed}
@@ -144,13 +179,9 @@ def link_fields(parts: BundleParts, request: Request, result: Result) -> list[di
         for side, node in zip(("source", "target"), ends, strict=True):
             if node < graph.size:
                 fields[side] = graph.id_of(node)
-            if node < graph.num_nodes:
-                if not (readout and readout.span):
-                    fields[f"{side}_class"] = graph.classes[
-                        decision(votes_of(readout, scores[node].tolist()))
-                    ]
-                if graph.titles:
-                    fields[f"{side}_title"] = graph.titles[node]
+                fields[f"{side}_title"] = graph.title_of(node)
+            if node < graph.num_nodes and not (request.heading or (readout and readout.span)):
+                fields[f"{side}_class"] = graph.classes[decision(votes_of(readout, scores[node].tolist()))]
         if graph.attribute_names:
             fields |= _attribute_fields(graph, request.subject, result.links[place : place + 1])
         edits.append(fields)

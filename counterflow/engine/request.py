@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +11,29 @@ from counterflow.answers import Notice
 from counterflow.engine.verdict import Goal
 from counterflow.fast.base import Batch, Bounds
 from counterflow.graphs.edit import NO_EDIT, Edit, Subject
+from counterflow.graphs.graph import Graph
 from counterflow.methods.base import Explainer
 from counterflow.methods.search.link_limits import LinkLimits
 from counterflow.methods.tuning import TOLERANCE
-from counterflow.queries import BOTH
+from counterflow.queries import BOTH, CounterfactualQuery
 
 _NO_GOAL = Goal()
+
+
+class Movable(NamedTuple):
+    """The nodes whose features a search over moves may change.
+
+    Attributes:
+        nodes: Sorted, (n,).
+        held: Masks of their columns that are left alone, (n, D).
+        complete: They are all that the constraints allow.
+        barred: The `feature_keys` that must stay as they are.
+    """
+
+    nodes: np.ndarray
+    held: np.ndarray | None
+    complete: bool = True
+    barred: np.ndarray = np.empty(0, np.int64)
 
 
 @dataclass(slots=True)
@@ -29,7 +47,11 @@ class Request:
         freed: The features that `constraints.mutable` names.
         reasons: Whether the reply gives its principal reasons.
         link_limits: Given if the method edits links.
-        proposed: A proposal's link edits. `bounds` force its features.
+        proposed: A proposal's edits. Those of a lone node's features are not here, since `bounds` force them.
+        graph: For a model of whole graphs, the subject. Any other lies in the model's own graph.
+        heading: For a pair or a graph, the reply's fields that name it.
+        movable: Given if the search is over moves: for a pair, a graph, or other nodes' features.
+        shared: For a request that stands for many subjects, its query.
         warnings, assumed, unknown_words: What the reply says of the subject.
     """
 
@@ -50,6 +72,11 @@ class Request:
     warnings: list[Notice] = field(default_factory=list)
     assumed: dict[str, float | str] | None = None
     unknown_words: list[str] | None = None
+    graph: Graph | None = None
+    heading: Mapping[str, object] | None = None
+    movable: Movable | None = None
+    keep_shape: bool = False
+    shared: CounterfactualQuery | None = None
 
     @property
     def classifier_asked(self) -> str:
@@ -60,7 +87,7 @@ class Request:
     def runs_alone(self) -> bool:
         """Whether answering it takes more than one call of a kernel, or viewers of its own."""
         several = self.link_limits or self.alternatives or self.reasons or self.also or not self.goal.searched
-        return bool(several) or self.subject.changes_graph
+        return bool(several or self.heading or self.movable) or self.subject.changes_graph
 
 
 def alike(requests: Mapping[int, Request]) -> list[list[int]]:
@@ -79,7 +106,7 @@ def alike(requests: Mapping[int, Request]) -> list[list[int]]:
 def as_batch(requests: Sequence[Request], quick_only: bool = False) -> Batch:
     """Make the batch of requests that are `alike`, on the stored graph."""
     first, rows = requests[0], None
-    if first.subject.given.rows:
+    if first.subject.node in first.subject.given.rows:
         rows = np.array([each.subject.given.rows[each.subject.node] for each in requests], np.float64)
     if len(requests) == 1:  # The usual case, in which each microsecond shows.
         aims, held = np.array([_aim(first)], np.float64), None if first.held is None else first.held[None]

@@ -21,6 +21,7 @@ class Result(NamedTuple):
         support: How many logits past `min_survival`, and any second classifier's boundary, it is. Like
             `survival`, the panel fills it in.
         dissent: A second classifier is not convinced.
+        nodes: After a search over moves, whose each of the `features` is. Otherwise all are the subject's.
     """
 
     target: int
@@ -40,6 +41,7 @@ class Result(NamedTuple):
     survival: float | None = None
     support: float = inf
     dissent: bool = False
+    nodes: list[int] | None = None
 
     @property
     def met(self) -> bool:
@@ -53,17 +55,27 @@ class Result(NamedTuple):
     def unchanged(self) -> Self:
         """Return it without its changes."""
         return self._replace(
-            features=[], before=[], after=[], links=NO_LINKS, effort=0.0, logits=self.original_logits
+            features=[],
+            nodes=self.nodes and [],
+            before=[],
+            after=[],
+            links=NO_LINKS,
+            effort=0.0,
+            logits=self.original_logits,
         )
 
     def edit(self, graph: Graph, subject: Subject) -> Edit:
         """Return its changes as an edit to the subject, on top of the request's own."""
-        row = graph.row_of(subject)
+        edited = graph.edited(subject.given)
+        nodes = [subject.node] * len(self.features) if self.nodes is None else self.nodes
+        rows = {node: edited.row(node) for node in ([subject.node] if self.nodes is None else nodes)}
         starts = np.cumsum([0, *(feature.width for feature in graph.features)])
-        for feature, value in zip(self.features, self.after, strict=True):
+        for node, feature, value in zip(nodes, self.features, self.after, strict=True):
             first, end = starts[feature : feature + 2]
-            row[first:end] = np.arange(end - first) == value if graph.features[feature].categories else value
-        return Edit({subject.node: row}, self.links)
+            rows[node][first:end] = (
+                np.arange(end - first) == value if graph.features[feature].categories else value
+            )
+        return Edit(rows, self.links)
 
 
 def each_result(parts: Iterable[Results]) -> list[Result]:

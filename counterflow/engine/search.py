@@ -1,6 +1,7 @@
 """Running one request's method within its deadline. Every result comes from a kernel's final pass."""
 
 from dataclasses import replace
+from functools import cache
 from math import inf
 from typing import cast
 
@@ -10,18 +11,18 @@ import torch
 from counterflow.engine.constraints import excluded
 from counterflow.engine.dispatch import Dispatcher
 from counterflow.engine.ladder import better, climb
+from counterflow.engine.moves import MoveSearch
 from counterflow.engine.panel import Panel
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result, each_result
+from counterflow.engine.verdict import objective_of
 from counterflow.fast.layout import FORCED, IMPOSSIBLE, OWN
 from counterflow.graphs.edit import NO_EDIT, NO_LINKS, Edit, LinkEdits
 from counterflow.methods.base import STAY, Explainer, LinkExplainer
 from counterflow.methods.search.budget import Budget
-from counterflow.methods.search.link_candidates import Favour
 from counterflow.methods.search.link_limits import LinkLimits
 from counterflow.methods.search.link_problem import Choices, LinkProblem
-from counterflow.methods.search.objective import NARROW_MARGIN, Objective
-from counterflow.methods.tuning import TOLERANCE
+from counterflow.methods.search.objective import Objective
 from counterflow.models.base import Unconfirmed
 from counterflow.support.interruption import OutOfTime, interrupting_at
 from counterflow.support.precision import full_precision
@@ -37,6 +38,7 @@ class Search:
         self._panel = panel
         self.dispatcher, self.budget, self._graph = dispatcher, budget, dispatcher.parts.graph
         self._subject, self._viewers = request.subject, dispatcher.host.around(request.subject)
+        self._moves = request.movable and MoveSearch(dispatcher, request, budget, self._stay)
 
     def solve(self, request: Request, earlier: Result | None = None) -> Result:
         """Search unless an `earlier` result is complete, and go on until the panel supports the answer."""
@@ -73,6 +75,8 @@ class Search:
         """
         try:
             with interrupting_at(self.budget.limit()):
+                if self._moves and request.movable:
+                    return self._moves.run(request)
                 if not request.goal.searched:
                     return self._judge_proposal(request, request.proposed.links)
                 if request.link_limits is not None:
@@ -82,7 +86,9 @@ class Search:
             self.budget.ran_out = True
         except Unconfirmed:
             return self.run(request)
-        return earlier or self._stay(request)
+        return earlier or (
+            self._moves.unchanged(request) if self._moves and request.movable else self._stay(request)
+        )
 
     def _run_kernel(self, request: Request, head_start: np.ndarray | None = None) -> Result:
         batch = self.dispatcher.batch([request], self._viewers if request.subject is self._subject else None)
@@ -102,17 +108,12 @@ class Search:
 
     def _objective(self, request: Request) -> tuple[Objective, list[float]]:
         """Make the objective of an answer that edits links, with the subject's logits before any edit."""
-        goal, subject = request.goal, request.subject
+        subject = request.subject
         if subject.given is NO_EDIT:
             logits = self.dispatcher.parts.logits[request.classifier][subject.node].tolist()
         else:
             (logits,) = self.dispatcher.classify(self.dispatcher.batch([request], self._viewers))
-        least = torch.tensor([goal.min_probability], dtype=torch.float64) if goal.min_probability else None
-        margin = goal.min_margin and goal.min_margin + 2 * TOLERANCE
-        target, w = torch.tensor([goal.target]), torch.tensor([goal.w or 1.0])
-        return Objective.of(
-            torch.tensor([logits]), target, w, torch.tensor([margin]), least, NARROW_MARGIN, goal.readout
-        ), logits
+        return objective_of(request.goal, logits), logits
 
     def _judge_proposal(self, request: Request, links: LinkEdits) -> Result:
         """Score a proposal. Its links count as a forced change, so that it is never `already_target`."""
@@ -132,18 +133,16 @@ class Search:
             subject = subject.edited(forced.edit(self._graph, subject))
             start, spent = forced.logits, len(forced.features)
 
+        @cache
+        def candidates() -> tuple[LinkEdits, bool]:
+            return self.dispatcher.link_edits(request, subject, limits, objective)
+
         def choices() -> Choices:
-            parts = self.dispatcher.parts
-            favour = Favour(
-                parts.logits[name].numpy(), int(objective.target), int(objective.rival), objective.readout
-            )
-            links, complete = self.dispatcher.link_chooser.edits(
-                subject, limits, parts.classifiers[name], favour
-            )
-            return Choices(links, complete, self.dispatcher.host.viewers[name].link_view(subject, links))
+            links, complete = candidates()
+            return Choices(links.keys, complete, self.dispatcher.host.viewers[name].link_view(subject, links))
 
         def finish(chosen: np.ndarray, *, with_features: bool = False, minimal: bool = False) -> Result:
-            links = problem.choices.edits[chosen] if len(chosen) else NO_LINKS
+            links = candidates()[0][chosen] if len(chosen) else NO_LINKS
             method = explainer.feature_method if with_features else None
             result = self._after_links(request, objective, original, links, method)
             if len(links) and not method and not self.budget.out_of_time():
@@ -159,8 +158,8 @@ class Search:
             limits.most(spent),
             self.budget,
             choices,
-            finish,
             self.dispatcher.parts.classifiers[name].trainable,
+            finish,
         )
         with full_precision(problem.start.device), torch.no_grad():
             return explainer.search_links(problem)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from counterflow.engine.engine import Engine
-from counterflow.engine.replies import link_fields
+from counterflow.engine.replies import link_fields, owners_of
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result
 from counterflow.engine.verdict import decision, judge, logits_of, margin_of, probability_of, votes_of
@@ -16,6 +16,7 @@ from counterflow.fast import layout
 from counterflow.fast.base import Results
 from counterflow.graphs.matrices import dense
 from counterflow.models.survival import Spread
+from counterflow.models.task import RANK
 from counterflow.queries import LinkChange
 
 _STATUSES = pa.array(["not_found", "found", "already_target", ContradictoryConstraintsError.code])
@@ -27,10 +28,10 @@ _CHANGE = pa.struct(
         "after": pa.float64(),
         "category_before": _NAME,
         "category_after": _NAME,
+        "node_id": pa.string(),
     }
 )
 _COLUMNS = {
-    "node_id": pa.string(),
     "predicted_class": _NAME,
     "target_class": _NAME,
     "status": _NAME,
@@ -60,7 +61,8 @@ _LINK_COLUMNS = {
 """The further columns of methods that edit links."""
 _CLASS_COLUMNS = ("predicted_class", "target_class", "probability_before", "probability_after")
 _VALUE_COLUMNS = {"value_before": pa.float64(), "value_after": pa.float64()}
-"""What a model of values has in place of `_CLASS_COLUMNS`."""
+"""What a goal of values or ranks has in place of `_CLASS_COLUMNS`."""
+_RANK_COLUMNS = {"rank_before": pa.int64(), "rank_after": pa.int64()}
 
 
 class Tabulator:
@@ -74,15 +76,23 @@ class Tabulator:
             "classifier": request.classifier_asked,
             "method": request.explainer and request.explainer.name,
         }
-        columns = _COLUMNS | (_LINK_COLUMNS if request.link_limits else {})
-        if parts.task.kind == "value":
-            columns = {
-                name: kind for name, kind in columns.items() if name not in _CLASS_COLUMNS
-            } | _VALUE_COLUMNS
+        self._subjects, readout = parser.subjects, request.goal.readout
+        self._with_links = bool(request.link_limits or request.movable)
+        columns = (
+            dict.fromkeys(parser.subjects.columns, pa.string())
+            | _COLUMNS
+            | (_LINK_COLUMNS if self._with_links else {})
+        )
+        if readout and readout.span:
+            columns = (
+                {name: kind for name, kind in columns.items() if name not in _CLASS_COLUMNS}
+                | _VALUE_COLUMNS
+                | (_RANK_COLUMNS if readout.ranked else {})
+            )
         if label := parts.task.label(request.goal.readout):
             about["label"] = label
         self.schema = pa.schema(columns, about | ({"w": str(request.goal.w)} if request.goal.w else {}))
-        self._ids, self._x = graph.ids, graph.x
+        self._x = graph.x
         self._notices, self._vocabulary = parser.notices, parser.vocabulary
         self._classes = pa.array(graph.classes, pa.string())
         self._names = pa.array([feature.name for feature in graph.features], pa.string())
@@ -97,12 +107,19 @@ class Tabulator:
         self._is_categorical, self._first_category = widths > 0, widths.cumsum() - widths
 
     def record_batch(
-        self, nodes: np.ndarray, results: Results, starts: np.ndarray, reviewed: Sequence[Result] = ()
+        self,
+        nodes: np.ndarray,
+        results: Results,
+        starts: np.ndarray,
+        reviewed: Sequence[Result] = (),
+        requests: Sequence[Request] = (),
     ) -> pa.RecordBatch:
-        """Tabulate `results`, in which each node's changes begin at `starts`.
+        """Tabulate `results`, in which each subject's changes begin at `starts`.
 
         Args:
+            nodes: The subjects, as `Subjects` has its entries.
             reviewed: The same results with their links and the panel's review, if they have had one.
+            requests: Theirs, if they have.
         """
         request, table = self._request, results.table
         target, start = table[:, layout.TARGET].astype(np.int32), table[:, layout.START]
@@ -119,7 +136,22 @@ class Tabulator:
         offsets = np.concatenate([[0], counts.cumsum()], dtype=np.int32)
         owners = np.repeat(np.arange(len(nodes)), counts)
         kept = np.arange(offsets[-1]) + (starts - offsets[:-1])[owners]
-        changes, sizes = self._changes(nodes[owners], results.features[kept], results.values[kept])
+        features, missing = results.features[kept], self._parts.graph.missing
+        node_ids, unknown = pa.nulls(len(kept), pa.string()), np.zeros(len(kept), bool)
+        if request.movable:
+            shown = (
+                pair
+                for pair, count in zip(zip(requests, reviewed, strict=True), counts, strict=True)
+                if count
+            )
+            whose = [each for pair in shown for each in owners_of(self._parts, *pair)]
+            node_ids, unknown[:] = (
+                pa.array([name for name, _ in whose], pa.string()),
+                [blank for _, blank in whose],
+            )
+        elif missing is not None and len(kept):
+            unknown = missing[nodes[owners], features]
+        changes, sizes = self._changes(features, results.values[kept], node_ids, unknown)
         survival = np.array([each.survival for each in reviewed] or [None] * len(nodes), float)
         if not reviewed and request.classifier in self._parts.twins:
             aims = np.column_stack([nodes, target, counts]).astype(float)
@@ -132,7 +164,7 @@ class Tabulator:
             ranks = self._densities[c].searchsorted(table[target == c, layout.LOG_DENSITY], side="right")
             plausibility[target == c] = ranks / self._densities.shape[1]
         columns = {
-            "node_id": list(map(self._ids.__getitem__, nodes.tolist())),
+            **self._subjects.table(nodes),
             "predicted_class": _named(np.asarray(decision(votes_of(readout, before))), self._classes),
             "target_class": _named(target, self._classes),
             "status": _named(np.where(impossible, 3, np.add(valid, already, dtype=int)), _STATUSES),
@@ -147,15 +179,19 @@ class Tabulator:
             "effort": np.where(unchanged, 0, table[:, layout.EFFORT]),
             "survival": pa.array(survival, mask=impossible | (margin < 0) | np.isnan(survival)),
             "changes": pa.ListArray.from_arrays(offsets, changes),
-            "warnings": self._warnings(nodes),
+            "warnings": [list(map(asdict, each.warnings)) for each in requests]
+            if request.movable
+            else self._warnings(nodes),
         }
         if readout and readout.span:
-            columns |= {"value_before": before[:, readout.output], "value_after": after[:, readout.output]}
-        if request.link_limits:
+            columns |= {"value_before": readout.value(before.T), "value_after": readout.value(after.T)}
+        if readout and readout.ranked:
+            columns |= {"rank_before": before[:, RANK].astype(int), "rank_after": after[:, RANK].astype(int)}
+        if self._with_links:
             columns["minimal"] = [result.minimal for result in reviewed]
             columns["link_changes"] = [
-                [] if skipped else link_fields(self._parts, request, result)
-                for result, skipped in zip(reviewed, unchanged, strict=True)
+                [] if skipped else link_fields(self._parts, own, result)
+                for own, result, skipped in zip(requests, reviewed, unchanged, strict=True)
             ]
         return pa.RecordBatch.from_pydict(columns, self.schema)
 
@@ -170,11 +206,10 @@ class Tabulator:
         return pa.array([list(map(asdict, each)) for each in lists], _COLUMNS["warnings"]).take(choices)
 
     def _changes(
-        self, nodes: np.ndarray, features: np.ndarray, values: np.ndarray
+        self, features: np.ndarray, values: np.ndarray, node_ids: pa.Array, unknown: np.ndarray
     ) -> tuple[pa.Array, np.ndarray]:
         """Build the changes' structs, and return them with the changes' sizes."""
-        categorical, missing = self._is_categorical[features], self._parts.graph.missing
-        unknown = missing[nodes, features] if missing is not None and len(nodes) else False
+        categorical = self._is_categorical[features]
         places = np.where(categorical, self._first_category[features] + values.T, 0).astype(np.int64)
         fields = [
             _named(features, self._names),
@@ -182,6 +217,7 @@ class Tabulator:
             pa.array(values[:, 1], mask=categorical),
             _named(self._category[places[0]], self._categories, ~categorical | unknown),
             _named(self._category[places[1]], self._categories, ~categorical),
+            node_ids,
         ]
         sizes = np.where(categorical, 1.0, np.abs(values[:, 1] - values[:, 0]))
         return pa.StructArray.from_arrays(fields, fields=list(_CHANGE)), sizes

@@ -13,6 +13,7 @@ import torch
 from scipy.special import softmax
 
 from counterflow.fast.layout import IMPOSSIBLE, OWN, RUNNER_UP
+from counterflow.methods.search.objective import NARROW_MARGIN, Objective
 from counterflow.methods.tuning import TOLERANCE
 from counterflow.models.task import Readout
 
@@ -61,6 +62,16 @@ class Verdict(NamedTuple):
     valid: Truth
     already: Truth
     w_achieved: Number
+
+
+def objective_of(goal: Goal, scores: list[float]) -> Objective:
+    """Make the objective of a search that counts whole edits, for a subject that now has these `scores`."""
+    least = torch.tensor([goal.min_probability], dtype=torch.float64) if goal.min_probability else None
+    margin = goal.min_margin and goal.min_margin + 2 * TOLERANCE
+    target, w = torch.tensor([goal.target]), torch.tensor([goal.w or 1.0])
+    return Objective.of(
+        torch.tensor([scores]), target, w, torch.tensor([margin]), least, NARROW_MARGIN, goal.readout
+    )
 
 
 def meets(goal: Goal, scores: Logits, target: Index, searched: bool = False) -> Truth:

@@ -120,7 +120,7 @@ class Subject(NamedTuple):
     """What a model decides on: some nodes, in the graph as one request describes it.
 
     Attributes:
-        nodes: The nodes that the decision is about. A node model's subject has one.
+        nodes: The nodes that the decision is about: one, a pair's source and target, or all of a graph's.
         given: The request's own what-ifs. A draft is a new node here, with its features and links.
     """
 
@@ -130,8 +130,8 @@ class Subject(NamedTuple):
 
     @property
     def node(self) -> int:
-        (node,) = self.nodes
-        return node
+        """The one node, or a pair's source."""
+        return self.nodes[0]
 
     @property
     def changes_graph(self) -> bool:

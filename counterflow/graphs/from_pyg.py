@@ -1,7 +1,7 @@
 """Reading a PyG `Data` or `HeteroData` as a `Graph`, with every row, column and link kept in its place."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -14,7 +14,7 @@ from counterflow.errors import InvalidDataError, nearest, quote
 from counterflow.features import Feature, FeatureKind
 from counterflow.graphs.graph import UNLABELLED, Graph, undirected
 from counterflow.graphs.kinds import BAG_WIDTH, kind_of, matrix_features
-from counterflow.graphs.link_types import is_one_hot
+from counterflow.graphs.link_types import is_one_hot, one_hot_groups
 from counterflow.graphs.matrices import Matrix, dense
 from counterflow.graphs.normalised import norm_of
 from counterflow.graphs.pyg_data import PygData
@@ -39,8 +39,14 @@ def read_data(
     feature_names: Iterable[str] | None = None,
     attribute_names: AttributeNames | None = None,
     directed: bool | None = None,
+    titles: Ids | None = None,
+    like: PygData | None = None,
 ) -> Graph:
-    """Read `data` as a graph without classes, in which every column is a continuous feature."""
+    """Read `data` as a graph without classes, in which every column is a continuous feature.
+
+    Args:
+        like: As `PygData` takes it.
+    """
     template, form, stored = take_apart(data, node_type)
     x = stored.to(
         torch.float32 if stored.element_size() < 8 and stored.is_floating_point() else torch.float64
@@ -49,13 +55,14 @@ def read_data(
         raise InvalidDataError(f"data.x[{row}, {column}] is {x[row, column]}. Give finite values.")
     if not isinstance(attribute_names, Mapping):
         attribute_names = {f"edge_attr{column}": name for column, name in enumerate(attribute_names or ())}
-    held = PygData(template, replace(form, directed=directed, attribute_names=dict(attribute_names)))
+    held = PygData(template, replace(form, directed=directed, attribute_names=dict(attribute_names)), like)
     own, *others = _ids(ids, held)
     return Graph(
         ids=own,
         other_ids=[each for part in others for each in part],
         edges=undirected(held.links.table[:2], held.size),
         data=held,
+        titles=None if titles is None else _titles(titles, held),
         features=tuple(
             Feature(n, "continuous")
             for n in named("feature_names", feature_names, x.shape[1], "columns", "f")
@@ -94,30 +101,68 @@ def with_kinds(graph: Graph, kinds: Kinds | None) -> Graph:
     )
 
 
+def with_categories(graph: Graph) -> Graph:
+    """Make each run of one-hot columns one categorical feature, whose values are the columns' names."""
+    features, x = list(graph.features), graph.x
+    if len(features) != x.shape[1]:
+        return graph
+    binary = [feature.kind == "binary" for feature in features]
+    groups = list(one_hot_groups(np.where(binary, dense(x), np.nan)))
+    for group in reversed(groups):
+        first, end = group[0], group[-1] + 1
+        alone = len(groups) == 1 and all(feature.name != "x" for feature in features)
+        names = tuple(feature.name for feature in features[first:end])
+        features[first:end] = [
+            Feature("x" if alone else f"x[{first}:{end}]", "categorical", categories=names)
+        ]
+    return replace(graph, features=tuple(features), x=dense(x) if groups else x)
+
+
+def _by_type(argument: str, given: Ids | None, data: PygData) -> Iterator[tuple[str | None, Any, int]]:
+    """Yield each node type's name, its part of what was `given` for one type or by type, and its size."""
+    parts: Mapping[Any, Any] = (
+        given if isinstance(given, Mapping) and data.form.node_type else {data.form.node_type: given}
+    )
+    for name in parts.keys() - set(data.node_types):
+        raise InvalidDataError(
+            f"{argument!r}: The data has no type {quote(name)}. "
+            f"{nearest(str(name), map(str, data.node_types))}"
+        )
+    return zip(data.node_types, map(parts.get, data.node_types), np.diff(data.starts).tolist(), strict=True)
+
+
 def _ids(ids: Ids | None, data: PygData) -> list[list[str]]:
     """List each node type's ids. Among several types they are TYPE/ID."""
-    given: Mapping[Any, Any] = (
-        ids if isinstance(ids, Mapping) and data.form.node_type else {data.form.node_type: ids}
-    )
-    for name in given.keys() - set(data.node_types):
-        raise InvalidDataError(
-            f"'ids': The data has no type {quote(name)}. {nearest(str(name), map(str, data.node_types))}"
-        )
     return [
         [
             f"{name}/{each}" if name else each
-            for each in named("ids", given.get(name), count, f"{name or ''} nodes".strip())
+            for each in named("ids", given, count, f"{name or ''} nodes".strip())
         ]
-        for name, count in zip(data.node_types, np.diff(data.starts).tolist(), strict=True)
+        for name, given, count in _by_type("ids", ids, data)
     ]
 
 
-def with_labels(graph: Graph, y: object) -> Graph:
-    """Give the graph `y` as its labels, if that is one of its classes for each node."""
-    if not isinstance(y, Tensor) or y.is_floating_point() or y.numel() != graph.num_nodes:
-        return graph
+def _titles(titles: Ids, data: PygData) -> list[str]:
+    listed: list[str] = []
+    for name, given, count in _by_type("titles", titles, data):
+        own = (
+            [""] * count
+            if given is None
+            else ["" if each is None or each != each else str(each) for each in given]
+        )
+        if len(own) != count:
+            nodes = f"{name or ''} nodes".strip()
+            raise InvalidDataError(f"'titles' has {len(own):,} entries, but there are {count:,} {nodes}.")
+        listed += own
+    return listed
+
+
+def class_labels(y: object, count: int, classes: int) -> np.ndarray:
+    """Read `y` as the labels of `count` subjects, where it is one of that many `classes` for each."""
+    if not isinstance(y, Tensor) or y.is_floating_point() or y.numel() != count:
+        return np.full(count, UNLABELLED)
     labels = y.cpu().long().numpy().ravel()
-    return replace(graph, labels=np.where((labels >= 0) & (labels < len(graph.classes)), labels, UNLABELLED))
+    return np.where((labels >= 0) & (labels < classes), labels, UNLABELLED)
 
 
 def named(

@@ -68,6 +68,8 @@ class Graph:
         missing: Which cells were not known, (N, F), bool, if any. `x` holds what the model reads for them.
         labels: Positions in `classes`, or `UNLABELLED`, (N,).
         split: A `Split` for each node, (N,). Without one, training draws its own.
+        titles: One for each scored node or, from `from_pyg`, for the nodes of all types. Some may be empty.
+        targets: For a model of pairs, the sorted nodes that may be a pair's second.
         texts: The text from which each node's word features were made.
         source: What the graph is called, for the model card. Never a full path.
         reading: How its files were read, as JSON's types: the `options` given, the role of each of the
@@ -88,6 +90,7 @@ class Graph:
     other_ids: Sequence[str] = ()
     split: np.ndarray | None = None
     titles: Sequence[str] | None = None
+    targets: np.ndarray | None = None
     texts: Sequence[str] | None = None
     source: str = ""
     synthetic: bool = False
@@ -135,6 +138,9 @@ class Graph:
 
     def id_of(self, node: int) -> str:
         return self.ids[node] if node < len(self.ids) else self.other_ids[node - len(self.ids)]
+
+    def title_of(self, node: int) -> str | None:
+        return self.titles[node] or None if self.titles and node < len(self.titles) else None
 
     def types_of(self, nodes: np.ndarray) -> np.ndarray:
         return self.data.types_of(nodes) if self.data else np.zeros(len(nodes), np.int64)

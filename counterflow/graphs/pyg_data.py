@@ -49,6 +49,10 @@ class PygData:
 
     Nodes of all types share one numbering, in which the scored type comes first and a draft last.
 
+    Args:
+        like: For one of a model's whole graphs, all of them as one. They tell the types and directions of
+            links, and whose each attribute is, which one small graph cannot.
+
     Attributes:
         node_types: Their names, or [None].
         starts: Each type's first node, and then the number of nodes.
@@ -57,18 +61,18 @@ class PygData:
         attribute_names: The names of the links' A attributes, and `default_names` those without the user's.
     """
 
-    def __init__(self, template: "Data", form: Form) -> None:
+    def __init__(self, template: "Data", form: Form, like: Self | None = None) -> None:
         self.template, self.form, stores = template, form, template.stores
         typed = form.node_type is not None
         others = [name for name in template.node_types if name != form.node_type] if typed else []
-        self.node_types = [form.node_type, *others]
+        self.node_types: list[str | None] = like.node_types if like else [form.node_type, *others]
         self._places = {store._key: place for place, store in enumerate(stores)}
         nodes = [stores[self._places[name]] for name in self.node_types]
         self.starts = np.cumsum([0, *(store.num_nodes or 0 for store in nodes)])
         self._stores, self._relations, tables = list[_LinkStore](), list[Relation](), [np.empty((4, 0), int)]
-        for store in template.edge_stores:
-            if "edge_index" in store:
-                tables.append(self._read_links(store, sum(table.shape[1] for table in tables)))
+        for key in (store._key for store in (like or self).template.edge_stores if "edge_index" in store):
+            first = sum(table.shape[1] for table in tables)
+            tables.append(self._read_links(stores[self._places[key]], first, like))
         table = np.hstack(tables)
         if self.size >= MOST_NODES or len(self._relations) > MOST_TYPES:
             raise InvalidDataError(
@@ -78,8 +82,15 @@ class PygData:
         taken = [] if typed else self._stores[0].keys
         self.node_keys = [[k for k in _rows_of(store, store.num_nodes) if k not in taken] for store in nodes]
         self._name_attributes()
-        directed = form.directed if len(self._relations) == 1 and not typed else None
-        self.link_types = link_types(self._relations, self.default_names, directed)
+        if like is None:
+            directed = form.directed if len(self._relations) == 1 and not typed else None
+            self.link_types = link_types(self._relations, self.default_names, directed)
+        else:
+            self.node_keys = [
+                [k for k in keys if k in s] for keys, s in zip(like.node_keys, nodes, strict=True)
+            ]
+            present = [like.default_names.index(name) for name in self.default_names]
+            self.link_types = [kind._replace(typical=kind.typical[present]) for kind in like.link_types]
         self._store_of = np.array([self._store_number(relation) for relation in self._relations], int)
 
     @property
@@ -103,6 +114,19 @@ class PygData:
         """The keys of the tensors that have a row for each link, masks apart."""
         keys = (key for store in self._stores for key in store.keys if not key.endswith("mask"))
         return list(dict.fromkeys(keys))
+
+    def listed_keys(self, name: object) -> list[str]:
+        """List the attributes of the store called `name` that have an entry for each node or each link."""
+        of_nodes = (keys for each, keys in zip(self.node_types, self.node_keys, strict=True) if each == name)
+        of_links = (store.keys for store in self._stores if store.place == self._places.get(name))
+        return [key for keys in (*of_nodes, *of_links) for key in keys]
+
+    def numbers(self, nodes: np.ndarray) -> np.ndarray:
+        """Number the nodes of a graph that `build` makes of `nodes`, each among those of its type."""
+        types, numbers = self.types_of(nodes), np.empty(len(nodes), np.int64)
+        for number in range(len(self.node_types)):
+            numbers[types == number] = np.arange((types == number).sum())
+        return numbers
 
     def scored(self, data: "Data") -> "BaseStorage":
         """Return the store of the scored nodes, in data of this form."""
@@ -133,10 +157,10 @@ class PygData:
             links: Its links, between places in `nodes`.
         """
         data, form, types = copy.copy(self.template), self.form, self.types_of(nodes)
-        stores, numbers, counts = data.stores, np.empty(len(nodes), np.int64), []
+        stores, numbers, counts = data.stores, self.numbers(nodes), []
         for number, name in enumerate(self.node_types):
             (chosen,), store = (types == number).nonzero(), stores[self._places[name]]
-            numbers[chosen], own = np.arange(len(chosen)), nodes[chosen]
+            own = nodes[chosen]
             rows = np.where(own < self.size, own - self.starts[number], NEW)
             store.update({key: _taken(store[key], rows) for key in self.node_keys[number]})
             counts.append(len(chosen))
@@ -189,7 +213,7 @@ class PygData:
     def restored(cls, tensors: dict[str, Tensor], document: dict[str, Any]) -> Self:
         return cls(from_stored(tensors, document["stores"]), Form(**document["form"]))
 
-    def _read_links(self, store: "BaseStorage", first: int) -> np.ndarray:
+    def _read_links(self, store: "BaseStorage", first: int, like: Self | None) -> np.ndarray:
         """Note a store and its relations, and return its links' first four rows of a `LinkList`."""
         key, edge_index = store._key, store["edge_index"]
         name = "data.edge_index" if key is None else f"data[{key}].edge_index"
@@ -215,12 +239,19 @@ class PygData:
             for k in _rows_of(store, count)
             if not k.startswith("edge_label") and ("edge" in k.split("_") or not ambiguous)
         ]
+        if like is not None:
+            keys = [k for k in like._stores[len(self._stores)].keys if k in store]
         self._stores.append(_LinkStore(self._places[key], ends, first, keys))
         tensors = {k: store[k] for k in keys if isinstance(store[k], Tensor)}
         types = np.full(count, len(self._relations))
         codes = tensors.get("edge_type")
-        if key is None and count and codes is not None and codes.dim() == 1 and not codes.is_floating_point():
-            values, types = np.unique(tensors.pop("edge_type").numpy(), return_inverse=True)
+        coded = codes is not None and codes.dim() == 1 and not codes.is_floating_point()
+        if key is None and coded and (isinstance(like._relations[0].key, int) if like else count):
+            given = tensors.pop("edge_type").numpy()
+            values = np.array([each.key for each in like._relations]) if like else np.unique(given)
+            for unknown in np.setdiff1d(given, values)[:1]:
+                raise InvalidDataError(f"No stored graph has a link whose edge_type is {unknown}.")
+            types = values.searchsorted(given)
             for number, code in enumerate(values.tolist()):
                 (own,) = (types == number).nonzero()
                 self._relations.append(

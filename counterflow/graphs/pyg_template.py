@@ -1,7 +1,7 @@
 """A user's `Data` or `HeteroData` as plain tensors on the host, with a note of the form that they had."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -113,8 +113,8 @@ def _scored_type(data: "Data", node_type: str | None) -> str | None:
     if node_type is None and len(labelled) != 1:
         lines = " or ".join(f"node_type={name!r}" for name in labelled[:8])
         raise InvalidDataError(
-            f"Cannot tell which type of node the model scores. Write {lines}. A model that scores pairs "
-            "cannot be explained here."
+            f"Cannot tell which type of node the model scores. Write {lines}. For a model of pairs, use "
+            "LinkModel.from_pyg."
         )
     if node_type not in (None, *data.node_types):
         raise InvalidDataError(
@@ -131,7 +131,7 @@ def _list_links(store: "BaseStorage", place: int, key: str, form: Form) -> None:
     if matrix.dim() != 2 or (matrix.is_sparse and matrix.dense_dim()):
         raise InvalidDataError(
             f"data.{key} has {matrix.dim()} dimensions, as for a batch of whole graphs. Give one graph, "
-            "whose nodes the model scores."
+            "whose nodes the model scores, or use GraphModel.from_pyg."
         )
     entries = matrix.to_sparse_coo().coalesce()
     pairs, values = entries.indices()[[0, 1][:: MATRICES[key]]], entries.values()
@@ -172,10 +172,15 @@ def _unreadable(key: str, fault: str) -> InvalidDataError:
     )
 
 
-def to_stored(template: "Data") -> tuple[dict[str, Tensor], list[Any]]:
-    """Split a template into a bundle's tensors, and each store's key with its plain numbers and texts."""
+def to_stored(template: "Data", order: Sequence[object] = ()) -> tuple[dict[str, Tensor], list[Any]]:
+    """Split a template into a bundle's tensors, and each store's key with its plain numbers and texts.
+
+    Args:
+        order: The stores' keys, if they are not to keep their own order.
+    """
+    by_key = {store._key: store for store in template.stores}
     tensors, stores = dict[str, Tensor](), []
-    for place, store in enumerate(template.stores):
+    for place, store in enumerate(by_key[key] for key in order or by_key):
         tensors |= {f"{place}.{key}": value for key, value in store.items() if isinstance(value, Tensor)}
         stores.append([store._key, {k: v for k, v in store.items() if isinstance(v, int | float | str)}])
     return tensors, stores
@@ -189,7 +194,8 @@ def from_stored(tensors: Mapping[str, Tensor], stores: list[Any]) -> "Data":
     for key, plain in stores:
         store = template.stores[0] if key is None else template[key if isinstance(key, str) else tuple(key)]
         store.update(plain)
+    listed = template.stores
     for name, tensor in tensors.items():
         place, _, key = name.partition(".")
-        template.stores[int(place)][key] = tensor
+        listed[int(place)][key] = tensor
     return template

@@ -1,8 +1,8 @@
 """Building a PyG `Data` from an edited graph, and applying an answer to a copy of the user's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -43,7 +43,11 @@ def whole_data(data: PygData, graph: EditedGraph, norm: int | None) -> "Data":
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """The names of all that a model's `Data` holds, and what an answer's own request changed in it."""
+    """The names of all that a model's `Data` holds, and what an answer's own request changed in it.
+
+    Attributes:
+        like: For a whole graph, as `PygData` takes it.
+    """
 
     ids: Sequence[str]
     other_ids: Sequence[str]
@@ -52,6 +56,7 @@ class Placement:
     directed: bool
     link_names: tuple[object, ...]
     given: Edit = NO_EDIT
+    like: PygData | None = None
 
     @classmethod
     def of(cls, graph: Graph) -> Self:
@@ -60,10 +65,19 @@ class Placement:
         )
 
 
+class NewValue(NamedTuple):
+    """One feature to change. A `node_id` of None is a draft's."""
+
+    node_id: str | None
+    feature: str
+    before: float | str | None
+    after: float | str
+
+
 def applied(
     data: "Data",
-    node_id: str | None,
-    values: Mapping[str, float | str],
+    about: Sequence[str | None],
+    values: Sequence[NewValue],
     links: Sequence[LinkChange],
     known: Placement | None,
     *,
@@ -72,16 +86,23 @@ def applied(
     feature_names: Sequence[str] | None,
     attribute_names: AttributeNames | None,
 ) -> "Data":
-    """Copy `data`, with a node's new `values` and the `links` edited. A `node_id` of None is a draft."""
+    """Copy `data`, with new `values` and the `links` edited, for an answer `about` those nodes."""
     from torch_geometric.data import HeteroData
 
+    draft, ends = None in about, (end for link in links for end in (link.source, link.target))
+    named = [
+        name
+        for name in dict.fromkeys([*about, *(each.node_id for each in values), *ends])
+        if name is not None
+    ]
     if known is not None:
         node_type, directed = known.form.node_type, known.directed
         attribute_names = attribute_names or known.form.attribute_names
-    elif node_id is None:
+    elif draft:
         raise InvalidRequestError("This answer is about a draft, which is not in the graph.")
     else:
-        node_type = node_id.partition("/")[0] if isinstance(data, HeteroData) else None
+        typed = isinstance(data, HeteroData)
+        node_type = [*named, *data.node_types][0].partition("/")[0] if typed else None
         directed = any(link.directed for link in links)
     graph = read_data(
         data,
@@ -90,17 +111,20 @@ def applied(
         feature_names=feature_names,
         attribute_names=attribute_names,
         directed=directed,
+        like=known.like if known else None,
     )
     if known:
         graph = _named_as(graph, known, ids is None, feature_names is None)
-    for name in {node_id, *(end for link in links for end in (link.source, link.target))} - {None}:
-        if graph.find(str(name)) is None:
+    for name in named:
+        if graph.find(name) is None:
             raise InvalidRequestError(f"'data' has no node {quote(name)}. Give its 'ids'.")
     for name in {name for link in links for name in link.attributes or ()}.difference(graph.attribute_names):
         raise InvalidRequestError(f"'data' has no link attribute {quote(name)}. Give its 'attribute_names'.")
-    node = graph.size if node_id is None else node_number("node_id", node_id, graph)
-    subject = Subject((node,), known.given if known else NO_EDIT, draft=node_id is None)
-    rows = {node: _assigned(graph.row_of(subject), values, graph.features)} if values else {}
+
+    subject, rows = Subject((graph.size,), known.given if known else NO_EDIT, draft), dict[int, np.ndarray]()
+    for value in values:
+        node = graph.size if value.node_id is None else node_number("node_id", value.node_id, graph)
+        _assign(rows.setdefault(node, graph.edited(subject.given).row(node)), value, graph.features)
     edit = subject.given.then(Edit(rows, link_edits("link_changes", links, subject, graph)))
     norm = norm_of(graph.x, graph.as_pyg.x_dtype) if rescale else None
     edited = whole_data(graph.as_pyg, graph.edited(edit), norm).to(device_of(data))
@@ -132,13 +156,19 @@ def _named_as(graph: Graph, model: Placement, take_ids: bool, take_features: boo
     return replace(graph, features=model.features) if take_features else graph
 
 
-def _assigned(row: np.ndarray, values: Mapping[str, float | str], features: Sequence[Feature]) -> np.ndarray:
-    first, by_name = first_columns(features), {feature.name: feature for feature in features}
-    for name, value in values.items():
-        categories = by_name[name].categories if name in by_name else ()
-        if isinstance(value, str) and value not in categories:
-            raise InvalidRequestError(f"{quote(name)} is categorical, and so no single column of x.")
+def _assign(row: np.ndarray, value: NewValue, features: Sequence[Feature]) -> None:
+    first, (_, name, before, after) = first_columns(features), value
+    categories = next((feature.categories for feature in features if feature.name == name), ())
+    if after in categories:
+        row[first[name] : first[name] + len(categories)] = [after == each for each in categories]
+    elif not isinstance(after, str):
         if name not in first:
             raise InvalidRequestError(f"'data' has no column {quote(name)}. Give its 'feature_names'.")
-        row[first[name] : first[name] + by_name[name].width] = [value == each for each in categories] or value
-    return row
+        row[first[name]] = after
+    elif {before, after} <= first.keys() and row[first[str(before)]] == 1:  # One-hot columns, by their names.
+        row[[first[str(before)], first[after]]] = 0, 1
+    else:
+        raise InvalidRequestError(
+            f"{quote(name)} is categorical, and 'data' has no columns {quote(before)} and {quote(after)} "
+            "that hold it. Give its 'feature_names'."
+        )

@@ -1,4 +1,4 @@
-"""Batching many edited variants of one node's subgraph into one graph, on which a model runs once.
+"""Batching many edited variants of a subject's subgraph into one graph, on which a model runs once.
 
 In a model of h layers, a node at distance d matters only through its first h - d layers, and an edit moves
 one hop with each layer. So a variant needs its own copy only of the nodes that an edit reaches in time.
@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from counterflow.graphs.edit import ADD, NO_LINKS, SET, Edit, LinkEdits
+from counterflow.graphs.edit import ADD, NO_LINKS, Edit, LinkEdits
+from counterflow.graphs.edit_index import EditIndex
 from counterflow.graphs.edited import EditedGraph
-from counterflow.graphs.links import NEW, LinkList, link_keys, stacked_values
 from counterflow.graphs.matrices import among, spans
 from counterflow.support.interruption import checkpoint
 
@@ -30,6 +30,8 @@ class VariantBatch(NamedTuple):
         degrees: Each node's number of links in its variant of the whole graph.
         padding: If it was asked for, the receivers and entries of the links into the outermost nodes, (2, P).
             Only those nodes' features and degrees matter, so `links` leaves these out.
+        centres: Each variant's centre, and then its node for each of the `others`, (K, 1 + others).
+        changed: The node that stands for each of those with other features, or -1 if no centre feels it.
     """
 
     origin: np.ndarray
@@ -37,6 +39,8 @@ class VariantBatch(NamedTuple):
     entries: np.ndarray
     degrees: np.ndarray
     padding: np.ndarray
+    centres: np.ndarray
+    changed: np.ndarray
 
 
 class Variants:
@@ -45,6 +49,7 @@ class Variants:
     Args:
         counts_degrees: A node's very first message depends on its incoming links, as in a GCN.
         padded: Give each batch its `padding`.
+        others: Further distinct nodes whose final states are wanted, such as those paired with `node`.
 
     Attributes:
         nodes: The sorted nodes that any variant may hold.
@@ -62,13 +67,14 @@ class Variants:
         *,
         counts_degrees: bool,
         padded: bool = False,
+        others: np.ndarray = _NONE,
     ) -> None:
         self._hops, self._counts_degrees, self._padded = hops, counts_degrees, padded
         adds = edits.actions == ADD
-        widest = graph.edited(Edit(links=edits[adds])).subgraph((node,), hops)
+        widest = graph.edited(Edit(links=edits[adds])).subgraph(np.append(node, others), hops)
         self.nodes = nodes = np.union1d(widest.nodes, edits.ends)
         self.centre, size = int(nodes.searchsorted(node)), len(nodes)
-        self._degrees = graph.degrees(nodes)
+        self._others, self._degrees = nodes.searchsorted(others), graph.degrees(nodes)
         inner = widest.nodes[widest.distances < hops]
         links = graph.links_into(nodes if padded else np.union1d(inner, edits.ends[~adds]))
         # Links are listed by receiver, in three runs: into the inner nodes, into the others, and self-loops.
@@ -80,7 +86,8 @@ class Variants:
         starts = counts.cumsum() - counts
         self._starts, self._counts, self._hearing = starts[keys], counts[keys], counts[:size].nonzero()[0]
         self._inner_links, self._loops = starts[size], (starts[2 * size :], counts[2 * size :])
-        self._index_edits(links[ranks.argsort(kind="stable")], edits)
+        self._index = EditIndex(links[ranks.argsort(kind="stable")], edits)
+        self.links = self._index.links
         # A sender outside `nodes` gets a wrong place, but its link is only ever padding.
         self._senders, self._receivers = nodes.searchsorted(self.links.table[:2]).clip(max=size - 1)
         near = np.array([self.centre])
@@ -88,54 +95,41 @@ class Variants:
             near = np.union1d(near, self._senders[self._links_into(near)[1]])
         self.copies, self.copied_links = len(near), int(self._degrees[near].sum())
 
-    def _index_edits(self, links: LinkList, edits: LinkEdits) -> None:
-        """Turn each edit into entries that go and entries that come. `SET` swaps a link for a new entry."""
-        edited, owners = edits.one_way()
-        adds = edits.actions[owners] == ADD
-        (near,) = among(links.receivers, np.sort(edited[1, ~adds])).nonzero()
-        keys, wanted = links[near].keys, link_keys(*edited[:, ~adds])
-        order = keys.argsort()
-        first = keys[order].searchsorted(wanted)
-        which, found = spans(first, keys[order].searchsorted(wanted, "right") - first)
-        going, going_owners = near[order[found]], owners[~adds][which]
-        swapped = edits.actions[going_owners] == SET
-        coming_owners = np.append(owners[adds], going_owners[swapped])
-        added = np.vstack([edited[:, adds], np.full(adds.sum(), NEW)])
-        coming = np.hstack([added, links.table[:4, going[swapped]]])
-        self.links = LinkList(
-            np.hstack([links.table, np.vstack([coming, len(links.values) + coming_owners])]),
-            stacked_values([links.values, edits.values]),
-        )
-        owners = np.append(going_owners, coming_owners)
-        order = owners.argsort(kind="stable")
-        self._entries = np.append(going, np.arange(len(links), len(self.links)))[order]
-        self._gains = np.where(order < len(going), -1, 1)
-        self._sizes = np.bincount(owners, minlength=len(edits))
-        self._firsts = self._sizes.cumsum() - self._sizes
-
     def at_a_time(self, node_width: int, link_width: int, elements: int) -> int:
         """Count the variants that fit into about `elements` numbers, at those widths."""
         each = self.copies * node_width + self.copied_links * link_width
         return max(1, min(elements // each, _MOST_SLOTS // len(self.nodes)))
 
-    def batch(self, sets: np.ndarray, *, own_rows: bool = False) -> VariantBatch:
+    def batch(
+        self,
+        sets: np.ndarray,
+        rows: tuple[np.ndarray, np.ndarray] = (_NONE, _NONE),
+        *,
+        own_rows: bool = False,
+    ) -> VariantBatch:
         """Batch a variant for each row of `sets`, (K, E), which holds places in the edits, or -1 for none.
 
-        With `own_rows`, each centre is also to get features of its own.
+        Args:
+            rows: The variants and nodes that are to get other features.
+            own_rows: So is each centre.
         """
         size, count, listed = len(self.nodes), len(sets), len(self.links)
-        variant, column = (sets >= 0).nonzero()
-        chosen = sets[variant, column]
-        which, at = spans(self._firsts[chosen], self._sizes[chosen])
-        variant, edited, gains = variant[which], self._entries[at], self._gains[at]
+        variant, edited, gains = self._index.changes(sets)
+        felt, places = among(rows[1], self.nodes), self.nodes.searchsorted(rows[1]).clip(max=size - 1)
         # A key is a variant's number with a node's.
         end_keys = variant * size + self._receivers[edited]
         removed = np.sort((variant * listed + edited)[gains < 0])
-        changed = self._changed(count, variant, self._receivers[edited], own_rows)
-
-        copies = [np.arange(count) * size + self.centre]
+        changed = self._changed(
+            count, (variant, self._receivers[edited]), (rows[0][felt], places[felt]), own_rows
+        )
         slots, layers = np.full(count * size, -1, np.int32), np.full(size, -1)
-        slots[copies[0]] = np.arange(count)
+        every = np.arange(count)[:, None]
+        own_copy = changed[-1][self._others, every >> 6] >> (every & 63) & 1 > 0
+        centre_keys = every * size + np.append(self.centre, self._others)
+        copies = [np.append(centre_keys[:, 0], centre_keys[:, 1:][own_copy])]
+        slots[copies[0]] = np.arange(count := len(copies[0]))
+        layers[self._others[~own_copy.all(0)]] = self._hops
+        centres = slots[centre_keys].astype(np.int64)
 
         def into_latest_copies() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             """List those links' variants, receivers and entries."""
@@ -159,7 +153,7 @@ class Variants:
             own = slots[wanted]
             layers[heard[(own < 0) & (layers[heard] < 0)]] = layer
             parts.append((np.where(own < 0, ~heard, own), receivers, entries))
-        for layer in range(self._hops - 1, 0, -1):
+        for layer in range(self._hops - (not len(self._others)), 0, -1):
             (nodes,) = (layers == layer).nonzero()
             place, entries = self._links_into(nodes)
             heard = self._senders[entries]
@@ -179,7 +173,9 @@ class Variants:
             (nodes,) = (layers == 0).nonzero()
             place, outer = self._links_into(nodes)
             padding = np.hstack([into_latest_copies()[1:], [numbers[nodes[place]], outer]])
-        return VariantBatch(origin, pairs, entries, degrees, padding)
+        centres = np.where(centres < 0, numbers[centre_keys % size], centres)
+        rewritten = np.where(felt, slots[rows[0] * size + places], -1).astype(np.int64)
+        return VariantBatch(origin, pairs, entries, degrees, padding, centres, rewritten)
 
     def self_loops(self, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """List the self-loops of a batch's nodes: each one's node and entry."""
@@ -189,14 +185,20 @@ class Variants:
         checkpoint()
         return spans(self._starts[nodes], self._counts[nodes])
 
-    def _changed(self, count: int, variant: np.ndarray, ends: np.ndarray, own_rows: bool) -> list[np.ndarray]:
-        """For each layer, mark the variants in which each node's state may differ, a bit for each."""
+    def _changed(
+        self, count: int, ends: tuple[np.ndarray, ...], rows: tuple[np.ndarray, ...], own_rows: bool
+    ) -> list[np.ndarray]:
+        """For each layer, mark the variants in which each node's state may differ, a bit for each.
+
+        `ends` and `rows` are the variants and places of the edited links' receivers, and of other features.
+        """
         touched = np.zeros((len(self.nodes), -(-count // 64)), np.int64)
-        np.bitwise_or.at(touched, (ends, variant >> 6), 1 << (variant & 63))
+        np.bitwise_or.at(touched, (ends[1], ends[0] >> 6), 1 << (ends[0] & 63))
         changed = [touched * self._counts_degrees]
+        np.bitwise_or.at(changed[0], (rows[1], rows[0] >> 6), 1 << (rows[0] & 63))
         changed[0][self.centre] |= -own_rows
         hearing, senders = self._hearing, self._senders[: self._inner_links]
-        for _ in range(self._hops - 1):
+        for _ in range(self._hops - (not len(self._others))):
             spread = changed[-1] | touched
             if len(hearing):
                 spread[hearing] |= np.bitwise_or.reduceat(changed[-1][senders], self._starts[hearing])

@@ -25,6 +25,7 @@ class Explainer:
         needs_gradient: It cannot use the finite differences that stand in for a missing gradient.
         edits_links: It is a `LinkExplainer`.
         edits_features: It may change features.
+        takes_moves: It has a form for pairs, whole graphs and other nodes' features: `several.search_moves`.
         searches: It may change more than the constraints force.
         thorough: It misses nothing that `sparse` finds, so a miss is never the method's fault.
         variants: Further settings that `evaluate` reports, by their names.
@@ -38,6 +39,7 @@ class Explainer:
     needs_gradient: ClassVar[bool] = False
     edits_links: ClassVar[bool] = False
     edits_features: ClassVar[bool] = True
+    takes_moves: ClassVar[bool] = False
     searches: ClassVar[bool] = True
     thorough: ClassVar[bool] = False
     variants: ClassVar[Mapping[str, Mapping[str, object]]] = {}
@@ -80,7 +82,7 @@ class LinkExplainer(Explainer):
         feature_method: The method that it asks to change features too, if it does.
     """
 
-    edits_links = True
+    edits_links = takes_moves = True
     feature_method: ClassVar[Explainer | None] = None
 
     def search_links(self, problem: LinkProblem[OutcomeT]) -> OutcomeT:

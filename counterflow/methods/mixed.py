@@ -8,10 +8,10 @@ import math
 import numpy as np
 
 from counterflow.methods.base import LinkExplainer
-from counterflow.methods.links import grow_links
 from counterflow.methods.nearest import Nearest
 from counterflow.methods.registry import register_explainer
 from counterflow.methods.search.link_problem import LinkProblem, Outcome, OutcomeT
+from counterflow.methods.search.sets import grow_sets
 from counterflow.support.cost import Cost
 
 
@@ -27,7 +27,7 @@ class Mixed(LinkExplainer):
         best = problem.finish(np.empty(0, np.int64), with_features=True)
         # More links than that cost at least as much as the features alone.
         most = min(problem.most, math.ceil(best.effort) - 1) if best.met else problem.most
-        steps = grow_links(problem, most)[1:]
+        steps = grow_sets(problem, most)[1:]
         if steps and steps[-1].slack >= 0:
             best = min(best, problem.finish(steps.pop().chosen), key=_worse)
         for step in steps:

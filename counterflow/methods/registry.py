@@ -28,15 +28,23 @@ def explainers_for(
 ) -> dict[str, Explainer]:
     """Return the methods that suit a classifier, default first. Any that borrows the flow is no default."""
     suited = [each for each in EXPLAINERS.values() if not lacking(each, classifier, has_flow=has_flow)]
-    suited.sort(key=lambda each: (each.edits_links, each.needs_inverse and not classifier.invertible))
+    if classifier.subject == "node":
+        suited.sort(key=lambda each: (each.edits_links, each.needs_inverse and not classifier.invertible))
+    else:  # A pair's links come first, and all of a graph.
+        suited.sort(
+            key=lambda each: (not each.edits_links, each.edits_features == (classifier.subject == "pair"))
+        )
     return {each.name: each for each in suited}
 
 
 def lacking(method: Explainer, classifier: GraphModule | type[GraphModule], *, has_flow: bool) -> str | None:
     """Name what a method needs and a classifier lacks, if anything."""
+    if classifier.subject != "node" and not method.takes_moves:
+        return f"a model of nodes, and this one scores {classifier.subject}s"
     if method.edits_links and (cause := classifier.abilities.no_links):
         return f"link edits, which the model cannot follow, since {cause}"
-    if method.edits_features and not classifier.abilities.features:
+    only_links = method.edits_links and classifier.subject == "graph"
+    if method.edits_features and not (classifier.abilities.features or only_links):
         return "a feature that may change, and this model has none"
     if method.needs_inverse and not has_flow:
         return "a flow, which `counterflow adopt` fits to a classifier of an undirected graph"

@@ -32,7 +32,7 @@ class Sparse(Explainer):
     label = "Sparse"
     description = "Looks for the fewest changes"
     cost = Cost.SHORT
-    thorough = True
+    thorough = takes_moves = True
 
     def search(self, problem: SearchProblem) -> Attempt:
         return sparse(problem)

@@ -6,14 +6,17 @@ of the graph fixed. Methods see a model only through views.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from torch import Tensor
 
+from counterflow.graphs.edit import LinkEdits, Subject
+
 MOST_ELEMENTS = 1 << 22
 """About how many numbers one pass over a neighbourhood may hold at a time."""
 
+SubjectKind = Literal["node", "pair", "graph"]
 Cache = Mapping[str, Tensor]
 """A classifier's activations on the stored graph, which its views reuse. A bundle stores them."""
 
@@ -94,22 +97,59 @@ class FlowView(View):
         """Map codes back to rows, while other nodes keep their codes: (B, K, W) → (B, K, D)."""
 
 
+class RowEdits(NamedTuple):
+    """Other features for R nodes, each in one of a call's variants. No variant has a node twice.
+
+    Attributes:
+        variant, node: (R,) each.
+        x: The rows in the user's units, (R, D), float64. Gradients reach them.
+    """
+
+    variant: np.ndarray
+    node: np.ndarray
+    x: Tensor
+
+    def of(self, variants: np.ndarray) -> "RowEdits":
+        """Keep those of the sorted `variants`, which are numbered anew."""
+        (kept,) = np.isin(self.variant, variants).nonzero()
+        return RowEdits(variants.searchsorted(self.variant[kept]), self.node[kept], self.x[kept])
+
+
 class LinkView(ABC):
-    """The logits of one subject under any set of its M candidate link edits.
+    """The logits of one subject under any set of its M candidate link edits, and any nodes' other features.
 
     Attributes:
         at_a_time: How many sets one call may be given, for its memory and time to stay bounded.
+        exact: False if it ranks a pair among only some of the targets, and so proves nothing minimal.
     """
 
     at_a_time: int
+    exact = True
 
     @abstractmethod
-    def logits(self, sets: np.ndarray) -> Tensor:
+    def logits(self, sets: np.ndarray, rows: RowEdits | None = None) -> Tensor:
         """Score K sets: (K, E) → (K, C). A set holds places among the candidates, and is padded with -1."""
 
-    def agrees(self, chosen: np.ndarray, final: Tensor) -> bool:
+    def agrees(self, chosen: np.ndarray, final: Tensor, rows: RowEdits | None = None) -> bool:
         """Compare its logits for a set with the `final` ones. If they differ, later views are right."""
         return True
+
+
+class Scene(Protocol):
+    """A model of pairs or of whole graphs, bound to the graph and the goal of one request."""
+
+    @property
+    def on_whole_graph(self) -> bool:
+        """Whether `score` runs the model on the whole graph."""
+
+    def score(self, subject: Subject) -> Tensor:
+        """Score a subject with all of its edits made, (C,). The verdict rests on this."""
+
+    def standing(self, subject: Subject) -> tuple[float, int] | None:
+        """Return a pair's score and rank, if it has one."""
+
+    def link_view(self, subject: Subject, candidates: LinkEdits, *, rows: bool = False) -> LinkView:
+        """Make the view of a subject, as a `Viewer` does."""
 
 
 def chunks(candidates: Tensor, elements_each: int) -> tuple[Tensor, ...]:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from counterflow.graphs.edit import NO_LINKS, LinkEdits, Subject
 from counterflow.graphs.matrices import Matrix, dense, to_torch
-from counterflow.models.base import Cache, Encoding, FlowView, LinkView
+from counterflow.models.base import Cache, Encoding, FlowView, LinkView, RowEdits
 from counterflow.models.conditional_context import OwnLinkSums
 from counterflow.models.flow import Flow, zero_linear
 from counterflow.models.inputs import GraphTensors
@@ -118,7 +118,7 @@ class _OwnLinkView(LinkView):
     run: Callable[[np.ndarray], Tensor]
     at_a_time: int
 
-    def logits(self, sets: np.ndarray) -> Tensor:
+    def logits(self, sets: np.ndarray, rows: RowEdits | None = None) -> Tensor:
         return self.run(sets)
 
 
@@ -167,20 +167,20 @@ class ConditionalViewer(Viewer[ConditionalFlow]):
             OwnLinkSums(self.graph, subject, NO_LINKS, self._sent)(np.empty((1, 0), np.int64))
         )
 
-    def link_view(self, subject: Subject, candidates: LinkEdits) -> LinkView:
+    def link_view(self, subject: Subject, candidates: LinkEdits, *, rows: bool = False) -> LinkView:
         """Make a link view. Links change only the context, so each set costs one row of the flow."""
-        row = to_torch(self.graph.source.edited(subject.given).row(subject.node), self.graph.device)
 
-        def logits(context: Tensor) -> Tensor:
-            return self.view_in(context).logits(row.expand(len(context), 1, -1)).squeeze(1)
+        def logits(context: Tensor, own: Tensor) -> Tensor:
+            return self.view_in(context).logits(own.expand(len(context), -1).unsqueeze(1)).squeeze(1)
 
-        def finish(projected: Tensor, adjacency: Tensor, count: int) -> Tensor:
+        def finish(projected: Tensor, adjacency: Tensor, own: Tensor) -> Tensor:
             near, far = projected.chunk(2, 1)
-            return logits(self.model.mixed(near, far.contiguous(), adjacency, count))
+            return logits(self.model.mixed(near, far.contiguous(), adjacency, len(own)), own)
 
-        if (candidates.ends[:, 0] == subject.node).all():
+        if not rows and (candidates.ends[:, 0] == subject.node).all():
+            row = to_torch(self.graph.source.edited(subject.given).row(subject.node), self.graph.device)
             sums = OwnLinkSums(self.graph, subject, candidates, self._sent)
-            return _OwnLinkView(lambda sets: logits(self._context(sums(sets))), sums.at_a_time)
+            return _OwnLinkView(lambda sets: logits(self._context(sums(sets)), row), sums.at_a_time)
         return BatchedLinkView(
             self.graph, subject, candidates, self.model.hops, lambda x: x @ self._sent, finish
         )

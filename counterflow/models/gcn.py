@@ -81,12 +81,12 @@ class GcnViewer(Viewer[Gcn]):
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GcnView":
         return GcnView(self, nodes)
 
-    def link_view(self, subject: Subject, candidates: LinkEdits) -> BatchedLinkView:
+    def link_view(self, subject: Subject, candidates: LinkEdits, *, rows: bool = False) -> BatchedLinkView:
         model = self.model
 
-        def finish(projected: Tensor, adjacency: Tensor, count: int) -> Tensor:
+        def finish(projected: Tensor, adjacency: Tensor, own: Tensor) -> Tensor:
             hidden = (adjacency @ projected).add_(model.first.bias).relu_()
-            return model.with_offsets(model.second(hidden, adjacency)[:count] / model.temperature)
+            return model.with_offsets(model.second(hidden, adjacency)[: len(own)] / model.temperature)
 
         return BatchedLinkView(self.graph, subject, candidates, model.hops, model.first.lin, finish)
 

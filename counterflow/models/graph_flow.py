@@ -143,9 +143,9 @@ class GraphFlowViewer(Viewer[GraphFlow]):
     def view(self, nodes: Tensor, overridden: Tensor | None = None) -> "GraphFlowView":
         return GraphFlowView(self, nodes, overridden)
 
-    def link_view(self, subject: Subject, candidates: LinkEdits) -> BatchedLinkView:
-        def finish(x: Tensor, adjacency: Tensor, count: int) -> Tensor:
-            return self.model(x, adjacency)[:count]
+    def link_view(self, subject: Subject, candidates: LinkEdits, *, rows: bool = False) -> BatchedLinkView:
+        def finish(x: Tensor, adjacency: Tensor, own: Tensor) -> Tensor:
+            return self.model(x, adjacency)[: len(own)]
 
         return BatchedLinkView(self.graph, subject, candidates, self.model.hops, Tensor.to_dense, finish)
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from counterflow.models.base import Abilities, Cache
+from counterflow.models.base import Abilities, Cache, SubjectKind
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.task import Task
 from counterflow.models.twins import TwinViewer
@@ -14,7 +14,7 @@ from counterflow.models.viewer import SubgraphViewer, Viewer, WholeGraphViewer
 
 
 class GraphModule(nn.Module):
-    """A node classifier, which is built as `cls(width, classes)` and stored as its `state_dict`.
+    """A classifier, which is built as `cls(width, classes)` and stored as its `state_dict`.
 
     A subclass gives its names, its `hops` and `forward`. A view of its own is only an optimisation.
 
@@ -22,9 +22,11 @@ class GraphModule(nn.Module):
         kind: What a bundle calls this architecture.
         name: What a query calls it. A bundle has at most one classifier of each name.
         label, description: What people are shown.
+        subject: What it decides on.
         hops: How far away a node's features still affect its logits.
         invertible: It is a `Flow`, and its views are `FlowView`s.
         differentiable: Its views have gradients.
+        stepwise: As a `View` has it.
         local: A subgraph is enough for it.
         trainable: `train` fits one for every bundle. Otherwise it is the user's.
         task: What its scores mean.
@@ -38,6 +40,8 @@ class GraphModule(nn.Module):
     label: ClassVar[str]
     description: ClassVar[str]
     hops: ClassVar[int]
+    subject: ClassVar[SubjectKind] = "node"
+    stepwise: Mapping[int, Sequence[float]] = {}
     invertible: ClassVar[bool] = False
     differentiable: ClassVar[bool] = True
     local: ClassVar[bool] = True

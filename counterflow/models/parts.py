@@ -1,4 +1,4 @@
-"""`BundleParts`: a node model's graph, classifiers and statistics, and how a bundle stores them."""
+"""`BundleParts`: a model's graph, classifiers and statistics, and how a bundle stores them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -15,13 +15,14 @@ from counterflow.features import Feature
 from counterflow.graphs.columns import Scales
 from counterflow.graphs.formulas import Formulas
 from counterflow.graphs.graph import Graph, Split
+from counterflow.graphs.graph_set import GraphSet
 from counterflow.graphs.guidance import CAUTIONS, Guidance, find_cautions
 from counterflow.graphs.matrices import Matrix, from_tensors, to_tensors
 from counterflow.graphs.pyg_data import PygData
 from counterflow.graphs.ranks import Ranks
 from counterflow.graphs.scaling import model_width
 from counterflow.graphs.topics import Topics
-from counterflow.models.base import Cache
+from counterflow.models.base import Cache, SubjectKind
 from counterflow.models.flow import Flow
 from counterflow.models.module import GraphModule
 from counterflow.models.registry import CLASSIFIERS
@@ -55,7 +56,8 @@ class BundleParts:
 
     Attributes:
         caches: The activations that each classifier's views reuse.
-        logits: Each classifier's logits for every node, (N, C).
+        logits: Each classifier's logits for every node, (N, C), or every whole graph. Pairs have none.
+        graphs: For a model of whole graphs, those. `graph` is then all of them as one.
         caveats: For the classifiers that are to be doubted, a sentence that says why.
         twins: Each classifier's retrainings, if it has any. Formats 1 and 2 have none.
         drawn: The parts of the split that the data did not give. Formats 1 and 2 do not say.
@@ -72,6 +74,7 @@ class BundleParts:
     caveats: Mapping[str, str | None] = field(default_factory=dict)
     twins: Mapping[str, Twins] = field(default_factory=dict)
     drawn: tuple[Split, ...] = ()
+    graphs: GraphSet | None = None
 
     @property
     def flow(self) -> Flow:
@@ -91,6 +94,10 @@ class BundleParts:
     @property
     def default_classifier(self) -> str:
         return next(iter(self.served))
+
+    @property
+    def subject(self) -> SubjectKind:
+        return self.classifiers[self.default_classifier].subject
 
     @cached_property
     def task(self) -> Task:
@@ -117,11 +124,13 @@ class BundleParts:
             "labels": graph.labels,
             "missing": graph.missing,
             "split": graph.split,
+            "targets": graph.targets,
             **{f"truth.{name}": values for name, values in graph.truth.items()},
         }
         stored = (to_tensors(name, matrix) for name, matrix in matrices.items() if matrix is not None)
         return {
             **({"data": graph.data.stored()[0]} if graph.data else {}),
+            **({"graphs": self._stored_graphs[0]} if self.graphs else {}),
             "graph": {name: tensor for tensors in stored for name, tensor in tensors.items()},
             "scales": vars(self.scales),
             "ranks": self.guidance.ranks._asdict(),
@@ -140,6 +149,7 @@ class BundleParts:
         lists |= {"other_ids": graph.other_ids} if graph.other_ids else {}
         return {
             "nodes": {name: None if values is None else list(values) for name, values in lists.items()},
+            **({"graphs": self._stored_graphs[1]} if self.graphs else {}),
             "schema": {
                 "classifiers": {
                     name: {"kind": model.kind} | model.settings() for name, model in self.classifiers.items()
@@ -161,10 +171,17 @@ class BundleParts:
             },
         }
 
+    @cached_property
+    def _stored_graphs(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        return cast(GraphSet, self.graphs).stored()
+
     @classmethod
-    def load(cls, bundle: Bundle | Unpublished, *, caches: bool = True) -> Self:
-        if bundle.manifest.kind != "node":
-            raise UnknownModelError(f"{bundle.ref} is a {bundle.manifest.kind} model. Name a node model.")
+    def load(
+        cls, bundle: Bundle | Unpublished, *, caches: bool = True, subject: SubjectKind = "node"
+    ) -> Self:
+        """Read a bundle, which must be of a model of that `subject`."""
+        if (held := bundle.manifest.subject) != subject:
+            raise UnknownModelError(f"{bundle.ref} is a {held} model. Name a {subject} model.")
         schema, stored = _schema(bundle), bundle.tensors("graph")
         arrays: dict[str, np.ndarray] = {name: tensor.numpy() for name, tensor in stored.items()}
         graph = Graph(
@@ -176,6 +193,7 @@ class BundleParts:
             labels=arrays["labels"],
             missing=cast(csr_array, from_tensors("missing", stored)) if "missing.data" in stored else None,
             split=arrays.get("split"),
+            targets=arrays.get("targets"),
             data=PygData.restored(bundle.tensors("data"), schema["data"]) if schema.get("data") else None,
             reading=schema["reading"],
             source=bundle.manifest.source,
@@ -203,6 +221,9 @@ class BundleParts:
                 for name, entries in schema.get("twins", {}).items()
             },
             drawn=tuple(Split[part.upper()] for part in schema.get("drawn", ())),
+            graphs=GraphSet.restored(bundle.tensors("graphs"), bundle.document("graphs"))
+            if subject == "graph"
+            else None,
         )
 
 

@@ -24,4 +24,4 @@ def register_classifier(*, rank: int = 100) -> Callable[[Kind], Kind]:
 
 def classifiers_by_name() -> dict[str, type[GraphModule]]:
     """Map each classifier name that a query may give to one class. Kinds of one name differ only inside."""
-    return {cls.name: cls for cls in CLASSIFIERS.values()}
+    return {cls.name: cls for cls in CLASSIFIERS.values() if cls.subject == "node"}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -11,9 +11,12 @@ from counterflow.profile import Profile
 
 TaskKind = Literal["classes", "labels", "value"]
 LABEL_CLASSES = ("off", "on")
+PAIR_CLASSES = ("unlinked", "linked")
 RANGE_CLASSES = ("below", "within", "above")
 """A range of values splits the line into these, so that the methods can aim at it as they do at a class."""
 WITHIN = 1
+RANK = 1
+"""Where a pair's rank is among the scores for a goal of rank."""
 
 _AT_THRESHOLD = 1e-6
 """Log-odds this close below a threshold are at it: float32 holds neither of them more exactly."""
@@ -28,16 +31,25 @@ class Readout(NamedTuple):
         output: The one output that is read: a label's logit, or a value. None reads each as a class's logit.
         span: For a value: the least and the greatest that are wanted, and the distance that is one logit.
         threshold: A class, and the log-odds from which it is decided on.
+        ranked: `span` is of a pair's ranks. The scores are then the `output` by which it is ranked, its
+            rank, and the three logits.
     """
 
     output: int | None = None
     span: tuple[float, float, float] | None = None
     threshold: tuple[int, float] | None = None
+    ranked: bool = False
+
+    def value(self, scores: Any) -> Any:
+        """Read the value that a `span` is about, or the score behind a rank. Outputs are the first axis."""
+        return scores[0 if self.ranked else self.output]
 
     def logits(self, scores: Tensor) -> Tensor:
         """Return the logits whose softmax gives the classes' probabilities."""
         if self.output is None:
             return scores
+        if self.ranked:
+            return scores[..., RANK + 1 :]
         own = scores[..., self.output]
         if self.span is None:
             return torch.stack([torch.zeros_like(own), own], -1)
@@ -89,7 +101,7 @@ class Task(NamedTuple):
         """Name the output that a readout reads, unless there is no choice and the user gave it no name."""
         return (
             None
-            if readout is None or readout.output is None or list(self.outputs) == ["0"]
+            if readout is None or readout.output is None or list(self.outputs) in ([], ["0"])
             else self.outputs[readout.output]
         )
 

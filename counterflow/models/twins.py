@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from counterflow.graphs.edit import Edit, Subject
+from counterflow.graphs.graph import Graph
 from counterflow.models.base import Cache, Classifier
 from counterflow.models.inputs import GraphTensors
+from counterflow.models.task import Readout
 
 Model = TypeVar("Model", bound=Classifier, covariant=True)
 
@@ -25,6 +27,10 @@ class TwinViewer(Generic[Model]):
         x, adjacency = self.graph.around(subject, self.twins[0].reach).inputs()
         x = x.to_dense()
         return torch.stack([twin(x, adjacency)[0] for twin in self.twins])
+
+    def of_scene(self, subject: Subject, graph: Graph, readout: Readout | None) -> Tensor:
+        """Compute the same for a pair or a whole graph."""
+        raise NotImplementedError
 
     def of_rows(self, nodes: np.ndarray, rows: np.ndarray) -> Tensor:
         """Compute the scores of stored `nodes`, each with only its own features replaced: (B, K, C)."""

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from counterflow.graphs.edit import LinkEdits, Subject
-from counterflow.models.base import Cache, Classifier, Encoding, FlowView, LinkView, View
+from counterflow.graphs.graph import Graph
+from counterflow.models.base import Cache, Classifier, Encoding, FlowView, LinkView, Scene, View
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.link_view import SubgraphLinkView
+from counterflow.models.task import Readout
 from counterflow.support.interruption import checked
 
 Model = TypeVar("Model", bound=Classifier, covariant=True)
@@ -40,9 +42,13 @@ class Viewer(ABC, Generic[Model]):
         """Make a viewer whose node 0 is a subject that changes the graph, such as a draft."""
         return type(self)(self.model, self.graph.around(subject, self.model.reach))
 
-    def link_view(self, subject: Subject, candidates: LinkEdits) -> LinkView:
-        """Make the view of a subject under any set of its `candidates`."""
+    def link_view(self, subject: Subject, candidates: LinkEdits, *, rows: bool = False) -> LinkView:
+        """Make the view of a subject under any set of its `candidates`. With `rows` it takes `RowEdits`."""
         return SubgraphLinkView(self.model, self.graph, subject, candidates)
+
+    def scene(self, graph: Graph, readout: Readout | None) -> Scene:
+        """Bind a model of pairs or of whole graphs to one request."""
+        raise NotImplementedError
 
     @property
     def on_whole_graph(self) -> bool:

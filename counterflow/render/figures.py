@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LONGEST_LABEL = 40
-_UP, _DOWN = "#1f77b4", "#d95f02"
-_LINES = {"add": (_UP, "solid"), "remove": (_DOWN, "dashed"), "set": ("#555555", "dotted")}
+UP, DOWN = "#1f77b4", "#d95f02"
+LINES = {"add": (UP, "solid"), "remove": (DOWN, "dashed"), "set": ("#555555", "dotted")}
 
 
 class Link(NamedTuple):
@@ -78,7 +78,7 @@ def _graph(links: list[Link], ax: "Axes", most: int) -> None:
     }
     pairs: Counter[frozenset[str]] = Counter()
     for link in shown:
-        (colour, style), start, end = _LINES[link.action], places[link.source], places[link.target]
+        (colour, style), start, end = LINES[link.action], places[link.source], places[link.target]
         # Further links between the same two nodes bend further out.
         bend = 0.3 * pairs[pair := frozenset(link[:2])]
         pairs[pair] += 1
@@ -99,7 +99,7 @@ def _graph(links: list[Link], ax: "Axes", most: int) -> None:
         ax.text(
             x + up, y - across, note, ha="center", va="bottom", color=colour, size="small", parse_math=False
         )
-    for action, (colour, style) in _LINES.items():
+    for action, (colour, style) in LINES.items():
         if any(link.action == action for link in shown):
             ax.plot([], [], color=colour, linestyle=style, label=action)
     ax.legend(
@@ -112,7 +112,7 @@ def _graph(links: list[Link], ax: "Axes", most: int) -> None:
 def _bars(changes: pd.DataFrame, ax: "Axes", most: int) -> None:
     shown = changes.head(most)
     deltas = [1.0 if pd.isna(delta) else delta for delta in shown.delta]
-    ax.barh(range(len(shown)), deltas, color=[_UP if delta > 0 else _DOWN for delta in deltas])
+    ax.barh(range(len(shown)), deltas, color=[UP if delta > 0 else DOWN for delta in deltas])
     befores = ["not given" if pd.isna(before) else number(before) for before in shown.before]
     moves = [
         printable(f"{before} → {number(after)}") for before, after in zip(befores, shown.after, strict=True)

@@ -54,6 +54,11 @@ class Manifest(BaseModel):
     files: dict[Annotated[str, StringConstraints(pattern=r"^\w+\.(json|safetensors)$")], str]
     lineage: list[LineageStep] = []
 
+    @property
+    def subject(self) -> str:
+        """'node', 'pair' or 'graph', which the same routes serve, or else 'dynamic'."""
+        return self.recipe.get("subject", self.kind)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Contents:

@@ -51,6 +51,10 @@ def draw_workload(
     name, rng = model or card.name, random.Random(seed)
     explain = method != "classify"
     path = "/counterfactual" if explain else "/classify"
+    if card.subject != "node":
+        raise InvalidRequestError(
+            f"{card.model} is a model of {card.subject}s. A load test takes one of nodes, or a dynamic one."
+        )
     if isinstance(card, NodeModelCard):
         nodes = _sample(card.nodes, lambda **page: client.nodes(model=name, **page).nodes, rng)
         sizes = [node.degree for node in nodes]

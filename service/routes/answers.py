@@ -19,7 +19,7 @@ from counterflow.queries import MAX_BATCH_LENGTH, ClassifyQuery, CounterfactualQ
 from counterflow.replies import Problem
 from counterflow.store.bundle import BundleKind
 from service.caller import Caller
-from service.models import Answer, Query, Served
+from service.models import Answer, Query, Served, require_subject
 from service.problems import DeadlineExpiredError, problem
 from service.routes.bodies import parse
 from service.runtime import Runtime
@@ -59,12 +59,12 @@ class Explanations(BaseModel):
 
 
 async def counterfactual(body: CounterfactualQuery, request: Request) -> bytes:
-    """What would have to change about a node for the model to give it another class or value."""
+    """What would have to change for a node, a pair or a graph to get another class, value or rank."""
     return await _answer(body, "node", request)
 
 
 async def classify(body: ClassifyQuery, request: Request) -> bytes:
-    """The class that the model gives a node, or a draft of one."""
+    """The class that the model gives a node, a draft of one, a pair or a whole graph."""
     return await _answer(body, "node", request)
 
 
@@ -73,6 +73,7 @@ async def letter(body: CounterfactualQuery, request: Request) -> bytes:
     runtime: Runtime = request.app.state.runtime
     caller: Caller = request.scope["caller"]
     served = await _served(body, "node", runtime, caller)
+    require_subject(served, "node")
     model = cast("NodeModel", served.model)
     search = model.letter_search(body)
     first = await runtime.scheduler.answer(caller, served, cast(CounterfactualQuery, search.pending))

@@ -9,13 +9,21 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from counterflow.audits import Audit
-from counterflow.descriptions import Importance, ModelCard, NodeDetail, NodePage
+from counterflow.descriptions import Importance, ModelCard, NodeDetail, NodePage, WholeGraphPage
 from counterflow.dynamic.answers import GraphPage
 from counterflow.replies import Card, Models, Refusal
 from counterflow.store.bundle import BundleKind
-from service.models import Served
+from service.models import Served, require_subject
 from service.routes.bodies import json_response
-from service.routes.lookups import AuditLookup, AuditQuery, ClassPair, GraphSearch, NodeLookup, NodeSearch
+from service.routes.lookups import (
+    AuditLookup,
+    AuditQuery,
+    ClassPair,
+    GraphSearch,
+    NodeLookup,
+    NodeSearch,
+    WholeGraphSearch,
+)
 from service.runtime import Runtime
 from service.scheduling.work import Call
 
@@ -65,21 +73,26 @@ async def node(lookup: Annotated[NodeLookup, Query()], request: Request) -> Resp
     return await _call("lookup", "node", lookup.model, lookup.run, request)
 
 
+async def graphs(lookup: Annotated[WholeGraphSearch, Query()], request: Request) -> Response:
+    """A page of the stored graphs of a model of whole graphs."""
+    return await _call("lookup", "node", lookup.model, lookup.run, request, "graph")
+
+
 async def importance(lookup: Annotated[ClassPair, Query()], request: Request) -> Response:
     """The features that counterfactuals from one class to another change most often."""
-    return await _call("long", "node", lookup.model, lookup.run, request)
+    return await _call("long", "node", lookup.model, lookup.run, request, "node")
 
 
 async def audit(lookup: Annotated[AuditLookup, Query()], request: Request) -> Response:
     """Groups compared by who is refused, who has recourse, and at what effort."""
     run = partial(lookup.run, seconds=request.app.state.runtime.scheduler.limit())
-    return await _call("long", "node", lookup.model, run, request)
+    return await _call("long", "node", lookup.model, run, request, "node")
 
 
 async def audit_of_groups(body: AuditQuery, request: Request) -> bytes:
     """The same audit, which may also be of groups that the model never saw."""
     run = partial(body.run, seconds=request.app.state.runtime.scheduler.limit())
-    return bytes((await _call("long", "node", body.model, run, request)).body)
+    return bytes((await _call("long", "node", body.model, run, request, "node")).body)
 
 
 async def dynamic_graphs(lookup: Annotated[GraphSearch, Query()], request: Request) -> Response:
@@ -90,6 +103,7 @@ async def dynamic_graphs(lookup: Annotated[GraphSearch, Query()], request: Reque
 def add_routes(app: FastAPI) -> None:
     app.get("/nodes", response_model=NodePage, tags=["Nodes"])(nodes)
     app.get("/node", response_model=NodeDetail, tags=["Nodes"])(node)
+    app.get("/graphs", response_model=WholeGraphPage, tags=["Nodes"])(graphs)
     app.get("/importance", response_model=Importance, tags=["Nodes"])(importance)
     app.get("/audit", response_model=Audit, tags=["Nodes"])(audit)
     app.post("/audit", response_model=Audit, tags=["Nodes"])(audit_of_groups)
@@ -103,11 +117,18 @@ def _card(served: Served, brief: bool) -> bytes:
 
 
 async def _call(
-    lane: str, kind: BundleKind, reference: str | None, run: Callable[[M], BaseModel], request: Request
+    lane: str,
+    kind: BundleKind,
+    reference: str | None,
+    run: Callable[[M], BaseModel],
+    request: Request,
+    subject: str | None = None,
 ) -> Response:
     """Run a look-up on the referenced model, which the registry checks to be of the `kind` that it takes."""
     runtime: Runtime = request.app.state.runtime
     caller = request.scope["caller"]
     served = await runtime.registry.get(reference, kind, caller.arrival + runtime.scheduler.limit())
+    if subject is not None:
+        require_subject(served, subject)
     caller.logged["model"] = str(served.bundle.ref)
     return json_response(to_json(await runtime.scheduler.call(lane, caller, served, cast(Call, run))))

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from counterflow.audits import MAX_AUDITED, Audit, read_bands
-from counterflow.descriptions import Importance, NodeDetail, NodePage
+from counterflow.descriptions import Importance, NodeDetail, NodePage, WholeGraphPage
 from counterflow.dynamic.answers import GraphPage
 from counterflow.errors import InvalidRequestError
 from counterflow.queries import MAX_NAME_LENGTH, Name, Strict
 
 if TYPE_CHECKING:
     from counterflow.dynamic.model import DynamicModel
+    from counterflow.graph_model import GraphModel
     from counterflow.node_model import NodeModel
 
 MAX_PAGE = 1_000
@@ -58,6 +59,11 @@ class NodeSearch(Search):
 
     def run(self, model: "NodeModel") -> NodePage:
         return model.nodes(**self.model_dump(exclude={"model"}))
+
+
+class WholeGraphSearch(Search):
+    def run(self, model: "GraphModel") -> WholeGraphPage:
+        return model.graphs(**self.model_dump(exclude={"model"}))
 
 
 class GraphSearch(Search):

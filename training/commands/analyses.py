@@ -1,16 +1,18 @@
 """`counterflow report` and `recheck`: a bundle's answers for many nodes, with no server."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+from counterflow.analyses.group_tables import read_pairs
+from counterflow.errors import InvalidRequestError
 from counterflow.render.terminal import print_result, printable
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.models import RefArgument
 
 if TYPE_CHECKING:
-    from counterflow.node_model import NodeModel
+    from counterflow.model import Model
 
 ToClassOption = Annotated[
     str | None, typer.Option(metavar="CLASS", help="The class to get. Default: the desired one.")
@@ -38,6 +40,12 @@ def report(
         str | None,
         typer.Option(metavar="NAME", help="Only nodes with this label. Of labels or values: which output."),
     ] = None,
+    pairs: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="For a model of pairs: a table with the columns source and target."
+        ),
+    ] = None,
     request: RequestOption = None,
     template: Annotated[
         Path | None, typer.Option(metavar="FILE", help="For letters: your own Jinja template.")
@@ -45,13 +53,30 @@ def report(
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
 ) -> None:
-    """Write an answer for each chosen node: as a table, as the API's replies, or as letters."""
+    """Write an answer for each chosen node, pair or graph: as a table, the API's replies or letters."""
+    from counterflow import GraphModel, LinkModel, NodeModel
+
     model = open_model(store, reference, device)
-    statuses = model.report(
-        out, to_class, predicted=predicted, label=label, request=request, template=template
-    )
+    if isinstance(model, LinkModel) != (pairs is not None):
+        raise InvalidRequestError(
+            f"A model of pairs needs --pairs, and no other takes it. {model.ref} scores {model.subject}s."
+        )
+    if isinstance(model, NodeModel):
+        statuses = model.report(
+            out, to_class, predicted=predicted, label=label, request=request, template=template
+        )
+    elif template or (pairs and predicted):
+        raise InvalidRequestError(
+            f"{'--template' if template else '--predicted'} is not for a model of {model.subject}s."
+        )
+    elif isinstance(model, LinkModel) and pairs:
+        statuses = model.report(out, to_class, pairs=read_pairs(pairs), label=label, request=request)
+    else:
+        statuses = cast(GraphModel, model).report(
+            out, to_class, predicted=predicted, label=label, request=request
+        )
     tally = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in statuses.items())
-    typer.echo(printable(f"Wrote {out} from {model.ref}: {tally or 'no node was chosen'}."))
+    typer.echo(printable(f"Wrote {out} from {model.ref}: {tally or f'no {model.subject} was chosen'}."))
     declared = model.profile.as_json().keys() if model.profile else set()
     if out.suffix.lower() == ".html" and declared <= {"desired", "threshold"}:
         typer.echo(_NO_PROFILE, err=True)
@@ -68,12 +93,12 @@ def recheck(
     print_result(open_model(store, reference, device).recheck(file), as_json)
 
 
-def open_model(store: Path, reference: str, device: str) -> "NodeModel":
+def open_model(store: Path, reference: str, device: str) -> "Model":
     """Load a bundle, and say so on standard error if its data was synthetic."""
-    from counterflow.node_model import NodeModel
+    from counterflow import opening
     from counterflow.store import Store
 
     bundle = Store(store).open(reference)
     if bundle.manifest.synthetic:
         typer.echo(f"{bundle.ref} was trained on synthetic data.", err=True)
-    return NodeModel(bundle, device)
+    return opening.open_model(bundle, device)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from counterflow.audits import MAX_AUDITED, read_bands
+from counterflow.errors import InvalidRequestError
 from counterflow.render.terminal import print_result
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.analyses import RequestOption, ToClassOption, open_model
@@ -31,7 +32,10 @@ def audit(
     as_json: JsonOption = False,
 ) -> None:
     """Compare groups by who is refused, who has recourse, and at what effort."""
-    model = open_model(store, reference, device)
+    from counterflow.node_model import NodeModel
+
+    if not isinstance(model := open_model(store, reference, device), NodeModel):
+        raise InvalidRequestError(f"An audit compares groups of nodes. {model.takes()}")
     result = model.audit(
         by, to_class, bands=read_bands(bands), groups=groups, request=request, max_nodes=max_nodes, out=out
     )

@@ -1,11 +1,12 @@
 """`counterflow explain`: one answer from a bundle, with no server."""
 
+import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from pydantic import TypeAdapter, ValidationError
@@ -25,7 +26,14 @@ _LINKS_EXAMPLE = """[{"source": "7", "target": "3", "action": "set", "attributes
 
 def explain(
     reference: RefArgument,
-    node: Annotated[str, typer.Option(metavar="ID", help="The node to explain.")],
+    node: Annotated[str | None, typer.Option(metavar="ID", help="The node to explain.")] = None,
+    pair: Annotated[
+        tuple[str, str] | None, typer.Option(metavar="SOURCE TARGET", help="The pair to explain.")
+    ] = None,
+    graph_id: Annotated[str | None, typer.Option(metavar="ID", help="The stored graph to explain.")] = None,
+    graph: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="A graph to explain, as the API takes it.")
+    ] = None,
     target: Annotated[
         str | None,
         typer.Option(metavar="CLASS", help="Default: the model's desired class, else the runner-up."),
@@ -37,6 +45,20 @@ def explain(
         float | None, typer.Option(help="The least that a model of values is to give.")
     ] = None,
     max_value: Annotated[float | None, typer.Option(help="The most that it is to give.")] = None,
+    min_rank: Annotated[int | None, typer.Option(help="For a pair: 6 takes it out of the top five.")] = None,
+    max_rank: Annotated[int | None, typer.Option(help="For a pair: 5 brings it into the top five.")] = None,
+    keep_shape: Annotated[
+        bool | None, typer.Option(help="Keep a graph in one piece, and its degrees usual.")
+    ] = None,
+    nodes: Annotated[
+        list[str] | None, _ids(help="The nodes whose features may change. Default: its own.")
+    ] = None,
+    neighbours: Annotated[
+        bool, typer.Option("--neighbours", help="Change its neighbours' features instead.")
+    ] = False,
+    other_features: Annotated[
+        str, typer.Option(metavar="JSON", help="What if other nodes had these? As the API's other_features.")
+    ] = "{}",
     classifier: Annotated[
         str | None, typer.Option(metavar="NAME", help="flow, gcn or both. Default: flow, or own if adopted.")
     ] = None,
@@ -113,6 +135,9 @@ def explain(
     propose_link_changes: Annotated[
         str, typer.Option(metavar="JSON", help="Judge any changes to links. As --link-changes.")
     ] = "[]",
+    propose_other_features: Annotated[
+        str, typer.Option(metavar="JSON", help="Judge changes to other nodes. As --other-features.")
+    ] = "{}",
     letter: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write the answer as a printable letter.")
     ] = None,
@@ -120,12 +145,21 @@ def explain(
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Print what would have to change about a node for it to get another class or value."""
+    """Print what would have to change for a node, a pair or a graph to get another class, value or rank."""
+    from counterflow.node_model import NodeModel
     from counterflow.render.files import extension_of, replacing, write_page
 
     if letter:
         extension_of(letter, [".html"])
-    model = open_model(store, reference, device)
+    if nodes and neighbours:
+        raise InvalidRequestError("Give --nodes or --neighbours, and not both.")
+    model, own = open_model(store, reference, device), pair[0] if pair else node
+    if (node, pair, graph_id, graph).count(None) != 3:
+        raise InvalidRequestError(
+            f"Give exactly one of --node, --pair, --graph-id and --graph. {model.takes()}"
+        )
+    if letter and not isinstance(model, NodeModel):
+        raise InvalidRequestError(f"--letter is for a model of nodes. {model.takes()}")
     attributes = {
         name: _number("--link-attribute", name, text)
         for name, text in _pairs("--link-attribute", link_attribute, "NAME")
@@ -144,7 +178,8 @@ def explain(
     try:
         proposal = Proposal(
             features=dict(_proposed(*pair, model.card().features) for pair in _pairs("--propose", propose)),
-            link_changes=_link_changes(node, propose_unlink, propose_link)
+            other_features=_json("--propose-other-features", propose_other_features),
+            link_changes=_link_changes(own, propose_unlink, propose_link)
             + _listed_links("--propose-link-changes", propose_link_changes),
         )
         constraints = Constraints(
@@ -152,18 +187,26 @@ def explain(
             immutable=list(split_names(immutable)),
             mutable=None if mutable is None else list(split_names(mutable)),
             max_changes=max_changes,
+            nodes="neighbours" if neighbours else list(split_names(nodes)) or None,
             max_shift=max_shift,
             allowed={name: list(split_names([values])) for name, values in _pairs("--allowed", allowed)}
             or None,
         )
         query = CounterfactualQuery(
             node_id=node,
+            pair=pair and list(pair),
+            graph_id=graph_id,
+            graph=_json("--graph", _read(graph)) if graph else None,
+            other_features=_json("--other-features", other_features) or None,
+            min_rank=min_rank,
+            max_rank=max_rank,
+            keep_shape=keep_shape,
             target_class=target,
             label=label,
             min_value=min_value,
             max_value=max_value,
             classifier=classifier,
-            link_changes=_link_changes(node, without_link, with_link)
+            link_changes=_link_changes(own, without_link, with_link)
             + _listed_links("--link-changes", link_changes)
             or None,
             method=method,
@@ -182,7 +225,7 @@ def explain(
         flag = "".join(f"--{str(field).replace('_', '-')}: " for field in first["loc"][:1])
         raise InvalidRequestError(f"{flag}{reason_of(first)}.") from error
     answer = model.explain(query)
-    if letter:
+    if letter and isinstance(model, NodeModel):
         with replacing(letter) as staged:
             write_page(staged, [model.letter_of(query, answer)])
     print_result(answer, as_json, answer.worded(model.profile))
@@ -195,7 +238,21 @@ def _pairs(flag: str, texts: list[str] | None, key: str = "FEATURE") -> list[tup
     return [(name, value) for name, _, value in (text.rpartition("=") for text in texts or ())]
 
 
-def _link_changes(node: str, removed: list[str] | None, added: list[str] | None) -> list[LinkChange]:
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InvalidRequestError(f"Cannot read {quote(str(path), 300)}: {error.strerror}.") from error
+
+
+def _json(flag: str, text: str | bytes) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequestError(f"{flag} is not JSON: {error}.") from error
+
+
+def _link_changes(node: str | None, removed: list[str] | None, added: list[str] | None) -> list[LinkChange]:
     cut = [LinkChange(source=node, target=other, action="remove") for other in split_names(removed)]
     return cut + [LinkChange(source=node, target=other, action="add") for other in split_names(added)]
 

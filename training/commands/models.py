@@ -34,7 +34,7 @@ def list_models(reference: RefsArgument = None, store: StoreOption = DEFAULT_STO
         try:
             manifest = bundles.manifest(ref)
             source = printable(manifest.source) + (" (synthetic)" if manifest.synthetic else "")
-            facts = [manifest.kind, source, f"{manifest.created:%Y-%m-%d %H:%M}"]
+            facts = [manifest.subject, source, f"{manifest.created:%Y-%m-%d %H:%M}"]
         except (StoreError, UnknownModelError) as error:
             facts = [error.code.replace("_", " ")]
         table.add_row(str(ref), uses.get(ref, ""), *facts)
@@ -54,7 +54,7 @@ def show(reference: RefArgument, store: StoreOption = DEFAULT_STORE, as_json: Js
         print_result(manifest, as_json)
         return
     facts = {
-        "Model": f"{ref} ({manifest.kind}, format {manifest.format_version})",
+        "Model": f"{ref} ({manifest.subject}, format {manifest.format_version})",
         "Source": manifest.source + (" (synthetic)" if manifest.synthetic else ""),
         "Published": f"{manifest.created:%Y-%m-%d %H:%M} UTC",
         "Recipe": _pairs(manifest.recipe),

@@ -1,10 +1,8 @@
 """The link edits that a search may use. A new link must be plausible: to a near node, or a similar one."""
 
 from functools import cache, cached_property
-from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from counterflow.graphs.edit import ADD, REMOVE, SET, LinkEdits, Subject
 from counterflow.graphs.edited import EditedGraph
@@ -12,12 +10,13 @@ from counterflow.graphs.graph import Graph
 from counterflow.graphs.links import NEW, LinkList, LinkType, link_keys
 from counterflow.graphs.matrices import Matrix, among
 from counterflow.graphs.scaling import Scaler
+from counterflow.methods.search.favour import Favour
 from counterflow.methods.search.link_limits import LinkLimits, Side
 from counterflow.models.module import GraphModule
-from counterflow.models.task import Readout
 
-MOST_REMOVALS, MOST_SETS, MOST_ADDITIONS = 128, 256, 1_000
+MOST_SETS, MOST_ADDITIONS = 256, 1_000
 """The most edits of the node's own links, of each action."""
+MOST_SUGGESTED = 32
 MOST_NEAR, MOST_NEAR_IF_NEARBY, MOST_SIMILAR = 24, 96, 8
 MOST_NEARBY = 128
 """The most removals, and the most additions, among other nodes than the subject."""
@@ -32,32 +31,6 @@ _POOL = 512
 """How many nodes of one ring are walked through, or looked at."""
 _HUB = 256
 """A node with more links than this is no default candidate, and no way to others."""
-
-
-class Favour(NamedTuple):
-    """A score of how far stored nodes lean from the `rival` to the `target`. It only orders candidates."""
-
-    scores: np.ndarray
-    target: int
-    rival: int
-    readout: Readout | None = None
-
-    def __call__(self, nodes: np.ndarray, links: EditedGraph) -> np.ndarray:
-        """Score `nodes`. One with many links counts for less along each."""
-        lean = self._lean(nodes)
-        if (unscored := nodes >= len(self.scores)).any():  # They lean as their scored neighbours do.
-            others = np.unique(nodes[unscored])
-            place, heard = links.incoming(others)
-            place, heard = place[heard < len(self.scores)], heard[heard < len(self.scores)]
-            sums, counts = (np.bincount(place, each, len(others)) for each in (self._lean(heard), None))
-            lean[unscored] = (sums / counts.clip(1))[others.searchsorted(nodes[unscored])]
-        return lean / np.sqrt(links.degrees(nodes) + 1)
-
-    def _lean(self, nodes: np.ndarray) -> np.ndarray:
-        logits = self.scores.take(nodes, axis=0, mode="clip")
-        if self.readout:
-            logits = self.readout.votes(torch.from_numpy(logits)).numpy()
-        return logits[:, self.target] - logits[:, self.rival]
 
 
 class LinkChooser:
@@ -100,8 +73,8 @@ class LinkChooser:
                 strangers = np.setdiff1d(self._of_type(limits.candidates, node_type), known)
             additions.append(side.edits(node, strangers[~among(strangers, np.sort(limits.keep))], ADD))
         tables = []
-        for parts, most in ((removals, MOST_REMOVALS), (sets, MOST_SETS), (additions, MOST_ADDITIONS)):
-            tables.append(_in_turns(parts)[:most])
+        for parts, most in ((removals, favour.most_removals), (sets, MOST_SETS), (additions, MOST_ADDITIONS)):
+            tables.append(in_turns(parts)[:most])
             complete &= sum(map(len, parts)) <= most
         if limits.nearby:
             nearby, whole = self._among_others(graph, around, node, limits, model.hops)
@@ -111,7 +84,8 @@ class LinkChooser:
         # What the request itself has edited stays so. A draft's own links are not of that kind.
         given = subject.given.links
         barred = np.sort(np.append(limits.barred, given.keys[(given.ends < self._graph.size).all(1)]))
-        return edits[~among(edits.keys, barred)], complete
+        likely = (edits.actions != ADD) | favour.may_link(*edits.ends.T)
+        return edits[likely & ~among(edits.keys, barred)], complete
 
     def _of_type(self, nodes: np.ndarray, node_type: int) -> np.ndarray:
         return nodes[self._graph.types_of(nodes) == node_type] if self._graph.other_ids else nodes
@@ -139,7 +113,10 @@ class LinkChooser:
     ) -> np.ndarray:
         """Pick similar nodes, and near ones: the nearest, the most favourable, and some of each degree."""
         known = np.sort(np.append(neighbours, node))
-        near = self._of_type(_near(links, node, known), node_type)
+        near, suggested = (
+            self._of_type(each, node_type) for each in (_near(links, node, known), favour.suggested())
+        )
+        near, suggested = (each[favour.may_link(np.array([node]), each)] for each in (near, suggested))
         # Each way of ranking takes its turn.
         ranks = [
             np.arange(len(near)),
@@ -148,6 +125,9 @@ class LinkChooser:
         ]
         most = MOST_NEAR_IF_NEARBY if limits.nearby else MOST_NEAR
         chosen = near[np.min(ranks, axis=0).argsort(kind="stable")[:most]]
+        chosen = np.append(
+            chosen, suggested[~among(suggested, np.sort(np.append(known, chosen)))][:MOST_SUGGESTED]
+        )
         if not self._graph.features:
             return chosen
         taken = np.sort(np.append(known, chosen))
@@ -213,7 +193,7 @@ class LinkChooser:
                 ]
                 absent = ~among(link_keys(felt[pairs[:, 0]], felt[pairs[:, 1]], kind.number), present)
                 additions.append(table(pairs[absent], ADD, kind))
-        tables = [_in_turns(removals), _in_turns(additions)]
+        tables = [in_turns(removals), in_turns(additions)]
         whole = all(len(each) <= MOST_NEARBY for each in tables) and not (
             limits.add and len(felt) > _NEARBY_ENDS
         )
@@ -224,7 +204,7 @@ def _most_favoured(nodes: np.ndarray, favour: Favour, links: EditedGraph) -> np.
     return nodes[(-favour(nodes, links)).argsort(kind="stable")[:MOST_SIMILAR]] if len(nodes) else nodes
 
 
-def _in_turns(parts: list[LinkEdits]) -> LinkEdits:
+def in_turns(parts: list[LinkEdits]) -> LinkEdits:
     """Join tables so that their first edits come first, and then their second."""
     if len(parts) < 2:
         return LinkEdits.joined(parts)

@@ -1,4 +1,4 @@
-"""`LinkProblem`, the input of a method that edits links."""
+"""`SetProblem`, the choice of a few edits among many, and `LinkProblem`, the input of a method for links."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.graphs.edit import LinkEdits
 from counterflow.methods.search.budget import Budget
 from counterflow.methods.search.objective import Objective
 from counterflow.models.base import LinkView
@@ -36,27 +35,30 @@ class Finish(Protocol[OutcomeT]):
 
 
 class Choices(NamedTuple):
-    """The link edits that a search may use, the most promising first.
+    """The edits that a search may use, the most promising first. A set of them is an array of their places.
 
     Attributes:
+        keys: A number for what each edits. No set has two with the same one.
         complete: They are all that the constraints allow.
+        allowed: Masks the sets, (K, E), that obey the rules which span several edits. It is quick.
+        possible: A further test of one set, which is slow.
     """
 
-    edits: LinkEdits
+    keys: np.ndarray
     complete: bool
     view: LinkView
+    allowed: Callable[[np.ndarray], np.ndarray] | None = None
+    possible: Callable[[np.ndarray], bool] | None = None
 
 
 @dataclass(frozen=True)
-class LinkProblem(Generic[OutcomeT]):
-    """One node to take to its goal. A set of edits is an array of places in `choices.edits`.
+class SetProblem:
+    """One subject to take to its goal, by a set of its `choices`.
 
     Attributes:
-        start: Its logits before any link is edited, (C,).
-        most: How many links may change.
+        start: Its logits before any edit, (C,).
+        most: How many edits a set may have.
         list_choices: Lists the candidates. It is called at most once, since it reads the neighbourhood.
-        finish: Makes a set of edits and scores the result afresh. `with_features` lets the method's
-            `feature_method` go on from there, and `minimal` says that no smaller set would do.
         retrained: The classifier is one that we train, and not a user's.
     """
 
@@ -65,8 +67,7 @@ class LinkProblem(Generic[OutcomeT]):
     most: int
     budget: Budget
     list_choices: Callable[[], Choices]
-    finish: Finish[OutcomeT]
-    retrained: bool = True
+    retrained: bool
 
     @cached_property
     def choices(self) -> Choices:
@@ -79,16 +80,35 @@ class LinkProblem(Generic[OutcomeT]):
     def score(self, sets: np.ndarray, *, first: int) -> Tensor:
         """Score `sets`, (K, E), a part at a time, until one meets the goal or time runs out.
 
-        The first part has at most `first` sets, and each later one twice as many as the last.
+        The first part has at most `first` sets, and each later one twice as many as the last. A set that is
+        not allowed or not possible gets NaN.
         """
-        view, done, size = self.choices.view, 0, first
+        _, _, view, allowed, possible = self.choices
+        places, done, size = np.flatnonzero(allowed(sets)) if allowed else np.arange(len(sets)), 0, first
         # Made beforehand: small results that are kept between large passes stop the heap from shrinking.
-        logits = self.start.new_empty(len(sets), len(self.start))
-        while done < len(sets) and not self.budget.out_of_time():
+        logits, met = self.start.new_full((len(sets), len(self.start)), torch.nan), False
+        while done < len(places) and not met and not self.budget.out_of_time():
             self.budget.passes += 1
-            part = slice(done, done := done + min(size, view.at_a_time))
+            part = places[done : (done := done + min(size, view.at_a_time))]
             logits[part] = view.logits(sets[part])
-            if self.slack(logits[part]).max() >= 0:
-                break
-            size *= 2
-        return logits[:done]
+            slack, size = self.slack(logits[part]), 2 * size
+            for best in part[np.argsort(-slack, kind="stable")[: (slack >= 0).sum()]]:
+                if met := possible is None or possible(sets[best]):
+                    break
+                logits[best] = torch.nan
+        if possible and not met:  # The next round grows these sets, and a miss reports one.
+            for place in np.flatnonzero(np.isfinite(self.slack(logits))):
+                logits[place] = logits[place] if possible(sets[place]) else torch.nan
+        return logits[: places[done]] if done < len(places) else logits
+
+
+@dataclass(frozen=True)
+class LinkProblem(SetProblem, Generic[OutcomeT]):
+    """One node to take to its goal, by link edits.
+
+    Attributes:
+        finish: Makes a set of edits and scores the result afresh. `with_features` lets the method's
+            `feature_method` go on from there, and `minimal` says that no smaller set would do.
+    """
+
+    finish: Finish[OutcomeT]

@@ -1,3 +1,6 @@
 """A user's own model: their module, called on their data in their way."""
 
-from counterflow.models.own import model as model  # Registers the classifier.
+# Each registers a classifier.
+from counterflow.models.own import graphs as graphs
+from counterflow.models.own import model as model
+from counterflow.models.own import pairs as pairs

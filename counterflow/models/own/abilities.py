@@ -58,9 +58,7 @@ class Trial:
             for key in keys:
                 del store[key]
             try:
-                return not self._own.agree(
-                    self._own.as_scores(self._own.run(data, len(self._scores)).cpu()), self._scores
-                )
+                return not self._own.agree(self._own.as_scores(self._viewer.output(data)), self._scores)
             except OwnModelError:
                 return True
 

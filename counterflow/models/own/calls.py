@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from torch_geometric.data import Data
 
 Call = Callable[..., object]
-"""Takes the module and the data, and returns the output."""
+"""Takes the module, the data and any pairs, and returns the output."""
 Transform = Callable[["Data"], "Data"]
 
 _WHOLE, _ONE_GRAPH = "data", "zeros"
+PAIRS = "edge_label_index"
 _LINKS = ("edge_index", "adj_t", "adj")
 _NOT_FOR_LINKS = ("batch", "num_", "size", "return_")
 """How PyG's other optional parameters begin."""
@@ -54,6 +55,7 @@ class Pipeline(NamedTuple):
         part: Which part of a returned tuple or dict holds the scores.
         node_type: The scored type, whose part of a heterogeneous output is read.
         home: The device on which `transform` runs.
+        target_type: For pairs in heterogeneous data, the type of their second nodes.
     """
 
     call: Call = ByName()
@@ -61,6 +63,7 @@ class Pipeline(NamedTuple):
     part: int | str | None = None
     node_type: str | None = None
     home: torch.device = torch.device("cpu")
+    target_type: str | None = None
 
     def prepared(self, data: "Data", device: torch.device) -> "Data":
         """Transform `data`, which it may alter, and move it to the module's `device`."""
@@ -76,9 +79,21 @@ class Pipeline(NamedTuple):
             return _moved(data if made is None else made, self.home, device)
         return _moved(data, torch.device("cpu"), device)
 
-    def output(self, module: Any, prepared: "Data") -> object:
+    def with_pairs(self, prepared: "Data", pairs: Tensor) -> "Data":
+        """Put the pairs where PyG's models look for them."""
+        ends = self.node_type, self.target_type
+        for store in (
+            prepared.stores[0],
+            *(s for s in prepared.edge_stores if s._key and s._key[::2] == ends),
+        ):
+            store[PAIRS] = pairs
+        return prepared
+
+    def output(self, module: Any, prepared: "Data", *pairs: Tensor) -> object:
         try:
-            return self.call(module, prepared)
+            if pairs and isinstance(self.call, ByName):
+                return self.call(module, self.with_pairs(prepared, *pairs))
+            return self.call(module, prepared, *pairs)
         except Exception as error:
             how = (
                 f"It was called as {self.call}. If that is not the way, give 'call'."
@@ -94,13 +109,23 @@ class Pipeline(NamedTuple):
 
     def line(self, ending: str = "") -> str:
         """Write the `call` argument that does what this does."""
+        text = str(self.call) if isinstance(self.call, ByName) else "YOUR_CALL"
+        pairs = isinstance(self.call, ByName) and PAIRS in (
+            *self.call.positional,
+            *self.call.keywords.values(),
+        )
         return (
-            f"call=lambda module, data: {self.call if isinstance(self.call, ByName) else 'YOUR_CALL'}{ending}"
+            f"call=lambda module, data{', pairs' * pairs}: {text.replace(f'data.{PAIRS}', 'pairs')}{ending}"
         )
 
 
 def find_call(
-    module: Any, prepared: Callable[[], "Data"], link_keys: Sequence[str], *, fill_all: bool
+    module: Any,
+    prepared: Callable[[], "Data"],
+    link_keys: Sequence[str],
+    *,
+    fill_all: bool,
+    pairs: bool = False,
 ) -> ByName:
     """Fill the module's parameters from the data, by their names.
 
@@ -108,10 +133,20 @@ def find_call(
         prepared: Makes a fresh copy of the transformed data.
         link_keys: The data's tensors with a row for each link.
         fill_all: The user has said that the module reads all that the data holds.
+        pairs: The module scores the pairs that the data holds.
     """
     data, parameters = prepared(), _parameters(module)
-    call = _required_call([each for each in parameters if _is_required(each)], data)
+    if pairs and not {PAIRS, _WHOLE} & {each.name for each in parameters}:
+        raise OwnModelError(
+            f"The model's forward takes no {PAIRS}. Say how it scores the pairs, a tensor of shape (2, P), "
+            "as in call=lambda module, data, pairs: module.decode(module.encode(data.x, data.edge_index), "
+            "pairs)"
+        )
+    call = _required_call([each for each in parameters if _is_required(each)], data, pairs)
     optional = [each for each in parameters if not _is_required(each)]
+    if pairs and any(each.name == PAIRS for each in optional):
+        call = replace(call, keywords={**call.keywords, PAIRS: PAIRS})
+        optional = [each for each in optional if each.name != PAIRS]
     named = {each.name: key for each in optional if (key := _key(each.name, data, required=False))}
     call, idle = _with_optional(module, call, named, prepared, fill_all=fill_all) if named else (call, {})
     # What the links hold may be meant for a parameter of another name, or for **kwargs.
@@ -133,7 +168,7 @@ def _is_required(parameter: Parameter) -> bool:
     return parameter.default is Parameter.empty and parameter.kind != Parameter.VAR_KEYWORD
 
 
-def _required_call(required: list[Parameter], data: "Data") -> ByName:
+def _required_call(required: list[Parameter], data: "Data", pairs: bool) -> ByName:
     """Make the call that has just the required arguments, or ask for `call`."""
     names = [each.name for each in required]
     keys = [_key(name, data, required=True) for name in names]
@@ -145,11 +180,11 @@ def _required_call(required: list[Parameter], data: "Data") -> ByName:
         if str(keys[1]).startswith(_LINKS):
             keys[0] = keys[0] or _key("x", data, required=True)
     if None in keys:
-        shown = ", ".join(f"data.{key}" if key else "…" for key in keys)
+        shown = ", ".join(f"data.{key}" if key else "…" for key in keys).replace(f"data.{PAIRS}", "pairs")
         raise OwnModelError(
             f"The data has nothing to give the model as {names[keys.index(None)]!r}. It holds "
-            f"{', '.join(sorted(data.keys()))}. Say how the model is called: call=lambda module, data: "
-            f"module({shown})"
+            f"{', '.join(sorted(data.keys()))}. Say how the model is called: call=lambda module, data"
+            f"{', pairs' * pairs}: module({shown})"
         )
     count = sum(each.kind != Parameter.KEYWORD_ONLY for each in required)
     found = list(map(str, keys))
@@ -194,7 +229,7 @@ def _with_optional(
 
 
 def find_part(pipeline: Pipeline, output: object, count: int, widths: set[int]) -> int | str | None:
-    """Find which part of an `output` has the scores of `count` nodes. `widths` are those that `y` allows."""
+    """Find which part of an `output` has `count` rows of scores. `widths` are those that `y` allows."""
     if not isinstance(output, tuple | list | Mapping) or (
         isinstance(output, Mapping) and pipeline.node_type in output
     ):
@@ -213,7 +248,7 @@ def find_part(pipeline: Pipeline, output: object, count: int, widths: set[int]) 
         return likely[0]
     lines = "\n".join(pipeline.line(f"[{key!r}]") for key in fitting or keys)
     raise OwnModelError(
-        f"The model returned a {type(output).__name__}, and it is not clear which part has the nodes' "
+        f"The model returned a {type(output).__name__}, and it is not clear which part has the "
         f"scores. Write one of these:\n{lines}"
     )
 

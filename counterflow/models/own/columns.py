@@ -1,6 +1,6 @@
 """Finding out which feature columns a user's module has no gradient for, and which follow from the links."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -42,14 +42,18 @@ class ColumnFindings(NamedTuple):
     stale: list[str]
 
 
-def find_columns(own: Own, viewer: OwnViewer) -> ColumnFindings:
-    graph, whole = viewer.cutter.graph, viewer.whole(NO_EDIT)
-    x, owners = whole.x, [feature for feature in graph.features for _ in range(feature.width)]
-    felt = _has_gradient(viewer, whole)
+def find_columns(own: Own, viewer: OwnViewer, tried_on: Sequence[OwnViewer] = ()) -> ColumnFindings:
+    """Look at the `viewer`'s columns. A model of whole graphs is run on a few of those, `tried_on`."""
+    graph, x = viewer.cutter.graph, viewer.whole(NO_EDIT).x
+    owners = [feature for feature in graph.features for _ in range(feature.width)]
+    trials = [(each, each.whole(NO_EDIT)) for each in tried_on or [viewer]]
+    felt = np.any([_has_gradient(*trial) for trial in trials], 0)
     blind = [
         j for j in np.flatnonzero((x != x[:1]).any(0).numpy() & ~felt).tolist() if not owners[j].categories
     ]
-    overwritten = _overwritten(own, viewer, whole, blind) if blind and own.pipeline.transform else []
+    overwritten = blind if own.pipeline.transform else []
+    for trial in trials:
+        overwritten = overwritten and _overwritten(own, *trial, overwritten)
     stale = _counted(graph, [j for j, owner in enumerate(owners) if owner.gradual and j not in overwritten])
     stale += _one_hot_degrees(
         graph, [j for j, owner in enumerate(owners) if not owner.gradual and j not in overwritten]

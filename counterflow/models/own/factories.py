@@ -33,7 +33,7 @@ _STOCK = (
 def untrusted(recipe: Mapping[str, Any]) -> list[str]:
     """List the names in a recipe that may not be imported."""
     listed = [name.strip() for name in os.environ.get(TRUSTED_VARIABLE, "").split(",")]
-    names = filter(None, map(recipe.get, ("factory", "call", "transform")))
+    names = filter(None, map(recipe.get, ("factory", "call", "transform", "possible")))
     return [name for name in names if name not in (*_STOCK, *listed)]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -37,6 +37,7 @@ class Own(GraphModule):
     label = "Own model"
     description = "The user's own model"
     trainable = False
+    viewer: ClassVar[type[OwnViewer]] = OwnViewer
 
     def __init__(
         self,
@@ -59,19 +60,26 @@ class Own(GraphModule):
         module = for_explaining(build_module(recipe["factory"], recipe["arguments"]))
         call, transform = (imported_function(role, recipe.get(role)) for role in ("call", "transform"))
         call = call or ByName(**settings.get("by_name") or {})
-        pipeline = Pipeline(call, transform, settings.get("part"), settings.get("node_type"))
+        pipeline = Pipeline(
+            call,
+            transform,
+            settings.get("part"),
+            settings.get("node_type"),
+            target_type=settings.get("target_type"),
+        )
         own = cls(module, pipeline, confirm=settings["confirm"], recipe=recipe)
         own.traits, own.task = Traits(**settings["traits"]), Task(**settings.get("task", {}))
         own.abilities = Abilities(**settings.get("abilities", {}))
         return own
 
     def settings(self) -> dict[str, Any]:
-        call, _, part, node_type, _ = self.pipeline
+        call, _, part, node_type, _, target_type = self.pipeline
         return {
             "recipe": self.recipe,
             "by_name": asdict(call) if isinstance(call, ByName) else None,
             "part": part,
             "node_type": node_type,
+            "target_type": target_type,
             "confirm": self.confirm,
             "traits": self.traits._asdict(),
             "task": {"kind": self.task.kind, "outputs": self.task.outputs, "spreads": self.task.spreads},
@@ -107,14 +115,18 @@ class Own(GraphModule):
         return self.traits.differentiable
 
     @property
+    def stepwise(self) -> dict[int, Sequence[float]]:  # type: ignore[override]
+        return dict(self.traits.stepwise)
+
+    @property
     def local(self) -> bool:  # type: ignore[override]
         return self.traits.cut != "whole"
 
     def bind(self, graph: GraphTensors, cache: Cache | None = None) -> OwnViewer:
-        return OwnViewer(self, graph, self.traits)
+        return self.viewer(self, graph, self.traits)
 
     def bind_whole(self, graph: GraphTensors) -> OwnViewer:
-        return OwnViewer(self, graph, self.traits._replace(cut="whole"))
+        return self.viewer(self, graph, self.traits._replace(cut="whole"))
 
     def bind_twins(self, twins: Sequence["Own"], graph: GraphTensors, cache: Cache) -> OwnTwins:
         return OwnTwins([twin.bind(graph) for twin in twins], graph)
@@ -127,21 +139,29 @@ class Own(GraphModule):
     def prepared(self, data: "Data") -> "Data":
         return self.pipeline.prepared(data, self.temperature.device)
 
-    def run(self, data: "Data", count: int) -> Tensor:
-        """Transform `data` and call the module. Return the `count` scored nodes' output, (N, outputs)."""
+    def called(self, prepared: "Data", *pairs: Tensor) -> object:
+        return self.pipeline.output(
+            self.module, prepared, *(each.to(self.temperature.device) for each in pairs)
+        )
+
+    def run(self, data: "Data", count: int, *more: Tensor) -> Tensor:
+        """Transform `data` and call the module. Return its output for `count` subjects, (count, outputs)."""
         pipeline, data = self.pipeline, self.prepared(data)
-        output = pipeline.scores(pipeline.output(self.module, data))
+        output = pipeline.scores(self.called(data, *more))
+        if isinstance(output, Tensor) and count == 1 and output.dim() < 2 and self.subject != "node":
+            output = output.reshape(1, -1)  # As after `squeeze`.
         if isinstance(output, Tensor) and output.dim() in (1, 2):
             # A transform may append nodes of its own, such as a virtual one.
             grown = (
                 pipeline.transform and pipeline.node_type is None and count < len(output) == data.num_nodes
             )
-            if grown or len(output) == count:
+            if (grown and self.subject == "node") or len(output) == count:
                 return output.reshape(len(output), -1)[:count].float()
         given = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
         raise OwnModelError(
-            f"The model returned {given} for {count:,} nodes. Give a 'call' that returns one tensor, with a "
-            "row of scores for each node. Models of pairs or of whole graphs cannot be explained here."
+            f"The model returned {given} for {count:,} {self.subject}s. Give a 'call' that returns one "
+            f"tensor, with a row of scores for each {self.subject}. NodeModel explains models of nodes, "
+            "LinkModel of pairs, and GraphModel of whole graphs."
         )
 
     def as_scores(self, output: Tensor) -> Tensor:
@@ -157,10 +177,10 @@ class Own(GraphModule):
         return bool((gap.abs() <= looseness * (2e-4 * unit + 2e-5 * size)).all())
 
 
-def all_finite(scores: Tensor) -> Tensor:
+def all_finite(scores: Tensor, subject: str = "node") -> Tensor:
     if count := int(scores.isfinite().all(1).logical_not().sum()):
         raise OwnModelError(
-            f"The model returns NaN or infinity for {count:,} of the {len(scores):,} nodes. "
+            f"The model returns NaN or infinity for {count:,} of the {len(scores):,} {subject}s. "
             "Check its weights, and whether it divides by a node's degree or by the sum of its features."
         )
     return scores

@@ -49,7 +49,7 @@ def find_task(
         meanings = {
             "value": "a regression",
             "labels": "labels that are each on or off",
-            "classes": "one class for each node",
+            "classes": "one class for each subject",
         }
         choices = ", or ".join(f"{spell('task', way)} for {meanings[way]}" for way in (*ways, "classes"))
         raise OwnModelError(f"{doubt}, so the model may be no classifier. Write {choices}.")
@@ -61,9 +61,7 @@ def _doubt(output: Tensor, y: object, classifies: bool) -> tuple[str | None, Seq
     if not isinstance(y, Tensor) or y.shape[:1] != output.shape[:1]:
         if not single and _within_unit(output) and not _near_one(output.sum(1)):
             return "Each output lies between 0 and 1, but a node's do not sum to 1", ["labels"]
-        unclear = (
-            single and not classifies and not _within_unit(output) and bool(output.min() * output.max() >= 0)
-        )
+        unclear = single and not classifies and is_one_sided(output)
         return "The model's one output never changes its sign" if unclear else None, ["value"]
     y = y.detach().cpu().to_dense().reshape(len(y), -1).double()
     y = y[y.isfinite().all(1)]
@@ -111,6 +109,11 @@ def find_output(form: Output | None, output: Tensor, task: TaskKind, spell: Spel
             f"probabilities, or {spell('output', 'logits')}."
         )
     return "log_probabilities" if not alone and _near_one(output.exp().sum(1)) else "logits"
+
+
+def is_one_sided(output: Tensor) -> bool:
+    """Test whether outputs are no probabilities, and as logits would all give one class."""
+    return not _within_unit(output) and bool(output.min() * output.max() >= 0)
 
 
 def _checked(argument: str, value: Kind, known: Sequence[str]) -> Kind:

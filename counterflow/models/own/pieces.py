@@ -11,19 +11,24 @@ from counterflow.graphs.edit import Edit
 from counterflow.graphs.edited import EditedGraph, Subgraph
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.links import LinkList, stacked_values
+from counterflow.graphs.normalised import rescaled
 from counterflow.graphs.to_pyg import scored_rows
 from counterflow.graphs.variants import Variants
+from counterflow.models.base import RowEdits
 
 _KEPT = 4
 
 
 class Piece(NamedTuple):
-    """A graph as `PygData.build` takes it, with the rows of `x` and of the output that are the subject's."""
+    """A graph as `PygData.build` takes it, with the rows of `x` and of the output that are the subject's.
+
+    For pairs, `centres` are places in `nodes`, (K, 1 + R): in each row a source, and then its targets.
+    """
 
     nodes: np.ndarray
     x: Tensor
     links: LinkList
-    centres: slice | list[int] = slice(None)
+    centres: slice | list[int] | np.ndarray = slice(None)
 
 
 def side_by_side(pieces: Sequence[Piece]) -> Piece:
@@ -53,6 +58,21 @@ class Cutter:
     def rows(self, graph: EditedGraph, nodes: np.ndarray) -> Tensor:
         return scored_rows(self.data, graph, nodes, self.norm)
 
+    def rewritten(self, piece: Piece, places: np.ndarray, x: Tensor) -> Piece:
+        """Give the nodes at `places` the rows `x`, so that gradients pass. A place of -1 is left out."""
+        (kept,) = (places >= 0).nonzero()
+        rows = (self.data.types_of(piece.nodes) == 0).cumsum()[places[kept]] - 1
+        new = rescaled(x[kept], self.norm).to(piece.x)
+        return piece._replace(x=piece.x.index_copy(0, torch.from_numpy(rows), new))
+
+    def with_rows(self, piece: Piece, rows: RowEdits | None, variant: int) -> Piece:
+        """Write one variant's `rows` into a piece that has no node twice."""
+        if rows is None:
+            return piece
+        rows, order = rows.of(np.array([variant])), piece.nodes.argsort()
+        places = order.take(piece.nodes[order].searchsorted(rows.node), mode="clip")
+        return self.rewritten(piece, np.where(piece.nodes[places] == rows.node, places, -1), rows.x)
+
     def whole(self, edit: Edit, node: int | None = None) -> Piece:
         graph = self.edited(edit)
         nodes, row = np.arange(graph.size), min(node or 0, self.graph.num_nodes)
@@ -72,7 +92,7 @@ class JoinedPieces:
     """The pieces that join `variants` of one subject's subgraph in `graph`."""
 
     def __init__(self, cutter: Cutter, graph: EditedGraph, variants: Variants) -> None:
-        self.variants, self._data = variants, cutter.data
+        self.variants, self._cutter, self._data = variants, cutter, cutter.data
         self._kept: dict[int, Piece] = {}
         scored = cutter.data.types_of(variants.nodes) == 0
         self._rows, self._row_of = (
@@ -87,9 +107,10 @@ class JoinedPieces:
             self._kept[count] = self.piece(np.empty((count, 0), np.int64), own_rows=True)
         return self._kept[count]
 
-    def piece(self, sets: np.ndarray, own_rows: bool = False) -> Piece:
+    def piece(self, sets: np.ndarray, edits: RowEdits | None = None, own_rows: bool = False) -> Piece:
         variants, data = self.variants, self._data
-        origin, links, entries, _, (padded, padding) = variants.batch(sets, own_rows=own_rows)
+        batch = variants.batch(sets, own_rows=own_rows) if edits is None else variants.batch(sets, edits[:2])
+        origin, links, entries, _, (padded, padding), centres, changed = batch
         nodes, rows = variants.nodes[origin], self._row_of[origin]
         # The outermost nodes keep their links, but those come from one spare node of each type.
         types, spare = np.unique(data.types_of(variants.links.senders[padding]), return_inverse=True)
@@ -102,4 +123,10 @@ class JoinedPieces:
         ).any():  # Its features must reach no centre, and unlike ones let the probe see if they do.
             x[-1] = x[-1] == 0
         listed = variants.links[np.concatenate([entries, padding, loops])].between(ends)
-        return Piece(np.append(nodes, data.starts[types]), x, listed, slice(len(sets)))
+        piece = Piece(
+            np.append(nodes, data.starts[types]),
+            x,
+            listed,
+            centres if centres.shape[1] > 1 else slice(len(sets)),
+        )
+        return piece if edits is None else self._cutter.rewritten(piece, changed, edits.x)

@@ -1,7 +1,7 @@
 """Finding out, by trying it, how little of the graph a user's module needs."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -14,11 +14,15 @@ from counterflow.errors import OwnModelError
 from counterflow.graphs.edit import ADD, NO_EDIT, NO_LINKS, REMOVE, SET, Edit, LinkEdits, Subject
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.pyg_data import PygData
+from counterflow.models.base import RowEdits
+from counterflow.models.own.graphs import GraphRunner, GraphScene
+from counterflow.models.own.pairs import PairRunner, PairScene, PairViewer
 from counterflow.models.own.view import Cut, OwnViewer, SubjectRunner, Traits
 
 MOST_HOPS = 16
 _SAMPLE, _DEEP, _EDITED, _EDITED_TYPES = 12, 2, 3, 16
 _CHEAPEST_FIRST: tuple[Cut, ...] = ("joined", "joined_with_degrees", "plain")
+_PAIRS, _PAIR_STEP, _MOST_PAIR_HOPS = 4, 32, 4
 _GRADIENT_NODES = _DEEP + 3
 
 
@@ -46,7 +50,7 @@ def find_cut(viewer: OwnViewer, scores: Tensor, cases: list[Case], hops: int | N
         f"The model is not local: a node's output depends on more than what lies {reach}. Global pooling, "
         "statistics over all nodes, and a table of node embeddings all do that. Every candidate is run on "
         "the whole graph, which is slower.",
-        stacklevel=4,
+        stacklevel=7,
     )
     return whole
 
@@ -68,6 +72,78 @@ def draw_cases(viewer: OwnViewer, scores: Tensor, *, links: bool) -> list[Case]:
             with suppress(OwnModelError):
                 if (whole := viewer.whole_scores(Subject((node,), edit))).isfinite().all():
                     cases.append(Case(Subject((node,)), edit, whole))
+                    break
+    return cases
+
+
+def find_pair_cut(viewer: PairViewer, scores: Tensor, hops: int | None, *, links: bool) -> Traits:
+    """Find the cheapest joined pieces on which some pairs, edited or not, score as on the whole graph."""
+    whole, cases = (
+        viewer.traits,
+        edited_cases(viewer, viewer.sample[:: len(scores) // _PAIRS].tolist(), links=links),
+    )
+    counts = [hops] if hops is not None else range(_MOST_PAIR_HOPS + 1)
+    cases += [
+        Case(Subject(tuple(viewer.sample[n])), NO_EDIT, scores[[n]])
+        for n in range(0, len(scores), _PAIR_STEP)
+    ]
+
+    def holds(case: Case) -> bool:
+        (subject, edit, expected), scene = case, PairScene(viewer, None)
+        sets = np.array([np.arange(len(edit.links)), np.full(len(edit.links), -1)])
+        try:
+            runner = PairRunner(scene, subject.edited(Edit(edit.rows)), edit.links, strict=True)
+            return viewer.model.agree(runner.logits(sets)[:1], expected)
+        except OwnModelError:
+            return False
+
+    for traits in _ways(whole, counts) if _ignores_strangers(viewer, scores) else []:
+        viewer.traits = traits
+        if traits.cut != "plain" and all(
+            map(holds, (case for case in cases if len(set(case.subject.nodes)) > 1))
+        ):
+            return traits
+    viewer.traits = whole
+    return whole
+
+
+def find_batching(scenes: Sequence[GraphScene], *, links: bool, transforms: bool) -> Cut:
+    """Find the quickest way to batch a graph's variants that gives each the scores that it has alone."""
+
+    def holds(scene: GraphScene, cut: Cut) -> bool:
+        for subject, edit, expected in edited_cases(scene, [[0]], links=links):
+            sets = np.array([np.full(len(edit.links), -1), np.arange(len(edit.links))])[[0, 1, 0]]
+            rows = None
+            for node, row in edit.rows.items():
+                rows = RowEdits(np.array([1]), np.array([node]), torch.from_numpy(row)[None])
+            unedited = scene.whole_scores(subject)
+            try:
+                batched = GraphRunner(scene, subject, edit.links, cut).logits(sets, rows)
+            except OwnModelError:
+                return False
+            if not scene.model.agree(batched, torch.cat([unedited, expected, unedited])):
+                return False
+        return True
+
+    cuts: tuple[Cut, ...] = ("plain",) if transforms else ("joined", "plain")
+    return next((cut for cut in cuts if all(holds(scene, cut) for scene in scenes)), "whole")
+
+
+def edited_cases(viewer: OwnViewer, subjects: Sequence[Sequence[int]], *, links: bool) -> list[Case]:
+    """Give the first node of each subject the next one's features, and edits of any `links`."""
+    rng, graph, cases = np.random.default_rng(0), viewer.cutter.graph, []
+    for nodes in subjects:
+        node, subject = nodes[0], Subject(tuple(nodes))
+        edits = LinkEdits.joined(link_trials(viewer.cutter.data, node, rng)) if links else NO_LINKS
+        # The module need not take such a row, or such links.
+        for edit in (
+            Edit({node: graph.edited().row((node + 1) % graph.num_nodes)}, edits),
+            Edit(links=edits),
+            NO_EDIT,
+        ):
+            with suppress(OwnModelError):
+                if (whole := viewer.whole_scores(subject.edited(edit))).isfinite().all():
+                    cases.append(Case(subject, edit, whole))
                     break
     return cases
 
@@ -107,7 +183,7 @@ def link_trials(data: PygData, node: int, rng: np.random.Generator) -> Iterator[
 def _ignores_strangers(viewer: OwnViewer, scores: Tensor) -> bool:
     """Test that new nodes without links change nothing. A small graph's subgraphs may hide that."""
     piece = viewer.whole(NO_EDIT)
-    more = 1 + len(scores) // 8
+    more = 1 + len(piece.x) // 8
     # Copies of a node of each type, which have extreme features if they are of the scored one.
     starts = viewer.cutter.data.starts
     nodes = np.append(piece.nodes, starts[:-1][np.diff(starts) > 0].repeat(more))

@@ -1,7 +1,8 @@
 """`Setup`, what a user declares about their model, and the task and profile that follow from it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,20 +12,22 @@ from counterflow.errors import InvalidDataError, OwnModelError, nearest, quote
 from counterflow.graphs.from_pyg import named
 from counterflow.graphs.graph import Graph
 from counterflow.models.own.calls import Call, Transform
+from counterflow.models.own.graphs import Possible
 from counterflow.models.own.model import Own
-from counterflow.models.own.outputs import Output, find_output, find_task
+from counterflow.models.own.outputs import Output, find_output, find_task, is_one_sided
 from counterflow.models.own.probe import MOST_HOPS
 from counterflow.models.survival import FEWEST_TWINS
-from counterflow.models.task import LABEL_CLASSES, RANGE_CLASSES, Task, TaskKind
+from counterflow.models.task import LABEL_CLASSES, PAIR_CLASSES, RANGE_CLASSES, Task, TaskKind
 from counterflow.profile import NO_PROFILE, Profile
 from counterflow.queries import as_id
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """What a user has declared about their model, as `NodeModel.from_pyg` takes it.
+    """What a user has declared about their model, as `from_pyg` takes it.
 
     Attributes:
+        possible, keep_shape: For a model of whole graphs.
         from_files: The graph comes from files, so the module reads all of it, and arguments are flags.
     """
 
@@ -39,6 +42,8 @@ class Setup:
     output: Output | None = None
     confirm: bool | None = None
     twins: Sequence[object] = ()
+    possible: Possible | None = None
+    keep_shape: bool = True
     from_files: bool = False
 
     def __post_init__(self) -> None:
@@ -55,12 +60,29 @@ class Setup:
                 f"'twins' needs at least {FEWEST_TWINS} retrainings, to see how far they differ. Eight "
                 "are better."
             )
-        for name, function in (("call", self.call), ("transform", self.transform)):
+        for name, function in (
+            ("call", self.call),
+            ("transform", self.transform),
+            ("possible", self.possible),
+        ):
             if function is not None and not callable(function):
                 raise OwnModelError(f"{name!r} is a {type(function).__name__}. Give a function.")
 
     def spell(self, argument: str, value: object) -> str:
         return f"--{argument} {value}" if self.from_files else f"{argument}={value!r}"
+
+
+def profile_of(given: Profile | Mapping[str, object] | str | Path | None) -> Profile | None:
+    """Read a profile that is given as an object, as its fields, or as a file."""
+    if given is None:
+        return None
+    return Profile.read(given) if isinstance(given, str | Path) else Profile.checked(given)
+
+
+def listed_twins(twins: Iterable[object] | None) -> list[object]:
+    if twins is None or isinstance(twins, list | tuple | Iterator | ValuesView | torch.nn.ModuleList):
+        return list(twins or ())
+    raise OwnModelError(f"'twins' is a {type(twins).__name__}. Give a list of modules.")
 
 
 def declare(own: Own, graph: Graph, setup: Setup, output: Tensor, y: object) -> Graph:
@@ -70,6 +92,13 @@ def declare(own: Own, graph: Graph, setup: Setup, output: Tensor, y: object) -> 
     classifies = any(each is not None for each in declared)
     names = None if setup.classes is None else list(setup.classes)
     classifies |= bool(names or graph.classes)
+    if (
+        own.subject == "pair"
+        and output.shape[1] == 1
+        and not (setup.task or classifies)
+        and is_one_sided(output)
+    ):
+        setup = replace(setup, task="value")  # Pairs are ranked all the same, and nothing is said of classes.
     kind = find_task(setup.task, output, y, classifies=classifies, spell=setup.spell)
     own.traits = own.traits._replace(output=find_output(setup.output, output, kind, setup.spell))
     width = output.shape[1]
@@ -79,6 +108,7 @@ def declare(own: Own, graph: Graph, setup: Setup, output: Tensor, y: object) -> 
                 f"The model scores {max(width, 2)} classes, but there are {len(graph.classes)}. Check its "
                 "arguments, name each output's class with --classes, or give its --task."
             )
+        names = names or (list(PAIR_CLASSES) if own.subject == "pair" and width <= 2 else None)
         classes: Sequence[str] = graph.classes or named("classes", names, max(width, 2), "outputs")
         task = Task()
     else:

@@ -14,10 +14,19 @@ from counterflow.graphs.edit import NO_EDIT, NO_LINKS, Edit, LinkEdits, Subject
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.normalised import rescaled
 from counterflow.graphs.variants import Variants
-from counterflow.models.base import MOST_ELEMENTS, Abilities, Classifier, LinkView, Unconfirmed, View
+from counterflow.models.base import (
+    MOST_ELEMENTS,
+    Abilities,
+    Classifier,
+    LinkView,
+    RowEdits,
+    Unconfirmed,
+    View,
+)
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.own.outputs import Output
 from counterflow.models.own.pieces import Cutter, JoinedPieces, Piece, side_by_side
+from counterflow.models.task import Readout
 from counterflow.models.twins import TwinViewer
 from counterflow.models.viewer import Viewer
 from counterflow.support.interruption import checkpoint
@@ -30,7 +39,7 @@ Cut = Literal["joined", "joined_with_degrees", "plain", "whole"]
 
 SMALL_GRAPH = 10_000
 """Up to this many nodes, answers are confirmed on the whole graph unless the user says otherwise."""
-_MESSAGE_WIDTH = 64
+MESSAGE_WIDTH = 64
 """A guess at the width of a module's messages, for bounding the memory of a pass."""
 _ELEMENT_SECONDS = 2e-9
 _ORDINARY_HOPS, _ORDINARY_DEGREE = 3, 100
@@ -58,7 +67,7 @@ class Wrapper(Classifier, Protocol):
     confirm: bool | None
     abilities: Abilities
 
-    def run(self, data: "Data", count: int) -> Tensor: ...
+    def run(self, data: "Data", count: int, *more: Tensor) -> Tensor: ...
     def as_scores(self, output: Tensor) -> Tensor: ...
     def agree(self, scores: Tensor, others: Tensor, looseness: float = 1.0) -> bool: ...
 
@@ -85,7 +94,7 @@ class OwnViewer(Viewer[Wrapper]):
     def around(self, subject: Subject) -> Viewer[Wrapper]:
         return _SubjectViewer(self, subject)
 
-    def link_view(self, subject: Subject, candidates: LinkEdits) -> "SubjectRunner":
+    def link_view(self, subject: Subject, candidates: LinkEdits, *, rows: bool = False) -> LinkView:
         return SubjectRunner(self, subject, candidates)
 
     def pass_seconds(self, node: int) -> float:
@@ -96,6 +105,15 @@ class OwnViewer(Viewer[Wrapper]):
 
     def whole(self, edit: Edit) -> Piece:
         return self.cutter.whole(edit)
+
+    def question(self) -> tuple[int, tuple[Tensor, ...]]:
+        """Return how many rows of output the whole graph has, and what else the user's call gets."""
+        return self.cutter.graph.num_nodes, ()
+
+    def output(self, data: "Data") -> Tensor:
+        """Run the module on the whole of `data`, and return what it gives, on the host."""
+        count, more = self.question()
+        return self.model.run(data, count, *more).cpu()
 
     def built(self, piece: Piece) -> "Data":
         """Build a piece as the user's data, anew each time: a module may change its input."""
@@ -157,20 +175,20 @@ class SubjectRunner(LinkView):
             )
             checkpoint(len(variants.nodes) * width * _ELEMENT_SECONDS)
             self._joined = JoinedPieces(cutter, graph, variants)
-            self.at_a_time = variants.at_a_time(max(width, 1), _MESSAGE_WIDTH, MOST_ELEMENTS)
+            self.at_a_time = variants.at_a_time(max(width, 1), MESSAGE_WIDTH, MOST_ELEMENTS)
         elif not self._whole:
             subgraph = cutter.around(subject.given, subject.node, self._hops + 1)
-            elements = len(subgraph.nodes) * max(width, 1) + int(subgraph.degrees.sum()) * _MESSAGE_WIDTH
+            elements = len(subgraph.nodes) * max(width, 1) + int(subgraph.degrees.sum()) * MESSAGE_WIDTH
             self.at_a_time = max(1 + strict, MOST_ELEMENTS // elements)
             self._whole = self.at_a_time == 1 and 2 * len(subgraph.nodes) > cutter.graph.size
 
-    def logits(self, sets: np.ndarray) -> Tensor:
-        return self._scores(sets, None)
+    def logits(self, sets: np.ndarray, rows: RowEdits | None = None) -> Tensor:
+        return self._scores(sets, None, rows)
 
-    def agrees(self, chosen: np.ndarray, final: Tensor) -> bool:
+    def agrees(self, chosen: np.ndarray, final: Tensor, rows: RowEdits | None = None) -> bool:
         viewer = self._viewer
         if self.cut == viewer.traits.cut != "whole" and not viewer.model.agree(
-            self.logits(chosen[None])[0], final
+            self.logits(chosen[None], rows)[0], final
         ):
             viewer.distrust_subgraphs()
         return self.cut == viewer.traits.cut
@@ -181,18 +199,26 @@ class SubjectRunner(LinkView):
             [self._scores(np.empty((len(part), 0), np.int64), part) for part in rows.split(self.at_a_time)]
         )
 
-    def _scores(self, sets: np.ndarray, rows: Tensor | None) -> Tensor:
+    def _scores(self, sets: np.ndarray, rows: Tensor | None, edits: RowEdits | None = None) -> Tensor:
         viewer = self._viewer
         if self._whole and len(sets) > 1:
             return torch.cat(
-                [self._scores(sets[[k]], None if rows is None else rows[[k]]) for k in range(len(sets))]
+                [
+                    self._scores(
+                        sets[[k]], None if rows is None else rows[[k]], edits and edits.of(np.array([k]))
+                    )
+                    for k in range(len(sets))
+                ]
             )
         try:
             if self._joined is not None:
-                piece = self._joined.piece(sets) if rows is None else self._joined.with_own_rows(len(rows))
+                piece = (
+                    self._joined.piece(sets, edits) if rows is None else self._joined.with_own_rows(len(rows))
+                )
                 return viewer.scores(piece, rows)
             if rows is None:
                 pieces = [self._alone(Edit(links=self._candidates[each[each >= 0]])) for each in sets]
+                pieces = [viewer.cutter.with_rows(piece, edits, k) for k, piece in enumerate(pieces)]
             else:
                 pieces = [self._unedited] * len(rows)
             return viewer.scores(side_by_side(pieces), rows)
@@ -201,7 +227,7 @@ class SubjectRunner(LinkView):
                 raise
         self._joined, self._whole, self.at_a_time = None, True, 1
         vars(self).pop("_unedited", None)
-        return self._scores(sets, rows)
+        return self._scores(sets, rows, edits)
 
     @cached_property
     def _unedited(self) -> Piece:
@@ -229,17 +255,17 @@ class OwnView(View):
         # A search may look between whole numbers, where a tensor of integers has no value.
         logits = self._scores(x if self._viewer.cutter.data.x_dtype.is_floating_point else x.round())
         if self._first is None:
-            self._first = _finite(logits)[:, :1].detach()
+            self._first = finite(logits)[:, :1].detach()
         return logits.where(logits.isfinite().all(2, keepdim=True), self._first)
 
     def final(self, x: Tensor) -> Tensor:
         """Score on the whole graph if the model confirms. If the search used subgraphs, they must agree."""
         viewer, searched = self._viewer, self._first is not None
         if not viewer.confirms or (searched and self._runners[0].cut == "whole"):
-            return _finite(self._scores(x))
+            return finite(self._scores(x))
         pairs = zip(self._subjects, x[:, 0].cpu().numpy(), strict=True)
         whole = [viewer.whole_scores(subject.edited(Edit({subject.node: row}))) for subject, row in pairs]
-        confirmed = _finite(torch.stack(whole))
+        confirmed = finite(torch.stack(whole))
         if searched and not viewer.model.agree(self.logits(x), confirmed):
             viewer.distrust_subgraphs()
             raise Unconfirmed
@@ -253,11 +279,11 @@ class OwnView(View):
         return torch.stack([runner.with_rows(rows) for runner, rows in zip(self._runners, x, strict=True)])
 
 
-def _finite(logits: Tensor) -> Tensor:
+def finite(logits: Tensor) -> Tensor:
     if not logits.isfinite().all():
         raise OwnModelError(
-            "The model returns NaN or infinity for the node as the request gives or changes it. Check those "
-            "values."
+            "The model returns NaN or infinity for the subject as the request gives or changes it. Check "
+            "those values."
         )
     return logits
 
@@ -268,6 +294,9 @@ class OwnTwins(TwinViewer[Wrapper]):
     def __init__(self, viewers: Sequence[OwnViewer], graph: GraphTensors) -> None:
         super().__init__([viewer.model for viewer in viewers], graph, {})
         self._viewers = viewers
+
+    def of_scene(self, subject: Subject, graph: Graph, readout: Readout | None) -> Tensor:
+        return torch.stack([viewer.scene(graph, readout).score(subject) for viewer in self._viewers])
 
     def of_subject(self, subject: Subject) -> Tensor:
         row = torch.from_numpy(self.graph.source.edited(subject.given).row(subject.node)[None])

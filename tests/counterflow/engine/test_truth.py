@@ -151,3 +151,36 @@ def test_changes_are_ordered_by_the_gradient_half_way(subjects, which, method):
     for answer in answers:
         gains = [log_odds(answer, each, 0.501) - log_odds(answer, each, 0.499) for each in answer.changes]
         assert gains == sorted(gains, reverse=True)
+
+
+@pytest.mark.parametrize("which", [*BUNDLES, *MODULES], ids=str)
+def test_answers_that_change_other_nodes_hold_as_printed(subjects, which):
+    (model, judge), found = subjects(*which), 0
+    card = model.card()
+    feature = next(
+        each for each in card.features if each.name not in card.immutable and each.kind != "categorical"
+    )
+    for turn, node in enumerate(judge.ids[2:8]):
+        near = [each.node_id for each in model.node(node).neighbours]
+        classifier = card.classifiers[turn % len(card.classifiers)].name
+        fields = {"node_id": node, "classifier": classifier}
+        if near and turn % 3 == 0:
+            fields["other_features"] = {
+                near[0]: {feature.name: sorted(judge.x[:, judge.columns[feature.name][0]])[len(judge.x) // 2]}
+            }
+        chances = model.classify(**fields).probabilities
+        nodes = [node, *near[:2], judge.ids[-1]] if turn > 3 else "neighbours"
+        query = CounterfactualQuery(
+            **fields,
+            target_class=sorted(chances, key=chances.get)[-2],
+            method="mixed" if turn == 2 else None,
+            constraints={"nodes": nodes, "max_changes": 5},
+            alternatives=turn % 2,
+        )
+        assert_true(judge, query, answer := model.explain(query))
+        for each in (answer, *answer.alternatives):
+            assert len(each.changes) + len(each.link_changes) <= 5
+            assert {change.node_id or node for change in each.changes} <= set(near if turn <= 3 else nodes)
+            assert not {change.feature for change in each.changes} & set(card.immutable)
+        found += answer.status == "found"
+    assert found
