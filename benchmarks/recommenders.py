@@ -166,7 +166,7 @@ def exhaustive(made, user, item):
 
 
 def greedy(made, user, item, rising=False):
-    """Take the best edit at each step: a removal or, to rise, also a link to a film that the item's fans like."""
+    """Take the best edit at each step: a removal or, to rise, also a link to what the item's fans like."""
     fans = torch.isin(made.links[0], made.links[0, made.links[1] == item])
     shared = (
         made.links[1, fans].bincount(minlength=len(made.items))

@@ -110,6 +110,12 @@ def test_from_a_fraud_model_to_a_served_explanation(reader, tmp_path):
     assert (tmp_path / "counterfactual.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_recommender_and_a_model_of_molecules(reader):
+    reader.follow("pairs-and-graphs.md")
+    names = reader.names
+    assert names["call"](names["module"], names["Batch"].from_data_list([names["edited"]])).argmax() == 0
+
+
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
 def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):

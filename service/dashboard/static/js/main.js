@@ -23,10 +23,14 @@ const POLL_MS = 2000;
 function pagesOf(card) {
   const pages = new Map(PAGES[card.kind]);
   if (card.kind !== "node") return pages;
+  if (card.subject !== "node") return new Map([["explain", elsewhere]]);
   if (!card.features.length || !card.classifiers.some(({ drafts }) => drafts)) pages.delete("draft");
   if (!card.features.length || card.task === "value") pages.delete("audit");
   return pages;
 }
+
+const elsewhere = (card) =>
+  blank(`${card.model} scores ${card.subject}s`, "This page explains nodes. Ask about this model through the API or the client.");
 
 async function app(_, scope) {
   const { models, problems, loading, store } = await get("models", { brief: true }, scope);
