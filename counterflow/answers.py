@@ -242,7 +242,7 @@ class Summary(BaseModel):
     survival: float | None = Field(
         default=None,
         description="The estimated chance that the answer holds once the model is trained again. "
-        "Null if the model has no twins, or the target is not reached.",
+        "Null if the model has no twins, or the target is not reached. The graph flow needs `min_survival`.",
     )
     links_changed: int = 0
     minimal: bool = Field(

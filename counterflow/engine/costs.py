@@ -72,7 +72,9 @@ class Costs:
         if cost != Cost.QUICK:
             return Cost.LONG if (seconds or 0) > _SLOW_PASS_SECONDS else cost
         # Unless the twins' cost is constant, it grows with all that lies within two hops.
-        reviewed = explainer and classifier in self._parts.twins
+        reviewed = (
+            explainer and classifier in self._parts.twins and self._parts.classifiers[classifier].quick_twins
+        )
         light = (
             seconds is not None
             and not (reviewed and not self._dispatcher.host.has_constant_cost(classifier))

@@ -36,16 +36,21 @@ class Panel:
         self._widths = np.array([len(feature.categories) for feature in parts.graph.features], np.int64)
         self._first = np.cumsum([0, *(feature.width for feature in parts.graph.features)])
 
+    def asks_twins(self, request: Request) -> bool:
+        name = request.classifier
+        quick = self._dispatcher.parts.classifiers[name].quick_twins
+        return name in self._twins and (quick or request.goal.min_survival > 0)
+
     def review(self, requests: Sequence[Request], results: Sequence[Result]) -> list[Result]:
         """Fill in the `survival`, `support` and `dissent` of the results of requests that are alike."""
         first = requests[0]
-        if first.classifier not in self._twins and not first.also:
+        if not (asks_twins := self.asks_twins(first)) and not first.also:
             return list(results)
         verdicts = [result.verdict(request.goal) for request, result in zip(requests, results, strict=True)]
         # A subject within ε of the boundary was nudged, which it does not need.
         results = [r.unchanged() if v.already else r for r, v in zip(results, verdicts, strict=True)]
         margins: list[list[float]] = [[]] * len(results)
-        if first.classifier in self._twins:
+        if asks_twins:
             table = self._margins(first.classifier, requests, results)
             for name in first.also:  # Twins of one place had one seed, and both must be convinced.
                 table = np.minimum(table, self._margins(name, requests, results))

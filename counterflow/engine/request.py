@@ -98,7 +98,8 @@ def alike(requests: Mapping[int, Request]) -> list[list[int]]:
     for place, each in requests.items():
         bounds = each.bounds and (each.bounds.limits.tobytes(), *each.bounds[1:])
         alone = each.runs_alone and (place,)
-        key = each.classifier, each.explainer, each.goal.readout, bool(each.subject.given.rows), bounds, alone
+        kinds = bool(each.subject.given.rows), each.goal.min_survival > 0
+        key = each.classifier, each.explainer, each.goal.readout, kinds, bounds, alone
         groups[key].append(place)
     return list(groups.values())
 

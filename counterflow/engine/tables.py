@@ -153,7 +153,7 @@ class Tabulator:
             unknown = missing[nodes[owners], features]
         changes, sizes = self._changes(features, results.values[kept], node_ids, unknown)
         survival = np.array([each.survival for each in reviewed] or [None] * len(nodes), float)
-        if not reviewed and request.classifier in self._parts.twins:
+        if not reviewed and self._panel.asks_twins(request):
             aims = np.column_stack([nodes, target, counts]).astype(float)
             made = np.column_stack([results.features[kept], results.values[kept, 1]])
             survival[:] = Spread.of(

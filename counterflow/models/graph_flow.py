@@ -56,6 +56,7 @@ class GraphFlow(Flow):
     kind = "graph_flow"
     variant = "graph"
     hops = 4
+    quick_twins = False  # Without caches of their own, each reads all that lies within its hops.
     clamp = 2.0
 
     def __init__(self, width: int, classes: int, hidden: int = 128, dropout: float = 0.5) -> None:

@@ -28,6 +28,7 @@ class GraphModule(nn.Module):
         differentiable: Its views have gradients.
         stepwise: As a `View` has it.
         local: A subgraph is enough for it.
+        quick_twins: Its twins cost about what its own view does. Otherwise only `min_survival` asks them.
         trainable: `train` fits one for every bundle. Otherwise it is the user's.
         task: What its scores mean.
         abilities: Which edits it can follow.
@@ -45,6 +46,7 @@ class GraphModule(nn.Module):
     invertible: ClassVar[bool] = False
     differentiable: ClassVar[bool] = True
     local: ClassVar[bool] = True
+    quick_twins: ClassVar[bool] = True
     trainable: ClassVar[bool] = True
     task: Task = Task()
     abilities: Abilities = Abilities()

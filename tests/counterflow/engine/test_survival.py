@@ -90,8 +90,13 @@ def test_every_kernel_states_the_same(bundle, options):
 
 def test_the_graph_flow_has_twins_too(tmp_path):
     bundle = publish(tmp_path, random_graph(nodes=45, links=60), flow="graph", twins=True, epochs=5)
-    query = CounterfactualQuery(node_id="n4", method="sparse")
-    assert_as_judged(bundle, query, NodeModel(bundle, "cpu").explain(query))
+    model, query = (
+        NodeModel(bundle, "cpu"),
+        CounterfactualQuery(node_id="n4", method="sparse", min_survival=0.01),
+    )
+    assert_as_judged(bundle, query, model.explain(query))
+    # They take a pass over many hops each, so only a request that needs them waits for them.
+    assert model.explain("n4", method="sparse").survival is None
 
 
 @pytest.mark.parametrize("twins", [2, 4, 8])
