@@ -15,7 +15,7 @@ from counterflow.graphs.from_pyg import (
     read_data,
     with_kinds,
 )
-from counterflow.graphs.pairs import Targets, pair_types, with_targets
+from counterflow.graphs.pairs import Targets, listed_targets, pair_types, with_targets
 from counterflow.model import Model, ShowProgress
 from counterflow.models.own.calls import Call, Transform
 from counterflow.models.own.outputs import Output
@@ -69,7 +69,7 @@ class LinkModel(Model):
         Args:
             call: `call(module, data, pairs)` gives a row of output for each column of `pairs`, (2, P).
                 Default: `forward`'s parameters by name, with the pairs as `edge_label_index`.
-            targets: The ids of the nodes that pairs lead to, or their type. Default: all of that type.
+            targets: The nodes that pairs lead to, as ids, a mask or their type. Default: all.
             node_type: The sources' type. Default: that of the only type of link, reverses apart.
             classes: Default: 'unlinked' and 'linked', for one output or two.
         """
@@ -86,7 +86,7 @@ class LinkModel(Model):
             hops=hops,
             confirm=confirm,
         )
-        targets = targets if isinstance(targets, str | None) else list(targets)
+        targets = listed_targets(targets)
         node_type, target_type = pair_types(data, node_type, targets)
         with torch.inference_mode(False):
             graph = read_data(

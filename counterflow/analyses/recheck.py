@@ -1,7 +1,8 @@
 """Rechecking saved answers on another version of their model."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from counterflow.answers import Explanation, LinkEdit, what_if_of
 from counterflow.audits import Recheck
 from counterflow.engine.engine import Engine
 from counterflow.engine.readouts import output_of
+from counterflow.engine.request import Request
 from counterflow.engine.verdict import Goal, decision, logits_of, meets, probability_of, votes_of
 from counterflow.errors import (
     CounterflowError,
@@ -25,6 +27,7 @@ from counterflow.graphs.link_changes import link_edits
 from counterflow.graphs.links import LinkType
 from counterflow.models.flow import Flow
 from counterflow.models.gcn import Gcn
+from counterflow.models.own.graphs import OwnGraphs
 from counterflow.models.task import RANK, WITHIN, Readout, Task
 from counterflow.queries import BOTH, ClassifyQuery, CounterfactualQuery
 from counterflow.render.terminal import Progress
@@ -53,7 +56,8 @@ def recheck(engine: Engine, path: Path, progress: Progress) -> Recheck:
         result.skipped += len(part) - len(answers)
         graphs = [_graph_of(engine, answer) for answer in answers]
         asked = [_queries(engine, *each, known) for each in zip(answers, graphs, strict=True)]
-        outcomes = iter(engine.in_batches([query for each in asked for query in each], engine.logits))
+        flat = [query for each in asked for query in each]
+        outcomes = iter(engine.in_batches(flat, partial(_scores, engine)))
         for answer, graph, queries in zip(answers, graphs, asked, strict=True):
             scored = list(islice(outcomes, len(queries)))
             if reason := next(
@@ -65,6 +69,16 @@ def recheck(engine: Engine, path: Path, progress: Progress) -> Recheck:
                 result.gone += [name] * (graph is None)
     result.holding = result.checked - len(result.lapsed)
     return result
+
+
+def _scores(engine: Engine, requests: Sequence[Request]) -> Sequence[list[float] | CounterflowError]:
+    """Score requests that are alike. A whole graph comes alone, and must still be possible."""
+    first = requests[0]
+    if isinstance(model := engine.parts.classifiers[first.classifier], OwnGraphs) and first.graph:
+        edit = first.subject.given
+        if (edit.rows or len(edit.links)) and not model.is_possible(first.graph, edit):
+            return [InvalidRequestError("This version's 'possible' rejects the edited graph.")]
+    return engine.logits(requests)
 
 
 def _graph_of(engine: Engine, answer: Explanation) -> Graph | None:

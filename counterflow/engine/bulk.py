@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from counterflow.engine.engine import Engine
+from counterflow.engine.readouts import check_rank
 from counterflow.engine.request import Request, as_batch
 from counterflow.engine.result import as_results
 from counterflow.engine.search import Search
@@ -50,6 +51,8 @@ class BulkExplainer:
         self._kernel: Kernel
         self._threads = 1
         if request.runs_alone:
+            for pair in nodes.tolist() if engine.parts.subject == "pair" else ():  # Before any is searched.
+                check_rank(replace(request, subject=Subject(tuple(pair))), engine.parts.graph)
             self._capacity = _LONE_CHUNK
             return
         self._template = as_batch([request])

@@ -52,15 +52,16 @@ class Menu:
             )
         return (Gcn.name,), self.method(Gcn.name, method)
 
-    def for_moves(self, classifier: str, name: str | None) -> str | None:
-        """Check that a method can search over moves. None means the first that can."""
+    def for_moves(self, classifier: str, name: str | None, *, of_features: bool) -> str | None:
+        """Check that a method can search over moves. None picks one, `of_features` alone if asked."""
         fitting = [each.name for each in self._methods[classifier].values() if each.takes_moves]
         if name in self._methods[classifier] and name not in fitting:
             raise InvalidRequestError(
                 f"Method {quote(name)} changes only a node's own features. With 'constraints.nodes', use "
                 f"{' or '.join(map(quote, fitting))}."
             )
-        return name or next(iter(fitting), None)
+        wanted = [each for each in fitting if of_features and not self._methods[classifier][each].edits_links]
+        return name or next(iter(wanted or fitting), None)
 
     def classifier(self, name: str | None) -> str:
         """Check the name of a classifier. None means the model's default."""

@@ -185,7 +185,9 @@ class Parser:
         request.freed = (constraints and constraints.mutable) or ()
         if (constraints and constraints.nodes) or not self._of_nodes:
             request.movable = movable_of(request, constraints, graph, self.held)
-            method = self.menu.for_moves(request.classifier, method) if request.movable else method
+            if request.movable:
+                named = request.graph is None and bool(constraints and constraints.nodes)
+                method = self.menu.for_moves(request.classifier, method, of_features=named)
         if query.keep_shape is not None or request.graph:
             request.keep_shape = self._keeps_shape(query)
         if query.classifier == BOTH:

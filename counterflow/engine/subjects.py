@@ -93,6 +93,8 @@ class Pairs(Subjects):
     def entries(self, names: Iterable[Any] | None) -> np.ndarray:
         if names is None or isinstance(names, str):
             raise InvalidRequestError(f"Give a list of pairs, such as [{self.example()}].")
+        if (shape := tuple(getattr(names, "shape", (0, 2))))[1:] != (2,):
+            raise InvalidRequestError(f"Give a row for each pair, as (P, 2), and not {shape}. Try its '.T'.")
         pairs = (cast(list[str], ClassifyQuery._of(None, {"pair": pair}).pair) for pair in names)
         return np.array(list(map(self._entry, pairs)), np.int64).reshape(-1, 2)
 

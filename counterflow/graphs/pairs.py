@@ -18,6 +18,16 @@ Targets = str | Iterable[object]
 _SAMPLE = 127
 
 
+def listed_targets(targets: Targets | None) -> Targets | None:
+    """Turn the user's `targets` into a list of ids or a mask, unless they name a type."""
+    if isinstance(targets, str | None):
+        return targets
+    try:
+        return [each.item() if hasattr(each, "item") else each for each in targets]
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InvalidDataError("'targets' must be a list of ids, a mask, or a type's name.") from error
+
+
 def pair_types(data: "Data", node_type: str | None, targets: Targets | None) -> tuple[str | None, str | None]:
     """Find the types of the sources and targets in heterogeneous data, or ask for them."""
     from torch_geometric.data import HeteroData
@@ -55,8 +65,12 @@ def with_targets(graph: Graph, target_type: str | None, targets: Targets | None)
         raise InvalidDataError("'targets' names a type, and the data has only one. Give a list of ids.")
     if isinstance(targets, str | None):
         found = np.arange(first, end)
+    elif (listed := list(targets)) and all(isinstance(each, bool) for each in listed):
+        if len(listed) != end - first:
+            raise InvalidDataError(f"'targets' is a mask of {len(listed):,}, for {end - first:,} nodes.")
+        found = first + np.flatnonzero(listed)
     else:
-        names = [str(as_id(each)) for each in targets]
+        names = [str(as_id(each)) for each in listed]
         found = np.array([_find(graph, name, target_type) for name in names], np.int64)
         for place in np.flatnonzero((found < first) | (found >= end))[:1].tolist():
             raise InvalidDataError(
@@ -78,7 +92,9 @@ def ranked_among(graph: Graph, source: int) -> np.ndarray:
     """List the targets but for the source, and those that it links to in the stored graph."""
     targets, stored = cast(np.ndarray, graph.targets), graph.edited()
     linked = np.unique(graph.both_ways().neighbours(source))
-    if graph.directed and not graph.types_of(targets[:1])[0]:  # A link from a target is not one to it.
+    ends = 0, graph.types_of(targets[:1])[0]
+    # A link from a target is not one to it, unless links between the two types only ever go that way.
+    if graph.directed and any((kind.source, kind.target) == ends for kind in graph.link_types):
         place, senders = stored.incoming(linked)
         linked = linked[np.unique(place[senders == source])]
     return targets[~among(targets, linked) & (targets != source)]

@@ -91,7 +91,7 @@ def take_apart(data: "Data", node_type: str | None) -> tuple["Data", Form, Tenso
     if x is not None and not (isinstance(x, Tensor) and x.dim() and len(x) == count):
         raise InvalidDataError("data.x must be a tensor, with a row of features for each node.")
     if not count:
-        raise InvalidDataError("'data' has no nodes. Give it x, or num_nodes.")
+        raise InvalidDataError("The graph has no nodes. Give it x, or num_nodes.")
     if x is not None and "num_nodes" not in scored:
         form.unlisted.append((scored_place, "num_nodes"))
     scored.num_nodes = count

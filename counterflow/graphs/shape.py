@@ -57,7 +57,8 @@ class UsualDegrees:
 class Shape:
     """One graph's shape, after the request's own `given` edit.
 
-    An edit keeps it if it leaves no more pieces, and each node that it changes has a usual degree.
+    An edit keeps it if it leaves no more pieces, and each node whose category or degree it changes ends with
+    a degree that is usual for its category.
     """
 
     def __init__(self, usual: UsualDegrees, graph: Graph, given: Edit) -> None:

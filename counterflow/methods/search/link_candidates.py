@@ -84,8 +84,8 @@ class LinkChooser:
         # What the request itself has edited stays so. A draft's own links are not of that kind.
         given = subject.given.links
         barred = np.sort(np.append(limits.barred, given.keys[(given.ends < self._graph.size).all(1)]))
-        likely = (edits.actions != ADD) | favour.may_link(*edits.ends.T)
-        return edits[likely & ~among(edits.keys, barred)], complete
+        likely = (edits.actions != ADD) | favour.may_link(*edits.ends.T) | (limits.candidates is not None)
+        return edits[likely & ~among(edits.keys, barred)], complete and bool(likely.all())
 
     def _of_type(self, nodes: np.ndarray, node_type: int) -> np.ndarray:
         return nodes[self._graph.types_of(nodes) == node_type] if self._graph.other_ids else nodes

@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from counterflow.methods.search.link_problem import SetProblem
+from counterflow.methods.search.objective import NARROW_MARGIN
 from counterflow.support.interruption import OutOfTime
 
 _FIRST_PART = 96
@@ -27,6 +28,8 @@ _LEAST_GAIN = 1e-3
 _SPEED_UP = 10
 """How many times the best gain so far the remaining rounds may be hoped to make."""
 _DIGITS = 4
+_NEAR_MISS = -1.1 * NARROW_MARGIN
+"""A set with this much slack may meet the goal itself, if only by a tie, so no larger one is minimal."""
 
 
 class Step(NamedTuple):
@@ -65,7 +68,8 @@ def _grow(problem: SetProblem, steps: list[Step], most: int) -> None:
     effects, tries = logits[:0], min(max(count, _FEWEST_TRIES), _MOST_TRIES)
     every = _EVERY_SET if problem.choices.complete else tries
     for size in range(1, most + 1):
-        minimal = size == 1 or (exhaustive and problem.choices.complete)
+        all_missed = all(step.slack < _NEAR_MISS for step in steps[1:])
+        minimal = size == 1 or (exhaustive and problem.choices.complete and all_missed)
         if exhaustive := exhaustive and (size == 1 or comb(count, size) <= every):
             sets = np.array(list(combinations(range(count), size)))
             sets = sets[np.diff(np.sort(keys[sets])).all(1)]  # No set edits one thing twice.

@@ -96,7 +96,8 @@ class Pipeline(NamedTuple):
             return self.call(module, prepared, *pairs)
         except Exception as error:
             how = (
-                f"It was called as {self.call}. If that is not the way, give 'call'."
+                f"It was called as {self.call}. If that is not the way, give 'call'. If it is, the model "
+                "cannot take this input."
                 if isinstance(self.call, ByName)
                 else "Check 'call'."
             )

@@ -339,3 +339,11 @@ def test_a_set_up_that_cannot_be_explained_is_refused_by_name():
         GraphModel.from_pyg(module, [graphs[0], changed(graphs[1], extra=torch.ones(1))])
     with pytest.raises(OwnModelError, match=r"for 7 graphs.*NodeModel explains"):
         GraphModel.from_pyg(GCN(5, 4, 1), [Data(g.x, to_undirected(g.edge_index)) for g in graphs])
+
+
+def test_a_recheck_asks_possible(tmp_path):
+    module, graphs, _ = graph_setup("plain")
+    found = graph_model("plain").report(path := tmp_path / "answers.jsonl", 1, progress=False)["found"]
+    strict = GraphModel.from_pyg(module, graphs, possible=lambda graph: False).recheck(path, progress=False)
+    assert len(strict.lapsed) == found > 0
+    assert set(strict.reasons.values()) == {"This version's 'possible' rejects the edited graph."}

@@ -1,11 +1,16 @@
 """Models of pairs. Scores and ranks are taken again in plain PyG."""
 
 import csv
-from itertools import combinations
+from itertools import combinations, product
 
+import numpy as np
 import pytest
 import torch
 from matplotlib import pyplot as plt
+from torch import nn
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.nn import GraphSAGE
+from torch_geometric.utils import to_undirected
 
 from counterflow import LinkModel, Store
 from counterflow.answers import Explanation, what_if_of
@@ -243,3 +248,75 @@ def test_scores_that_are_no_logits_are_ranked_and_given_no_class():
     assert (reply.rank, reply.predicted_class, model.card().task) == (7, None, "value")
     with pytest.raises(InvalidRequestError, match="task='classes'"):
         model.explain(pair=reply.pair, target_class="linked")
+
+
+def dot(module, data, pairs):
+    z = module(data.x, data.edge_index)
+    return (z[pairs[0]] * z[pairs[1]]).sum(1)
+
+
+def shop(**arguments):
+    """Ten users, and 22 items of which many are alike and unsold."""
+    torch.manual_seed(0)
+    items, bought = torch.randn(10, 4), torch.stack([torch.arange(40) // 4, 16 + torch.arange(40) % 4])
+    data = Data(torch.cat([torch.randn(10, 4), items, items[:6], items[:6]]), to_undirected(bought))
+    module = GraphSAGE(4, 8, 1).eval()
+    return module, data, LinkModel.from_pyg(module, data, call=dot, **{"targets": range(10, 32)} | arguments)
+
+
+def test_a_smaller_set_that_ties_denies_minimal():
+    (module, data, model), tied = shop(), 0
+    unsold = [item for item in range(10, 32) if not 16 <= item < 20]
+    for user, place in product(range(10), range(6)):
+        pairs, ranks = torch.tensor([[user] * len(unsold), unsold]), []
+        for item in range(16, 20):
+            kept = ~torch.isin(data.edge_index, torch.tensor([user, item])).all(0)
+            scores = dot(module, Data(data.x, data.edge_index[:, kept]), pairs)
+            ranks.append(1 + int((scores > scores[place]).sum()))
+        answer = model.explain(pair=(user, unsold[place]), max_rank=min(ranks), constraints=REMOVALS)
+        if answer.valid and len(answer.link_changes) > 1:
+            tied += 1
+            assert not answer.summary.minimal
+    assert tied
+
+
+def test_a_named_candidate_is_tried_though_no_stored_link_is_of_its_kind():
+    model, links = shop()[2], {"remove": False, "candidates": [9]}
+    answers = [model.explain(pair=(user, 10), constraints={"links": links}, max_rank=1) for user in range(9)]
+    assert {edit.target for answer in answers for edit in answer.link_changes} == {"9"}
+
+
+def test_naming_nodes_asks_for_their_features():
+    assert shop()[2].explain(pair=(0, 10), max_rank=1, constraints={"nodes": "neighbours"}).method == "sparse"
+
+
+@pytest.mark.parametrize("form", [torch.tensor, np.array, list])
+def test_targets_may_be_a_mask(form):
+    mask = [node >= 10 for node in range(32)]
+    assert shop(targets=form(mask))[2].classify(pair=(3, 15)).rank == shop()[2].classify(pair=(3, 15)).rank
+    with pytest.raises(InvalidDataError, match="a mask of 31, for 32 nodes"):
+        shop(targets=form(mask[1:]))
+    with pytest.raises(InvalidDataError, match="must be a list of ids"):
+        shop(targets=5)
+
+
+def test_many_pairs_are_checked_before_any_is_searched():
+    model = shop()[2]
+    with pytest.raises(InvalidRequestError, match=r"not \(2, 3\)"):
+        model.explain_stream(torch.tensor([[0, 1, 2], [10, 11, 12]]), min_rank=3)
+    with pytest.raises(InvalidRequestError, match="'0' is linked to '16' already"):
+        model.explain_stream([(0, 10)] * 20 + [(0, 16)], min_rank=3)
+
+
+def test_a_link_from_a_target_of_another_type_leaves_it_ranked():
+    def call(module, data, pairs):
+        return (module(data["user"].x)[pairs[0]] * data["film"].x[pairs[1]]).sum(1)
+
+    torch.manual_seed(0)
+    data, module = HeteroData(user={"x": torch.randn(3, 4)}, film={"x": torch.randn(9, 4)}), nn.Linear(4, 4)
+    data["user", "rates", "film"].edge_index = torch.tensor([[0, 1, 2], [0, 1, 2]])
+    data["film", "shown_to", "user"].edge_index = torch.tensor([[7, 8], [0, 0]])
+    model = LinkModel.from_pyg(module, data, call=call, node_type="user", targets="film")
+    scores = call(module, data, torch.tensor([[0] * 8, list(range(1, 9))]))
+    ranks = [model.classify(pair=(0, film)).rank for film in range(9)]
+    assert ranks == [None, *(1 + (scores > scores[:, None]).sum(1)).tolist()]
