@@ -25,6 +25,9 @@ services:
     command: [serve, --store, /store]
     environment:
       COUNTERFLOW_API_KEY: ${COUNTERFLOW_API_KEY:-}
+      # With no key, the proxy's port is on loopback alone, and only these names reach the replicas through it.
+      COUNTERFLOW_ALLOW_ANONYMOUS: "true"
+      COUNTERFLOW_ALLOWED_HOSTS: ${COUNTERFLOW_ALLOWED_HOSTS:-localhost}
       COUNTERFLOW_DEFAULT_MODEL: ${COUNTERFLOW_DEFAULT_MODEL:-}
     volumes: ["store:/store:ro", "kernels:/cache"] # One replica compiles them, for all and for good.
     depends_on:

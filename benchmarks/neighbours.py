@@ -1,7 +1,8 @@
 """Neighbours' features: a PyG GCN on Cora, where a node's own words give no answer. Prints a Markdown table.
 
-Each of 300 test nodes gets a random other class, and at most 10 edits. Every valid answer's printed changes
-are put to plain PyG. The baseline flips the word that the gradient favours, one at a time: in each single
+Each of 100 test nodes gets a random other class. Those that 10 of their own words do not take there are
+asked about their neighbours, with the default limit of 64 edits. Every valid answer's printed changes are
+put to plain PyG. The baseline flips the word that the gradient favours, one at a time: in each single
 neighbour, then in each two of the five that got furthest, and then in all.
 """
 
@@ -21,7 +22,7 @@ from counterflow import NodeModel
 from counterflow.graph import Split
 from counterflow.graphs.matrices import dense
 
-ASKED, MOST_EDITS = 300, 10
+ASKED, OWN_EDITS, MOST_EDITS = 100, 10, 64
 
 
 def greedy(module, x, edge_index, node, target, free):
@@ -76,12 +77,10 @@ def main():
     ours, theirs, seconds, false = [], [], [], 0
     for node in rng.permutation(np.flatnonzero(graph.split == Split[options.split.upper()]))[:ASKED].tolist():
         target = int(now[node] + rng.integers(1, 7)) % 7
-        if model.explain(node_id=node, target_class=target, constraints={"max_changes": MOST_EDITS}).valid:
+        if model.explain(node_id=node, target_class=target, constraints={"max_changes": OWN_EDITS}).valid:
             continue
         started = perf_counter()
-        answer = model.explain(
-            node_id=node, target_class=target, constraints={"max_changes": MOST_EDITS, "nodes": "neighbours"}
-        )
+        answer = model.explain(node_id=node, target_class=target, constraints={"nodes": "neighbours"})
         seconds.append(perf_counter() - started)
         edits, edited = [(int(each.node_id), int(each.feature[1:])) for each in answer.changes], x.clone()
         for edit, change in zip(edits, answer.changes, strict=True):

@@ -76,6 +76,7 @@ JOBS = {
     "graph-size": _script("graph_size", plots="graph-size.png"),
     "training": _script("training_cost"),
     "living": _script("analyses", "extend", "iclr"),
+    "submissions": _script("submissions"),
     "resilience": _script("resilience"),
 }
 

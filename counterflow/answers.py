@@ -25,6 +25,7 @@ __all__ = [
     "Alternative",
     "Change",
     "Classification",
+    "Example",
     "Explanation",
     "LinkEdit",
     "Notice",
@@ -101,6 +102,15 @@ class Reason(BaseModel):
     )
 
 
+class Example(BaseModel):
+    """A stored node to which the model gives the target."""
+
+    node_id: str
+    title: str | None
+    label: str | None = Field(description="The class that the data gives it.")
+    distance: float = Field(description="From the subject: between TF-IDF vectors, or else scaled features.")
+
+
 class Reply(BaseModel):
     """What every answer says."""
 
@@ -115,7 +125,9 @@ class Reply(BaseModel):
     checked_on: str | None = Field(
         default=None, description="'graph' or 'piece': what the model ran on for the final scores."
     )
-    unknown_words: list[str] | None = Field(default=None, description="A draft's words that the model lacks.")
+    unknown_words: list[str] | None = Field(
+        default=None, description="A given text's words that the model lacks."
+    )
     assumed_features: dict[str, float | str] | None = Field(
         default=None,
         description="Features, other than words, whose values are missing, with what the model read instead.",
@@ -360,6 +372,7 @@ class Explanation(Alternative, Reply):
     w_achieved: float | None = Field(description="How much of `w` the answer reaches.")
     original: Prediction
     alternatives: list[Alternative]
+    examples: list[Example] | None = Field(default=None, description="If asked for: the most similar first.")
     outline: Outline | None = Field(default=None, description="For a pair or a graph.")
 
     def plot(self, ax: "Axes | None" = None, *, most: int = 20) -> "Axes":
@@ -449,7 +462,14 @@ class Explanation(Alternative, Reply):
         )
         answer = [] if self.status == "already_target" else [super().worded(profile)]
         others = [f"Alternative {n}. {other.worded(profile)}" for n, other in enumerate(self.alternatives, 1)]
-        return "\n\n".join([heading, *answer, *others])
+        rows = [
+            (each.node_id, f"{each.distance:.2f}", each.label or "", each.title or "")
+            for each in self.examples or ()
+        ]
+        similar = as_text(
+            f"Similar nodes that get {self._goal(profile)}:", [("Id", "Distance", "Label", "Title"), *rows]
+        )
+        return "\n\n".join([heading, *answer, *others, *[similar] * bool(rows)])
 
 
 class PlacedExplanation(Explanation):

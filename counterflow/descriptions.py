@@ -87,7 +87,7 @@ class MethodCard(BaseModel):
 
 
 class LineageStep(BaseModel):
-    """One extension. It holds counts, and nothing of any node."""
+    """One extension, or the sums of a run of submissions. It holds counts, and nothing of any node."""
 
     parent: str = Field(description="NAME@VERSION of the bundle that was extended.")
     created: datetime
@@ -97,6 +97,10 @@ class LineageStep(BaseModel):
     added_edges: int
     removed_edges: int = Field(description="With those of the removed nodes.")
     reclassified: int = Field(description="Nodes of both versions whose predicted class differs.")
+
+    def _then(self, later: "LineageStep") -> "LineageStep":
+        sums = {name: vars(self)[name] + value for name, value in later if isinstance(value, int)}
+        return self.model_copy(update=sums | {"created": later.created})
 
     def __str__(self) -> str:
         return (

@@ -1,6 +1,6 @@
 """`Model`, all that models of nodes, of pairs and of whole graphs have in common."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,11 +11,14 @@ import torch
 
 from counterflow.answers import Classification, Explanation
 from counterflow.audits import Recheck
+from counterflow.changes.submissions import NodeWriter
 from counterflow.descriptions import NodeDetail, NodeModelCard, NodePage
 from counterflow.engine.catalogue import Catalogue
 from counterflow.engine.costs import Costs
 from counterflow.engine.engine import Answer, Engine, Unfinished, batchable
+from counterflow.engine.request import Request
 from counterflow.errors import InvalidRequestError, UnknownModelError
+from counterflow.graphs.edit import Edit, Subject
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.graph_set import GraphSet
 from counterflow.models.base import SubjectKind
@@ -27,7 +30,7 @@ from counterflow.models.own.parts import own_parts
 from counterflow.models.own.publishing import proven_contents
 from counterflow.models.own.setup import Setup
 from counterflow.models.parts import BundleParts
-from counterflow.queries import ClassifyQuery, CounterfactualQuery, as_id
+from counterflow.queries import ClassifyQuery, CounterfactualQuery, NodeChange, as_id
 from counterflow.render.terminal import Progress, progress_bars
 from counterflow.store import Bundle, Contents, Ref, Store
 from counterflow.store.unpublished import Unpublished
@@ -195,6 +198,20 @@ class Model:
         """Estimate how long a query may take, without parsing it. This is for a scheduler."""
         return self._costs.of(query)
 
+    def check_change(
+        self, node_id: str, change: NodeChange | None, will_exist: Callable[[str], bool | None]
+    ) -> None:
+        """Refuse a node's change, or its removal, that could not be made. This is for a writable server.
+
+        Args:
+            will_exist: Whether the changes that wait leave a node there, or None if none is about it.
+        """
+        parts, node = self._engine.parts, self._node_writer.check(self.ref, node_id, change, will_exist)
+        if node and not parts.classifiers[parts.default_classifier].trainable:  # It may fail on the row.
+            place = parts.graph.size if node.position < 0 else node.position
+            subject = Subject((place,), Edit({place: node.row.toarray()[0]}), draft=node.position < 0)
+            self._engine.logits([Request(parts.default_classifier, subject)])
+
     def start(self, queries: Sequence[ClassifyQuery]) -> list[Answer | Unfinished]:
         """Do only the quick work, for a scheduler. `answer` finishes what comes back `Unfinished`."""
         return self._engine.in_batches(queries, lambda requests: self._engine.start(requests, Cost.HEAVY))
@@ -242,17 +259,26 @@ class Model:
         classifier: str | None = None,
         limit: int = 50,
         offset: int = 0,
+        among: Collection[str] | None = None,
     ) -> NodePage:
-        """List the nodes whose id or title holds the words of `q`, with their class by `classifier`."""
+        """List the nodes whose id or title holds the words of `q`, and only any `among` these ids."""
         return self._catalogue.nodes(
-            q, predicted_class, label, self._parser.menu.classifier(classifier), limit, offset
+            q, predicted_class, label, self._parser.menu.classifier(classifier), limit, offset, among
         )
 
     def node(
-        self, node_id: str | int, *, classifier: str | None = None, limit: int = 50, offset: int = 0
+        self,
+        node_id: str | int,
+        *,
+        classifier: str | None = None,
+        limit: int = 50,
+        offset: int = 0,
+        among: Collection[str] | None = None,
     ) -> NodeDetail:
-        """Describe one node, with a page of its neighbours."""
-        return self._catalogue.node(as_id(node_id), self._parser.menu.classifier(classifier), limit, offset)
+        """Describe one node, with a page of its neighbours, or of those `among` these ids."""
+        return self._catalogue.node(
+            as_id(node_id), self._parser.menu.classifier(classifier), limit, offset, among
+        )
 
     def recheck(self, file: str | Path, *, progress: bool | Progress = True) -> Recheck:
         """Find which of the answers in a JSON Lines file hold on this model."""
@@ -267,6 +293,10 @@ class Model:
         with progress_bars(progress) as told:
             report.write(Path(out), told, template)
         return dict(report.statuses.most_common())
+
+    @cached_property
+    def _node_writer(self) -> NodeWriter:
+        return NodeWriter(self._engine.parts, self._parser.vocabulary)
 
     @cached_property
     def _card(self) -> NodeModelCard:

@@ -17,6 +17,7 @@ __all__ = [
     "Draft",
     "LinkChange",
     "LinkConstraints",
+    "NodeChange",
     "Proposal",
 ]
 
@@ -26,6 +27,7 @@ MAX_NAME_LENGTH = 1_000
 MAX_TEXT_LENGTH = 100_000
 MAX_LINKS = 1_000
 MAX_ALTERNATIVES = 10
+MAX_EXAMPLES = 50
 MAX_DEADLINE_MS = 60_000
 MAX_BATCH_LENGTH = 256
 MAX_GRAPH_NODES, MAX_GRAPH_LINKS = 1_000, 20_000
@@ -64,15 +66,19 @@ Range = Annotated[list[float | None], Field(min_length=2, max_length=2), BeforeV
 
 def _as_list(given: Any) -> Any:
     """Convert a tuple, an array or a tensor to a list."""
-    return given.tolist() if hasattr(given, "tolist") else list(given) if isinstance(given, tuple) else given
+    with suppress(AttributeError):
+        return given.tolist()
+    return list(given) if isinstance(given, tuple) else given
 
 
 def as_inline(graph: Any) -> Any:
     """Convert a PyG `Data` or `HeteroData` to an inline graph: lists by attribute, within any type's name."""
-    if not hasattr(graph, "stores"):
+    try:
+        stores = graph.stores
+    except AttributeError:
         return graph
     inline: dict[str, Any] = {}
-    for store in graph.stores:
+    for store in stores:
         own = {key: _as_list(value) for key, value in store.items()}
         name = "__".join(store._key) if isinstance(store._key, tuple) else store._key
         inline |= own if name is None else {name: own}
@@ -122,6 +128,26 @@ class Draft(Strict):
     def _has_content(self) -> Self:
         if self.text is None and self.features is None:
             raise ValueError("a draft needs 'text' or 'features'")
+        return self
+
+
+class NodeChange(Strict):
+    """A node to add to a model's graph, or what is to change in a stored one. What is left out stays."""
+
+    model: Name | None = Field(default=None, description="A NAME, with no version. Default: the server's.")
+    node_id: Id
+    text: str | None = Field(default=None, max_length=MAX_TEXT_LENGTH, description="Replaces its whole text.")
+    title: Name | None = Field(default=None, description="Only shown. The model does not read it.")
+    features: Values | None = Field(default=None, description="Values by name, applied after the text.")
+    links: list[Id] | None = Field(default=None, max_length=MAX_LINKS, description="Replace all its links.")
+    label: Id | None = Field(default=None, description="The name of its real class, for a retraining.")
+
+    @model_validator(mode="after")
+    def _changes_a_node(self) -> Self:
+        if not self.node_id or self.node_id != self.node_id.strip():
+            raise ValueError("'node_id' must not be empty, or begin or end with a space")
+        if (self.text, self.title, self.features, self.links, self.label).count(None) == 5:
+            raise ValueError("give any of 'text', 'title', 'features', 'links' and 'label'")
         return self
 
 
@@ -240,6 +266,11 @@ class ClassifyQuery(Strict):
         description="Default: the model's own, which is the first on its card. A counterfactual may ask for "
         "'both': the answer must convince the flow, whose scores the reply gives, and the GCN.",
     )
+    text: str | None = Field(
+        default=None,
+        max_length=MAX_TEXT_LENGTH,
+        description="Replaces a stored node's text, for this request.",
+    )
     features: Values | None = Field(
         default=None, description="Values that replace the node's, for this request."
     )
@@ -261,6 +292,8 @@ class ClassifyQuery(Strict):
             raise ValueError(
                 "give exactly one of 'node_id' and 'draft', or of 'pair', 'graph_id' and 'graph'"
             )
+        if self.text is not None and self.node_id is None:
+            raise ValueError("'text' revises the stored node 'node_id'. A draft has its own, 'draft.text'")
         return self
 
 
@@ -313,6 +346,12 @@ class CounterfactualQuery(ClassifyQuery):
     alternatives: int = Field(
         default=0, ge=0, le=MAX_ALTERNATIVES, description="How many other answers to look for."
     )
+    examples: int = Field(
+        default=0,
+        ge=0,
+        le=MAX_EXAMPLES,
+        description="How many similar stored nodes to list that get the target.",
+    )
     proposal: Proposal | None = Field(default=None, description="Changes to judge, in place of a search.")
     deadline_ms: DeadlineMs | None = Field(default=None, description="Time limit, counted from arrival.")
 
@@ -323,3 +362,7 @@ class CounterfactualQuery(ClassifyQuery):
                 "with a 'proposal' nothing is searched. Leave out 'alternatives' and 'constraints.links'"
             )
         return self
+
+
+class ConfinedQuery(CounterfactualQuery):
+    """A query whose `detail` must tell nothing of the node's neighbours."""

@@ -6,7 +6,7 @@ from counterflow.descriptions import ModelCard, NodeModelCard
 from counterflow.dynamic.answers import DynamicModelCard
 from counterflow.render.terminal import as_text
 
-__all__ = ["Card", "Models", "Problem", "Refusal"]
+__all__ = ["Card", "Models", "Problem", "Receipt", "Refusal"]
 
 Card = NodeModelCard | DynamicModelCard
 
@@ -20,6 +20,14 @@ class Problem(BaseModel):
     code: str = Field(description="Stable, and meant for programs, such as 'unknown_node'.")
     detail: str = Field(description="The cause and the remedy.")
     request_id: str = Field(description="Finds the request in the server's log.")
+
+
+class Receipt(BaseModel):
+    """The reply to a change, which is on the server's disk by then."""
+
+    model: str = Field(description="NAME@VERSION of the version that serves it, or else the NAME.")
+    node_id: str
+    served: bool = Field(description="Requests to this server see it already.")
 
 
 class Refusal(BaseModel):

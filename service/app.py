@@ -14,11 +14,11 @@ from counterflow.errors import quote
 from counterflow.support.devices import resolve_device
 from counterflow.support.registry import outside_modules
 from service import dashboard
-from service.gateway import Gateway
+from service.gateway import Gateway, route_path
 from service.metrics import Metrics
 from service.models import Load, load_model
-from service.problems import UnknownRouteError, WrongMethodError, invalid_fields, problem_response
-from service.routes import answers, catalogue, description, probes
+from service.problems import UnknownRouteError, WrongMethodError, invalid_fields
+from service.routes import answers, catalogue, changes, description, probes
 from service.routes.bodies import JsonRoutes
 from service.runtime import running
 from service.settings import Settings
@@ -48,9 +48,9 @@ def create_app(settings: Settings, load: Load | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _no_route, RequestValidationError: _bad_parameters},
     )
-    for routes in (answers, catalogue, probes, description):
+    for routes in (answers, catalogue, changes, probes, description):
         routes.add_routes(app)
-    dashboard.mount(app)
+    dashboard.mount(app, settings.frame_ancestors)
     app.add_middleware(JsonRoutes, routes=app.routes, limit=settings.max_body_bytes)
     app.add_middleware(Gateway, settings=settings, metrics=metrics)
     if settings.cors_origins:
@@ -70,10 +70,9 @@ async def _no_route(request: Request, error: HTTPException) -> Response:
     if error.status_code != 405:
         raise UnknownRouteError(f"There is nothing at {path}. /docs lists the routes.")
     allowed = (error.headers or {}).get("Allow", "GET")
-    refusal = WrongMethodError(f"{path} takes {allowed}, not {request.method}.")
-    response = problem_response(refusal, request.scope["caller"].request_id)
-    response.headers["allow"] = allowed
-    return response
+    if route_path(request.scope) == "/node" and request.app.state.runtime.writer:
+        allowed = "GET, PUT, DELETE"
+    raise WrongMethodError(f"{path} takes {allowed}, not {request.method}.", allowed)
 
 
 async def _bad_parameters(request: Request, error: RequestValidationError) -> Response:

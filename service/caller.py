@@ -8,6 +8,8 @@ from typing import Any
 
 from starlette.types import Receive
 
+from service.identity import ANONYMOUS, Identity
+
 
 @dataclass(slots=True)
 class Caller:
@@ -16,6 +18,7 @@ class Caller:
     request_id: str
     receive: Receive
     headers: dict[bytes, bytes]
+    identity: Identity = ANONYMOUS
     arrival: float = field(default_factory=monotonic)
     # What the request's log line says beside its route and status. Never the user's text.
     logged: dict[str, Any] = field(default_factory=dict)

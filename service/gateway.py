@@ -1,7 +1,6 @@
-"""The middleware around every request: its id, the API key, errors, timing, metrics and the log."""
+"""The middleware around every request: its id, its caller, errors, timing, metrics and the log."""
 
 import asyncio
-import hmac
 import logging
 import random
 import re
@@ -11,14 +10,14 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from counterflow.errors import CounterflowError
+from service.access.authors import error_for
+from service.access.guard import PROBES, Guard
 from service.caller import Caller
 from service.logs import log, log_failure
 from service.metrics import Metrics
-from service.problems import InternalError, ShuttingDownError, UnauthorizedError, problem_response
+from service.problems import InternalError, ShuttingDownError, problem_response
 from service.settings import Settings
 
-_PROBES = ("/healthz", "/readyz")
-_OPEN_PATHS = {*_PROBES, "/", "/docs", "/openapi.json"}
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 
 
@@ -27,16 +26,12 @@ def route_path(scope: Scope) -> str:
     return scope["path"].removeprefix(scope.get("root_path", ""))
 
 
-def needs_key(path: str) -> bool:
-    return path not in _OPEN_PATHS and not path.startswith("/static/")
-
-
 class Gateway:
     """Plain ASGI middleware: `BaseHTTPMiddleware` alone would cost as much as an answer."""
 
     def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
         self._app = app
-        self._key = settings.api_key.get_secret_value().encode() if settings.api_key else None
+        self._guard = Guard(settings)
         self._access_log = settings.access_log
         self._metrics = metrics
 
@@ -56,16 +51,21 @@ class Gateway:
             await send(message)
 
         try:
-            if self._key and needs_key(route_path(scope)):
-                _check_key(headers.get(b"authorization", b""), self._key)
+            if self._guard.keyed:
+                caller.identity = await self._guard.identify(
+                    path := route_path(scope), headers.get(b"authorization", b"")
+                )
+                self._guard.check_route(caller.identity, scope["method"], path)
+            else:
+                self._guard.check_host(scope, headers.get(b"host", b""))
             await self._app(scope, receive, send_stamped)
         except (Exception, asyncio.CancelledError) as error:
-            known = _as_known(error, caller)
+            known = error_for(caller.identity, _as_known(error, caller))
             caller.logged["code"] = known.code
             if not status:
                 await problem_response(known, caller.request_id)(scope, receive, send_stamped)
             # Its traceback holds this frame, and so the request and its model, until a full collection.
-            known.__traceback__ = None
+            error.__traceback__ = known.__traceback__ = None
         # The reply leaves at the end of this turn of the loop, so it is recorded in the next.
         asyncio.get_running_loop().call_soon(self._record, scope, caller, status, monotonic())
 
@@ -75,8 +75,13 @@ class Gateway:
         self._metrics.count_request(route, status, seconds)
         for answer in caller.answers:
             self._metrics.count_answer(*answer)
-        if self._access_log and route not in _PROBES:
-            fields = {"request_id": caller.request_id, "route": route, "status": status}
+        if self._access_log and route not in PROBES:
+            fields = {
+                "request_id": caller.request_id,
+                "caller": caller.identity.name,
+                "route": route,
+                "status": status,
+            }
             log(logging.INFO, "request", **fields, total_ms=round(1000 * seconds, 3), **caller.logged)
 
 
@@ -86,14 +91,6 @@ def new_request_id() -> str:
 
 def _request_id(given: bytes) -> str:
     return given.decode() if _REQUEST_ID.fullmatch(given) else new_request_id()
-
-
-def _check_key(authorization: bytes, key: bytes) -> None:
-    scheme, _, token = authorization.partition(b" ")
-    if scheme.lower() != b"bearer":
-        raise UnauthorizedError("This server needs its API key. Send the header 'Authorization: Bearer KEY'.")
-    if not hmac.compare_digest(token.strip(), key):
-        raise UnauthorizedError("The API key is wrong. Send the one in the server's COUNTERFLOW_API_KEY.")
 
 
 def _stamps(caller: Caller) -> list[tuple[bytes, bytes]]:

@@ -15,6 +15,7 @@ import torch
 from counterflow.descriptions import NodeModelCard
 from counterflow.errors import CounterflowError, StoreError
 from counterflow.store import Ref, Store
+from counterflow.store.ledger import LEDGER
 from service.examples import examples_for
 from service.logs import log
 from service.metrics import Metrics
@@ -25,7 +26,7 @@ _RETRY_SECONDS = 60
 
 
 class _Version(NamedTuple):
-    """A version as it now lies on disk. Any change to its files makes it another one."""
+    """A version as it now lies on disk. Any change to its files or its ledger makes it another one."""
 
     ref: Ref
     files: frozenset[tuple[str, int, int, int]]
@@ -72,6 +73,12 @@ class Loader:
                         return self.open(Ref(name, number))
         return None
 
+    def misses_removals(self, served: Served) -> bool:
+        with suppress(StoreError):
+            name, version = served.bundle.ref
+            return not self.store.ledger(name).removed_from(version) <= served.bundle.removed
+        return False
+
     def tidy(self) -> None:
         """Have the search process hold the models that this one holds, and no others."""
         if self.searches:
@@ -84,13 +91,15 @@ class Loader:
             ]
         except OSError:
             files = []
+        with suppress(OSError):
+            files.append((LEDGER, (self.store.root / ref.name / LEDGER).stat()))
         marks = ((name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in files)
         return _Version(ref, frozenset(marks))
 
     def _restored(self, ref: Ref) -> Served | None:
         """Return the model already in memory, if its files were touched but hold the same content."""
         for served in list(self._alive.values()):
-            if served.bundle.ref == ref and served.bundle.manifest == self.store.manifest(ref):
+            if served.bundle.ref == ref and served.bundle == self.store.peek(ref):
                 self.store.verify(ref)
                 return served
         return None

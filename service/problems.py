@@ -20,6 +20,18 @@ class UnauthorizedError(CounterflowError):
     code = "unauthorized"
 
 
+class ForbiddenError(CounterflowError):
+    code = "forbidden"
+
+
+class WrongHostError(ForbiddenError):
+    code = "wrong_host"
+
+
+class ConflictError(CounterflowError):
+    code = "conflict"
+
+
 class InvalidHttpError(CounterflowError):
     code = "invalid_http"
 
@@ -30,6 +42,10 @@ class UnknownRouteError(CounterflowError):
 
 class WrongMethodError(CounterflowError):
     code = "method_not_allowed"
+
+    def __init__(self, message: str, allowed: str) -> None:
+        super().__init__(message)
+        self.allowed = allowed
 
 
 class BodyTooLargeError(CounterflowError):
@@ -86,11 +102,13 @@ class InternalError(CounterflowError):
 _STATUSES: dict[type, int] = {
     InvalidHttpError: 400,
     UnauthorizedError: 401,
+    ForbiddenError: 403,
     errors.UnknownGraphError: 404,
     errors.UnknownModelError: 404,
     errors.UnknownNodeError: 404,
     UnknownRouteError: 404,
     WrongMethodError: 405,
+    ConflictError: 409,
     BodyTooLargeError: 413,
     InvalidRequestError: 422,
     ClientGoneError: 499,
@@ -111,7 +129,8 @@ def problem(error: CounterflowError, request_id: str) -> Problem:
 
 def problem_response(error: CounterflowError, request_id: str) -> Response:
     body = problem(error, request_id)
-    return Response(body.model_dump_json(), body.status, _HEADERS.get(body.status), MEDIA_TYPE)
+    headers = {"allow": error.allowed} if isinstance(error, WrongMethodError) else _HEADERS.get(body.status)
+    return Response(body.model_dump_json(), body.status, headers, MEDIA_TYPE)
 
 
 def invalid_fields(

@@ -43,6 +43,7 @@ class Registry:
         self.refused: dict[str, CounterflowError] = {}  # Reference → why what it means cannot be loaded.
         self.names: list[str] = []  # In the store, when it was last listed.
         self.scanned = asyncio.Event()
+        self._refreshing = asyncio.Lock()
         self._store = store
         self._loader = loader
         self._settings = settings
@@ -116,6 +117,10 @@ class Registry:
 
     async def refresh(self) -> None:
         """Load what is new in the store, swap it in, and let go of what has left."""
+        async with self._refreshing:
+            await self._refresh()
+
+    async def _refresh(self) -> None:
         try:
             try:
                 await self._scan()
@@ -165,6 +170,7 @@ class Registry:
             self.refused.pop(name, None)
         except CounterflowError as error:
             self._refuse(name, error)
+            await self._drop_if_outdated(self.current, name)
             if name not in self.current and (
                 earlier := await self._blocking(self._loader.open_earlier, name)
             ):
@@ -180,10 +186,17 @@ class Registry:
                 self.pinned.pop(reference, None)
             else:
                 self._refuse(reference, error)
+                await self._drop_if_outdated(self.pinned, reference)
         else:
             self.refused.pop(reference, None)
             if is_default or reference in self.pinned:
                 self.pinned[reference] = served
+
+    async def _drop_if_outdated(self, held: dict[str, Served], reference: str) -> None:
+        """Let go of a model that cannot be loaded again, if nodes have been removed since it was."""
+        outdated = reference in held and await self._blocking(self._loader.misses_removals, held[reference])
+        if outdated:
+            held.pop(reference, None)
 
     def _refuse(self, reference: str, error: CounterflowError) -> None:
         if str(error) != str(self.refused.get(reference)):

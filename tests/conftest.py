@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,15 @@ def twin_store(once):
     from tests.graphs import flagged_graph, publish
 
     return once("twin_store", lambda root: publish(root, flagged_graph(), "flags", twins=True))
+
+
+@pytest.fixture
+def papers(once, tmp_path):
+    """A store of its own, with `papers`, which has texts and twins."""
+    from counterflow.store import Store
+    from tests.papers import publish_papers
+
+    return Store(shutil.copytree(once("papers", publish_papers), tmp_path / "papers-store"))
 
 
 @pytest.fixture(scope="session")

@@ -49,7 +49,7 @@ def revise(
             guidance = replace(Guidance.fit(old.graph, recipe.profile), topics=topics)
             immutable = guidance.immutable(old.graph.features, recipe.immutable)
             parts = replace(old, guidance=guidance, immutable=immutable)
-            to_learn_from = replace(parts, graph=_with_added_labels(parts.graph, manifest))
+            to_learn_from = replace(parts, graph=_with_added_labels(parts.graph, bundle))
             parts = replace(parts, twins=fit_twins(to_learn_from, recipe, resolved, progress))
             noted = recipe.as_json()
         elif profile is None:
@@ -98,7 +98,7 @@ def retrain(
             )
         _check_codes(parts, profile, may_add=True)
         recipe = _recipe_of(manifest, profile or parts.guidance.profile)
-        graph = without_drawn(_with_added_labels(parts.graph, manifest), parts.drawn)
+        graph = without_drawn(_with_added_labels(parts.graph, bundle), parts.drawn)
         recipe = recipe if seed is None else replace(recipe, seed=seed)
         return publish(train(graph, recipe, device=resolved, progress=progress))
 
@@ -140,11 +140,12 @@ def _drawn_parts(graph: Graph, manifest: Manifest) -> tuple[Split, ...]:
     return ()
 
 
-def _with_added_labels(graph: Graph, manifest: Manifest) -> Graph:
+def _with_added_labels(graph: Graph, bundle: Bundle) -> Graph:
     """Make training nodes of those whose labels came with extensions."""
     split = cast(np.ndarray, graph.split)
-    added = split == Split.ADDED
-    if not any(step.removed_nodes for step in manifest.lineage):  # Version 0.2 left no mark. They come last.
+    added, manifest = split == Split.ADDED, bundle.manifest
+    # Version 0.2 left no mark. They come last.
+    if not (bundle.removed or any(step.removed_nodes for step in manifest.lineage)):
         first = graph.num_nodes - sum(step.added_nodes for step in manifest.lineage)
         added[first:] = graph.labels[first:] != UNLABELLED
     return replace(graph, split=np.where(added, Split.TRAIN, split).astype(np.int8))

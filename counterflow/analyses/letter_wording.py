@@ -95,6 +95,8 @@ class LetterWording:
         )
 
     def _supposed(self, query: CounterfactualQuery, answer: Explanation, given: LinkEdits) -> Iterator[str]:
+        if query.text is not None:
+            yield "This letter supposes a revised text."
         if query.features:
             blank = answer.assumed_features or {}
             values = (

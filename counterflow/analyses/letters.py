@@ -33,7 +33,7 @@ class LetterSearch:
 
     def __init__(self, engine: Engine, query: CounterfactualQuery) -> None:
         check_for_letter(engine, query)
-        self._query = query = query.model_copy(update={"alternatives": 0, "reasons": False})
+        self._query = query = query.model_copy(update={"alternatives": 0, "examples": 0, "reasons": False})
         self._searches, self._level = 0, _sturdiest_level(engine, query)
         # The chance is reached by its own margin, so the plain answer goes no further than it must.
         first = {"reasons": _has_reasons(engine), "w": query.w or (1.0 if self._level else None)}

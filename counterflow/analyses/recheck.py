@@ -38,9 +38,12 @@ _LONGEST_LINE = 1 << 24
 
 
 class _Line(BaseModel):
-    """What every line of a report has, even for a node that the API would refuse."""
+    """What every line of a report has, even for a node that the API would refuse. A log's has a `caller`."""
 
-    node_id: str | None
+    model: str = ""
+    caller: str | None = None
+    supposed: bool = False
+    node_id: str | None = None
     pair: list[str] | None = None
     graph_id: str | None = None
     valid: bool
@@ -49,7 +52,10 @@ class _Line(BaseModel):
 def recheck(engine: Engine, path: Path, progress: Progress) -> Recheck:
     """Test whether each saved answer's subject, with the answer's changes made, still meets its goal."""
     result = Recheck(model=engine.name, checked=0, holding=0, lapsed=[], gone=[], reasons={}, skipped=0)
-    saved, known = _read(path, progress), {feature.name for feature in engine.parts.graph.features}
+    saved, known = (
+        _read(path, engine.name.partition("@")[0], progress),
+        {feature.name for feature in engine.parts.graph.features},
+    )
     while part := list(islice(saved, _AT_A_TIME)):
         answers = [answer for answer in part if answer is not None]
         result.checked += len(answers)
@@ -184,8 +190,8 @@ def _why_out_of_range(task: Task, answer: Explanation, scores: list[float], outp
     return f"With its changes its value is now {number(scores[output])}, and not {span(low, high)}."
 
 
-def _read(path: Path, progress: Progress) -> Iterator[Explanation | None]:
-    """Read each line's answer, or None for one that cannot be checked."""
+def _read(path: Path, name: str, progress: Progress) -> Iterator[Explanation | None]:
+    """Read each line's answer, or None for one that cannot be checked, or is a log's of another `name`."""
     remedy = "Give the API's replies, one a line, as 'counterflow report --out FILE.jsonl' writes them."
     try:
         with path.open(encoding="utf-8-sig") as file:
@@ -197,7 +203,12 @@ def _read(path: Path, progress: Progress) -> Iterator[Explanation | None]:
                     usable = (
                         heading.valid and (heading.node_id, heading.pair, heading.graph_id).count(None) < 3
                     )
-                    yield Explanation.model_validate_json(line) if usable else None
+                    foreign = heading.caller is not None and heading.model.partition("@")[0] != name
+                    yield (
+                        Explanation.model_validate_json(line)
+                        if usable and not (foreign or heading.supposed)
+                        else None
+                    )
                 if place % _AT_A_TIME == 0:
                     progress("Rechecking", read, size)
             progress("Rechecking", size, size)

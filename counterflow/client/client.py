@@ -26,7 +26,7 @@ from counterflow.queries import (
     Proposal,
     as_inline,
 )
-from counterflow.replies import Card, Models, Problem
+from counterflow.replies import Card, Models, Problem, Receipt
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -69,7 +69,7 @@ class Client:
     Args:
         url: The server's address, with its path if a proxy gives it one.
         model: NAME or NAME@VERSION, for the calls that name none.
-        api_key: Default: the variable COUNTERFLOW_API_KEY.
+        api_key: A key or an author's token. Default: the variable COUNTERFLOW_API_KEY.
         timeout: Seconds to wait for a reply. The default outlasts the longest deadline.
     """
 
@@ -101,6 +101,7 @@ class Client:
         pair: Sequence[str | int] | None = None,
         graph_id: str | int | None = None,
         graph: "Data | Fields | None" = None,
+        text: str | None = None,
         features: Fields | None = None,
         other_features: Mapping[Any, Fields] | None = None,
         link_changes: Sequence[LinkChange | Fields] | None = None,
@@ -121,6 +122,7 @@ class Client:
         pair: Sequence[str | int] | None = None,
         graph_id: str | int | None = None,
         graph: "Data | Fields | None" = None,
+        text: str | None = None,
         features: Fields | None = None,
         other_features: Mapping[Any, Fields] | None = None,
         link_changes: Sequence[LinkChange | Fields] | None = None,
@@ -140,6 +142,7 @@ class Client:
         costs: Mapping[str, float] | None = None,
         on_topic: bool | None = None,
         alternatives: int | None = None,
+        examples: int | None = None,
         proposal: Proposal | Fields | None = None,
         reasons: bool | None = None,
         deadline_ms: float | None = None,
@@ -187,6 +190,27 @@ class Client:
     ) -> NodeDetail:
         """One node's text and features, and a page of its neighbours."""
         return self._get("/node", NodeDetail, self._given(locals()))
+
+    def put_node(
+        self,
+        node_id: str | int,
+        *,
+        text: str | None = None,
+        title: str | None = None,
+        features: Fields | None = None,
+        links: Sequence[str | int] | None = None,
+        label: str | int | None = None,
+        wait: bool = False,
+        model: str | None = None,
+    ) -> Receipt:
+        """Add a node, or change a stored one. With `wait`, return only once the server answers with it."""
+        fields = self._given(locals())
+        options = {"params": {"wait": fields.pop("wait")}, "content": encode(fields)}
+        return decode(exchange(self._http, "PUT", "/node", **options), Receipt)
+
+    def delete_node(self, node_id: str | int, *, wait: bool = False, model: str | None = None) -> Receipt:
+        """Remove a node from every version of the model. `wait` is as for `put_node`."""
+        return decode(exchange(self._http, "DELETE", "/node", params=self._given(locals())), Receipt)
 
     def graphs(
         self,

@@ -1,6 +1,7 @@
 """Browsing a model: its card, its nodes or graphs, and one node's text and neighbours."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any, cast
 
 import numpy as np
@@ -96,11 +97,13 @@ class Catalogue:
         classifier: str,
         limit: int,
         offset: int,
+        among: Collection[str] | None,
     ) -> NodePage:
         self._refuse_graphs()
         if self._subject == "pair" and (predicted_class, label) != (None, None):
             raise InvalidRequestError(f"Nodes have no class here. {self._engine.parser.subjects.takes()}")
         matches = self._finder.find(q.strip()) if q and q.strip() else np.arange(len(self._ids))
+        matches = self._only(matches, among)
         if predicted_class is not None:
             matches = matches[
                 self._engine.predicted(classifier)[matches] == self._vocabulary.class_index(predicted_class)
@@ -110,7 +113,9 @@ class Catalogue:
         page = self._page(matches, classifier, limit, offset)
         return NodePage(model=self._engine.name, total=len(matches), nodes=page)
 
-    def node(self, node_id: str, classifier: str, limit: int, offset: int) -> NodeDetail:
+    def node(
+        self, node_id: str, classifier: str, limit: int, offset: int, among: Collection[str] | None
+    ) -> NodeDetail:
         vocabulary = self._vocabulary
         self._refuse_graphs()
         if self._subject == "node" or (node := self._graph.find(node_id)) is None:
@@ -135,7 +140,9 @@ class Catalogue:
             spans=spans,
             features={name: value for name, value in values.items() if name not in missing},
             missing=missing,
-            neighbours=self._page(self._graph.both_ways().neighbours(node), classifier, limit, offset),
+            neighbours=self._page(
+                self._only(self._graph.both_ways().neighbours(node), among), classifier, limit, offset
+            ),
         )
 
     def graphs(self, q: str | None, predicted_class: str | None, limit: int, offset: int) -> WholeGraphPage:
@@ -156,6 +163,12 @@ class Catalogue:
             for place in matches[offset : offset + limit].tolist()
         ]
         return WholeGraphPage(model=self._engine.name, total=len(matches), graphs=page)
+
+    def _only(self, nodes: np.ndarray, among: Collection[str] | None) -> np.ndarray:
+        rows = self._graph.rows
+        return (
+            nodes if among is None else nodes[np.isin(nodes, [rows[each] for each in among if each in rows])]
+        )
 
     def _refuse_graphs(self) -> None:
         if self._subject == "graph":

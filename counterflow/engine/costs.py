@@ -34,6 +34,8 @@ class Costs:
         if self._parts.subject != "node":
             return Cost.LONG if isinstance(query, CounterfactualQuery) else Cost.SHORT
         cost = self._without_reasons(query)
+        if isinstance(query, CounterfactualQuery) and query.examples:
+            cost = max(cost, Cost.SHORT)
         if not query.reasons:
             return cost
         classifier, host = query.classifier or self._default, self._dispatcher.host
@@ -64,6 +66,8 @@ class Costs:
             many = explainer and len(query.draft.links) > _SHORT_LINKS
             slow = many and not self._dispatcher.host.has_constant_cost(classifier)
             return Cost.LONG if slow else max(cost, Cost.SHORT)
+        if query.text is not None:
+            cost = max(cost, Cost.SHORT)
         if cost == Cost.QUICK and plain and self._dispatcher.instant_kernel(classifier, explainer):
             return Cost.INSTANT
         if cost == Cost.LONG or self._dispatcher.whole_graph:

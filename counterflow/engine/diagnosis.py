@@ -105,7 +105,7 @@ def _cause(request: Request, target: int, search: Search, held: Held) -> str:
         for k in np.unique(links.types)
     ]
     alone = subject.edited(Edit(links=LinkEdits.joined(cuts)))
-    if cuts and not abilities.no_links and succeeds(replace(free, subject=alone)):
+    if cuts and not (abilities.no_links or request.confined) and succeeds(replace(free, subject=alone)):
         pulling = _pulling(request, parts, np.unique(links.senders), target)
         return (
             f"The node's neighbours outweigh its own features.{pulling} "

@@ -14,6 +14,8 @@ from counterflow.models.parts import BundleParts
 from counterflow.queries import Draft
 from counterflow.support.display import number
 
+_NO_VOCABULARY = "This model has no vocabulary to read text with. Give 'features'."
+
 
 class ReadDraft(NamedTuple):
     """A draft's row and what was assumed for it. `wordless` says that its text has no known word."""
@@ -40,15 +42,10 @@ class DraftReader:
     def read(self, draft: Draft, overrides: Mapping[str, float | str]) -> ReadDraft:
         """Fill the blanks from the draft alone, so that `overrides` replay an answer as it was scored."""
         vocabulary, given = self._vocabulary, draft.features or {}
-        if draft.text and not self.reads_text:
-            raise InvalidRequestError(
-                "This model has no vocabulary to read text with. Give the draft's 'features'."
-            )
         row = np.zeros(len(vocabulary.typical))
         blank = {f.name for f in vocabulary.features if not f.word and f.name not in given}
         # The text's words are added as an answer would add them.
-        found = dict.fromkeys(words(draft.text or "", self._stop_words))
-        columns = [vocabulary.words[word] for word in found if word in vocabulary.words]
+        columns, unknown_words = self._words(draft.text or "")
         row[columns] = vocabulary.typical[columns]
         coded = vocabulary.assign(row, given)
         self.assume(row, blank)
@@ -57,9 +54,29 @@ class DraftReader:
         return ReadDraft(
             row,
             self.suppose(row, overrides, unknown),
-            [word for word in found if word not in vocabulary.words],
+            unknown_words,
             draft.text is not None and bool(vocabulary.words) and not columns,
         )
+
+    def revise(self, row: np.ndarray, old: str, new: str) -> tuple[list[str], bool]:
+        """Give `row` the words of the text `new` for those of `old`, which is all words if it is empty.
+
+        A word that stays keeps its value. Return the unknown words, and whether there are only such.
+        """
+        vocabulary = self._vocabulary
+        if not self.reads_text:
+            raise InvalidRequestError(_NO_VOCABULARY)
+        (columns, unknown), before = self._words(new), row.copy()
+        row[self._words(old)[0] if old else list(vocabulary.words.values())] = 0
+        row[columns] = np.where(before[columns] != 0, before[columns], vocabulary.typical[columns])
+        return unknown, not columns
+
+    def _words(self, text: str) -> tuple[list[int], list[str]]:
+        """Find the columns of a text's words, and the words that have none."""
+        if text and not self.reads_text:
+            raise InvalidRequestError(_NO_VOCABULARY)
+        known, found = self._vocabulary.words, dict.fromkeys(words(text, self._stop_words))
+        return [known[word] for word in found if word in known], [word for word in found if word not in known]
 
     def suppose(
         self, row: np.ndarray, given: Mapping[str, float | str], unknown: Iterable[str]

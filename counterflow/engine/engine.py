@@ -11,6 +11,7 @@ from counterflow.answers import Classification, Explanation, Reply
 from counterflow.engine.alternatives import find_alternatives
 from counterflow.engine.diagnosis import explain_miss
 from counterflow.engine.dispatch import Dispatcher
+from counterflow.engine.examples import Examples
 from counterflow.engine.ladder import climb
 from counterflow.engine.panel import Panel
 from counterflow.engine.parse import Parser
@@ -65,6 +66,7 @@ class Engine:
         self.panel = Panel(self.dispatcher)
         self._replies = Replies(name, parts, self.dispatcher.host.viewers)
         self._reasons = Reasons(self.dispatcher, self.parser.vocabulary)
+        self._examples = Examples(parts)
         self._predictions: dict[tuple[str, Readout | None], np.ndarray] = {}
 
     def predicted(self, classifier: str, readout: Readout | None = None) -> np.ndarray:
@@ -209,6 +211,10 @@ class Engine:
                 detail = f"Only {len(others)} of {request.alternatives} alternatives were found."
         result, elapsed = result._replace(passes=budget.passes), earlier + _since(started)
         reply = self._replies.explanation(request, result, verdict, elapsed, status, detail, others)
+        if request.examples:
+            started = perf_counter()
+            reply.examples = self._examples.of(request, result.target, self.predicted)
+            reply.timing.total_ms = reply.timing.compute_ms = elapsed + _since(started)
         return self._with_reasons(reply, request, result.target) if request.reasons else reply
 
     def _with_reasons(self, reply: ReplyT, request: Request, target: int) -> ReplyT:

@@ -62,8 +62,8 @@ def editable(field: str, node_id: str, graph: Graph) -> int:
     """Look up a node whose features can be changed."""
     if (node := node_number(field, node_id, graph)) >= graph.num_nodes:
         raise InvalidRequestError(
-            f"'{field}': Only the features of nodes like {quote(graph.ids[0])} can change, and "
-            f"{quote(node_id)} is of another type."
+            f"'{field}': Only the features of nodes of the type {quote(graph.as_pyg.node_types[0])} can "
+            f"change, and {quote(node_id)} is of another type."
         )
     return node
 

@@ -27,7 +27,16 @@ from counterflow.models.parts import BundleParts
 from counterflow.models.survival import MOST_SURVIVAL
 from counterflow.models.task import WITHIN
 from counterflow.profile import NO_PROFILE
-from counterflow.queries import BOTH, ClassifyQuery, CounterfactualQuery, Draft, LinkChange, Proposal, Values
+from counterflow.queries import (
+    BOTH,
+    ClassifyQuery,
+    ConfinedQuery,
+    CounterfactualQuery,
+    Draft,
+    LinkChange,
+    Proposal,
+    Values,
+)
 
 _SHARED_OPTIONS = (
     *("target_class", "classifier", "method", "w", "focus", "min_probability", "min_survival"),
@@ -69,8 +78,8 @@ class Parser:
             self._read_draft(request, draft, query)
         elif request.graph is not None:
             _refuse_own_features("features", query.features)
-        elif query.features or self.notices.doubtful[request.subject.node]:
-            self._read_features(request, query.features or {})
+        elif query.features or query.text is not None or self.notices.doubtful[request.subject.node]:
+            self._read_features(request, query.features or {}, query.text)
         if query.other_features:
             rows = self._other_rows("other_features", query.other_features, request)
             request.subject = request.subject.edited(Edit(rows))
@@ -82,6 +91,11 @@ class Parser:
             request.reasons = True
         if isinstance(query, CounterfactualQuery):
             self._read_options(request, query)
+            request.examples, request.confined = query.examples, type(query) is ConfinedQuery
+            if query.examples and not (self._of_nodes and self._task.kind != "value"):
+                raise InvalidRequestError(
+                    "'examples' are nodes that get a class, and this model gives nodes none."
+                )
             if not self._of_nodes:
                 check_rank(request, self._graph)
             if query.constraints is not None and request.bounds is not None and request.movable is None:
@@ -124,10 +138,15 @@ class Parser:
         ]
         return rows
 
-    def _read_features(self, request: Request, given: Mapping[str, float | str]) -> None:
-        row = self._graph.row_of(request.subject)
+    def _read_features(self, request: Request, given: Mapping[str, float | str], text: str | None) -> None:
+        row, texts = self._graph.row_of(request.subject), self._graph.texts
+        if text is not None:
+            request.unknown_words, wordless = self.drafts.revise(
+                row, texts[request.subject.node] if texts else "", text
+            )
+            request.warnings = request.warnings + self.notices.of_draft(1, wordless)
         request.assumed = self.drafts.suppose(row, given, self._graph.blanks(request.subject.node)) or None
-        if given:
+        if given or text is not None:
             request.subject = request.subject.edited(Edit({request.subject.node: row}))
         request.warnings = request.warnings + self.notices.of_row(row, given, request.assumed or {})
 
@@ -186,8 +205,8 @@ class Parser:
         if (constraints and constraints.nodes) or not self._of_nodes:
             request.movable = movable_of(request, constraints, graph, self.held)
             if request.movable:
-                named = request.graph is None and bool(constraints and constraints.nodes)
-                method = self.menu.for_moves(request.classifier, method, of_features=named)
+                listed = request.graph is None and bool(constraints and constraints.nodes)
+                method = self.menu.for_moves(request.classifier, method, of_features=listed)
         if query.keep_shape is not None or request.graph:
             request.keep_shape = self._keeps_shape(query)
         if query.classifier == BOTH:

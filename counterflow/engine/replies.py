@@ -136,7 +136,7 @@ class Replies:
             reply["checked_on"] = "graph" if readout.ranked else reply["checked_on"]
             reply["label"] = self._parts.task.label(readout)
         reply["timing"] = {"compute_ms": milliseconds, "total_ms": milliseconds, "model_passes": passes}
-        if request.assumed is not None:
+        if request.assumed is not None or request.unknown_words is not None:
             reply["unknown_words"], reply["assumed_features"] = request.unknown_words, request.assumed
         return reply
 

@@ -46,6 +46,7 @@ class Request:
         held: Mask of the columns that are left alone by default, (D,).
         freed: The features that `constraints.mutable` names.
         reasons: Whether the reply gives its principal reasons.
+        confined: Its `detail` must tell nothing of other nodes.
         link_limits: Given if the method edits links.
         proposed: A proposal's edits. Those of a lone node's features are not here, since `bounds` force them.
         graph: For a model of whole graphs, the subject. Any other lies in the model's own graph.
@@ -67,6 +68,8 @@ class Request:
     freed: Sequence[str] = ()
     reasons: bool = False
     alternatives: int = 0
+    examples: int = 0
+    confined: bool = False
     link_limits: LinkLimits | None = None
     proposed: Edit = NO_EDIT
     warnings: list[Notice] = field(default_factory=list)
@@ -87,7 +90,7 @@ class Request:
     def runs_alone(self) -> bool:
         """Whether answering it takes more than one call of a kernel, or viewers of its own."""
         several = self.link_limits or self.alternatives or self.reasons or self.also or not self.goal.searched
-        return bool(several or self.heading or self.movable) or self.subject.changes_graph
+        return bool(several or self.examples or self.heading or self.movable) or self.subject.changes_graph
 
 
 def alike(requests: Mapping[int, Request]) -> list[list[int]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from torch import Tensor
 
 from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import InvalidDataError, InvalidRequestError, UnknownGraphError, quote
@@ -45,7 +46,7 @@ class Subjects:
 
     def takes(self) -> str:
         """Say what the model scores, and how a request names that."""
-        return f"This model scores nodes. Give 'node_id', such as {quote(self._graph.ids[0])}, or 'draft'."
+        return "This model scores nodes. Give 'node_id' or 'draft'."
 
     def find(self, query: ClassifyQuery) -> Found:
         if query.node_id is None and query.draft is None:
@@ -93,7 +94,7 @@ class Pairs(Subjects):
     def entries(self, names: Iterable[Any] | None) -> np.ndarray:
         if names is None or isinstance(names, str):
             raise InvalidRequestError(f"Give a list of pairs, such as [{self.example()}].")
-        if (shape := tuple(getattr(names, "shape", (0, 2))))[1:] != (2,):
+        if isinstance(names, Tensor | np.ndarray) and (shape := tuple(names.shape))[1:] != (2,):
             raise InvalidRequestError(f"Give a row for each pair, as (P, 2), and not {shape}. Try its '.T'.")
         pairs = (cast(list[str], ClassifyQuery._of(None, {"pair": pair}).pair) for pair in names)
         return np.array(list(map(self._entry, pairs)), np.int64).reshape(-1, 2)

@@ -63,7 +63,8 @@ class Vocabulary:
             raise UnknownNodeError(no_node(node_id, self._graph))
         if node >= self._scored:
             raise InvalidRequestError(
-                f"The model does not score {quote(node_id)}. Name a node such as {quote(self._graph.ids[0])}."
+                f"The model does not score {quote(node_id)}. It scores nodes of the type "
+                f"{quote(self._graph.as_pyg.node_types[0])}."
             )
         return node
 

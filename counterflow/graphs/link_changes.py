@@ -50,9 +50,9 @@ def node_number(item: str, node_id: str, graph: Graph) -> int:
 
 
 def no_node(node_id: str, graph: Graph) -> str:
-    """Say that an id is unknown, and what ids look like."""
-    typed = f" One of another type is TYPE/ID, as in {quote(graph.other_ids[0])}." if graph.other_ids else ""
-    return f"The graph has no node {quote(node_id)}. Ids are text, such as {quote(graph.ids[0])}.{typed}"
+    """Say that an id is unknown, without naming any other, which the caller may not see."""
+    typed = " One of another type is TYPE/ID." * bool(graph.other_ids)
+    return f"The graph has no node {quote(node_id)}. Ids are text, so 007 is not 7.{typed}"
 
 
 def types_named(item: str, name: str, graph: Graph) -> list[LinkType]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
+from torch import Tensor
 
 from counterflow.errors import InvalidDataError, nearest, quote
 from counterflow.graphs.graph import Graph
@@ -23,7 +24,7 @@ def listed_targets(targets: Targets | None) -> Targets | None:
     if isinstance(targets, str | None):
         return targets
     try:
-        return [each.item() if hasattr(each, "item") else each for each in targets]
+        return [each.item() if isinstance(each, Tensor | np.generic) else each for each in targets]
     except (TypeError, ValueError, RuntimeError) as error:
         raise InvalidDataError("'targets' must be a list of ids, a mask, or a type's name.") from error
 
@@ -68,7 +69,7 @@ def with_targets(graph: Graph, target_type: str | None, targets: Targets | None)
     elif (listed := list(targets)) and all(isinstance(each, bool) for each in listed):
         if len(listed) != end - first:
             raise InvalidDataError(f"'targets' is a mask of {len(listed):,}, for {end - first:,} nodes.")
-        found = first + np.flatnonzero(listed)
+        found = first + np.flatnonzero(np.array(listed))
     else:
         names = [str(as_id(each)) for each in listed]
         found = np.array([_find(graph, name, target_type) for name in names], np.int64)

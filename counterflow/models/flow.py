@@ -5,7 +5,7 @@ Generative Classification".
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import torch
@@ -13,6 +13,7 @@ from FrEIA.modules import GLOWCouplingBlock
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
+from counterflow.graphs.graph import UNLABELLED, Graph
 from counterflow.graphs.matrices import Matrix
 from counterflow.models.base import Cache, Encoding
 from counterflow.models.module import GraphModule
@@ -121,3 +122,19 @@ def zero_linear(inputs: int, outputs: int) -> nn.Linear:
 def log_density(encoding: Encoding, mean: Tensor) -> Tensor:
     """Compute log p(x | class), up to a constant, for the class whose latent mean is `mean`."""
     return encoding.log_det - (encoding.z - mean).square().sum(-1) / 2
+
+
+def encode_nodes(
+    flow: Flow, cache: Mapping[str, Tensor], graph: Graph, x: Matrix
+) -> Iterator[tuple[Encoding, Tensor, Tensor]]:
+    """Yield batches of all nodes: their encoding, their classes, and their log density under those.
+
+    A node's class is its label, or else its prediction. `x` holds the scaled features.
+    """
+    done = 0
+    for encoding in flow.encodings(x, graph.adjacency, cache):
+        predicted = encoding.logits.argmax(1)
+        labels = torch.tensor(graph.labels[done : done + len(predicted)], device=predicted.device).long()
+        classes = labels.where(labels != UNLABELLED, predicted)
+        yield encoding, classes, log_density(encoding, flow.means[classes])
+        done += len(predicted)

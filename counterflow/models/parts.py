@@ -1,7 +1,7 @@
 """`BundleParts`: a model's graph, classifiers and statistics, and how a bundle stores them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, cast
 
@@ -10,8 +10,9 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from counterflow.errors import NewerBundleError, UnknownModelError, quote
+from counterflow.errors import NewerBundleError, StoreError, UnknownModelError, quote
 from counterflow.features import Feature
+from counterflow.graphs.changes import without_nodes
 from counterflow.graphs.columns import Scales
 from counterflow.graphs.formulas import Formulas
 from counterflow.graphs.graph import Graph, Split
@@ -23,14 +24,20 @@ from counterflow.graphs.ranks import Ranks
 from counterflow.graphs.scaling import model_width
 from counterflow.graphs.topics import Topics
 from counterflow.models.base import Cache, SubjectKind
-from counterflow.models.flow import Flow
+from counterflow.models.flow import Flow, encode_nodes
+from counterflow.models.inputs import GraphTensors
 from counterflow.models.module import GraphModule
 from counterflow.models.registry import CLASSIFIERS
 from counterflow.models.statistics import ClassStatistics
 from counterflow.models.task import Task
 from counterflow.profile import NO_PROFILE, Profile, Rule
 from counterflow.store import Bundle
+from counterflow.store.ledger import removed_among
 from counterflow.store.unpublished import Unpublished
+from counterflow.support.precision import full_precision
+
+UNFAMILIAR = 0.05
+"""A node is unfamiliar if less than this share of its class had a lower density at training."""
 
 
 class Twins(NamedTuple):
@@ -44,6 +51,10 @@ class Twins(NamedTuple):
         """Gather twins, each with its own `twin_cache`."""
         stacked = {key: torch.stack([cache[key] for _, cache in twins], 1) for key in twins[0][1]}
         return cls([model for model, _ in twins], stacked)
+
+    def on(self, graph: GraphTensors) -> Self:
+        """Return the same twins, with their cache for another graph."""
+        return self.of([(model, model.to(graph.device).twin_cache(graph)) for model in self.models])
 
     def weights(self) -> dict[str, Tensor]:
         places = enumerate(self.models)
@@ -115,6 +126,34 @@ class BundleParts:
         """Whether the model reads a code for "not known" as it is. Only a user's own does."""
         return not self.classifiers[self.default_classifier].trainable
 
+    def why_fixed(self, *, links: bool = True) -> str | None:
+        """Say why the graph cannot change, if so. With `links`, nodes or links are to come or go."""
+        if self.subject != "node":
+            return f"it scores {self.subject}s"
+        if self.task.kind != "classes":
+            return f"its task is {quote(self.task.kind)}, and an extension counts classes"
+        if self.graph.data is not None:
+            return "it holds its graph as its own module reads it, with the links' order and attributes"
+        cause = self.classifiers[self.default_classifier].abilities.no_links
+        return f"its nodes and links cannot be added or removed, since {cause}" if cause and links else None
+
+    def rescored(self, device: torch.device) -> tuple[Self, Tensor | None]:
+        """Compute every cache and all logits afresh. With a flow, also mask the unfamiliar nodes."""
+        graph, scaler = self.graph, self.scales.scaler
+        resident, caches, logits, rare = GraphTensors(graph, self.scales.to(device).scaler), {}, {}, None
+        with full_precision(device), torch.no_grad():
+            for name, model in self.classifiers.items():
+                caches[name] = model.to(device).bind(resident).cache
+                if isinstance(model, Flow):
+                    least = self.statistics.densities.quantile(UNFAMILIAR, dim=1).to(device)
+                    batches = encode_nodes(model, caches[name], graph, scaler.matrix(graph.x))
+                    scored = [(encoding.logits, density < least[c]) for encoding, c, density in batches]
+                    logits[name], rare = (torch.cat(part).cpu() for part in zip(*scored, strict=True))
+                else:
+                    logits[name] = model.all_logits(resident, caches[name]).cpu()
+            twins = {name: each.on(resident) for name, each in self.twins.items()}
+        return replace(self, caches=caches, logits=logits, twins=twins), rare
+
     def tensors(self) -> dict[str, Mapping[str, Tensor]]:
         graph = self.graph
         matrices: dict[str, Matrix | None] = {
@@ -179,28 +218,28 @@ class BundleParts:
     def load(
         cls, bundle: Bundle | Unpublished, *, caches: bool = True, subject: SubjectKind = "node"
     ) -> Self:
-        """Read a bundle, which must be of a model of that `subject`."""
+        """Read a bundle of a model of that `subject`, without the nodes that its name has had removed."""
+        parts = cls.stored(bundle, caches=caches, subject=subject)
+        graph = parts.graph
+        if not (
+            gone := removed_among([*graph.ids, *graph.other_ids], bundle.removed) if bundle.removed else ()
+        ):
+            return parts
+        if cause := parts.why_fixed() or ("no other would be left" if len(gone) == graph.num_nodes else None):
+            raise StoreError(
+                f"{bundle.ref} holds nodes that were removed from {quote(bundle.ref.name)}, and cannot do "
+                f"without them: {cause}. Retire it, and publish the model again without those nodes."
+            )
+        return replace(parts, graph=without_nodes(graph, gone)).rescored(torch.device("cpu"))[0]
+
+    @classmethod
+    def stored(
+        cls, bundle: Bundle | Unpublished, *, caches: bool = True, subject: SubjectKind = "node"
+    ) -> Self:
+        """Read just what a bundle's files hold."""
         if (held := bundle.manifest.subject) != subject:
             raise UnknownModelError(f"{bundle.ref} is a {held} model. Name a {subject} model.")
-        schema, stored = _schema(bundle), bundle.tensors("graph")
-        arrays: dict[str, np.ndarray] = {name: tensor.numpy() for name, tensor in stored.items()}
-        graph = Graph(
-            **bundle.document("nodes"),
-            edges=arrays["edges"],
-            features=tuple(Feature(**f | {"categories": tuple(f["categories"])}) for f in schema["features"]),
-            x=from_tensors("x", stored),
-            classes=tuple(schema["classes"]),
-            labels=arrays["labels"],
-            missing=cast(csr_array, from_tensors("missing", stored)) if "missing.data" in stored else None,
-            split=arrays.get("split"),
-            targets=arrays.get("targets"),
-            data=PygData.restored(bundle.tensors("data"), schema["data"]) if schema.get("data") else None,
-            reading=schema["reading"],
-            source=bundle.manifest.source,
-            synthetic=bundle.manifest.synthetic,
-            truth={name.removeprefix("truth."): arrays[name] for name in arrays if name.startswith("truth.")},
-        )
-        vars(graph)["adjacency"] = from_tensors("adjacency", stored)  # Fills the property's cache.
+        schema, graph = _schema(bundle), stored_graph(bundle)
         shape = model_width(graph.x.shape[1]), len(graph.classes)
         classifiers = {
             name: _classifier(bundle, entry, bundle.tensors(name), shape)
@@ -225,6 +264,30 @@ class BundleParts:
             if subject == "graph"
             else None,
         )
+
+
+def stored_graph(bundle: Bundle | Unpublished) -> Graph:
+    """Read the graph as a bundle's files hold it, and none of the weights."""
+    schema, stored = _schema(bundle), bundle.tensors("graph")
+    arrays: dict[str, np.ndarray] = {name: tensor.numpy() for name, tensor in stored.items()}
+    graph = Graph(
+        **bundle.document("nodes"),
+        edges=arrays["edges"],
+        features=tuple(Feature(**f | {"categories": tuple(f["categories"])}) for f in schema["features"]),
+        x=from_tensors("x", stored),
+        classes=tuple(schema["classes"]),
+        labels=arrays["labels"],
+        missing=cast(csr_array, from_tensors("missing", stored)) if "missing.data" in stored else None,
+        split=arrays.get("split"),
+        targets=arrays.get("targets"),
+        data=PygData.restored(bundle.tensors("data"), schema["data"]) if schema.get("data") else None,
+        reading=schema["reading"],
+        source=bundle.manifest.source,
+        synthetic=bundle.manifest.synthetic,
+        truth={name.removeprefix("truth."): arrays[name] for name in arrays if name.startswith("truth.")},
+    )
+    vars(graph)["adjacency"] = from_tensors("adjacency", stored)  # Fills the property's cache.
+    return graph
 
 
 def _schema(bundle: Bundle | Unpublished) -> dict[str, Any]:

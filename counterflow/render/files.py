@@ -1,5 +1,7 @@
 """The files that reports and audits are written to."""
 
+import os
+import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,17 +32,33 @@ def extension_of(path: Path, kinds: Collection[str]) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary file to write, which replaces `path` only if the block succeeds."""
+    """Yield a temporary file to write, which replaces `path` only if the block succeeds.
+
+    It gets the permissions of the file that it replaces, and until then only its owner can read it.
+    """
     staged = path.with_name(f".{uuid4().hex}")
     try:
-        staged.touch()
+        old = path.stat() if path.exists() else None
+        staged.touch(0o600 if old else 0o666)
     except OSError as error:
         raise InvalidRequestError(f"Cannot write {quote(str(path), 300)}: {error.strerror}.") from error
     try:
         yield staged
+        if old:
+            _protect_like(staged, old)
         staged.replace(path)
     finally:
         staged.unlink(missing_ok=True)
+
+
+def _protect_like(path: Path, old: os.stat_result) -> None:
+    mode = stat.S_IMODE(old.st_mode)
+    try:
+        if path.stat().st_gid != old.st_gid:
+            os.chown(path, -1, old.st_gid)
+    except PermissionError:  # What one group was allowed must not pass to another.
+        mode &= ~stat.S_IRWXG
+    path.chmod(mode)
 
 
 def page(template: str, **values: object) -> Iterator[str]:

@@ -22,6 +22,7 @@ from counterflow.descriptions import LineageStep
 from counterflow.errors import DamagedBundleError, NewerBundleError
 from counterflow.store.copies import PrivateCopy
 from counterflow.store.files import open_file, sync
+from counterflow.store.ledger import Ledger
 from counterflow.store.refs import Ref
 
 FORMAT_VERSION = 3
@@ -38,6 +39,7 @@ class Manifest(BaseModel):
     Attributes:
         files: Each one's SHA-256.
         lineage: The extensions since its weights were trained, the oldest first.
+        submitted: A writable server made it, and will retire it in time.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -53,6 +55,7 @@ class Manifest(BaseModel):
     libraries: dict[str, str]
     files: dict[Annotated[str, StringConstraints(pattern=r"^\w+\.(json|safetensors)$")], str]
     lineage: list[LineageStep] = []
+    submitted: bool = False
 
     @property
     def subject(self) -> str:
@@ -83,11 +86,16 @@ class Contents:
 
 @dataclass(frozen=True)
 class Bundle:
-    """A published bundle. It is read from verified `copies`, so what later happens at `path` is harmless."""
+    """A published bundle. It is read from verified `copies`, so what later happens at `path` is harmless.
+
+    Attributes:
+        removed: The digests of the ids that it must not serve, from its name's `Ledger`.
+    """
 
     ref: Ref
     path: Path
     manifest: Manifest
+    removed: frozenset[str] = field(default=frozenset(), repr=False)
     copies: dict[str, PrivateCopy] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def tensors(self, name: str) -> dict[str, Tensor]:
@@ -105,9 +113,9 @@ class Bundle:
             file, PrivateCopy.of(_verified(self, file), str(self.ref))
         )
 
-    def __reduce__(self) -> tuple[type, tuple[Ref, Path, Manifest]]:
+    def __reduce__(self) -> tuple[type, tuple[Ref, Path, Manifest, frozenset[str]]]:
         """Pickle without the copies, whose descriptors mean nothing to another process."""
-        return Bundle, (self.ref, self.path, self.manifest)
+        return Bundle, (self.ref, self.path, self.manifest, self.removed)
 
 
 def write_bundle(folder: Path, contents: Contents) -> Manifest:
@@ -158,16 +166,23 @@ def read_manifest(ref: Ref, folder: Path) -> Manifest:
         raise _damaged(ref, f"{_MANIFEST} is missing or unreadable") from error
 
 
+def peek_bundle(ref: Ref, folder: Path) -> Bundle:
+    """Open the bundle in `folder`. Its files are copied and verified only as they are read."""
+    return Bundle(
+        ref, folder, read_manifest(ref, folder), Ledger.read(folder.parent).removed_from(ref.version)
+    )
+
+
 def open_bundle(ref: Ref, folder: Path) -> Bundle:
     """Open the bundle in `folder`, with a verified private copy of every file."""
-    bundle = Bundle(ref, folder, read_manifest(ref, folder))
+    bundle = peek_bundle(ref, folder)
     for file in bundle.manifest.files:
         bundle.copy(file)
     return bundle
 
 
 def verify_bundle(ref: Ref, folder: Path) -> Ref:
-    bundle = Bundle(ref, folder, read_manifest(ref, folder))
+    bundle = peek_bundle(ref, folder)
     for file in bundle.manifest.files:
         deque(_verified(bundle, file), maxlen=0)
     return ref

@@ -42,6 +42,11 @@ class History:
         (self._numbers / f"{version}{'.retired' if retired else ''}").open("a").close()
         sync(self._numbers)
 
+    def drop(self, version: int) -> None:
+        """Delete the marks of a version that is not the highest, so that very many leave no pile of files."""
+        for mark in (f"{version}", f"{version}.retired"):
+            (self._numbers / mark).unlink(missing_ok=True)
+
     def is_retired(self, version: int) -> bool:
         try:
             return (self._numbers / f"{version}.retired").exists()

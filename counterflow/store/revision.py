@@ -1,6 +1,6 @@
 """A bundle that differs from another in some files, and shares the rest with it on the disk."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,11 +13,20 @@ from counterflow.store.bundle import Bundle, Manifest, file_digest, seal, write_
 
 
 class Revision(NamedTuple):
-    """The files in which a bundle differs from its parent: one for each key of `tensors` and `documents`."""
+    """The files in which a bundle differs from its parent: one for each key of `tensors` and `documents`.
+
+    Attributes:
+        removed, added, last_number: What the name's `Ledger` is to record.
+        submitted: A writable server makes it. A run of such revisions is one step of the lineage.
+    """
 
     tensors: Mapping[str, Mapping[str, Tensor]]
     documents: Mapping[str, Any]
     step: LineageStep
+    removed: Sequence[str] = ()
+    added: Sequence[str] = ()
+    last_number: int = -1
+    submitted: bool = False
 
 
 def write_revision(parent: Bundle, revision: Revision, folder: Path) -> Manifest:
@@ -27,7 +36,15 @@ def write_revision(parent: Bundle, revision: Revision, folder: Path) -> Manifest
     for file, digest in files.items():
         if digest == before.files.get(file):
             _share(parent, file, folder / file)
-    changed = {"created": datetime.now(UTC), "files": files, "lineage": [*before.lineage, revision.step]}
+    lineage = [*before.lineage, revision.step]
+    if before.submitted and revision.submitted:
+        lineage[-2:] = [lineage[-2]._then(revision.step)]
+    changed = {
+        "created": datetime.now(UTC),
+        "files": files,
+        "lineage": lineage,
+        "submitted": revision.submitted,
+    }
     return seal(folder, before.model_copy(update=changed))
 
 

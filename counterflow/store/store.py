@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
@@ -17,18 +17,22 @@ from counterflow.store.bundle import (
     Contents,
     Manifest,
     open_bundle,
+    peek_bundle,
     read_manifest,
     verify_bundle,
     write_bundle,
 )
 from counterflow.store.files import open_file, replace_file, sync
 from counterflow.store.history import History, Origin
+from counterflow.store.ledger import Ledger
 from counterflow.store.refs import NAME, VERSION, Ref, check_name, parse_reference
 from counterflow.store.revision import Revision, write_revision
+from counterflow.store.staging import clear_abandoned, staging
 
 T = TypeVar("T")
 
 _PROMOTED = "PROMOTED"
+_NEXT = ".next-"
 
 
 class Store:
@@ -60,6 +64,11 @@ class Store:
         if not VERSION.fullmatch(text):
             raise _bad_promotion(name, f"holds {quote(text)}, not a version")
         return int(text)
+
+    def promotion(self, name: str) -> tuple[int, int]:
+        """The version that `name` means and its newest one, at a moment when no writer is changing them."""
+        with self._changing(name):
+            return self.resolve(name).version, self.versions(name)[-1]
 
     def origin(self, name: str) -> Origin | None:
         """When `name` was first published, even if that version has gone, and the kind that it now holds."""
@@ -103,14 +112,23 @@ class Store:
         """Open a private copy of a bundle, and verify every checksum."""
         return self._read(open_bundle, reference)
 
+    def peek(self, reference: str | Ref) -> Bundle:
+        """Open a bundle whose files are copied and verified only as they are read."""
+        return self._read(peek_bundle, reference)
+
+    def ledger(self, name: str) -> Ledger:
+        """Read the record of the nodes that were removed from `name`."""
+        check_name(name)
+        return Ledger.read(self.root / name)
+
     def verify(self, reference: str | Ref) -> Ref:
         """Check every file as `open` does, without copying any."""
         return self._read(verify_bundle, reference)
 
     def prepare(self, name: str) -> None:
         """Check that `name` can be published to, before a long training."""
-        self._stage(name).rmdir()
-        with self._writing(), History(self.root, name).lock():
+        check_name(name)
+        with self._writing(), staging(self.root), History(self.root, name).lock():
             self.versions(name)
 
     def publish(self, name: str, contents: Contents) -> Ref:
@@ -130,25 +148,58 @@ class Store:
             )
 
     @contextmanager
-    def revising(self, reference: str | Ref) -> Iterator[tuple[Bundle, Callable[[Revision], Ref]]]:
-        """Yield a bundle, and a function that publishes a revision of it. A name's revisions take turns."""
+    def revising(
+        self, reference: str | Ref, *, newest: bool = False
+    ) -> Iterator[tuple[Bundle, Callable[[Revision], Ref]]]:
+        """Yield a bundle, and a function that publishes a revision of it. A name's revisions take turns.
+
+        Args:
+            newest: Revise the name's newest version, whichever is promoted.
+        """
         name = self.resolve(reference).name
         self.prepare(name)
         with History(self.root, name).lock("revising"):
-            known, ref = self.versions(name), self.resolve(reference)
+            known = self.versions(name)
+            parent = self.peek(Ref(name, known[-1]) if newest else reference)
+            ref, manifest = parent.ref, parent.manifest
+            steps_from = {str(ref), manifest.lineage[-1].parent if manifest.submitted else None}
             for later in (Ref(name, version) for version in reversed(known) if version > ref.version):
                 with suppress(DamagedBundleError):
-                    if any(step.parent == str(ref) for step in self.manifest(later).lineage):
+                    if any(step.parent in steps_from for step in self.manifest(later).lineage):
                         raise StoreError(
                             f"{ref} has been extended already, and another extension would lack what {later} "
                             f"has gained. Extend {later}, or retire it first."
                         )
-            # Files are copied as they are read, so those that a revision replaces unread cost nothing.
-            parent = Bundle(ref, self._folder(ref), self.manifest(ref))
             yield (
                 parent,
-                lambda revision: self._publish(name, partial(write_revision, parent, revision), known),
+                lambda revision: self._publish(
+                    name, partial(write_revision, parent, revision), known, revision
+                ),
             )
+
+    @contextmanager
+    def rewriting(
+        self, name: str
+    ) -> Iterator[tuple[Callable[[Iterable[str]], None], Callable[[Bundle, Revision], None]]]:
+        """Yield functions that record nodes as removed, and that put a revision in its parent's own place."""
+
+        def remove(ids: Iterable[str]) -> None:
+            with self._changing(name):
+                self.ledger(name).after(0, ids, ()).write(self.root / name)
+
+        def rewrite(parent: Bundle, revision: Revision) -> None:
+            with self._writing(), staging(self.root) as staged:
+                write_revision(parent, revision, staged)
+                with self._changing(name):
+                    if parent.path.is_dir():  # It may have been retired meanwhile.
+                        staged.rename(self.root / name / f"{_NEXT}{parent.ref.version}")
+                        self._tidy(name)
+
+        self.prepare(name)
+        with History(self.root, name).lock("revising"):
+            with self._changing(name):
+                clear_abandoned(self.root)
+            yield remove, rewrite
 
     def promote(self, reference: str | Ref) -> Ref:
         """Make the bare name mean this version, once it has been verified."""
@@ -169,15 +220,51 @@ class Store:
                 raise StoreError(
                     f"{ref} is the promoted version. Promote another first, or delete {name}/{_PROMOTED}."
                 )
-            # Renamed first, so that no reader finds a part of it.
-            aside = self._folder(self.resolve(ref)).rename(self.root / name / f".retired-{uuid4().hex}")
-            sync(aside.parent)
+            self._set_aside(self._folder(self.resolve(ref)))
+            self._tidy(name)
+            history.use(version, retired=True)
+        return ref
+
+    def prune(self, name: str, keep: int, *, submitted: bool = False) -> list[Ref]:
+        """Retire all but the `keep` newest versions of `name`, and never the promoted one.
+
+        Args:
+            submitted: Count and retire only the versions that a writable server has made.
+        """
+        check_name(name)
+        self.resolve(name)
+        if keep < 1:
+            raise StoreError("Keep at least one version. To delete the last, use 'retire'.")
+        refs = [Ref(name, version) for version in self.versions(name)]
+        refs = [ref for ref in refs if not submitted or self._is_submitted(ref)]
+        retired = [self.retire(ref) for ref in refs[:-keep] if ref.version != self.promoted(name)]
+        for ref in retired if submitted else ():
+            with self._changing(name) as history:
+                history.drop(ref.version)
+        return retired
+
+    def _is_submitted(self, ref: Ref) -> bool:
+        with suppress(StoreError):
+            return self.manifest(ref).submitted
+        return False
+
+    def _set_aside(self, folder: Path) -> None:
+        """Rename a version's folder before it is deleted, so that no reader finds a part of it."""
+        folder.rename(folder.with_name(f".retired-{uuid4().hex}"))
+        sync(folder.parent)
+
+    def _tidy(self, name: str) -> None:
+        """Move rewritten versions into place, and delete what was set aside, also by a killed run."""
+        for rewritten in list((self.root / name).glob(f"{_NEXT}*")):
+            if (folder := rewritten.with_name(rewritten.name.removeprefix(_NEXT))).exists():
+                self._set_aside(folder)
+            rewritten.rename(folder)
+            sync(folder.parent)
+        for aside in list((self.root / name).glob(".retired-*")):
             if aside.is_symlink():
                 aside.unlink()
             else:
                 shutil.rmtree(aside)
-            history.use(version, retired=True)
-        return ref
 
     def _folder(self, ref: Ref) -> Path:
         return self.root / ref.name / str(ref.version)
@@ -196,26 +283,24 @@ class Store:
             self.resolve(ref)  # One that was retired while it was read is gone, not damaged.
             raise
 
-    def _stage(self, name: str) -> Path:
-        check_name(name)
-        # No name begins with a dot, so nothing ever lists what a killed training leaves here.
-        staged = self.root / f".staging-{uuid4().hex}"
-        with self._writing():
-            staged.mkdir(parents=True)
-        return staged
-
-    def _publish(self, name: str, write: Callable[[Path], Manifest], known: list[int] | None = None) -> Ref:
+    def _publish(
+        self,
+        name: str,
+        write: Callable[[Path], Manifest],
+        known: list[int] | None = None,
+        revision: Revision | None = None,
+    ) -> Ref:
         """Write a bundle aside, then move it into place. Refuse if a version beyond `known` has appeared."""
-        staged = self._stage(name)
-        try:
-            with self._writing():
-                manifest = write(staged)
-                (self.root / name).mkdir(exist_ok=True)
-                return self._claim_version(name, staged, manifest, known)
-        finally:
-            shutil.rmtree(staged, ignore_errors=True)
+        check_name(name)
+        with self._writing(), staging(self.root) as staged:
+            clear_abandoned(self.root)
+            manifest = write(staged)
+            (self.root / name).mkdir(exist_ok=True)
+            return self._claim_version(name, staged, manifest, known, revision)
 
-    def _claim_version(self, name: str, staged: Path, manifest: Manifest, known: list[int] | None) -> Ref:
+    def _claim_version(
+        self, name: str, staged: Path, manifest: Manifest, known: list[int] | None, revision: Revision | None
+    ) -> Ref:
         with self._changing(name) as history:
             if known is not None and (newer := set(self.versions(name)).difference(known)):
                 raise StoreError(
@@ -228,8 +313,15 @@ class Store:
             refs = (Ref(name, version) for version in count(history.highest() + 1))
             ref = next(ref for ref in refs if not os.path.lexists(self._folder(ref)))  # Past any stray file.
             history.use(ref.version)
+            if revision:
+                before = self.ledger(name)
+                after = before.after(ref.version, revision.removed, revision.added, revision.last_number)
+                if after != before:
+                    after.write(self.root / name)
             staged.rename(self._folder(ref))
             sync(self.root / name)
+            if revision and revision.submitted and known and self.promoted(name) == known[-1]:
+                replace_file(self.root / name / _PROMOTED, f"{ref.version}\n")
             return ref
 
     @contextmanager
@@ -237,6 +329,7 @@ class Store:
         """Lock a name's history, and record in it any bundles that were copied in or predate it."""
         history = History(self.root, name)
         with self._writing(), history.lock():
+            self._tidy(name)
             known = self.versions(name)
             with suppress(StoreError):
                 known.append(self.promoted(name) or 0)

@@ -13,6 +13,7 @@ class Unpublished:
     """Contents that are only in memory, behind the same reading methods as a `Bundle`."""
 
     ref = Ref("unpublished", 0)
+    removed = frozenset[str]()
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents

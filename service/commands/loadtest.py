@@ -33,6 +33,9 @@ def loadtest(
     fields: Annotated[
         str, typer.Option(metavar="JSON", help="Added to every request, such as '{\"w\": 1}'.")
     ] = "{}",
+    drafts: Annotated[
+        bool, typer.Option("--drafts", help="Send stored nodes' contents as new nodes.")
+    ] = False,
     timeout: Annotated[float, typer.Option(help="Seconds to wait for a loop's last replies.")] = 35,
     max_connections: Annotated[
         int, typer.Option(min=1, max=MAX_CONNECTIONS, help="The most that an open loop uses.")
@@ -57,6 +60,7 @@ def loadtest(
         timeout=_numbers("--timeout", str(timeout), float, MAX_SECONDS)[0],
         max_connections=max_connections,
         seed=seed,
+        drafts=drafts,
     )
     with _writing(out):  # Found out now, and not after the test.
         TemporaryFile(dir=next(path for path in (out, *out.absolute().parents) if path.exists())).close()

@@ -22,6 +22,9 @@ def serve(
     whole_graph: Annotated[
         bool, typer.Option("--whole-graph", help="Answer through the slow reference view, for comparison.")
     ] = False,
+    writable: Annotated[
+        bool, typer.Option("--writable", help="Take changes to nodes. One server of a store may.")
+    ] = False,
     letter_template: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Your own Jinja template for POST /letter.")
     ] = None,
@@ -36,6 +39,7 @@ def serve(
         device=device,
         default_model=default_model,
         whole_graph=whole_graph or None,
+        writable=writable or None,
         letter_template=letter_template,
     )
     from service import server

@@ -1,6 +1,7 @@
 """The dashboard: static files that use the public routes alone."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
@@ -23,27 +24,30 @@ _POLICY = (
     "connect-src 'self'",
     "base-uri 'none'",
     "form-action 'none'",
-    "frame-ancestors 'none'",
     # With no policy allowed, the browser refuses to turn any string into markup.
     "require-trusted-types-for 'script'",
     "trusted-types 'none'",
 )
-# A browser must ask again each time, or it would mix the modules of two releases.
-_HEADERS = {"content-security-policy": "; ".join(_POLICY), "cache-control": "no-cache"}
 
 
 class _Assets(StaticFiles):
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
-        response.headers.update(_HEADERS)
+        response.headers.update(_headers(()))
         return response
 
 
-async def _page() -> Response:
-    return FileResponse(_FOLDER / "index.html", headers=_HEADERS)
+def _headers(ancestors: Sequence[str]) -> dict[str, str]:
+    framing = " ".join(["frame-ancestors", *(ancestors or ["'none'"])])
+    # A browser must ask again each time, or it would mix the modules of two releases.
+    return {"content-security-policy": "; ".join([*_POLICY, framing]), "cache-control": "no-cache"}
 
 
-def mount(app: FastAPI) -> None:
-    """Serve the page at `/`, and what it loads under `/static/`."""
-    app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)(_page)
+def mount(app: FastAPI, ancestors: Sequence[str]) -> None:
+    """Serve the page at `/`, which the origins `ancestors` may embed, and what it loads under `/static/`."""
+
+    async def page() -> Response:
+        return FileResponse(_FOLDER / "index.html", headers=_headers(ancestors))
+
+    app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)(page)
     app.mount("/static", _Assets(directory=_FOLDER / "static"))

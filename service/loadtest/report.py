@@ -76,13 +76,15 @@ class Report(BaseModel):
     device: str
     method: str
     fields: dict[str, Any]
+    drafts: bool = False
     subjects: int
     size: str
     stages: list[Stage]
 
     @property
     def title(self) -> str:
-        return f"{self.method} on {self.model}{' (synthetic data)' if self.synthetic else ''}, {self.device}"
+        model = self.model + " (synthetic data)" * self.synthetic
+        return f"{self.method}{' of drafts' * self.drafts} on {model}, {self.device}"
 
     def __str__(self) -> str:
         heading = ["Load", "Answers/s", "p50 ms", "p95 ms", "p99 ms", "Valid", "Errors"]

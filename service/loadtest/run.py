@@ -32,13 +32,14 @@ class Plan:
     timeout: float = 35.0
     max_connections: int = 1_000
     seed: int = 0
+    drafts: bool = False
 
 
 def run(plan: Plan, announce: Callable[[str], None] = lambda _: None) -> Report:
     """Carry out `plan`, and call `announce` before each stage. Ctrl-C keeps the stages that have ended."""
     started = datetime.now(UTC)
     with Client(plan.url, timeout=plan.timeout) as client:
-        workload = draw_workload(client, plan.model, plan.method, plan.fields, plan.seed)
+        workload = draw_workload(client, plan.model, plan.method, plan.fields, plan.seed, plan.drafts)
     bodies = workload.bodies()
     with connect(plan.url, None, plan.timeout) as http:
         _try_one(http, workload.path, bodies[0])
@@ -59,6 +60,7 @@ def run(plan: Plan, announce: Callable[[str], None] = lambda _: None) -> Report:
         **workload.card.model_dump(include={"model", "synthetic", "device"}),
         method=workload.method,
         fields=plan.fields,
+        drafts=plan.drafts,
         subjects=len(bodies),
         size=workload.size_name,
         stages=stages,

@@ -7,15 +7,16 @@ from typing import Any, TypeVar
 
 from counterflow.client import Client
 from counterflow.client.transport import encode
-from counterflow.descriptions import NodeModelCard, NodeSummary
+from counterflow.descriptions import NodeDetail, NodeModelCard, NodeSummary
 from counterflow.errors import InvalidRequestError, UnknownModelError, nearest, quote
-from counterflow.queries import as_id
+from counterflow.queries import MAX_LINKS, as_id
 from counterflow.replies import Card
 from service.goals import other_classes, value_of
 
 T = TypeVar("T")
 
 _PAGES, _PAGE_LENGTH = 50, 100
+_MOST_DRAFTS = 500
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,12 @@ def draw_workload(
     method: str | None = None,
     fields: Mapping[str, Any] | None = None,
     seed: int = 0,
+    drafts: bool = False,
 ) -> Workload:
     """Draw queries about up to 5,000 nodes or graphs. A node's goal is a random other class or value.
 
     `method` is 'classify', a node model's method, or None for the default. `fields` join every query.
+    With `drafts`, each of up to 500 nodes is sent as a new one, with its own content and links.
     """
     card = client.model(model) if model else _default_card(client)
     name, rng = model or card.name, random.Random(seed)
@@ -57,10 +60,16 @@ def draw_workload(
         )
     if isinstance(card, NodeModelCard):
         nodes = _sample(card.nodes, lambda **page: client.nodes(model=name, **page).nodes, rng)
+        nodes = nodes[:_MOST_DRAFTS] if drafts else nodes
         sizes = [node.degree for node in nodes]
         queries = _node_queries(card, nodes, explain, fields or {}, rng)
+        for place, query in enumerate(queries if drafts else ()):
+            query["draft"] = _draft(card, client.node(query.pop("node_id"), limit=MAX_LINKS, model=name))
+            sizes[place] = len(query["draft"]["links"])
         queries = [query | {"method": method} for query in queries] if explain and method else queries
         method = _checked(card, method, (fields or {}).get("classifier")) if explain else "classify"
+    elif drafts:
+        raise InvalidRequestError(f"{card.model} is a dynamic model, so it takes no drafts. Leave that out.")
     elif method and explain:
         raise InvalidRequestError(
             f"{card.model} is a dynamic model, so it has no method {method}. Leave it out."
@@ -99,6 +108,15 @@ def _node_queries(
             query |= value_of(rng.choice(nodes), node, query["label"])
         queries.append(query)
     return queries
+
+
+def _draft(card: NodeModelCard, node: NodeDetail) -> dict[str, Any]:
+    """Make a draft like a stored node. It has the node's links, unless those need a direction or a type."""
+    words = {each.name for each in card.features if each.word and node.text}
+    zeros = {f.name: 0 for f in card.features if not (f.word or f.categories or f.name in node.missing)}
+    features = {name: value for name, value in (zeros | node.features).items() if name not in words}
+    links = [] if card.directed or card.link_types else [each.node_id for each in node.neighbours]
+    return {"features": features, "links": links} | ({"text": node.text} if words else {})
 
 
 def _checked(card: NodeModelCard, method: str | None, classifier: object) -> str:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from time import monotonic
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from fastapi import FastAPI, Request
 from fastapi.responses import HTMLResponse
@@ -18,6 +18,7 @@ from counterflow.errors import CounterflowError
 from counterflow.queries import MAX_BATCH_LENGTH, ClassifyQuery, CounterfactualQuery, Strict
 from counterflow.replies import Problem
 from counterflow.store.bundle import BundleKind
+from service.access.authors import confined, error_for, own_reference
 from service.caller import Caller
 from service.models import Answer, Query, Served, require_subject
 from service.problems import DeadlineExpiredError, problem
@@ -27,6 +28,8 @@ from service.scheduling.turns import giving_way
 
 if TYPE_CHECKING:
     from counterflow.node_model import NodeModel
+
+Q = TypeVar("Q", bound=Query)
 
 
 # Items are described here, but validated one by one, so that a bad one fails alone.
@@ -72,7 +75,7 @@ async def letter(body: CounterfactualQuery, request: Request) -> bytes:
     """A decision, its reasons and advice as a printable page, for the person whom they concern."""
     runtime: Runtime = request.app.state.runtime
     caller: Caller = request.scope["caller"]
-    served = await _served(body, "node", runtime, caller)
+    served, body = await _admitted(body, "node", runtime, caller)
     require_subject(served, "node")
     model = cast("NodeModel", served.model)
     search = model.letter_search(body)
@@ -84,6 +87,7 @@ async def letter(body: CounterfactualQuery, request: Request) -> bytes:
     _note(search.answer, caller)
     # Not in a lane, which would refuse the letter of a search that has used up its deadline.
     page = await asyncio.to_thread(model.letter_of, body, search.answer, runtime.settings.letter_template)
+    _recorded(search.answer, body, runtime, caller)
     return page.encode(errors="xmlcharrefreplace")
 
 
@@ -123,15 +127,30 @@ def add_routes(app: FastAPI) -> None:
 async def _answer(query: Query, kind: BundleKind, request: Request) -> bytes:
     runtime: Runtime = request.app.state.runtime
     caller: Caller = request.scope["caller"]
-    answer = await runtime.scheduler.answer(caller, await _served(query, kind, runtime, caller), query)
+    served, query = await _admitted(query, kind, runtime, caller)
+    answer = await runtime.scheduler.answer(caller, served, query)
     _note(answer, caller)
-    return answer.__pydantic_serializer__.to_json(answer)
+    return _recorded(answer, query, runtime, caller)
 
 
-async def _served(query: Query, kind: BundleKind, runtime: Runtime, caller: Caller) -> Served:
-    return runtime.registry.resident(query.model, kind) or await runtime.registry.get(
-        query.model, kind, caller.arrival + runtime.scheduler.limit(query)
+async def _admitted(query: Q, kind: BundleKind, runtime: Runtime, caller: Caller) -> tuple[Served, Q]:
+    """Find a query's model, and confine an author's query to their own nodes."""
+    reference = own_reference(caller.identity, query.model)
+    served = runtime.registry.resident(reference, kind) or await runtime.registry.get(
+        reference, kind, caller.arrival + runtime.scheduler.limit(query)
     )
+    return served, confined(caller.identity, served, query)
+
+
+def _recorded(answer: Answer, query: Query, runtime: Runtime, caller: Caller) -> bytes:
+    """Write an answer as JSON, and add a counterfactual to any answer log."""
+    reply = answer.__pydantic_serializer__.to_json(answer)
+    if runtime.answer_log and isinstance(answer, Explanation | DynamicExplanation):
+        supposed = isinstance(query, ClassifyQuery) and bool(
+            query.text is not None or query.features or query.other_features or query.link_changes
+        )
+        runtime.answer_log.add(caller, reply, supposed=supposed)
+    return reply
 
 
 def _note(answer: Answer, caller: Caller) -> None:
@@ -155,20 +174,22 @@ async def _answer_all(items: Sequence[object], schema: type[ClassifyQuery], requ
             query = parse(schema, to_json(item))
             if query.model not in models:
                 deadline = caller.arrival + runtime.scheduler.limit(query)
-                models[query.model] = await runtime.registry.get(query.model, "node", deadline)
-            asked[index] = models[query.model], query
+                reference = own_reference(caller.identity, query.model)
+                models[query.model] = await runtime.registry.get(reference, "node", deadline)
+            asked[index] = models[query.model], confined(caller.identity, models[query.model], query)
         except CounterflowError as error:
             outcomes[index] = error.with_traceback(None)
     outcomes.update(zip(asked, await runtime.scheduler.answer_all(caller, [*asked.values()]), strict=True))
-    entries = [_entry(outcomes[index], caller) async for index in giving_way(range(len(items)))]
+    entries = []
+    async for index in giving_way(range(len(items))):
+        if isinstance(outcome := outcomes[index], CounterflowError):
+            entries.append(
+                to_json({"error": problem(error_for(caller.identity, outcome), caller.request_id)})
+            )
+        else:
+            _finish(outcome, caller)
+            entries.append(b'{"result":%b}' % _recorded(outcome, asked[index][1], runtime, caller))
     return b'{"results":[%b]}' % b",".join(entries)
-
-
-def _entry(outcome: Answer | CounterflowError, caller: Caller) -> bytes:
-    if isinstance(outcome, CounterflowError):
-        return to_json({"error": problem(outcome, caller.request_id)})
-    _finish(outcome, caller)
-    return to_json({"result": outcome})
 
 
 def _finish(answer: Answer, caller: Caller) -> None:

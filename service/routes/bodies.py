@@ -48,25 +48,28 @@ class JsonRoutes:
             return
         route, schema, content_type = found
         scope["route"] = route
-        reply = await route.endpoint(parse(schema, await self._read(scope, receive)), Request(scope))
+        reply = await route.endpoint(
+            parse(schema, await read_body(scope, receive, self._limit)), Request(scope)
+        )
         headers = [(b"content-length", b"%d" % len(reply)), content_type]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": reply})
 
-    async def _read(self, scope: Scope, receive: Receive) -> bytes:
-        declared = int(scope["caller"].headers.get(b"content-length", 0))
-        body, more = bytearray(), True
-        while more and max(declared, len(body)) <= self._limit:
-            message = await receive()
-            if message["type"] != "http.request":
-                raise ClientGoneError("The client hung up while sending its body.")
-            body += message.get("body", b"")
-            more = message.get("more_body", False)
-        if max(declared, len(body)) > self._limit:
-            raise BodyTooLargeError(
-                f"The body is over {self._limit:,} bytes. Split it, or raise COUNTERFLOW_MAX_BODY_BYTES."
-            )
-        return bytes(body).removeprefix(codecs.BOM_UTF8)  # As Windows tools save a file.
+
+async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
+    declared = int(scope["caller"].headers.get(b"content-length", 0))
+    body, more = bytearray(), True
+    while more and max(declared, len(body)) <= limit:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise ClientGoneError("The client hung up while sending its body.")
+        body += message.get("body", b"")
+        more = message.get("more_body", False)
+    if max(declared, len(body)) > limit:
+        raise BodyTooLargeError(
+            f"The body is over {limit:,} bytes. Split it, or raise COUNTERFLOW_MAX_BODY_BYTES."
+        )
+    return bytes(body).removeprefix(codecs.BOM_UTF8)  # As Windows tools save a file.
 
 
 def parse(schema: type[Schema], body: bytes) -> Schema:

@@ -9,10 +9,18 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from counterflow.audits import Audit
-from counterflow.descriptions import Importance, ModelCard, NodeDetail, NodePage, WholeGraphPage
+from counterflow.descriptions import (
+    Importance,
+    ModelCard,
+    NodeDetail,
+    NodeModelCard,
+    NodePage,
+    WholeGraphPage,
+)
 from counterflow.dynamic.answers import GraphPage
 from counterflow.replies import Card, Models, Refusal
 from counterflow.store.bundle import BundleKind
+from service.access.authors import card_for_authors, check_own, own_nodes, own_reference
 from service.models import Served, require_subject
 from service.routes.bodies import json_response
 from service.routes.lookups import (
@@ -20,6 +28,7 @@ from service.routes.lookups import (
     AuditQuery,
     ClassPair,
     GraphSearch,
+    Lookup,
     NodeLookup,
     NodeSearch,
     WholeGraphSearch,
@@ -39,6 +48,11 @@ async def models(request: Request, brief: Brief = False) -> Response:
     """The models being served."""
     registry = request.app.state.runtime.registry
     await registry.scanned.wait()
+    if request.scope["caller"].identity.role == "author":
+        card = await _own_card(None, brief, request)
+        return json_response(
+            b'{"models":[%b],"defaults":{},"resident":[],"problems":[],"loading":[],"store":null}' % card
+        )
     defaults = {kind: served.bundle.ref for kind in ("node", "dynamic") if (served := registry.default(kind))}
     order = {ref.name: place for place, ref in enumerate(defaults.values())}
     names = sorted(registry.current, key=lambda name: (order.get(name, len(order)), name))
@@ -58,19 +72,21 @@ async def models(request: Request, brief: Brief = False) -> Response:
 
 async def model(ref: str, request: Request, brief: Brief = False) -> Response:
     """One model's card: its classes, features, held-out quality and device. `ref` is NAME or NAME@VERSION."""
-    runtime: Runtime = request.app.state.runtime
-    deadline = request.scope["caller"].arrival + runtime.scheduler.limit()
-    return json_response(_card(await runtime.registry.get(ref, None, deadline), brief))
+    return json_response(await _own_card(ref, brief, request))
 
 
 async def nodes(lookup: Annotated[NodeSearch, Query()], request: Request) -> Response:
     """A page of the graph's nodes."""
-    return await _call("lookup", "node", lookup.model, lookup.run, request)
+    return await _call(
+        "lookup", "node", lookup.model, partial(lookup.run, among=await _visible(lookup, request)), request
+    )
 
 
 async def node(lookup: Annotated[NodeLookup, Query()], request: Request) -> Response:
     """One node's text and features, and a page of its neighbours."""
-    return await _call("lookup", "node", lookup.model, lookup.run, request)
+    if (own := await _visible(lookup, request)) is not None:
+        check_own(lookup.node_id, own)
+    return await _call("lookup", "node", lookup.model, partial(lookup.run, among=own), request)
 
 
 async def graphs(lookup: Annotated[WholeGraphSearch, Query()], request: Request) -> Response:
@@ -116,6 +132,29 @@ def _card(served: Served, brief: bool) -> bytes:
     return served.brief_card if brief else served.card
 
 
+async def _own_card(reference: str | None, brief: bool, request: Request) -> bytes:
+    """Return a model's card as its caller may see it."""
+    served, identity = await _served(reference, None, request), request.scope["caller"].identity
+    if identity.role == "author":
+        own_nodes(identity, served)  # Refuses a model that tokens are not for.
+        if not brief:
+            return to_json(card_for_authors(cast(NodeModelCard, served.model.card())))
+    return _card(served, brief)
+
+
+async def _visible(lookup: Lookup, request: Request) -> frozenset[str] | None:
+    """Return the ids of the only nodes that the caller may see, or None for all."""
+    if (identity := request.scope["caller"].identity).role != "author":
+        return None
+    return own_nodes(identity, await _served(lookup.model, "node", request))
+
+
+async def _served(reference: str | None, kind: BundleKind | None, request: Request) -> Served:
+    runtime, caller = request.app.state.runtime, request.scope["caller"]
+    deadline = caller.arrival + runtime.scheduler.limit()
+    return await runtime.registry.get(own_reference(caller.identity, reference), kind, deadline)
+
+
 async def _call(
     lane: str,
     kind: BundleKind,
@@ -127,7 +166,7 @@ async def _call(
     """Run a look-up on the referenced model, which the registry checks to be of the `kind` that it takes."""
     runtime: Runtime = request.app.state.runtime
     caller = request.scope["caller"]
-    served = await runtime.registry.get(reference, kind, caller.arrival + runtime.scheduler.limit())
+    served = await _served(reference, kind, request)
     if subject is not None:
         require_subject(served, subject)
     caller.logged["model"] = str(served.bundle.ref)

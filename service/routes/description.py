@@ -11,7 +11,7 @@ from starlette.staticfiles import StaticFiles
 
 from counterflow.queries import BOTH, ClassifyQuery, CounterfactualQuery
 from counterflow.replies import Problem
-from service.gateway import needs_key
+from service.access.guard import needs_key
 from service.models import Examples
 from service.problems import MEDIA_TYPE
 from service.routes.answers import ClassifyBatch, CounterfactualBatch
@@ -19,8 +19,11 @@ from service.routes.bodies import json_response
 from service.runtime import Runtime
 
 _ERRORS = {
-    "401": "The API key is missing or wrong.",
+    "401": "The API key or token is missing or wrong.",
+    "403": "That key or token does not allow this.",
     "404": "No such model, node or graph.",
+    "405": "This server takes no changes.",
+    "409": "An older version is promoted.",
     "413": "The body is too large.",
     "422": "A bad field, class, feature or constraint.",
     "503": "Overloaded, out of time while queued, or not ready. See `Retry-After`.",
@@ -29,7 +32,7 @@ _ERRORS = {
 
 def openapi(request: Request) -> Response:
     runtime: Runtime = request.app.state.runtime
-    keyed = runtime.settings.api_key is not None
+    keyed = runtime.settings.keyed
     document = copy.deepcopy(request.app.openapi())
     examples: Examples = {}
     for kind in ("node", "dynamic"):
@@ -38,7 +41,8 @@ def openapi(request: Request) -> Response:
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             _add_errors(operation, path, keyed and needs_key(path))
-            _add_examples(operation, examples.get(f"{method.upper()} {path}") or examples.get(path, {}))
+            if method in ("get", "post"):  # Trying an example must not change a node.
+                _add_examples(operation, examples.get(f"{method.upper()} {path}") or examples.get(path, {}))
     components = document["components"]
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)
@@ -89,7 +93,10 @@ def _add_errors(operation: dict[str, Any], path: str, keyed: bool) -> None:
     takes_input = "422" in operation["responses"]
     possible = {
         "401": keyed,
+        "403": keyed,
         "404": takes_input,
+        "405": "202" in operation["responses"],
+        "409": "202" in operation["responses"] and "requestBody" in operation,
         "413": "requestBody" in operation,
         "422": takes_input,
         "503": takes_input or path in ("/healthz", "/readyz"),

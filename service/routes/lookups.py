@@ -57,8 +57,8 @@ class NodeSearch(Search):
     label: Text = Field(None, description="The class that the data gives.")
     classifier: Text = Field(None, description=_CLASSIFIER)
 
-    def run(self, model: "NodeModel") -> NodePage:
-        return model.nodes(**self.model_dump(exclude={"model"}))
+    def run(self, model: "NodeModel", among: frozenset[str] | None) -> NodePage:
+        return model.nodes(**self.model_dump(exclude={"model"}), among=among)
 
 
 class WholeGraphSearch(Search):
@@ -77,8 +77,10 @@ class NodeLookup(Page):
     node_id: str = Field(max_length=MAX_NAME_LENGTH)
     classifier: Text = Field(None, description=_CLASSIFIER)
 
-    def run(self, model: "NodeModel") -> NodeDetail:
-        return model.node(self.node_id, classifier=self.classifier, limit=self.limit, offset=self.offset)
+    def run(self, model: "NodeModel", among: frozenset[str] | None) -> NodeDetail:
+        return model.node(
+            self.node_id, classifier=self.classifier, limit=self.limit, offset=self.offset, among=among
+        )
 
 
 class ClassPair(Listing):

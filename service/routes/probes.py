@@ -21,9 +21,10 @@ async def healthz(request: Request) -> Health:
 
 
 async def readyz(request: Request) -> Health:
-    """The models are loaded and warm."""
+    """The models are loaded and warm, and any answer log can be written."""
     await healthz(request)
-    if reason := request.app.state.runtime.registry.why_not_ready():
+    runtime: Runtime = request.app.state.runtime
+    if reason := (runtime.answer_log and runtime.answer_log.fault) or runtime.registry.why_not_ready():
         raise UnavailableError(reason)
     return Health(status="ready")
 

@@ -79,6 +79,10 @@ class SearchProcess:
     def run(self, channel: str, served: Served, batch: Batch) -> Sequence[Outcome]:
         return self._call(lambda child: child.run(channel, served, batch))
 
+    def call(self, channel: str, work: Callable[[], T]) -> T:
+        """Run a function there, which must be safe to run twice."""
+        return self._call(lambda child: child.ask(channel, partial(Worker.call, work=work)))
+
     def load(self, key: int, bundle: Bundle) -> None:
         self._call(lambda child: child.load(CONTROL, key, bundle))
 
@@ -91,7 +95,7 @@ class SearchProcess:
             self._child.stop()
 
     def _call(self, exchange: Callable[[_Child], T]) -> T:
-        # Work has no side effects, so what was lost with a process is tried once more on the next.
+        # Work is safe to do twice, so what was lost with a process is tried once more on the next.
         for _ in range(2):
             child = self._child
             try:

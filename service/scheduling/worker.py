@@ -4,11 +4,11 @@ import os
 import pickle
 import signal
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from counterflow.answers import Explanation, PlacedExplanation
 from counterflow.errors import CounterflowError, StoreError
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
     from counterflow.store import Bundle
     from service.models import Load, Model
+
+T = TypeVar("T")
 
 CONTROL = "control"
 _NICENESS = 5
@@ -50,7 +52,7 @@ def _light(outcome: Outcome) -> Outcome:
 
 
 class Worker:
-    """The search process's models. The server sends calls of `run`, `load` and `keep` down its pipes."""
+    """The search process's models. The server sends calls of its methods down its pipes."""
 
     def __init__(self, load: "Load", device: "torch.device") -> None:
         self.ended = threading.Event()
@@ -74,6 +76,9 @@ class Worker:
         """Run a batch. Return None if its model must be loaded first."""
         model = self._models.get(key)
         return None if model is None else list(map(_light, run_batch(model, batch)))
+
+    def call(self, work: Callable[[], T]) -> T:
+        return work()
 
     def load(self, key: int, bundle: "Bundle") -> None:
         if key in self._models:

@@ -84,7 +84,9 @@ def mended(body, path, names):
 
 
 def test_every_route_is_listed_here(description):
-    assert sorted(description["paths"]) == sorted(BODIES + LOOKUPS + PLAIN)
+    assert sorted(description["paths"]) == sorted(
+        [*BODIES, *LOOKUPS, *PLAIN, "/graphs"]
+    )  # See test_subjects.py.
 
 
 @pytest.mark.parametrize("path", BODIES + LOOKUPS + PLAIN)

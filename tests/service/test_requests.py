@@ -66,14 +66,14 @@ def test_a_body_needs_no_content_type_and_may_begin_with_a_byte_order_mark(serve
 
 def test_a_bad_field_is_named_with_its_remedy(server):
     for fields, words in [
-        ({"target": "b"}, "'target': No such field. Did you mean 'target_class'?"),
+        ({"target": "b"}, "'target': No such field. Did you mean 'target_class' or 'text'?"),
         (
             {"constraints": {"imutable": []}},
             "'constraints.imutable': No such field. Did you mean 'immutable'",
         ),
         ({"w": 0.5}, "'w': Input should be greater than or equal to 1."),
         ({"target_class": 1.5}, "'target_class': Input should be a valid string or a valid integer."),
-        ({"node_id": None}, "The request: give exactly one of 'node_id' and 'draft'."),
+        ({"node_id": None}, "The request: give exactly one of 'node_id' and 'draft', or of 'pair'"),
     ]:
         assert words in problem(server.ask(**fields), 422, "invalid_request")
 

@@ -78,7 +78,7 @@ def test_an_extension_counts_by_the_threshold_and_keeps_links_that_the_model_can
     with pytest.raises(InvalidDataError, match="added or removed, since 'f0' is counted"):
         extend(store, "m", remove_nodes=tmp_path / "gone.txt", progress=False)
     (tmp_path / "nodes.csv").write_text("id,f1\n" + "\n".join(f"{node},0.5" for node in range(NODES)))
-    result = extend(store, "m", nodes=tmp_path / "nodes.csv", progress=False)
+    result = extend(store, "m", nodes=tmp_path / "nodes.csv", update=True, progress=False)
     (before, old), (after, new) = decided(x), decided(x.index_fill(1, torch.tensor(1), 0.5))
     assert result.reclassified == np.sum(before != after) != np.sum(old.argmax(1) != new.argmax(1))
 

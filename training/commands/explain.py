@@ -98,6 +98,8 @@ def explain(
             metavar="FEATURE,…", help="The only ones that may change, even if left alone by default."
         ),
     ] = None,
+    text: Annotated[str | None, typer.Option(help="What if the node had this text?")] = None,
+    examples: Annotated[int, typer.Option(help="How many similar nodes to list that get the target.")] = 0,
     reasons: Annotated[bool, typer.Option("--reasons", help="Also say what counts most against it.")] = False,
     max_changes: Annotated[
         int | None, typer.Option(help="The most features and links that may change.")
@@ -194,6 +196,8 @@ def explain(
         )
         query = CounterfactualQuery(
             node_id=node,
+            text=text,
+            examples=examples,
             pair=pair and list(pair),
             graph_id=graph_id,
             graph=_json("--graph", _read(graph)) if graph else None,

@@ -1,7 +1,7 @@
-"""`counterflow extend`."""
+"""`counterflow extend` and `counterflow forget`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -25,6 +25,9 @@ def extend(
     ] = None,
     remove_nodes: Annotated[Path | None, typer.Option(metavar="FILE", help="Ids, one a line.")] = None,
     remove_edges: Annotated[Path | None, typer.Option(metavar="FILE", help="An edge table.")] = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Ids that count up from 0 or 1 do mean the stored nodes.")
+    ] = False,
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
@@ -45,8 +48,24 @@ def extend(
         nodes=nodes,
         remove_nodes=remove_nodes,
         remove_edges=remove_edges,
+        update=update,
         device=device,
         **given,
     )
     print_warnings(result.warnings)
     print_result(result, as_json)
+
+
+def forget(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The model, without a version.")],
+    nodes: Annotated[Path, typer.Option(metavar="FILE", help="Ids, one a line or in a table.")],
+    id_column: Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="The table's ids.")] = None,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Erase nodes: no version of the name serves them again, and no file of the store keeps their rows."""
+    from counterflow.store import Store
+    from training.extension import forget
+
+    reading: dict[str, Any] = {"id": id_column} if id_column else {}
+    print_result(forget(Store(store), name, nodes=nodes, **reading), as_json)

@@ -1,4 +1,4 @@
-"""`counterflow models`: list, show, promote, retire and verify the bundles of a store."""
+"""`counterflow models`: list, show, promote, retire, prune and verify the bundles of a store."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -82,9 +82,29 @@ def promote(reference: RefArgument, store: StoreOption = DEFAULT_STORE) -> None:
 def retire(
     reference: Annotated[str, typer.Argument(metavar="REF", help="NAME@VERSION.")],
     store: StoreOption = DEFAULT_STORE,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Do not ask, even for a name's last version.")
+    ] = False,
 ) -> None:
     """Delete one version, unless it is promoted. Servers follow, and its number is never used again."""
-    console().print(f"Retired {_open_store(store).retire(reference)}.")
+    bundles = _open_store(store)
+    ref = bundles.resolve(reference)
+    last = str(ref) == reference and bundles.versions(ref.name) == [ref.version]
+    if last and not yes and bundles.promoted(ref.name) is None:
+        typer.confirm(
+            f"{ref} is the last version of {ref.name}. Delete it? (--yes does not ask.)", abort=True
+        )
+    console().print(f"Retired {bundles.retire(reference)}.")
+
+
+@app.command()
+def prune(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The model, without a version.")],
+    keep: Annotated[int, typer.Option(min=1, metavar="N", help="How many of the newest versions stay.")],
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Retire a name's older versions, but never the promoted one."""
+    console().print(f"Retired {', '.join(map(str, _open_store(store).prune(name, keep))) or 'nothing'}.")
 
 
 @app.command()

@@ -1,16 +1,19 @@
 """`counterflow train`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from counterflow.errors import quote
 from counterflow.render.terminal import console, progress_bars
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, StoreOption
 from training.commands.printing import print_quality, print_warnings, say
 from training.commands.source_options import SourceArgument, split_names, with_source_options
 
 if TYPE_CHECKING:
+    from counterflow.graphs.graph import Graph
     from training.pipeline import Recipe
     from training.sources import SourceOptions
 
@@ -78,6 +81,7 @@ def train_and_publish(
 ) -> None:
     from counterflow.graphs.guidance import check_profile
     from counterflow.store import Store
+    from counterflow.store.ledger import removed_among
     from counterflow.support.devices import resolve_device
     from training.guidance.remarks import protection, remarks
     from training.pipeline import train
@@ -88,6 +92,8 @@ def train_and_publish(
     loaded = load_source(source, options)
     graph = loaded.graph
     print_warnings(loaded.warnings)
+    if held := removed_among(graph.ids, store.ledger(name).removed_from(sys.maxsize)):
+        graph = _without_removed(graph, held, name)
     if recipe.profile is not None:
         check_profile(recipe.profile, graph.features, graph.classes)
     print_warnings(remarks(graph, recipe.profile))
@@ -102,3 +108,16 @@ def train_and_publish(
         contents = train(graph, recipe, device=resolved, progress=progress)
     console().print(f"Published {store.publish(name, contents)}.")
     print_quality(contents.metrics)
+
+
+def _without_removed(graph: "Graph", nodes: list[int], name: str) -> "Graph":
+    """Leave out the nodes that were removed from `name`, so that an old export brings none of them back."""
+    from counterflow.graphs.changes import without_nodes
+
+    print_warnings(
+        [
+            f"Left out {len(nodes):,} of the nodes, such as {quote(graph.ids[nodes[0]])}: their ids were "
+            f"removed from {quote(name)}. If they are other nodes, train under another name."
+        ]
+    )
+    return without_nodes(graph, nodes)

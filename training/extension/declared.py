@@ -7,13 +7,13 @@ from scipy.sparse import csr_array, hstack
 
 from counterflow.expressions import parse
 from counterflow.features import first_columns
+from counterflow.graphs.changes import Cells
 from counterflow.graphs.formulas import formula_order, worked_out
 from counterflow.graphs.graph import UNLABELLED, Graph
 from counterflow.graphs.matrices import Matrix, dense
 from counterflow.graphs.missing import with_codes
 from counterflow.models.parts import BundleParts
 from counterflow.profile import Profile
-from training.extension.changes import Cells
 
 
 def without_codes(cells: Cells, parts: BundleParts, profile: Profile) -> Cells:

@@ -12,6 +12,7 @@ from counterflow.engine.drafts import DraftReader
 from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import InvalidDataError, quote
 from counterflow.features import WORD_PREFIX, first_columns
+from counterflow.graphs.changes import Cells
 from counterflow.graphs.formulas import formula_order
 from counterflow.graphs.matrices import Matrix, dense
 from counterflow.graphs.missing import missing_of
@@ -19,7 +20,6 @@ from counterflow.graphs.rules import broken
 from counterflow.models.parts import BundleParts
 from counterflow.profile import NO_PROFILE
 from counterflow.support.display import number, span
-from training.extension.changes import Cells
 from training.extension.declared import with_formulas, without_codes
 from training.extension.summary import LISTED, Notes, unused
 from training.sources import limits, names

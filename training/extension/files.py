@@ -4,16 +4,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from counterflow.errors import InvalidDataError, quote
+from counterflow.graphs.changes import Rows, among
 from counterflow.graphs.graph import Graph
-from training.extension.changes import Rows, among
+from training.extension.rows import ReadRows
 from training.sources import limits, names
 from training.sources.edge_files import read_edges
 from training.sources.ids import locate
 from training.sources.links import links_among, read_links
 from training.sources.schema import Schema
-from training.sources.table import as_text, counted
+from training.sources.table import Table, as_text, counted
 from training.sources.tables import read_as
 
 
@@ -23,11 +25,11 @@ def links_in_file(path: Path | None, ids: Sequence[str], schema: Schema, warning
     return links_among(as_text(ids), table, keys, schema.options, warnings)
 
 
-def links_in_rows(rows: Rows, ids: Sequence[str], warnings: list[str]) -> Iterator[np.ndarray]:
+def links_in_rows(read: ReadRows, ids: Sequence[str], warnings: list[str]) -> Iterator[np.ndarray]:
     """Yield the links that came with the nodes, as positions in `ids`."""
     known = as_text(ids)
-    yield locate(as_text(rows.ids), known)[rows.links]
-    for ends in rows.listed:
+    yield locate(as_text(read.rows.ids), known)[read.links]
+    for ends in read.listed:
         # A new paper may well cite none that the graph has, which is no error.
         if (locate(ends.text("target"), known) >= 0).any():
             yield read_links(ends, known, warnings)
@@ -45,20 +47,25 @@ def removed_links(path: Path | None, graph: Graph, schema: Schema, warnings: lis
     return links
 
 
+def read_ids(path: Path, schema: Schema, warnings: list[str]) -> tuple[Table, pa.ChunkedArray]:
+    """Read a list of ids, or a table with a column of them."""
+    tiers = schema.id_names()
+    table = read_as(schema.options, path, header=[set().union(*tiers)], max_rows=limits.MAX_NODES)
+    warnings.extend(table.warnings)
+    column = names.usual(tiers, table.names, "--id", path.name) if table.has_header else None
+    if column is None and len(table.names) != 1:
+        raise InvalidDataError(f"{path.name} has no column of ids. Give one id a line, or name it with --id.")
+    return table, table.text(column or table.names[0])
+
+
 def removed_nodes(
     path: Path | None, graph: Graph, rows: Rows | None, schema: Schema, warnings: list[str]
 ) -> np.ndarray:
     """Find the nodes to remove. An unknown id is an error, so that nobody stays because of a slip."""
     if path is None:
         return np.empty(0, np.int64)
-    tiers, known = schema.id_names(), as_text(graph.ids)
-    table = read_as(schema.options, path, header=[set().union(*tiers)], max_rows=limits.MAX_NODES)
-    warnings.extend(table.warnings)
-    column = names.usual(tiers, table.names, "--id", path.name) if table.has_header else None
-    if column is None and len(table.names) != 1:
-        raise InvalidDataError(f"{path.name} has no column of ids. Give one id a line, or name it with --id.")
-    ids = table.text(column or table.names[0])
-    nodes = locate(ids, known)
+    table, ids = read_ids(path, schema, warnings)
+    nodes = locate(ids, as_text(graph.ids))
     if (unknown := nodes < 0).any():
         row = int(unknown.argmax())
         raise InvalidDataError(

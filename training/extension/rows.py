@@ -1,14 +1,16 @@
 """Reading the nodes that an extension adds or updates."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from counterflow.errors import InvalidDataError, nearest, quote
+from counterflow.graphs.changes import Rows
 from counterflow.graphs.graph import UNLABELLED, Graph
 from counterflow.models.parts import BundleParts
-from training.extension.changes import Rows
+from counterflow.store.ledger import removed_among
 from training.extension.features import FeatureMatrix
 from training.extension.summary import Notes, unused
 from training.sources import SourceOptions, names, nodes
@@ -19,15 +21,44 @@ from training.sources.load import read_nodes, with_files
 from training.sources.neighbours import listed_ends
 from training.sources.reader import NodeReader
 from training.sources.schema import Schema
-from training.sources.table import as_text
+from training.sources.table import Table, as_text
+
+_MOST_DIGITS = 18
 
 
-def read_rows(path: Path, parts: BundleParts, schema: Schema, notes: Notes) -> Rows:
+class KnownIds(NamedTuple):
+    """What a name's earlier ids mean for a file's.
+
+    Attributes:
+        last_number: Rows without ids are numbered after it.
+        removed: The digests of the ids that were removed.
+        update: The user has said that known ids mean the stored nodes.
+    """
+
+    last_number: int
+    removed: Set[str]
+    update: bool
+
+
+class ReadRows(NamedTuple):
+    """A node table's rows.
+
+    Attributes:
+        links: Those that the rows' own file holds, between row numbers, (2, E).
+        listed: For each column that lists ids, the ends of its links.
+    """
+
+    rows: Rows
+    links: np.ndarray
+    listed: Sequence[Table]
+
+
+def read_rows(path: Path, parts: BundleParts, schema: Schema, known: KnownIds, notes: Notes) -> ReadRows:
     """Read a node table by the model's schema. What a row leaves empty stays as it is in a known node."""
     graph, options = parts.graph, schema.options
     found = with_files(read_nodes(path, options, schema.header_names()), options)
     reader = NodeReader(found, options, notes.warnings, schema)
-    ids, positions = _match_ids(reader, schema, graph)
+    ids, positions = _match_ids(reader, schema, graph, known)
     texts = graph.texts and _or_stored(_texts(reader, schema, positions), graph.texts, positions)
     every_id = as_text([*ids, *graph.ids])
     x, missing = FeatureMatrix(reader, schema, parts, positions, notes).build(ids, texts)
@@ -39,24 +70,26 @@ def read_rows(path: Path, parts: BundleParts, schema: Schema, notes: Notes) -> R
         labels=_labels(reader, graph, ids, positions),
         titles=graph.titles and _or_stored(reader.titles(), graph.titles, positions),
         texts=texts,
-        links=links_among(as_text(ids), found.links, found.keys, SourceOptions(), notes.warnings),
-        listed=[listed_ends(reader.table, name, every_id) for name in reader.columns_with("links")],
     )
+    links = links_among(as_text(ids), found.links, found.keys, SourceOptions(), notes.warnings)
+    listed = [listed_ends(reader.table, name, every_id) for name in reader.columns_with("links")]
     shown = reader.title if graph.titles else None
     if unread := [
         name for name in reader.columns_with(None, "split") if name != shown and not names.is_index(name)
     ]:
         notes.warnings.append(unused(unread, reader.table.name))
-    return rows
+    return ReadRows(rows, links, listed)
 
 
-def _match_ids(reader: NodeReader, schema: Schema, graph: Graph) -> tuple[list[str], np.ndarray]:
+def _match_ids(
+    reader: NodeReader, schema: Schema, graph: Graph, known: KnownIds
+) -> tuple[list[str], np.ndarray]:
     """Return the rows' ids, spelt as the graph spells them, and each one's node or -1."""
     table = reader.table
     if reader.id:
         given = nodes.read_ids(table, reader.id)
-    elif schema.numbers_rows and all(map(str.isdecimal, graph.ids)):
-        start = max(map(int, graph.ids)) + 1
+    elif schema.numbers_rows:
+        start = known.last_number + 1
         reader.warnings.append(f"There is no id column, so the rows are new nodes, numbered from {start}.")
         given = nodes.row_numbers(len(table), start)
     else:
@@ -68,7 +101,20 @@ def _match_ids(reader: NodeReader, schema: Schema, graph: Graph) -> tuple[list[s
     ids = [graph.ids[at] if at >= 0 else own for own, at in zip(given.to_pylist(), positions, strict=True)]
     if len(set(ids)) < len(ids):
         raise InvalidDataError(f"{table.name} spells one id in two ways. Keep one row for each node.")
+    if reader.id and not known.update and _restart(ids):
+        for row in [*np.flatnonzero(positions >= 0).tolist(), *removed_among(ids, known.removed)][:1]:
+            raise InvalidDataError(
+                f"The ids of {table.name} count up from the start, as an export's row numbers do, and "
+                f"{quote(ids[row])} is or was a stored node's. If the rows are those same nodes, give "
+                "--update. If they are new, give them ids of their own."
+            )
     return ids, positions
+
+
+def _restart(ids: Sequence[str]) -> bool:
+    """Test whether ids are numbers that begin at 0 or 1, and have few gaps."""
+    numbers = [int(each) for each in ids if each.isdecimal() and len(each) <= _MOST_DIGITS]
+    return len(numbers) == len(ids) and min(numbers, default=2) <= 1 and max(numbers) <= 2 * len(ids)
 
 
 def _labels(reader: NodeReader, graph: Graph, ids: Sequence[str], positions: np.ndarray) -> np.ndarray:

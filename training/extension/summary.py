@@ -6,11 +6,10 @@ from pydantic import BaseModel, Field
 
 from counterflow.descriptions import LineageStep
 from counterflow.errors import quote
+from counterflow.models.parts import UNFAMILIAR
 from counterflow.render.terminal import as_text
 from training.sources.names import listed
 
-UNFAMILIAR = 0.05
-"""A node is unfamiliar if less than this share of its class had a lower density at training."""
 LISTED = 20
 
 

@@ -1,35 +1,17 @@
 """One pass of the fitted flow over every node, for the statistics that explainers use."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from counterflow.graphs.graph import UNLABELLED, Graph
-from counterflow.graphs.matrices import Matrix
-from counterflow.models.base import Encoding
-from counterflow.models.flow import Flow, log_density
+from counterflow.models.flow import Flow, encode_nodes
 from counterflow.models.statistics import ClassStatistics
 from training.fit.dataset import Dataset, class_moments, membership
 
 _QUANTILES = 200
-
-
-def encode_nodes(
-    flow: Flow, cache: Mapping[str, Tensor], graph: Graph, x: Matrix
-) -> Iterator[tuple[Encoding, Tensor, Tensor]]:
-    """Yield batches of all nodes: their encoding, their classes, and their log density under those.
-
-    A node's class is its label, or else its prediction. `x` holds the scaled features.
-    """
-    done = 0
-    for encoding in flow.encodings(x, graph.adjacency, cache):
-        predicted = encoding.logits.argmax(1)
-        labels = torch.tensor(graph.labels[done : done + len(predicted)], device=predicted.device).long()
-        classes = labels.where(labels != UNLABELLED, predicted)
-        yield encoding, classes, log_density(encoding, flow.means[classes])
-        done += len(predicted)
 
 
 def class_statistics(

@@ -84,7 +84,7 @@ def test_what_cannot_be_done_is_refused_by_name():
     ):
         with pytest.raises(InvalidRequestError, match=message):
             ask(node_id=0, **fields)
-    with pytest.raises(InvalidRequestError, match=r"scores nodes\. Give 'node_id', such as '0'"):
+    with pytest.raises(InvalidRequestError, match=r"scores nodes\. Give 'node_id' or 'draft'"):
         model.classify(pair=(0, 1))
     with pytest.raises(InvalidRequestError, match="what each node can do itself"):
         model.audit("f0", 1, request={"constraints": NEIGHBOURS})

@@ -96,7 +96,7 @@ def test_the_graph_flow_has_twins_too(tmp_path):
     )
     assert_as_judged(bundle, query, model.explain(query))
     # They take a pass over many hops each, so only a request that needs them waits for them.
-    assert model.explain(node_id="n4", method="sparse").survival is None
+    assert model.explain(node_id="n4", method="sparse").summary.survival is None
 
 
 @pytest.mark.parametrize("twins", [2, 4, 8])

@@ -97,7 +97,7 @@ def links_of(graph):
 
 def assert_whole_graph(store, name):
     """The new version stores and serves what the old weights give on the whole new graph."""
-    old, new = (BundleParts.load(store.open(f"{name}@{version}")) for version in (1, 2))
+    old, new = (BundleParts.stored(store.open(f"{name}@{version}")) for version in (1, 2))
     model, graph = NodeModel(store.open(name), "cpu"), new.graph
     matrices = old.scales.scaler.matrix(dense(graph.x)), normalised_adjacency(graph.edges, graph.num_nodes)
     for classifier, weights in old.classifiers.items():

@@ -1,6 +1,6 @@
 // Calls to the service. This file and key.js are all that a page needs in order to talk to it.
 
-import { askForKey, storedKey } from "./key.js";
+import { askForKey, storedKey, token } from "./key.js";
 
 /** A refusal by the service. `status` is 0 if no reply came. `remedy` is a patch of the state that avoids it. */
 export class Problem extends Error {
@@ -31,7 +31,7 @@ async function send(url, request, form = "json") {
   const response = await fetch(url, { ...request, headers }).catch(() => {
     throw new Problem(0, "The server did not answer. Check that it is still running.");
   });
-  if (response.status === 401) {
+  if (response.status === 401 && !token()) {
     await askForKey(key);
     return send(url, request, form);
   }

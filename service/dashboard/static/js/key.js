@@ -1,12 +1,16 @@
 // The API key: asked for when the server wants one, and kept until the tab is closed.
 
+import { read } from "./state.js";
 import { h } from "./ui/dom.js";
 
 const STORED_AS = "counterflow-api-key";
 
 let asking = null;
 
-export const storedKey = () => sessionStorage.getItem(STORED_AS);
+/** An author's token, which a platform puts in the fragment. Browsers never send that part to a server. */
+export const token = () => read("token");
+
+export const storedKey = () => token() ?? sessionStorage.getItem(STORED_AS);
 
 /** Resolves once there is another key than `refused` to try. All waiting requests share one dialog. */
 export async function askForKey(refused) {
@@ -28,7 +32,7 @@ function ask(again) {
     "form.stack",
     { method: "dialog", onsubmit: () => sessionStorage.setItem(STORED_AS, input.value.trim()) },
     h("h2#key-title", "This server needs its API key"),
-    h("p.muted", "Whoever runs it set the key as COUNTERFLOW_API_KEY. It is kept until you close this tab."),
+    h("p.muted", "Whoever runs it can give you one. It is kept until you close this tab."),
     h("label.field", h("span", "API key"), input),
     again && h("p.notice.bad", { role: "alert" }, "The server refused that key."),
     h("button.primary", "Continue"),

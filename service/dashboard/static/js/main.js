@@ -3,6 +3,7 @@
 import { get } from "./api.js";
 import { graphPage } from "./dynamic/page.js";
 import { quoted } from "./export.js";
+import { token } from "./key.js";
 import { modelPage } from "./model.js";
 import { navigation } from "./navigation.js";
 import { auditPage } from "./node/audit.js";
@@ -26,6 +27,7 @@ function pagesOf(card) {
   if (card.subject !== "node") return new Map([["explain", elsewhere]]);
   if (!card.features.length || !card.classifiers.some(({ drafts }) => drafts)) pages.delete("draft");
   if (!card.features.length || card.task === "value") pages.delete("audit");
+  if (token()) for (const name of ["audit", "model"]) pages.delete(name);
   return pages;
 }
 
@@ -47,6 +49,8 @@ async function app(_, scope) {
       fill(document.getElementById("navigation"), navigation(names, name, card, views, signal));
     navigate(null, []);
     const card = await get(`models/${encodeURIComponent(name)}`, {}, signal);
+    // Submissions replace a version within seconds, so an author's page asks for the name.
+    if (token()) card.model = card.name;
     const pages = pagesOf(card);
     settle({ model: name });
     navigate(card, [...pages.keys()]);

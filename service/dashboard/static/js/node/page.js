@@ -1,6 +1,6 @@
 // The page of a node in the graph.
 
-import { get } from "../api.js";
+import { get, Problem } from "../api.js";
 import { withBrowser } from "../browser.js";
 import { capital, nounOf, titleOf } from "../format.js";
 import { classOf, classTag } from "../ui/classes.js";
@@ -22,6 +22,7 @@ export function nodePage(card, scope) {
 /** One that has something to gain, where the profile says what people want. */
 async function firstNode(card, signal) {
   const { nodes } = await get("nodes", { model: card.model, classifier: classifier(card).name }, signal);
+  if (!nodes.length) throw new Problem(404, `You have no ${nounOf(card)} here.`);
   return (nodes.find((node) => classOf(card, node) !== card.profile?.desired) ?? nodes[0]).node_id;
 }
 

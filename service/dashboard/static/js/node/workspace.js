@@ -2,6 +2,7 @@
 
 import { post } from "../api.js";
 import { rounded } from "../format.js";
+import { token } from "../key.js";
 import { classTag, labelName, probabilities, thresholdRule } from "../ui/classes.js";
 import { heading, name, section } from "../ui/content.js";
 import { segments } from "../ui/controls.js";
@@ -24,8 +25,8 @@ export function workspace(card, subject, scope) {
   const body = live(scope, base, async (query, signal) => {
     held.mark(null);
     const prediction = await post("classify", query, signal);
-    const around = neighbourhood(card, subject, query, prediction, signal);
-    const onShow = (shown) => [held, around].forEach((panel) => panel.mark(shown));
+    const around = !token() && neighbourhood(card, subject, query, prediction, signal);
+    const onShow = (shown) => [held, around].forEach((panel) => panel.mark?.(shown));
     return h(
       "div.stack",
       h(

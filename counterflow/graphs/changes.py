@@ -10,7 +10,6 @@ from scipy.sparse import csr_array, vstack
 from counterflow.graphs.graph import UNLABELLED, Graph, Split
 from counterflow.graphs.matrices import Matrix
 from counterflow.graphs.missing import missing_of
-from training.sources.table import Table
 
 
 class Cells(NamedTuple):
@@ -25,8 +24,6 @@ class Rows(NamedTuple):
 
     Attributes:
         positions: Each row's node in the old graph, or -1 for a new one, (R,).
-        links: Those that the rows' own file holds, between row numbers, (2, E).
-        listed: For each column that lists ids, the ends of its links.
     """
 
     ids: list[str]
@@ -36,16 +33,22 @@ class Rows(NamedTuple):
     labels: np.ndarray
     titles: Sequence[str] | None
     texts: Sequence[str] | None
-    links: np.ndarray
-    listed: Sequence[Table]
 
 
-def without(graph: Graph, nodes: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+NO_PAIRS = np.empty((2, 0), np.int64)
+
+
+def without(graph: Graph, nodes: np.ndarray, links: np.ndarray = NO_PAIRS) -> tuple[np.ndarray, np.ndarray]:
     """Remove nodes and links. Return the old positions of the nodes left, and their links, renumbered."""
     stays = np.ones(graph.num_nodes, bool)
     stays[nodes] = False
     kept = stays[graph.edges].all(0) & ~among(graph.edges, links, graph.num_nodes)
     return np.flatnonzero(stays), (stays.cumsum() - 1)[graph.edges[:, kept]]
+
+
+def without_nodes(graph: Graph, nodes: Sequence[int]) -> Graph:
+    kept, links = without(graph, np.array(nodes))
+    return replace(with_rows(graph, kept, None), edges=links, listed=None)
 
 
 def among(links: np.ndarray, others: np.ndarray, nodes: int) -> np.ndarray:
@@ -65,7 +68,9 @@ def with_rows(graph: Graph, kept: np.ndarray, rows: Rows | None) -> Graph:
         sources = np.concatenate([sources[kept], old + np.flatnonzero(~known)])
 
     def merged(before: Sequence[str] | None, given: Sequence[str] | None) -> Sequence[str] | None:
-        return before and list(map([*before, *(given or ())].__getitem__, sources.tolist()))
+        if not (before or given):
+            return None
+        return list(map([*(before or [""] * old), *(given or ())].__getitem__, sources.tolist()))
 
     split, labels = None, _taken(graph.labels, None if rows is None else rows.labels, sources)
     if graph.split is not None:

@@ -1,0 +1,100 @@
+"""Erasing nodes from every file that a store keeps for one name."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+import torch
+from pydantic import BaseModel, Field
+
+from counterflow.changes.extension import changed, check_extendable, extended
+from counterflow.errors import CounterflowError, InvalidDataError, StoreError, quote
+from counterflow.models.parts import BundleParts
+from counterflow.queries import as_id
+from counterflow.render.terminal import Progress, as_text, no_progress
+from counterflow.store import Bundle, Ref, Store
+from counterflow.store.journal import Journal
+from counterflow.store.ledger import digest, removed_among
+
+__all__ = ["Erasure", "forget"]
+
+
+class Erasure(BaseModel):
+    """The result of `forget`. Its text is what the command prints."""
+
+    name: str
+    nodes: int
+    rewritten: list[str] = Field(description="The versions that held a removed node.")
+
+    def __str__(self) -> str:
+        return as_text(
+            f"Erased {self.nodes:,} node{'s' * (self.nodes != 1)} from every version of {self.name}, and "
+            "from the journal.",
+            f"Rewritten: {', '.join(self.rewritten) or 'none'}.",
+            "Not undone: the weights, words, categories and statistics that were learnt from them, "
+            "and any log, report or copy of the store that was written before.",
+            f"To learn the weights again without them: counterflow retrain {self.name}, and prune the rest.",
+        )
+
+
+def forget(store: Store, name: str, ids: Iterable[str | int], progress: Progress = no_progress) -> Erasure:
+    """Erase nodes from every version of `name`, along with any that were removed before.
+
+    Each version that holds one is rewritten under its own number. An id that the name never had is an error.
+    """
+    if isinstance(ids, str):
+        raise InvalidDataError(f"Give a list of ids, such as [{quote(ids)}], and not one text.")
+    wanted, rewritten, faults = {str(as_id(each)) for each in ids}, [], []
+    if not (store.root / name).is_dir():
+        store.resolve(name)  # Raises the usual error.
+    with store.rewriting(name) as (remove, rewrite):
+        known, removed = known_ids(store, name), store.ledger(name).removed
+        if unknown := sorted(each for each in wanted - known if digest(each) not in removed):
+            raise InvalidDataError(
+                f"No version of {quote(name)} has the node {quote(unknown[0])} ({len(unknown):,} such in "
+                "all). Correct it, or leave it out. Nothing was erased."
+            )
+        remove(wanted)
+        if Journal.path(store.root).exists():
+            with Journal.open(store.root) as journal:
+                journal.erase(name, wanted)
+        refs = [Ref(name, version) for version in store.versions(name)]
+        for done, ref in enumerate(refs):
+            progress("Erasing", done, len(refs))
+            try:
+                if gone := removed_among(_ids(bundle := store.peek(ref)), bundle.removed):
+                    if bundle.path.is_symlink():
+                        raise StoreError(f"{ref} is a link to another folder.")
+                    parts = BundleParts.stored(bundle, caches=False)
+                    check_extendable(parts, ref, links=True)
+                    revision = extended(
+                        changed(parts, None, np.array(gone)), ref, torch.device("cpu")
+                    ).revision
+                    rewrite(bundle, revision._replace(submitted=bundle.manifest.submitted))
+                    rewritten.append(str(ref))
+            except CounterflowError as error:
+                faults.append(f"{ref}: {error}")
+        progress("Erasing", len(refs), len(refs))
+    if faults:
+        raise StoreError(
+            "No version serves these nodes now, but some could not be rewritten, and may still hold their "
+            f"rows. Retire those. {' '.join(faults)}"
+        )
+    return Erasure(name=name, nodes=len(wanted), rewritten=rewritten)
+
+
+def known_ids(store: Store, name: str) -> set[str]:
+    """Gather the ids in the files of all readable versions of `name`, and in the journal."""
+    known = set[str]()
+    for version in store.versions(name):
+        with suppress(StoreError):
+            known.update(_ids(store.peek(Ref(name, version))))
+    if Journal.path(store.root).exists():
+        with Journal.open(store.root) as journal:
+            known.update(journal.ids(name))
+    return known
+
+
+def _ids(bundle: Bundle) -> list[str]:
+    lists = bundle.document("nodes") if bundle.manifest.subject in ("node", "pair") else {}
+    return [*lists.get("ids", ()), *lists.get("other_ids", ())]

@@ -1,0 +1,195 @@
+"""`Writer`, the part of a writable server that takes changes to nodes, and has them published."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from time import monotonic
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from counterflow.errors import CounterflowError, InvalidRequestError, UnknownModelError, quote
+from counterflow.queries import NodeChange
+from counterflow.store import Ref, Store
+from counterflow.store.journal import Journal
+from service.logs import log, log_failure
+from service.metrics import Metrics
+from service.problems import ConflictError, InternalError, OverloadedError
+from service.registry import Registry
+from service.scheduling.process import SearchProcess
+
+if TYPE_CHECKING:
+    from counterflow.changes.submissions import Folded
+    from counterflow.model import Model
+
+T = TypeVar("T")
+
+CHANNEL = "changes"
+_RETRY_SECONDS = 2.0
+
+
+@dataclass(eq=False)
+class _Offer:
+    """A change on its way to the journal. `served` is set once it has been folded: see `Writer.submit`."""
+
+    name: str
+    node_id: str
+    change: NodeChange | None
+    written: asyncio.Future[CounterflowError | None] = field(default_factory=asyncio.Future)
+    served: asyncio.Future[Ref | CounterflowError | None] = field(default_factory=asyncio.Future)
+
+
+class Writer:
+    """Checks changes and writes them to the journal, in one thread. Another folds them into versions.
+
+    The fold itself runs in the search process, if there is one.
+    """
+
+    def __init__(
+        self, store: Store, registry: Registry, searches: SearchProcess | None, metrics: Metrics, limit: int
+    ) -> None:
+        self._store, self._registry, self._searches, self._limit = store, registry, searches, limit
+        self._journal_thread, self._fold_thread = (
+            ThreadPoolExecutor(1, "journal"),
+            ThreadPoolExecutor(1, "fold"),
+        )
+        self._offers: asyncio.Queue[_Offer] = asyncio.Queue()
+        self._unserved: dict[int, _Offer] = {}
+        self._waiting: dict[str, int] = self._transact(Journal.counts)
+        self._work, self._faults = asyncio.Event(), dict[str, str]()
+        metrics.changes_waiting.set_function(lambda: sum(self._waiting.values()))
+        self._tasks = [asyncio.create_task(each()) for each in (self._keep_writing, self._keep_folding)]
+
+    async def submit(
+        self, name: str, node_id: str, change: NodeChange | None, until: float | None
+    ) -> Ref | None:
+        """Return once a change, or else a removal, is on the disk.
+
+        Args:
+            until: Wait until then for it to be served, and return the version that serves it, if any does.
+        """
+        self._offers.put_nowait(offer := _Offer(name, node_id, change))
+        outcome: Ref | CounterflowError | None = await asyncio.shield(offer.written)
+        if outcome is None and until is not None:
+            with suppress(TimeoutError):
+                outcome = await asyncio.wait_for(asyncio.shield(offer.served), until - monotonic())
+        if isinstance(outcome, CounterflowError):
+            raise outcome
+        return outcome
+
+    def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        for thread in (self._journal_thread, self._fold_thread):
+            thread.shutdown(wait=False, cancel_futures=True)
+
+    async def _keep_writing(self) -> None:
+        """Write all the offers that have gathered as one transaction, since each takes several flushes."""
+        while True:
+            offers = [await self._offers.get()]
+            offers += [self._offers.get_nowait() for _ in range(self._offers.qsize())]
+            try:
+                outcomes = await self._in_journal(partial(self._write, offers))
+            except Exception as error:
+                outcomes = [_known(error)] * len(offers)
+            for offer, outcome in zip(offers, outcomes, strict=True):
+                if isinstance(outcome, int):
+                    self._unserved[outcome] = offer
+                    self._work.set()
+                offer.written.set_result(None if isinstance(outcome, int) else outcome)
+
+    def _write(self, offers: Sequence[_Offer], journal: Journal) -> list[int | CounterflowError]:
+        outcomes: list[int | CounterflowError] = []
+        room = self._limit - sum(self._waiting.values())
+        for offer in offers:
+            try:
+                if room <= 0:
+                    raise OverloadedError(f"{self._limit:,} changes are waiting already. Try again shortly.")
+                self._check(offer, journal)
+            except Exception as error:
+                outcomes.append(_known(error))
+            else:
+                outcomes.append(journal.add(offer.name, offer.node_id, offer.change))
+                room -= 1
+        return outcomes
+
+    def _check(self, offer: _Offer, journal: Journal) -> None:
+        # The model is looked up only now: changes leave the journal once the current version holds them.
+        if (served := self._registry.current.get(name := offer.name)) is None:
+            raise UnknownModelError(f"The store no longer has the model {quote(name)}.")
+        cast("Model", served.model).check_change(
+            offer.node_id, offer.change, partial(journal.will_exist, name)
+        )
+        if offer.change and self._store.promoted(name):
+            promoted, newest = self._store.promotion(name)
+            if promoted != newest:
+                raise ConflictError(
+                    f"Changes go to the newest version, {name}@{newest}, but {name}@{promoted} is promoted. "
+                    "Promote the newest, or retire it."
+                )
+
+    async def _keep_folding(self) -> None:
+        await self._registry.scanned.wait()
+        while True:
+            self._work.clear()
+            for name in {*self._waiting, *(offer.name for offer in self._unserved.values())}:
+                try:
+                    await self._fold(name)
+                    self._faults.pop(name, None)
+                except Exception as error:
+                    if (fault := str(_known(error))) != self._faults.get(name):
+                        log(logging.ERROR, f"Changes to {name} wait, and will be tried again. {fault}")
+                    self._faults[name] = fault
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._work.wait(), _RETRY_SECONDS if self._faults else None)
+
+    async def _fold(self, name: str) -> None:
+        work = partial(_fold, self._store, name)
+        run = partial(self._searches.call, CHANNEL, work) if self._searches else work
+        known = max(self._unserved, default=0)  # If none of these waits any more, `forget` has erased them.
+        folded = await asyncio.get_running_loop().run_in_executor(self._fold_thread, run)
+        ref, last, faults = folded or (None, known, {})
+        await self._registry.refresh()
+        served = self._registry.current.get(name)
+        await self._in_journal(lambda journal: journal.settle(name, last, faults))
+        for number, offer in list(self._unserved.items()):
+            if offer.name == name and number <= last:
+                # A removal holds in every version.
+                holds = ref and served and (served.bundle.ref >= ref or not offer.change)
+                outcome = served.bundle.ref if served and holds else None
+                self._unserved.pop(number).served.set_result(
+                    InvalidRequestError(faults[number]) if number in faults else outcome
+                )
+        if name in self._waiting:
+            self._work.set()
+        if faults:
+            log(
+                logging.ERROR, f"Changes to {name} no longer fit it, and were set aside", numbers=list(faults)
+            )
+
+    async def _in_journal(self, work: Callable[[Journal], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._journal_thread, self._transact, work)
+
+    def _transact(self, work: Callable[[Journal], T]) -> T:
+        with Journal.open(self._store.root) as journal:
+            result, waiting = work(journal), journal.counts()
+        self._waiting = waiting
+        return result
+
+
+def _fold(store: Store, name: str) -> "Folded | None":
+    from counterflow.changes.submissions import fold
+
+    try:
+        return fold(store, name)
+    except Exception as error:  # Any other than ours would end the search process.
+        raise _known(error) from None
+
+
+def _known(error: Exception) -> CounterflowError:
+    if isinstance(error, CounterflowError):
+        return error.with_traceback(None)
+    log_failure("A change failed", error)
+    return InternalError()
