@@ -97,15 +97,16 @@ class LineageStep(BaseModel):
     added_edges: int
     removed_edges: int = Field(description="With those of the removed nodes.")
     reclassified: int = Field(description="Nodes of both versions whose predicted class differs.")
+    erased: bool = Field(default=False, description="It is `forget`'s rewriting of `parent` itself.")
 
     def _then(self, later: "LineageStep") -> "LineageStep":
-        sums = {name: vars(self)[name] + value for name, value in later if isinstance(value, int)}
+        sums = {name: vars(self)[name] + value for name, value in later if type(value) is int}
         return self.model_copy(update=sums | {"created": later.created})
 
     def __str__(self) -> str:
         return (
-            f"Extended from {self.parent}. Nodes: {self.added_nodes:,} added, "
-            f"{self.updated_nodes:,} updated, {self.removed_nodes:,} removed. "
+            f"{'Erased' if self.erased else 'Extended'} from {self.parent}. Nodes: {self.added_nodes:,} "
+            f"added, {self.updated_nodes:,} updated, {self.removed_nodes:,} removed. "
             f"Links: {self.added_edges:,} added, {self.removed_edges:,} removed."
         )
 

@@ -200,17 +200,21 @@ class Model:
 
     def check_change(
         self, node_id: str, change: NodeChange | None, will_exist: Callable[[str], bool | None]
-    ) -> None:
-        """Refuse a node's change, or its removal, that could not be made. This is for a writable server.
+    ) -> bool:
+        """Refuse a writable server's change or removal that cannot be made. Tell whether its node is there.
 
         Args:
             will_exist: Whether the changes that wait leave a node there, or None if none is about it.
         """
-        parts, node = self._engine.parts, self._node_writer.check(self.ref, node_id, change, will_exist)
+        parts, (known, node) = (
+            self._engine.parts,
+            self._node_writer.check(self.ref, node_id, change, will_exist),
+        )
         if node and not parts.classifiers[parts.default_classifier].trainable:  # It may fail on the row.
             place = parts.graph.size if node.position < 0 else node.position
             subject = Subject((place,), Edit({place: node.row.toarray()[0]}), draft=node.position < 0)
             self._engine.logits([Request(parts.default_classifier, subject)])
+        return known
 
     def start(self, queries: Sequence[ClassifyQuery]) -> list[Answer | Unfinished]:
         """Do only the quick work, for a scheduler. `answer` finishes what comes back `Unfinished`."""

@@ -10,10 +10,18 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from counterflow.errors import CounterflowError, InvalidRequestError, UnknownModelError, quote
+from counterflow.errors import (
+    CounterflowError,
+    InvalidRequestError,
+    StoreError,
+    UnknownModelError,
+    UnknownNodeError,
+    quote,
+)
 from counterflow.queries import NodeChange
 from counterflow.store import Ref, Store
 from counterflow.store.journal import Journal
+from counterflow.store.ledger import digest
 from service.logs import log, log_failure
 from service.metrics import Metrics
 from service.problems import ConflictError, InternalError, OverloadedError
@@ -107,28 +115,34 @@ class Writer:
             try:
                 if room <= 0:
                     raise OverloadedError(f"{self._limit:,} changes are waiting already. Try again shortly.")
-                self._check(offer, journal)
+                known = self._check(offer, journal)
             except Exception as error:
                 outcomes.append(_known(error))
             else:
-                outcomes.append(journal.add(offer.name, offer.node_id, offer.change))
+                outcomes.append(journal.add(offer.name, offer.node_id, offer.change, known=known))
                 room -= 1
         return outcomes
 
-    def _check(self, offer: _Offer, journal: Journal) -> None:
+    def _check(self, offer: _Offer, journal: Journal) -> bool:
+        """Refuse an offer that cannot be served. Return whether its node is there already."""
+        name, node_id, will_exist = offer.name, offer.node_id, partial(journal.will_exist, offer.name)
         # The model is looked up only now: changes leave the journal once the current version holds them.
-        if (served := self._registry.current.get(name := offer.name)) is None:
+        if (served := self._registry.current.get(name)) is None:
             raise UnknownModelError(f"The store no longer has the model {quote(name)}.")
-        cast("Model", served.model).check_change(
-            offer.node_id, offer.change, partial(journal.will_exist, name)
-        )
-        if offer.change and self._store.promoted(name):
+        known = cast("Model", served.model).check_change(node_id, offer.change, will_exist)
+        if offer.change is None:
+            if not (
+                known or (will_exist(node_id) is None and _any_version_serves(self._store, name, node_id))
+            ):
+                raise UnknownNodeError(f"No version of {quote(name)} has the node {quote(node_id)}.")
+        elif self._store.promoted(name):
             promoted, newest = self._store.promotion(name)
             if promoted != newest:
                 raise ConflictError(
                     f"Changes go to the newest version, {name}@{newest}, but {name}@{promoted} is promoted. "
-                    "Promote the newest, or retire it."
+                    "Send this one again once the newest is."
                 )
+        return known
 
     async def _keep_folding(self) -> None:
         await self._registry.scanned.wait()
@@ -164,6 +178,8 @@ class Writer:
                 )
         if name in self._waiting:
             self._work.set()
+        if ref and served and served.bundle.ref < ref:
+            log(logging.WARNING, f"Changes were published as {ref}, but {served.bundle.ref} is being served")
         if faults:
             log(
                 logging.ERROR, f"Changes to {name} no longer fit it, and were set aside", numbers=list(faults)
@@ -177,6 +193,15 @@ class Writer:
             result, waiting = work(journal), journal.counts()
         self._waiting = waiting
         return result
+
+
+def _any_version_serves(store: Store, name: str, node_id: str) -> bool:
+    for version in store.versions(name):
+        with suppress(StoreError, UnknownModelError):  # It is damaged, or has just been pruned.
+            bundle = store.peek(Ref(name, version))
+            if digest(node_id) not in bundle.removed and node_id in bundle.node_ids():
+                return True
+    return False
 
 
 def _fold(store: Store, name: str) -> "Folded | None":

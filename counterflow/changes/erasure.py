@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import cast
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from counterflow.changes.extension import changed, check_extendable, extended
 from counterflow.errors import CounterflowError, InvalidDataError, StoreError, quote
+from counterflow.models.base import SubjectKind
 from counterflow.models.parts import BundleParts
 from counterflow.queries import as_id
 from counterflow.render.terminal import Progress, as_text, no_progress
@@ -54,15 +56,20 @@ def forget(store: Store, name: str, ids: Iterable[str | int], progress: Progress
                 f"No version of {quote(name)} has the node {quote(unknown[0])} ({len(unknown):,} such in "
                 "all). Correct it, or leave it out. Nothing was erased."
             )
+        refs = [Ref(name, version) for version in store.versions(name)]
+        for ref in refs:
+            with suppress(StoreError):  # A damaged one is named at the end.
+                _check_rewritable(store.peek(ref), wanted)
         remove(wanted)
         if Journal.path(store.root).exists():
             with Journal.open(store.root) as journal:
                 journal.erase(name, wanted)
-        refs = [Ref(name, version) for version in store.versions(name)]
+                for node_id in (each for each in journal.ids(name) if digest(each) in removed):
+                    journal.drop_set_aside(name, node_id)
         for done, ref in enumerate(refs):
             progress("Erasing", done, len(refs))
             try:
-                if gone := removed_among(_ids(bundle := store.peek(ref)), bundle.removed):
+                if gone := removed_among((bundle := store.peek(ref)).node_ids(), bundle.removed):
                     if bundle.path.is_symlink():
                         raise StoreError(f"{ref} is a link to another folder.")
                     parts = BundleParts.stored(bundle, caches=False)
@@ -70,7 +77,8 @@ def forget(store: Store, name: str, ids: Iterable[str | int], progress: Progress
                     revision = extended(
                         changed(parts, None, np.array(gone)), ref, torch.device("cpu")
                     ).revision
-                    rewrite(bundle, revision._replace(submitted=bundle.manifest.submitted))
+                    step = revision.step.model_copy(update={"erased": True})
+                    rewrite(bundle, revision._replace(step=step, submitted=bundle.manifest.submitted))
                     rewritten.append(str(ref))
             except CounterflowError as error:
                 faults.append(f"{ref}: {error}")
@@ -83,18 +91,25 @@ def forget(store: Store, name: str, ids: Iterable[str | int], progress: Progress
     return Erasure(name=name, nodes=len(wanted), rewritten=rewritten)
 
 
+def _check_rewritable(bundle: Bundle, ids: set[str]) -> None:
+    if ids.isdisjoint(bundle.node_ids()):
+        return
+    if cause := BundleParts.stored(
+        bundle, caches=False, subject=cast(SubjectKind, bundle.manifest.subject)
+    ).why_fixed():
+        raise InvalidDataError(
+            f"{bundle.ref} cannot be rewritten: {cause}. Publish the model again without these nodes, and "
+            "retire that version. Nothing was erased."
+        )
+
+
 def known_ids(store: Store, name: str) -> set[str]:
     """Gather the ids in the files of all readable versions of `name`, and in the journal."""
     known = set[str]()
     for version in store.versions(name):
         with suppress(StoreError):
-            known.update(_ids(store.peek(Ref(name, version))))
+            known.update(store.peek(Ref(name, version)).node_ids())
     if Journal.path(store.root).exists():
         with Journal.open(store.root) as journal:
             known.update(journal.ids(name))
     return known
-
-
-def _ids(bundle: Bundle) -> list[str]:
-    lists = bundle.document("nodes") if bundle.manifest.subject in ("node", "pair") else {}
-    return [*lists.get("ids", ()), *lists.get("other_ids", ())]

@@ -95,7 +95,9 @@ def extended(change: Changed, parent: Ref, device: torch.device) -> Extended:
     parts, rare = change.parts.rescored(device)
     predicted = _predicted(parts)
     moved = np.flatnonzero(predicted[:kept] != change.before)
-    step = LineageStep(parent=str(parent), created=datetime.now(UTC), reclassified=len(moved), **counts)
+    step = LineageStep(
+        parent=str(parent), created=datetime.now(UTC), reclassified=len(moved), erased=False, **counts
+    )
     tensors, cached = parts.tensors(), [*parts.caches, *(f"{name}_twins" for name in parts.twins)]
     files = {name: tensors[name] for name in ("graph", "logits", *(f"{name}_cache" for name in cached))}
     revision = Revision(

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, vstack
 from counterflow.changes.extension import Changed, changed, check_extendable, extended
 from counterflow.engine.drafts import DraftReader
 from counterflow.engine.vocabulary import Vocabulary
-from counterflow.errors import InvalidDataError, InvalidRequestError, UnknownNodeError, quote
+from counterflow.errors import InvalidDataError, InvalidRequestError, quote
 from counterflow.graphs.changes import Rows
 from counterflow.graphs.graph import UNLABELLED, Graph
 from counterflow.models.parts import BundleParts
@@ -62,6 +62,8 @@ class NodeWriter:
     def written(self, node: Node | None, change: NodeChange) -> Node:
         """Return the node after the change. None is a node that is not there yet."""
         given = change.features or {}
+        if change.text is not None:
+            self._drafts.check_reads_text()
         if node is None:
             if change.text is None and change.features is None and self._graph.features:
                 raise InvalidRequestError(
@@ -85,8 +87,11 @@ class NodeWriter:
 
     def check(
         self, ref: Ref, node_id: str, change: NodeChange | None, will_exist: Callable[[str], bool | None]
-    ) -> Node | None:
-        """Refuse a change that could not follow those that wait. Return the node that it alone gives."""
+    ) -> tuple[bool, Node | None]:
+        """Refuse a change that could not follow those that wait.
+
+        Return whether its node is there already, and that node after this change alone.
+        """
 
         def exists(name: str) -> bool:
             return name in self._graph.rows if (later := will_exist(name)) is None else later
@@ -97,9 +102,7 @@ class NodeWriter:
         except InvalidDataError as error:
             raise InvalidRequestError(str(error)) from error
         if change is None:
-            if not known:
-                raise UnknownNodeError(f"The graph has no node {quote(node_id)}.")
-            return None
+            return known, None
         for name in change.links or ():
             if name == node_id or not exists(name):
                 fault = "is the node itself" if name == node_id else "is not in the graph"
@@ -107,7 +110,7 @@ class NodeWriter:
         node = self.stored(node_id) if known else None
         if known and node is None:  # It waits to be added, and its values are not known here.
             node = self.written(None, NodeChange(node_id=node_id, features={}))
-        return self.written(node, change)
+        return known, self.written(node, change)
 
 
 def fold(store: Store, name: str) -> Folded | None:
@@ -149,7 +152,7 @@ def _changed(parts: BundleParts, entries: Sequence[Entry]) -> tuple[Changed, dic
         for other in links.pop(node_id, ()):
             links[other].discard(node_id)
 
-    for number, node_id, change in entries:
+    for number, node_id, change, known in entries:
         if change is None:
             nodes.pop(node_id, None)
             gone.add(node_id)
@@ -157,6 +160,8 @@ def _changed(parts: BundleParts, entries: Sequence[Entry]) -> tuple[Changed, dic
             continue
         try:
             before = nodes.get(node_id) or (None if node_id in gone else writer.stored(node_id))
+            if known and before is None:
+                raise InvalidRequestError(f"{quote(node_id)} has left the graph since this change was taken.")
             nodes[node_id] = writer.written(before, change)
         except InvalidRequestError as error:  # It was checked on an earlier version.
             faults[number] = str(error)

@@ -167,7 +167,7 @@ def _moves_cause(request: Request, movable: Movable, parts: BundleParts) -> str:
             method.edits_links and method.edits_features
         )
         and model.abilities.features
-        and not model.abilities.no_links,
+        and not (model.abilities.no_links or request.confined),
     }
     advice = ", or ".join(remedy for remedy, open_ in remedies.items() if open_)
     tested = " that 'possible' accepts" * (isinstance(model, OwnGraphs) and bool(model.tests))

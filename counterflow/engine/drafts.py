@@ -14,8 +14,6 @@ from counterflow.models.parts import BundleParts
 from counterflow.queries import Draft
 from counterflow.support.display import number
 
-_NO_VOCABULARY = "This model has no vocabulary to read text with. Give 'features'."
-
 
 class ReadDraft(NamedTuple):
     """A draft's row and what was assumed for it. `wordless` says that its text has no known word."""
@@ -64,17 +62,20 @@ class DraftReader:
         A word that stays keeps its value. Return the unknown words, and whether there are only such.
         """
         vocabulary = self._vocabulary
-        if not self.reads_text:
-            raise InvalidRequestError(_NO_VOCABULARY)
+        self.check_reads_text()
         (columns, unknown), before = self._words(new), row.copy()
         row[self._words(old)[0] if old else list(vocabulary.words.values())] = 0
         row[columns] = np.where(before[columns] != 0, before[columns], vocabulary.typical[columns])
         return unknown, not columns
 
+    def check_reads_text(self) -> None:
+        if not self.reads_text:
+            raise InvalidRequestError("This model has no vocabulary to read text with. Give 'features'.")
+
     def _words(self, text: str) -> tuple[list[int], list[str]]:
         """Find the columns of a text's words, and the words that have none."""
-        if text and not self.reads_text:
-            raise InvalidRequestError(_NO_VOCABULARY)
+        if text:
+            self.check_reads_text()
         known, found = self._vocabulary.words, dict.fromkeys(words(text, self._stop_words))
         return [known[word] for word in found if word in known], [word for word in found if word not in known]
 

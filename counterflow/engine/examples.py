@@ -31,12 +31,14 @@ class Examples:
         graph, names, readout = self._graph, (request.classifier, *request.also), request.goal.readout
         if (key := (names, readout, target)) not in self._indexes:
             nodes = np.flatnonzero(np.all([predicted(name, readout) == target for name in names], 0))
+            if self._weights is not None:  # A text without a word is equally far from all others.
+                nodes = nodes[np.diff(self._words(graph.x[nodes]).indptr) > 0]
             usable = len(nodes) and graph.features
             self._indexes[key] = nodes, SimilarRows(self._placed(graph.x[nodes])) if usable else None
         nodes, index = self._indexes[key]
-        if index is None:
-            return []
         row = dense(self._placed(graph.row_of(request.subject)[None]))[0]
+        if index is None or (self._weights is not None and not row.any()):
+            return []
         places, distances = index.nearest(row, request.examples + 1)
         found = zip(nodes[places].tolist(), distances.tolist(), strict=True)
         return [

@@ -105,6 +105,11 @@ class Bundle:
     def document(self, name: str) -> Any:
         return json.loads(self.copy(f"{name}.json").read())
 
+    def node_ids(self) -> list[str]:
+        """The ids in its files, with any that have been removed. Whole graphs' nodes have none."""
+        lists = self.document("nodes") if self.manifest.subject in ("node", "pair") else {}
+        return [*lists.get("ids", ()), *lists.get("other_ids", ())]
+
     def copy(self, file: str) -> PrivateCopy:
         """Return a file's private copy, which is made from `path` if there is none yet."""
         if file not in self.manifest.files:

@@ -15,7 +15,7 @@ _SET_UP = """
 PRAGMA synchronous = EXTRA;
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS changes (
-    number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT, node_id TEXT, change TEXT, fault TEXT
+    number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT, node_id TEXT, change TEXT, known INTEGER, fault TEXT
 );
 CREATE INDEX IF NOT EXISTS by_node ON changes (name, node_id);
 """
@@ -23,11 +23,12 @@ _BUSY_SECONDS = 30
 
 
 class Entry(NamedTuple):
-    """One acknowledged change. Without a `change`, the node is removed."""
+    """One acknowledged change. Without a `change`, the node is removed. A `known` node was not new."""
 
     number: int
     node_id: str
     change: NodeChange | None
+    known: bool
 
 
 class Journal:
@@ -58,19 +59,24 @@ class Journal:
         """Return the lock of the one server that takes changes."""
         return FileLock(cls.path(root).with_name("writer"), timeout=0, thread_local=False)
 
-    def add(self, name: str, node_id: str, change: NodeChange | None) -> int:
-        row = name, node_id, change and change.model_dump_json(exclude_none=True)
-        return self._run("INSERT INTO changes (name, node_id, change) VALUES (?, ?, ?)", row).lastrowid or 0
+    def add(self, name: str, node_id: str, change: NodeChange | None, *, known: bool = False) -> int:
+        if change is None:
+            self.drop_set_aside(name, node_id)
+        row = name, node_id, change and change.model_dump_json(exclude_none=True), known
+        return self._run("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, NULL)", row).lastrowid or 0
+
+    def drop_set_aside(self, name: str, node_id: str) -> None:
+        self._run("DELETE FROM changes WHERE name = ? AND node_id = ? AND fault IS NOT NULL", [name, node_id])
 
     def counts(self) -> dict[str, int]:
         """Count each name's waiting changes."""
         return dict(self._run("SELECT name, count(*) FROM changes WHERE fault IS NULL GROUP BY name"))
 
     def waiting(self, name: str) -> list[Entry]:
-        query = "SELECT number, node_id, change FROM changes WHERE name = ? AND fault IS NULL ORDER BY number"
+        query = "SELECT number, node_id, change, known FROM changes WHERE name = ? AND fault IS NULL"
         return [
-            Entry(number, node_id, text and NodeChange.model_validate_json(text))
-            for number, node_id, text in self._run(query, [name])
+            Entry(number, node_id, text and NodeChange.model_validate_json(text), bool(known))
+            for number, node_id, text, known in self._run(f"{query} ORDER BY number", [name])
         ]
 
     def will_exist(self, name: str, node_id: str) -> bool | None:

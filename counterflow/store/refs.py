@@ -21,6 +21,8 @@ class Ref(NamedTuple):
 
 def check_name(name: str) -> None:
     """Refuse a name under which no bundle can be published."""
+    if NAME.fullmatch(name.partition("@")[0]) and VERSION.fullmatch(name.partition("@")[2]):
+        raise StoreError(f"{quote(name)} cannot name a model, since it has a version. Give the name alone.")
     if not NAME.fullmatch(name):
         raise StoreError(
             f"{quote(name)} cannot name a model. Use up to 64 letters, digits, '.', '_' and '-', "

@@ -40,7 +40,7 @@ def write_revision(parent: Bundle, revision: Revision, folder: Path) -> Manifest
     if before.submitted and revision.submitted:
         lineage[-2:] = [lineage[-2]._then(revision.step)]
     changed = {
-        "created": datetime.now(UTC),
+        "created": before.created if revision.step.erased else datetime.now(UTC),
         "files": files,
         "lineage": lineage,
         "submitted": revision.submitted,

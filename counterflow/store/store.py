@@ -3,10 +3,11 @@
 import errno
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
@@ -24,7 +25,7 @@ from counterflow.store.bundle import (
 )
 from counterflow.store.files import open_file, replace_file, sync
 from counterflow.store.history import History, Origin
-from counterflow.store.ledger import Ledger
+from counterflow.store.ledger import Ledger, removed_among
 from counterflow.store.refs import NAME, VERSION, Ref, check_name, parse_reference
 from counterflow.store.revision import Revision, write_revision
 from counterflow.store.staging import clear_abandoned, staging
@@ -133,6 +134,12 @@ class Store:
 
     def publish(self, name: str, contents: Contents) -> Ref:
         """Write the next version of `name`. It appears whole or not at all, under a number never used."""
+        ids = contents.documents.get("nodes", {}).get("ids", ())
+        if held := removed_among(ids, self.ledger(name).removed_from(sys.maxsize)):
+            raise StoreError(
+                f"{len(held):,} of the nodes, such as {quote(ids[held[0]])}, have been removed from "
+                f"{quote(name)}. Leave them out, or publish under another name."
+            )
         return self._publish(name, lambda staged: write_bundle(staged, contents))
 
     @contextmanager
@@ -165,7 +172,9 @@ class Store:
             steps_from = {str(ref), manifest.lineage[-1].parent if manifest.submitted else None}
             for later in (Ref(name, version) for version in reversed(known) if version > ref.version):
                 with suppress(DamagedBundleError):
-                    if any(step.parent in steps_from for step in self.manifest(later).lineage):
+                    if any(
+                        step.parent in steps_from and not step.erased for step in self.manifest(later).lineage
+                    ):
                         raise StoreError(
                             f"{ref} has been extended already, and another extension would lack what {later} "
                             f"has gained. Extend {later}, or retire it first."
@@ -229,14 +238,15 @@ class Store:
         """Retire all but the `keep` newest versions of `name`, and never the promoted one.
 
         Args:
-            submitted: Count and retire only the versions that a writable server has made.
+            submitted: Only those that a writable server has made since the last version of any other kind.
         """
         check_name(name)
         self.resolve(name)
         if keep < 1:
             raise StoreError("Keep at least one version. To delete the last, use 'retire'.")
         refs = [Ref(name, version) for version in self.versions(name)]
-        refs = [ref for ref in refs if not submitted or self._is_submitted(ref)]
+        if submitted:
+            refs = list(takewhile(self._is_submitted, reversed(refs)))[::-1]
         retired = [self.retire(ref) for ref in refs[:-keep] if ref.version != self.promoted(name)]
         for ref in retired if submitted else ():
             with self._changing(name) as history:

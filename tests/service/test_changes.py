@@ -6,6 +6,7 @@ import sys
 import threading
 
 import pytest
+from typer.testing import CliRunner
 
 from counterflow import Client, NodeModel
 from counterflow.changes import submissions
@@ -14,9 +15,11 @@ from counterflow.errors import OwnModelError, StoreError
 from counterflow.models.parts import stored_graph
 from counterflow.queries import NodeChange
 from counterflow.store.journal import Journal
+from counterflow_cli import app
 from service.runtime import writers_lock
 from service.settings import Settings, SettingsError
-from tests.papers import files_with
+from tests.graphs import publish
+from tests.papers import files_with, papers_graph
 from tests.service.fakes import PATIENCE, wait_until
 from tests.service.harness import problem
 from training.extension import extend
@@ -179,3 +182,33 @@ def test_acknowledged_changes_survive_a_kill(serve, papers):
     model = NodeModel(papers.open("papers"), "cpu")
     assert [model.node(f"n{number}").degree for number in range(20)] == [3, *[2] * 18, 1]
     assert not list(papers.root.glob(".staging*/"))
+
+
+def test_a_new_training_keeps_the_submissions_before_it_and_they_can_be_withdrawn(serve, papers):
+    client = client_of(server := serve())
+    client.put_node("early", text="alpha", wait=True)
+    publish(papers.root, papers_graph(), "papers", epochs=1)
+    for number in range(3):
+        client.put_node(f"n{number}", text="alpha", wait=True)
+    assert papers.versions("papers") == [1, 2, 3, 5, 6]
+    assert server.ask("early", model="papers@2").status_code == 200
+    client.delete_node("early", wait=True)
+    problem(server.ask("early", model="papers@2"), 404, "unknown_node")
+    problem(server.delete("/node?node_id=early"), 404, "unknown_node")
+    asked = CliRunner().invoke(
+        app, ["models", "retire", "papers@7", "--store", str(papers.root)], input="n\n"
+    )
+    assert ("latest submissions" in asked.output, papers.versions("papers")[-1]) == (True, 7)
+
+
+def test_a_waiting_update_does_not_bring_back_a_node_that_is_removed_meanwhile(serve, papers, held, tmp_path):
+    server = serve()
+    assert server.put("/node", json={"node_id": "paper-03", "text": "Private"}).status_code == 202
+    (listed := tmp_path / "ids.txt").write_text("paper-03\n")
+    extend(papers, "papers", remove_nodes=listed, progress=False)
+    held.set()
+    wait_until(lambda: server.metric("changes_waiting") == 0)
+    problem(server.ask("paper-03"), 404, "unknown_node")
+    assert files_with(papers.root, "Private")
+    forget(papers, "papers", ["paper-04"])
+    assert not files_with(papers.root, "Private")

@@ -1,5 +1,6 @@
 """`counterflow models`: list, show, promote, retire, prune and verify the bundles of a store."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -82,18 +83,22 @@ def promote(reference: RefArgument, store: StoreOption = DEFAULT_STORE) -> None:
 def retire(
     reference: Annotated[str, typer.Argument(metavar="REF", help="NAME@VERSION.")],
     store: StoreOption = DEFAULT_STORE,
-    yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Do not ask, even for a name's last version.")
-    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even if data would be lost.")] = False,
 ) -> None:
     """Delete one version, unless it is promoted. Servers follow, and its number is never used again."""
     bundles = _open_store(store)
     ref = bundles.resolve(reference)
-    last = str(ref) == reference and bundles.versions(ref.name) == [ref.version]
-    if last and not yes and bundles.promoted(ref.name) is None:
-        typer.confirm(
-            f"{ref} is the last version of {ref.name}. Delete it? (--yes does not ask.)", abort=True
-        )
+    versions, question = bundles.versions(ref.name), None
+    if versions == [ref.version]:
+        question = f"{ref} is the last version of {ref.name}."
+    elif versions[-1] == ref.version:
+        with suppress(StoreError):
+            question = (
+                f"No other version has the latest submissions to {ref.name}."
+                * bundles.manifest(ref).submitted
+            )
+    if question and not yes and str(ref) == reference and bundles.promoted(ref.name) != ref.version:
+        typer.confirm(f"{question} Delete {ref}? (--yes does not ask.)", abort=True)
     console().print(f"Retired {bundles.retire(reference)}.")
 
 

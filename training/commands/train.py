@@ -1,12 +1,13 @@
 """`counterflow train`."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from counterflow.errors import quote
+from counterflow.errors import CounterflowError, quote
 from counterflow.render.terminal import console, progress_bars
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, StoreOption
 from training.commands.printing import print_quality, print_warnings, say
@@ -14,6 +15,7 @@ from training.commands.source_options import SourceArgument, split_names, with_s
 
 if TYPE_CHECKING:
     from counterflow.graphs.graph import Graph
+    from counterflow.store import Store
     from training.pipeline import Recipe
     from training.sources import SourceOptions
 
@@ -94,6 +96,7 @@ def train_and_publish(
     print_warnings(loaded.warnings)
     if held := removed_among(graph.ids, store.ledger(name).removed_from(sys.maxsize)):
         graph = _without_removed(graph, held, name)
+    print_warnings(_left_behind(graph, store, name))
     if recipe.profile is not None:
         check_profile(recipe.profile, graph.features, graph.classes)
     print_warnings(remarks(graph, recipe.profile))
@@ -121,3 +124,17 @@ def _without_removed(graph: "Graph", nodes: list[int], name: str) -> "Graph":
         ]
     )
     return without_nodes(graph, nodes)
+
+
+def _left_behind(graph: "Graph", store: "Store", name: str) -> list[str]:
+    """Warn if the name's current version has been extended by nodes that the new graph lacks."""
+    with suppress(CounterflowError):
+        bundle = store.peek(name)
+        if any(step.added_nodes for step in bundle.manifest.lineage) and (
+            lacking := set(bundle.node_ids()).difference(graph.ids)
+        ):
+            return [
+                f"These files lack {len(lacking):,} of the nodes of {bundle.ref}. 'counterflow retrain' "
+                "keeps them."
+            ]
+    return []

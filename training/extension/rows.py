@@ -90,6 +90,8 @@ def _match_ids(
         given = nodes.read_ids(table, reader.id)
     elif schema.numbers_rows:
         start = known.last_number + 1
+        while used := removed_among(list(map(str, range(start, start + len(table)))), known.removed):
+            start += used[-1] + 1
         reader.warnings.append(f"There is no id column, so the rows are new nodes, numbered from {start}.")
         given = nodes.row_numbers(len(table), start)
     else:

@@ -1,5 +1,7 @@
 """A stored node's new `text`, and `examples`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -7,6 +9,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from counterflow import NodeModel, Store
 from counterflow.errors import InvalidRequestError
 from counterflow.graphs import similar
+from tests.graphs import served
 from tests.papers import VOCABULARY, papers_graph
 
 GRAPH = papers_graph()
@@ -73,3 +76,16 @@ def test_a_large_index_compares_a_bounded_number_of_rows_and_finds_the_near_ones
         for row in queries
     ]
     assert sum(map(len, found)) >= 0.95 * 250
+
+
+def test_a_text_without_words_is_no_example_and_has_none(tmp_path):
+    x = GRAPH.x.toarray()
+    x[:20, :-1] = 0
+    model = served(tmp_path, replace(GRAPH, x=x), epochs=1)
+    found = [
+        model.explain(node_id="paper-30", target_class=name, examples=50).examples for name in GRAPH.classes
+    ]
+    assert sorted(each.node_id for part in found for each in part) == [
+        name for name, row in zip(GRAPH.ids, x, strict=True) if row[:-1].any() and name != "paper-30"
+    ]
+    assert model.explain(node_id="paper-00", examples=3).examples == []

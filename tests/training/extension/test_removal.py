@@ -15,6 +15,7 @@ from counterflow.models.parts import stored_graph
 from counterflow.queries import NodeChange
 from counterflow.store.journal import Journal
 from counterflow_cli import app
+from tests.fixtures.write import TRUSTED
 from tests.graphs import publish, random_graph
 from tests.papers import files_with
 from training.extension import extend
@@ -142,7 +143,28 @@ def test_a_generated_id_is_never_used_twice_and_training_brings_nobody_back(grow
     assert ids(store, grow(store, "m", nodes=row).model)[-2:] == ["88", "91"]
     result = run(store, "train", source, "--name", "m", "--epochs", 2, "--no-twins", "--device", "cpu")
     assert "Left out 1 of the nodes" in result.output
+    assert "lack 1 of the nodes of m@4" in result.output
     assert stored_graph(store.open("m")).ids[-1] == "88"
+    with pytest.raises(StoreError, match="such as '89', have been removed"):
+        publish(root, load_source(source, SourceOptions()).graph, epochs=1)
+
+
+def test_the_id_of_a_forgotten_row_is_not_generated_again(grow, tmp_path):
+    graph, source = random_graph(), tmp_path / "table.csv"
+    pd.DataFrame({"income": graph.x[:, 0], "label": graph.labels}).to_csv(source, index=False)
+    publish(root := tmp_path / "store", load_source(source, SourceOptions()).graph, epochs=2)
+    forget(store := Store(root), "m", [89])
+    retrain(store, "m", device="cpu")
+    assert ids(store, grow(store, "m", nodes="income\n50000.5\n").model)[-2:] == ["88", "90"]
+
+
+@pytest.mark.parametrize("name", ["tiny-published", "tiny-pairs"])
+def test_forget_changes_nothing_if_it_cannot_rewrite(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("COUNTERFLOW_TRUSTED_FACTORIES", TRUSTED)
+    shutil.copytree(FIXTURES / "store-3" / name, tmp_path / name)
+    with pytest.raises(InvalidDataError, match=r"cannot be rewritten.*Nothing was erased"):
+        forget(Store(tmp_path), name, ["3"])
+    assert Store(tmp_path).ledger(name).removed == {}
 
 
 def test_prune_spares_the_promoted_and_retire_asks_for_the_last(papers, grow):
