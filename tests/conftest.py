@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -19,6 +20,12 @@ def pytest_configure():
     """The kernels compile while the workers collect their tests."""
     if "PYTEST_XDIST_WORKER" not in os.environ:
         COMPILER.fill_cache()
+
+
+def pytest_collection_finish():
+    """The libraries and tests live to the end, so no garbage collection need walk them."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -61,7 +68,13 @@ def twin_store(once):
 
 
 @pytest.fixture
-def papers(once, tmp_path):
+def two_twins(monkeypatch):
+    """For a test that trains with twins, and does not judge their survival."""
+    monkeypatch.setattr("training.fit.twins.TWINS", 2)
+
+
+@pytest.fixture
+def papers(once, tmp_path, two_twins):
     """A store of its own, with `papers`, which has texts and twins."""
     from counterflow.store import Store
     from tests.papers import publish_papers

@@ -21,7 +21,7 @@ def selftest(*options):
     return CliRunner().invoke(counterflow_cli.app, ["selftest", *options], catch_exceptions=False)
 
 
-def test_every_check_passes_on_the_cpu(monkeypatch):
+def test_every_check_passes_on_the_cpu(monkeypatch, two_twins):
     monkeypatch.setattr(graphs, "numbers", partial(lambda make, width=40: make(width), graphs.numbers))
     monkeypatch.setattr(graphs, "words", partial(graphs.words, 100))
     monkeypatch.setattr(serving, "RELOADS", 3)

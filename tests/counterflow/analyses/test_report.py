@@ -76,7 +76,7 @@ def test_letters_are_in_the_profile_s_words(loans, tmp_path):
     assert all(part in page for part in ("<strong>Refused", "Yearly income", ",000 EUR", "synthetic data"))
 
 
-def test_rows_carry_the_warnings_and_the_survival(tmp_path):
+def test_rows_carry_the_warnings_and_the_survival(two_twins, tmp_path):
     graph = random_graph(nodes=150)
     model = served(tmp_path, replace(graph, labels=graph.x[:, 0].astype(int) % 3), twins=True)
     write(model, tmp_path / "r.csv")
