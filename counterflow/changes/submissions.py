@@ -51,6 +51,9 @@ class NodeWriter:
     def __init__(self, parts: BundleParts, vocabulary: Vocabulary) -> None:
         self._parts, self._graph, self._vocabulary = parts, parts.graph, vocabulary
         self._drafts = DraftReader(parts, vocabulary)
+        self._takes_any_text = (
+            parts.classifiers[parts.default_classifier].trainable and parts.formulas is None
+        )
 
     def stored(self, node_id: str) -> Node | None:
         graph = self._graph
@@ -62,13 +65,8 @@ class NodeWriter:
     def written(self, node: Node | None, change: NodeChange) -> Node:
         """Return the node after the change. None is a node that is not there yet."""
         given = change.features or {}
-        if change.text is not None:
-            self._drafts.check_reads_text()
+        self._check_form(change, new=node is None)
         if node is None:
-            if change.text is None and change.features is None and self._graph.features:
-                raise InvalidRequestError(
-                    f"{quote(change.node_id)} is a new node, so it needs 'text' or 'features'."
-                )
             row, assumed, _, _ = self._drafts.read(Draft(text=change.text, features=given), {})
             node = Node(-1, csr_array(row[None]), [])
         else:
@@ -90,7 +88,7 @@ class NodeWriter:
     ) -> tuple[bool, Node | None]:
         """Refuse a change that could not follow those that wait.
 
-        Return whether its node is there already, and that node after this change alone.
+        Return whether its node is there already, and that node after this change alone, if it was worked out.
         """
 
         def exists(name: str) -> bool:
@@ -107,10 +105,24 @@ class NodeWriter:
             if name == node_id or not exists(name):
                 fault = "is the node itself" if name == node_id else "is not in the graph"
                 raise InvalidRequestError(f"'links': {quote(name)} {fault}. Leave it out.")
+        self._check_form(change, new=not known)
+        # No text can be refused here, and reading it would hold up the server's requests.
+        if self._takes_any_text and not change.features:
+            return known, None
         node = self.stored(node_id) if known else None
         if known and node is None:  # It waits to be added, and its values are not known here.
             node = self.written(None, NodeChange(node_id=node_id, features={}))
         return known, self.written(node, change)
+
+    def _check_form(self, change: NodeChange, *, new: bool) -> None:
+        if change.text is not None:
+            self._drafts.check_reads_text()
+        elif new and change.features is None and self._graph.features:
+            raise InvalidRequestError(
+                f"{quote(change.node_id)} is a new node, so it needs 'text' or 'features'."
+            )
+        if change.label is not None:
+            self._vocabulary.class_index(change.label)
 
 
 def fold(store: Store, name: str) -> Folded | None:
