@@ -160,7 +160,7 @@ class NodeModel(Model):
             progress: Whether to show a bar, or a function that is told the nodes done and their total.
             options: Those fields of `CounterfactualQuery` that can hold for every node: `target_class`,
                 `classifier`, `method`, `w`, `focus`, `min_probability`, `min_survival`, `constraints`,
-                `costs`, `on_topic`, `label`, `min_value` and `max_value`.
+                `costs`, `on_topic`, `label`, `min_value`, `max_value`, and `deadline_ms` for each answer.
         """
         return self.explain_stream(node_ids, progress=progress, **options).read_all()
 

@@ -175,6 +175,10 @@ def _request(engine: Engine, features: Sequence[str], options: Mapping[str, obje
         )
     if options.get("classifier") == BOTH:
         raise InvalidRequestError("An audit compares one classifier's decisions. Name 'flow' or 'gcn'.")
+    if options.get("deadline_ms") is not None:
+        raise InvalidRequestError(
+            "An audit would count a search that ran out of time as no recourse. Leave 'deadline_ms' out."
+        )
     if (request := engine.parser.parse_shared(options)).movable:
         raise InvalidRequestError(
             "An audit is of what each node can do itself. Leave 'constraints.nodes' out."

@@ -87,6 +87,8 @@ class Report:
             )
         self._request = engine.parser.parse_shared(options)
         self._query = cast(CounterfactualQuery, self._request.shared)
+        if self._query.deadline_ms:
+            raise InvalidRequestError("'deadline_ms' is not an option for a report.")
         self.statuses: Counter[str] = Counter()
         if engine.parts.subject == "pair":
             if label is not None:

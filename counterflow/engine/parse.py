@@ -41,7 +41,7 @@ from counterflow.queries import (
 _SHARED_OPTIONS = (
     *("target_class", "classifier", "method", "w", "focus", "min_probability", "min_survival"),
     *("constraints", "costs", "on_topic", "label", "min_value", "max_value"),
-    *("min_rank", "max_rank", "keep_shape"),
+    *("min_rank", "max_rank", "keep_shape", "deadline_ms"),
 )
 Options = Mapping[str, object] | str | None
 

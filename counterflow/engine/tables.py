@@ -19,7 +19,7 @@ from counterflow.models.survival import Spread
 from counterflow.models.task import RANK
 from counterflow.queries import LinkChange
 
-_STATUSES = pa.array(["not_found", "found", "already_target", ContradictoryConstraintsError.code])
+_STATUSES = pa.array(["not_found", "found", "already_target", ContradictoryConstraintsError.code, "deadline"])
 _NAME = pa.dictionary(pa.int32(), pa.string())
 _CHANGE = pa.struct(
     {
@@ -113,6 +113,7 @@ class Tabulator:
         starts: np.ndarray,
         reviewed: Sequence[Result] = (),
         requests: Sequence[Request] = (),
+        ran_out: Sequence[bool] = (),
     ) -> pa.RecordBatch:
         """Tabulate `results`, in which each subject's changes begin at `starts`.
 
@@ -120,6 +121,7 @@ class Tabulator:
             nodes: The subjects, as `Subjects` has its entries.
             reviewed: The same results with their links and the panel's review, if they have had one.
             requests: Theirs, if they have.
+            ran_out: Whether each one's search met its deadline, if they had any.
         """
         request, table = self._request, results.table
         target, start = table[:, layout.TARGET].astype(np.int32), table[:, layout.START]
@@ -163,11 +165,12 @@ class Tabulator:
         for c in np.unique(target) if self._densities.size else ():
             ranks = self._densities[c].searchsorted(table[target == c, layout.LOG_DENSITY], side="right")
             plausibility[target == c] = ranks / self._densities.shape[1]
+        status = np.where(np.array(ran_out or False) & ~valid, 4, np.add(valid, already, dtype=int))
         columns = {
             **self._subjects.table(nodes),
             "predicted_class": _named(np.asarray(decision(votes_of(readout, before))), self._classes),
             "target_class": _named(target, self._classes),
-            "status": _named(np.where(impossible, 3, np.add(valid, already, dtype=int)), _STATUSES),
+            "status": _named(np.where(impossible, 3, status), _STATUSES),
             "valid": valid,
             "probability_before": probability_of(logits_of(readout, before), target),
             "probability_after": probability_of(logits_of(readout, after), target),

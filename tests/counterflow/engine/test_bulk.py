@@ -1,10 +1,12 @@
 import os
+from itertools import count
 
 import numpy as np
 import pytest
 
 from counterflow.engine import bulk
 from counterflow.errors import CounterflowError, InvalidRequestError, UnknownNodeError
+from counterflow.methods.search.budget import Budget
 from counterflow.queries import CounterfactualQuery
 from tests.graphs import random_graph
 
@@ -64,6 +66,7 @@ def assert_row_is(row, answer):
             {"found"},
         ),
         ("words-graph", {}, {"found"}),
+        ("table", {"deadline_ms": 60_000, "constraints": {"max_changes": 1}}, {"found", "not_found"}),
         ("table", {"classifier": "gcn", "method": "wachter"}, {"found"}),
     ],
 )
@@ -76,6 +79,21 @@ def test_the_table_holds_the_answers_of_single_queries(load, monkeypatch, bundle
     assert statuses <= {row["status"] for row in rows}
     for row, node_id in zip(rows, ids, strict=True):
         assert_row_is(row, model.answer([CounterfactualQuery(node_id=node_id, **options)])[0])
+
+
+@pytest.mark.parametrize("options", [{"constraints": {"max_changes": 1}}, {"method": "wachter"}])
+def test_a_search_that_runs_out_of_time_says_so(load, options):
+    table = load("table").explain_many(IDS[:40], progress=False, deadline_ms=1e-6, **options).to_pydict()
+    assert "deadline" in table["status"]
+    assert table["valid"] == [status == "found" for status in table["status"]]
+
+
+def test_each_search_has_a_deadline_of_its_own(load, monkeypatch):
+    now, deadlines = count(10**10, 100), []
+    monkeypatch.setattr(bulk, "monotonic", lambda: next(now))
+    monkeypatch.setattr(bulk, "Budget", lambda deadline: deadlines.append(deadline) or Budget(deadline))
+    load("table").explain_many(IDS[:3], progress=False, method="sparse", deadline_ms=2_000)
+    assert deadlines == [10**10 + 2, 10**10 + 102, 10**10 + 202]
 
 
 def test_by_default_every_node_is_explained_under_a_bar(load, capsys):
