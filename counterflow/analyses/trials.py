@@ -10,13 +10,13 @@ from torch import Tensor
 from counterflow.engine.engine import Engine
 from counterflow.engine.request import Request
 from counterflow.engine.verdict import logits_of, margin_of, meets, votes_of
-from counterflow.fast.reference import RAGGED_BATCH
 from counterflow.graphs.formulas import formula_order
 from counterflow.graphs.rules import FlagRules
 from counterflow.methods.search.feasible import FeasibleSet, Limits
 from counterflow.methods.search.flips import Flips
 from counterflow.methods.tuning import TOLERANCE
 from counterflow.models.survival import Spread
+from counterflow.models.viewer import RAGGED_BATCH
 from counterflow.profile import NO_PROFILE
 
 _MOST_VALUES = 1 << 19

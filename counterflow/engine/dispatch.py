@@ -14,7 +14,7 @@ from counterflow.fast.cpu.compiler import COMPILER
 from counterflow.fast.cpu.kernel import CompiledKernel
 from counterflow.fast.cuda_graphs import CudaGraphKernel
 from counterflow.fast.layout import NODE
-from counterflow.fast.reference import RAGGED_BATCH, ReferenceKernel
+from counterflow.fast.reference import ReferenceKernel
 from counterflow.graphs.edit import LinkEdits, Subject
 from counterflow.graphs.matrices import among
 from counterflow.graphs.shape import UsualDegrees
@@ -29,6 +29,7 @@ from counterflow.models.base import Scene
 from counterflow.models.conditional_flow import ConditionalViewer
 from counterflow.models.flow import Flow
 from counterflow.models.parts import BundleParts
+from counterflow.models.viewer import RAGGED_BATCH
 from counterflow.support.cost import Cost
 
 _WORTH_COMPILING = 20_000

@@ -30,12 +30,9 @@ from counterflow.models.statistics import pick
 from counterflow.models.viewer import Viewer
 from counterflow.support.precision import full_precision
 
-RAGGED_BATCH = 8
-"""The batch size where a node's cost depends on its neighbourhood."""
-
 _LARGEST_BATCH = 4096
 _BATCH_COLUMNS = {"cpu": 1 << 14, "cuda": 1 << 23}
-"""The nodes times columns of any other batch: what fits a CPU's cache, or fills a GPU."""
+"""The nodes times columns of a batch of constant cost: what fits a CPU's cache, or fills a GPU."""
 
 
 class Inputs(NamedTuple):
@@ -129,7 +126,9 @@ class ReferenceKernel:
         return flow_is_constant and self.viewers[classifier].constant_cost
 
     def capacity(self, batch: Batch) -> int:
-        return self._largest if self.has_constant_cost(batch.classifier) else RAGGED_BATCH
+        if self.has_constant_cost(name := batch.classifier):
+            return self._largest
+        return self.viewers[name].at_a_time
 
     def classify(self, batch: Batch) -> np.ndarray:
         viewer = (batch.viewers or self.viewers.__getitem__)(batch.classifier)
@@ -162,9 +161,10 @@ class ReferenceKernel:
             )
             if explainer.needs_inverse:
                 latent = Latent(flow, flow_view, (start := flow_view.encode(x)).z)
-        # Where nothing can change, one pass scores the row, and a stored node needs none.
+        # Where nothing can change, one pass scores the row, and a stored node needs none. Nor does
+        # it for a user's model, whose passes are dear.
         still = not explainer.searches and inputs.limits is None
-        if still and overridden is None:
+        if overridden is None and (still or not model.trainable):
             before = self.parts.logits[batch.classifier].to(self.device)[nodes, None]
         elif still:
             before = view.final(x)

@@ -32,6 +32,7 @@ class VariantBatch(NamedTuple):
             Only those nodes' features and degrees matter, so `links` leaves these out.
         centres: Each variant's centre, and then its node for each of the `others`, (K, 1 + others).
         changed: The node that stands for each of those with other features, or -1 if no centre feels it.
+        copies: How many nodes belong to a single variant. They come first.
     """
 
     origin: np.ndarray
@@ -41,6 +42,7 @@ class VariantBatch(NamedTuple):
     padding: np.ndarray
     centres: np.ndarray
     changed: np.ndarray
+    copies: int
 
 
 class Variants:
@@ -175,7 +177,7 @@ class Variants:
             padding = np.hstack([into_latest_copies()[1:], [numbers[nodes[place]], outer]])
         centres = np.where(centres < 0, numbers[centre_keys % size], centres)
         rewritten = np.where(felt, slots[rows[0] * size + places], -1).astype(np.int64)
-        return VariantBatch(origin, pairs, entries, degrees, padding, centres, rewritten)
+        return VariantBatch(origin, pairs, entries, degrees, padding, centres, rewritten, count)
 
     def self_loops(self, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """List the self-loops of a batch's nodes: each one's node and entry."""

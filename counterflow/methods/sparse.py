@@ -9,6 +9,7 @@ from counterflow.methods.base import Explainer
 from counterflow.methods.registry import register_explainer
 from counterflow.methods.search.line_search import doubling, line_search, prefixes
 from counterflow.methods.search.problem import Attempt, SearchProblem
+from counterflow.methods.search.strides import strides
 from counterflow.methods.tuning import (
     ASCENT_STEP,
     ASCENT_STEPS,
@@ -22,8 +23,8 @@ from counterflow.methods.tuning import (
 from counterflow.models.statistics import pick
 from counterflow.support.cost import Cost
 
-_PROPOSALS = 8
-_COSTLY_SECONDS = 0.002
+_TRIED_ANYWAY, _DOUBT = 4, 2.0
+"""On a dear view, a longer answer keeps untried each change worth more than this many times its slack."""
 
 
 @register_explainer(rank=20)
@@ -39,7 +40,7 @@ class Sparse(Explainer):
 
 
 def sparse(problem: SearchProblem) -> Attempt:
-    """Find an answer from which no single change can be dropped, unless time ran out."""
+    """Find an answer from which no single change can be dropped, unless time ran out or the view is dear."""
     attempt = _by_gradient(problem)
     if not problem.view.stepwise or (attempt.met & (_sizes(problem, attempt) <= 1)).all():
         return attempt
@@ -82,17 +83,15 @@ def _by_trial(problem: SearchProblem) -> Attempt:
 
 def _by_gradient(problem: SearchProblem) -> Attempt:
     columns = problem.feasible.columns
-    meaningful = columns.mostly_words and (problem.retrained or bool(problem.on_topic.any()))
-    attempt = _grow(problem, meaningful)
+    meaningful = columns.mostly_words and problem.retrained
+    attempt = _grow(problem, meaningful) if problem.retrained else strides(problem)
     if not problem.retrained and attempt.met.all() and torch.equal(attempt.x, problem.feasible.start):
         return attempt
-    if meaningful and not attempt.met.all() and not problem.budget.out_of_time():
+    if (meaningful or not problem.retrained) and not attempt.met.all() and not problem.budget.out_of_time():
         attempt = attempt.improved(_grow(problem, meaningful=False))
     if columns.gradual is not None and not attempt.met.all() and not problem.budget.out_of_time():
         attempt = attempt.improved(_ascend(problem))
     attempt = prune(problem, _by_pairs(problem, attempt))
-    if not problem.retrained:
-        attempt = _fewer(problem, attempt, prune(problem, _stepwise(problem, attempt)))
     if columns.gradual is not None and not problem.budget.out_of_time():
         attempt = prune(problem, shrink(problem, attempt, columns.gradual))
     return attempt
@@ -123,34 +122,6 @@ def _grow(problem: SearchProblem, meaningful: bool) -> Attempt:
         )
         if torch.equal(attempt.slack, before.slack):
             break
-    return attempt
-
-
-def _stepwise(problem: SearchProblem, known: Attempt) -> Attempt:
-    """Add one edit at a time, the best of a few that the gradient proposes, up to the length of `known`.
-
-    A user's model may bend far more than ours do, so that one gradient ranks the later edits badly.
-    """
-    feasible, columns = problem.feasible, problem.feasible.columns
-    most = _sizes(problem, known).where(known.met, EDITS_A_ROUND)
-    costly = problem.view.candidate_seconds > _COSTLY_SECONDS
-    count = min(2 if costly else _PROPOSALS, len(columns.features))
-    attempt = Attempt(feasible.start, torch.full_like(known.slack, -torch.inf))
-    going = most > 1
-    for _ in range(int(most.max())):
-        if not going.any() or problem.budget.out_of_time():
-            break
-        gradient, _ = problem.gradient(attempt.x)
-        edited = feasible.furthest(gradient)
-        worth = columns.total(gradient * (edited - attempt.x)) * problem.preference
-        edited = feasible.affordable(attempt.x, edited, worth)
-        worth = feasible.with_consequences(worth * columns.differ(edited, attempt.x), edited)
-        candidates = feasible.obeying(edited.where(columns.owner == worth.topk(count).indices.mT, attempt.x))
-        slack = problem.slack(candidates)
-        best = Attempt.among(candidates, slack, slack.argmax(1, keepdim=True))
-        going &= best.slack > attempt.slack
-        attempt = attempt.replaced(going, best)
-        going &= ~attempt.met
     return attempt
 
 
@@ -217,11 +188,17 @@ def _meaning(problem: SearchProblem, move: Tensor) -> Tensor:
     return (columns.total(gap * move.sign()).clamp(min=0) + LEAST_MEANING).sqrt()
 
 
-def _without_each(problem: SearchProblem, x: Tensor) -> tuple[Tensor, Tensor]:
-    """List the features that `x` changes, (B, n), and the slack with each one undone, -inf for padding."""
+def _without_each(problem: SearchProblem, x: Tensor, going: Tensor) -> tuple[Tensor, Tensor]:
+    """List the features that `x` changes, (B, n), and the slack with each one undone, -inf for padding.
+
+    Nodes that are not `going`, (B, 1), get only padding.
+    """
     feasible = problem.feasible
-    changed = feasible.columns.differ(x, feasible.start).squeeze(1)
-    count = max(1, int(changed.sum(1).max()))
+    changed = feasible.columns.differ(x, feasible.start).squeeze(1) & going
+    if problem.view.dear and problem.view.differentiable and changed.sum(1).max() > _TRIED_ANYWAY:
+        changed &= _may_be_spare(problem, x)
+    counts = changed.sum(1, keepdim=True)
+    count = max(1, int(counts.max()))
     features = changed.int().argsort(dim=1, descending=True, stable=True)[:, :count]
     slack = torch.full(features.shape, -torch.inf, device=x.device)
     for first in range(0, features.shape[1], CANDIDATES_A_PASS):
@@ -230,19 +207,26 @@ def _without_each(problem: SearchProblem, x: Tensor) -> tuple[Tensor, Tensor]:
         part = slice(first, first + CANDIDATES_A_PASS)
         undone = feasible.columns.owner == features[:, part, None]
         rows = feasible.obeying(feasible.start.where(undone, x))
-        slack[:, part] = problem.slack(rows)
+        slack[:, part] = problem.slack(rows, counts - first)
         if feasible.flips is not None:  # A flip comes back if another brings it along.
             slack[:, part].masked_fill_((undone & (rows != feasible.start)).any(2), -torch.inf)
     return features, slack.masked_fill_(~changed.gather(1, features), -torch.inf)
 
 
+def _may_be_spare(problem: SearchProblem, x: Tensor) -> Tensor:
+    """Mask the features whose changes are not, by the gradient at `x`, far too valuable to undo, (B, F)."""
+    gradient, logits = problem.gradient(x)
+    worth = problem.feasible.columns.total(gradient * (x - problem.feasible.start)).squeeze(1)
+    return worth <= _DOUBT * problem.objective.slack(logits).clamp(min=0)
+
+
 def prune(problem: SearchProblem, attempt: Attempt) -> Attempt:
     """Undo changes for as long as the goal holds without them."""
-    feasible = problem.feasible
-    while attempt.met.any() and not problem.budget.out_of_time():
-        features, slack = _without_each(problem, attempt.x)
-        spare = ((slack >= 0) & attempt.met).sum(1, keepdim=True)
-        if not spare.any() or problem.budget.out_of_time():
+    feasible, going = problem.feasible, attempt.met
+    while going.any() and not problem.budget.out_of_time():
+        features, slack = _without_each(problem, attempt.x, going)
+        spare = (slack >= 0).sum(1, keepdim=True)
+        if not (going := spare > 0).any() or problem.budget.out_of_time():
             break
         # Undo the most dispensable one, the two most dispensable, …, and keep the most that still do.
         most = min(int(spare.max()), CANDIDATES_A_PASS)
@@ -250,10 +234,10 @@ def prune(problem: SearchProblem, attempt: Attempt) -> Attempt:
         undone = (feasible.columns.owner == features.gather(1, order).unsqueeze(2)).cummax(1).values
         candidates = feasible.obeying(feasible.start.where(undone, attempt.x))
         if most > 1:
-            slack[:, 1:] = problem.slack(candidates[:, 1:])
+            slack[:, 1:] = problem.slack(candidates[:, 1:], spare - 1)
         counts = torch.arange(1, most + 1, device=slack.device)
         chosen = (counts * ((slack >= 0) & (counts <= spare))).argmax(1, keepdim=True)
-        attempt = attempt.replaced(spare > 0, Attempt.among(candidates, slack, chosen))
+        attempt = attempt.replaced(going, Attempt.among(candidates, slack, chosen))
     return attempt
 
 

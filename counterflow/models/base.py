@@ -72,6 +72,11 @@ class View(ABC):
     """The columns that matter but have no gradient, such as an embedding's codes, with their known values."""
 
     @property
+    def dear(self) -> bool:
+        """Whether each candidate costs about a pass over a large graph, so that a search should try few."""
+        return False
+
+    @property
     def candidate_seconds(self) -> float:
         """About how long one candidate takes. A search with a deadline gives a slow view a few at a time."""
         return 0.0
@@ -79,6 +84,10 @@ class View(ABC):
     @abstractmethod
     def logits(self, x: Tensor) -> Tensor:
         """Score K candidate rows for each node: (B, K, D) → (B, K, C)."""
+
+    def leading(self, x: Tensor, counts: Tensor | None) -> Tensor:
+        """Score each node's first `counts`, (B, 1), of those rows, or all. The rest may get any logits."""
+        return self.logits(x)
 
     def final(self, x: Tensor) -> Tensor:
         """Score the finished rows, on which the verdict rests. It may raise `Unconfirmed`."""

@@ -16,6 +16,9 @@ from counterflow.models.link_view import SubgraphLinkView
 from counterflow.models.task import Readout
 from counterflow.support.interruption import checked
 
+RAGGED_BATCH = 8
+"""The usual batch size where a node's cost depends on its neighbourhood."""
+
 Model = TypeVar("Model", bound=Classifier, covariant=True)
 
 
@@ -49,6 +52,11 @@ class Viewer(ABC, Generic[Model]):
     def scene(self, graph: Graph, readout: Readout | None) -> Scene:
         """Bind a model of pairs or of whole graphs to one request."""
         raise NotImplementedError
+
+    @property
+    def at_a_time(self) -> int:
+        """How many nodes one view should hold, unless its cost is constant."""
+        return RAGGED_BATCH
 
     @property
     def on_whole_graph(self) -> bool:

@@ -94,15 +94,16 @@ class SearchProblem:
         least = suitability.topk(math.ceil(ON_TOPIC_SHARE * x.shape[2])).values[..., -1:]
         return 1 - (1 - OFF_TOPIC) * columns.total((self.on_topic & absent & (suitability < least)).double())
 
-    def logits(self, x: Tensor) -> Tensor:
+    def logits(self, x: Tensor, counts: Tensor | None = None) -> Tensor:
+        """Score the rows `x`, (B, K, D). Given `counts`, (B, 1), only each node's first so many matter."""
         self.budget.passes += 1
-        return self.view.logits(self.feasible.settled(x))
+        return self.view.leading(self.feasible.settled(x), counts)
 
-    def slack(self, x: Tensor) -> Tensor:
+    def slack(self, x: Tensor, counts: Tensor | None = None) -> Tensor:
         """Compute the slack of the rows `x`, (B, K, D). It is -inf where a slow view ran out of time."""
         seconds, count = self.view.candidate_seconds, x.shape[1]
         if self.budget.deadline == math.inf or seconds * count <= _PART_SECONDS:
-            return self.objective.slack(self.logits(x))
+            return self.objective.slack(self.logits(x, counts))
         self.budget.passes += 1
         x, size, parts = self.feasible.settled(x), max(1, int(_PART_SECONDS / seconds)), []
         # From the end, since a line search puts there what is surest to meet the goal.
@@ -113,14 +114,14 @@ class SearchProblem:
         slack = torch.cat(parts[::-1], 1)
         return pad(slack, (count - slack.shape[1], 0), value=-math.inf)
 
-    def gradient(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def gradient(self, x: Tensor, counts: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Compute the gradient of the target's log-odds at the rows `x`, (B, K, D), and their logits."""
         if not self.view.differentiable:
-            return self._slopes(x[:, :1]).expand_as(x), self.logits(x)
+            return self._slopes(x[:, :1]).expand_as(x), self.logits(x, counts)
         self.budget.passes += 1
         x = self.feasible.settled(x).detach()
         with torch.enable_grad():
-            logits = self.view.logits(x.requires_grad_())
+            logits = self.view.leading(x.requires_grad_(), counts)
             (gradient,) = torch.autograd.grad(self.objective.odds(logits).sum(), x)
         return self.feasible.chained(x, gradient.nan_to_num()), logits.detach()
 

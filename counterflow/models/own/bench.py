@@ -21,6 +21,7 @@ from counterflow.graphs.to_pyg import device_of
 from counterflow.models.base import Abilities
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.own.abilities import Trial, why_no_links
+from counterflow.models.own.bound import Traits
 from counterflow.models.own.calls import Pipeline, all_same, find_call, find_part
 from counterflow.models.own.columns import find_columns
 from counterflow.models.own.copying import guarding_originals, private_copies
@@ -30,7 +31,7 @@ from counterflow.models.own.outputs import find_output
 from counterflow.models.own.pairs import OwnPairs, PairViewer
 from counterflow.models.own.probe import draw_cases, find_batching, find_cut, find_pair_cut
 from counterflow.models.own.setup import Setup
-from counterflow.models.own.view import OwnViewer, Traits
+from counterflow.models.own.view import OwnViewer
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data

@@ -14,10 +14,11 @@ from counterflow.graphs.graph import Graph
 from counterflow.graphs.to_pyg import whole_data
 from counterflow.models.base import MOST_ELEMENTS, LinkView, RowEdits
 from counterflow.models.inputs import GraphTensors
+from counterflow.models.own.bound import MESSAGE_WIDTH, Cut
 from counterflow.models.own.factories import imported_function
 from counterflow.models.own.model import Own
 from counterflow.models.own.pieces import Piece
-from counterflow.models.own.view import MESSAGE_WIDTH, Cut, OwnViewer, finite
+from counterflow.models.own.view import OwnViewer, finite
 from counterflow.models.registry import register_classifier
 from counterflow.models.task import Readout
 from counterflow.support.interruption import checkpoint

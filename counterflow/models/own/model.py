@@ -12,11 +12,12 @@ from counterflow.graphs.edit import NO_EDIT
 from counterflow.models.base import Abilities, Cache
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.module import GraphModule
+from counterflow.models.own.bound import Traits
 from counterflow.models.own.calls import ByName, Pipeline
 from counterflow.models.own.copying import for_explaining
 from counterflow.models.own.factories import build_module, check_trusted, imported_function
 from counterflow.models.own.outputs import as_scores
-from counterflow.models.own.view import OwnTwins, OwnViewer, Traits
+from counterflow.models.own.view import OwnTwins, OwnViewer
 from counterflow.models.registry import register_classifier
 from counterflow.models.task import Task
 

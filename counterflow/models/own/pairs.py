@@ -15,9 +15,10 @@ from counterflow.graphs.graph import Graph
 from counterflow.graphs.pairs import ranked_among, sample_pairs
 from counterflow.graphs.variants import Variants
 from counterflow.models.base import MOST_ELEMENTS, LinkView, RowEdits
+from counterflow.models.own.bound import MESSAGE_WIDTH
 from counterflow.models.own.model import Own
 from counterflow.models.own.pieces import JoinedPieces, Piece
-from counterflow.models.own.view import MESSAGE_WIDTH, OwnViewer, finite
+from counterflow.models.own.view import OwnViewer, finite
 from counterflow.models.registry import register_classifier
 from counterflow.models.task import RANK, Readout
 from counterflow.support.interruption import checkpoint

@@ -1,6 +1,7 @@
 """The graphs that a user's module runs on: the whole, a subgraph, or many variants of one in a batch."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,11 @@ from counterflow.graphs.edit import Edit
 from counterflow.graphs.edited import EditedGraph, Subgraph
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.links import LinkList, stacked_values
+from counterflow.graphs.matrices import spans
 from counterflow.graphs.normalised import rescaled
 from counterflow.graphs.to_pyg import scored_rows
-from counterflow.graphs.variants import Variants
+from counterflow.graphs.variants import VariantBatch, Variants
 from counterflow.models.base import RowEdits
-
-_KEPT = 4
 
 
 class Piece(NamedTuple):
@@ -32,7 +32,7 @@ class Piece(NamedTuple):
 
 
 def side_by_side(pieces: Sequence[Piece]) -> Piece:
-    """Join pieces, whose subjects are their first nodes, into one graph in which none touches another."""
+    """Join pieces, whose centres are their first nodes, into one graph in which none touches another."""
     if len(pieces) == 1:
         return pieces[0]
     sizes = [(len(each.nodes), len(each.x), len(each.links.values)) for each in pieces]
@@ -43,7 +43,8 @@ def side_by_side(pieces: Sequence[Piece]) -> Piece:
         tables.append(np.vstack([links.table[:2] + node, links.types, links.stored, written]))
     links = LinkList(np.hstack(tables), stacked_values([each.links.values for each in pieces]))
     nodes, x = np.concatenate([each.nodes for each in pieces]), torch.cat([each.x for each in pieces])
-    return Piece(nodes, x, links, starts[:, 1].tolist())
+    counts = np.array([len(each.x[each.centres]) for each in pieces])
+    return Piece(nodes, x, links, spans(starts[:, 1], counts)[1])
 
 
 class Cutter:
@@ -93,40 +94,45 @@ class JoinedPieces:
 
     def __init__(self, cutter: Cutter, graph: EditedGraph, variants: Variants) -> None:
         self.variants, self._cutter, self._data = variants, cutter, cutter.data
-        self._kept: dict[int, Piece] = {}
         scored = cutter.data.types_of(variants.nodes) == 0
-        self._rows, self._row_of = (
-            cutter.rows(graph, variants.nodes),
-            np.where(scored, scored.cumsum() - 1, -1),
-        )
+        self._row_of, rows = np.where(scored, scored.cumsum() - 1, -1), cutter.rows(graph, variants.nodes)
+        # The last is a spare node's. It must reach no centre, and odd features let the probe see if it does.
+        self._rows = torch.cat([rows, rows[:1] == 0])
 
     def with_own_rows(self, count: int) -> Piece:
-        """Join `count` unedited variants. A search asks for a few sizes often, so those are kept."""
-        if count not in self._kept:
-            self._kept = dict(list(self._kept.items())[1 - _KEPT :])
-            self._kept[count] = self.piece(np.empty((count, 0), np.int64), own_rows=True)
-        return self._kept[count]
+        """Join `count` variants that differ only in the subject's features, by repeating a single one."""
+        (nodes, places, links), copies = self._single
+        repeats = np.where(np.arange(len(nodes)) < copies, count, 1)
+        firsts, own = repeats.cumsum() - repeats, links.receivers < copies
+        which, variant = spans(np.zeros(len(links), np.int64), np.where(own, count, 1))
+        ends = links.table[:2, which]
+        links = links[which].between(firsts[ends] + variant * (ends < copies))
+        return Piece(nodes.repeat(repeats), self._features(places.repeat(repeats)), links, slice(count))
 
-    def piece(self, sets: np.ndarray, edits: RowEdits | None = None, own_rows: bool = False) -> Piece:
-        variants, data = self.variants, self._data
-        batch = variants.batch(sets, own_rows=own_rows) if edits is None else variants.batch(sets, edits[:2])
-        origin, links, entries, _, (padded, padding), centres, changed = batch
-        nodes, rows = variants.nodes[origin], self._row_of[origin]
+    def piece(self, sets: np.ndarray, edits: RowEdits | None = None) -> Piece:
+        batch = self.variants.batch(sets) if edits is None else self.variants.batch(sets, edits[:2])
+        nodes, places, links = self._laid_out(batch)
+        centres = batch.centres if batch.centres.shape[1] > 1 else slice(len(sets))
+        piece = Piece(nodes, self._features(places), links, centres)
+        return piece if edits is None else self._cutter.rewritten(piece, batch.changed, edits.x)
+
+    @cached_property
+    def _single(self) -> tuple[tuple[np.ndarray, np.ndarray, LinkList], int]:
+        batch = self.variants.batch(np.empty((1, 0), np.int64), own_rows=True)
+        return self._laid_out(batch), batch.copies
+
+    def _laid_out(self, batch: VariantBatch) -> tuple[np.ndarray, np.ndarray, LinkList]:
+        """Return a batch's nodes, their places in `_rows` or -1, and its links."""
+        variants, origin, (padded, padding) = self.variants, batch.origin, batch.padding
         # The outermost nodes keep their links, but those come from one spare node of each type.
-        types, spare = np.unique(data.types_of(variants.links.senders[padding]), return_inverse=True)
+        types, spare = np.unique(self._data.types_of(variants.links.senders[padding]), return_inverse=True)
         looped, loops = variants.self_loops(origin)
-        ends = np.hstack([links, [len(nodes) + spare, padded], [looped, looped]])
-        rows = np.append(rows[rows >= 0], types[types == 0])
-        x = self._rows.index_select(0, torch.from_numpy(rows))
-        if (
-            types == 0
-        ).any():  # Its features must reach no centre, and unlike ones let the probe see if they do.
-            x[-1] = x[-1] == 0
-        listed = variants.links[np.concatenate([entries, padding, loops])].between(ends)
-        piece = Piece(
-            np.append(nodes, data.starts[types]),
-            x,
-            listed,
-            centres if centres.shape[1] > 1 else slice(len(sets)),
+        ends = np.hstack([batch.links, [len(origin) + spare, padded], [looped, looped]])
+        return (
+            np.append(variants.nodes[origin], self._data.starts[types]),
+            np.append(self._row_of[origin], np.where(types == 0, len(self._rows) - 1, -1)),
+            variants.links[np.concatenate([batch.entries, padding, loops])].between(ends),
         )
-        return piece if edits is None else self._cutter.rewritten(piece, changed, edits.x)
+
+    def _features(self, places: np.ndarray) -> Tensor:
+        return self._rows.index_select(0, torch.from_numpy(places[places >= 0]))

@@ -15,9 +15,11 @@ from counterflow.graphs.edit import ADD, NO_EDIT, NO_LINKS, REMOVE, SET, Edit, L
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.pyg_data import PygData
 from counterflow.models.base import RowEdits
+from counterflow.models.own.bound import Cut, Traits
 from counterflow.models.own.graphs import GraphRunner, GraphScene
 from counterflow.models.own.pairs import PairRunner, PairScene, PairViewer
-from counterflow.models.own.view import Cut, OwnViewer, SubjectRunner, Traits
+from counterflow.models.own.runner import SubjectRunner
+from counterflow.models.own.view import OwnViewer
 
 MOST_HOPS = 16
 _SAMPLE, _DEEP, _EDITED, _EDITED_TYPES = 12, 2, 3, 16
