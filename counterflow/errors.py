@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 __all__ = [
+    "ClusterError",
     "ContradictoryConstraintsError",
     "CounterflowError",
     "DamagedBundleError",
@@ -43,6 +44,12 @@ class DeviceError(CounterflowError):
     """A device that is misnamed, absent or not working."""
 
     code = "unavailable_device"
+
+
+class ClusterError(CounterflowError):
+    """Workers that cannot be started, reached or given the model."""
+
+    code = "cluster_error"
 
 
 class StoreError(CounterflowError):

@@ -109,21 +109,25 @@ class GraphModel(Model):
         self,
         graph_ids: Iterable[str | int] | None = None,
         *,
+        workers: int | None = None,
+        scheduler: str | None = None,
         progress: ShowProgress = True,
         **options: object,
     ) -> "pa.Table":
         """Explain many stored graphs, or all, as a table. `options` are as for nodes, with `keep_shape`."""
-        return self._stream(graph_ids, progress, options).read_all()
+        return self._stream(graph_ids, progress, workers, scheduler, options).read_all()
 
     def explain_stream(
         self,
         graph_ids: Iterable[str | int] | None = None,
         *,
+        workers: int | None = None,
+        scheduler: str | None = None,
         progress: ShowProgress = True,
         **options: object,
     ) -> "pa.RecordBatchReader":
         """Give the rows of `explain_many` a part at a time."""
-        return self._stream(graph_ids, progress, options)
+        return self._stream(graph_ids, progress, workers, scheduler, options)
 
     def report(
         self,
@@ -133,11 +137,13 @@ class GraphModel(Model):
         predicted: str | int | None = None,
         label: str | int | None = None,
         request: Options = None,
+        deadline_ms: float | None = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
         progress: bool | Progress = True,
     ) -> dict[str, int]:
         """Write an answer for each chosen graph to a `.csv`, `.parquet` or `.jsonl` file, as for nodes."""
         from counterflow.analyses.report import Report
 
-        return self._report(
-            out, Report(self._engine, read_options(request, to_class), predicted, label), None, progress
-        )
+        report = Report(self._engine, read_options(request, to_class, deadline_ms), predicted, label)
+        return self._report(out, report, None, self._runner(workers, scheduler), progress)

@@ -101,15 +101,29 @@ class LinkModel(Model):
             check_directed(graph, directed)
             return cls._of(module, with_targets(with_kinds(graph, kinds), target_type, targets), setup, data)
 
-    def explain_many(self, pairs: Pairs, *, progress: ShowProgress = True, **options: object) -> "pa.Table":
+    def explain_many(
+        self,
+        pairs: Pairs,
+        *,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        progress: ShowProgress = True,
+        **options: object,
+    ) -> "pa.Table":
         """Explain each source and target of `pairs`, as a table. `options` are as for nodes, with ranks."""
-        return self._stream(pairs, progress, options).read_all()
+        return self._stream(pairs, progress, workers, scheduler, options).read_all()
 
     def explain_stream(
-        self, pairs: Pairs, *, progress: ShowProgress = True, **options: object
+        self,
+        pairs: Pairs,
+        *,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        progress: ShowProgress = True,
+        **options: object,
     ) -> "pa.RecordBatchReader":
         """Give the rows of `explain_many` a part at a time."""
-        return self._stream(pairs, progress, options)
+        return self._stream(pairs, progress, workers, scheduler, options)
 
     def report(
         self,
@@ -119,6 +133,9 @@ class LinkModel(Model):
         pairs: Pairs,
         label: str | int | None = None,
         request: Options = None,
+        deadline_ms: float | None = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
         progress: bool | Progress = True,
     ) -> dict[str, int]:
         """Write an answer for each of `pairs` to a `.csv`, `.parquet` or `.jsonl` file, as for nodes.
@@ -128,6 +145,5 @@ class LinkModel(Model):
         """
         from counterflow.analyses.report import Report
 
-        return self._report(
-            out, Report(self._engine, read_options(request, to_class), None, label, pairs), None, progress
-        )
+        report = Report(self._engine, read_options(request, to_class, deadline_ms), None, label, pairs)
+        return self._report(out, report, None, self._runner(workers, scheduler), progress)

@@ -1,11 +1,13 @@
 """`Model`, all that models of nodes, of pairs and of whole graphs have in common."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+from uuid import uuid4
 
 import torch
 
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from torch_geometric.data import Data
 
     from counterflow.analyses.report import Report
+    from counterflow.analyses.runner import Runner
 
 ShowProgress = bool | Callable[[int, int], None]
 _CLASSES = {"node": "NodeModel", "pair": "LinkModel", "graph": "GraphModel"}
@@ -147,6 +150,7 @@ class Model:
         compiled: bool,
     ) -> None:
         self.ref, self.profile, self._manifest = source.ref, parts.guidance.profile, source.manifest
+        self._bundle = replace(source, path=source.path.absolute()) if isinstance(source, Bundle) else None
         self._engine = engine = Engine(
             str(self.ref), parts, device, whole_graph=whole_graph, compiled=compiled
         )
@@ -221,20 +225,39 @@ class Model:
         return self._engine.in_batches(queries, lambda requests: self._engine.start(requests, Cost.HEAVY))
 
     def _stream(
-        self, subjects: Iterable[Any] | None, progress: ShowProgress, options: Mapping[str, object]
+        self,
+        subjects: Iterable[Any] | None,
+        progress: ShowProgress,
+        workers: int | None,
+        scheduler: str | None,
+        options: Mapping[str, object],
     ) -> "pa.RecordBatchReader":
         import pyarrow as pa
 
-        from counterflow.engine.bulk import BulkExplainer
+        from counterflow.analyses.runner import unconverted
+        from counterflow.engine.tables import Tabulator
 
         request, entries = self._parser.parse_shared(options), self._parser.subjects.entries(subjects)
-        bulk = BulkExplainer(self._engine, request, entries)
+        runner = self._runner(workers, scheduler)
+        answers = runner.answers(request, entries, unconverted)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            with progress_bars(progress is True) as bars:
-                yield from bulk.batches(progress if callable(progress) else partial(bars, "Explaining"))
+            with closing(runner), progress_bars(progress is True) as bars:
+                told, done = progress if callable(progress) else partial(bars, "Explaining"), 0
+                for batch in answers:
+                    told(done := done + len(batch), len(entries))
+                    yield batch
 
-        return pa.RecordBatchReader.from_batches(bulk.schema, batches())
+        return pa.RecordBatchReader.from_batches(Tabulator(self._engine, request).schema, batches())
+
+    def _runner(self, workers: int | None, scheduler: str | None) -> "Runner":
+        """Make what runs a bulk job: a cluster if one is asked for, or else this process."""
+        from counterflow.analyses.cluster import Cluster
+        from counterflow.analyses.runner import Runner
+
+        if workers is None and scheduler is None:
+            return Runner(self._engine)
+        return Cluster(self._engine, self._bundle, workers, scheduler)
 
     def example(self) -> dict[str, object]:
         """Return the fields of a counterfactual query that this model can answer quickly."""
@@ -292,11 +315,23 @@ class Model:
             return recheck(self._engine, Path(file), told)
 
     def _report(
-        self, out: str | Path, report: "Report", template: str | Path | None, progress: bool | Progress
+        self,
+        out: str | Path,
+        report: "Report",
+        template: str | Path | None,
+        runner: "Runner",
+        progress: bool | Progress,
     ) -> dict[str, int]:
-        with progress_bars(progress) as told:
-            report.write(Path(out), told, template)
+        with closing(runner), progress_bars(progress) as told:
+            report.write(Path(out), template, runner, self._identity, told)
         return dict(report.statuses.most_common())
+
+    @cached_property
+    def _identity(self) -> str:
+        """What a resumed report knows this model by. One that is in no store is like no other."""
+        if self._bundle is None:
+            return uuid4().hex
+        return f"{self._bundle.fingerprint()} {self._device.type} {self._engine.dispatcher.whole_graph}"
 
     @cached_property
     def _node_writer(self) -> NodeWriter:

@@ -1,6 +1,7 @@
 """`NodeModel`, which classifies and explains the nodes of one graph."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -151,24 +152,38 @@ class NodeModel(Model):
         return letter(self._engine, query, answer, template_of(template))
 
     def explain_many(
-        self, node_ids: Iterable[str | int] | None = None, *, progress: ShowProgress = True, **options: object
+        self,
+        node_ids: Iterable[str | int] | None = None,
+        *,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        progress: ShowProgress = True,
+        **options: object,
     ) -> "pa.Table":
         """Explain many nodes, as a table with one row for each, and no Python object for any answer.
 
         Args:
             node_ids: Default: every node.
+            workers, scheduler: Run on Dask: on that many new processes here, or on the cluster at that
+                address. The model must be from a store.
             progress: Whether to show a bar, or a function that is told the nodes done and their total.
             options: Those fields of `CounterfactualQuery` that can hold for every node: `target_class`,
                 `classifier`, `method`, `w`, `focus`, `min_probability`, `min_survival`, `constraints`,
                 `costs`, `on_topic`, `label`, `min_value`, `max_value`, and `deadline_ms` for each answer.
         """
-        return self.explain_stream(node_ids, progress=progress, **options).read_all()
+        return self._stream(node_ids, progress, workers, scheduler, options).read_all()
 
     def explain_stream(
-        self, node_ids: Iterable[str | int] | None = None, *, progress: ShowProgress = True, **options: object
+        self,
+        node_ids: Iterable[str | int] | None = None,
+        *,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        progress: ShowProgress = True,
+        **options: object,
     ) -> "pa.RecordBatchReader":
         """Give the rows of `explain_many` a part at a time, in memory that does not grow with the answers."""
-        return self._stream(node_ids, progress, options)
+        return self._stream(node_ids, progress, workers, scheduler, options)
 
     def importance(
         self,
@@ -206,23 +221,28 @@ class NodeModel(Model):
         label: str | int | None = None,
         request: Options = None,
         template: str | Path | None = None,
+        deadline_ms: float | None = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
         progress: bool | Progress = True,
     ) -> dict[str, int]:
         """Write an answer for each node that is `predicted` and labelled so, and count their statuses.
 
         Args:
             out: A `.csv`, `.parquet`, `.jsonl` or `.html` file. It is replaced only by a whole report.
+                One that was interrupted goes on where it stopped.
             to_class: Default: the desired class, or in a table a label's other state. Values take none.
             label: For a model of labels or values, this names the output, as it does in a query.
             request: The options of `explain_many` but for the target, or their JSON.
             template: For letters: a Jinja file that replaces the built-in one.
+            deadline_ms: The time limit of each answer, or of each letter.
+            workers, scheduler: As `explain_many` takes them.
             progress: Whether to show bars, or a function that is told a stage, its steps done and in all.
         """
         from counterflow.analyses.report import Report
 
-        return self._report(
-            out, Report(self._engine, read_options(request, to_class), predicted, label), template, progress
-        )
+        report = Report(self._engine, read_options(request, to_class, deadline_ms), predicted, label)
+        return self._report(out, report, template, self._runner(workers, scheduler), progress)
 
     def audit(
         self,
@@ -234,6 +254,8 @@ class NodeModel(Model):
         request: Options = None,
         max_nodes: int = MAX_AUDITED,
         out: str | Path | None = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
         progress: bool | Progress = True,
     ) -> Audit:
         """Compare the groups that the features `by` make. The latest audits are kept, and not done again.
@@ -243,12 +265,13 @@ class NodeModel(Model):
             to_class: Default: the desired class.
             bands: The values at which a number is cut into groups.
             groups: A file with a column of node ids, or each column's values by id. `by` may name them.
-            request, progress: As `report` takes them.
+            request, workers, scheduler, progress: As `report` takes them.
             max_nodes: A graph with more is audited on a fixed random sample of this many.
             out: An `.html` file for the audit as a page.
         """
-        with progress_bars(progress) as told:
-            return self._auditor.run(by, read_options(request, to_class), bands, groups, max_nodes, out, told)
+        options = read_options(request, to_class)
+        with closing(self._runner(workers, scheduler)) as runner, progress_bars(progress) as told:
+            return self._auditor.run(runner, by, options, bands, groups, max_nodes, out, told)
 
     @cached_property
     def _importances(self) -> dict[tuple[object, ...], Importance]:

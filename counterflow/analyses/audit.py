@@ -22,9 +22,9 @@ from counterflow.analyses.group_tables import GroupSource
 from counterflow.analyses.grouping import Grouping
 from counterflow.analyses.groups import Groups
 from counterflow.analyses.proxies import find_proxies
+from counterflow.analyses.runner import Runner, unconverted
 from counterflow.analyses.trials import Trials
 from counterflow.audits import SMALL_GROUP, Action, Audit, Estimate, Group
-from counterflow.engine.bulk import BulkExplainer
 from counterflow.engine.engine import Engine
 from counterflow.engine.request import Request
 from counterflow.errors import InvalidRequestError, nearest
@@ -47,6 +47,7 @@ class Auditor:
 
     def run(
         self,
+        runner: Runner,
         by: str | Sequence[str],
         options: Mapping[str, object],
         bands: Sequence[float] | None,
@@ -63,7 +64,7 @@ class Auditor:
             extension_of(Path(out), [".html"])
         with nullcontext() if out is None else replacing(Path(out)) as page:
             if (result := self._kept.get(key)) is None:
-                result = audit(self._engine, grouping, options, max_nodes, progress)
+                result = audit(runner, grouping, options, max_nodes, progress)
                 self._kept = dict(list(self._kept.items())[1 - _KEPT :]) | {key: result}
             if page is not None:
                 write_audit(page, result, self._engine.parts.guidance.profile)
@@ -71,24 +72,25 @@ class Auditor:
 
 
 def audit(
-    engine: Engine, grouping: Grouping, options: Mapping[str, object], max_nodes: int, progress: Progress
+    runner: Runner, grouping: Grouping, options: Mapping[str, object], max_nodes: int, progress: Progress
 ) -> Audit:
     """Compare groups. `options` are a query's, with its target."""
     if max_nodes < 1:
         raise InvalidRequestError(f"'max_nodes' must be at least 1, and not {max_nodes}.")
+    engine = runner.engine
     request = _request(engine, grouping.features, options)
     graph, task, target = engine.parts.graph, engine.parts.task, request.goal.target
     nodes, x = np.arange(graph.num_nodes), graph.x
     if len(nodes) > max_nodes:
         nodes = np.sort(np.random.default_rng(0).choice(len(nodes), max_nodes, replace=False))
         x = x[nodes]
-    (groups, parts), trials = grouping.groups(nodes, x), Trials(engine, request)
+    (groups, parts), trials = grouping.groups(nodes, x), Trials(engine, request, runner)
     refused, labels = (
         ~trials.grants(engine.parts.logits[request.classifier].numpy()[nodes]),
         graph.labels[nodes],
     )
     efforts = np.full(len(nodes), np.nan)
-    efforts[refused], ways = _recourse(engine, request, nodes[refused], progress)
+    efforts[refused], ways = _recourse(runner, request, nodes[refused], progress)
     swapped = [name for name, part in parts.items() if len(part.typical) and name not in trials.worked_out]
     flipped = np.zeros(len(nodes), bool)
     for name in swapped:
@@ -197,11 +199,12 @@ def _request(engine: Engine, features: Sequence[str], options: Mapping[str, obje
 
 
 def _recourse(
-    engine: Engine, request: Request, nodes: np.ndarray, progress: Progress
+    runner: Runner, request: Request, nodes: np.ndarray, progress: Progress
 ) -> tuple[np.ndarray, Counter[Way]]:
     """Find each node's effort, or NaN without a valid answer, and count the valid answers' changes."""
-    efforts, ways = [np.empty(0)], Counter[Way]()
-    for batch in BulkExplainer(engine, request, nodes).batches(partial(progress, "Finding recourse")):
+    efforts, ways, done = [np.empty(0)], Counter[Way](), 0
+    for batch in runner.answers(request, nodes, unconverted):
+        progress("Finding recourse", done := done + len(batch), len(nodes))
         efforts.append(pc.if_else(batch["valid"], batch["effort"], np.nan).to_numpy())
         changes = batch["changes"].filter(batch["valid"]).flatten()
         sign = pc.sign(pc.subtract(changes.field("after"), changes.field("before"))).cast(pa.int8())

@@ -325,7 +325,9 @@ def _refuse_own_features(field: str, given: object) -> None:
         )
 
 
-def read_options(request: Options, to_class: str | int | None) -> dict[str, object]:
+def read_options(
+    request: Options, to_class: str | int | None, deadline_ms: float | None = None
+) -> dict[str, object]:
     """Return a query's fields, from a mapping or from JSON, with `to_class` as the target."""
     try:
         options = json.loads(request) if isinstance(request, str) else request or {}
@@ -335,4 +337,6 @@ def read_options(request: Options, to_class: str | int | None) -> dict[str, obje
         raise InvalidRequestError('The request must be an object, such as {"method": "nearest"}.')
     if "target_class" in options:
         raise InvalidRequestError("'target_class' is set by 'to_class'. Leave it out of the request.")
-    return {**options, "target_class": to_class}
+    if deadline_ms is not None and options.get("deadline_ms", deadline_ms) != deadline_ms:
+        raise InvalidRequestError("'deadline_ms' is given twice. Leave it out of the request.")
+    return {"deadline_ms": deadline_ms, **options, "target_class": to_class}

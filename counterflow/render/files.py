@@ -31,13 +31,17 @@ def extension_of(path: Path, kinds: Collection[str]) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, staged: Path | None = None) -> Iterator[Path]:
     """Yield a temporary file to write, which replaces `path` only if the block succeeds.
 
     It gets the permissions of the file that it replaces, and until then only its owner can read it.
+
+    Args:
+        staged: Where that file is made, on the same file system. Default: beside `path`.
     """
-    staged = path.with_name(f".{uuid4().hex}")
+    staged = staged or path.with_name(f".{uuid4().hex}")
     try:
+        staged.unlink(missing_ok=True)
         old = path.stat() if path.exists() else None
         staged.touch(0o600 if old else 0o666)
     except OSError as error:

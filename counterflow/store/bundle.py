@@ -110,6 +110,11 @@ class Bundle:
         lists = self.document("nodes") if self.manifest.subject in ("node", "pair") else {}
         return [*lists.get("ids", ()), *lists.get("other_ids", ())]
 
+    def fingerprint(self) -> str:
+        """Digest all that its answers depend on: its files, its removed nodes and Counterflow's version."""
+        about = str(self.ref), self.manifest.model_dump(mode="json"), sorted(self.removed)
+        return _fields_digest({"bundle": about, "counterflow": version("counterflow")})
+
     def copy(self, file: str) -> PrivateCopy:
         """Return a file's private copy, which is made from `path` if there is none yet."""
         if file not in self.manifest.files:

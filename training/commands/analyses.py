@@ -1,7 +1,7 @@
 """`counterflow report` and `recheck`: a bundle's answers for many nodes, with no server."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -22,6 +22,13 @@ RequestOption = Annotated[
     typer.Option(
         metavar="JSON", help="""Options of a query for every node, such as {"method": "nearest"}."""
     ),
+]
+WorkersOption = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Run on this many processes here. It needs the extra 'cluster'."),
+]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
 ]
 _NO_PROFILE = (
     "The model has no profile, so these letters use the data's own names, without units, and may advise what "
@@ -50,10 +57,16 @@ def report(
     template: Annotated[
         Path | None, typer.Option(metavar="FILE", help="For letters: your own Jinja template.")
     ] = None,
+    deadline_ms: Annotated[float | None, typer.Option(metavar="MS", help="Each answer's time limit.")] = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
 ) -> None:
-    """Write an answer for each chosen node, pair or graph: as a table, the API's replies or letters."""
+    """Write an answer for each chosen node, pair or graph: as a table, the API's replies or letters.
+
+    If it is interrupted, the same command goes on where it stopped.
+    """
     from counterflow import GraphModel, LinkModel, NodeModel
 
     model = open_model(store, reference, device)
@@ -61,20 +74,22 @@ def report(
         raise InvalidRequestError(
             f"A model of pairs needs --pairs, and no other takes it. {model.ref} scores {model.subject}s."
         )
+    how: dict[str, Any] = {
+        "request": request,
+        "deadline_ms": deadline_ms,
+        "workers": workers,
+        "scheduler": scheduler,
+    }
     if isinstance(model, NodeModel):
-        statuses = model.report(
-            out, to_class, predicted=predicted, label=label, request=request, template=template
-        )
+        statuses = model.report(out, to_class, predicted=predicted, label=label, template=template, **how)
     elif template or (pairs and predicted):
         raise InvalidRequestError(
             f"{'--template' if template else '--predicted'} is not for a model of {model.subject}s."
         )
     elif isinstance(model, LinkModel) and pairs:
-        statuses = model.report(out, to_class, pairs=read_pairs(pairs), label=label, request=request)
+        statuses = model.report(out, to_class, pairs=read_pairs(pairs), label=label, **how)
     else:
-        statuses = cast(GraphModel, model).report(
-            out, to_class, predicted=predicted, label=label, request=request
-        )
+        statuses = cast(GraphModel, model).report(out, to_class, predicted=predicted, label=label, **how)
     tally = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in statuses.items())
     typer.echo(printable(f"Wrote {out} from {model.ref}: {tally or f'no {model.subject} was chosen'}."))
     declared = model.profile.as_json().keys() if model.profile else set()

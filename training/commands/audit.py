@@ -9,7 +9,13 @@ from counterflow.audits import MAX_AUDITED, read_bands
 from counterflow.errors import InvalidRequestError
 from counterflow.render.terminal import print_result
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
-from training.commands.analyses import RequestOption, ToClassOption, open_model
+from training.commands.analyses import (
+    RequestOption,
+    SchedulerOption,
+    ToClassOption,
+    WorkersOption,
+    open_model,
+)
 from training.commands.models import RefArgument
 
 
@@ -27,6 +33,8 @@ def audit(
     request: RequestOption = None,
     max_nodes: Annotated[int, typer.Option(min=1, help="A larger graph is sampled.")] = MAX_AUDITED,
     out: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page.")] = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
@@ -37,6 +45,14 @@ def audit(
     if not isinstance(model := open_model(store, reference, device), NodeModel):
         raise InvalidRequestError(f"An audit compares groups of nodes. {model.takes()}")
     result = model.audit(
-        by, to_class, bands=read_bands(bands), groups=groups, request=request, max_nodes=max_nodes, out=out
+        by,
+        to_class,
+        bands=read_bands(bands),
+        groups=groups,
+        request=request,
+        max_nodes=max_nodes,
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
     )
     print_result(result, as_json, result.worded(model.profile))
