@@ -10,7 +10,11 @@ from counterflow.store import Bundle
 
 
 def open_model(
-    bundle: Bundle, device: str | torch.device | None = None, *, whole_graph: bool = False
+    bundle: Bundle,
+    device: str | torch.device | None = None,
+    *,
+    whole_graph: bool = False,
+    compiled: bool = True,
 ) -> Model:
     kind = {"pair": LinkModel, "graph": GraphModel}.get(bundle.manifest.subject, NodeModel)
-    return kind(bundle, device, whole_graph=whole_graph)
+    return kind(bundle, device, whole_graph=whole_graph, compiled=compiled)

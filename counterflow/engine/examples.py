@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.feature_extraction.text import TfidfTransformer
 
 from counterflow.answers import Example
 from counterflow.engine.request import Request
@@ -15,6 +15,9 @@ from counterflow.graphs.matrices import Matrix, dense
 from counterflow.graphs.similar import SimilarRows
 from counterflow.models.parts import BundleParts
 from counterflow.models.task import Readout
+
+if TYPE_CHECKING:
+    from sklearn.feature_extraction.text import TfidfTransformer
 
 
 class Examples:
@@ -59,10 +62,12 @@ class Examples:
         return csr_array(self._weights.transform(self._words(x)))
 
     @cached_property
-    def _weights(self) -> TfidfTransformer | None:
-        return (
-            TfidfTransformer().fit(self._words(self._graph.x)) if mostly_words(self._graph.features) else None
-        )
+    def _weights(self) -> "TfidfTransformer | None":
+        if not mostly_words(self._graph.features):
+            return None
+        from sklearn.feature_extraction.text import TfidfTransformer
+
+        return TfidfTransformer().fit(self._words(self._graph.x))
 
     def _words(self, x: Matrix) -> csr_array:
         return csr_array(csr_array(x)[:, self._word_columns] != 0, dtype=np.float32)

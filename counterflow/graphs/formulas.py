@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-from scipy.sparse.csgraph import shortest_path
+from scipy import sparse
 from torch import Tensor
 
 from counterflow.expressions import Op, parse
@@ -145,8 +145,8 @@ class Formulas:
         for each in (*formulas, *conditions):
             joined[each.reads[0], each.reads] = True
         follows, tied = (
-            np.isfinite(shortest_path(feeds)),
-            np.isfinite(shortest_path(joined | feeds, directed=False)),
+            np.isfinite(sparse.csgraph.shortest_path(feeds)),
+            np.isfinite(sparse.csgraph.shortest_path(joined | feeds, directed=False)),
         )
         keys = [None if name in texts else name not in flags and name for name in place]
         order = list(dict.fromkeys(key for key in keys if key is not None))

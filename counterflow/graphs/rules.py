@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import shortest_path
 from torch import Tensor
 
 from counterflow.features import Feature, first_columns
@@ -46,7 +46,9 @@ class FlagRules(NamedTuple):
             if rule.exactly_one:
                 groups.append(np.isin(np.arange(count), flags))
                 leads[0, flags[:, None], 1, flags] |= others & (len(flags) == 2)
-        follows = np.isfinite(shortest_path(csr_array(leads.reshape(2 * count, -1)), unweighted=True))
+        follows = np.isfinite(
+            sparse.csgraph.shortest_path(csr_array(leads.reshape(2 * count, -1)), unweighted=True)
+        )
         tables = (
             torch.tensor(table, dtype=torch.float64, device=device)
             for table in (follows, np.reshape(groups, (-1, count)))

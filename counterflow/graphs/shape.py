@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from counterflow.features import first_columns
 from counterflow.graphs.edit import Edit, LinkEdits
@@ -116,5 +116,5 @@ def _keys(categories: np.ndarray, degrees: np.ndarray) -> np.ndarray:
 def _pieces(links: LinkList, count: int, size: int) -> np.ndarray:
     """Count the connected pieces of each of `count` graphs of `size` nodes, which lie side by side."""
     matrix = coo_array((np.ones(len(links), bool), (links.senders, links.receivers)), (count * size,) * 2)
-    firsts = np.unique(connected_components(matrix, directed=False)[1], return_index=True)[1]
+    firsts = np.unique(sparse.csgraph.connected_components(matrix, directed=False)[1], return_index=True)[1]
     return np.bincount(firsts // size, minlength=count)

@@ -1,9 +1,6 @@
 """`SimilarRows`, a search for the nearest rows of a matrix, at a cost that does not grow with it."""
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin
-from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.utils.extmath import row_norms
 
 from counterflow.graphs.matrices import Matrix
 
@@ -21,8 +18,12 @@ class SimilarRows:
         count = rows.shape[0]
         cells = min(count // _CELL_SIZE, _MOST_CELLS) if count > MOST_COMPARED else 1
         self._rows, self._centres = rows, rows[np.random.default_rng(0).choice(count, cells, replace=False)]
-        self._squares = row_norms(rows, squared=True).astype(np.float64)
-        cell = pairwise_distances_argmin(rows, self._centres) if cells > 1 else np.zeros(count, np.int64)
+        self._squares = _squares(rows)
+        cell = np.zeros(count, np.int64)
+        if cells > 1:
+            from sklearn.metrics import pairwise_distances_argmin
+
+            cell = pairwise_distances_argmin(rows, self._centres)
         self._members = np.split(
             cell.argsort(kind="stable"), np.bincount(cell, minlength=cells).cumsum()[:-1]
         )
@@ -30,7 +31,7 @@ class SimilarRows:
     def nearest(self, row: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the places of the `count` rows nearest to `row`, (D,), and their Euclidean distances."""
         parts, total = [], 0
-        for cell in euclidean_distances(row[None], self._centres)[0].argsort():
+        for cell in (_squares(self._centres) - 2 * (self._centres @ row)).argsort():
             parts.append(self._members[cell][: MOST_COMPARED - total])
             if (total := total + len(parts[-1])) == MOST_COMPARED:
                 break
@@ -38,3 +39,7 @@ class SimilarRows:
         squares = self._squares[places] - 2 * (self._rows[places] @ row) + row @ row
         best = squares.argsort(kind="stable")[:count]
         return places[best], np.sqrt(squares[best].clip(0))
+
+
+def _squares(rows: Matrix) -> np.ndarray:
+    return np.asarray((rows * rows).sum(1, dtype=np.float64))

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
+from importlib.metadata import distribution
+from runpy import run_path
 from typing import Any
-
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 # `\w` lacks accents and the vowel signs of scripts such as Devanagari, and would cut words at them.
 _MARKS = "".join(char for char in map(chr, range(0x300, 0x309B)) if unicodedata.category(char)[0] == "M")
@@ -16,8 +16,10 @@ _ADDRESS_OR_WORD = re.compile(
     rf"|(?P<word>\w[\w{_MARKS}]+)",
     re.IGNORECASE,
 )
+# scikit-learn's list, read by itself: importing that library would cost each process a second and 100 MB.
+_ENGLISH = distribution("scikit-learn").locate_file("sklearn/feature_extraction/_stop_words.py")
 # Remnants of a URL say that a paper was revised after its decision, not what it is about.
-_STOP_WORDS = ENGLISH_STOP_WORDS | {"github", "http", "https", "url", "www"}
+_STOP_WORDS = run_path(str(_ENGLISH))["ENGLISH_STOP_WORDS"] | {"github", "http", "https", "url", "www"}
 
 
 def word_spans(text: str, stop_words: frozenset[str] | None = None) -> Iterator[tuple[str, int, int]]:

@@ -28,6 +28,17 @@ CONTEXT_LEVELS = 127
 _ELEMENTS_AT_A_TIME = 1 << 22
 
 
+class _Subnet(nn.Sequential):
+    """A network of one hidden layer, which reads a half of each row and then its node's context."""
+
+    def __init__(self, inputs: int, outputs: int, hidden: int, dropout: float) -> None:
+        first = nn.Linear(inputs + CONTEXT_WIDTH, hidden)
+        super().__init__(first, nn.ReLU(), nn.Dropout(dropout), zero_linear(hidden, outputs))
+
+    def forward(self, half: Tensor, context: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(torch.cat([half, context], 1))
+
+
 @register_classifier(rank=10)
 class ConditionalFlow(Flow):
     """A flow of one coupling block, conditioned on an embedding of c = [(Â - diag Â) X, (Â² - diag Â²) X].
@@ -43,11 +54,7 @@ class ConditionalFlow(Flow):
     clamp = 1.0
 
     def __init__(self, width: int, classes: int, hidden: int = 64, dropout: float = 0.5) -> None:
-        def subnet(inputs: int, outputs: int) -> nn.Module:
-            layers = nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(dropout), zero_linear(hidden, outputs)
-            return nn.Sequential(*layers)
-
-        super().__init__(width, classes, 1, subnet, CONTEXT_WIDTH)
+        super().__init__(width, classes, 1, lambda i, o: _Subnet(i, o, hidden, dropout))
         self.embedding = nn.Linear(2 * width, CONTEXT_WIDTH)
         self.prior = nn.Linear(CONTEXT_WIDTH, classes)
 
@@ -93,10 +100,6 @@ class ConditionalFlow(Flow):
         for first in range(0, x.shape[0], step):
             rows = to_torch(dense(x[first : first + step]), self.gain.device)
             yield self.encode(rows, cache["context"][first : first + step])
-
-    def _run_block(self, block: nn.Module, h: Tensor, context: Tensor, rev: bool) -> tuple[Tensor, Tensor]:
-        (h,), log_det = block((h,), [context], rev=rev)
-        return h, log_det
 
 
 class _Layer(NamedTuple):

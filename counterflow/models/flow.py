@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import torch
-from FrEIA.modules import GLOWCouplingBlock
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from counterflow.graphs.graph import UNLABELLED, Graph
 from counterflow.graphs.matrices import Matrix
 from counterflow.models.base import Cache, Encoding
+from counterflow.models.coupling import CouplingBlock
 from counterflow.models.module import GraphModule
 
 
@@ -41,25 +41,10 @@ class Flow(GraphModule, ABC):
     gain: Tensor
 
     def __init__(
-        self,
-        width: int,
-        classes: int,
-        blocks: int,
-        subnet: Callable[[int, int], nn.Module],
-        condition: int = 0,
+        self, width: int, classes: int, blocks: int, subnet: Callable[[int, int], nn.Module]
     ) -> None:
         super().__init__(width, classes)
-        self.blocks = nn.ModuleList(
-            GLOWCouplingBlock(
-                [(width,)],
-                dims_c=[(condition,)] if condition else [],
-                subnet_constructor=subnet,
-                clamp=self.clamp,
-                clamp_activation="TANH",
-                split_len=width // 2,
-            )
-            for _ in range(blocks)
-        )
+        self.blocks: Any = nn.ModuleList(CouplingBlock(width, subnet, self.clamp) for _ in range(blocks))
         self.means = nn.Parameter(torch.zeros(classes, width))
         self.register_buffer("gain", torch.ones(width))
 
@@ -79,10 +64,6 @@ class Flow(GraphModule, ABC):
     def log_prior(self, context: Tensor) -> Tensor:
         """Compute the class logits before a node's own features are seen. They broadcast to (N, C)."""
 
-    @abstractmethod
-    def _run_block(self, block: nn.Module, h: Tensor, context: Tensor, rev: bool) -> tuple[Tensor, Tensor]:
-        """Run one FrEIA block, and return its output and log-determinant."""
-
     def __call__(self, x: Tensor, adjacency: Tensor) -> Tensor:
         return self.forward(x, adjacency)  # `classify` has added the offsets.
 
@@ -92,7 +73,7 @@ class Flow(GraphModule, ABC):
     def encode(self, x: Tensor, context: Tensor) -> Encoding:
         z, log_det = x * self.gain, self.gain.log().sum()
         for block in self.blocks:
-            z, block_log_det = self._run_block(block, z, context, rev=False)
+            z, block_log_det = block(z, context)
             log_det = log_det + block_log_det
         return Encoding(z, log_det, self.classify(z, self.log_prior(context)))
 
@@ -103,7 +84,7 @@ class Flow(GraphModule, ABC):
 
     def decode(self, z: Tensor, context: Tensor) -> Tensor:
         for block in reversed(self.blocks):
-            z, _ = self._run_block(block, z, context, rev=True)
+            z = block.inverse(z, context)
         return z / self.gain
 
     def subnets(self) -> list[Any]:

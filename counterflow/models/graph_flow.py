@@ -6,7 +6,6 @@ only differences. Its inverse runs the same way, from the last layer to the firs
 """
 
 from collections.abc import Iterator, Sequence
-from contextvars import ContextVar
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,10 +32,6 @@ _HOPS_FOR_AN_INVERSE = (2, 2, 2, 1)
 # On one core: to find a link of a neighbourhood, and to work on one column of one of its nodes.
 _LINK_SECONDS, _COLUMN_SECONDS = 8e-7, 2e-8
 
-# FrEIA concatenates a condition to the features, so the graph cannot travel as one.
-# A context variable reaches the subnets without any state that two threads would share.
-_ADJACENCY: ContextVar[Tensor] = ContextVar("adjacency")
-
 
 class GraphSubnet(nn.Module):
     def __init__(self, inputs: int, outputs: int, hidden: int, dropout: float) -> None:
@@ -45,8 +40,8 @@ class GraphSubnet(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.out = zero_linear(hidden, outputs)
 
-    def forward(self, h: Tensor) -> Tensor:
-        return self.out(self.dropout(self.conv(h, _ADJACENCY.get()).relu()))
+    def forward(self, h: Tensor, adjacency: Tensor) -> Tensor:
+        return self.out(self.dropout(self.conv(h, adjacency).relu()))
 
 
 @register_classifier(rank=11)
@@ -73,14 +68,6 @@ class GraphFlow(Flow):
 
     def encodings(self, x: Matrix, adjacency: csr_array, cache: Cache) -> Iterator[Encoding]:
         yield self.encode(to_torch(dense(x), self.gain.device), to_torch(adjacency, self.gain.device))
-
-    def _run_block(self, block: nn.Module, h: Tensor, context: Tensor, rev: bool) -> tuple[Tensor, Tensor]:
-        token = _ADJACENCY.set(context)
-        try:
-            (h,), log_det = block((h,), rev=rev)
-        finally:
-            _ADJACENCY.reset(token)
-        return h, log_det
 
 
 class _State(NamedTuple):

@@ -28,7 +28,7 @@ from counterflow.store.refs import Ref
 FORMAT_VERSION = 3
 _MANIFEST = "manifest.json"
 _CHUNK = 2**20
-_LIBRARIES = ("counterflow", "torch", "torch-geometric", "FrEIA", "scikit-learn")
+_LIBRARIES = ("counterflow", "torch", "torch-geometric", "scikit-learn")
 
 BundleKind = Literal["node", "dynamic"]
 

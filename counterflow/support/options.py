@@ -21,4 +21,3 @@ def quieten_libraries() -> None:
     """Hide dependencies' warnings that no user can act on. Call this only in our own processes."""
     warnings.filterwarnings("ignore", r"`torch\.jit\.script` is ")  # PyTorch Geometric calls it on import.
     warnings.filterwarnings("ignore", "'C' was deprecated")  # Older scikit-learn lacks its successor.
-    warnings.filterwarnings("ignore", ".*invalid escape sequence", SyntaxWarning)  # FrEIA's docstrings.

@@ -108,7 +108,7 @@ def recheck(
     print_result(open_model(store, reference, device).recheck(file), as_json)
 
 
-def open_model(store: Path, reference: str, device: str) -> "Model":
+def open_model(store: Path, reference: str, device: str, *, compiled: bool = True) -> "Model":
     """Load a bundle, and say so on standard error if its data was synthetic."""
     from counterflow import opening
     from counterflow.store import Store
@@ -116,4 +116,4 @@ def open_model(store: Path, reference: str, device: str) -> "Model":
     bundle = Store(store).open(reference)
     if bundle.manifest.synthetic:
         typer.echo(f"{bundle.ref} was trained on synthetic data.", err=True)
-    return opening.open_model(bundle, device)
+    return opening.open_model(bundle, device, compiled=compiled)

@@ -149,13 +149,15 @@ def explain(
 ) -> None:
     """Print what would have to change for a node, a pair or a graph to get another class, value or rank."""
     from counterflow.node_model import NodeModel
-    from counterflow.render.files import extension_of, replacing, write_page
 
     if letter:
+        from counterflow.render.files import extension_of, replacing, write_page
+
         extension_of(letter, [".html"])
     if nodes and neighbours:
         raise InvalidRequestError("Give --nodes or --neighbours, and not both.")
-    model, own = open_model(store, reference, device), pair[0] if pair else node
+    # Loading the compiled kernels would take far longer than one answer without them.
+    model, own = open_model(store, reference, device, compiled=False), pair[0] if pair else node
     if (node, pair, graph_id, graph).count(None) != 3:
         raise InvalidRequestError(
             f"Give exactly one of --node, --pair, --graph-id and --graph. {model.takes()}"

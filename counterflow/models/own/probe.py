@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy import sparse
 from torch import Tensor
 
 from counterflow.errors import OwnModelError
@@ -152,8 +152,12 @@ def edited_cases(viewer: OwnViewer, subjects: Sequence[Sequence[int]], *, links:
 
 def _far_reaching(graph: Graph) -> list[int]:
     """Find scored nodes that have others many hops away. In a small component, any number of hops agrees."""
-    roots = np.unique(connected_components(graph.adjacency, directed=False)[1], return_index=True)[1]
-    depths = dijkstra(graph.adjacency, indices=roots, unweighted=True, min_only=True)[: graph.num_nodes]
+    roots = np.unique(
+        sparse.csgraph.connected_components(graph.adjacency, directed=False)[1], return_index=True
+    )[1]
+    depths = sparse.csgraph.dijkstra(graph.adjacency, indices=roots, unweighted=True, min_only=True)[
+        : graph.num_nodes
+    ]
     return (-depths).argsort(kind="stable")[:_DEEP].tolist()
 
 
