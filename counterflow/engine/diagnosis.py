@@ -74,7 +74,7 @@ def _cause(request: Request, target: int, search: Search, held: Held) -> str:
 
     def succeeds(variant: Request) -> bool:
         try:
-            return not budget.out_of_time() and bool(search.solve(variant).verdict(variant.goal).valid)
+            return not budget.out_of_time() and search.succeeds(variant)
         except OwnModelError:  # Some cannot take a node without links.
             return False
 

@@ -52,6 +52,11 @@ class Search:
                 best = better(request, best, other)
         return best._replace(passes=self.budget.passes)
 
+    def succeeds(self, request: Request) -> bool:
+        """Test whether a request has a valid answer. The panel is asked only if the verdict depends on it."""
+        result = self.solve(request) if request.goal.min_survival or request.also else self.run(request)
+        return bool(result.verdict(request.goal).valid)
+
     def _climb(self, request: Request, result: Result) -> Result:
         return climb([request], [result], lambda rungs: [self.run(rungs[0])], self._panel, self.budget)[0]
 

@@ -30,6 +30,10 @@ class Bounds(NamedTuple):
     def free(cls, columns: int) -> Self:
         return cls(np.repeat([[np.nan], [np.nan], [0], [0], [np.nan]], columns, axis=1))
 
+    @property
+    def has_costs(self) -> bool:
+        return not np.isnan(self.limits[-1]).all()
+
     def spending(self, changes: int) -> Self:
         """Return the bounds that are left once that many links have changed."""
         return self._replace(max_changes=self.max_changes - changes)

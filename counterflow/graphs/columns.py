@@ -157,6 +157,10 @@ class Columns:
                 self.high[column + np.flatnonzero(np.isin(feature.categories, codes))] = 0
         self.per_step = self.resolution / self.stride
 
+    def effort_is_count(self, costs: Tensor) -> bool:
+        """Test whether every change takes the same effort at these `costs`, (D,), so that the fewest do."""
+        return self.gradual is None and len(costs.unique()) == 1
+
     def on_grid(self, steps: Tensor) -> Tensor:
         """Convert whole numbers of `steps` from zero into column values, (…, D), in place."""
         return steps.mul_(self.stride).div_(self.resolution)

@@ -2,7 +2,8 @@
 
 See Ustun, Spangher and Liu, "Actionable Recourse in Linear Classification". They solve a linear model
 exactly. Here that solution, on the gradient, only proposes candidates for the real model to score. The search
-starts from `sparse`'s answer and keeps only what is cheaper, so it never does worse.
+starts from `sparse`'s answer and keeps only what is cheaper, so it never does worse. Where every change
+takes the same effort, as with words, that answer stands.
 """
 
 from typing import NamedTuple
@@ -51,13 +52,19 @@ class Nearest(Explainer):
 
     def search(self, problem: SearchProblem) -> Attempt:
         best = sparse(problem)
-        if problem.budget.out_of_time():
+        feasible = problem.feasible
+        nothing_to_save = best.met.all() and torch.equal(best.x, feasible.start)
+        if (
+            nothing_to_save
+            or feasible.columns.effort_is_count(feasible.costs)
+            or problem.budget.out_of_time()
+        ):
             return best
         moves = _moves(problem, best)
         planned = prune(problem, _best_value_first(problem, moves))
-        if problem.feasible.columns.gradual is not None and not problem.budget.out_of_time():
+        if feasible.columns.gradual is not None and not problem.budget.out_of_time():
             planned = _cheaper(problem, planned, _cheapest_enough(problem, _packed(problem, moves)))
-        return _cheaper(problem, _exchanged(problem, best), _exchanged(problem, planned))
+        return _exchanged(problem, _cheaper(problem, best, planned))
 
 
 class _Moves(NamedTuple):

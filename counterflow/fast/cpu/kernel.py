@@ -34,6 +34,7 @@ from counterflow.graphs.columns import Columns
 from counterflow.graphs.matrices import Matrix
 from counterflow.methods.base import Explainer
 from counterflow.methods.ecinn import Ecinn
+from counterflow.methods.nearest import Nearest
 from counterflow.methods.search.budget import Budget
 from counterflow.methods.sparse import Sparse
 from counterflow.models.conditional_flow import (
@@ -49,7 +50,6 @@ from counterflow.models.twins import TwinViewer
 if TYPE_CHECKING:
     from counterflow.fast.cpu.compiled import Entries
 
-_METHODS: dict[type, int] = {Ecinn: ECINN, Sparse: SPARSE}
 _BATCH_COLUMNS = 1 << 18
 """Nodes times columns in one call, which sets aside room for every column of every node to change."""
 _INSTANT_COLUMNS, _INSTANT_SEARCH_COLUMNS, _INSTANT_CLASSES = 4_096, 64, 32
@@ -69,17 +69,21 @@ class CompiledKernel:
         if (readout := parts.task.readout()) and readout.threshold:
             self._schema = self._schema._replace(gated=readout.threshold[0], least_odds=readout.threshold[1])
         self._nodes = _nodes(parts.graph.x, viewer.cache["context"])
+        self._methods: dict[type, int] = {Ecinn: ECINN, Sparse: SPARSE}
+        if columns.effort_is_count(columns.costs):
+            self._methods[Nearest] = SPARSE
         self._width = len(columns.owner)
         self._capacity = max(1, _BATCH_COLUMNS // self._width)
         self.instant = self._width <= _INSTANT_COLUMNS and len(parts.graph.classes) <= _INSTANT_CLASSES
         self.instant_search = self.instant and self._width <= _INSTANT_SEARCH_COLUMNS
 
     def accepts(self, classifier: str, explainer: Explainer | None) -> bool:
-        known = explainer is None or type(explainer) in _METHODS
+        known = explainer is None or type(explainer) in self._methods
         return known and classifier == ConditionalFlow.name and COMPILER.entries is not None
 
     def capacity(self, batch: Batch) -> int:
-        return self._capacity if self.accepts(batch.classifier, batch.explainer) else 0
+        priced = type(batch.explainer) is Nearest and batch.bounds is not None and batch.bounds.has_costs
+        return self._capacity if self.accepts(batch.classifier, batch.explainer) and not priced else 0
 
     def classify(self, batch: Batch) -> np.ndarray:
         entries = cast("Entries", COMPILER.entries)
@@ -95,7 +99,7 @@ class CompiledKernel:
             self._weights,
             self._schema,
             self._nodes_of(batch),
-            ECINN_QUICK if quick_only else _METHODS[type(explainer)],
+            ECINN_QUICK if quick_only else self._methods[type(explainer)],
             aims,
             NO_ROWS if rows is None else rows,
             NO_MASKS if held is None else held,
