@@ -8,8 +8,10 @@ from pathlib import Path
 
 import grimp
 import typer
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 import counterflow_cli
+from counterflow.graphs.text import words
 from service.app import create_app
 from service.settings import Settings
 
@@ -48,6 +50,24 @@ def test_the_three_main_classes_load_on_first_use():
         "NodeModel",
         "Store",
     ]
+
+
+def test_a_server_or_one_answer_loads_none_of_the_heavy_libraries():
+    store, code = (
+        Path(__file__).parent / "fixtures/store-3",
+        (
+            "import sys, counterflow_cli, service.server; from counterflow import NodeModel, Store; "
+            "NodeModel(Store(sys.argv[1]).open('tiny-conditional'), 'cpu', compiled=False).warm(); "
+            "print(*sys.modules)"
+        ),
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code, store], text=True).split()
+    heavy = {"sklearn", "pandas", "pyarrow", "scipy.stats", "torch_geometric", "matplotlib", "numba", "dask"}
+    assert heavy.isdisjoint(loaded)
+
+
+def test_the_stop_words_are_scikit_learn_s():
+    assert words(" ".join([*ENGLISH_STOP_WORDS, "graph"])) == ["graph"]
 
 
 def test_the_public_names_are_the_released_ones():

@@ -11,11 +11,9 @@ import torch
 from counterflow.answers import Explanation, Prediction, what_if_of
 from counterflow.dynamic.model import DynamicModel
 from counterflow.dynamic.queries import InlineGraph
-from counterflow.graphs.matrices import dense
 from counterflow.node_model import NodeModel
 from counterflow.queries import Constraints, CounterfactualQuery
 from counterflow.store import Bundle
-from service.selftest import graphs
 from service.selftest.report import require
 
 _BATCH = {"cuda": 16, "cpu": 8}
@@ -23,7 +21,6 @@ _CLOSE = 0.01
 """In probability. Devices round differently, and a search may then stop one step sooner or later."""
 _SHARE_ALIKE = 0.9
 _BULK_SECONDS = 1.0
-_WIDTH, _STEPS, _NODES = 12, 20, 4
 
 
 def warmed(bundle: Bundle, device: torch.device) -> NodeModel:
@@ -104,40 +101,6 @@ def compare_dynamic(bundle: Bundle, device: torch.device) -> None:
         require(
             all(abs(one[c] - other[c]) < 1e-3 for c in one), f"{bundle.ref} gives {one}, and the CPU {other}."
         )
-
-
-def check_own_model(device: torch.device) -> int:
-    """Check a PyG module's answers on the device against plain PyG, and count the valid ones."""
-    from torch_geometric.data import Data
-    from torch_geometric.nn.models import GraphSAGE
-    from torch_geometric.utils import to_undirected
-
-    graph = graphs.numbers(_WIDTH)
-    links = to_undirected(torch.from_numpy(graph.edges))
-    data = Data(torch.from_numpy(dense(graph.x)), links, y=torch.from_numpy(graph.labels)).to(device)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        module = GraphSAGE(_WIDTH, 16, 2, graphs.CLASSES).to(device)
-    optimiser = torch.optim.Adam(module.parameters(), 0.02)
-    for _ in range(_STEPS):
-        optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(module(data.x, data.edge_index), data.y).backward()
-        optimiser.step()
-    model, valid = NodeModel.from_pyg(module, data, confirm=False), 0
-    for method in ("sparse", "links"):
-        for node in range(_NODES):
-            answer = model.explain(CounterfactualQuery(node_id=str(node), method=method))
-            edited = answer.apply(data)
-            chance = (
-                module(edited.x, edited.edge_index)[node].softmax(0)[int(str(answer.target_class))].item()
-            )
-            said = _chance(answer.counterfactual, answer)
-            require(
-                abs(chance - said) < 1e-3, f"{method} says {said:.3f} of node {node}, and PyG {chance:.3f}."
-            )
-            valid += answer.valid
-    require(valid, "No answer was found for a PyG module.")
-    return valid
 
 
 def time_model(bundle: Bundle, device: torch.device) -> dict[str, float]:

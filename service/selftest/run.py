@@ -13,7 +13,7 @@ from counterflow.graphs.graph import Graph
 from counterflow.store import Bundle, Contents, Store
 from counterflow.support.devices import resolve_device
 from service.selftest import answers, graphs
-from service.selftest.answers import check_own_model
+from service.selftest.own_model import check_own_model
 from service.selftest.report import Report, hardware, require, versions
 from service.selftest.serving import Serving
 

@@ -13,9 +13,9 @@ from counterflow.methods.tuning import EDITS_A_ROUND
 
 _ENDINGS, _ENDINGS_ON_WORDS = (8, 2), (4, 1)
 """How many edits the model tries as a stride's last: usually, and on a dear view."""
-_FIRST_SHARE = 0.85
+_FIRST_SHARE = 0.75
 """The first stride covers this share of the way to the goal, by the gradient's estimate."""
-_MOST_REGRET = 0.08
+_MOST_REGRET = 0.05
 """A stride is taken back if, by the gradient at its end, it misses this share of what as many edits gain."""
 _SHORTER, _LONGER, _SHARE_AFTER_MISS = 0.2, 1.5, 0.4
 

@@ -104,7 +104,7 @@ class BoundModule(Viewer[Wrapper]):
             x[centres] = rows = rescaled(rows, self.cutter.norm).to(x)
         data = self.cutter.data.build(piece.nodes, x, piece.links)
         watched: AbstractContextManager[object] = nullcontext()
-        if layer and rows is not None and isinstance(centres, slice):
+        if layer and rows is not None and rows.numel() and isinstance(centres, slice):
             watched = layer.on(self.cutter.data.scored(data)["x"], centres.start, rows)
         with watched:
             output = self.model.run(data, len(x))

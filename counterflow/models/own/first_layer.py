@@ -18,11 +18,11 @@ class FirstLayer(TorchFunctionMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self._kept: dict[tuple[int, int], Tensor] = {}
+        self._kept: dict[tuple[Tensor | None, ...], Tensor] = {}
 
     def on(self, x: Tensor, place: int, row: Tensor) -> Self:
-        """Prepare for a pass on `x`, (N, D), which holds `row`, (1, D), at `place`."""
-        self._x, self._version, self._place, self._row = x, x._version, torch.tensor([place]), row
+        """Prepare for a pass on `x`, which holds `row`, (1, D), at `place`."""
+        self._x, self._version, self._place, self._row = x, x._version, torch.tensor([place]), row.to(x.dtype)
         return self
 
     def __torch_function__(
@@ -30,12 +30,13 @@ class FirstLayer(TorchFunctionMode):
     ) -> Any:
         if func is not linear or kwargs or not self._applies(*args):
             return func(*args, **kwargs or {})
-        x, weights = args[0], args[1:]
-        if (key := (id(weights[0]), id(weights[-1]))) not in self._kept:
-            self._kept[key] = linear(x.detach(), *weights)
+        x, *weights = args
+        if (key := tuple(weights)) not in self._kept:
+            self._kept[key] = linear(x, *weights).detach()
         return self._kept[key].index_copy(0, self._place, linear(self._row, *weights))
 
     def _applies(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
         """Test that these are the features as we gave them, and weights that are not made anew each pass."""
+        unchanged = x is self._x and x._version == self._version
         fixed = all(isinstance(each, nn.Parameter | None) for each in (weight, bias))
-        return x is self._x and x._version == self._version and fixed and weight.dim() == 2
+        return unchanged and fixed and x.layout == torch.strided and x.dim() == weight.dim() == 2

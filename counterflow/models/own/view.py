@@ -96,7 +96,7 @@ class OwnView(View):
         if min(sizes) == most:
             logits = scores.unflatten(0, x.shape[:2])
         else:
-            wanted = torch.arange(most) < torch.tensor(sizes)[:, None]
+            wanted = torch.arange(most, device=x.device) < torch.tensor(sizes, device=x.device)[:, None]
             logits = scores.new_full((*wanted.shape, scores.shape[1]), torch.nan).index_put((wanted,), scores)
         if self._first is None:
             self._first = finite(logits[:, :1]).detach()
