@@ -1,4 +1,4 @@
-"""Six PyG models on a real graph: our answers beside a greedy gradient search, and GNNExplainer's time.
+"""PyG models on a real graph: our answers beside a greedy gradient search, or their times.
 
 Prints a Markdown table. Each node gets a random class that is not its predicted one. Every valid answer is
 put to the module in plain PyG, on the whole edited graph.
@@ -14,7 +14,7 @@ from safetensors.torch import load_model, save_model
 from torch import nn
 from torch_geometric.data import Data
 from torch_geometric.explain import Explainer, GNNExplainer
-from torch_geometric.nn import APPNP, GCNConv, SAGEConv, models
+from torch_geometric.nn import APPNP, GCNConv, GraphNorm, SAGEConv, models
 from torch_geometric.utils import to_undirected
 from trained import LABELS, parser_for, source_of
 
@@ -30,7 +30,10 @@ MODELS = {
     **{name: name for name in ("GCN", "GraphSAGE", "GAT", "GIN")},
     "Skipping": "Skip connections and batch norm",
     "APPNP": "APPNP, 10 hops",
+    "Normed": "GCN with GraphNorm",
+    "Virtual": "GCN with a virtual node",
 }
+COMPARED = list(MODELS)[:6]
 MOST_GREEDY_EDITS = 200
 
 
@@ -60,9 +63,28 @@ class Skipping(nn.Module):
         return self.out(torch.cat([first, hidden], 1)).log_softmax(1)
 
 
+class Normed(nn.Module):
+    def __init__(self, width, classes):
+        super().__init__()
+        self.first, self.norm, self.second = GCNConv(width, 32), GraphNorm(32), GCNConv(32, classes)
+
+    def forward(self, x, edge_index):
+        hidden = self.shared(self.first(x, edge_index)).relu()
+        return self.second(nn.functional.dropout(hidden, 0.5, self.training), edge_index)
+
+    def shared(self, hidden):
+        return self.norm(hidden)
+
+
+class Virtual(Normed):
+    def shared(self, hidden):
+        return hidden + hidden.amax(0) / 10
+
+
 def build(name, width, classes):
-    if name in ("APPNP", "Skipping"):
-        return (Propagated if name == "APPNP" else Skipping)(width, classes)
+    ours = {"APPNP": Propagated, "Skipping": Skipping, "Normed": Normed, "Virtual": Virtual}
+    if name in ours:
+        return ours[name](width, classes)
     return getattr(models, name)(
         width, 32, 2, classes, dropout=0.5, **({"heads": 4} if name == "GAT" else {})
     )
@@ -103,15 +125,28 @@ def greedy(model, data, node, target, usual):
     return None
 
 
-def gnn_explainer_seconds(module, data, nodes):
+def gnn_explainer_seconds(module, data, node):
     """With its default settings, and the masks of PyG's own example."""
     config = {"mode": "multiclass_classification", "task_level": "node", "return_type": "raw"}
-    explainer, seconds = Explainer(module, GNNExplainer(), "model", config, "attributes", "object"), []
-    for node in nodes:
-        started = perf_counter()
-        explainer(data.x, data.edge_index, index=int(node))
-        seconds.append(perf_counter() - started)
-    return median(seconds)
+    explainer = Explainer(module, GNNExplainer(), "model", config, "attributes", "object")
+    return seconds(explainer, data.x, data.edge_index, index=int(node))
+
+
+def seconds(work, *arguments, **keywords):
+    started = perf_counter()
+    work(*arguments, **keywords)
+    return perf_counter() - started
+
+
+def times(model, module, data, pairs, classes):
+    """An answer's median time, and that of a whole pass, in turns. Then a loop's mean beside the bulk call's."""
+    both = [
+        (seconds(ask, model, [pair], classes), seconds(module, data.x, data.edge_index)) for pair in pairs
+    ]
+    (ours, whole), nodes = map(median, zip(*both, strict=True)), [node for node, _ in pairs]
+    loop = sum(seconds(model.explain, node_id=node) for node in nodes)
+    bulk = seconds(model.explain_many, nodes, progress=False)
+    return f"{1000 * ours:,.0f}", f"{ours / whole:.1f}", f"{bulk / loop:.2f}"
 
 
 def ask(model, pairs, classes, **fields):
@@ -140,11 +175,10 @@ def measure(options, graph, data, name, path):
     predicted = module(data.x, data.edge_index).argmax(1).numpy()
     targets = (predicted[nodes] + rng.integers(1, count, len(nodes))) % count
     pairs = [(graph.ids[node], target) for node, target in zip(nodes, targets, strict=True)]
-    answers = ask(model, pairs, graph.classes)
     if options.times:
-        ours = median(answer.timing.total_ms for answer in answers)
-        theirs = 1000 * gnn_explainer_seconds(module, data, nodes[:3])
-        return f"{ready:.1f}", f"{ours:,.0f}", f"{theirs:,.0f}", f"{theirs / ours:.0f}×"
+        ours = times(model, module, data, pairs, graph.classes)
+        return f"{ready:.1f}", *ours, f"{1000 * gnn_explainer_seconds(module, data, nodes[0]):,.0f}"
+    answers = ask(model, pairs, graph.classes)
     usual = torch.tensor([column[column > 0].median() if column.any() else 0.0 for column in data.x.T])
     plain = [greedy(model, data, int(n), int(c), usual) for n, c in zip(nodes, targets, strict=True)]
     both = [(a.summary.changed, edits) for a, edits in zip(answers, plain, strict=True) if a.valid and edits]
@@ -172,7 +206,7 @@ def rows(options, source):
         train_mask=torch.from_numpy(complete_split(graph, 0) == Split.TRAIN),
     )
     for name in options.models:
-        if (source, name) == ("cora-ml", "APPNP"):  # Each answer takes about a minute.
+        if (source, name) == ("cora-ml", "APPNP"):  # The greedy search takes minutes for each node.
             continue
         path = options.store / f"{source}-{name}.safetensors"
         yield LABELS[source], MODELS[name], *measure(options, graph, data, name, path)
@@ -180,7 +214,7 @@ def rows(options, source):
 
 def main():
     parser = parser_for(__doc__, ("cora", "cora-ml"))
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=COMPARED)
     parser.add_argument("--nodes", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--times", action="store_true", help="time them, in place of comparing answers")
@@ -188,7 +222,7 @@ def main():
     options.store.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
     columns = (
-        ["`from_pyg` is ready, s", "`sparse`, median ms", "GNNExplainer, median ms", "Ratio"]
+        ["`from_pyg`, s", "`sparse`, median ms", "In whole passes", "Bulk over a loop", "GNNExplainer, ms"]
         if options.times
         else ["Found: `sparse` / greedy", "Mean edits", "`ecinn`, once adopted: found, edits", "Confirmed"]
     )

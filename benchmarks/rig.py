@@ -27,12 +27,16 @@ class Cost(NamedTuple):
 
 
 def run_counterflow(*arguments: object) -> Cost:
+    return run(*_COUNTERFLOW, *arguments)
+
+
+def run(*command: object) -> Cost:
     """Run a command, and time it from the interpreter's start to its exit."""
     started = time.monotonic()
-    process = subprocess.Popen([*_COUNTERFLOW, *map(str, arguments)], stdout=sys.stderr, env=_ENVIRONMENT)
+    process = subprocess.Popen(list(map(str, command)), stdout=sys.stderr, env=_ENVIRONMENT)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"counterflow {arguments[0]} failed, so there is no figure.")
+        sys.exit(f"{process.args} failed, so there is no figure.")
     return Cost(time.monotonic() - started, usage.ru_maxrss / 1024)
 
 

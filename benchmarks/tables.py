@@ -44,6 +44,7 @@ def _reproduction(*command: str, data: str, report: str, plots: str) -> Job:
     return Job((*program, *command, *folders), report, plots)
 
 
+_TIMED_MODELS = "GCN", "GAT", "APPNP", "Normed", "Virtual"
 JOBS = {
     "thesis": _reproduction(
         "reproduce", data="planetoid_plain", report="thesis/results.md", plots="thesis/*.png"
@@ -61,7 +62,7 @@ JOBS = {
     "decision": _script("decision"),
     "audits": _script("analyses", "audit", "chance"),
     "own-models": _script("own_models"),
-    "own-times": _script("own_models", "--times", "--graphs", "cora", "--models", "GCN"),
+    "own-times": _script("own_models", "--times", "--graphs", "cora", "--models", *_TIMED_MODELS),
     "own-tasks": _script("own_tasks"),
     "own-calls": _script("own_calls"),
     "molecules": _script("molecules"),
@@ -70,6 +71,7 @@ JOBS = {
     "link-edits": _script("link_edits"),
     "link-costs": _script("link_costs"),
     "answers": _script("answers"),
+    "start": _script("start_up"),
     "dice": _script("against_dice"),
     "http": _script("http_speed"),
     "wrk": _script("against_wrk"),
