@@ -139,7 +139,7 @@ def seconds(work, *arguments, **keywords):
 
 
 def times(model, module, data, pairs, classes):
-    """An answer's median time, and that of a whole pass, in turns. Then a loop's mean beside the bulk call's."""
+    """An answer's median time, in ms and in whole passes, and the bulk call's time over a loop's."""
     both = [
         (seconds(ask, model, [pair], classes), seconds(module, data.x, data.edge_index)) for pair in pairs
     ]
@@ -206,8 +206,6 @@ def rows(options, source):
         train_mask=torch.from_numpy(complete_split(graph, 0) == Split.TRAIN),
     )
     for name in options.models:
-        if (source, name) == ("cora-ml", "APPNP"):  # The greedy search takes minutes for each node.
-            continue
         path = options.store / f"{source}-{name}.safetensors"
         yield LABELS[source], MODELS[name], *measure(options, graph, data, name, path)
 

@@ -97,7 +97,10 @@ def survival_rows(options: argparse.Namespace, name: str, kept: list[list[Trial]
     seeds, label = served_seeds(name), GRAPHS[name]
     served = [model_of(options, name, seed) for seed in seeds]
     judges = [model_of(options, name, seeds.stop + k) for k in range(4 if name == "physics" else 8)]
+    on_words = all(feature.word for feature in served[0].graph.features)
     for title, fields in (FLOW | MORE.get(name, {})).items():
+        if on_words and fields.get("method") == "nearest":  # It gives the answers of `sparse`.
+            continue
         sides = [
             [trial(tested, judges, options.nodes, **fields, min_survival=least) for tested in served]
             for least in (None, 0.9)
