@@ -33,8 +33,10 @@ __all__ = [
     "OutlineNode",
     "Prediction",
     "Reason",
+    "Sentence",
     "Summary",
     "Timing",
+    "Wording",
 ]
 
 # `method`, `status` and `code` are plain text, so that a client outlives a server that gains values for them.
@@ -111,6 +113,30 @@ class Example(BaseModel):
     distance: float = Field(description="From the subject: between TF-IDF vectors, or else scaled features.")
 
 
+class Sentence(BaseModel):
+    """One sentence of the subject's text, and what the model says of the text without it."""
+
+    start: int = Field(description="Its place in the text, counted in code points.")
+    text: str
+    without: Prediction
+
+
+class Wording(BaseModel):
+    """A reply in words for people, to be shown as they are. What does not apply is empty."""
+
+    verdict: str = Field(default="", description="Such as 'Checked on the model' or 'Not enough'.")
+    headline: str = Field(description="Such as 'Add 2 words, and the model says accept'.")
+    outlook: str = Field(default="", description="How sturdy a valid answer is, or why another falls short.")
+    plausibility: str = ""
+    notes: list[str] = []
+    warnings: list[Notice] = Field(description="The reply's, once for each feature that one is about.")
+
+    def __str__(self) -> str:
+        doubts = dict.fromkeys(each.detail for each in self.warnings if each.code != "assumed")
+        lead = f"{self.verdict}. " * bool(self.verdict)
+        return as_text(f"{lead}{self.headline}.", self.outlook, self.plausibility, *self.notes, *doubts)
+
+
 class Reply(BaseModel):
     """What every answer says."""
 
@@ -135,6 +161,8 @@ class Reply(BaseModel):
     reasons: list[Reason] | None = Field(
         default=None, description="If asked for: up to four, the chief first."
     )
+    sentences: list[Sentence] | None = Field(default=None, description="If asked for, in the text's order.")
+    wording: Wording | None = Field(default=None, description="If asked for.")
     warnings: list[Notice] = Field(default_factory=list)
     timing: Timing
 
@@ -155,7 +183,14 @@ class Reply(BaseModel):
             f"The typical {number(each.typical)} would add {each.effect:.3g} to the probability."
             for each in self.reasons or ()
         ]
-        return [*reasons, *unknown, *(f"Warning: {notice.detail}" for notice in self.warnings)]
+        sentences = [f"Without “{each.text}”: {each.without._likeliest()}" for each in self.sentences or ()]
+        warnings = [f"Warning: {notice.detail}" for notice in self.warnings]
+        return [
+            *reasons,
+            *sentences,
+            *unknown,
+            *(str(self.wording).split("\n") if self.wording else warnings),
+        ]
 
 
 class Classification(Prediction, Reply):
@@ -366,6 +401,7 @@ class Explanation(Alternative, Reply):
     max_value: float | None = None
     min_rank: int | None = None
     max_rank: int | None = None
+    min_survival: float | None = Field(default=None, description="What the answer was held to, if anything.")
     valid: bool = Field(description="The changes make the model reach the goal, as checked on it.")
     status: str = Field(description="'found', 'already_target', 'not_found' or 'deadline'.")
     detail: str | None = Field(description="Why the answer falls short, if it does.")
@@ -457,7 +493,7 @@ class Explanation(Alternative, Reply):
             f"{self._heading()} is {self.original._likeliest(profile)}.",
             f"Target {self._goal(profile)}, by {self.method}: "
             f"{self.status.replace('_', ' ')} in {self.timing.total_ms:.1f} ms.",
-            *([self.detail] if self.detail else []),
+            *([self.detail] if self.detail and not self.wording else []),
             *self._notes(),
         )
         answer = [] if self.status == "already_target" else [super().worded(profile)]

@@ -50,6 +50,7 @@ class Group(BaseModel):
     value: str = Field(
         description=f"A category, a number, a range, or '{NOT_KNOWN}'. In an intersection, ' & ' joins them."
     )
+    name: str = Field(default="", description="The same for people: Yes or No, or with the profile's unit.")
     low: float | None = Field(description="The least value in the group. Null unless it is of one number.")
     high: float | None
     small: bool = Field(description=f"It has fewer than {SMALL_GROUP} nodes. It is tested like any other.")
@@ -249,7 +250,7 @@ class AuditWording:
             [self.by, "Nodes", "Refused", *MEASURES.values(), *["Flipped"] * swapped],
             *(
                 [
-                    f"{group.value}{' *' if group.small else ''}",
+                    f"{group.name or group.value}{' *' if group.small else ''}",
                     f"{group.nodes:,}",
                     f"{group.refused:,}",
                     *(cell(group, measure) for measure in MEASURES),
@@ -261,7 +262,7 @@ class AuditWording:
 
     def intervals(self) -> str:
         text = "Intervals are at 95%, and allow for links."
-        if (reference := self._audit.reference) is not None:
+        for reference in (g.name or g.value for g in self._audit.groups if g.value == self._audit.reference):
             text += f" An approval ratio is a group's share of approvals over that of group {reference}."
         if any(group.small for group in self._audit.groups):
             text += f" * Under {SMALL_GROUP} nodes: only a large gap would show."

@@ -14,12 +14,15 @@ __all__ = [
     "FeatureImportance",
     "Importance",
     "LineageStep",
+    "Link",
     "MethodCard",
     "ModelCard",
     "NodeDetail",
     "NodeModelCard",
     "NodePage",
     "NodeSummary",
+    "RankedTarget",
+    "Ranking",
     "WholeGraphPage",
     "WholeGraphSummary",
 ]
@@ -115,6 +118,9 @@ class NodeModelCard(ModelCard):
     task: str = Field(
         default="classes", description="'classes', 'labels' or 'value', which has no `classes`."
     )
+    noun: str = Field(default="node", description="What people call one of its nodes or graphs.")
+    plural: str = "nodes"
+    class_names: dict[str, str] = Field(default={}, description="What people call each class.")
     graphs: int | None = Field(
         default=None, description="How many whole graphs. `nodes` and `edges` are of all."
     )
@@ -192,6 +198,15 @@ class NodePage(BaseModel):
         return as_text(heading, [("Id", "Predicted", "Label", "Degree", "Title"), *rows])
 
 
+class Link(BaseModel):
+    """A stored link, named as `link_changes` name it."""
+
+    source: str
+    target: str
+    type: str | None = None
+    directed: bool = False
+
+
 class NodeDetail(NodeSummary):
     model: str
     text: str | None
@@ -201,6 +216,28 @@ class NodeDetail(NodeSummary):
     features: dict[str, float | str] = Field(description="Those that are known, and not zero.")
     missing: list[str] = Field(default=[], description="The features whose values are not known.")
     neighbours: list[NodeSummary] = Field(description="One page of the `degree` neighbours.")
+    links: list[Link] = Field(default=[], description="Its links with those neighbours.")
+
+
+class RankedTarget(BaseModel):
+    node_id: str
+    title: str | None
+    rank: int | None = Field(description="Null if the model gives each pair one of several classes.")
+    value: float | None = Field(description="The score by which it is ranked.")
+
+
+class Ranking(BaseModel):
+    """The targets that one source is not linked to, the best first."""
+
+    model: str
+    source: str
+    total: int
+    targets: list[RankedTarget]
+
+    def __str__(self) -> str:
+        rows = [(number(t.rank), t.node_id, number(t.value), t.title or "") for t in self.targets]
+        heading = f"{len(rows):,} of {self.total:,} targets for {self.source} ({self.model})."
+        return as_text(heading, [("Rank", "Id", "Score", "Title"), *rows])
 
 
 class WholeGraphSummary(BaseModel):

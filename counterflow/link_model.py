@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import torch
 
+from counterflow.descriptions import Ranking
 from counterflow.engine.parse import Options, read_options
 from counterflow.graphs.from_pyg import (
     AttributeNames,
@@ -22,6 +23,7 @@ from counterflow.models.own.outputs import Output
 from counterflow.models.own.setup import Setup, listed_twins, profile_of
 from counterflow.models.task import TaskKind
 from counterflow.profile import Profile
+from counterflow.queries import as_id
 from counterflow.render.terminal import Progress
 
 if TYPE_CHECKING:
@@ -100,6 +102,18 @@ class LinkModel(Model):
             )
             check_directed(graph, directed)
             return cls._of(module, with_targets(with_kinds(graph, kinds), target_type, targets), setup, data)
+
+    def ranking(
+        self,
+        source: str | int,
+        *,
+        q: str | None = None,
+        label: str | int | None = None,
+        limit: int = 50,
+        offset: int = 0,
+    ) -> Ranking:
+        """List the targets that `source` is not linked to, the best first. `q` searches them."""
+        return self._catalogue.ranking(as_id(source), q, as_id(label), limit, offset)
 
     def explain_many(
         self,

@@ -287,10 +287,11 @@ class Model:
         limit: int = 50,
         offset: int = 0,
         among: Collection[str] | None = None,
+        sources: bool = False,
     ) -> NodePage:
-        """List the nodes whose id or title holds the words of `q`, and only any `among` these ids."""
+        """List the nodes whose id or title holds the words of `q`, of any `among` these or of `sources`."""
         return self._catalogue.nodes(
-            q, predicted_class, label, self._parser.menu.classifier(classifier), limit, offset, among
+            q, predicted_class, label, self._parser.menu.classifier(classifier), limit, offset, among, sources
         )
 
     def node(

@@ -17,6 +17,7 @@ RuleKind = Literal["implies", "at_most_one", "exactly_one", "holds"]
 
 _LARGEST_FILE = 16 << 20
 _Wording = Annotated[str, Field(max_length=200)]
+_Noun = Annotated[str, Field(min_length=1, max_length=50)]
 _Group = Annotated[list[str], Field(min_length=2)]
 
 
@@ -127,6 +128,8 @@ class Profile(_Part):
         default=None, gt=0, lt=1, description="The desired class is given at this probability or more."
     )
     min_survival: float | None = Field(default=None, ge=0, le=1, description="For requests that give none.")
+    noun: _Noun | None = Field(default=None, description="What a node is called, such as 'applicant'.")
+    plural: _Noun | None = Field(default=None, description="Default: the noun with an 's'.")
     classes: dict[str, _Wording] = Field(default={}, description="Each class's display name.")
     features: dict[str, FeatureProfile] = {}
     rules: list[Rule] | None = Field(

@@ -123,6 +123,9 @@ class Draft(Strict):
         default=None, description="Values by feature name, applied after the text."
     )
     links: list[Id] = Field(default=[], max_length=MAX_LINKS, description="The nodes it would be linked to.")
+    typical: bool = Field(
+        default=False, description="What is left out is typical, and not unknown, so advice may change it."
+    )
 
     @model_validator(mode="after")
     def _has_content(self) -> Self:
@@ -285,6 +288,10 @@ class ClassifyQuery(Strict):
     )
 
     reasons: bool = Field(default=False, description="Also say what counts most against the desired class.")
+    sentences: bool = Field(default=False, description="Also score the text without each of its sentences.")
+    wording: bool = Field(
+        default=False, description="Also word the reply for people, in the profile's terms."
+    )
 
     @model_validator(mode="after")
     def _has_one_subject(self) -> Self:
@@ -330,6 +337,13 @@ class CounterfactualQuery(ClassifyQuery):
         le=1,
         description="Go on until `summary.survival` is at least this. Default: the profile's, else 0.",
     )
+    sturdy_within: int | None = Field(
+        default=None,
+        ge=1,
+        le=10**9,
+        description="Raise `min_survival` through 0.6, 0.8, 0.9 and 0.95, for as long as the answer has at "
+        "most this many changes.",
+    )
     constraints: Constraints | None = None
     keep_shape: bool | None = Field(
         default=None,
@@ -357,9 +371,12 @@ class CounterfactualQuery(ClassifyQuery):
 
     @model_validator(mode="after")
     def _proposal_stands_alone(self) -> Self:
-        if self.proposal and (self.alternatives or (self.constraints and self.constraints.links)):
+        if self.proposal and (
+            self.alternatives or self.sturdy_within or (self.constraints and self.constraints.links)
+        ):
             raise ValueError(
-                "with a 'proposal' nothing is searched. Leave out 'alternatives' and 'constraints.links'"
+                "with a 'proposal' nothing is searched. Leave out 'alternatives', 'sturdy_within' and "
+                "'constraints.links'"
             )
         return self
 

@@ -44,6 +44,9 @@ class Models(BaseModel):
     problems: list[Refusal] = Field(description="Names whose newest or promoted version cannot be served.")
     loading: list[str] = Field(default=[], description="Names in the store that are not served yet.")
     store: str | None = Field(default=None, description="The folder to train into, while it holds no model.")
+    deadline_ms: float | None = Field(
+        default=None, description="The time limit of a request that gives none."
+    )
 
     def __str__(self) -> str:
         rows = [

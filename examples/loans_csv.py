@@ -16,4 +16,5 @@ for feature in graph.features:
 table["instalment"] = (table["amount"] / table["months"]).round()
 table["decision"] = [graph.classes[label] for label in graph.labels]
 table["friends"] = pd.Series(graph.edges[1]).astype(str).groupby(graph.edges[0]).agg(";".join)
+table["synthetic"] = True  # So that a model of this table, and its letters, say so.
 table.to_csv("synthetic-loans.csv", index=False, float_format="%g")

@@ -29,7 +29,7 @@ def _node_examples(model: "NodeModel", private: bool) -> Examples:
     if private and (output or not takes_drafts):
         return {}  # Every request would name a label or a node.
     desired = (card.profile or {}).get("desired")
-    subject: dict[str, object] = {"draft": {"features": {}}}
+    subject: dict[str, object] = {"draft": {"features": {}, "typical": True}}
     target: dict[str, object] = {"min_value": 0.0} if card.task == "value" else {}
     drafts: dict[str, dict[str, object]] = {}
     lookups: Examples = {}
@@ -77,6 +77,7 @@ def _other_examples(model: "SubjectModel") -> Examples:
     by_method = {each.label: query | {"method": each.name} for each in card.methods}
     return {
         "/models/{ref}": {"ref": card.name},
+        "/ranking": {"source": cast(list[str], query["pair"])[0]} if "pair" in query else {},
         "/classify": {f"A {card.subject}": subject},
         "/counterfactual": by_method,
         "/classify/batch": {f"A {card.subject}": {"requests": [subject]}},
@@ -87,7 +88,7 @@ def _other_examples(model: "SubjectModel") -> Examples:
 def _draft(card: NodeModelCard, neighbour: str) -> dict[str, object]:
     """Make a draft, which is linked to `neighbour` if links need no direction or type."""
     words = " ".join([feature.name for feature in card.features if feature.word][:12])
-    content: dict[str, object] = {"text": words} if card.reads_text else {"features": {}}
+    content: dict[str, object] = {"text": words} if card.reads_text else {"features": {}, "typical": True}
     plain = all(each.link_edits for each in card.classifiers) and not (card.directed or card.link_types)
     return content | ({"links": [neighbour]} if plain else {})
 

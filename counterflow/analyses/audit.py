@@ -115,6 +115,7 @@ def audit(
     estimates = {name: {code: f.estimate for code, f in each.items()} for name, each in findings.items()}
     estimates["approval_ratio"] = ratios
     most_changes = request.bounds.max_changes if request.bounds else len(graph.features)
+    shown = grouping.display_names(groups)
     return Audit(
         model=engine.name,
         date=datetime.now(UTC).date(),
@@ -142,8 +143,8 @@ def audit(
         refused=int(refused.sum()),
         flipped=int(flipped.sum()),
         reference=None if reference is None else groups.names[reference],
-        groups=[_group(groups, code, counts, estimates) for code in range(len(groups.names))],
-        gaps=find_gaps(findings, groups.names),
+        groups=[_group(groups, code, name, counts, estimates) for code, name in enumerate(shown)],
+        gaps=find_gaps(findings, groups.names, shown, engine.terms.plural),
         proxies=find_proxies(graph.features, x, grouping.features, groups.codes),
         actions=[
             Action(
@@ -230,6 +231,7 @@ def _flipped(
 def _group(
     groups: Groups,
     code: int,
+    shown: str,
     counts: Mapping[str, list[int]],
     estimates: Mapping[str, Mapping[int, Estimate]],
 ) -> Group:
@@ -238,6 +240,7 @@ def _group(
     values = {measure: estimate.value for measure, estimate in found.items()}
     return Group(
         value=groups.names[code],
+        name=shown,
         low=groups.spans[code][0],
         high=groups.spans[code][1],
         small=own["nodes"] < SMALL_GROUP,

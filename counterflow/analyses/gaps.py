@@ -125,13 +125,18 @@ def approval_ratios(
     return reference, ratios | {reference: Estimate(value=1, low=1, high=1)}
 
 
-def find_gaps(findings: Mapping[str, Mapping[int, Finding]], names: Sequence[str]) -> list[Gap]:
-    """Describe the gap in each measure that two groups have."""
+def find_gaps(
+    findings: Mapping[str, Mapping[int, Finding]],
+    names: Sequence[str],
+    shown: Sequence[str] = (),
+    nodes: str = "nodes",
+) -> list[Gap]:
+    """Describe the gap in each measure that two groups have. `shown` and `nodes` are for people."""
     compared = {measure: found for measure, found in findings.items() if len(found) > 1}
     linked = _adjusted(compared, lambda finding: finding.p_value)
     unlinked = _adjusted(compared, lambda finding: finding.p_if_independent)
     return [
-        _gap(measure, found, linked[measure], min(unlinked[measure].values()), names)
+        _gap(measure, found, linked[measure], min(unlinked[measure].values()), names, shown or names, nodes)
         for measure, found in compared.items()
     ]
 
@@ -159,26 +164,29 @@ def _gap(
     p_values: Mapping[int, float],
     if_independent: float,
     names: Sequence[str],
+    shown: Sequence[str],
+    nodes: str,
 ) -> Gap:
     lowest, *_, highest = sorted(findings, key=lambda code: findings[code].estimate.value)
     low, high = (findings[code].estimate.value for code in (lowest, highest))
     clearest = sorted(findings, key=lambda code: findings[code].p_value)
     p_value = p_values[clearest[0]]
     effect = min(findings.values(), key=lambda finding: finding.p_if_independent).effect
-    apart = [names[code] for code in clearest if p_values[code] < CHANCE]
-    found = f"{figure(measure, high)} in group {names[highest]} against "
-    found += f"{figure(measure, low)} in group {names[lowest]}"
+    apart = [code for code in clearest if p_values[code] < CHANCE]
+    found = f"{figure(measure, high)} in group {shown[highest]} against "
+    found += f"{figure(measure, low)} in group {shown[lowest]}"
     verdict = "The groups differ by more than chance would explain" if apart else "The gap could be chance"
     if high == low and not apart:
         found, verdict = f"{figure(measure, high)} in every group", "No gap was found"
     detail = f"{MEASURES[measure]}: {found}. {verdict} ({_worded(p_value)})."
     if apart and len(findings) > 2:
         rest = len(apart) - _MOST_NAMED
-        detail += f" Standing out: {'; '.join(apart[:_MOST_NAMED])}{f'; and {rest:,} more' * (rest > 0)}."
+        named = "; ".join(shown[code] for code in apart[:_MOST_NAMED])
+        detail += f" Standing out: {named}{f'; and {rest:,} more' * (rest > 0)}."
     if not apart and if_independent < CHANCE:
         detail += (
-            f" Among independent nodes it would be more than chance ({_worded(if_independent)}), but the "
-            f"groups cluster along links, so that {effect:,.1f} nodes tell as much as one."
+            f" Among independent {nodes} it would be more than chance ({_worded(if_independent)}), "
+            f"but the groups cluster along links, so that {effect:,.1f} {nodes} tell as much as one."
         )
     return Gap(
         measure=measure,
@@ -188,7 +196,7 @@ def _gap(
         p_value=p_value,
         p_if_independent=if_independent,
         could_be_chance=not apart,
-        standing_out=apart,
+        standing_out=[names[code] for code in apart],
         design_effect=effect,
         detail=detail,
     )

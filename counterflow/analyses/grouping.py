@@ -71,6 +71,18 @@ class Grouping:
             )
         return together, parts
 
+    def display_names(self, groups: Groups) -> list[str]:
+        """Name the groups for people: those of one flag Yes and No, and those of one number with its unit."""
+        if len(self.columns) > 1 or self.cells:
+            return list(groups.names)
+        (column,), terms = self.columns, self._engine.terms
+        unit = self._engine.parts.guidance.of(column).unit
+        flag = self._graph.features[self._places[column]].kind == "binary"
+        return [
+            name if low is None else terms.value(column, low) if flag else f"{name} {unit or ''}".strip()
+            for name, (low, _) in zip(groups.names, groups.spans, strict=True)
+        ]
+
     def _part(self, name: str, nodes: np.ndarray, x: Matrix) -> Groups:
         if name in self.cells:
             return Groups.of_cells([self.cells[name].get(node, "") for node in nodes.tolist()], self.bands)

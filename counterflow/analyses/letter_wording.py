@@ -8,6 +8,7 @@ from decimal import Decimal
 import numpy as np
 
 from counterflow.answers import Change, Explanation, Notice, Prediction
+from counterflow.engine.terms import Terms
 from counterflow.features import WORD_PREFIX
 from counterflow.graphs.edit import ACTIONS, ADD, NO_LINKS, REMOVE, LinkEdits
 from counterflow.models.parts import BundleParts
@@ -45,6 +46,9 @@ class LetterWording:
     def __init__(self, parts: BundleParts) -> None:
         self._graph, self._task, self._profile = parts.graph, parts.task, parts.guidance.profile or NO_PROFILE
         self._features = {feature.name: feature for feature in parts.graph.features}
+        terms = Terms(parts)
+        # Without a column to name, a bare number says as much as "class 1" would.
+        self._classes = terms.classes if terms.label_column else self._profile.classes
 
     def is_favourable(self, answer: Explanation) -> bool:
         """Test whether the person has the desired decision or the one asked about, however narrowly."""
@@ -97,6 +101,8 @@ class LetterWording:
     def _supposed(self, query: CounterfactualQuery, answer: Explanation, given: LinkEdits) -> Iterator[str]:
         if query.text is not None:
             yield "This letter supposes a revised text."
+        if query.draft and query.draft.typical:
+            yield "This letter supposes a typical value for whatever was not given."
         if query.features:
             blank = answer.assumed_features or {}
             values = (
@@ -236,7 +242,7 @@ class LetterWording:
         return "" if node_id is None or not titles else titles[self._graph.rows[node_id]] or ""
 
     def _decision(self, name: str | None) -> str:
-        return self._profile.classes.get(str(name), str(name))
+        return self._classes.get(str(name), str(name))
 
     def _wanted(self, answer: Explanation) -> str:
         return span(*_ends(answer)) if answer.target_class is None else self._decision(answer.target_class)

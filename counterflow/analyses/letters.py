@@ -16,6 +16,7 @@ _USUAL_SURVIVAL = 0.9
 _LEVELS = 20
 """A lower chance that is asked for is a multiple of one in this many."""
 _MOST_SEARCHES = 3
+_NO_EXTRAS = {"alternatives": 0, "examples": 0, "reasons": False, "sentences": False, "wording": False}
 
 
 class LetterSearch:
@@ -33,7 +34,7 @@ class LetterSearch:
 
     def __init__(self, engine: Engine, query: CounterfactualQuery) -> None:
         check_for_letter(engine, query)
-        self._query = query = query.model_copy(update={"alternatives": 0, "examples": 0, "reasons": False})
+        self._query = query = query.model_copy(update=_NO_EXTRAS)
         self._searches, self._level = 0, _sturdiest_level(engine, query)
         # The chance is reached by its own margin, so the plain answer goes no further than it must.
         first = {"reasons": _has_reasons(engine), "w": query.w or (1.0 if self._level else None)}
@@ -80,8 +81,8 @@ def check_for_letter(engine: Engine, query: CounterfactualQuery) -> None:
 
 def standing(engine: Engine, query: CounterfactualQuery) -> CounterfactualQuery:
     """Make the query for the decision and its reasons alone, with no search and no constraints."""
-    unsearched = {"proposal": Proposal(), "constraints": None, "alternatives": 0, "min_survival": 0.0}
-    return query.model_copy(update=unsearched | {"reasons": _has_reasons(engine)})
+    unsearched = {"proposal": Proposal(), "constraints": None, "sturdy_within": None, "min_survival": 0.0}
+    return query.model_copy(update=_NO_EXTRAS | unsearched | {"reasons": _has_reasons(engine)})
 
 
 def letter(engine: Engine, query: CounterfactualQuery, answer: Explanation, template: LetterTemplate) -> str:
@@ -107,7 +108,8 @@ def _sturdiest_level(engine: Engine, query: CounterfactualQuery) -> float:
     """Return the survival to ask for after the first answer, or 0 if that one is final."""
     declared = query.min_survival, (engine.parts.guidance.profile or NO_PROFILE).min_survival
     has_twins = engine.parser.classifier_of(query) in engine.parts.twins
-    return _USUAL_SURVIVAL if has_twins and not query.proposal and declared == (None, None) else 0.0
+    settled = query.proposal or query.sturdy_within or declared != (None, None)
+    return _USUAL_SURVIVAL if has_twins and not settled else 0.0
 
 
 def _level_below(survival: float) -> float:

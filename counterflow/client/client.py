@@ -12,7 +12,7 @@ from counterflow.analyses.group_tables import GroupSource, read_groups
 from counterflow.answers import Classification, Explanation
 from counterflow.audits import Audit
 from counterflow.client.transport import ServiceError, connect, decode, encode, exchange
-from counterflow.descriptions import Importance, ModelCard, NodeDetail, NodePage, WholeGraphPage
+from counterflow.descriptions import Importance, ModelCard, NodeDetail, NodePage, Ranking, WholeGraphPage
 from counterflow.dynamic.answers import DynamicClassification, DynamicExplanation, EdgeList, GraphPage
 from counterflow.dynamic.queries import InlineGraph
 from counterflow.errors import InvalidRequestError
@@ -108,6 +108,8 @@ class Client:
         label: str | int | None = None,
         classifier: str | None = None,
         reasons: bool | None = None,
+        sentences: bool | None = None,
+        wording: bool | None = None,
         model: str | None = None,
     ) -> Classification:
         """The class of a node, a draft, a pair or a graph, with any other features and `link_changes`."""
@@ -137,6 +139,7 @@ class Client:
         focus: bool | None = None,
         min_probability: float | None = None,
         min_survival: float | None = None,
+        sturdy_within: int | None = None,
         constraints: Constraints | Fields | None = None,
         keep_shape: bool | None = None,
         costs: Mapping[str, float] | None = None,
@@ -145,6 +148,8 @@ class Client:
         examples: int | None = None,
         proposal: Proposal | Fields | None = None,
         reasons: bool | None = None,
+        sentences: bool | None = None,
+        wording: bool | None = None,
         deadline_ms: float | None = None,
         model: str | None = None,
     ) -> Explanation:
@@ -174,6 +179,7 @@ class Client:
         classifier: str | None = None,
         limit: int | None = None,
         offset: int | None = None,
+        sources: bool | None = None,
         model: str | None = None,
     ) -> NodePage:
         """A page of the nodes whose id or title holds the words of `q`, with their class by `classifier`."""
@@ -223,6 +229,19 @@ class Client:
     ) -> WholeGraphPage:
         """A page of the stored graphs of a model of whole graphs."""
         return self._get("/graphs", WholeGraphPage, self._given(locals()))
+
+    def ranking(
+        self,
+        source: str | int,
+        *,
+        q: str | None = None,
+        label: str | int | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        model: str | None = None,
+    ) -> Ranking:
+        """A page of the targets that a model of pairs ranks for `source`, the best first."""
+        return self._get("/ranking", Ranking, self._given(locals()))
 
     def importance(
         self,

@@ -9,21 +9,31 @@ import torch
 
 from counterflow.descriptions import (
     FeatureCard,
+    Link,
     NodeDetail,
     NodeModelCard,
     NodePage,
     NodeSummary,
+    RankedTarget,
+    Ranking,
     WholeGraphPage,
     WholeGraphSummary,
 )
 from counterflow.engine.engine import Engine
+from counterflow.engine.readouts import output_of
+from counterflow.engine.request import Request
+from counterflow.engine.verdict import Goal
 from counterflow.errors import InvalidRequestError
+from counterflow.graphs.edit import Subject
 from counterflow.graphs.finder import Finder
 from counterflow.graphs.graph import UNLABELLED
 from counterflow.graphs.graph_set import GraphSet
+from counterflow.graphs.pairs import ranked_among
 from counterflow.graphs.text import stop_words_of, word_spans
 from counterflow.methods.ecinn import Ecinn
+from counterflow.models.own.pairs import OwnPairs, PairScene
 from counterflow.store import Manifest, Ref
+from counterflow.support.precision import full_precision
 
 
 class Catalogue:
@@ -38,7 +48,7 @@ class Catalogue:
 
     def card(self, ref: Ref, manifest: Manifest, device: torch.device) -> NodeModelCard:
         graph, parts, parser = self._graph, self._engine.parts, self._engine.parser
-        guidance, roles = parts.guidance, (graph.reading or {}).get("columns", {})
+        guidance, terms = parts.guidance, self._engine.terms
         rules = [rule.model_dump(exclude_none=True) for rule in guidance.rules]
         return NodeModelCard(
             **manifest.model_dump(include={"kind", "created", "source", "synthetic", "metrics", "lineage"}),
@@ -72,7 +82,10 @@ class Catalogue:
             profile=None if guidance.profile is None else guidance.profile.as_json(),
             rules=rules if manifest.format_version > 1 else None,
             on_topic=guidance.topics is not None,
-            label_column=next((name for name, role in roles.items() if role == "label"), None),
+            label_column=terms.label_column,
+            noun=terms.noun,
+            plural=terms.plural,
+            class_names=terms.classes,
         )
 
     def _features(self) -> list[FeatureCard]:
@@ -98,12 +111,14 @@ class Catalogue:
         limit: int,
         offset: int,
         among: Collection[str] | None,
+        sources: bool,
     ) -> NodePage:
         self._refuse_graphs()
         if self._subject == "pair" and (predicted_class, label) != (None, None):
             raise InvalidRequestError(f"Nodes have no class here. {self._engine.parser.subjects.takes()}")
-        matches = self._finder.find(q.strip()) if q and q.strip() else np.arange(len(self._ids))
-        matches = self._only(matches, among)
+        matches = self._only(self._matching(q), among)
+        if sources:
+            matches = matches[np.isin(matches, self._sources())]
         if predicted_class is not None:
             matches = matches[
                 self._engine.predicted(classifier)[matches] == self._vocabulary.class_index(predicted_class)
@@ -133,6 +148,7 @@ class Catalogue:
         present = np.flatnonzero(np.add.reduceat(row != 0, vocabulary.first)).tolist()
         values = {vocabulary.features[index].name: vocabulary.value(row, index) for index in present}
         missing = self._graph.blanks(node) if scored else []
+        around = self._only(self._graph.both_ways().neighbours(node), among)[offset : offset + limit]
         return NodeDetail(
             **dict(self._summary(node, classifier)),
             model=self._engine.name,
@@ -140,10 +156,35 @@ class Catalogue:
             spans=spans,
             features={name: value for name, value in values.items() if name not in missing},
             missing=missing,
-            neighbours=self._page(
-                self._only(self._graph.both_ways().neighbours(node), among), classifier, limit, offset
-            ),
+            neighbours=self._page(around, classifier, limit, 0),
+            links=self._links(node, around),
         )
+
+    def ranking(self, source: str, q: str | None, label: str | None, limit: int, offset: int) -> Ranking:
+        graph, parts, node = self._graph, self._engine.parts, self._vocabulary.node(source)
+        targets, readout = ranked_among(graph, node), parts.task.readout(output_of(label, parts.task))
+        ranks = values = [None] * len(targets)
+        if len(targets) and cast(OwnPairs, parts.classifiers[parts.default_classifier]).spreads:
+            pair = Request(
+                parts.default_classifier, Subject((node, int(targets[0]))), goal=Goal(readout=readout)
+            )
+            with full_precision(torch.device("cpu")), torch.no_grad():
+                scene = cast(PairScene, self._engine.dispatcher.scene(pair))
+                losses = -scene.ranking_scores(pair.subject, targets[1:]).double().numpy()
+            order = losses.argsort(kind="stable")
+            targets, losses = targets[order], losses[order]
+            ranks, values = (1 + losses.searchsorted(losses)).tolist(), (-losses).tolist()
+        (places,) = np.isin(targets, self._matching(q)).nonzero()
+        page = [
+            RankedTarget(
+                node_id=graph.id_of(targets[place]),
+                title=graph.title_of(targets[place]),
+                rank=ranks[place],
+                value=values[place],
+            )
+            for place in places[offset : offset + limit].tolist()
+        ]
+        return Ranking(model=self._engine.name, source=graph.id_of(node), total=len(places), targets=page)
 
     def graphs(self, q: str | None, predicted_class: str | None, limit: int, offset: int) -> WholeGraphPage:
         parts, graphs = self._engine.parts, cast(GraphSet, self._engine.parts.graphs)
@@ -163,6 +204,33 @@ class Catalogue:
             for place in matches[offset : offset + limit].tolist()
         ]
         return WholeGraphPage(model=self._engine.name, total=len(matches), graphs=page)
+
+    def _matching(self, q: str | None) -> np.ndarray:
+        return self._finder.find(q.strip()) if q and q.strip() else np.arange(len(self._ids))
+
+    def _sources(self) -> np.ndarray:
+        """List the nodes that pairs lead from: those that are no target, or all if there are no such."""
+        if self._graph.targets is None:
+            raise InvalidRequestError(
+                f"'sources' is for a model of pairs. {self._engine.parser.subjects.takes()}"
+            )
+        scored = np.arange(self._graph.num_nodes)
+        return others if len(others := np.setdiff1d(scored, self._graph.targets)) else scored
+
+    def _links(self, node: int, neighbours: np.ndarray) -> list[Link]:
+        """List the links between a node and some of its neighbours. It is the source of an undirected one."""
+        graph, types = self._graph, self._graph.link_types
+        if len(types) == 1 and types[0].undirected:  # Which spares listing all the neighbours' own links.
+            found = [[node, other, 0] for other in neighbours.tolist()]
+        else:
+            table = graph.edited().links_into(np.union1d(neighbours, node)).table[:3]
+            joining = (table[:2] == node).any(0) & np.isin(table[:2], neighbours).any(0)
+            found = np.unique(table[:, joining], axis=1).T.tolist()
+        return [
+            Link(source=graph.id_of(source), target=graph.id_of(target), type=own.name, directed=own.directed)
+            for source, target, kind in found
+            if not (own := types[kind]).follows and (source == node or not own.undirected)
+        ]
 
     def _only(self, nodes: np.ndarray, among: Collection[str] | None) -> np.ndarray:
         rows = self._graph.rows

@@ -36,7 +36,7 @@ class Costs:
         cost = self._without_reasons(query)
         if isinstance(query, CounterfactualQuery) and query.examples:
             cost = max(cost, Cost.SHORT)
-        if not query.reasons:
+        if not (query.reasons or query.sentences):
             return cost
         classifier, host = query.classifier or self._default, self._dispatcher.host
         short = classifier not in host.viewers or host.has_constant_cost(classifier)
@@ -49,7 +49,7 @@ class Costs:
             if (offer := self._menu.offers.get((classifier, query.method))) is None:
                 return Cost.QUICK  # It will be refused.
             explainer = offer[0]
-            cost = Cost.LONG if query.alternatives else explainer.cost
+            cost = Cost.LONG if query.alternatives or query.sturdy_within else explainer.cost
             if query.constraints is not None and query.constraints.nodes not in (None, "own"):
                 return Cost.LONG
             if query.proposal is not None:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -28,8 +28,15 @@ from counterflow.models.survival import MOST_SURVIVAL
 from counterflow.models.task import RANK, WITHIN
 
 
-def explain_miss(request: Request, result: Result, search: Search, held: Held) -> str:
-    """Write the `detail` of an answer that is not valid: its cause, and how far it got."""
+class Cause(NamedTuple):
+    """Why an answer is not valid: as a reply's `detail`, and in `plain` words that name no field or node."""
+
+    detail: str
+    plain: str
+
+
+def explain_miss(request: Request, result: Result, search: Search, held: Held) -> Cause:
+    """Find the cause of an answer that is not valid. Its `detail` also says how far the answer got."""
     goal, target = request.goal, quote(search.dispatcher.parts.graph.classes[result.target])
     readout, attempt = goal.readout, "The best attempt" if goal.searched else "The proposal"
     if readout and readout.ranked:
@@ -52,21 +59,23 @@ def explain_miss(request: Request, result: Result, search: Search, held: Held) -
         attempt += f" It does not convince {' and '.join(map(quote, request.also))}."
     if goal.min_survival and result.survival is not None:
         attempt += f" Its survival is {_floored(result.survival)}, and {goal.min_survival:g} was asked for."
-    return f"{_cause(request, result.target, search, held)} {attempt}"
+    detail, plain = _cause(request, result.target, search, held)
+    return Cause(f"{detail} {attempt}", plain)
 
 
-def _cause(request: Request, target: int, search: Search, held: Held) -> str:
+def _cause(request: Request, target: int, search: Search, held: Held) -> Cause:
     """Take away one obstacle at a time, for as long as there is time, and see which one it was."""
     budget, method, parts = search.budget, request.explainer, search.dispatcher.parts
     abilities = parts.classifiers[request.classifier].abilities
     if budget.ran_out and request.goal.searched:
-        return "Time ran out. Allow more with 'deadline_ms'."
+        return Cause("Time ran out. Allow more with 'deadline_ms'.", "Time ran out. Try another method.")
     if not request.goal.reachable:
-        return (
-            f"No survival above {MOST_SURVIVAL} is ever stated, since twins cannot show that. Ask for less."
+        return Cause(
+            f"No survival above {MOST_SURVIVAL} is ever stated, since twins cannot show that. Ask for less.",
+            f"No chance above {MOST_SURVIVAL:.0%} of surviving a retraining can be shown. Ask for less.",
         )
     if not request.goal.searched:
-        return "The proposal is not enough."
+        return Cause("The proposal is not enough.", "These changes alone do not reach the target.")
     if request.movable:
         return _moves_cause(request, request.movable, parts)
     if request.link_limits:
@@ -82,20 +91,30 @@ def _cause(request: Request, target: int, search: Search, held: Held) -> str:
         request, explainer=EXPLAINERS[Sparse.name], goal=request.goal._replace(target=target, w=1.0)
     )
     if method and not method.thorough and succeeds(probe):
-        return f"{method.label}'s search ended short of the target. Method {Sparse.name!r} reaches it."
+        short = f"{method.label}'s search ended short of the target."
+        return Cause(
+            f"{short} Method {Sparse.name!r} reaches it.", f"{short} The method {Sparse.label} reaches it."
+        )
     free, known = replace(probe, bounds=None), held.of((), request.freed)
     blanks = list(request.assumed or ()) if request.held is not None else []
     names = ", ".join(map(quote, blanks[:3])) + " and others" * (len(blanks) > 3)
     tied = ", or what expressions tie to that" * bool(parts.formulas)
     if blanks and succeeds(replace(probe, held=known)):
-        return f"No answer was found without changing the assumed {names}{tied}. {held.remedy(blanks)}"
+        return Cause(
+            f"No answer was found without changing the assumed {names}{tied}. {held.remedy(blanks)}",
+            "An answer would have to change a value that was not given. Fill in what is missing.",
+        )
     if request.bounds is not None and (succeeds(free) or budget.ran_out):
-        return "No answer was found within the constraints. Loosen them."
+        return Cause(
+            "No answer was found within the constraints. Loosen them.",
+            "An answer would have to change something that is locked or limited.",
+        )
     free = replace(free, held=known)
     if blanks and request.bounds is not None and succeeds(free):
-        return (
+        return Cause(
             f"No answer was found within the constraints, and without changing the assumed {names}. "
-            f"{held.remedy(blanks)}"
+            f"{held.remedy(blanks)}",
+            "An answer would have to change something that is locked, and a value that was not given.",
         )
     subject, types = request.subject, parts.graph.link_types
     links = parts.graph.edited(subject.given).links_into(np.array(subject.nodes))
@@ -107,9 +126,10 @@ def _cause(request: Request, target: int, search: Search, held: Held) -> str:
     alone = subject.edited(Edit(links=LinkEdits.joined(cuts)))
     if cuts and not (abilities.no_links or request.confined) and succeeds(replace(free, subject=alone)):
         pulling = _pulling(request, parts, np.unique(links.senders), target)
-        return (
+        return Cause(
             f"The node's neighbours outweigh its own features.{pulling} "
-            f"Method {Mixed.name!r} may also change its links."
+            f"Method {Mixed.name!r} may also change its links.",
+            f"Its neighbours outweigh its own features. The method {Mixed.label} may also change its links.",
         )
     limits = {
         "the profile": bool(
@@ -119,7 +139,9 @@ def _cause(request: Request, target: int, search: Search, held: Held) -> str:
     }
     within = " and ".join(["the values seen in training", *(name for name in limits if limits[name])])
     spared = " Protected and missing values, and common words, were left alone." * (request.held is not None)
-    return f"No answer was found within {within}.{spared}"
+    return Cause(
+        f"No answer was found within {within}.{spared}", "No change that is allowed goes far enough."
+    )
 
 
 def _pulling(request: Request, parts: BundleParts, neighbours: np.ndarray, target: int) -> str:
@@ -138,7 +160,7 @@ def _pulling(request: Request, parts: BundleParts, neighbours: np.ndarray, targe
     return f" The most influential: {names}."
 
 
-def _link_cause(method: LinkExplainer, limits: LinkLimits, abilities: Abilities) -> str:
+def _link_cause(method: LinkExplainer, limits: LinkLimits, abilities: Abilities) -> Cause:
     remedies = {
         "raise 'max_changes'": limits.most() < MOST_LINKS,
         "set the scope to 'nearby'": not limits.nearby,
@@ -149,14 +171,15 @@ def _link_cause(method: LinkExplainer, limits: LinkLimits, abilities: Abilities)
     }
     advice = ", or ".join(remedy for remedy, open_ in remedies.items() if open_)
     missed = f"No answer was found with up to {limits.most()} of the allowed link edits."
-    return f"{missed} You could {advice}." if advice else missed
+    return Cause(f"{missed} You could {advice}." if advice else missed, missed)
 
 
-def _moves_cause(request: Request, movable: Movable, parts: BundleParts) -> str:
+def _moves_cause(request: Request, movable: Movable, parts: BundleParts) -> Cause:
     method, limits, most = cast(Explainer, request.explainer), request.link_limits, most_moves(request)
     model = parts.classifiers[request.classifier]
     if not (method.edits_links or len(movable.nodes)):
-        return f"No neighbour has features that can change. Method {Links.name!r} may change links."
+        fixed = "No neighbour has features that can change."
+        return Cause(f"{fixed} Method {Links.name!r} may change links.", fixed)
     remedies = {
         "raise 'max_changes'": most < MOST_LINKS,
         "set 'keep_shape' to false": request.keep_shape,
@@ -171,8 +194,10 @@ def _moves_cause(request: Request, movable: Movable, parts: BundleParts) -> str:
     }
     advice = ", or ".join(remedy for remedy, open_ in remedies.items() if open_)
     tested = " that 'possible' accepts" * (isinstance(model, OwnGraphs) and bool(model.tests))
-    missed = f"No answer{tested} was found with up to {most} of the allowed edits."
-    return f"{missed} You could {advice}." if advice else missed
+    missed = f"was found with up to {most} of the allowed edits."
+    return Cause(
+        f"No answer{tested} {missed}" + f" You could {advice}." * bool(advice), f"No answer {missed}"
+    )
 
 
 def _floored(share: float) -> str:

@@ -48,7 +48,8 @@ class DraftReader:
         coded = vocabulary.assign(row, given)
         self.assume(row, blank)
         self._keep_conditions(row, blank)
-        unknown = self._follow(np.full_like(row, np.nan), row, given.keys() - coded, {*blank, *coded})
+        unknown = {*coded} if draft.typical else {*blank, *coded}
+        unknown = self._follow(np.full_like(row, np.nan), row, given.keys() - coded, unknown)
         return ReadDraft(
             row,
             self.suppose(row, overrides, unknown),

@@ -13,6 +13,7 @@ from counterflow.engine.diagnosis import explain_miss
 from counterflow.engine.dispatch import Dispatcher
 from counterflow.engine.examples import Examples
 from counterflow.engine.ladder import climb
+from counterflow.engine.levels import sturdiest
 from counterflow.engine.panel import Panel
 from counterflow.engine.parse import Parser
 from counterflow.engine.reasons import Reasons
@@ -20,7 +21,10 @@ from counterflow.engine.replies import Replies
 from counterflow.engine.request import Request, alike, as_batch
 from counterflow.engine.result import Result, each_result
 from counterflow.engine.search import Search
+from counterflow.engine.sentences import rows_without, sentence_spans
+from counterflow.engine.terms import Terms
 from counterflow.engine.verdict import decision, votes_of
+from counterflow.engine.wording import ReplyWording
 from counterflow.errors import (
     ContradictoryConstraintsError,
     CounterflowError,
@@ -28,6 +32,7 @@ from counterflow.errors import (
     OwnModelError,
 )
 from counterflow.fast.layout import IMPOSSIBLE, RUNNER_UP
+from counterflow.graphs.text import stop_words_of
 from counterflow.methods.search.budget import Budget
 from counterflow.models.parts import BundleParts
 from counterflow.models.task import Readout
@@ -66,7 +71,8 @@ class Engine:
         self.panel = Panel(self.dispatcher)
         self._replies = Replies(name, parts, self.dispatcher.host.viewers)
         self._reasons = Reasons(self.dispatcher, self.parser.vocabulary)
-        self._examples = Examples(parts)
+        self._examples, self.terms = Examples(parts), Terms(parts)
+        self._wording = ReplyWording(parts, self.terms)
         self._predictions: dict[tuple[str, Readout | None], np.ndarray] = {}
 
     def predicted(self, classifier: str, readout: Readout | None = None) -> np.ndarray:
@@ -144,7 +150,11 @@ class Engine:
                 standing = self.dispatcher.scene(first).standing(first.subject)
             replies[0].value, replies[0].rank = standing or (replies[0].value, None)
             replies[0].timing.total_ms = replies[0].timing.compute_ms = _since(started)
-        return [self._with_reasons(replies[0], requests[0], RUNNER_UP)] if requests[0].reasons else replies
+        if first.worded:
+            replies[0].wording = self._wording.of_classification(replies[0])
+        if first.text is not None:
+            self._add_sentences(replies[0], first, first.text)
+        return [self._with_reasons(replies[0], first, RUNNER_UP)] if first.reasons else replies
 
     def start(
         self, requests: Sequence[Request], up_to: Cost
@@ -199,14 +209,18 @@ class Engine:
                 else "The proposal exceeds 'max_shift' or 'max_changes', makes a formula come to a code, or "
                 "breaks a rule between features. If that rule needs a protected feature changed, name it too."
             )
-        verdict, status, detail, others = result.verdict(request.goal), "found", None, []
+        if request.sturdy_within:
+            request, result = sturdiest(request, result, search, request.sturdy_within)
+        verdict, status, others = result.verdict(request.goal), "found", []
+        detail = plain = None
         if not verdict.valid:
             status = "deadline" if budget.ran_out else "not_found"
-            detail = explain_miss(request, result, search, self.parser.held) if diagnose else None
+            if diagnose:
+                detail, plain = explain_miss(request, result, search, self.parser.held)
         elif not verdict.already:
             others = find_alternatives(request, result, search) if request.alternatives else []
             if budget.ran_out:
-                detail = "The answer is valid, but time ran out before the search had finished."
+                detail = plain = "The answer is valid, but time ran out before the search had finished."
             elif len(others) < request.alternatives:
                 detail = f"Only {len(others)} of {request.alternatives} alternatives were found."
         result, elapsed = result._replace(passes=budget.passes), earlier + _since(started)
@@ -215,7 +229,23 @@ class Engine:
             started = perf_counter()
             reply.examples = self._examples.of(request, result.target, self.predicted)
             reply.timing.total_ms = reply.timing.compute_ms = elapsed + _since(started)
+        if request.worded:
+            reply.wording = self._wording.of_explanation(reply, request, plain)
+        if request.text is not None:
+            self._add_sentences(reply, request, request.text)
         return self._with_reasons(reply, request, result.target) if request.reasons else reply
+
+    def _add_sentences(self, reply: Reply, request: Request, text: str) -> None:
+        """Add what the model says of the subject without each sentence of its `text`."""
+        started, graph, spans = perf_counter(), self.parts.graph, sentence_spans(text)
+        row, sentences = graph.row_of(request.subject), [text[start:end] for start, end in spans]
+        rows = rows_without(row, sentences, self.parser.vocabulary.words, stop_words_of(graph.reading))
+        scores = self._reasons.scores(request, torch.from_numpy(np.vstack([row, rows]))[None])[1:].tolist()
+        reply.sentences = [
+            self._replies.sentence(request, start, sentence, own)
+            for (start, _), sentence, own in zip(spans, sentences, scores, strict=True)
+        ]
+        reply.timing.total_ms = reply.timing.compute_ms = reply.timing.compute_ms + _since(started)
 
     def _with_reasons(self, reply: ReplyT, request: Request, target: int) -> ReplyT:
         """Add what counts against the desired class or, if none is declared, the `target`."""

@@ -89,6 +89,11 @@ class Parser:
         if query.reasons:
             self._check_reasons(query)
             request.reasons = True
+        if query.wording or query.sentences:
+            request.worded, request.text = (
+                query.wording,
+                self._text(query, request) if query.sentences else None,
+            )
         if isinstance(query, CounterfactualQuery):
             self._read_options(request, query)
             request.examples, request.confined = query.examples, type(query) is ConfinedQuery
@@ -149,6 +154,17 @@ class Parser:
         if given or text is not None:
             request.subject = request.subject.edited(Edit({request.subject.node: row}))
         request.warnings = request.warnings + self.notices.of_row(row, given, request.assumed or {})
+
+    def _text(self, query: ClassifyQuery, request: Request) -> str:
+        """Find the text whose sentences are to be scored."""
+        text = query.draft.text if query.draft else query.text
+        if text is None and query.node_id is not None and self._graph.texts:
+            text = self._graph.texts[request.subject.node]
+        if text is None:
+            raise InvalidRequestError(
+                "'sentences': There is no text here. Give a node's or a draft's 'text'."
+            )
+        return text
 
     def _check_reasons(self, query: ClassifyQuery) -> None:
         if not self._of_nodes:
@@ -230,12 +246,16 @@ class Parser:
         if query.target_class is not None:
             target = self.vocabulary.class_index(query.target_class)
         least = self._profile.min_survival if query.min_survival is None else query.min_survival
-        w = None if proposal else default_w and (query.w or (1.0 if least or request.also else default_w))
+        just_enough = least or request.also or query.sturdy_within
+        w = default_w and (query.w or (None if proposal else 1.0 if just_enough else default_w))
         request.goal = Goal(
             target, w, query.min_probability or 0.0, proposal is None, 0.0, 0.0, True, readout
         )
+        if query.sturdy_within:
+            self._check_twins(request.classifier, "sturdy_within")
+            request.sturdy_within = query.sturdy_within
         if least:
-            self._check_twins(request.classifier)
+            self._check_twins(request.classifier, "min_survival")
             request.goal = request.goal._replace(
                 min_survival=least, reachable=least <= MOST_SURVIVAL, only_changes=query.min_survival is None
             )
@@ -257,7 +277,7 @@ class Parser:
             raise InvalidRequestError(f"'keep_shape' is for a model of whole graphs. {self.subjects.takes()}")
         return model.keep_shape if query.keep_shape is None else query.keep_shape
 
-    def _check_twins(self, classifier: str) -> None:
+    def _check_twins(self, classifier: str, field: str) -> None:
         if classifier in self._parts.twins:
             return
         remedy = (
@@ -266,7 +286,7 @@ class Parser:
             else "Give your own retrainings to `from_pyg` or `adopt` as 'twins', or use 'w'."
         )
         raise InvalidRequestError(
-            f"'min_survival': Survival is told from a model's twins, and this one has none. {remedy}"
+            f"'{field}': Survival is told from a model's twins, and this one has none. {remedy}"
         )
 
     def _read_proposal(self, request: Request, proposal: Proposal, query: CounterfactualQuery) -> None:

@@ -63,7 +63,7 @@ class Reasons:
         if columns.formulas is not None:
             rows = columns.formulas.completed(original, rows)
             rows = rows.where(rows.isfinite().all(2, keepdim=True), original)
-        logits = logits_of(readout, self._scores(request, rows))
+        logits = logits_of(readout, self.scores(request, rows))
         odds = logits[:, target] - logsumexp(np.delete(logits, target, 1), 1)
         return [
             Reason(
@@ -76,7 +76,7 @@ class Reasons:
             if odds[1 + place] - odds[0] >= _LEAST_GAIN
         ]
 
-    def _scores(self, request: Request, rows: torch.Tensor) -> np.ndarray:
+    def scores(self, request: Request, rows: torch.Tensor) -> np.ndarray:
         """Score the subject with each of `rows`, (1, K, D), of which the first is its own: (K, C)."""
         subject, host = request.subject, self._host
         viewer = (

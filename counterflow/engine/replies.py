@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from counterflow.answers import Change, Classification, Explanation, PlacedExplanation
+from counterflow.answers import Change, Classification, Explanation, PlacedExplanation, Prediction, Sentence
 from counterflow.engine.outlines import outline_of
 from counterflow.engine.request import Request
 from counterflow.engine.result import Result
@@ -67,6 +67,8 @@ class Replies:
         reply["status"], reply["detail"] = "already_target" if verdict.already else status, detail
         reply["original"] = self._prediction(result.original_logits, request)
         reply["alternatives"] = [self._alternative(request, other) for other in alternatives]
+        if request.goal.min_survival:
+            reply["min_survival"] = request.goal.min_survival
         if (readout := request.goal.readout) and readout.span:
             low, high = (end if math.isfinite(end) else None for end in readout.span[:2])
             noun = "rank" if readout.ranked else "value"
@@ -83,6 +85,9 @@ class Replies:
         )
         answer._place = replace(place, given=request.subject.given)
         return answer
+
+    def sentence(self, request: Request, start: int, text: str, scores: list[float]) -> Sentence:
+        return Sentence(start=start, text=text, without=Prediction(**self._prediction(scores, request)))
 
     def _alternative(self, request: Request, result: Result) -> dict[str, Any]:
         """Fill the fields of an `Alternative`."""

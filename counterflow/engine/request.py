@@ -46,6 +46,8 @@ class Request:
         held: Mask of the columns that are left alone by default, (D,).
         freed: The features that `constraints.mutable` names.
         reasons: Whether the reply gives its principal reasons.
+        text: The subject's text, if the reply scores its sentences.
+        worded: Whether the reply is also worded for people.
         confined: Its `detail` must tell nothing of other nodes.
         link_limits: Given if the method edits links.
         proposed: A proposal's edits. Those of a lone node's features are not here, since `bounds` force them.
@@ -67,6 +69,9 @@ class Request:
     held: np.ndarray | None = None
     freed: Sequence[str] = ()
     reasons: bool = False
+    text: str | None = None
+    worded: bool = False
+    sturdy_within: int | None = None
     alternatives: int = 0
     examples: int = 0
     confined: bool = False
@@ -89,8 +94,9 @@ class Request:
     @property
     def runs_alone(self) -> bool:
         """Whether answering it takes more than one call of a kernel, or viewers of its own."""
-        several = self.link_limits or self.alternatives or self.reasons or self.also or not self.goal.searched
-        return bool(several or self.examples or self.heading or self.movable) or self.subject.changes_graph
+        several = self.link_limits or self.alternatives or self.sturdy_within or self.also
+        more = self.reasons or self.examples or self.worded or self.text is not None or not self.goal.searched
+        return bool(several or more or self.heading or self.movable) or self.subject.changes_graph
 
 
 def alike(requests: Mapping[int, Request]) -> list[list[int]]:

@@ -23,7 +23,7 @@ _AUTHORS = {
     *("POST /letter", "GET /node", "GET /nodes", "GET /models", "GET /models/{ref}"),
 }
 _READERS = _AUTHORS | {
-    *("GET /graphs", "GET /importance", "GET /audit", "POST /audit", "GET /metrics"),
+    *("GET /graphs", "GET /ranking", "GET /importance", "GET /audit", "POST /audit", "GET /metrics"),
     *("POST /dynamic/classify", "POST /dynamic/counterfactual", "GET /dynamic/graphs"),
 }
 _ROUTES: dict[Role, set[str]] = {"author": _AUTHORS, "reader": _READERS}

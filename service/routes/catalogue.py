@@ -15,6 +15,7 @@ from counterflow.descriptions import (
     NodeDetail,
     NodeModelCard,
     NodePage,
+    Ranking,
     WholeGraphPage,
 )
 from counterflow.dynamic.answers import GraphPage
@@ -31,6 +32,7 @@ from service.routes.lookups import (
     Lookup,
     NodeLookup,
     NodeSearch,
+    TargetSearch,
     WholeGraphSearch,
 )
 from service.runtime import Runtime
@@ -46,13 +48,13 @@ Brief = Annotated[
 
 async def models(request: Request, brief: Brief = False) -> Response:
     """The models being served."""
-    registry = request.app.state.runtime.registry
+    runtime: Runtime = request.app.state.runtime
+    registry, deadline_ms = runtime.registry, runtime.settings.default_deadline_ms
     await registry.scanned.wait()
     if request.scope["caller"].identity.role == "author":
         card = await _own_card(None, brief, request)
-        return json_response(
-            b'{"models":[%b],"defaults":{},"resident":[],"problems":[],"loading":[],"store":null}' % card
-        )
+        alone = Models(models=[], defaults={}, resident=[], problems=[], deadline_ms=deadline_ms)
+        return json_response(b'{"models":[%b],%b' % (card, to_json(alone, exclude={"models"})[1:]))
     defaults = {kind: served.bundle.ref for kind in ("node", "dynamic") if (served := registry.default(kind))}
     order = {ref.name: place for place, ref in enumerate(defaults.values())}
     names = sorted(registry.current, key=lambda name: (order.get(name, len(order)), name))
@@ -64,7 +66,8 @@ async def models(request: Request, brief: Brief = False) -> Response:
             for name, error in registry.refused.items()
         ],
         "loading": registry.loading(),
-        "store": None if registry.names or names else str(request.app.state.runtime.settings.store),
+        "deadline_ms": deadline_ms,
+        "store": None if registry.names or names else str(runtime.settings.store),
     }
     cards = b",".join(_card(registry.current[name], brief) for name in names)
     return json_response(b'{"models":[%b],%b' % (cards, to_json(rest)[1:]))
@@ -94,6 +97,11 @@ async def graphs(lookup: Annotated[WholeGraphSearch, Query()], request: Request)
     return await _call("lookup", "node", lookup.model, lookup.run, request, "graph")
 
 
+async def ranking(lookup: Annotated[TargetSearch, Query()], request: Request) -> Response:
+    """A page of the targets that a model of pairs ranks for one source, the best first."""
+    return await _call("long", "node", lookup.model, lookup.run, request, "pair")
+
+
 async def importance(lookup: Annotated[ClassPair, Query()], request: Request) -> Response:
     """The features that counterfactuals from one class to another change most often."""
     return await _call("long", "node", lookup.model, lookup.run, request, "node")
@@ -120,6 +128,7 @@ def add_routes(app: FastAPI) -> None:
     app.get("/nodes", response_model=NodePage, tags=["Nodes"])(nodes)
     app.get("/node", response_model=NodeDetail, tags=["Nodes"])(node)
     app.get("/graphs", response_model=WholeGraphPage, tags=["Nodes"])(graphs)
+    app.get("/ranking", response_model=Ranking, tags=["Nodes"])(ranking)
     app.get("/importance", response_model=Importance, tags=["Nodes"])(importance)
     app.get("/audit", response_model=Audit, tags=["Nodes"])(audit)
     app.post("/audit", response_model=Audit, tags=["Nodes"])(audit_of_groups)

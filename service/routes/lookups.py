@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from counterflow.audits import MAX_AUDITED, Audit, read_bands
-from counterflow.descriptions import Importance, NodeDetail, NodePage, WholeGraphPage
+from counterflow.descriptions import Importance, NodeDetail, NodePage, Ranking, WholeGraphPage
 from counterflow.dynamic.answers import GraphPage
 from counterflow.errors import InvalidRequestError
 from counterflow.queries import MAX_NAME_LENGTH, Name, Strict
@@ -15,6 +15,7 @@ from counterflow.queries import MAX_NAME_LENGTH, Name, Strict
 if TYPE_CHECKING:
     from counterflow.dynamic.model import DynamicModel
     from counterflow.graph_model import GraphModel
+    from counterflow.link_model import LinkModel
     from counterflow.node_model import NodeModel
 
 MAX_PAGE = 1_000
@@ -56,9 +57,19 @@ class NodeSearch(Search):
     q: Text = Field(None, description="Words of an id or a title, whatever their order, case and accents.")
     label: Text = Field(None, description="The class that the data gives.")
     classifier: Text = Field(None, description=_CLASSIFIER)
+    sources: bool = Field(False, description="For a model of pairs: only the nodes that pairs lead from.")
 
     def run(self, model: "NodeModel", among: frozenset[str] | None) -> NodePage:
         return model.nodes(**self.model_dump(exclude={"model"}), among=among)
+
+
+class TargetSearch(Page):
+    source: str = Field(max_length=MAX_NAME_LENGTH)
+    q: Text = Field(None, description="Words of a target's id or title.")
+    label: Text = Field(None, description="Which output, for a model of several.")
+
+    def run(self, model: "LinkModel") -> Ranking:
+        return model.ranking(**self.model_dump(exclude={"model"}))
 
 
 class WholeGraphSearch(Search):

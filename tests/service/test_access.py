@@ -92,6 +92,7 @@ def test_an_author_learns_nothing_of_any_other_node_or_model(serve, papers):
         for target in ("accept", "reject"):
             for more in ({}, {"classifier": "gcn"}, {"text": "alpha"}, {"constraints": {"nodes": OWN}}):
                 body = {"node_id": node_id, "target_class": target, "reasons": True, **more}
+                body |= {"wording": True, "sentences": True, "sturdy_within": 2}
                 assert server.post("/counterfactual", json=body).status_code == 200
             assert (
                 server.post("/letter", json={"node_id": node_id, "target_class": target}).status_code == 200
@@ -155,7 +156,11 @@ def test_another_node_is_the_same_404_whether_it_exists_or_not(serve):
 
 def test_only_a_key_is_told_which_neighbours_outweigh_a_node(serve):
     server, ids = serve(), papers_graph().ids[:20]
-    body = {"requests": [{"node_id": each, "classifier": "gcn", "min_probability": 0.97} for each in ids]}
+    body = {
+        "requests": [
+            {"node_id": each, "classifier": "gcn", "min_probability": 0.97, "wording": True} for each in ids
+        ]
+    }
     told = [
         server.post("/counterfactual/batch", json=body, headers=each).text
         for each in (bearer("reader"), token(nodes=ids))

@@ -85,7 +85,7 @@ def mended(body, path, names):
 
 def test_every_route_is_listed_here(description):
     assert sorted(description["paths"]) == sorted(
-        [*BODIES, *LOOKUPS, *PLAIN, "/graphs"]
+        [*BODIES, *LOOKUPS, *PLAIN, "/graphs", "/ranking"]
     )  # See test_subjects.py.
 
 
@@ -149,6 +149,11 @@ def test_a_private_server_s_examples_work_too(real):
             real.runtime.registry.default(kind).model, kind, private=True
         ).items():
             assert all(real.post(path, json=body).status_code == 200 for body in examples.values())
+    table = real.runtime.registry.current["table"].model
+    for body in examples_for(table, "node", private=True)["/counterfactual"].values():
+        answer = table.explain(**body)
+        assert answer.valid or answer.method == "links", body
+        assert not any(name in str(body) for name in ("income", "housing", "c0"))
 
 
 def test_posting_an_answer_back_gives_its_probabilities(real, names):

@@ -148,3 +148,15 @@ def test_the_commands_explain_report_and_recheck(run, tmp_path):
     ):
         with pytest.raises(UnknownModelError, match="Name a node model"):
             run(line)
+
+
+def test_a_source_s_ranking_is_the_module_s_own_and_each_pair_s_rank(client):
+    found = client.ranking(3, model="films", limit=1000)
+    assert [each.node_id.partition("/")[2] for each in found.targets] == list(map(str, ranking("hetero", 3)))
+    last = found.targets[-1]
+    assert client.classify(pair=(3, last.node_id), model="films").rank == last.rank == found.total
+    assert client.ranking(3, q=last.node_id, model="films").targets.count(last) == 1
+    sources = client.nodes(model="films", sources=True, limit=1000).nodes
+    assert {each.node_id.partition("/")[0] for each in sources} == {found.source.partition("/")[0]}
+    with pytest.raises(ServiceError, match="for a model of pairs"):
+        client.ranking(3, model="molecules")

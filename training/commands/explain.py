@@ -75,6 +75,9 @@ def explain(
     min_survival: Annotated[
         float | None, typer.Option(help="The least chance that the answer holds after a retraining.")
     ] = None,
+    sturdy_within: Annotated[
+        int | None, typer.Option(metavar="N", help="Find the sturdiest answer of at most this many changes.")
+    ] = None,
     on_topic: Annotated[
         bool | None, typer.Option(help="Prefer words that suit the text. Default: if the model has topics.")
     ] = None,
@@ -101,6 +104,10 @@ def explain(
     text: Annotated[str | None, typer.Option(help="What if the node had this text?")] = None,
     examples: Annotated[int, typer.Option(help="How many similar nodes to list that get the target.")] = 0,
     reasons: Annotated[bool, typer.Option("--reasons", help="Also say what counts most against it.")] = False,
+    sentences: Annotated[
+        bool, typer.Option("--sentences", help="Also score its text without each sentence.")
+    ] = False,
+    wording: Annotated[bool, typer.Option("--wording", help="Also word it as the dashboard does.")] = False,
     max_changes: Annotated[
         int | None, typer.Option(help="The most features and links that may change.")
     ] = None,
@@ -224,6 +231,9 @@ def explain(
             constraints=None if constraints == Constraints() else constraints,
             alternatives=alternatives,
             reasons=reasons,
+            sentences=sentences,
+            wording=wording,
+            sturdy_within=sturdy_within,
             proposal=None if proposal == Proposal() else proposal,
         )
     except ValidationError as error:

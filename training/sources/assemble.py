@@ -16,7 +16,7 @@ from training.sources.links import by_keys, find_ends, list_links, read_links
 from training.sources.neighbours import listed_ends
 from training.sources.options import SourceOptions
 from training.sources.parts import Parts
-from training.sources.reader import NodeReader
+from training.sources.reader import SYNTHETIC, NodeReader
 from training.sources.table import Table
 from training.sources.words import bag_of_words
 
@@ -88,6 +88,7 @@ def assemble(parts: Parts, source: str, options: SourceOptions) -> Loaded:
         titles=reader.titles(),
         texts=texts,
         source=source,
+        synthetic=SYNTHETIC in roles.values(),
         reading={"leaks": leaks} | ({"decimal_marks": marks} if marks["columns"] else {}),
     )
     return Loaded(graph, warnings, {name: roles[name] for name in table.names})

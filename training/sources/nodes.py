@@ -148,5 +148,11 @@ def numbered_by(ends: Table, ids: pa.ChunkedArray | None, count: int, warnings: 
     return ids
 
 
+def synthetic_marks(table: Table, free: Sequence[str]) -> list[str]:
+    """Find a column called `synthetic` that is true in every row, by which a generator marks its table."""
+    called = (name for name in free if names.key(name) == "synthetic")
+    return [name for name in called if matches(table.text(name), "^(?i:true|yes)$").all()]
+
+
 def find_title(table: Table, free: Sequence[str]) -> str | None:
     return next((name for tier in names.TITLES for name in free if names.key(name) in tier), None)

@@ -16,6 +16,7 @@ from training.sources.schema import FEATURE_KINDS, NUMBERS, Schema
 from training.sources.table import Table, matches
 from training.sources.words import is_free_text
 
+SYNTHETIC = "marks the data as synthetic"
 _REPLACED = "unused: replaced by --labels"
 
 
@@ -42,6 +43,7 @@ class NodeReader:
         warnings.extend(table.warnings)
         self.table, self.roles = schema.match(parts) if schema else (table, _flagged_roles(parts, options))
         self.label = self._find_label(schema)
+        self.roles |= dict.fromkeys(nodes.synthetic_marks(self.table, self.columns_with(None)), SYNTHETIC)
         self._categories = schema.categories if schema else {}
         if not (schema and self._ends_with_node(schema)):
             self.table = nodes.without_totals(self.table, self.label, warnings)

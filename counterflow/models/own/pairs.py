@@ -132,11 +132,14 @@ class PairScene:
         among = ranked_among(graph, source)
         if target not in among or not self._model.spreads or self._model.confirm is False:
             return None
-        given = self._ranking(
-            self.viewer.outputs(self.whole(subject, subject.given, among[among != target]))
-        )[0][0]
-        finite(given.nan_to_num(torch.nan, 0, 0))
+        given = self.ranking_scores(subject, among[among != target])
         return float(given[0]), 1 + int((given[1:] > given[0]).sum())
+
+    def ranking_scores(self, subject: Subject, others: np.ndarray) -> Tensor:
+        """Score the pair's target, and then the `others`, for its source and on the whole graph."""
+        given = self._ranking(self.viewer.outputs(self.whole(subject, subject.given, others)))[0][0]
+        finite(given.nan_to_num(torch.nan, 0, 0))
+        return given
 
     def link_view(self, subject: Subject, candidates: LinkEdits, *, rows: bool = False) -> "PairRunner":
         return PairRunner(self, subject, candidates)

@@ -1,3 +1,5 @@
+import runpy
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -66,3 +68,15 @@ def test_loans_hold_their_rules_a_planted_gap_and_its_proxy():
     assert abs(np.corrcoef(b, column["income"])[0, 1]) < 0.05
     assert (b == south).mean() > 0.8
     assert abs(approved[b & south].mean() - approved[b & ~south].mean()) < 0.1
+
+
+def test_a_generated_table_stays_synthetic_through_a_csv(tmp_path, monkeypatch, pytestconfig):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(pytestconfig.rootpath / "examples/loans_csv.py")
+    table = (tmp_path / "synthetic-loans.csv").rename("renamed.csv")
+    marked = load_source(table).graph
+    # A column that is true of only some rows says something about them, and is a feature.
+    table.write_text(table.read_text().replace(",True\n", ",False\n", 500))
+    mixed = load_source(table).graph
+    found = [(each.synthetic, "synthetic" in [f.name for f in each.features]) for each in (marked, mixed)]
+    assert found == [(True, False), (False, True)]
