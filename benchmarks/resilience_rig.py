@@ -86,7 +86,7 @@ def wait_until(condition: Callable[[], object], seconds: float) -> bool:
 
 
 @contextmanager
-def nginx_before(urls: Sequence[str]) -> Iterator[str]:
+def nginx_before(urls: Sequence[str], *, own_errors: bool = True) -> Iterator[str]:
     """The URL of nginx on deploy/nginx.conf, with loopback addresses in place of Docker's."""
     if not (program := shutil.which("nginx") or shutil.which("/usr/sbin/nginx")):
         sys.exit("The part 'replicas' needs nginx. Install it, or leave that part out.")
@@ -97,6 +97,7 @@ def nginx_before(urls: Sequence[str]) -> Iterator[str]:
     for old, new in (
         (r"^ +resolver .*\n +server api:8000 resolve (.*)", servers),
         (r"listen 8080;", f"listen {address};"),
+        *([] if own_errors else [(r"^ +error_page .*\n", "")]),
     ):
         configuration, count = re.subn(old, new, configuration, flags=re.MULTILINE)
         if not count:

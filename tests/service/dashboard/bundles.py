@@ -23,6 +23,7 @@ FORMULA = '=1+1,"<img src=x>"'
 VOCABULARY = [f"{start}{end}" for start, end in product(["ba", "ké", "lo", "mi", "tu"], "dgnprstv")]
 PROFILE = {
     "desired": "1",
+    "noun": "applicant",
     "classes": {"1": "approved"},
     "features": {
         "income": {"label": "Yearly income", "unit": "EUR", "bounds": [0, 500_000]},

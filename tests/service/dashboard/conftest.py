@@ -91,3 +91,11 @@ def refused(site):
     nodes = site.get("/nodes", params={"model": "credit", "predicted_class": "-1"}).json()["nodes"]
     answers = (site.ask(node["node_id"], **STURDY).json() for node in nodes)
     return next(each for each in answers if each["valid"] and len(each["changes"]) > 1)
+
+
+@pytest.fixture
+def guest(browser):
+    """Makes a visitor of another server than the package's."""
+    with browser.new_context() as context:
+        context.set_default_timeout(1000 * PATIENCE)
+        yield lambda site: Visitor(context.new_page(), site)

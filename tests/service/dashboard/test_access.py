@@ -6,7 +6,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.service.dashboard.visitor import KEY, also_in_firefox, other_origin, words
+from tests.service.dashboard.visitor import KEY, STURDY, also_in_firefox, other_origin, words
 
 
 def test_the_key_is_asked_for_until_it_is_right_and_is_never_shown(visitor, answer):
@@ -78,10 +78,10 @@ def test_every_page_fits_a_phone_with_its_answer_first_and_passes_axe_in_light_a
     for state, last, scheme in (
         ({"model": "credit", "view": "draft", "draft": '{"features": {"age": 99}}'}, ".reading", "light"),
         ({"model": "credit", "view": "audit", "by": "housing", "size": 200}, ".intervals", "dark"),
-        ({"model": "papers", "view": "model"}, ".ranking", "light"),
-        ({"model": "papers", "lock": "bad"}, ".reading", "dark"),
+        ({"model": "papers", "view": "model", "to": "accept"}, ".ranking", "light"),
+        ({"model": "papers", "lock": "bad", "target": "", "edit": 1, "sentences": 1}, ".reading", "dark"),
         ({"model": "tiny-dynamic"}, ".edits", "dark"),
-        ({"model": "weak"}, ".reading", "light"),
+        ({"model": "weak", "target": ""}, ".reading", "light"),
     ):
         page.emulate_media(color_scheme=scheme)
         visitor.open(**state)
@@ -92,7 +92,30 @@ def test_every_page_fits_a_phone_with_its_answer_first_and_passes_axe_in_light_a
             expect(headline).to_be_in_viewport(ratio=1)
         found = Axe().run(page, options={"resultTypes": ["violations"], "preload": False})
         assert found.violations_count == 0, found.generate_report()
-    visitor.button("Choose a node").click()
+    visitor.button("Choose among the nodes").click()
     visitor.items.nth(1).click()
     expect(visitor.title).to_have_text("Node 007")
     expect(visitor.items.first).to_be_hidden()
+
+
+def test_on_a_phone_the_classifier_stays_under_the_finger_and_no_figure_wraps(visitor):
+    page, nodes = visitor.page, visitor.look_up("/nodes", model="credit", limit=256)["nodes"]
+    replies = visitor.ask(
+        "/classify/batch", requests=[{"model": "credit", "node_id": n["node_id"]} for n in nodes]
+    )
+    sure = next(
+        each["result"] for each in replies["results"] if each["result"]["probabilities"]["-1"] > 0.999
+    )
+    page.set_viewport_size({"width": 340, "height": 700})
+    visitor.open(model="credit", node=sure["node_id"])
+    figure, gcn = visitor.region("Prediction").locator(".number").first, page.get_by_role("radio", name="GCN")
+    expect(figure).to_have_text(">99.9%")
+    assert figure.bounding_box()["height"] < 30
+    expect(visitor.region("Main reasons")).to_be_visible()
+    gcn.evaluate("(radio) => radio.scrollIntoView({block: 'center'})")
+    top = gcn.bounding_box()["y"]
+    gcn.click()
+    reply = visitor.ask(node_id=sure["node_id"], classifier="gcn", **STURDY)
+    visitor.sees_probability(reply["counterfactual"]["probabilities"]["1"])
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)
+    assert gcn.bounding_box()["y"] == pytest.approx(top, abs=2)

@@ -15,7 +15,7 @@ def test_the_list_pages_filters_and_searches_and_the_url_keeps_it(visitor):
         expect(visitor.items).to_have_text([node["title"] for node in nodes])
 
     page = visitor.page
-    visitor.open()
+    visitor.open(target="")
     expect(visitor.title).to_have_text("Study 00")
     visitor.button("Next page").click()
     sees(offset=20)
@@ -31,6 +31,12 @@ def test_the_list_pages_filters_and_searches_and_the_url_keeps_it(visitor):
     sees(predicted_class="reject", q="study 4")
     page.get_by_role("searchbox").fill("no such title")
     expect(page.get_by_text("No paper matches")).to_be_visible()
+    page.get_by_label("Predicted class").select_option("")
+    for q, title in (("study 1", chosen), ("study 17", "Study 17")):  # Enter opens only a lone match.
+        page.get_by_role("searchbox").fill(q)
+        page.keyboard.press("Enter")
+        sees(q=q)
+        expect(visitor.title).to_have_text(title)
 
 
 def test_a_paper_shows_its_prediction_and_leads_to_its_neighbours(visitor):
@@ -71,6 +77,11 @@ def test_the_model_page_sets_quality_beside_the_baseline_and_ranks_features(visi
     expect(visitor.page.locator(".ranking .chip")).to_have_text(
         [f"{'+' if entry['mean_delta'] > 0 else '−'} {entry['feature']}" for entry in ranking]
     )
+    # Nobody has said that "reject" is wanted, so no word is green or red.
+    colours = visitor.page.locator(".ranking .chip").evaluate_all(
+        "(all) => all.map((chip) => getComputedStyle(chip).color)"
+    )
+    assert (len({entry["mean_delta"] > 0 for entry in ranking}), len(set(colours))) == (2, 1)
 
 
 def test_an_adopted_model_shows_its_own_answers_methods_and_scores(visitor):
@@ -86,10 +97,11 @@ def test_an_adopted_model_shows_its_own_answers_methods_and_scores(visitor):
 
 
 def test_synthetic_data_and_a_weak_model_are_marked_beside_the_answer(visitor):
-    visitor.open()
+    visitor.open(node="7")
     expect(visitor.answer).to_contain_text(re.compile("says.*not the reviewers.*The data is synthetic"))
     expect(visitor.answer).not_to_contain_text("Read with care")
     visitor.page.get_by_label("Model", exact=True).select_option("weak")
+    visitor.link("None in particular").click()
     expect(visitor.answer).to_contain_text(visitor.look_up("/models/weak")["caveat"])
     expect(visitor.page.get_by_text("synthetic")).to_have_count(0)
 
@@ -104,9 +116,8 @@ def test_an_address_that_names_nothing_says_so_and_offers_a_way_out(visitor):
         visitor.open(**state)
         expect(visitor.page.get_by_role("alert")).to_contain_text(cause)
         visitor.page.get_by_role("link", name="Start afresh").click()
-        expect(
-            visitor.page.get_by_role("heading", name="Try your own draft" if "draft" in state else "Study 00")
-        ).to_be_visible()
+        heading = "Try your own draft" if "draft" in state else "Which outcome do people want?"
+        expect(visitor.page.get_by_role("heading", name=heading)).to_be_visible()
     visitor.forgive(404)
 
 
@@ -117,6 +128,19 @@ def test_a_lost_connection_can_be_tried_again(visitor, answer):
     visitor.button("Try again").click()
     visitor.sees(answer)
     visitor.forgive("ERR_FAILED")
+
+
+def test_a_server_that_hangs_gets_a_message_after_its_deadline(visitor, answer):
+    page, deadline = visitor.page, visitor.look_up("/models", brief=True)["deadline_ms"]
+    page.clock.install()
+    page.route("**/counterfactual", lambda route: None, times=1)
+    visitor.open(node=answer["node_id"])
+    expect(visitor.region("Neighbours").locator(".share")).to_be_visible()
+    expect(page.locator("[aria-busy=true]")).to_have_count(1)
+    page.clock.fast_forward(int(deadline) + 5000)
+    expect(visitor.answer.get_by_role("alert")).to_contain_text("has not answered in 35 seconds")
+    visitor.button("Try again").click()
+    visitor.sees(answer)
 
 
 def test_an_empty_store_says_how_to_fill_it_and_the_page_follows(visitor):
@@ -133,4 +157,4 @@ def test_an_empty_store_says_how_to_fill_it_and_the_page_follows(visitor):
     expect(page.get_by_text("The server is loading papers")).to_be_visible()
     page.unroute("**/models?brief=true")
     page.clock.fast_forward(2000)
-    expect(visitor.title).to_have_text("Study 00")
+    expect(visitor.items.first).to_have_text("Study 00")

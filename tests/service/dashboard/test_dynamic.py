@@ -56,8 +56,8 @@ def test_the_model_page_gives_each_snapshots_drift_and_classes(visitor):
     last, cells = card["snapshots"][-1], drift.get_by_role("row").last.get_by_role("cell")
     expect(cells.nth(1)).to_have_text(f"{card['metrics']['updates'][-1]['unfamiliar']:.1%}")
     expect(cells.last).to_have_text(" / ".join(f"{n / last['graphs']:.1%}" for n in last["classes"].values()))
-    drift.get_by_role("button", name="Drift").press("Enter")
-    expect(drift.get_by_text("It is about 5% where nothing drifts")).to_be_visible()
+    drift.get_by_role("table").get_by_role("button", name="Drift").press("Enter")
+    expect(drift.get_by_role("table").get_by_text("It is about 5% where nothing drifts")).to_be_visible()
 
 
 def test_a_negative_edge_a_long_name_and_a_disagreement_all_show(visitor):

@@ -60,13 +60,19 @@ def test_a_locked_word_is_left_alone_until_it_is_unlocked(visitor, answer):
     expect(visitor.page.locator(".prose .locked")).to_have_text(word.title())
     visitor.button(f"Unlock {word}").press("Enter")
     visitor.sees(answer)
+    visitor.page.get_by_label("Lock a word").fill(word.upper())
+    visitor.page.keyboard.press("Enter")
+    expect(visitor.page.locator(".prose .locked")).to_have_text(word.title())
 
 
 def test_with_every_word_locked_the_page_says_that_nothing_was_found(visitor, answer):
-    reply = visitor.ask(node_id=answer["node_id"], constraints={"immutable": VOCABULARY})
+    reply = visitor.ask(node_id=answer["node_id"], constraints={"immutable": VOCABULARY}, wording=True)
     visitor.open(node=answer["node_id"], lock=VOCABULARY)
     expect(visitor.answer).to_contain_text("No answer found")
-    expect(visitor.answer).to_contain_text(reply["detail"])
+    assert "constraints" in reply["detail"]
+    expect(visitor.answer.locator(".survival")).to_have_text(reply["wording"]["outlook"])
+    expect(visitor.answer).to_contain_text("something that is locked")
+    expect(visitor.answer).not_to_contain_text("constraints")
 
 
 def test_alternatives_are_stepped_through(visitor, answer):
@@ -103,7 +109,8 @@ def test_a_draft_is_explained_with_its_links_and_keeps_its_locks_when_revised(vi
     page.get_by_label("Title").fill(title)
     page.get_by_label("Abstract").fill(abstract)
     page.get_by_role("searchbox").fill("study 41")
-    page.get_by_role("checkbox", name="Study 41").check()
+    page.get_by_role("searchbox").press("Enter")
+    expect(page.get_by_role("checkbox", name="Study 41")).to_be_checked()
     visitor.button("Explain this draft").click()
     visitor.sees(reply)
     expect(visitor.title).to_have_text(title)

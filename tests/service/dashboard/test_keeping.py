@@ -9,42 +9,48 @@ from tests.service.dashboard.visitor import also_in_firefox, words
 
 
 @also_in_firefox
-def test_unsent_text_locks_and_the_target_outlive_tabs_reloads_links_and_models(visitor):
-    page = visitor.page
+def test_each_screen_keeps_its_own_text_links_locks_and_target(visitor):
+    page, model = visitor.page, visitor.page.get_by_label("Model", exact=True)
     sent = json.dumps({"abstract": "bad bag", "links": ["n41"]})
     visitor.open(model="papers", view="draft", draft=sent, lock="bad", target="reject")
     abstract = page.get_by_role("textbox", name="Abstract")
     # A sent draft's result takes the focus a frame after the form appears, and with it any typing.
-    result = page.get_by_role("main")
-    expect(result).to_be_focused()
+    expect(page.get_by_role("main")).to_be_focused()
     abstract.fill("bad bag, and more")
     visitor.region("Neighbours").get_by_role("link").click()
     expect(visitor.title).to_have_text("Study 41")
-    visitor.link("Model").click()
-    page.get_by_label("Model", exact=True).select_option("credit")
+    assert visitor.state == {"model": ["papers"], "node": ["n41"]}
+
     visitor.link("Draft").click()
-    expect(page.get_by_label("Yearly income (EUR)")).to_be_visible()
-    expect(result).to_be_focused()
-    page.get_by_label("Yearly income (EUR)").fill("123")
+    model.select_option("credit")
+    income = page.get_by_label("Yearly income (EUR)")
+    expect(income).to_have_value("")
+    expect(page.get_by_role("heading", name="Try your own draft")).to_be_visible()
+    expect(visitor.answer).to_have_count(0)
+    income.fill("123")
     page.reload()
-    expect(page.get_by_label("Yearly income (EUR)")).to_have_value("123")
-    page.get_by_label("Model", exact=True).select_option("papers")
+    expect(income).to_have_value("123")
+    page.get_by_role("searchbox").fill("n17")
+    page.get_by_role("checkbox", name="Applicant n17", exact=True).check()
+    visitor.button("Explain this draft").click()
+    expect(visitor.region("Neighbours")).to_contain_text("Applicant n17")
+
+    model.select_option("papers")
     expect(abstract).to_have_value("bad bag, and more")
     expect(page.get_by_role("checkbox", name="Study 41")).to_be_checked()
     expect(visitor.button("Unlock bad")).to_be_visible()
     expect(page.get_by_label("Target class")).to_have_value("reject")
 
 
-def test_back_undoes_one_step_and_every_link_carries_the_state(visitor, answer):
+def test_back_undoes_one_step_and_a_link_to_another_paper_carries_the_question(visitor, answer):
     page, word = visitor.page, words(answer, 0)[0]
     visitor.open(node=answer["node_id"])
     visitor.button(f"Lock {word}").click()
     for w in ("2", "3"):
         page.get_by_role("slider").fill(w)
     page.wait_for_url("**w=3")
-    for link in (visitor.link("Draft"), page.locator(".items a").last):
-        carried = parse_qs(link.get_attribute("href")[1:])
-        assert (carried["lock"], carried["w"]) == ([word], ["3"])
+    carried = parse_qs(page.locator(".items a").last.get_attribute("href")[1:])
+    assert (carried["lock"], carried["w"]) == ([word], ["3"])
     page.go_back()
     assert (visitor.state["lock"], "w" in visitor.state) == ([word], False)
     page.go_back()
@@ -77,10 +83,13 @@ def test_warnings_and_refusals_stand_at_their_fields(visitor):
     for name in ("owns", "Rents a home"):
         page.get_by_role("switch", name=name).press("Space")
     submit.click()
-    expect(visitor.answer).to_contain_text("11 fields were left blank")
+    expect(visitor.answer).to_contain_text("11 values were not given")
     for field, note in (
-        (income, "“Yearly income” is 400000, but training saw only"),
-        (page.get_by_role("switch", name="Rents a home"), "breaks the rule"),
+        (income, "“Yearly income” is outside the range that the model was made for"),
+        (
+            page.get_by_role("switch", name="Rents a home"),
+            "break a rule that involves “owns” and “Rents a home”",
+        ),
         (page.get_by_role("switch", name="insured"), "assumed: "),
     ):
         expect(page.locator(f"#{field.get_attribute('aria-describedby')}")).to_contain_text(note)
@@ -99,7 +108,7 @@ def test_the_form_outlives_the_server_and_can_be_sent_again(visitor):
     visitor.forgive("ERR_FAILED")
 
 
-def test_an_invalid_field_is_unfolded(visitor):
+def test_an_invalid_or_filled_field_is_unfolded_and_the_form_can_be_cleared(visitor):
     card = visitor.look_up("/models/credit")
     card["features"] = (
         card["features"][1:]
@@ -114,3 +123,12 @@ def test_an_invalid_field_is_unfolded(visitor):
     fold.click()
     visitor.button("Explain this draft").click()
     expect(income).to_be_focused()
+
+    income.fill("50000")
+    visitor.page.reload()
+    expect(income).to_be_visible()
+    visitor.button("Clear the form").click()
+    expect(income).to_have_value("")
+    visitor.button("Explain this draft").click()
+    expect(visitor.page.get_by_text("Fill in at least one field.")).to_be_visible()
+    assert "draft" not in visitor.state

@@ -1,5 +1,7 @@
 """Link edits in the drawing, and what a node's links are worth."""
 
+import json
+
 from playwright.sync_api import expect
 
 from tests.service.dashboard.visitor import percent
@@ -10,7 +12,7 @@ def without(visitor, node_id, neighbours):
     return visitor.ask("/classify", node_id=node_id, link_changes=cuts)["probabilities"]
 
 
-def test_a_click_on_a_link_gives_the_prediction_without_it(visitor):
+def test_a_cut_link_is_gone_from_the_prediction_the_answer_and_the_exports(visitor):
     node = visitor.look_up("/node", node_id="n41")
     name, neighbours = node["predicted_class"], node["neighbours"]
     visitor.open(node="n41")
@@ -21,11 +23,23 @@ def test_a_click_on_a_link_gives_the_prediction_without_it(visitor):
     size = drawing.bounding_box()["width"]
     drawing.click(position={"x": size / 2, "y": size / 4})  # The first link points upwards.
     expect(panel.locator(".cut-off b")).to_have_text(percent(without(visitor, "n41", [first])[name]))
+    cut = [{"source": "n41", "target": first["node_id"], "action": "remove"}]
+    reply = visitor.ask(node_id="n41", link_changes=cut)
+    assert reply["original"] != visitor.ask(node_id="n41")["original"]
+    expect(visitor.answer.locator(".supposed")).to_have_text("With 1 link cut")
+    visitor.sees(reply)
+    shares = sorted(reply["original"]["probabilities"].values(), reverse=True)
+    expect(visitor.region("Prediction").locator(".number")).to_have_text([*map(percent, shares)])
+    saved = json.loads(visitor.download("JSON"))
+    assert (saved["original"], saved["changes"]) == (reply["original"], reply["changes"])
+    expect(visitor.letter()).to_contain_text("supposes 1 connection of yours to be removed")
+    visitor.button("Close").click()
     scissors = visitor.button(f"Without the link to {first['title']}")
     expect(scissors).to_have_attribute("aria-pressed", "true")
     scissors.press("Enter")
     expect(panel.locator(".cut-off")).to_contain_text("Click a link")
     expect(scissors).to_be_focused()
+    expect(visitor.page.locator(".supposed")).to_have_count(0)
 
 
 def test_link_edits_are_drawn_ticked_and_locked(visitor):

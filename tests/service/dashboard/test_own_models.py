@@ -1,4 +1,4 @@
-"""Users' own models: thresholds, links with directions, types and attributes, labels and values."""
+"""Users' own models: thresholds, directed and typed links, labels, values, pairs and graphs."""
 
 import csv
 import io
@@ -13,9 +13,10 @@ from counterflow import NodeModel
 from counterflow.answers import Explanation
 from service.app import create_app
 from service.settings import Settings
-from tests.pyg_setups import ByRatings, setup
+from tests.pyg_setups import ByRatings, Relational, setup
 from tests.service.dashboard.visitor import percent
 from tests.service.harness import Server
+from tests.subject_setups import Pooled, Recommender, graph_model, link_model
 
 RATING, NEWS = "<b>rating", "<i>news"
 
@@ -45,6 +46,9 @@ def fill_store(store):
     publish("hetero ratings", ByRatings)
     publish("labels", *sage(4, 2, 3), classes=["sport", NEWS, "art"])
     publish("value", *sage(4, 2, 1))
+    publish("edge types", Relational)
+    graph_model("plain").publish(store, "molecules", factory=Pooled, synthetic=True)
+    link_model("hetero").publish(store, "films", factory=Recommender, synthetic=True)
     data = setup("labels").data.clone().update({"y": torch.arange(80) % 3, "pos": torch.randn(80, 3)})
     with pytest.warns(UserWarning, match="not local"):
         model = NodeModel.from_pyg(Holding(data.num_edges), data, threshold=0.2, desired="1")
@@ -54,6 +58,8 @@ def fill_store(store):
 @pytest.fixture(scope="module")
 def site(chromium, tmp_path_factory):
     trusted = f"tests.pyg_setups:counting,tests.pyg_setups:ByRatings,{__name__}:Holding"
+    trusted += ",tests.pyg_setups:Relational"
+    trusted += "".join(f",tests.subject_setups:{name}" for name in ("Pooled", "Recommender", "recommend"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COUNTERFLOW_TRUSTED_FACTORIES", trusted)
         fill_store(store := tmp_path_factory.mktemp("own"))
@@ -88,7 +94,8 @@ def sees_links(visitor, reply):
             details += [
                 f"{name}: {before.get(name, '')}{figure(new)}" for name, new in edit["attributes"].items()
             ]
-            rows.append(f"{sign}link {way} Node {edit[other]} {', '.join(details)}")
+            title = edit[other] if "/" in edit[other] else f"Node {edit[other]}"
+            rows.append(f"{sign}link {way} {title} {', '.join(details)}")
     expect(visitor.answer.locator("label:has(:checked)")).to_have_text(rows)
     visitor.sees_probability(reply["counterfactual"]["probabilities"][reply["target_class"]])
     _, *saved = csv.reader(io.StringIO(visitor.download("CSV").decode("utf-8-sig")))
@@ -109,22 +116,20 @@ def test_two_links_with_one_neighbour_keep_their_directions_and_are_ticked_apart
     asked = {"model": "featureless", "node_id": rated}
     reply = visitor.ask(**asked, **both)
     assert sorted(actions(reply)) == ["add", "set"]
-    # Few searches end so. The server judges these edits in place of the page's.
-    visitor.page.route(
-        "**/counterfactual",
-        lambda route: route.continue_(post_data=route.request.post_data_json | both),
-        times=1,
-    )
+    visitor.proposes(both)
     visitor.open(model="featureless", node=reply["node_id"])
     sees_links(visitor, reply)
     panel = visitor.region("Neighbours")
     expect(panel.locator(".spoke")).to_have_count(visitor.look_up("/node", **asked)["degree"])
     expect(panel.locator(".spoke[data-action] .arrow")).to_have_count(2)
-    expect(panel.get_by_role("button")).to_have_count(0)
 
     visitor.answer.locator(".link input").click()
     sees_links(visitor, visitor.ask(**asked, proposal={"link_changes": [altered]}))
     expect(panel.locator(".chip")).to_have_text("alter incoming")
+    visitor.button(f"Without the link to Node {rater}").click()
+    cut = visitor.ask(**asked, link_changes=[{"source": rater, "target": rated, "action": "remove"}])
+    expect(visitor.answer.locator(".supposed")).to_have_text("With 1 link cut")
+    sees_links(visitor, cut)
     expect(tabs(visitor)).to_have_text(["Explain", "Model", "API"])
     visitor.link("Model").click()
     expect(visitor.region("Held-out quality")).to_contain_text("published without scores")
@@ -139,7 +144,12 @@ def test_typed_links_are_sent_back_whole_and_other_types_of_node_do_not_open(vis
     sees_links(visitor, reply)
     panel = visitor.region("Neighbours")
     expect(panel.get_by_role("listitem")).to_have_count(node["degree"] + 1)
-    expect(panel.locator("a, button")).to_have_count(0)
+    expect(panel.locator("a")).to_have_count(0)
+    cuts = [link | {"action": "remove"} for link in node["links"]]
+    alone = visitor.ask("/classify", model="ratings", node_id=reply["node_id"], link_changes=cuts)
+    expect(panel.locator(".share b").last).to_have_text(
+        percent(alone["probabilities"][node["predicted_class"]])
+    )
 
     with visitor.page.expect_request("**/letter") as sent:
         visitor.letter()
@@ -149,10 +159,29 @@ def test_typed_links_are_sent_back_whole_and_other_types_of_node_do_not_open(vis
     visitor.button("Close").click()
 
     rater = next(edit["source"] for edit in edits if edit["action"] == "set")
-    visitor.button(f"Lock Node {rater}").click()
+    visitor.button(f"Lock {rater}").click()
     kept = visitor.ask(node_id=reply["node_id"], constraints={"links": {"keep": [rater]}}, **asked)
     visitor.sees_probability(kept["counterfactual"]["probabilities"][kept["target_class"]])
-    expect(visitor.answer.locator(".held")).to_have_text(f"Node {rater} is locked")
+    expect(visitor.answer.locator(".held")).to_have_text(f"{rater} is locked")
+
+
+def test_a_draft_s_link_is_given_its_direction_and_type(visitor):
+    draft, link = (
+        {"features": {"f0": 1, "f1": 0, "f2": 0, "f3": 0}},
+        {"source": "5", "action": "add", "type": "1"},
+    )
+    visitor.open(model="types", view="draft", draft=json.dumps(draft | {"links": [["5", False, "0"]]}))
+    expect(visitor.answer.locator(".sentence")).to_be_visible()
+    visitor.page.get_by_label("The link with Node 5").select_option("1: From it to the draft")
+    visitor.button("Explain this draft").click()
+    expect(visitor.region("Neighbours")).to_contain_text("1, incoming")
+    reply = visitor.ask(model="types", draft=draft, link_changes=[link])
+    expect(visitor.answer.locator(".reading .number")).to_have_text(
+        " → ".join(
+            percent(reply[when]["probabilities"][reply["target_class"]])
+            for when in ("original", "counterfactual")
+        )
+    )
 
 
 def test_a_threshold_decides_and_what_the_classifier_cannot_do_is_not_offered(visitor):
@@ -160,7 +189,7 @@ def test_a_threshold_decides_and_what_the_classifier_cannot_do_is_not_offered(vi
         return reply["predicted_class"] != max(reply["probabilities"], key=reply["probabilities"].get)
 
     reply = first(visitor, outvoted, route="/classify", model="holding")
-    visitor.open(model="holding", node=reply["node_id"], without="0")
+    visitor.open(model="holding", node=reply["node_id"], without='["0","1",null]')
     expect(visitor.answer.locator(".sentence")).to_have_text("The model already says class 1")
     expect(visitor.answer).to_contain_text("says “class 1” from a probability of 20%")
     expect(visitor.region("Prediction").locator(".number").first).to_have_text(
@@ -212,3 +241,52 @@ def test_a_model_of_values_asks_for_a_range_and_shows_the_value_before_and_after
     assert least < float(after) < least + 1
     expect(visitor.region("Neighbours").locator(".share b")).to_have_text(figure(alone["value"]))
     expect(tabs(visitor)).to_have_text(["Explain", "Draft", "Model", "API"])
+
+
+def test_a_source_s_targets_are_ranked_and_one_is_taken_across_the_edge_of_the_top(visitor):
+    page, sources = visitor.page, visitor.look_up("/nodes", model="films", sources=True, limit=20)["nodes"]
+    source = sources[3]["node_id"]
+    targets = visitor.look_up("/ranking", model="films", source=source, limit=10)["targets"]
+    visitor.open(model="films", node=source, top=2)
+    expect(page.locator(".side .title")).to_have_text([each["title"] or each["node_id"] for each in sources])
+    expect(visitor.region("Targets").locator(".note")).to_have_text([f"Rank {n}" for n in range(1, 11)])
+    for place, goal, words in (
+        (1, {"min_rank": 3}, "outside the top 2"),
+        (2, {"max_rank": 2}, "in the top 2"),
+    ):
+        visitor.region("Targets").get_by_role("link").nth(place).click()
+        asked = {"model": "films", "pair": [source, targets[place]["node_id"]], **goal}
+        reply = visitor.ask(**asked)
+        assert reply["valid"]
+        expect(visitor.answer.locator(".sentence")).to_contain_text(f", and the model ranks it {words}")
+        expect(visitor.answer.locator(".reading")).to_have_text(
+            f"Rank{place + 1} → {reply['counterfactual']['rank']}"
+        )
+        expect(visitor.region("Before and after").locator(".band")).to_have_count(len(reply["link_changes"]))
+    for box in visitor.answer.get_by_role("checkbox").all():
+        box.click()
+    expect(visitor.answer.locator(".sentence")).to_have_text(
+        "Change nothing, and the model does not rank it in the top 2"
+    )
+    visitor.link("Model").click()
+    expect(page.locator(".facts")).to_contain_text("Targets")
+
+
+def test_a_whole_graph_is_drawn_before_and_after_and_its_nodes_changes_are_ticked_apart(visitor):
+    asked = {"model": "molecules", "method": "sparse"}
+    replies = (visitor.ask(graph_id=graph, **asked) for graph in range(20))
+    reply = next(each for each in replies if each["valid"] and len(each["changes"]) > 1)
+    first, *rest = reply["changes"]
+    visitor.open(graph=reply["graph_id"], **asked)
+    visitor.sees_probability(reply["counterfactual"]["probabilities"][reply["target_class"]])
+    before, after = visitor.region("Before and after").locator("figure").all()
+    for figure, value in ((before, "before"), (after, "after")):
+        expect(figure.locator("circle")).to_have_count(len(reply["outline"]["nodes"]))
+        expect(figure.locator("text", has_text=f"{first['node_id']} {first[value]}")).to_have_count(1)
+    visitor.answer.get_by_role("checkbox", name=f"of node {first['node_id']}").click()
+    others = {change["node_id"]: {change["feature"]: change["after"]} for change in rest}
+    part = visitor.ask(graph_id=reply["graph_id"], proposal={"other_features": others}, wording=True, **asked)
+    expect(visitor.answer.locator(".sentence")).to_have_text(part["wording"]["headline"])
+    _, *saved = csv.reader(io.StringIO(visitor.download("CSV").decode("utf-8-sig")))
+    assert [row[0] for row in saved] == Explanation(**part).to_frame()["feature"].tolist()
+    expect(visitor.button("Letter")).to_have_count(0)

@@ -34,9 +34,10 @@ def test_an_author_submits_sees_advice_revises_and_withdraws(browser, start, pap
         for text in ("On alpha and <b>bravo</b>", "On kilo and lima"):
             page.get_by_label("Abstract").fill(text)
             page.get_by_role("button", name="Submit or revise").click()
-            expect(frame.locator("body")).to_contain_text(text)
+            expect(frame.get_by_role("textbox", name="Text")).to_have_value(text)
+            expect(frame.locator(".sentences")).to_contain_text(text)
             expect(frame.locator(".sentence")).to_contain_text("accept")
-            expect(frame.locator(".items .title")).to_have_text(["My submission"])
+            expect(frame.get_by_role("heading", level=1)).to_have_text("My submission")
             assert "Title-" not in page.frames[1].content()
         assert failures == []
 

@@ -89,7 +89,8 @@ def test_a_selection_that_gets_the_class_but_is_too_fragile_has_one_verdict(visi
     box_of(visitor, feature).click()
     expect(visitor.answer.locator(".badge")).to_have_text("Not enough")
     expect(visitor.answer.locator(".sentence")).to_contain_text("does not say approved surely enough")
-    expect(visitor.answer).not_to_contain_text("times in 100")
+    chance = f"surviving a retraining is {int(100 * part['summary']['survival'])}%, and 90% was asked for."
+    expect(visitor.answer.locator(".survival")).to_have_text(f"Its chance of {chance}")
     saved, _, asked = exports(visitor)
     assert (saved["valid"], saved["status"]) == (False, "not_found")
     assert saved | {"timing": None} == asked | {"timing": None} == part | {"timing": None}
@@ -128,6 +129,20 @@ def test_a_change_that_a_rule_adds_to_a_selection_is_listed(visitor):
         expect(box_of(visitor, name)).to_be_checked()
 
 
+def test_a_weaker_selection_says_how_far_it_falls_short_of_the_margin(visitor, answer):
+    asked = {"node_id": answer["node_id"], "w": 2}
+    changes = visitor.ask(**asked)["changes"]
+    kept, off = changes[:-2], [*values(changes[-2:])]
+    part = visitor.ask(**asked, proposal={"features": values(kept)})
+    assert (part["valid"], part["w_achieved"] < 1.95) == (True, True)
+    visitor.open(node=answer["node_id"], w=2)
+    visitor.answer.locator(".sentence").wait_for()
+    expect(visitor.answer).not_to_contain_text("falls short")
+    visitor.open(node=answer["node_id"], w=2, off=off)
+    reached = int(10 * part["w_achieved"]) / 10
+    expect(visitor.answer).to_contain_text(f"falls short of the safety margin: {reached}, of the 2 asked for")
+
+
 def test_the_list_its_filter_and_the_neighbours_follow_the_classifier(visitor):
     def classes(nodes):
         return sorted(node["predicted_class"] for node in nodes)
@@ -145,15 +160,21 @@ def test_the_list_its_filter_and_the_neighbours_follow_the_classifier(visitor):
     expect(visitor.items).to_have_text([f"Node {node['node_id']}" for node in listed])
 
 
-def test_a_draft_that_follows_the_advice_is_told_that_it_has_arrived(visitor, answer):
+def test_a_draft_has_arrived_only_at_a_target_that_someone_chose(visitor, answer):
     held = set(visitor.look_up("/node", node_id=answer["node_id"])["features"])
     reply = visitor.ask(draft={"text": " ".join(held)})
     visitor.open(view="draft", draft=json.dumps({"abstract": " ".join(held)}))
     visitor.sees(reply)
-    visitor.page.get_by_label("Abstract").first.fill(" ".join(held - {*words(reply, 0)} | {*words(reply, 1)}))
+    followed = " ".join(held - {*words(reply, 0)} | {*words(reply, 1)})
+    visitor.page.get_by_label("Abstract").first.fill(followed)
     expect(visitor.page.get_by_text("The form has changed since this answer")).to_be_visible()
     visitor.button("Explain this draft").click()
-    expect(visitor.answer.locator(".badge")).to_have_text("Target reached")
+    # Nobody chose the first draft's target, so the second does not inherit it, and no verdict is green.
+    visitor.sees(back := visitor.ask(draft={"text": followed}))
+    assert back["target_class"] != reply["target_class"]
+    expect(visitor.answer.locator(".badge.plain")).to_have_text("Checked on the model")
+    visitor.page.get_by_label("Target class").select_option(reply["target_class"])
+    expect(visitor.answer.locator(".badge.good")).to_have_text("Target reached")
     expect(visitor.answer.locator(".sentence")).to_have_text(
         f"The model already says {reply['target_class']}"
     )
@@ -168,6 +189,24 @@ def test_the_default_is_sturdy_advice_for_the_desired_class_in_the_profiles_word
     expect(visitor.region("Prediction").locator(".tag")).to_have_text(["Good = -1", "approved"])
     features = visitor.region("Features")
     expect(features).to_contain_text(re.compile(r"Yearly income[\d,]+\sEURage fixed\d+insured(Yes|No)"))
+
+    expect(visitor.title).to_have_text(f"Applicant {refused['node_id']}")
+    context = visitor.ask(node_id=refused["node_id"], reasons=True, examples=5, **STURDY)
+    expect(visitor.region("Main reasons").locator(".number")).to_have_text(
+        [f"+{100 * reason['effect']:.1f}" for reason in context["reasons"]]
+    )
+    expect(visitor.region("Similar applicants").get_by_role("link")).to_have_text(
+        [f"Applicant {each['node_id']}" for each in context["examples"]]
+    )
+
+    # Every feature has its padlock, whether or not an answer changes it.
+    free = features.get_by_role("button")
+    expect(free).to_have_count(len(visitor.look_up("/models/credit")["features"]) - 1)
+    untouched = min({"insured", "housing", "red", "blue", "owns"} - values(refused["changes"]).keys())
+    with page.expect_request("**/counterfactual") as sent:
+        features.get_by_role("button", name=f"Lock {untouched}").click()
+    assert sent.value.post_data_json["constraints"] == {"immutable": [untouched]}
+    features.get_by_role("button", name=f"Unlock {untouched}").click()
 
     page.get_by_label("Should still hold").select_option("0")
     page.get_by_role("radio", name="Nearest").check()
@@ -184,12 +223,17 @@ def test_the_default_is_sturdy_advice_for_the_desired_class_in_the_profiles_word
 
 def test_methods_are_compared_at_one_sturdiness_and_with_amounts(visitor, refused):
     visitor.open(model="credit", node=refused["node_id"])
+    bodies = []
+    visitor.page.on("request", lambda request: request.post_data and bodies.append(request.post_data_json))
     visitor.button("Compare methods").click()
     for method in ("ECINN", "Sparse", "Nearest"):
         reply = visitor.ask(node_id=refused["node_id"], method=method.lower(), **STURDY)
         column = visitor.page.get_by_role("article", name=method)
         expect(column.locator("p > b")).to_have_text(percent(reply["counterfactual"]["probabilities"]["1"]))
         expect(column.locator(".chip")).to_have_text([re.compile(": .+ → .+")] * len(reply["changes"]))
+    compared = [body for body in bodies if "method" in body and "target_class" in body]
+    assert len({body["method"] for body in compared}) == 6
+    assert len({json.dumps(body | {"method": None}, sort_keys=True) for body in compared}) == 1
 
 
 def test_the_audit_plots_each_groups_figures(visitor):

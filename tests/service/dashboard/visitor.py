@@ -1,5 +1,6 @@
 """Someone at the dashboard, and the answers that the API gives for the same questions."""
 
+import math
 import re
 from urllib.parse import parse_qs, urlencode
 
@@ -8,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 KEY = "open sesame"
-STURDY = {"model": "credit", "target_class": "1", "w": 1, "min_survival": 0.9}
+STURDY = {"model": "credit", "target_class": "1", "w": 1, "min_survival": 0.9, "wording": True}
 
 _BROWSERS = [pytest.param("browser", id="chromium"), pytest.param("firefox", marks=pytest.mark.firefox)]
 also_in_firefox = pytest.mark.parametrize("visitor", _BROWSERS, indirect=True)
@@ -20,7 +21,9 @@ def other_origin(site):
 
 
 def percent(share):
-    return ">99.9%" if share > 0.999 else "<0.1%" if share < 0.001 else f"{share:.1%}"
+    return (
+        ">99.9%" if share > 0.999 else "<0.1%" if share < 0.001 else f"{math.floor(1000 * share) / 10:.1f}%"
+    )
 
 
 def words(answer, after):
@@ -74,6 +77,14 @@ class Visitor:
 
     def sees_probability(self, share):
         expect(self.answer.locator(".reading b")).to_have_text(percent(share))
+
+    def proposes(self, fields):
+        """Have the server judge a proposal in place of the next search, which seldom ends so."""
+        self.page.route(
+            "**/counterfactual",
+            lambda route: route.continue_(post_data=route.request.post_data_json | fields),
+            times=1,
+        )
 
     def forgive(self, failure):
         """Chromium logs each failed request. Take those with this status or cause, which must occur."""

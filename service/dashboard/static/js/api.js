@@ -2,9 +2,20 @@
 
 import { askForKey, storedKey, token } from "./key.js";
 
+/** How long after the server's own time limit its reply may still come. */
+const GRACE_MS = 5000;
+/** These wait their turn, and then have the whole time limit to work in. */
+const QUEUED = /\/(audit|importance)$/;
+const UNREACHED = "The server did not answer. Check that it is still running.";
+
+let deadlineMs = 30_000;
+
+/** Wait for replies as long as this server says that a request may take. */
+export const allow = (milliseconds) => (deadlineMs = milliseconds ?? deadlineMs);
+
 /** A refusal by the service. `status` is 0 if no reply came. `remedy` is a patch of the state that avoids it. */
 export class Problem extends Error {
-  constructor(status, detail, remedy, code) {
+  constructor(status, detail, { remedy, code } = {}) {
     super(detail);
     Object.assign(this, { status, remedy, code });
   }
@@ -28,19 +39,29 @@ export function post(route, body, signal, form) {
 async function send(url, request, form = "json") {
   const key = storedKey();
   const headers = { ...request.headers, ...(key && { Authorization: `Bearer ${key}` }) };
-  const response = await fetch(url, { ...request, headers }).catch(() => {
-    throw new Problem(0, "The server did not answer. Check that it is still running.");
-  });
+  const { response, reply } = await exchange(url, { ...request, headers }, form);
+  request.signal.throwIfAborted();
+  if (response.ok) return reply;
   if (response.status === 401 && !token()) {
     await askForKey(key);
     return send(url, request, form);
   }
-  if (!response.ok) {
-    const problem = await response.json().catch(() => ({})); // A proxy's errors are not JSON.
-    const detail = problem.detail ?? `The server replied with status ${response.status}.`;
-    throw new Problem(response.status, detail, problem.code === "unknown_model" ? { model: null } : null, problem.code);
+  const gateway = response.status >= 502 && response.status <= 504;
+  const unexplained = `${gateway ? "The server did not answer its proxy" : "The request failed"} (status ${response.status}). Try again shortly.`;
+  throw new Problem(response.status, reply?.detail ?? unexplained, { code: reply?.code });
+}
+
+/** One round trip, which is given up once the server's time limit has passed. */
+async function exchange(url, request, form) {
+  const [late, patience] = [new AbortController(), deadlineMs * (QUEUED.test(url.pathname) ? 2 : 1) + GRACE_MS];
+  const timer = setTimeout(() => late.abort(), patience);
+  try {
+    const response = await fetch(url, { ...request, signal: AbortSignal.any([request.signal, late.signal]) });
+    // A proxy's errors are not JSON.
+    return { response, reply: await (response.ok ? response[form]() : response.json().catch(() => null)) };
+  } catch {
+    throw new Problem(0, late.signal.aborted ? `The server has not answered in ${Math.round(patience / 1000)} seconds. It may be stuck.` : UNREACHED);
+  } finally {
+    clearTimeout(timer);
   }
-  const reply = await response[form]();
-  request.signal.throwIfAborted();
-  return reply;
 }

@@ -1,13 +1,13 @@
 // Taking an answer away: as JSON, as CSV, as the command that asks for it, or as a letter.
 
 import { address } from "./api.js";
-import { storedKey } from "./key.js";
+import { storedKey, token } from "./key.js";
 import { fill, h } from "./ui/dom.js";
 import { icon } from "./ui/icons.js";
 
-/** `request` is a `[route, body]`. `rows` are the objects that the CSV lists, under `columns`. `letter` opens one. */
+/** `request` is a `[route, body]`. `rows` are the objects that the CSV lists, under `columns`. Any `letter` opens one. */
 export function exportBar({ request, reply, columns, rows, letter }) {
-  const name = `counterfactual-${reply.model}-${reply.node_id ?? reply.graph_id ?? "draft"}`.replace(/[^\w@-]+/g, "_");
+  const name = `counterfactual-${reply.model}-${reply.node_id ?? reply.graph_id ?? reply.pair?.join("-") ?? "draft"}`.replace(/[^\w@-]+/g, "_");
   const table = () => csv([columns, ...rows.map((row) => columns.map((column) => row[column]))]);
   const shown = h("div.command");
 
@@ -19,14 +19,12 @@ export function exportBar({ request, reply, columns, rows, letter }) {
     fill(shown, h("pre", { tabindex: 0 }, command), h("p.muted", { role: "status" }, outcome));
   }
   const button = (picture, label, onclick) => h("button.quiet", { onclick }, icon(picture), label);
-  return h(
-    "div.export",
+  const forPrograms = [
     button("download", "JSON", () => save(`${name}.json`, "application/json", JSON.stringify(reply, null, 2))),
     button("download", "CSV", () => save(`${name}.csv`, "text/csv", table())),
     button("terminal", "Copy as curl", copy),
-    letter && button("print", "Letter", letter),
-    shown,
-  );
+  ];
+  return h("div.export", !token() && forPrograms, letter && button("print", "Letter", letter), shown);
 }
 
 /** The first character tells spreadsheets that the file is UTF-8. */

@@ -8,10 +8,19 @@ export const share = (value) => `${(100 * value).toFixed(1)}%`;
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const milliseconds = (ms) => (ms < 1000 ? `${ms.toFixed(ms < 10 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
-/** A probability, which is never rounded to a certainty. */
+/** A probability, which is rounded down, and never to a certainty. */
 export function percent(share) {
   if (share > 0.999) return ">99.9%";
-  return share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(1)}%`;
+  return share < 0.001 ? "<0.1%" : `${(Math.floor(1000 * share + 1e-9) / 10).toFixed(1)}%`;
+}
+
+/** A difference of two probabilities, in signed percentage points. */
+export const points = (change) => digits(100 * change, { minimumFractionDigits: 1, maximumFractionDigits: 1, signDisplay: "exceptZero" });
+
+/** `after` less `before`, without the noise that subtracting binary fractions leaves. */
+export function difference(before, after) {
+  const decimals = 13 - Math.floor(Math.log10(Math.max(Math.abs(before), Math.abs(after)) || 1));
+  return Number((after - before).toFixed(Math.min(Math.max(decimals, 0), 100)));
 }
 
 function digits(value, options) {
@@ -44,13 +53,11 @@ export function towards(from, value) {
 
 export const date = (when) => new Date(when).toLocaleDateString("en-GB", { dateStyle: "long" });
 
-/** What a model classifies. */
-export function nounOf(card) {
-  if (card.kind === "dynamic") return "graph";
-  return card.reads_text ? "paper" : "node";
-}
+/** Such as "3 applicants": a number of the model's nodes or graphs. */
+export const several = (card, number) => `${whole(number)} ${number === 1 ? card.noun : card.plural}`;
 
-export const titleOf = (card, node) => node.title || `${capital(nounOf(card))} ${node.node_id}`;
+/** A node of a typed graph has its type in its id. */
+export const titleOf = (card, { title, node_id }) => title || (card.node_type ? node_id : `${capital(card.noun)} ${node_id}`);
 
 /** A word that is also a column's name has a prefix, which its text lacks. */
 export const wordOf = (feature) => feature.replace(/^word:/, "");

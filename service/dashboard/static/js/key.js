@@ -1,21 +1,20 @@
 // The API key: asked for when the server wants one, and kept until the tab is closed.
 
 import { read } from "./state.js";
+import { keep, recall } from "./tab.js";
 import { h } from "./ui/dom.js";
-
-const STORED_AS = "counterflow-api-key";
 
 let asking = null;
 
 /** An author's token, which a platform puts in the fragment. Browsers never send that part to a server. */
 export const token = () => read("token");
 
-export const storedKey = () => token() ?? sessionStorage.getItem(STORED_AS);
+export const storedKey = () => token() ?? recall("key");
 
 /** Resolves once there is another key than `refused` to try. All waiting requests share one dialog. */
 export async function askForKey(refused) {
   if (storedKey() !== refused) return;
-  asking ??= ask(refused !== null);
+  asking ??= ask(refused !== undefined);
   await asking;
   asking = null;
 }
@@ -30,7 +29,7 @@ function ask(again) {
   });
   const form = h(
     "form.stack",
-    { method: "dialog", onsubmit: () => sessionStorage.setItem(STORED_AS, input.value.trim()) },
+    { method: "dialog", onsubmit: () => keep("key", input.value.trim()) },
     h("h2#key-title", "This server needs its API key"),
     h("p.muted", "Whoever runs it can give you one. It is kept until you close this tab."),
     h("label.field", h("span", "API key"), input),

@@ -1,59 +1,66 @@
 // Finds the model that the URL names, and shows one of its pages.
 
-import { get } from "./api.js";
+import { allow, get, Problem } from "./api.js";
 import { graphPage } from "./dynamic/page.js";
 import { quoted } from "./export.js";
 import { token } from "./key.js";
 import { modelPage } from "./model.js";
 import { navigation } from "./navigation.js";
 import { auditPage } from "./node/audit.js";
+import { authorPage } from "./node/author.js";
 import { draftPage } from "./node/draft.js";
 import { nodePage } from "./node/page.js";
 import { label } from "./node/question.js";
-import { FOREVER, read, settle } from "./state.js";
+import { FOREVER, nameOf, read, restarts, settle } from "./state.js";
+import { wholeGraphPage } from "./subjects/graph.js";
+import { pairPage } from "./subjects/pair.js";
 import { fill, h } from "./ui/dom.js";
 import { blank, live } from "./ui/live.js";
+import { followVersion } from "./version.js";
 
-const PAGES = {
-  node: new Map([["explain", nodePage], ["draft", draftPage], ["audit", auditPage], ["model", modelPage]]),
-  dynamic: new Map([["explain", graphPage], ["model", modelPage]]),
-};
 const POLL_MS = 2000;
 
-/** The pages that the service can fill for this model. */
+/** The pages that the service can fill for this model, by their names. */
 function pagesOf(card) {
-  const pages = new Map(PAGES[card.kind]);
-  if (card.kind !== "node") return pages;
-  if (card.subject !== "node") return new Map([["explain", elsewhere]]);
-  if (!card.features.length || !card.classifiers.some(({ drafts }) => drafts)) pages.delete("draft");
-  if (!card.features.length || card.task === "value") pages.delete("audit");
-  if (token()) for (const name of ["audit", "model"]) pages.delete(name);
-  return pages;
+  if (card.kind === "dynamic") return { explain: graphPage, model: modelPage };
+  if (card.subject !== "node") return { explain: card.subject === "pair" ? pairPage : wholeGraphPage, model: modelPage };
+  const draft = card.features.length > 0 && card.classifiers.some(({ drafts }) => drafts) && { draft: draftPage };
+  if (token()) return { explain: authorPage, ...draft };
+  const audit = card.features.length > 0 && card.task !== "value" && { audit: auditPage };
+  return { explain: nodePage, ...draft, ...audit, model: modelPage };
 }
 
-const elsewhere = (card) =>
-  blank(`${card.model} scores ${card.subject}s`, "This page explains nodes. Ask about this model through the API or the client.");
+/** The card of NAME or NAME@VERSION. If there is none, the way out is that name's current version, if it has one. */
+async function cardOf(model, signal) {
+  try {
+    // A dynamic model's card has no noun.
+    return { noun: "graph", plural: "graphs", ...(await get(`models/${encodeURIComponent(model)}`, {}, signal)) };
+  } catch (error) {
+    if (error.code !== "unknown_model") throw error;
+    throw new Problem(error.status, error.message, { remedy: { model: model === nameOf(model) ? null : nameOf(model) } });
+  }
+}
 
 async function app(_, scope) {
-  const { models, problems, loading, store } = await get("models", { brief: true }, scope);
+  const { models, problems, loading, store, deadline_ms } = await get("models", { brief: true }, scope);
+  allow(deadline_ms);
   if (!models.length) {
     setTimeout(start, POLL_MS);
     return noModels(problems, loading, store);
   }
-  const wanted = () => read("model") || models[0].name;
+  const wanted = () => [read("model") || models[0].name, restarts.get()];
   // A bundle that cannot be served is offered too: choosing it shows the reason.
   const names = [...models.map(({ name }) => name), ...loading, ...problems.map(({ model }) => model)];
 
-  return live(scope, wanted, async (name, signal) => {
-    const navigate = (card, views) =>
-      fill(document.getElementById("navigation"), navigation(names, name, card, views, signal));
-    navigate(null, []);
-    const card = await get(`models/${encodeURIComponent(name)}`, {}, signal);
+  return live(scope, wanted, async ([model], signal) => {
+    const navigate = (...rest) => fill(document.getElementById("navigation"), navigation(names, model, signal, ...rest));
+    navigate();
+    const card = await cardOf(model, signal);
     // Submissions replace a version within seconds, so an author's page asks for the name.
     if (token()) card.model = card.name;
-    const pages = pagesOf(card);
-    settle({ model: name });
-    navigate(card, [...pages.keys()]);
+    const pages = new Map(Object.entries(pagesOf(card)));
+    settle({ model, view: pages.has(read("view")) ? read("view") : null });
+    navigate(card, [...pages.keys()], followVersion(card, signal));
     // A page is about one of a model's labels or values, which it finds on its card.
     const shown = () => [read("view"), label(card)];
     return live(signal, shown, ([view, label], signal) => (pages.get(view) ?? pages.get("explain"))({ ...card, label }, signal));
@@ -74,6 +81,13 @@ async function start() {
   const content = await app(null, FOREVER).catch(() => live(FOREVER, () => null, app));
   if (!content.isEqualNode(box.firstChild)) fill(box, content);
 }
+
+// Paper cannot be unfolded, so nothing stays folded while the page is printed.
+addEventListener("beforeprint", () => {
+  const folded = document.querySelectorAll("main details:not([open])");
+  folded.forEach((each) => (each.open = true));
+  addEventListener("afterprint", () => folded.forEach((each) => (each.open = false)), { once: true });
+});
 
 fill(document.getElementById("app"), blank("Loading…", "The server may still be loading its models."));
 start();

@@ -1,6 +1,6 @@
 // The model page: what it was trained on, and how good it is.
 
-import { count, date, share, whole } from "./format.js";
+import { capital, count, date, percent, several, share, whole } from "./format.js";
 import { featureOf } from "./node/features.js";
 import { importance } from "./node/importance.js";
 import { className, classTag, colour, labelName, thresholdRule } from "./ui/classes.js";
@@ -30,10 +30,12 @@ export function modelPage(card, scope) {
 function nodeModel(card, scope) {
   // A user's model may come with no metrics at all.
   const { baseline, calibration = baseline ? null : "own" } = card.metrics;
-  const ranks = card.task !== "value" && card.classifiers[0].methods.includes("sparse");
+  const ranks = card.subject === "node" && card.task !== "value" && card.classifiers[0].methods.includes("sparse");
   return [
     overview(card, {
-      Nodes: whole(card.nodes) + (card.node_type === null ? "" : ` of type ${card.node_type}`),
+      Graphs: card.graphs && whole(card.graphs),
+      [card.graphs ? "Nodes" : capital(card.plural)]: whole(card.nodes),
+      Targets: card.targets && whole(card.targets),
       Links: whole(card.edges),
       Direction: card.directed && (card.link_types.length > 1 ? "one-way for some types or all" : "one-way"),
       "Link types": card.link_types.join(", "),
@@ -57,7 +59,7 @@ function quality(card) {
   ];
   return section(
     "Held-out quality",
-    h("span.muted", count(test_nodes, "test node"), ", ", term("Held-out", "held out"), baseline.intervals && ", with 95% intervals"),
+    h("span.muted", several(card, test_nodes), ", ", term("Held-out", "held out"), baseline.intervals && ", with 95% intervals"),
     table(
       ["Classifier", "Accuracy", "Macro F1", "AUC"],
       [
@@ -75,7 +77,7 @@ function quality(card) {
 function offers(card, { label, description, methods, best_survival }) {
   const rows = methods.map((name) => {
     const method = card.methods.find((each) => each.name === name);
-    return [method.label, method.description, name in best_survival ? `up to ${share(best_survival[name])}` : "not measured"];
+    return [method.label, method.description, name in best_survival ? `up to ${percent(best_survival[name])}` : "not measured"];
   });
   return h("div.offers", h("h3", label, " ", h("span.muted", description)), table(["Method", "What it does", "Survival"], rows));
 }
@@ -118,6 +120,7 @@ function classShares(card, classes, graphs) {
 }
 
 function overview(card, entries) {
+  const labels = (names) => names.map((name) => featureOf(card, name).label).join(", ");
   return h(
     "div.card.stack",
     facts(entries),
@@ -125,7 +128,8 @@ function overview(card, entries) {
       ? h("p.tags", h("span.muted", card.task === "value" ? "Predicts" : "Labels"), card.labels.map((each) => h("bdi", labelName(card, each))))
       : h("p.tags", h("span.muted", "Classes"), card.classes.map((name) => classTag(card, name))),
     card.threshold && h("p", thresholdRule(card), card.labels.length > 1 && " The same holds for each label."),
-    card.immutable?.length > 0 && h("p", h("span.muted", "Never changed: "), card.immutable.map((name) => featureOf(card, name).label).join(", ")),
+    card.immutable?.length > 0 && h("p", h("span.muted", "Never changed: "), labels(card.immutable)),
+    card.protected?.length > 0 && h("p", h("span.muted", "Protected: "), labels(card.protected)),
   );
 }
 

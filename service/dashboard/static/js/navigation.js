@@ -1,14 +1,15 @@
 // The masthead: which model, and which of its pages.
 
 import { capital } from "./format.js";
+import { token } from "./key.js";
 import { label } from "./node/question.js";
 import { read, visit, watch } from "./state.js";
 import { labelName } from "./ui/classes.js";
 import { link, select } from "./ui/controls.js";
 import { h } from "./ui/dom.js";
 
-/** `card` is null until the model called `name` has been found. */
-export function navigation(names, name, card, views, scope) {
+/** The `card`, its `views` and the `version`'s badge are left out until the model called `name` has been found. */
+export function navigation(names, name, scope, card, views = [], version) {
   const chooser = h(
     "select",
     { "aria-label": "Model", "data-key": "model", onchange: () => visit({ model: chooser.value }) },
@@ -23,7 +24,7 @@ export function navigation(names, name, card, views, scope) {
     (shown) => tabs.forEach((tab, place) => (tab.ariaCurrent = place === shown ? "page" : null)),
   );
   return [
-    h("div.chooser", chooser, outputs, card?.synthetic && h("span.badge.warn", "Synthetic data")),
-    h("nav.tabs", { "aria-label": "Pages" }, tabs, h("a", { href: "docs" }, "API")),
+    h("div.chooser", !token() && chooser, outputs, version, card?.synthetic && h("span.badge.warn", "Synthetic data")),
+    h("nav.tabs", { "aria-label": "Pages" }, tabs, !token() && h("a", { href: "docs" }, "API")),
   ];
 }

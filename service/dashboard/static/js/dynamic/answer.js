@@ -7,7 +7,7 @@ import { badge, disclaimer, facts, foldable, section, table, warning } from "../
 import { link } from "../ui/controls.js";
 import { announce, h } from "../ui/dom.js";
 import { term } from "../ui/glossary.js";
-import { drawings, legend } from "./drawing.js";
+import { drawings, legend } from "../drawing/graph.js";
 
 const COLUMNS = ["action", "u", "v", "before", "after"];
 const LIMITS = "This describes a classifier, not the real world. The edits need not cause a different outcome.";
@@ -34,7 +34,7 @@ export function graphAnswer(card, query, reply) {
         h("div.figures", figure(card, "Before", before, reply.original), figure(card, "After", after, reply.counterfactual)),
         legend(reply),
       ),
-      disclaimer(card, LIMITS),
+      disclaimer(card, LIMITS, reply.model),
     ),
     h(
       "div.halves",

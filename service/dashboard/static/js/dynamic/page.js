@@ -3,7 +3,7 @@
 import { get, post } from "../api.js";
 import { withBrowser } from "../browser.js";
 import { count } from "../format.js";
-import { read, readNumber } from "../state.js";
+import { read, readNumber, settle } from "../state.js";
 import { heading } from "../ui/content.js";
 import { select, slider, toggle } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
@@ -26,7 +26,7 @@ export function graphPage(card, scope) {
     filters: select(scope, "snapshot", "Snapshot", snapshots),
     parameters: () => ({ snapshot: read("snapshot") }),
     search: searchGraphs,
-    first: (signal) => firstGraph(card, signal),
+    first: async (signal) => settle({ graph: await firstGraph(card, signal) }),
     show: (id, signal) => showGraph(card, id, signal),
   });
 }

@@ -1,27 +1,29 @@
 // The answer's card: its verdict, its changes, and what the model makes of those that are ticked.
+// The verdict and every sentence about it are the reply's `wording`, shown as they come.
 
 import { post } from "../api.js";
 import { exportBar } from "../export.js";
-import { milliseconds, percent, whole } from "../format.js";
+import { beside, count, difference, milliseconds, percent, whole } from "../format.js";
+import { token } from "../key.js";
 import { read, visit } from "../state.js";
 import { className, colour, labelName, thresholdRule } from "../ui/classes.js";
-import { bar, disclaimer, facts, warning } from "../ui/content.js";
+import { badge, bar, disclaimer, facts, warning } from "../ui/content.js";
 import { stepper } from "../ui/controls.js";
 import { announce, h } from "../ui/dom.js";
 import { blank, live } from "../ui/live.js";
 import { changeLists } from "./changes.js";
-import { reworded } from "./features.js";
 import { openLetter } from "./letter.js";
 import { linkRows } from "./links.js";
 import { missing, question } from "./question.js";
 import { selection, shownOf } from "./shown.js";
-import { headline, limits, plausibility, survival, valueIn, verdict } from "./wording.js";
 
 const ALTERNATIVES = 4;
 const COLUMNS = ["feature", "before", "after", "delta"];
+const TEXT_LIMITS = "This describes the model, not the reviewers. Other words would change its prediction, not the work.";
+const LIMITS = "This describes the model, not the real world. The changes need not cause a different outcome.";
 
-/** `base` is the body for /classify, and `prediction` its reply. `onShow` gets the answer on show, or null. */
-export function answerCard(card, subject, base, prediction, onShow, scope) {
+/** `base()` is the body for /classify. The cell `onShow` gets the answer on show, or null. */
+export function answerCard(card, subject, base, onShow, scope) {
   const lists = changeLists(card);
   let last = {};
 
@@ -31,20 +33,26 @@ export function answerCard(card, subject, base, prediction, onShow, scope) {
     return last.reply;
   }
   // Alternatives take a search each, so they are asked for only once someone steps to one.
-  const wanted = () => [{ ...question(card, base, prediction), alternatives: read("answer") && ALTERNATIVES }, selection()];
-  const answer = live(scope, wanted, async ([query, picked], signal) => {
+  const wanted = () => [{ ...question(card, base()), alternatives: read("answer") && ALTERNATIVES }, selection(), missing(card)];
+  const answer = live(scope, wanted, async ([query, picked, lacking], signal) => {
     let shown = null;
     try {
-      if (missing(card)) return blank("Set a goal", missing(card));
+      if (lacking) return blank("Set a goal", lacking);
       const reply = await replyTo(query, signal);
       shown = await shownOf(card, query, reply, picked, signal);
       const others = reply.status === "found" && alternatives(query, reply, shown.place);
-      return body(card, reply, shown, others, lists(shown));
+      return [body(card, shown, others, lists(shown)), disclaimer(card, subject.text ? TEXT_LIMITS : LIMITS, shown.answer.model)];
     } finally {
-      if (!signal.aborted) onShow(shown);
+      if (!signal.aborted) onShow.set(shown);
     }
   });
-  return h("section.card.answer", { "aria-label": "Answer", tabindex: -1 }, answer, disclaimer(card, limits(subject)));
+  return h("section.card.answer", { "aria-label": "Answer", tabindex: -1 }, answer);
+}
+
+/** Green is for a goal that someone wants: the declared class, or else one that was asked for. */
+export function verdict(card, { answer: { valid, target_class, wording }, request }) {
+  const wanted = target_class === null || target_class === (card.profile?.desired ?? request.target_class);
+  return badge(!valid ? "bad" : wanted ? "good" : "plain", wording.verdict);
 }
 
 export const measures = ({ answer: { summary, timing }, edits }) =>
@@ -56,38 +64,50 @@ export const measures = ({ answer: { summary, timing }, edits }) =>
     Time: milliseconds(timing.compute_ms),
   });
 
+/** What an answer's goal is measured in: its `name`, and the `figure` of a prediction. */
+export function gauge(card, { target_class, min_value, max_value, min_rank, max_rank }) {
+  if (min_rank || max_rank) return { name: "Rank", figure: ({ rank }) => whole(rank) };
+  if (target_class !== null) {
+    return { name: `Probability of ${className(card, target_class)}`, figure: ({ probabilities }) => percent(probabilities[target_class]) };
+  }
+  // Rounding never moves a value into or out of the range that was asked for.
+  const ends = [min_value, max_value].filter((end) => end !== null);
+  return { name: `Predicted ${labelName(card, card.label)}`, figure: ({ value }) => beside(value, ends) };
+}
+
+/** Badges for what a request supposes beyond the stored data. */
+export function supposed({ text, link_changes = [] }) {
+  const cut = link_changes.filter(({ action }) => action === "remove").length;
+  return [text !== undefined && "With the revised text", cut > 0 && `With ${count(cut, "link")} cut`].map((each) => each && h("span.supposed", each));
+}
+
 /** Whatever comes and goes stands below the lists, so that their rows stay under the pointer. */
-function body(card, reply, shown, others, { rows, locked }) {
-  const { answer, offered, edits } = shown;
-  const sentence = h("h2.sentence", headline(card, shown));
-  announce(`${sentence.textContent}. ${survival(shown)}`);
-  const short = answer.valid && answer.w_achieved !== null && answer.w_achieved < answer.w - 0.05;
-  const shortfall = reply.valid ? "Tick more of the changes to reach the target." : "The best attempt falls short, even with all of its changes.";
-  const aside = survival(shown) || (offered.length > 0 && shortfall);
+function body(card, shown, others, { rows, locked }) {
+  const { answer, request, edits } = shown;
+  const { headline, outlook, plausibility, notes, warnings } = answer.wording;
+  const said = (wanted) => [...new Set(warnings.filter(({ code }) => wanted(code)).map(({ detail }) => detail))];
+  const letter = card.subject === "node" && (() => openLetter(shown.letter));
+  announce(`${headline}. ${outlook}`);
   return h(
     "div.stack",
-    h("header", verdict(card, shown), others),
-    h("div.summary", sentence, h("p.survival", aside)),
-    answer.warnings.filter(({ code }) => code === "weak_model").map(({ detail }) => warning(detail)),
+    h("header", h("span.chips", verdict(card, shown), supposed(request)), others),
+    h("div.summary", h("h2.sentence", { dir: "auto" }, headline), h("p.survival", outlook)),
+    said((code) => code === "weak_model").map(warning),
     h("div.trial", meter(card, shown), rows),
     locked,
-    answer.detail && h("p.notice", reworded(card, answer.detail)),
-    short && h("p.notice", `It gets as far as a margin of ${answer.w_achieved.toFixed(1)}, of the ${answer.w} asked for.`),
-    doubts(card, answer.warnings).map((text) => h("p.notice.warn", text)),
-    edits.length > 0 && h("div.measures", measures(shown), answer.valid && h("p.muted", plausibility(card, shown))),
-    exportBar({ request: ["counterfactual", shown.request], reply: answer, columns: COLUMNS, rows: edits.flatMap(csvRows), letter: () => openLetter(shown.letter) }),
+    notes.map((text) => h("p.notice", text)),
+    // Assumed values are marked one by one, where they are listed.
+    said((code) => code !== "weak_model" && code !== "assumed").map((text) => h("p.notice.warn", text)),
+    edits.length > 0 && !token() && h("div.measures", measures(shown), h("p.muted", plausibility)),
+    exportBar({ request: ["counterfactual", request], reply: answer, columns: COLUMNS, rows: edits.flatMap(csvRows), letter }),
   );
 }
 
-/** A draft's blank fields are marked one by one in its form and its table. */
-function doubts(card, warnings) {
-  const assumed = warnings.filter(({ code }) => code === "assumed").length;
-  const others = warnings.filter(({ code }) => code !== "assumed" && code !== "weak_model");
-  const blanks = `${assumed === 1 ? "1 field was" : `${whole(assumed)} fields were`} left blank, so the answer rests on assumed values.`;
-  return [...(assumed ? [blanks] : []), ...others.map(({ detail }) => reworded(card, detail))];
+function csvRows(edit) {
+  if (edit.action) return linkRows(edit);
+  const { feature, node_id, before, after, delta } = edit;
+  return { feature: node_id === null ? feature : `${feature} of node ${node_id}`, before, after, delta: delta && difference(before, after) };
 }
-
-const csvRows = (edit) => (edit.action ? linkRows(edit) : edit);
 
 function alternatives(query, reply, place) {
   if (!query.alternatives) {
@@ -99,20 +119,15 @@ function alternatives(query, reply, place) {
 }
 
 function meter(card, { answer, offered }) {
-  const target = answer.target_class;
-  const isValue = card.task === "value";
-  const share = ({ probabilities }) => probabilities[target];
-  const figure = (prediction) => (isValue ? valueIn(answer, prediction) : percent(share(prediction)));
+  const { target_class, original, counterfactual } = answer;
+  const { name, figure } = gauge(card, answer);
+  const share = ({ probabilities }) => probabilities[target_class];
   return h(
     "div.meter",
-    { "--colour": colour(card, target) },
-    h(
-      "p.reading",
-      isValue ? h("span", "Predicted ", h("bdi", labelName(card, card.label))) : h("span", "Probability of ", h("bdi", className(card, target))),
-      h("span.number", offered.length > 0 && `${figure(answer.original)} → `, h("b", figure(answer.counterfactual))),
-    ),
-    !isValue && bar(0, share(answer.counterfactual), null, { at: share(answer.original), title: "Before the changes" }),
-    card.threshold && h("p.muted.threshold", thresholdRule(card)),
-    offered.length > 0 && h("p.muted", "Untick a change to see its effect. Lock one that you can't make."),
+    { "--colour": colour(card, target_class) },
+    h("p.reading", h("bdi", name), h("span.number", offered.length > 0 && `${figure(original)} → `, h("b", figure(counterfactual)))),
+    target_class !== null && bar(0, share(counterfactual), null, { at: share(original), title: "Before the changes" }),
+    target_class !== null && card.threshold && h("p.muted.threshold", thresholdRule(card)),
+    offered.length > 0 && h("p.muted.hint", "Untick a change to see its effect. Lock one that you can't make."),
   );
 }

@@ -1,17 +1,24 @@
 // An answer's changes, each to be ticked or locked, and the list of what is locked.
 
 import { exact, rounded } from "../format.js";
-import { include, readAll } from "../state.js";
+import { include, readAll, watch } from "../state.js";
 import { glyph } from "../ui/classes.js";
 import { bar, foldable, name } from "../ui/content.js";
-import { h } from "../ui/dom.js";
+import { fill, h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { featureOf, isFlag, valueOf } from "./features.js";
 import { linkDetails, plainLinks } from "./links.js";
 import { chosenMethod, locks } from "./question.js";
-import { grouped, KINDS } from "./wording.js";
 
 const SHOWN = 8;
+const HEADINGS = {
+  add: "Words to add",
+  drop: "Words to drop",
+  change: "Values to change",
+  link: "Links to add",
+  unlink: "Links to remove",
+  relink: "Links to alter",
+};
 const SIGNS = { add: "+", drop: "−", link: "+ link", unlink: "− link", relink: "link" };
 const TONES = { link: "add", unlink: "drop" };
 
@@ -26,13 +33,16 @@ export function chip(card, edit) {
   const tagged = (...content) => h(`span.chip.${TONES[edit.kind] ?? edit.kind}`, content);
   if (edit.kind === "change") return tagged(name(edit.label), ": ", amounts(card, edit));
   if (!edit.action) return tagged(`${SIGNS[edit.kind]} `, name(edit.label));
-  const [link, details] = [tagged(`${SIGNS[edit.kind]} ${edit.incoming ? "from" : "to"} `, name(edit.label)), linkDetails(edit)];
+  const way = !edit.other ? "" : edit.incoming ? "from " : "to ";
+  const [link, details] = [tagged(`${SIGNS[edit.kind]} ${way}`, name(edit.label)), linkDetails(edit)];
   return details ? h("span.detailed", link, " ", details) : link;
 }
 
-/** The `[list, value]` of the state that rules an edit out. A link that might be added has none. */
-const lockOf = ({ kind, feature, own, other }) =>
-  feature !== undefined ? ["lock", feature] : kind !== "link" && own !== null && ["keep", other.node_id];
+/** The `[list, value]` of the state that rules an edit out. A new link has none, nor has a whole graph's edit. */
+function lockOf({ kind, feature, node_id, own, other }) {
+  if (feature !== undefined) return !node_id && ["lock", feature];
+  return kind !== "link" && own !== null && other !== undefined && ["keep", other.node_id];
+}
 
 const isLocked = (edit) => lockOf(edit) && readAll(lockOf(edit)[0]).includes(lockOf(edit)[1]);
 
@@ -48,7 +58,7 @@ export function changeLists(card) {
     const pins = [...pinned.values()].filter(({ edit }) => edit.kind === kind && isLocked(edit));
     for (const { edit, place } of pins.sort((one, other) => one.place - other.place)) members.splice(place, 0, edit);
     const rows = members.map((edit, place) => row(card, edit, ticked.includes(edit), () => pinned.set(edit.key, { edit, place })));
-    const header = h("header", h("h3", KINDS[kind][0]), offered.length > 1 && h("span", "by influence"));
+    const header = h("header", h("h3", HEADINGS[kind]), offered.length > 1 && h("span", "by influence"));
     return rows.length > 0 && h(`div.changes.${kind}`, header, foldable("ol", rows, SHOWN, kind));
   }
   return ({ offered, edits }) => {
@@ -60,10 +70,18 @@ export function changeLists(card) {
     ].filter((edit) => !inPlace.has(String(lockOf(edit))));
     const chips = others.map((edit) => h("button.chip", lockButton(edit), name(edit.label), icon("close")));
     return {
-      rows: grouped(offered).map(([kind, members]) => group(kind, members, edits)),
+      rows: Object.keys(HEADINGS).map((kind) => group(kind, offered.filter((edit) => edit.kind === kind), edits)),
       locked: chips.length > 0 && h("div.locks", h("span.muted", icon("lock"), "Locked"), chips),
     };
   };
+}
+
+/** A padlock for a feature outside any answer. */
+export function padlock({ name: feature, label }, scope) {
+  const box = h("span.padlock");
+  const edit = { key: `feature:${feature}`, feature, label };
+  watch(scope, () => isLocked(edit), (locked) => fill(box, h(`button.quiet.square.lock${locked ? ".shut" : ""}`, lockButton(edit), icon("lock"))));
+  return box;
 }
 
 /** A double click counts once. */
@@ -83,9 +101,9 @@ function row(card, edit, ticked, pin) {
   if (isLocked(edit)) return h("li.held", h("span", h("span.locked", edit.label), " is locked"), lock);
   const onchange = () => include("off", edit.key, !box.checked);
   // Not `disabled`, which would lose the keyboard's focus.
-  const stuck = edit.needed && { "aria-disabled": "true", onclick: (event) => event.preventDefault() };
+  const stuck = (edit.needed || edit.formula) && { "aria-disabled": "true", onclick: (event) => event.preventDefault() };
   const box = h("input", { type: "checkbox", checked: ticked, "data-key": `off:${edit.key}`, "data-steady": true, onchange, ...stuck });
-  const why = edit.needed && h("small.muted", "Needed by a rule");
+  const why = stuck && h("small.muted", edit.formula ? "Follows from the other values" : "Needed by a rule");
   if (edit.kind !== "change") return h("li", h("label", box, chip(card, edit), edit.other?.predicted_class && glyph(card, edit.other.predicted_class), why), lock);
   const feature = featureOf(card, edit.feature);
   const bars = edit.delta !== null && !isFlag(feature) && beforeAndAfter(feature, edit);

@@ -1,12 +1,13 @@
 // The fields of a draft's form. Each has an `element`, its `input`, and a `note` for what the service says of it.
 
 import { get } from "../api.js";
-import { nounOf, rounded, titleOf } from "../format.js";
+import { rounded, titleOf } from "../format.js";
 import { name } from "../ui/content.js";
 import { throttled } from "../ui/controls.js";
 import { fill, h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { isFlag } from "./features.js";
+import { plainLinks } from "./links.js";
 
 const MATCHES = 5;
 
@@ -53,29 +54,52 @@ function flagField(label, feature, value) {
   return { ...noted(label, input, h("div.flag", input, state, clear)), read: () => (input.indeterminate ? undefined : Number(input.checked)) };
 }
 
+/** For a link that needs a direction or a type: a list of the sorts that it can be. */
+function sortField(card, link, title) {
+  const sorts = (card.link_types.length ? card.link_types : [undefined]).flatMap((type) => [false, true].slice(0, 1 + card.directed).map((incoming) => ({ type, incoming })));
+  const text = ({ type, incoming }) => [type, card.directed && (incoming ? "From it to the draft" : "From the draft to it")].filter(Boolean).join(": ");
+  const chosen = sorts.find(({ type, incoming }) => type === (link.type ?? undefined) && incoming === link.incoming) ?? sorts[0];
+  const oninput = ({ target }) => Object.assign(link, sorts[target.selectedIndex]);
+  Object.assign(link, chosen);
+  return h("select", { "aria-label": `The link with ${title}`, oninput }, sorts.map((sort) => h("option", { selected: sort === chosen }, text(sort))));
+}
+
 /** Linked nodes stay listed whatever the search, and by their ids until the server gives their titles. */
-export function linkField(card, ids, scope) {
-  const links = new Map(ids.map((node_id) => [node_id, { node_id }]));
+export function linkField(card, given, scope) {
+  const links = new Map(given.map((link) => [link.node_id, { ...link }]));
   const input = h("input", { type: "search", placeholder: "Search by title or id", maxlength: 1000 });
   const list = h("ul.picks");
   const lookUp = (route, parameters) => get(route, { model: card.model, ...parameters }, scope);
 
-  function row(node) {
-    const oninput = ({ target }) => (target.checked ? links.set(node.node_id, node) : links.delete(node.node_id));
-    const box = h("input", { type: "checkbox", checked: links.has(node.node_id), "data-key": `pick:${node.node_id}`, oninput });
-    return h("li", h("label", box, h("span.title", titleOf(card, node))));
+  function row(link) {
+    const [id, title] = [link.node_id, titleOf(card, link)];
+    const oninput = ({ target }) => (target.checked ? links.set(id, link) : links.delete(id));
+    const box = h("input", { type: "checkbox", checked: links.has(id), "data-key": `pick:${id}`, oninput });
+    return h("li", h("label", box, h("span.title", title)), !plainLinks(card) && sortField(card, link, title));
   }
   const show = (matches, note) =>
     fill(list, [...links.values(), ...matches.filter((node) => !links.has(node.node_id))].map(row), note && h("li.muted", note));
 
-  input.oninput = throttled(async () => {
+  /** Resolves to the matches, unless the search has changed meanwhile. */
+  async function search() {
     const q = input.value;
     const { nodes = [], total, message } = await lookUp("nodes", { q, limit: q ? MATCHES : 0 }).catch((error) => error);
-    if (q === input.value) show(nodes, message ?? (total === 0 && "Nothing matches."));
-  });
-  input.onkeydown = ({ key }) => key !== "Enter"; // Enter would submit the form.
+    if (q !== input.value) return [];
+    show(nodes.map(({ node_id, title }) => ({ node_id, title, incoming: false })), message ?? (total === 0 && "Nothing matches."));
+    return nodes;
+  }
+  async function tickLoneMatch() {
+    const matches = await search();
+    if (matches.length === 1 && !links.has(matches[0].node_id)) list.querySelector("input:not(:checked)").click();
+  }
+  input.oninput = throttled(search);
+  input.onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault(); // It would submit the form.
+    tickLoneMatch();
+  };
   show([]);
-  const titled = [...links.values()].map(async (node) => (node.title = (await lookUp("node", { node_id: node.node_id, limit: 0 })).title));
+  const titled = [...links.values()].map(async (link) => (link.title = (await lookUp("node", { node_id: link.node_id, limit: 0 })).title));
   Promise.allSettled(titled).then(() => input.value || show([]));
-  return { ...noted(`Link to ${nounOf(card)}s`, input, [h("div.search", icon("search"), input), list]), read: () => [...links.keys()] };
+  return { ...noted(`Link to ${card.plural}`, input, [h("div.search", icon("search"), input), list]), read: () => [...links.values()] };
 }

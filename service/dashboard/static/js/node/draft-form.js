@@ -3,16 +3,16 @@
 import { foldable } from "../ui/content.js";
 import { fill, h } from "../ui/dom.js";
 import { linkField, noted, valueField } from "./draft-fields.js";
-import { featureOf, namedIn, reworded, valueFeatures, valueOf } from "./features.js";
-import { editsLinks } from "./question.js";
+import { isEmpty, takesLinks } from "./draft-store.js";
+import { featureOf, valueFeatures } from "./features.js";
 
 const UNFOLDED = 12;
 
 /**
- * `onEdit` and `onSubmit` are given what the form holds. It gives its `element`, `annotate(prediction)`, which puts
- * the warnings at their fields, and `refuse(problem)`, which does so for an error and gives the field's input.
+ * `onEdit` and `onSubmit` are given what the form holds. It gives its `element`, `annotate(warnings)`, which puts
+ * them at their fields, and `refuse(problem)`, which does so for an error and gives the field's input.
  */
-export function draftForm(card, draft, { onEdit, onSubmit }, scope) {
+export function draftForm(card, draft, { onEdit, onSubmit, onClear }, scope) {
   const given = new Map(Object.entries(draft.features));
   const title = noted("Title", h("input", { type: "text", value: draft.title, maxlength: 1000 }));
   const abstract = noted("Abstract", h("textarea", { rows: 11, required: true }, draft.abstract));
@@ -37,7 +37,8 @@ export function draftForm(card, draft, { onEdit, onSubmit }, scope) {
   }
   function onsubmit(event) {
     event.preventDefault();
-    onSubmit(read());
+    if (isEmpty(card, read())) refuse({ message: "Fill in at least one field." }).focus();
+    else onSubmit(read());
   }
   function say({ note, input }, tone, text) {
     note.append(h(`span.${tone}`, text));
@@ -49,20 +50,17 @@ export function draftForm(card, draft, { onEdit, onSubmit }, scope) {
       input.ariaInvalid = null;
     }
   }
-  function annotate({ warnings, assumed_features }) {
+  function annotate(warnings) {
     clear();
-    for (const [name, value] of Object.entries(assumed_features)) {
-      say(values.get(name), "assumed", `Left blank, so assumed: ${valueOf(values.get(name).feature, value)}`);
-    }
-    for (const { code, feature, detail } of warnings.filter(({ code }) => !["assumed", "weak_model", "rescaled"].includes(code))) {
-      const named = [...new Set([feature, ...namedIn(card, detail)])].filter((name) => values.has(name)).map((name) => values.get(name));
-      for (const field of code === "no_links" ? [links] : named.length ? named : [general]) say(field, "warn", reworded(card, detail));
+    for (const { code, feature, detail } of warnings.filter(({ code }) => code !== "weak_model" && code !== "rescaled")) {
+      say(code === "no_links" ? links : (values.get(feature) ?? general), code === "assumed" ? "assumed" : "warn", detail);
     }
   }
-  function refuse({ message }) {
+  function refuse({ message, code }) {
     clear();
-    const field = values.get(namedIn(card, message)[0]) ?? (/\blinks\b|no node/.test(message) ? links : general);
-    say(field, "bad", reworded(card, message));
+    const named = [...values.keys()].find((name) => message.includes(`'${name}'`));
+    const field = values.get(named) ?? (code === "unknown_node" || /'(draft.links|link_changes)/.test(message) ? links : general);
+    say(field, "bad", message);
     field.input.ariaInvalid = true;
     return field.input;
   }
@@ -75,10 +73,12 @@ export function draftForm(card, draft, { onEdit, onSubmit }, scope) {
       h("p.muted", "A field left blank takes a typical value, and is marked."),
       foldable("div.stack", [...values.values()].map((field) => field.element), UNFOLDED, "draft"),
     ],
-    editsLinks(card) ? links.element : h("p.muted", "This page cannot link a draft of this model, so it is judged with no links."),
-    editsLinks(card) && card.link_attributes.length > 0 && h("p.muted", "Its links get the median of each attribute."),
-    h("button.primary", "Explain this draft"),
+    takesLinks(card) ? links.element : h("p.muted", "This page cannot link a draft of this model, so it is judged with no links."),
+    takesLinks(card) && card.link_attributes.length > 0 && h("p.muted", "Its links get the median of each attribute."),
+    h("div.actions.submit", h("button.primary", "Explain this draft"), h("button", { type: "button", "data-key": "clear", onclick: onClear }, "Clear the form")),
   );
+  // A value that counts is never out of sight.
+  for (const field of values.values()) if (field.read() !== undefined) unfold(field.input);
   present.input.oninput = checkWords;
   // A browser cannot point at an invalid field that is folded away.
   element.addEventListener("invalid", ({ target }) => unfold(target), { capture: true });

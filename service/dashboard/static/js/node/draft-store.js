@@ -1,47 +1,41 @@
 // A draft as it was sent, which the address holds, and as it is being written, which the tab holds.
 
 import { Problem } from "../api.js";
+import { keep, recall } from "../tab.js";
 import { featureOf } from "./features.js";
-import { editsLinks } from "./question.js";
+import { plainLinks } from "./links.js";
+import { classifier } from "./question.js";
 
-const keyOf = (sent = "") => `counterflow-unsent:${sent}`;
+const keyOf = (card, sent) => ["unsent", card.name, sent];
 
 /** What the form holds: the edits made to the draft `sent`, or else that. Either may be undefined. */
-export const unsent = (sent) => sessionStorage.getItem(keyOf(sent)) ?? sent;
+export const unsent = (card, sent) => recall(keyOf(card, sent)) ?? sent;
 
-export function keepUnsent(sent, json) {
-  if (json === sent) sessionStorage.removeItem(keyOf(sent));
-  else sessionStorage.setItem(keyOf(sent), json);
-}
+export const keepUnsent = (card, sent, json) => keep(keyOf(card, sent), json === sent ? undefined : json);
 
-/** `of` is the model whose nodes the links name. */
-export function parse(json = "{}") {
+/** Whether the form can link a draft. Its search finds only nodes of the type that the model scores. */
+export const takesLinks = (card) => classifier(card).link_edits && card.node_type === null;
+
+/** The part of a draft that the model can read. Each link is a `node_id`, whether it is `incoming`, and any `type`. */
+export function parse(card, json = "{}") {
   try {
-    const { title = "", abstract = "", features = {}, links = [], of } = JSON.parse(json);
-    return { title: String(title), abstract: String(abstract), features: { ...features }, links: [...new Set(links)].map(String), of };
+    const { title = "", abstract = "", features = {}, links = [] } = JSON.parse(json);
+    const listed = links.map((link) => (Array.isArray(link) ? link : [link])).map(([id, incoming = false, type]) => ({ node_id: String(id), incoming, type }));
+    return {
+      title: card.reads_text ? String(title) : "",
+      abstract: card.reads_text ? String(abstract) : "",
+      features: Object.fromEntries(Object.entries(features).filter(([name]) => featureOf(card, name))),
+      links: takesLinks(card) ? [...new Map(listed.map((link) => [link.node_id, link])).values()] : [],
+    };
   } catch {
-    throw new Problem(422, "The draft in this address is incomplete. It may have been cut short when it was copied.", { draft: null });
+    throw new Problem(422, "The draft in this address is incomplete. It may have been cut short when it was copied.", { remedy: { draft: null } });
   }
 }
 
-/** The part of a draft that this model can read. The rest is kept for the model that it was written for. */
-export function readable(card, { title, abstract, features, links, of = card.name }) {
-  return {
-    title: card.reads_text ? title : "",
-    abstract: card.reads_text ? abstract : "",
-    features: Object.fromEntries(Object.entries(features).filter(([name]) => featureOf(card, name))),
-    links: of === card.name && editsLinks(card) ? links : [],
-  };
+export function written(card, draft) {
+  const brief = ({ node_id, incoming, type }) => (plainLinks(card) ? node_id : [node_id, incoming, type]);
+  return JSON.stringify({ ...draft, links: draft.links.map(brief) });
 }
 
-/** `draft`, with `part` in place of what is `readable`. */
-export function revised(card, draft, part) {
-  const foreign = Object.entries(draft.features).filter(([name]) => !featureOf(card, name));
-  const linksStay = !part.links.length && (draft.of ?? card.name) !== card.name;
-  return {
-    ...draft,
-    ...(card.reads_text && { title: part.title, abstract: part.abstract }),
-    features: { ...Object.fromEntries(foreign), ...part.features },
-    ...(!linksStay && { links: part.links, of: card.name }),
-  };
-}
+/** Whether there is nothing in it for the model to judge. */
+export const isEmpty = (card, { abstract, features }) => (card.reads_text ? !abstract.trim() : !Object.keys(features).length);

@@ -32,11 +32,5 @@ export function valueOf(feature, value, from) {
   return feature.unit ? `${digits}\u00a0${feature.unit}` : digits;
 }
 
-const QUOTED = /'([^']+)'/g;
-
-/** The features that a sentence of the service names. */
-export const namedIn = (card, text) => [...text.matchAll(QUOTED)].map(([, name]) => name).filter((name) => featureOf(card, name));
-
-/** That sentence with their labels, and without the hint that is meant for programs. */
-export const reworded = (card, text) =>
-  text.replace(" Give 'links'.", "").replace(QUOTED, (all, name) => (featureOf(card, name) ? `“${featureOf(card, name).label}”` : all));
+/** Whether over half of the features are words. */
+export const mostlyWords = (card) => 2 * card.features.filter(({ word }) => word).length > card.features.length;

@@ -1,7 +1,7 @@
 // Global importance: what answers from one class to another change most often.
 
 import { get } from "../api.js";
-import { count, nounOf, rounded } from "../format.js";
+import { count, rounded, several } from "../format.js";
 import { readOne } from "../state.js";
 import { className } from "../ui/classes.js";
 import { bar, name, section } from "../ui/content.js";
@@ -14,28 +14,32 @@ import { featureOf, isFlag } from "./features.js";
 const SHOWN = 20;
 
 export function importance(card, scope) {
-  const from = () => readOne("from", card.classes) ?? card.classes.find((each) => each !== (card.profile?.desired ?? card.metrics.majority_class));
-  const others = () => card.classes.filter((each) => each !== from());
-  const to = () => readOne("to", others()) ?? others().find((each) => each === card.profile?.desired) ?? others()[0];
+  const to = () => readOne("to", card.classes) ?? card.profile?.desired ?? "";
+  const others = () => card.classes.filter((each) => each !== to());
+  const from = () => readOne("from", others()) ?? others()[0];
   const options = card.classes.map((each) => [each, className(card, each)]);
-  const targets = live(scope, from, (source, signal) =>
-    select(signal, "to", "To class", options.filter(([each]) => each !== source), to),
+  const unchosen = card.profile?.desired ? [] : [["", "Choose a class"]];
+  const sources = live(scope, to, (target, signal) =>
+    target && field("from", select(signal, "from", "From class", options.filter(([each]) => each !== target), from)),
   );
-  const ranking = live(scope, () => ({ from_class: from(), to_class: to() }), async (pair, signal) =>
-    ranked(card, await get("importance", { model: card.model, ...(card.label !== undefined && { label: card.label }), limit: SHOWN, ...pair }, signal)),
-  );
-  const pair = h("div.class-pair", field("From", select(scope, "from", "From class", options, from)), field("to", targets));
+  const ranking = live(scope, () => ({ from_class: from(), to_class: to() }), async (pair, signal) => {
+    if (!pair.to_class) return blank("Choose the class to reach", "This model does not say which one people want.");
+    return ranked(card, await get("importance", { model: card.model, label: card.label, limit: SHOWN, ...pair }, signal));
+  });
+  const pair = h("div.class-pair", field("To", select(scope, "to", "To class", [...unchosen, ...options], to)), sources);
   return section("What separates two classes", pair, ranking);
 }
 
-function ranked(card, { features, sampled, found, from_class }) {
-  const sample = `${count(sampled, nounOf(card))} predicted as “${className(card, from_class)}”`;
+function ranked(card, { features, sampled, found, from_class, to_class }) {
+  const sample = `${several(card, sampled)} predicted as “${className(card, from_class)}”`;
   if (!features.length) return blank("Nothing to rank", `No answer was found for a sample of ${sample}.`);
   const row = (entry) => h("li", h("span", usualChange(card, entry)), bar(0, entry.share), h("span.number", `${Math.round(100 * entry.share)}%`));
+  // Green would read as advice, which a change towards an unwanted class is not.
+  const tone = to_class === card.profile?.desired ? "" : ".neutral";
   return h(
     "div.stack",
-    h("p.muted", `How often each change is made, in the sparse method's ${count(found, "answer")} for a sample of ${sample}.`),
-    h("ol.bars.ranking", features.map(row)),
+    h("p.muted", `The changes that most often make the model say “${className(card, to_class)}”, in ${count(found, "answer")} for a sample of ${sample}.`),
+    h(`ol.bars.ranking${tone}`, features.map(row)),
   );
 }
 

@@ -1,50 +1,47 @@
-// One node or draft, beside the answer to what would change its class.
+// One node, draft, pair or graph, beside the answer to what would change the model's decision on it.
 
-import { post } from "../api.js";
-import { rounded } from "../format.js";
 import { token } from "../key.js";
-import { classTag, labelName, probabilities, thresholdRule } from "../ui/classes.js";
-import { heading, name, section } from "../ui/content.js";
-import { segments } from "../ui/controls.js";
+import { cell } from "../state.js";
+import { heading } from "../ui/content.js";
 import { h } from "../ui/dom.js";
-import { live } from "../ui/live.js";
 import { answerCard } from "./answer.js";
 import { comparison } from "./compare.js";
-import { contents } from "./contents.js";
+import { contextPanels } from "./context.js";
+import { cuts } from "./links.js";
 import { neighbourhood } from "./neighbours.js";
-import { choices, questionForm } from "./question-form.js";
+import { predictionCard } from "./prediction.js";
+import { questionForm } from "./question-form.js";
 import { asking, classifier } from "./question.js";
+import { sentencePanel } from "./sentences.js";
+import { revisionOf, textPanel } from "./text.js";
+import { valueTable } from "./values.js";
+
+/** Two columns. On a phone they are one: `lead`, then `rest`, then `after`. */
+export const columns = (lead, rest, after) => h("div.columns", h("div.stack.lead", lead), h("div.stack.rest", rest), h("div.stack.after", after));
 
 /**
- * `subject` has the `request` fields that name it, a `title`, `notes`, its `text` with each word's `spans`, its
- * features' `values`, its `degree`, and `neighbours(parameters, signal)`, which resolves to a page of them.
+ * `subject` has the `request` fields that name it, a `title`, `notes`, its `text` with each word's `spans`, its features'
+ * `values`, its `degree`, and `around(parameters, signal)`, which resolves to a page of `neighbours` and its `links` with them.
  */
 export function workspace(card, subject, scope) {
-  const held = contents(card, subject);
-  const base = () => ({ ...asking(card), ...subject.request });
-  const body = live(scope, base, async (query, signal) => {
-    held.mark(null);
-    const prediction = await post("classify", query, signal);
-    const around = !token() && neighbourhood(card, subject, query, prediction, signal);
-    const onShow = (shown) => [held, around].forEach((panel) => panel.mark?.(shown));
-    return h(
-      "div.stack",
-      h(
-        "div.columns",
-        answerCard(card, subject, query, prediction, onShow, signal),
-        h("div.stack", questionForm(card, prediction, signal), predictionCard(card, prediction, signal), held.text, held.values),
-        around.element,
-      ),
-      comparison(card, query, prediction, signal),
-    );
-  });
-  return h("div.stack", heading(subject.title, held.title, ...subject.notes), body);
-}
+  const [revision, onShow] = [revisionOf(card, subject), cell(null)];
 
-function predictionCard(card, prediction, scope) {
-  const chooser = segments(scope, "classifier", "Classifier", choices(card.classifiers), () => prediction.classifier);
-  const of = !/^(label|class|target|y|)$/i.test(card.label_column ?? "") && ["Predicts “", h("bdi", card.label_column), "”. "];
-  const output = card.task === "value" ? h("p.output", name(labelName(card, card.label)), " ", h("b", rounded(prediction.value))) : probabilities(card, prediction);
-  const decision = card.threshold && h("p.footnote.decision", thresholdRule(card), " Here it says ", classTag(card, prediction.predicted_class), ".");
-  return section("Prediction", chooser, output, decision, h("p.footnote", of, `${classifier(card).description}.`));
+  /** Whom every panel is about: the subject, with its revised text and without the links that were cut. */
+  function base(removals = classifier(card).link_edits ? cuts() : []) {
+    const link_changes = [...(subject.request.link_changes ?? []), ...removals];
+    return { ...asking(card), ...subject.request, text: revision.get(), link_changes: link_changes.length ? link_changes : undefined };
+  }
+  const { title, panel: text } = textPanel(card, subject, { base, revision, onShow }, scope);
+  const answer = answerCard(card, subject, base, onShow, scope);
+  const question = questionForm(card, scope);
+  const sentences = subject.text && card.reads_text && sentencePanel(card, { base, onShow }, scope);
+  const context = card.task !== "value" && card.features.length > 0 && contextPanels(card, onShow, scope);
+  const values = valueTable(card, subject, scope);
+  const top = heading(subject.title, title, ...subject.notes);
+
+  // An author's stored text is an editor, which shows the prediction itself.
+  if (token() && sentences && !subject.request.draft) return h("div.stack", top, columns(text, [answer, question, values], [sentences, context]));
+  const rest = [question, predictionCard(card, base, scope), text, sentences, values];
+  if (token()) return h("div.stack", top, columns(answer, rest, context));
+  return h("div.stack", top, columns(answer, [rest, neighbourhood(card, subject, base, onShow, scope)], context), comparison(card, onShow, scope));
 }

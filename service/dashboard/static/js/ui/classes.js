@@ -33,7 +33,7 @@ export function labelName(card, label) {
 }
 
 /** A listed node's class, or null. For a model of labels, that is whether the chosen one is on. */
-export const classOf = (card, node) => (node.labels_on ? (node.labels_on.includes(card.label) ? "on" : "off") : node.predicted_class);
+export const classOf = (card, node) => (node.labels_on ? (node.labels_on.includes(card.label) ? "on" : "off") : (node.predicted_class ?? null));
 
 /** What the model says of a listed node. Nothing for one of a type that it does not score. */
 export function predictionOf(card, node) {
@@ -49,13 +49,10 @@ export function thresholdRule(card) {
   return `The model says “${className(card, gatedClass(card))}” from a probability of ${exact(100 * card.threshold)}%, and never below.`;
 }
 
-/** The profile's name for a class. One such as "-1" or "true" means nothing without its column. */
+/** What people call a class. For a model of labels, it follows the chosen label's name. */
 export function className(card, name) {
-  const named = card.profile?.classes ?? {};
-  if (card.task === "labels") return `${labelName(card, card.label)}: ${Object.hasOwn(named, name) ? named[name] : name}`;
-  if (Object.hasOwn(named, name)) return named[name];
-  if (!/^([-+]?[\d.]+|true|false|yes|no)$/i.test(name)) return name;
-  return card.label_column ? `${card.label_column} = ${name}` : `class ${name}`;
+  const own = card.class_names?.[name] ?? name;
+  return card.task === "labels" ? `${labelName(card, card.label)}: ${own}` : own;
 }
 
 export const classTag = (card, name) => h("span.tag", glyph(card, name), breakable(className(card, name)));

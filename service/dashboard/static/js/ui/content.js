@@ -12,7 +12,7 @@ export function heading(name, title, ...notes) {
 }
 
 export const section = (title, aside, ...content) =>
-  h("section.card", { "aria-label": title }, h("header", h("h2", title), aside), content);
+  h("section.card", { "aria-label": title }, h("header", h("h2", term(title)), aside), content);
 
 /** A name from the data. A long one breaks after an underscore, a dot or a slash, or before a capital. */
 export const name = (text) => h("bdi", text.split(/(?<=[_./])|(?<=\p{Ll})(?=\p{Lu})/u).map((part, place) => [place > 0 && h("wbr"), part]));
@@ -54,6 +54,6 @@ export const badge = (tone, text) => h(`span.badge.${tone}`, icon(tone === "good
 
 export const warning = (text) => text && h("p.notice.warn", icon("warning"), h("span", h("strong", "Read with care. "), text));
 
-/** What stands under every answer. */
-export const disclaimer = (card, text) =>
-  h("p.disclaimer", icon("info"), h("span", text, card.synthetic && " The data is synthetic."));
+/** What stands under every answer. `model` is the NAME@VERSION that gave it. */
+export const disclaimer = (card, text, model) =>
+  h("p.disclaimer", icon("info"), h("span", text, card.synthetic && " The data is synthetic.", model && ` Model ${model}.`));

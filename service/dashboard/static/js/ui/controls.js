@@ -7,6 +7,7 @@ import { icon } from "./icons.js";
 
 // Safari allows 100 changes of the URL in 10 seconds.
 const THROTTLE_MS = 110;
+const PAUSE_MS = 200;
 
 /** `act` at once, and then at intervals for as long as calls keep coming. The last call is never lost. */
 export function throttled(act) {
@@ -21,6 +22,15 @@ export function throttled(act) {
       resting = false;
       if (owed) call();
     }, THROTTLE_MS);
+  };
+}
+
+/** `act` once the calls have paused for a moment, as they do between typed words. */
+export function debounced(act) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(act, PAUSE_MS);
   };
 }
 
@@ -61,7 +71,7 @@ export function select(scope, name, label, options, chosen = () => read(name) ??
 /** Radio buttons in a row. `options` are `[value, text, hint]`. */
 export function segments(scope, name, label, options, chosen) {
   const radios = options.map(([value]) =>
-    h("input", { type: "radio", name, value, "data-key": `${name}:${value}`, onchange: () => visit({ [name]: value }) }),
+    h("input", { type: "radio", name, value, "data-key": `${name}:${value}`, "data-steady": true, onchange: () => visit({ [name]: value }) }),
   );
   watch(scope, chosen, (value) => radios.forEach((radio) => (radio.checked = radio.value === value)));
   const labels = options.map(([, text, hint], place) => h("label", { title: hint }, radios[place], text));
@@ -94,6 +104,26 @@ export function slider(scope, name, label, { min, max, step }, chosen, hint) {
     display();
   });
   return h("label.field.slider", h("span", label, shown), input, h("small", hint));
+}
+
+/** A button that shows and hides a part of the page, by setting `name`. */
+export function opener(name, label) {
+  const open = read(name) !== undefined;
+  return h("button", { "aria-expanded": String(open), "data-key": name, onclick: () => visit({ [name]: open ? null : 1 }) }, open ? "Hide" : label);
+}
+
+/** A search box that sets `name`. `onEnter` is called for the Enter key, once the state is up to date. */
+export function searchBox(scope, name, hint, onEnter) {
+  const input = h("input", { type: "search", placeholder: hint, "aria-label": hint, maxlength: 1000 });
+  const send = () => scope.aborted || input.value === (read(name) ?? "") || adjust(name, input.value || null);
+  input.oninput = throttled(send);
+  input.onkeydown = ({ key }) => {
+    if (key !== "Enter") return;
+    send();
+    onEnter();
+  };
+  watch(scope, () => read(name) ?? "", (q) => (input.value = q));
+  return h("div.search", icon("search"), input);
 }
 
 /** Previous and next, around `text`. A button at the end of its way keeps the keyboard's focus. */

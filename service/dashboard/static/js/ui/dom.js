@@ -27,17 +27,17 @@ export const svg = (selector, ...children) =>
 
 /**
  * Replace what `box` holds. The keyboard's focus passes to the control with the same `data-key`.
- * If that is `data-steady`, the page scrolls so that it stays under the pointer.
+ * If the focused control is `data-steady` and in sight, the page scrolls so that it stays under the pointer.
  */
 export function fill(box, ...children) {
-  const focused = box.contains(document.activeElement) && document.activeElement;
-  const top = focused && focused.getBoundingClientRect().top;
+  const focused = document.activeElement;
+  const inside = box.contains(focused);
+  const top = focused?.matches("[data-steady]") ? focused.getBoundingClientRect().top : -1;
   box.replaceChildren(...present(children));
-  if (!focused) return;
-  const twin = document.querySelector(`[data-key="${CSS.escape(focused.dataset.key ?? "")}"]`);
-  if (twin?.matches("details > :not(summary) *")) twin.closest("details").open = true;
-  if (twin?.matches("[data-steady]")) scrollBy(0, twin.getBoundingClientRect().top - top);
-  (twin ?? box.closest("[tabindex]"))?.focus({ preventScroll: !twin?.matches("[data-steady]") });
+  const twin = inside ? document.querySelector(`[data-key="${CSS.escape(focused.dataset.key ?? "")}"]`) : focused;
+  if (inside && twin?.matches("details > :not(summary) *")) twin.closest("details").open = true;
+  if (twin && box.isConnected && top >= 0 && top < innerHeight) scrollBy(0, twin.getBoundingClientRect().top - top);
+  if (inside) (twin ?? box.closest("[tabindex]"))?.focus({ preventScroll: !twin?.matches("[data-steady]") });
 }
 
 /** Say something to those who use a screen reader. */

@@ -1,11 +1,11 @@
 // A part of the page that follows the state, with its loading, empty and error looks.
 
 import { Problem } from "../api.js";
-import { watch } from "../state.js";
-import { link } from "./controls.js";
+import { hrefWith, nameOf, read, restart, watch } from "../state.js";
 import { fill, h } from "./dom.js";
 
-const AFRESH = Object.fromEntries(["node", "graph", "q", "class", "snapshot", "method", "min", "max", "keep", "without", "by"].map((name) => [name, null]));
+const DROPPED = ["node", "graph", "to", "q", "class", "snapshot", "method", "min", "max", "goal", "top", "keep", "without", "by"];
+const TITLES = { 401: "Access was refused", 403: "Access was refused", 404: "Not found" };
 
 /**
  * An element that shows `await render(select(), signal)`, anew whenever that value changes.
@@ -34,11 +34,31 @@ export const blank = (title, text, ...more) => h("div.blank", h("h2", title), h(
 
 function failure(error, retry) {
   if (!(error instanceof Problem)) reportError(error);
-  const asked = error.status >= 400 && error.status < 500;
-  const title = error.status === 404 ? "Not found" : asked ? "The request was refused" : "Something went wrong";
-  // What the URL asks for will be refused again, so the way out is to drop it. A draft, locks and the target stay.
-  const restart = Object.assign(link(error.remedy ?? AFRESH, "Start afresh"), { className: "button" });
-  const notice = blank(title, error.message, h("div.actions", h("button", { onclick: retry }, "Try again"), asked && restart));
+  const notice = error.code === "unknown_model" && !error.remedy ? retired() : refused(error, retry);
   notice.role = "alert";
   return notice;
+}
+
+/** A link that opens the model anew, in the state after `patch`. */
+export function restartLink(patch, text) {
+  function onclick(event) {
+    event.preventDefault();
+    restart(patch);
+  }
+  return h("a.button", { href: hrefWith(patch), onclick }, text);
+}
+
+const retired = () =>
+  blank(
+    "This version is no longer served",
+    "Your question is kept for the version that is.",
+    restartLink({ model: nameOf(read("model")) }, "Open the current version"),
+  );
+
+function refused({ status, message, remedy }, retry) {
+  const asked = status >= 400 && status < 500;
+  // What the URL asks for will be refused again, so the way out is to drop it. A draft, locks and the target stay.
+  const afresh = asked && status !== 401 && restartLink(remedy ?? Object.fromEntries(DROPPED.map((name) => [name, null])), "Start afresh");
+  const title = TITLES[status] ?? (asked ? "The request was refused" : "Something went wrong");
+  return blank(title, message, h("div.actions", h("button", { onclick: retry }, "Try again"), afresh));
 }

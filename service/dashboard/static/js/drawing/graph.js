@@ -13,15 +13,20 @@ const FEW_EDITS = 12;
 const BEND = 0.12;
 const KINDS = { add: "added", remove: "removed", reweight: "reweighted", negative: "negative weight" };
 
-/** Both drawings. After a few edits every node keeps its place; after many, each graph is laid out alone. */
-export function drawings({ original, counterfactual, edits }, nameOf) {
+/**
+ * Both drawings. After a few edits every node keeps its place; after many, each graph is laid out alone.
+ * `nameOf(node, after)` names the edits' ends, the `marked` nodes and any that are `named`. An edge may have no weight.
+ */
+export function drawings({ original, counterfactual, edits }, nameOf, { marked = [], named = [], directed = false } = {}) {
   const [before, after] = [original.graph, counterfactual.graph];
   const n = Math.max(before.n, after.n);
   if (n > MOST_NODES) return [0, 1].map(() => h("p.blank.muted", "This graph is too large to draw."));
   const few = edits.length <= FEW_EDITS;
   const place = (n, edges) => fit(layout(n, edges));
   const shared = few && place(n, [...before.edges, ...after.edges]);
-  return [before, after].map((graph) => draw(graph, shared || place(graph.n, graph.edges), edits, few, nameOf));
+  return [before, after].map((graph) =>
+    draw(graph, shared || place(graph.n, graph.edges), edits, (node) => nameOf(node, graph === after), { few, marked, named, directed }),
+  );
 }
 
 export function legend({ original, counterfactual, edits }) {
@@ -31,9 +36,9 @@ export function legend({ original, counterfactual, edits }) {
   return h("p.legend", Object.entries(KINDS).map(([kind, text]) => kinds.has(kind) && h("span", sample(kind), text)));
 }
 
-function draw(graph, points, edits, few, nameOf) {
+function draw(graph, points, edits, nameOf, { few, marked, named, directed }) {
   const actions = new Map(edits.map(({ u, v, action }) => [`${u} ${v}`, action]));
-  const touched = new Set(few ? edits.flatMap(({ u, v }) => [u, v]) : []);
+  const touched = new Set([...marked, ...(few ? edits.flatMap(({ u, v }) => [u, v]) : [])]);
   const edges = graph.edges.map(([u, v, weight]) => {
     const action = actions.get(`${u} ${v}`);
     return { u, v, weight, action, ...course(points[u], points[v], few && action === "add" ? BEND : 0) };
@@ -45,22 +50,29 @@ function draw(graph, points, edits, few, nameOf) {
       svg(
         "path",
         { class: [action, weight < 0 && "negative"].filter(Boolean).join(" "), d },
-        svg("title", `${nameOf(u)} – ${nameOf(v)}, weight ${exact(weight)}`),
+        svg("title", `${nameOf(u)} – ${nameOf(v)}`, weight !== undefined && `, weight ${exact(weight)}`),
       ),
     );
+  const arrows = directed && edges.map(({ u, v, middle, action }) => arrow(points[u], points[v], middle, action));
   const radius = graph.n > 60 ? 2.5 : 4.5;
   const dots = points.slice(0, graph.n).map(([cx, cy], node) =>
     svg("circle", { class: touched.has(node) && "touched", cx, cy, r: radius + touched.has(node) }, svg("title", nameOf(node))),
   );
-  const names = [...touched]
+  const names = [...new Set([...touched, ...named])]
     .filter((node) => node < graph.n)
     .map((node) => caption(nameOf(node), clearing(node, points, [...graph.edges, ...edits.map(({ u, v }) => [u, v])])));
   const weights = edges
-    .filter(({ weight, action }) => few && action && (weight !== 1 || action === "reweight"))
+    .filter(({ weight, action }) => few && action && weight !== undefined && (weight !== 1 || action === "reweight"))
     .map(({ middle, weight }) => caption(rounded(weight), middle, "weight"));
   const label = `A graph of ${graph.n} nodes and ${graph.edges.length} edges`;
   const attributes = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label };
-  return svg(few ? "svg.graph.few" : "svg.graph", attributes, bands, lines, dots, weights, names);
+  return svg(few ? "svg.graph.few" : "svg.graph", attributes, bands, lines, arrows, dots, weights, names);
+}
+
+/** An arrowhead at an edge's `middle`. */
+function arrow(from, to, { x, y }, action) {
+  const turn = (180 / Math.PI) * Math.atan2(to[1] - from[1], to[0] - from[0]);
+  return svg("path.arrow", { "data-action": action, d: "M-3-4L3 0l-6 4", transform: `translate(${x} ${y}) rotate(${turn})` });
 }
 
 /** An edge's path `d`, and its `middle`. That lies aside by `bend` times the edge's length. */
