@@ -170,9 +170,11 @@ def _notes(reply: Explanation, request: Request) -> Iterator[str]:
         yield f"It falls short of the safety margin: {reached:.1f}, of the {reply.w:g} asked for."
     if not reply.valid and request.goal.searched and (reply.changes or reply.link_changes):
         yield "The changes that are listed are the best attempt, and are not enough."
-    lowered = request.sturdy_within is not None and (reply.min_survival or 0) < LEVELS[-2]
-    if lowered and reply.status == "found":
-        yield f"No sturdier answer was found within {request.sturdy_within:,} changes."
+    if (most := request.sturdy_within) and reply.status == "found":
+        if len(reply.changes) + len(reply.link_changes) > most:
+            yield f"Even this answer, which is only just enough, takes more than {most:,} changes."
+        elif (reply.min_survival or 0) < LEVELS[-2]:
+            yield f"No sturdier answer was found within {most:,} changes."
     if count := len(reply.assumed_features or ()):
         blanks = "1 value was" if count == 1 else f"{count:,} values were"
         yield f"{blanks} not given, so the answer rests on what the model assumed."

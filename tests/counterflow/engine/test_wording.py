@@ -65,7 +65,8 @@ def test_sturdy_within_gives_the_highest_level_whose_answer_is_short(model):
         for most in (1, 3, 5):
             fits = [each.valid and len(each.changes) <= most for each in answers]
             expected = answers[max([*fits, False].index(False) - 1, 0)]
-            answer = model.explain(node_id=node, sturdy_within=most)
+            answer = model.explain(node_id=node, sturdy_within=most, wording=True)
+            assert ("takes more than" in str(answer.wording)) == (len(answer.changes) > most)
             assert (answer.min_survival, applied(answer.changes)) == (
                 expected.min_survival,
                 applied(expected.changes),
