@@ -40,7 +40,7 @@ def check_own_model(device: torch.device) -> int:
             same = (row["valid"], len(row["changes"])) == (answer.valid, len(answer.changes))
             require(same, f"{where} gives another answer in bulk.")
             if answer.valid:
-                survival = Spread.of([_margin(each.tolist(), target) for each in theirs]).survival()
+                survival = float(Spread.of([_margin(each.tolist(), target) for each in theirs]).survival())
                 require(
                     abs(survival - (answer.summary.survival or 0)) < 10 * _CLOSE,
                     f"{where} states a survival of {answer.summary.survival}, and PyG {survival:.3f}.",

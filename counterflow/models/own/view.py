@@ -109,7 +109,7 @@ class OwnView(View):
         if not viewer.confirms:
             pairs = zip(self._runners, x, strict=True)
             return finite(torch.stack([runner.with_rows(rows) for runner, rows in pairs]))
-        confirmed, rows = {}, x[:, 0].cpu().numpy()
+        confirmed, rows = dict[int, Tensor](), x[:, 0].cpu().numpy()
         for group in self._far_apart() if on_pieces else [[place] for place in range(len(x))]:
             nodes = [self._subjects[place].node for place in group]
             edit = self._subjects[group[0]].given.then(Edit(dict(zip(nodes, rows[group], strict=True))))
