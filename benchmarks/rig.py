@@ -26,14 +26,14 @@ class Cost(NamedTuple):
     peak: float  # Resident MiB.
 
 
-def run_counterflow(*arguments: object) -> Cost:
-    return run(*_COUNTERFLOW, *arguments)
+def run_counterflow(*arguments: object, **variables: str) -> Cost:
+    return run(*_COUNTERFLOW, *arguments, **variables)
 
 
-def run(*command: object) -> Cost:
+def run(*command: object, **variables: str) -> Cost:
     """Run a command, and time it from the interpreter's start to its exit."""
     started = time.monotonic()
-    process = subprocess.Popen(list(map(str, command)), stdout=sys.stderr, env=_ENVIRONMENT)
+    process = subprocess.Popen(list(map(str, command)), stdout=sys.stderr, env=_ENVIRONMENT | variables)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{process.args} failed, so there is no figure.")

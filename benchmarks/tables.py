@@ -78,6 +78,7 @@ JOBS = {
     "graph-size": _script("graph_size", plots="graph-size.png"),
     "training": _script("training_cost"),
     "living": _script("analyses", "extend", "iclr"),
+    "workers": _script("workers"),
     "submissions": _script("submissions"),
     "resilience": _script("resilience"),
 }
