@@ -1,6 +1,6 @@
 """What `extend`, `report` and `audit` cost, and what audits find. Prints Markdown tables.
 
-extend: 1% more nodes for a synthetic power-law graph beside its training, and a report on every node.
+extend: 1% more nodes, and one link, for a synthetic power-law graph, its training, and a report on it.
 iclr:   a report on every paper that the model refuses, in each format.
 audit:  the synthetic loans by their planted group.
 chance: the same by groups that were drawn at random, and then by random groups that cluster along links.
@@ -62,13 +62,15 @@ def extend(options: argparse.Namespace) -> None:
             "--features",
             new / "features.npy",
         ]
+        (link := new / "link.csv").write_text(f"source,target\n{count - 2},{count - 1}\n")
         costs = {
             "`train`": run_counterflow("train", old, "--name", name, *store),
             f"`extend` by {count // 100:,} nodes": run_counterflow("extend", name, *files, *store),
+            "`extend` by one link": run_counterflow("extend", name, "--edges", link, *store),
             **_reports(root, f"{name}@1", ["parquet"], "0", "0"),
         }
-        first, second = (list((root / name / str(version)).iterdir()) for version in (1, 2))
-        written = [_mebibytes(first), _mebibytes([path for path in second if path.stat().st_nlink == 1])]
+        seen = set[int]()
+        written = [_mebibytes(root / name / str(version), seen) for version in (1, 2, 3)]
     print_table(
         [
             f"A synthetic graph of {count:,} nodes and 64 numbers",
@@ -83,8 +85,13 @@ def extend(options: argparse.Namespace) -> None:
     )
 
 
-def _mebibytes(paths: list[Path]) -> float:
-    return sum(path.stat().st_size for path in paths) / 2**20
+def _mebibytes(folder: Path, seen: set[int]) -> float:
+    """Measure the files whose inodes have not been `seen`, and add those."""
+    sizes = {
+        file.st_ino: file.st_size for file in map(Path.stat, folder.iterdir()) if file.st_ino not in seen
+    }
+    seen.update(sizes)
+    return sum(sizes.values()) / 2**20
 
 
 def iclr(options: argparse.Namespace) -> None:

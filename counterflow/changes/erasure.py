@@ -75,7 +75,7 @@ def forget(store: Store, name: str, ids: Iterable[str | int], progress: Progress
                     parts = BundleParts.stored(bundle, caches=False)
                     check_extendable(parts, ref, links=True)
                     revision = extended(
-                        changed(parts, None, np.array(gone)), ref, torch.device("cpu")
+                        changed(parts, None, np.array(gone)), bundle, torch.device("cpu")
                     ).revision
                     step = revision.step.model_copy(update={"erased": True})
                     rewrite(bundle, revision._replace(step=step, submitted=bundle.manifest.submitted))

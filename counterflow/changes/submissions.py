@@ -138,7 +138,7 @@ def fold(store: Store, name: str) -> Folded | None:
                 parts = BundleParts.load(parent, caches=False)
                 check_extendable(parts, parent.ref, links=False)
                 change, faults = _changed(parts, entries)
-                revision = extended(change, parent.ref, torch.device("cpu")).revision
+                revision = extended(change, parent, torch.device("cpu")).revision
                 break
             except (InvalidDataError, InvalidRequestError) as error:  # Halving finds the change at fault.
                 if len(entries) == 1:

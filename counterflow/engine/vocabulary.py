@@ -32,7 +32,6 @@ class Vocabulary:
     """Looks up ids, classes and features, with an error that says what would have been right.
 
     Attributes:
-        rows: Each node's row, by its id.
         first: Each feature's first column, (F,).
         floor, ceiling: The furthest values that a request may name, (D,). Beyond, float32 means nothing.
         words: The column of each word feature, by its word.
@@ -47,7 +46,6 @@ class Vocabulary:
         self.ceiling = (scales.high + _FURTHEST_SCALES * scales.scale).numpy()
         self._scales, self._guidance = scales, parts.guidance
         self._reads_codes = parts.reads_codes
-        self.rows = graph.rows
         self._graph, self._scored = graph, graph.num_nodes
         self._features = {
             f.name: (f, first) for f, first in zip(self.features, self.first.tolist(), strict=True)

@@ -35,20 +35,35 @@ class Rows(NamedTuple):
     texts: Sequence[str] | None
 
 
+class Difference(NamedTuple):
+    """How a changed graph differs from the earlier one.
+
+    Attributes:
+        kept: The earlier positions of the nodes that stay. They come first, in the same order.
+        touched: The nodes that are new, or whose features or links have changed. Some may be listed twice.
+    """
+
+    kept: np.ndarray
+    touched: np.ndarray
+
+
 NO_PAIRS = np.empty((2, 0), np.int64)
 
 
-def without(graph: Graph, nodes: np.ndarray, links: np.ndarray = NO_PAIRS) -> tuple[np.ndarray, np.ndarray]:
-    """Remove nodes and links. Return the old positions of the nodes left, and their links, renumbered."""
+def without(graph: Graph, nodes: np.ndarray, links: np.ndarray = NO_PAIRS) -> tuple[np.ndarray, Difference]:
+    """Remove nodes and links. Return the links that are left, renumbered, and the difference."""
+    if not (len(nodes) or links.size):
+        return graph.edges, Difference(np.arange(graph.num_nodes), NO_PAIRS[0])
     stays = np.ones(graph.num_nodes, bool)
     stays[nodes] = False
-    kept = stays[graph.edges].all(0) & ~among(graph.edges, links, graph.num_nodes)
-    return np.flatnonzero(stays), (stays.cumsum() - 1)[graph.edges[:, kept]]
+    left, places = stays[graph.edges].all(0) & ~among(graph.edges, links, graph.num_nodes), stays.cumsum() - 1
+    ends = graph.edges[:, ~left].ravel()
+    return places[graph.edges[:, left]], Difference(np.flatnonzero(stays), places[ends[stays[ends]]])
 
 
-def without_nodes(graph: Graph, nodes: Sequence[int]) -> Graph:
-    kept, links = without(graph, np.array(nodes))
-    return replace(with_rows(graph, kept, None), edges=links, listed=None)
+def without_nodes(graph: Graph, nodes: Sequence[int]) -> tuple[Graph, Difference]:
+    links, difference = without(graph, np.array(nodes))
+    return replace(with_rows(graph, difference.kept, None), edges=links, listed=None), difference
 
 
 def among(links: np.ndarray, others: np.ndarray, nodes: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 
 from counterflow.graphs.matrices import Matrix
 
-_CHUNK = 65_536
+_VALUES_AT_A_TIME = 1 << 16
 
 
 def model_width(columns: int) -> int:
@@ -44,8 +44,8 @@ class Scaler:
         rows, columns = x.shape
         if isinstance(x, np.ndarray):
             u = np.zeros((rows, model_width(columns)), dtype=np.float32)
-            for first in range(0, rows, _CHUNK):
-                u[first : first + _CHUNK, :columns] = x[first : first + _CHUNK] * factor + offset
+            for first in range(0, rows, step := 1 + _VALUES_AT_A_TIME // u.shape[1]):
+                u[first : first + step, :columns] = x[first : first + step] * factor + offset
             return u
         scaled = csr_array((x.data * factor[x.indices], x.indices, x.indptr), shape=x.shape)
         if offset.any():

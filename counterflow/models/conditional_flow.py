@@ -16,6 +16,7 @@ from counterflow.graphs.matrices import Matrix, dense, to_torch
 from counterflow.models.base import Cache, Encoding, FlowView, LinkView, RowEdits
 from counterflow.models.conditional_context import OwnLinkSums
 from counterflow.models.flow import Flow, zero_linear
+from counterflow.models.focus import Focus, blocks, joined
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.link_view import BatchedLinkView
 from counterflow.models.registry import register_classifier
@@ -92,8 +93,20 @@ class ConditionalFlow(Flow):
     ) -> "ConditionalTwins":
         return ConditionalTwins(twins, graph, cache)
 
-    def twin_cache(self, graph: GraphTensors, cache: Cache | None = None) -> Cache:
-        return {"context": _to_bytes((cache or self.bind(graph).cache)["context"]).cpu()}
+    def twin_cache(self, cache: Cache) -> Cache:
+        return {"context": _to_bytes(cache["context"]).cpu()}
+
+    def twins_cache(self, twins: Sequence["ConditionalFlow"], focus: Focus) -> Cache:
+        def contexts(flows: Sequence[ConditionalFlow]) -> Tensor:
+            return joined(map(_to_bytes, _contexts(flows, focus)), focus.count)
+
+        together = contexts(twins) if focus.narrow else torch.cat([contexts([twin]) for twin in twins], 1)
+        return {"context": together.view(focus.count, len(twins), CONTEXT_WIDTH)}
+
+    def encoded(self, focus: Focus) -> tuple[Cache, Iterator[Encoding]]:
+        context = joined(_contexts([self], focus), focus.count)
+        parts = blocks(focus.count, 2 * (len(self.gain) + CONTEXT_WIDTH), focus.device)
+        return {"context": context}, (self.encode(focus.rows(p), context[p].to(focus.device)) for p in parts)
 
     def encodings(self, x: Matrix, adjacency: csr_array, cache: Cache) -> Iterator[Encoding]:
         step = max(1, _ELEMENTS_AT_A_TIME // x.shape[1])
@@ -289,6 +302,22 @@ class ConditionalTwins(TwinViewer[ConditionalFlow]):
         """All twins' weights for one hop, and then all for two, (W, 2 · K · `CONTEXT_WIDTH`)."""
         near, far = torch.cat([twin.embedding.weight for twin in self.twins]).chunk(2, dim=1)
         return torch.cat([near, far]).T.contiguous()
+
+
+def _contexts(flows: Sequence[ConditionalFlow], focus: Focus) -> Iterator[Tensor]:
+    """Yield K flows' contexts side by side, (B, K · `CONTEXT_WIDTH`), for blocks of a focus's nodes.
+
+    With narrow features c is formed once for all flows. Otherwise the linear map comes first.
+    """
+    weight = torch.cat([flow.embedding.weight for flow in flows])
+    bias = torch.cat([flow.embedding.bias for flow in flows])
+    if focus.narrow:
+        sums = (bias.addmm(c, weight.T) for c in focus.from_others(None, len(bias) + weight.shape[1]))
+    else:
+        heard = focus.from_others(focus.x @ torch.cat(weight.chunk(2, dim=1)).T, 4 * len(bias))
+        sums = (each[:, : len(bias)] + each[:, -len(bias) :] + bias for each in heard)
+    # This is tanh, in a third of the time.
+    return (each.mul_(2).sigmoid_().mul_(2).sub_(1) for each in sums)
 
 
 def _to_bytes(contexts: Tensor) -> Tensor:

@@ -5,9 +5,10 @@ Generative Classification".
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ from counterflow.graphs.graph import UNLABELLED, Graph
 from counterflow.graphs.matrices import Matrix
 from counterflow.models.base import Cache, Encoding
 from counterflow.models.coupling import CouplingBlock
+from counterflow.models.focus import Focus, Scored
 from counterflow.models.module import GraphModule
 
 
@@ -57,6 +59,10 @@ class Flow(GraphModule, ABC):
         """Encode every node in order, from the scaled features, in as little memory as it can."""
 
     @abstractmethod
+    def encoded(self, focus: Focus) -> tuple[Cache, Iterable[Encoding]]:
+        """Compute its viewer's cache at the nodes of a focus, on the host, and encode those in order."""
+
+    @abstractmethod
     def context(self, x: Tensor, adjacency: Tensor) -> Tensor:
         """Compute what `encode` and `decode` need to know of the graph."""
 
@@ -69,6 +75,12 @@ class Flow(GraphModule, ABC):
 
     def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
         return self.encode(x.to_dense(), self.context(x, adjacency)).logits
+
+    def scored(self, focus: Focus) -> Scored:
+        cache, encodings = self.encoded(focus)
+        batches = [(each.logits, *rest) for each, *rest in _with_densities(self, encodings, focus.labels)]
+        logits, classes, densities = (torch.cat(part).cpu() for part in zip(*batches, strict=True))
+        return Scored(cache, logits, (classes, densities))
 
     def encode(self, x: Tensor, context: Tensor) -> Encoding:
         z, log_det = x * self.gain, self.gain.log().sum()
@@ -112,10 +124,16 @@ def encode_nodes(
 
     A node's class is its label, or else its prediction. `x` holds the scaled features.
     """
+    return _with_densities(flow, flow.encodings(x, graph.adjacency, cache), graph.labels)
+
+
+def _with_densities(
+    flow: Flow, encodings: Iterable[Encoding], known: np.ndarray
+) -> Iterator[tuple[Encoding, Tensor, Tensor]]:
     done = 0
-    for encoding in flow.encodings(x, graph.adjacency, cache):
+    for encoding in encodings:
         predicted = encoding.logits.argmax(1)
-        labels = torch.tensor(graph.labels[done : done + len(predicted)], device=predicted.device).long()
+        labels = torch.tensor(known[done : done + len(predicted)], device=predicted.device).long()
         classes = labels.where(labels != UNLABELLED, predicted)
         yield encoding, classes, log_density(encoding, flow.means[classes])
         done += len(predicted)

@@ -11,6 +11,7 @@ from counterflow.graphs.edit import LinkEdits, Subject
 from counterflow.graphs.matrices import dense, to_torch
 from counterflow.models.base import MOST_ELEMENTS, Cache, View, chunks
 from counterflow.models.convolution import GraphConvolution
+from counterflow.models.focus import Focus, Scored, blocks, joined
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.link_view import BatchedLinkView
 from counterflow.models.module import GraphModule
@@ -58,9 +59,22 @@ class Gcn(GraphModule):
     def all_logits(self, graph: GraphTensors, cache: Cache) -> Tensor:
         """Compute every node's logits, without ever holding the hidden layer for all nodes."""
         viewer = self.bind(graph, cache)
-        blocks = torch.arange(graph.links.width, device=graph.device).split(_NODES_AT_A_TIME)
-        messages = torch.cat([self.second.lin(viewer.sums(nodes).relu()) for nodes in blocks])
+        parts = torch.arange(graph.links.width, device=graph.device).split(_NODES_AT_A_TIME)
+        messages = torch.cat([self.second.lin(viewer.sums(nodes).relu()) for nodes in parts])
         return (to_torch(graph.adjacency, graph.device) @ messages + self.second.bias) / self.temperature
+
+    def scored(self, focus: Focus) -> Scored:
+        first, second = self.first, self.second
+        narrow = first.lin.in_features < first.lin.out_features
+        near = focus.summed_x if narrow else focus.first_hop(first.lin(focus.x)) + first.bias
+
+        def message(part: slice) -> Tensor:
+            sums = first.bias.addmm(near[part], first.lin.weight.T) if narrow else near[part].clone()
+            return second.lin(sums.relu_())
+
+        messages = joined(map(message, blocks(len(near), len(first.bias), focus.device)), len(near))
+        logits = (focus.second_hop(messages.to(focus.device)) + second.bias) / self.temperature
+        return Scored({"inputs" if narrow else "sums": focus.own(near).cpu()}, logits.cpu())
 
 
 def _dropped(hidden: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from counterflow.graphs.matrices import Matrix, dense, to_torch
 from counterflow.models.base import Cache, Encoding, FlowView, chunks
 from counterflow.models.convolution import GraphConvolution
 from counterflow.models.flow import Flow, zero_linear
+from counterflow.models.focus import Focus
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.link_view import BatchedLinkView
 from counterflow.models.registry import register_classifier
@@ -68,6 +69,12 @@ class GraphFlow(Flow):
 
     def encodings(self, x: Matrix, adjacency: csr_array, cache: Cache) -> Iterator[Encoding]:
         yield self.encode(to_torch(dense(x), self.gain.device), to_torch(adjacency, self.gain.device))
+
+    def encoded(self, focus: Focus) -> tuple[Cache, list[Encoding]]:
+        graph, rows = focus.subgraph(self.reach)
+        cache, (x, adjacency) = self.bind(graph).cache, graph.inputs()
+        encoding = Encoding(*(part[rows] for part in self.encode(x.to_dense(), adjacency)))
+        return {key: tensor[rows].cpu() for key, tensor in cache.items()}, [encoding]
 
 
 class _State(NamedTuple):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from counterflow.models.base import Abilities, Cache, SubjectKind
+from counterflow.models.focus import Focus, Scored
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.task import Task
 from counterflow.models.twins import TwinViewer
@@ -101,9 +102,20 @@ class GraphModule(nn.Module):
         """Make the viewer of its `twins`. `cache` holds each one's `twin_cache`, stacked along axis 1."""
         return TwinViewer(twins, graph, cache)
 
-    def twin_cache(self, graph: GraphTensors, cache: Cache | None = None) -> Cache:
-        """Compute what a bundle keeps of it as a twin, on the host. `cache` is its viewer's, if known."""
+    def twin_cache(self, cache: Cache) -> Cache:
+        """Make what a bundle keeps of it as a twin, on the host, from its viewer's `cache`."""
         return {}
+
+    def twins_cache(self, twins: Sequence[Self], focus: Focus) -> Cache:
+        """Compute that for all its `twins` at the nodes of a focus, stacked along axis 1."""
+        return {}
+
+    def scored(self, focus: Focus) -> Scored:
+        """Compute its viewer's cache and its logits, at the nodes of a focus."""
+        graph, rows = focus.subgraph(self.reach)
+        cache = self.bind(graph).cache
+        logits = self.all_logits(graph, cache)[rows].cpu()
+        return Scored({key: tensor[rows].cpu() for key, tensor in cache.items()}, logits)
 
     def all_logits(self, graph: GraphTensors, cache: Cache) -> Tensor:
         """Compute every node's logits, (N, C)."""

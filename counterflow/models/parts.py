@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from counterflow.errors import NewerBundleError, StoreError, UnknownModelError, quote
 from counterflow.features import Feature
-from counterflow.graphs.changes import without_nodes
+from counterflow.graphs.changes import Difference, without_nodes
 from counterflow.graphs.columns import Scales
 from counterflow.graphs.formulas import Formulas
 from counterflow.graphs.graph import Graph, Split
@@ -24,7 +24,8 @@ from counterflow.graphs.ranks import Ranks
 from counterflow.graphs.scaling import model_width
 from counterflow.graphs.topics import Topics
 from counterflow.models.base import Cache, SubjectKind
-from counterflow.models.flow import Flow, encode_nodes
+from counterflow.models.flow import Flow
+from counterflow.models.focus import Focus, few_within
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.module import GraphModule
 from counterflow.models.registry import CLASSIFIERS
@@ -51,10 +52,6 @@ class Twins(NamedTuple):
         """Gather twins, each with its own `twin_cache`."""
         stacked = {key: torch.stack([cache[key] for _, cache in twins], 1) for key in twins[0][1]}
         return cls([model for model, _ in twins], stacked)
-
-    def on(self, graph: GraphTensors) -> Self:
-        """Return the same twins, with their cache for another graph."""
-        return self.of([(model, model.to(graph.device).twin_cache(graph)) for model in self.models])
 
     def weights(self) -> dict[str, Tensor]:
         places = enumerate(self.models)
@@ -137,21 +134,50 @@ class BundleParts:
         cause = self.classifiers[self.default_classifier].abilities.no_links
         return f"its nodes and links cannot be added or removed, since {cause}" if cause and links else None
 
-    def rescored(self, device: torch.device) -> tuple[Self, Tensor | None]:
-        """Compute every cache and all logits afresh. With a flow, also mask the unfamiliar nodes."""
-        graph, scaler = self.graph, self.scales.scaler
-        resident, caches, logits, rare = GraphTensors(graph, self.scales.to(device).scaler), {}, {}, None
+    def rescored(
+        self, difference: Difference, bundle: Bundle | Unpublished, device: torch.device
+    ) -> tuple[Self, Tensor | None]:
+        """Bring the caches and logits up to date with a changed `graph`, by scoring the nodes that feel it.
+
+        With a flow, also mask which of the new nodes are unfamiliar.
+
+        Args:
+            bundle: Where any earlier cache lies that has not been read.
+        """
+        graph, kept = self.graph, difference.kept
+        resident = GraphTensors(graph, self.scales.to(device).scaler)
+        # Where no node feels a change, any one will do.
+        touched = difference.touched if len(difference.touched) else np.zeros(1, np.int64)
+
+        @cache
+        def focus_within(hops: int | None) -> Focus:
+            return Focus(
+                resident, graph.labels, None if hops is None else few_within(graph.adjacency, touched, hops)
+            )
+
+        def patched(fresh: Cache, earlier: Cache | None, file: str, focus: Focus) -> Cache:
+            if focus.nodes is None or not fresh:
+                return fresh
+            earlier = earlier or bundle.tensors(file)
+            return {key: _patched(earlier[key], kept, rows, focus.nodes) for key, rows in fresh.items()}
+
+        caches, logits, twins, rare = {}, dict[str, Tensor](), {}, None
         with full_precision(device), torch.no_grad():
             for name, model in self.classifiers.items():
-                caches[name] = model.to(device).bind(resident).cache
-                if isinstance(model, Flow):
-                    least = self.statistics.densities.quantile(UNFAMILIAR, dim=1).to(device)
-                    batches = encode_nodes(model, caches[name], graph, scaler.matrix(graph.x))
-                    scored = [(encoding.logits, density < least[c]) for encoding, c, density in batches]
-                    logits[name], rare = (torch.cat(part).cpu() for part in zip(*scored, strict=True))
-                else:
-                    logits[name] = model.all_logits(resident, caches[name]).cpu()
-            twins = {name: each.on(resident) for name, each in self.twins.items()}
+                # How far a user's module looks was only measured, on the earlier graph.
+                focus = focus_within(model.reach if model.local and model.trainable else None)
+                scored = model.to(device).scored(focus)
+                caches[name] = patched(scored.cache, self.caches.get(name), f"{name}_cache", focus)
+                logits |= patched({name: scored.logits}, self.logits, "logits", focus)
+                if scored.densities is not None:
+                    classes, densities = (
+                        each[len(each) + len(kept) - graph.num_nodes :] for each in scored.densities
+                    )
+                    rare = densities < self.statistics.densities.quantile(UNFAMILIAR, dim=1)[classes]
+                if name in self.twins:
+                    models, earlier = self.twins[name]
+                    fresh = model.twins_cache([twin.to(device) for twin in models], focus)
+                    twins[name] = Twins(models, patched(fresh, earlier, f"{name}_twins_cache", focus))
         return replace(self, caches=caches, logits=logits, twins=twins), rare
 
     def tensors(self) -> dict[str, Mapping[str, Tensor]]:
@@ -230,7 +256,8 @@ class BundleParts:
                 f"{bundle.ref} holds nodes that were removed from {quote(bundle.ref.name)}, and cannot do "
                 f"without them: {cause}. Retire it, and publish the model again without those nodes."
             )
-        return replace(parts, graph=without_nodes(graph, gone)).rescored(torch.device("cpu"))[0]
+        smaller, difference = without_nodes(graph, gone)
+        return replace(parts, graph=smaller).rescored(difference, bundle, torch.device("cpu"))[0]
 
     @classmethod
     def stored(
@@ -288,6 +315,14 @@ def stored_graph(bundle: Bundle | Unpublished) -> Graph:
     )
     vars(graph)["adjacency"] = from_tensors("adjacency", stored)  # Fills the property's cache.
     return graph
+
+
+def _patched(earlier: Tensor, kept: np.ndarray, fresh: Tensor, nodes: np.ndarray) -> Tensor:
+    """Take the rows `kept`, and write `fresh` ones at the sorted `nodes`, which include all new ones."""
+    rows = np.empty((max(len(kept), nodes[-1] + 1), *fresh.shape[1:]), fresh.numpy().dtype)
+    earlier.numpy().take(kept, 0, rows[: len(kept)], mode="clip")
+    rows[nodes] = fresh.numpy()
+    return torch.from_numpy(rows)
 
 
 def _schema(bundle: Bundle | Unpublished) -> dict[str, Any]:

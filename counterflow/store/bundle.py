@@ -7,6 +7,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -138,12 +139,24 @@ def write_files(
     folder: Path, tensors: Mapping[str, Mapping[str, Tensor]], documents: Mapping[str, Any]
 ) -> dict[str, str]:
     """Write a file for each key into an empty folder, and return their checksums."""
-    for name, named in tensors.items():
-        on_host = {key: tensor.detach().cpu().contiguous() for key, tensor in named.items()}
-        _save(on_host, folder / f"{name}.safetensors")
-    for name, document in documents.items():
-        (folder / f"{name}.json").write_text(json.dumps(document, allow_nan=False), encoding="ascii")
-    return {path.name: file_digest(path) for path in sorted(folder.iterdir())}
+    with ThreadPoolExecutor(2, "store") as pool:
+        digests = {}
+        for name, named in tensors.items():
+            on_host = {key: tensor.detach().cpu().contiguous() for key, tensor in named.items()}
+            _save(on_host, path := folder / f"{name}.safetensors")
+            digests[path.name] = pool.submit(_synced_digest, path)  # While the next is written.
+        for name, document in documents.items():
+            (path := folder / f"{name}.json").write_text(
+                json.dumps(document, allow_nan=False), encoding="ascii"
+            )
+            digests[path.name] = pool.submit(_synced_digest, path)
+    return {name: digests[name].result() for name in sorted(digests)}
+
+
+def _synced_digest(path: Path) -> str:
+    digest = file_digest(path)
+    sync(path)
+    return digest
 
 
 def seal(folder: Path, manifest: Manifest) -> Manifest:

@@ -1,6 +1,7 @@
 """The CUDA paths give the CPU's answers. Each test runs on the pretend device, and on a real one if any."""
 
 import gc
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,12 +12,14 @@ from counterflow.dynamic.queries import DynamicCounterfactualQuery, InlineGraph
 from counterflow.engine import dispatch
 from counterflow.fast import reference
 from counterflow.features import Feature
+from counterflow.models.parts import BundleParts
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.store import Store
 from tests.counterflow.strategies import PROFILE
 from tests.graphs import applied, assert_same, flagged_graph, publish, random_graph
 from training import dynamic
+from training.extension import extend
 from training.pipeline import Recipe, train
 
 NODES = [f"n{i}" for i in range(3, 13)]
@@ -140,3 +143,16 @@ def test_a_dynamic_model_trains_and_answers_as_on_the_cpu(cuda, tmp_path):
     query = DynamicCounterfactualQuery(graph=InlineGraph(n=4, edges=[(0, 1, 1), (1, 2, 1)]))
     one, other = (DynamicModel(bundle, each).explain(query) for each in (cuda, "cpu"))
     assert (one.edits, one.valid) == (other.edits, True)
+
+
+@pytest.mark.parametrize("name", ["table", "words-graph"])
+@pytest.mark.parametrize("gone", ["7", "n88"], ids=["hub", "leaf"])
+def test_an_extension_gives_the_scores_of_the_cpu(cuda, node_store, tmp_path, name, gone):
+    (tmp_path / "gone.txt").write_text(gone)
+    scores = []
+    for device in ("cpu", "cuda"):
+        store = Store(shutil.copytree(node_store / name, tmp_path / device / name).parent)
+        extend(store, name, remove_nodes=tmp_path / "gone.txt", device=device, progress=False)
+        parts = BundleParts.load(store.open(name))
+        scores.append([parts.logits, parts.caches])
+    torch.testing.assert_close(*scores, rtol=1e-4, atol=1e-4)

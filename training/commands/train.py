@@ -123,7 +123,7 @@ def _without_removed(graph: "Graph", nodes: list[int], name: str) -> "Graph":
             f"removed from {quote(name)}. If they are other nodes, train under another name."
         ]
     )
-    return without_nodes(graph, nodes)
+    return without_nodes(graph, nodes)[0]
 
 
 def _left_behind(graph: "Graph", store: "Store", name: str) -> list[str]:

@@ -72,7 +72,7 @@ def extend(
         del parts  # This frees the old graph's memory.
         told("Reading", 2, 2)
         told("Classifying", 0, 1)
-        revision, predicted, moved, unfamiliar = extended(change, parent.ref, resolved)
+        revision, predicted, moved, unfamiliar = extended(change, parent, resolved)
         told("Classifying", 1, 1)
         told("Publishing", 0, 1)
         graph, kept = change.parts.graph, len(change.before)

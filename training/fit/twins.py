@@ -85,7 +85,7 @@ def _fit_twin(
         with full_precision(device), torch.no_grad():
             viewer = fitted.model.bind(tensors)
             training.calibrate(fitted, _logits(fitted.model, viewer, training.data.tensor(training.held_out)))
-            twin[name] = fitted.model.cpu(), fitted.model.twin_cache(tensors, viewer.cache)
+            twin[name] = fitted.model.cpu(), fitted.model.twin_cache(viewer.cache)
     return twin
 
 

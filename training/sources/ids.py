@@ -12,15 +12,25 @@ NUMERIC = r"^[-+]?[.,]?[0-9][-+0-9.,eE]*$"
 
 def locate(cells: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
     """Find each cell among `ids`, or give -1. `8.38e+02` and `838` are one id, but `007` and `7` are not."""
-    found = pc.index_in(cells, ids).fill_null(-1).to_numpy().astype(np.int64)
+    found = _positions(cells, ids)
     if len(lost := np.flatnonzero(found < 0)):
-        found[lost] = pc.index_in(_as_integers(cells.take(lost)), _as_integers(ids)).fill_null(-1).to_numpy()
+        found[lost] = _positions(_as_integers(cells.take(lost)), _as_integers(ids))
     return found
+
+
+def _positions(cells: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
+    """Find exact matches. Hashing a million ids is slow, so far fewer cells first pick out their own."""
+    if 10 * len(cells) >= len(ids):
+        return pc.index_in(cells, ids).fill_null(-1).to_numpy().astype(np.int64)
+    named = np.flatnonzero(mask(pc.is_in(ids, cells.cast(ids.type))))
+    return np.append(named, -1)[pc.index_in(cells, ids.take(named)).fill_null(-1).to_numpy()]
 
 
 def _as_integers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Respell as an integer each whole number that is written as a float."""
-    floats = pc.if_else(pc.match_substring_regex(cells, FLOAT), cells, None)
+    if not pc.any(written := pc.match_substring_regex(cells, FLOAT)).as_py():
+        return cells
+    floats = pc.if_else(written, cells, None)
     values = mask(pc.replace_substring(floats, ",", ".").cast(pa.float64()))
     whole = (values < 2**53) & (values == np.trunc(values))
     return pc.if_else(whole, pa.array(np.where(whole, values, 0).astype(np.int64)).cast(cells.type), cells)

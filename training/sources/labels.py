@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
-from sklearn.tree import DecisionTreeClassifier
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.graph import UNLABELLED, Split
@@ -176,6 +175,8 @@ def leaks(blocks: Sequence[Block], labels: np.ndarray) -> Iterator[tuple[str, fl
 
 def _intervals(values: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
     """Cut the values into the `count` intervals that best tell the classes apart. Return each one's."""
+    from sklearn.tree import DecisionTreeClassifier
+
     # Ranks, because the tree would round the values to float32.
     ranks = np.unique(values, return_inverse=True)[1][:, None]
     return DecisionTreeClassifier(max_leaf_nodes=count, random_state=0).fit(ranks, y).apply(ranks)

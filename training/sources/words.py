@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
-from sklearn.feature_extraction.text import CountVectorizer
 
 from counterflow.errors import InvalidDataError
 from counterflow.features import Feature
@@ -25,6 +24,8 @@ def is_free_text(table: Table, name: str) -> bool:
 
 def find_words(texts: Sequence[str], stop_words: Sequence[str] | None, most: int | None = None) -> RawBlock:
     """Mark the words that each text holds, in alphabetical order. `most` keeps the most widespread ones."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
     cut = partial(words, stop_words=None if stop_words is None else frozenset(map(folded, stop_words)))
     vectoriser = CountVectorizer(analyzer=cut, binary=True, max_features=most, dtype=np.float32)
     try:

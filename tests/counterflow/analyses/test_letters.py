@@ -55,7 +55,7 @@ def variant(store):
     contents.metrics["caveat"] = "Its AUC on held-out nodes is 0.51."
 
     parts = BundleParts.load(Unpublished(contents))
-    cache = parts.flow.twin_cache(None, parts.caches["flow"])
+    cache = parts.flow.twin_cache(parts.caches["flow"])
     shifted = [deepcopy(parts.flow) for _ in OFFSETS]
     for twin, offset in zip(shifted, OFFSETS, strict=True):
         twin.shift(torch.tensor([0, offset], dtype=torch.float32))
