@@ -4,7 +4,7 @@ import difflib
 import heapq
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 __all__ = [
     "ClusterError",
@@ -29,9 +29,18 @@ _PIECES = 8
 
 
 class CounterflowError(Exception):
-    """The base class of Counterflow's errors."""
+    """The base class of Counterflow's errors.
+
+    Attributes:
+        plain: For someone who did not write the request, what to show in place of the message, if anything.
+    """
 
     code = "error"
+    plain: str | None = None
+
+    def plainly(self, plain: str) -> Self:
+        self.plain = plain
+        return self
 
 
 class InvalidDataError(CounterflowError):
@@ -92,6 +101,7 @@ class InvalidRequestError(CounterflowError):
     """A well-formed request that this model cannot answer."""
 
     code = "invalid_request"
+    plain: str | None = "The model cannot answer the question as it is put."
 
 
 class UnknownClassError(InvalidRequestError):
@@ -110,12 +120,14 @@ class ContradictoryConstraintsError(InvalidRequestError):
     """Constraints that cannot all hold."""
 
     code = "contradictory_constraints"
+    plain = "What is locked or left out conflicts with the model's rules. Unlock it, or put it back."
 
 
 class OwnModelError(InvalidRequestError):
     """A user's own model that cannot be built, or fails on its input."""
 
     code = "own_model_error"
+    plain = None  # The question is not at fault.
 
 
 def summarise(error: BaseException, limit: int = 400) -> str:

@@ -20,6 +20,9 @@ class Problem(BaseModel):
     code: str = Field(description="Stable, and meant for programs, such as 'unknown_node'.")
     detail: str = Field(description="The cause and the remedy.")
     request_id: str = Field(description="Finds the request in the server's log.")
+    plain: str | None = Field(
+        default=None, description="What to show people in place of a `detail` that may name the API's fields."
+    )
 
 
 class Receipt(BaseModel):

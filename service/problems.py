@@ -123,7 +123,12 @@ _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 def problem(error: CounterflowError, request_id: str) -> Problem:
     status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
     return Problem(
-        title=_TITLES[status], status=status, code=error.code, detail=str(error), request_id=request_id
+        title=_TITLES[status],
+        status=status,
+        code=error.code,
+        detail=str(error),
+        request_id=request_id,
+        plain=error.plain,
     )
 
 

@@ -135,7 +135,7 @@ def audit(
         constraints=Constraints.model_validate(options.get("constraints") or {}).model_dump(
             exclude_defaults=True
         ),
-        test=TEST,
+        test=TEST.format(nodes=engine.terms.plural),
         adjustment=ADJUSTMENT,
         significance=CHANCE,
         total=graph.num_nodes,

@@ -13,7 +13,7 @@ from counterflow.graphs.graph import UNLABELLED
 CHANCE = 0.01
 """The p-value below which a gap is called more than chance. It is low, since design effects are estimates."""
 TEST = (
-    "Fisher's exact test of each group against the rest, over all nodes and among nodes with like "
+    "Fisher's exact test of each group against the rest, over all {nodes} and among {nodes} with like "
     "neighbours, widened by the design effect of links"
 )
 ADJUSTMENT = "Bonferroni's over the groups and those two tests, and Holm's over the measures"

@@ -26,8 +26,6 @@ _UNNAMED = (
     "This letter does not say which they are, because they involve others."
 )
 _WARNINGS = {
-    "weak_model": "This is a weak model. In tests it did little better than guessing, or worse than a "
-    "simpler model. Treat all that it says with caution.",
     "out_of_range": "A value used for {} is outside the range that the model was made for, so the result "
     "may be wrong.",
     "broken_rule": "Your details break a rule that involves {}. Please check them.",
@@ -47,6 +45,7 @@ class LetterWording:
         self._graph, self._task, self._profile = parts.graph, parts.task, parts.guidance.profile or NO_PROFILE
         self._features = {feature.name: feature for feature in parts.graph.features}
         terms = Terms(parts)
+        self._warnings = _WARNINGS | {"weak_model": terms.caveat}
         # Without a column to name, a bare number says as much as "class 1" would.
         self._classes = terms.classes if terms.label_column else self._profile.classes
 
@@ -217,7 +216,7 @@ class LetterWording:
 
     def _warning(self, notice: Notice) -> str:
         detail = f"“{self._feature(notice.feature)}”" if notice.feature else "one of your details"
-        return _WARNINGS.get(notice.code, _OTHER_WARNING).format(detail)
+        return self._warnings.get(notice.code, _OTHER_WARNING).format(detail)
 
     def _row(self, change: Change) -> ChangeRow:
         name, before = change.feature, change.before

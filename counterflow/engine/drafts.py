@@ -115,6 +115,8 @@ class DraftReader:
             if not self._vocabulary.floor[column] <= value <= self._vocabulary.ceiling[column]:
                 raise InvalidRequestError(
                     f"With these values, {quote(name)} = {each.text} comes to {number(value)}. Check them."
+                ).plainly(
+                    f"With these values, {self._vocabulary.label(name)} comes to {number(value)}. Check them."
                 )
         return unknown
 

@@ -240,6 +240,9 @@ class Engine:
         started, graph, spans = perf_counter(), self.parts.graph, sentence_spans(text)
         row, sentences = graph.row_of(request.subject), [text[start:end] for start, end in spans]
         rows = rows_without(row, sentences, self.parser.vocabulary.words, stop_words_of(graph.reading))
+        for name in request.apart_from_text:
+            columns = self.parser.vocabulary.feature(name)[1]
+            rows[:, columns] = row[columns]
         scores = self._reasons.scores(request, torch.from_numpy(np.vstack([row, rows]))[None])[1:].tolist()
         reply.sentences = [
             self._replies.sentence(request, start, sentence, own)

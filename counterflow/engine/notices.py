@@ -1,5 +1,6 @@
 """The warnings that a reply carries: about the model, and about the node that it was asked about."""
 
+import re
 from collections.abc import Iterable, Mapping
 from itertools import filterfalse
 
@@ -120,6 +121,16 @@ class Notices:
             )
             notices.append(Notice("no_links", None, detail))
         return notices
+
+
+def at_node(node_id: str, notice: Notice) -> Notice:
+    """Make a warning one about another node than the subject."""
+    return Notice(notice.code, notice.feature, f"At node {quote(node_id)}: {without_promise(notice).detail}")
+
+
+def place_of(notice: Notice) -> str:
+    """Return the words that `at_node` has put before a warning, if any."""
+    return found[0] if (found := re.match(r"At node .+?['\"…]: ", notice.detail)) else ""
 
 
 def without_promise(notice: Notice) -> Notice:

@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from counterflow.answers import Notice
 from counterflow.engine.constraints import ConstraintReader
 from counterflow.engine.drafts import DraftReader
 from counterflow.engine.held import Held
 from counterflow.engine.link_limits import link_limits
 from counterflow.engine.menu import Menu
 from counterflow.engine.movable import editable, movable, movable_of, other_rows
-from counterflow.engine.notices import Notices, without_promise
+from counterflow.engine.notices import Notices, at_node, without_promise
 from counterflow.engine.readouts import check_rank, readout_of
 from counterflow.engine.request import Request
 from counterflow.engine.subjects import subjects_of
@@ -89,11 +88,10 @@ class Parser:
         if query.reasons:
             self._check_reasons(query)
             request.reasons = True
-        if query.wording or query.sentences:
-            request.worded, request.text = (
-                query.wording,
-                self._text(query, request) if query.sentences else None,
-            )
+        request.worded = query.wording
+        if query.sentences:
+            request.text = self._text(query, request)
+            request.apart_from_text = [*(query.features or ()), *((draft and draft.features) or ())]
         if isinstance(query, CounterfactualQuery):
             self._read_options(request, query)
             request.examples, request.confined = query.examples, type(query) is ConfinedQuery
@@ -137,7 +135,7 @@ class Parser:
         graph = request.graph or self._graph
         rows = other_rows(field, given, request, graph, self.drafts)
         request.warnings = request.warnings + [
-            Notice(each.code, each.feature, f"At node {quote(name)}: {without_promise(each).detail}")
+            at_node(name, each)
             for name, values in given.items()
             for each in self.notices.of_row(rows[editable(field, name, graph)], values, {})
         ]

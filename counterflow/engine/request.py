@@ -47,6 +47,7 @@ class Request:
         freed: The features that `constraints.mutable` names.
         reasons: Whether the reply gives its principal reasons.
         text: The subject's text, if the reply scores its sentences.
+        apart_from_text: The features that were given by name, and so stay whichever sentence goes.
         worded: Whether the reply is also worded for people.
         confined: Its `detail` must tell nothing of other nodes.
         link_limits: Given if the method edits links.
@@ -70,6 +71,7 @@ class Request:
     freed: Sequence[str] = ()
     reasons: bool = False
     text: str | None = None
+    apart_from_text: Sequence[str] = ()
     worded: bool = False
     sturdy_within: int | None = None
     alternatives: int = 0

@@ -7,6 +7,14 @@ from counterflow.models.parts import BundleParts
 from counterflow.profile import NO_PROFILE
 
 _MEANINGLESS = re.compile(r"[-+]?[\d.]+|true|false|yes|no", re.IGNORECASE)
+_WEAK = (
+    "This is a weak model. In tests it did little better than guessing, or worse than a simpler model. "
+    "Treat all that it says with caution."
+)
+_LEAKY = (
+    "One of the details that this model reads nearly gives the outcome away, so its tests may mean nothing. "
+    "Treat all that it says with caution."
+)
 
 
 class Terms:
@@ -16,6 +24,7 @@ class Terms:
         noun, plural: What one of the model's nodes or graphs is called, and several.
         label_column: The source's column that held the classes.
         classes: Each class's display name. One such as "-1" means nothing alone, and gets its column's.
+        caveat: What a `weak_model` warning comes to, without its figures.
     """
 
     def __init__(self, parts: BundleParts) -> None:
@@ -25,6 +34,7 @@ class Terms:
         typed = graph.data and graph.data.form.node_type
         self.noun = profile.noun or ("graph" if parts.subject == "graph" else typed or usual)
         self.plural = profile.plural or f"{self.noun}s"
+        self.caveat = _LEAKY if (graph.reading or {}).get("leaks") else _WEAK
         roles = (graph.reading or {}).get("columns", {})
         self.label_column = column = next((name for name, role in roles.items() if role == "label"), None)
         prefix = "class " if column is None else f"{column} = "

@@ -158,13 +158,13 @@ class Vocabulary:
             expected = _KIND_RULES.get(feature.kind, "a number")
             raise InvalidRequestError(
                 f"{quote(name)} is {feature.kind}: give {expected}, not {quote(value)}."
-            )
+            ).plainly(f"{self.label(name)} must be {expected}.")
         own = self._guidance.of(name)
         if not own.floor <= value <= own.ceiling:
             unit = f" ({own.unit})" if own.unit else ""
             raise InvalidRequestError(
                 f"{quote(name)} cannot be {number(value)}. It must be {span(own.floor, own.ceiling)}{unit}."
-            )
+            ).plainly(f"{self.label(name)} must be {span(own.floor, own.ceiling)}{unit}.")
         if not self.floor[column] <= value <= self.ceiling[column]:
             raise self.too_far(name, value)
         return value
@@ -175,7 +175,14 @@ class Vocabulary:
         return InvalidRequestError(
             f"{number(value)} is too far from the values of {quote(name)} seen in training, {seen}. "
             "Check the value and its unit."
+        ).plainly(
+            f"{self.label(name)} is too far from the values that the model knows, {seen}. "
+            "Check the value and its unit."
         )
+
+    def label(self, name: str) -> str:
+        """Name a feature for people, in quotes."""
+        return f"“{self._guidance.of(name).label or name}”"
 
 
 def _fits(feature: Feature, value: float) -> bool:

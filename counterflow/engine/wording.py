@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from counterflow.answers import Change, Classification, Explanation, Notice, Reply, Wording
 from counterflow.engine.levels import LEVELS
+from counterflow.engine.notices import place_of
 from counterflow.engine.request import Request
 from counterflow.engine.terms import Terms
 from counterflow.features import first_columns
@@ -114,8 +115,10 @@ class ReplyWording:
         """Yield each warning in plain words, once for each feature that it is about."""
         terms = self._terms
         for notice in reply.warnings:
-            code, name = notice.code, notice.feature
-            if name is None:
+            code, name, place = notice.code, notice.feature, place_of(notice)
+            if code == "weak_model":
+                yield Notice(code, None, terms.caveat)
+            elif name is None:
                 unlinked = f"The draft has no links, while nearly all {terms.plural} do. They may matter."
                 yield Notice(code, None, unlinked) if code == "no_links" else notice
             elif code == "assumed":
@@ -123,12 +126,13 @@ class ReplyWording:
                 yield Notice(code, name, f"Not given, so the model assumed: {assumed}")
             elif code == "out_of_range":
                 known = f"the range that the model was made for, {self._range(name)}"
-                yield Notice(code, name, f"“{terms.feature(name)}” is outside {known}. It is guessing here.")
+                text = f"{place}“{terms.feature(name)}” is outside {known}. It is guessing here."
+                yield Notice(code, name, text)
             else:
                 rules = (rule.flags for rule in self._guidance.rules if f": {rule}." in notice.detail)
                 names = next(rules, [name])
                 listed = _listed([f"“{terms.feature(each)}”" for each in names])
-                text = f"The values break a rule that involves {listed}. Check them."
+                text = f"{place}The values break a rule that involves {listed}. Check them."
                 yield from (Notice(code, each, text) for each in names)
 
     def _range(self, name: str) -> str:
@@ -171,10 +175,12 @@ def _notes(reply: Explanation, request: Request) -> Iterator[str]:
     if not reply.valid and request.goal.searched and (reply.changes or reply.link_changes):
         yield "The changes that are listed are the best attempt, and are not enough."
     if (most := request.sturdy_within) and reply.status == "found":
+        limit = f"{most:,} change{'s' * (most > 1)}"
         if len(reply.changes) + len(reply.link_changes) > most:
-            yield f"Even this answer, which is only just enough, takes more than {most:,} changes."
-        elif (reply.min_survival or 0) < LEVELS[-2]:
-            yield f"No sturdier answer was found within {most:,} changes."
+            yield f"Even this answer, which goes no further than was asked, takes more than {limit}."
+        elif missed := [level for level in LEVELS[:-1] if level > (reply.summary.survival or 0)]:
+            # Only whole levels are tried, so an answer that is a little sturdier may well exist.
+            yield f"No answer that would hold {_in_100(missed[0])} times in 100 was found within {limit}."
     if count := len(reply.assumed_features or ()):
         blanks = "1 value was" if count == 1 else f"{count:,} values were"
         yield f"{blanks} not given, so the answer rests on what the model assumed."

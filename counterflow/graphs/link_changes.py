@@ -31,6 +31,8 @@ def link_edits(field: str, changes: Sequence[LinkChange], subject: Subject, grap
         if bool(linked) == adds:
             raise InvalidRequestError(
                 f"'{item}': Cannot {change.action} it, as {_state(change, options, adds)}."
+            ).plainly(
+                f"A link that the question would {change.action} is {'already' if adds else 'not'} there."
             )
         if len(options := linked or options) > 1:
             names = " or ".join(quote(kind.name) for _, _, kind in options[:8])

@@ -76,7 +76,7 @@ def explain(
         float | None, typer.Option(help="The least chance that the answer holds after a retraining.")
     ] = None,
     sturdy_within: Annotated[
-        int | None, typer.Option(metavar="N", help="Find the sturdiest answer of at most this many changes.")
+        int | None, typer.Option(metavar="N", help="Raise the survival asked for while N changes suffice.")
     ] = None,
     on_topic: Annotated[
         bool | None, typer.Option(help="Prefer words that suit the text. Default: if the model has topics.")

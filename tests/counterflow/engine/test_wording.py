@@ -2,13 +2,20 @@
 
 import math
 import re
+from dataclasses import replace
 
 import pytest
+import torch
 
 from counterflow import NodeModel
+from counterflow.analyses.letters import letter
+from counterflow.engine.engine import Engine, Unfinished
 from counterflow.engine.levels import LEVELS
 from counterflow.engine.sentences import MOST_SENTENCES, sentence_spans
 from counterflow.errors import InvalidRequestError
+from counterflow.models.parts import BundleParts
+from counterflow.queries import CounterfactualQuery
+from counterflow.render.letters import template_of
 from tests.graphs import applied, assert_same
 
 
@@ -46,6 +53,28 @@ def test_wording_changes_no_answer_and_names_no_field(load):
     }
 
 
+def test_a_worded_warning_about_another_node_says_so(load):
+    model = load("table")
+    for field, place in (("features", "“income”"), ("other_features", "At node 'a/b': “income”")):
+        values = {"income": 10**6}
+        given = {field: values if field == "features" else {"a/b": values}}
+        warnings = model.classify(node_id="7", wording=True, **given).wording.warnings
+        (said,) = (each.detail for each in warnings if each.code == "out_of_range")
+        assert said.startswith(place)
+
+
+def test_a_caveat_is_worded_without_figures_and_a_leak_is_not_called_weakness(papers):
+    parts = BundleParts.load(papers.open("papers"))
+    for leaks, cause in (({}, "little better than guessing"), ({"kilo": 0.99}, "gives the outcome away")):
+        graph = replace(parts.graph, reading={"leaks": leaks})
+        doubted = replace(parts, graph=graph, caveats={"flow": "Its AUC is 0.99."})
+        engine = Engine("papers@1", doubted, torch.device("cpu"), whole_graph=False, compiled=False)
+        query = CounterfactualQuery(node_id="paper-03", wording=True)
+        answer = engine.finish(Unfinished(engine.parser.parse(query)), None)
+        for said in (str(answer.wording), letter(engine, query, answer, template_of(None))):
+            assert (cause in said, "weak model" in said, "AUC" in said) == (True, not leaks, False)
+
+
 def test_a_proposal_reaches_as_much_of_a_margin_as_its_probabilities_show(model):
     node = rejected(model)[0]
     proposal = {"features": applied(model.explain(node_id=node).changes)}
@@ -59,7 +88,7 @@ def test_a_proposal_reaches_as_much_of_a_margin_as_its_probabilities_show(model)
 
 
 def test_sturdy_within_gives_the_highest_level_whose_answer_is_short(model):
-    reached = set()
+    reached, denied = set(), set()
     for node in rejected(model):
         answers = [model.explain(node_id=node, w=1, min_survival=level) for level in (0, *LEVELS)]
         for most in (1, 3, 5):
@@ -71,7 +100,11 @@ def test_sturdy_within_gives_the_highest_level_whose_answer_is_short(model):
                 expected.min_survival,
                 applied(expected.changes),
             )
+            for chance in re.findall(r"would hold (\d+) times in 100 was found", str(answer.wording)):
+                assert not fits[1 + LEVELS.index(int(chance) / 100)]
+                denied.add(chance)
             reached.add(answer.min_survival)
+    assert denied
     assert len(reached) > 2
     accepted = model.nodes(predicted_class="accept").nodes[0].node_id
     assert model.explain(node_id=accepted, sturdy_within=20).status == "already_target"
@@ -84,6 +117,7 @@ def test_a_sentence_is_scored_as_the_text_without_it_is(model, classifier):
     for subject in (
         lambda text: {"node_id": "paper-03", "text": text},
         lambda text: {"draft": {"text": text, "links": ["paper-01"]}},
+        lambda text: {"draft": {"text": text, "features": {"kilo": 1}}, "features": {"lima": 1}},
     ):
         found = model.classify(**subject(text), classifier=classifier, sentences=True).sentences
         assert [(each.start, each.text) for each in found] == [(text.index(each), each) for each in sentences]

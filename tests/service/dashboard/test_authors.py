@@ -33,6 +33,10 @@ def test_an_author_edits_their_own_paper_and_every_panel_follows(guest, start, p
     reply = visitor.ask(**asked, sturdy_within=20)
     assert reply["min_survival"] >= 0.6
     expect(visitor.answer.locator(".survival")).to_have_text(reply["wording"]["outlook"])
+    # Each of these is a line in the answer log, so the reasons take none of their own.
+    expect(visitor.region("Main reasons")).to_be_visible()
+    assert sum(each.url.endswith("/counterfactual") for each in replies) == 1
+    expect(page.locator(".own li")).to_contain_text(["as the model predicts"] * 2)
     with page.expect_request(
         lambda sent: "wording" in (sent.post_data or "") and "proposal" in sent.post_data
     ) as sent:

@@ -102,8 +102,11 @@ def test_synthetic_data_and_a_weak_model_are_marked_beside_the_answer(visitor):
     expect(visitor.answer).not_to_contain_text("Read with care")
     visitor.page.get_by_label("Model", exact=True).select_option("weak")
     visitor.link("None in particular").click()
-    expect(visitor.answer).to_contain_text(visitor.look_up("/models/weak")["caveat"])
+    expect(visitor.answer).to_contain_text("Read with care. This is a weak model.")
+    expect(visitor.answer).not_to_contain_text("AUC")
     expect(visitor.page.get_by_text("synthetic")).to_have_count(0)
+    visitor.link("Model").click()
+    expect(visitor.page.get_by_role("main")).to_contain_text(visitor.look_up("/models/weak")["caveat"])
 
 
 def test_an_address_that_names_nothing_says_so_and_offers_a_way_out(visitor):

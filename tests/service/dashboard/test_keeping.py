@@ -77,6 +77,12 @@ def test_warnings_and_refusals_stand_at_their_fields(visitor):
     visitor.button("Go to the field").click()
     expect(income).to_be_focused()
     expect(income).to_have_value("600000")
+    refusal = "“Yearly income” must be 0 to 500000 (EUR)."
+    expect(page.locator(f"#{income.get_attribute('aria-describedby')}")).to_have_text(refusal)
+    expect(page.get_by_role("alert")).to_contain_text(refusal)
+    expect(page.get_by_text("'income' cannot be")).to_be_hidden()
+    page.get_by_text("For developers").click()
+    expect(page.get_by_text("'income' cannot be")).to_be_visible()
     visitor.forgive(422)
 
     income.fill("400000")

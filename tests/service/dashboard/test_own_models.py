@@ -100,7 +100,8 @@ def sees_links(visitor, reply):
     visitor.sees_probability(reply["counterfactual"]["probabilities"][reply["target_class"]])
     _, *saved = csv.reader(io.StringIO(visitor.download("CSV").decode("utf-8-sig")))
     table = Explanation(**reply).to_frame().to_numpy().tolist()
-    assert [[name, *map(float, numbers)] for name, *numbers in saved] == table
+    assert [[name, *map(float, numbers)] for name, *numbers, _ in saved] == table
+    assert {row[-1] for row in saved} == {str(reply["valid"]).lower()}
 
 
 def tabs(visitor):
@@ -163,6 +164,8 @@ def test_typed_links_are_sent_back_whole_and_other_types_of_node_do_not_open(vis
     kept = visitor.ask(node_id=reply["node_id"], constraints={"links": {"keep": [rater]}}, **asked)
     visitor.sees_probability(kept["counterfactual"]["probabilities"][kept["target_class"]])
     expect(visitor.answer.locator(".held")).to_have_text(f"{rater} is locked")
+    visitor.link("Draft").click()
+    expect(visitor.page.locator("form")).to_contain_text("cannot link a draft of this model")
 
 
 def test_a_draft_s_link_is_given_its_direction_and_type(visitor):

@@ -40,6 +40,8 @@ def test_unticking_changes_the_verdict_the_text_and_the_letter(visitor, answer):
     expect(visitor.answer.locator(".badge")).to_have_text("Not enough")
     expect(visitor.answer.locator(".sentence")).to_contain_text(f"does not say {answer['target_class']}")
     expect(visitor.answer).not_to_contain_text("The result looks")
+    saved = csv.DictReader(io.StringIO(visitor.download("CSV").decode("utf-8-sig")))
+    assert {row["valid"] for row in saved} == {"false"}
     struck = visitor.region("Abstract").locator("del").all_inner_texts()
     assert sorted(map(str.lower, struck)) == sorted(words({"changes": rest}, 0))
     letter = visitor.letter()
@@ -197,6 +199,10 @@ def test_the_default_is_sturdy_advice_for_the_desired_class_in_the_profiles_word
     )
     expect(visitor.region("Similar applicants").get_by_role("link")).to_have_text(
         [f"Applicant {each['node_id']}" for each in context["examples"]]
+    )
+
+    assert (
+        "over all applicants and" in visitor.look_up("/audit", model="credit", by="age", max_nodes=30)["test"]
     )
 
     # Every feature has its padlock, whether or not an answer changes it.

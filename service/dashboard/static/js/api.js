@@ -13,11 +13,14 @@ let deadlineMs = 30_000;
 /** Wait for replies as long as this server says that a request may take. */
 export const allow = (milliseconds) => (deadlineMs = milliseconds ?? deadlineMs);
 
-/** A refusal by the service. `status` is 0 if no reply came. `remedy` is a patch of the state that avoids it. */
+/**
+ * A refusal by the service. `status` is 0 if no reply came. `remedy` is a patch of the state that avoids it.
+ * The `message` is for people, and `technical` is what it stands in for, which may name the API's fields.
+ */
 export class Problem extends Error {
-  constructor(status, detail, { remedy, code } = {}) {
-    super(detail);
-    Object.assign(this, { status, remedy, code });
+  constructor(status, message, { remedy, code, technical } = {}) {
+    super(message);
+    Object.assign(this, { status, remedy, code, technical });
   }
 }
 
@@ -48,7 +51,7 @@ async function send(url, request, form = "json") {
   }
   const gateway = response.status >= 502 && response.status <= 504;
   const unexplained = `${gateway ? "The server did not answer its proxy" : "The request failed"} (status ${response.status}). Try again shortly.`;
-  throw new Problem(response.status, reply?.detail ?? unexplained, { code: reply?.code });
+  throw new Problem(response.status, reply?.plain ?? reply?.detail ?? unexplained, { code: reply?.code, technical: reply?.plain && reply.detail });
 }
 
 /** One round trip, which is given up once the server's time limit has passed. */

@@ -8,7 +8,8 @@ import { icon } from "./ui/icons.js";
 /** `request` is a `[route, body]`. `rows` are the objects that the CSV lists, under `columns`. Any `letter` opens one. */
 export function exportBar({ request, reply, columns, rows, letter }) {
   const name = `counterfactual-${reply.model}-${reply.node_id ?? reply.graph_id ?? reply.pair?.join("-") ?? "draft"}`.replace(/[^\w@-]+/g, "_");
-  const table = () => csv([columns, ...rows.map((row) => columns.map((column) => row[column]))]);
+  // Changes that are not enough must not pass for advice once they have left the page.
+  const table = () => csv([[...columns, "valid"], ...rows.map((row) => [...columns.map((column) => row[column]), reply.valid])]);
   const shown = h("div.command");
 
   async function copy() {

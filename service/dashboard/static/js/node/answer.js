@@ -12,6 +12,7 @@ import { stepper } from "../ui/controls.js";
 import { announce, h } from "../ui/dom.js";
 import { blank, live } from "../ui/live.js";
 import { changeLists } from "./changes.js";
+import { contextFields } from "./context.js";
 import { openLetter } from "./letter.js";
 import { linkRows } from "./links.js";
 import { missing, question } from "./question.js";
@@ -29,7 +30,7 @@ export function answerCard(card, subject, base, onShow, scope) {
 
   async function replyTo(query, signal) {
     const key = JSON.stringify(query);
-    if (key !== last.key) last = { key, reply: await post("counterfactual", query, signal) };
+    if (key !== last.key) last = { key, reply: await post("counterfactual", { ...query, ...contextFields(card) }, signal) };
     return last.reply;
   }
   // Alternatives take a search each, so they are asked for only once someone steps to one.

@@ -1,6 +1,5 @@
 // The decision in its context: what counts most against the target, and similar nodes that get it.
 
-import { post } from "../api.js";
 import { capital, points, titleOf } from "../format.js";
 import { token } from "../key.js";
 import { className } from "../ui/classes.js";
@@ -11,18 +10,19 @@ import { live } from "../ui/live.js";
 import { featureOf, valueOf } from "./features.js";
 
 const EXAMPLES = 5;
-/** The fields of a question that say whom it is about, and what they want. */
-const ABOUT = ["model", "classifier", "label", "node_id", "draft", "text", "link_changes", "target_class"];
 
-/** Both panels, for the answer that is `onShow`. An author may not see other nodes. */
+const hasContext = (card) => card.subject === "node" && card.task !== "value" && card.features.length > 0;
+
+/**
+ * The fields that have a search bring the context along. An author may not see other nodes.
+ * A request of its own would put advice that nobody was given into the server's answer log.
+ */
+export const contextFields = (card) => hasContext(card) && { reasons: true, examples: token() ? 0 : EXAMPLES };
+
+/** Both panels, for the answer that is `onShow`. */
 export function contextPanels(card, onShow, scope) {
-  const about = () => onShow.get() && Object.fromEntries(ABOUT.map((field) => [field, onShow.get().question[field]]));
-  const panels = live(scope, about, async (query, signal) => {
-    if (!query) return null;
-    // An empty proposal takes no search.
-    const reply = await post("counterfactual", { ...query, proposal: {}, min_survival: 0, reasons: true, examples: token() ? 0 : EXAMPLES }, signal);
-    return [reasons(card, reply), examples(card, reply)];
-  });
+  if (!hasContext(card)) return null;
+  const panels = live(scope, () => onShow.get()?.context, (context) => context && [reasons(card, context), examples(card, context)]);
   panels.classList.add("stack");
   return panels;
 }

@@ -56,10 +56,10 @@ export function draftForm(card, draft, { onEdit, onSubmit, onClear }, scope) {
       say(code === "no_links" ? links : (values.get(feature) ?? general), code === "assumed" ? "assumed" : "warn", detail);
     }
   }
-  function refuse({ message, code }) {
+  function refuse({ message, technical, code }) {
     clear();
-    const named = [...values.keys()].find((name) => message.includes(`'${name}'`));
-    const field = values.get(named) ?? (code === "unknown_node" || /'(draft.links|link_changes)/.test(message) ? links : general);
+    const named = [...values.keys()].find((name) => technical?.includes(`'${name}'`));
+    const field = values.get(named) ?? (code === "unknown_node" || /'(draft.links|link_changes)/.test(technical ?? "") ? links : general);
     say(field, "bad", message);
     field.input.ariaInvalid = true;
     return field.input;

@@ -4,7 +4,7 @@ import { get, post } from "../api.js";
 import { count } from "../format.js";
 import { read, visit } from "../state.js";
 import { h } from "../ui/dom.js";
-import { blank, live } from "../ui/live.js";
+import { blank, live, technicalNote } from "../ui/live.js";
 import { draftForm } from "./draft-form.js";
 import { isEmpty, keepUnsent, parse, unsent, written } from "./draft-store.js";
 import { plainLinks } from "./links.js";
@@ -76,7 +76,7 @@ async function explain(card, draft, form, scope) {
     if (![404, 413, 422].includes(error.status) || error.code === "unknown_model") throw error;
     const input = form.refuse(error);
     const back = h("button", { onclick: () => input.focus() }, "Go to the field");
-    return Object.assign(blank("The draft was refused", error.message, back), { role: "alert" });
+    return Object.assign(blank("The draft was refused", error.message, back, technicalNote(error)), { role: "alert" });
   }
   form.annotate(reading.wording.warnings);
   const assumed = new Map(Object.entries(reading.assumed_features));

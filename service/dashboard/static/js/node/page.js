@@ -42,7 +42,7 @@ function askForOutcome(card) {
 
 export async function searchNodes(card, parameters, signal) {
   const { total, nodes } = await get("nodes", parameters, signal);
-  const items = nodes.map((node) => ({ ...node, id: node.node_id, title: titleOf(card, node), note: !token() && degreeOf(card, node.degree) }));
+  const items = nodes.map((node) => ({ ...node, id: node.node_id, title: titleOf(card, node), note: token() ? "as the model predicts" : degreeOf(card, node.degree) }));
   return { total, items };
 }
 

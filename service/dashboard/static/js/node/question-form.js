@@ -61,7 +61,7 @@ function numberField(scope, key, label, attributes, chosen) {
 
 function sturdiness(card, offered, scope) {
   const options = [
-    ...(asked.choosesLevel(card) ? [["short", `Surest in ${asked.FEW_EDITS} changes`]] : []),
+    ...(asked.choosesLevel(card) ? [["short", `Highest within ${asked.FEW_EDITS} changes`]] : []),
     ...offered.map((level) => [level, level ? `${Math.round(1e4 * level) / 100}% likely or more` : "No matter: just enough"]),
     ...(token() ? [] : [["w", "Set a margin instead"]]),
   ];

@@ -25,6 +25,7 @@ function editsOf(card, { changes, link_changes = [] }, reply) {
  * Resolves to:
  * - `answer`, a reply of the server's, and the `request` that it answers.
  * - `question`, the search with the target and the survival that the server chose written in.
+ * - `context`, the search's `reasons` and `examples`, which hold whatever is ticked.
  * - `letter`, the request for its letter.
  * - `edits`, those of the answer, which are ticked, and `offered`, which also has those that are not.
  *   An edit is `needed` if the server added it to the proposal, to obey a rule between features.
@@ -38,13 +39,15 @@ export async function shownOf(card, query, reply, { place, off } = { place: 0, o
   const question = { ...search, target_class: reply.target_class ?? undefined, ...level };
   const proposal = proposing(question, chosen);
   const judged = chosen.length < found.length || place > 0;
-  const answer = judged ? await post("counterfactual", proposal, signal) : { ...reply, alternatives: [] };
+  const answer = judged ? await post("counterfactual", proposal, signal) : { ...reply, alternatives: [], reasons: null, examples: null };
   const edits = editsOf(card, answer, answer).map((edit) => ({ ...edit, needed: !chosen.some(({ key }) => key === edit.key) }));
   // A key keeps its first place and takes its last value, so no row moves when another is unticked.
   const offered = [...new Map([...found, ...edits].map((edit) => [edit.key, edit])).values()];
   // A second search might end elsewhere, so a letter names its changes. Only a search can say that there are none.
   const letter = answer.status === "not_found" && !judged ? question : proposal;
-  return { answer, request: judged ? proposal : search, question, letter, place, offered, edits };
+  const { reasons, examples, original, target_class } = reply;
+  const context = { reasons, examples, original, target_class };
+  return { answer, request: judged ? proposal : search, question, context, letter, place, offered, edits };
 }
 
 /** The same question, with `edits` to be judged in place of a search. */

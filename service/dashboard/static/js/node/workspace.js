@@ -35,7 +35,7 @@ export function workspace(card, subject, scope) {
   const answer = answerCard(card, subject, base, onShow, scope);
   const question = questionForm(card, scope);
   const sentences = subject.text && card.reads_text && sentencePanel(card, { base, onShow }, scope);
-  const context = card.task !== "value" && card.features.length > 0 && contextPanels(card, onShow, scope);
+  const context = contextPanels(card, onShow, scope);
   const values = valueTable(card, subject, scope);
   const top = heading(subject.title, title, ...subject.notes);
 

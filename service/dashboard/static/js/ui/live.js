@@ -1,6 +1,7 @@
 // A part of the page that follows the state, with its loading, empty and error looks.
 
 import { Problem } from "../api.js";
+import { token } from "../key.js";
 import { hrefWith, nameOf, read, restart, watch } from "../state.js";
 import { fill, h } from "./dom.js";
 
@@ -55,10 +56,14 @@ const retired = () =>
     restartLink({ model: nameOf(read("model")) }, "Open the current version"),
   );
 
-function refused({ status, message, remedy }, retry) {
+/** A refusal's own words, folded away. They are of no use to an author. */
+export const technicalNote = ({ technical }) => technical && !token() && h("details", h("summary", "For developers"), h("p.muted", technical));
+
+function refused(problem, retry) {
+  const { status, message, remedy } = problem;
   const asked = status >= 400 && status < 500;
   // What the URL asks for will be refused again, so the way out is to drop it. A draft, locks and the target stay.
   const afresh = asked && status !== 401 && restartLink(remedy ?? Object.fromEntries(DROPPED.map((name) => [name, null])), "Start afresh");
   const title = TITLES[status] ?? (asked ? "The request was refused" : "Something went wrong");
-  return blank(title, message, h("div.actions", h("button", { onclick: retry }, "Try again"), afresh));
+  return blank(title, message, h("div.actions", h("button", { onclick: retry }, "Try again"), afresh), technicalNote(problem));
 }
