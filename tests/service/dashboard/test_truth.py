@@ -228,9 +228,9 @@ def test_the_default_is_sturdy_advice_for_the_desired_class_in_the_profiles_word
 
 
 def test_methods_are_compared_at_one_sturdiness_and_with_amounts(visitor, refused):
-    visitor.open(model="credit", node=refused["node_id"])
     bodies = []
     visitor.page.on("request", lambda request: request.post_data and bodies.append(request.post_data_json))
+    visitor.open(model="credit", node=refused["node_id"])
     visitor.button("Compare methods").click()
     for method in ("ECINN", "Sparse", "Nearest"):
         reply = visitor.ask(node_id=refused["node_id"], method=method.lower(), **STURDY)
@@ -239,6 +239,8 @@ def test_methods_are_compared_at_one_sturdiness_and_with_amounts(visitor, refuse
         expect(column.locator(".chip")).to_have_text([re.compile(": .+ → .+")] * len(reply["changes"]))
     compared = [body for body in bodies if "method" in body and "target_class" in body]
     assert len({body["method"] for body in compared}) == 6
+    # The search on show is among them, and alone brings the context along.
+    assert [compared[0].pop(field) for field in ("reasons", "examples")] == [True, 5]
     assert len({json.dumps(body | {"method": None}, sort_keys=True) for body in compared}) == 1
 
 
