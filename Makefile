@@ -8,9 +8,10 @@ demo: .venv/installed
 	$(BIN)/counterflow demo $(ARGS)
 
 # Each worker has one core, and idle BLAS threads would spin on the other's.
+# Many tests start a process, which without bytecode would compile the package again.
 # Files keep their order, so that a package's fixtures are set up once in each worker.
 test: .venv/installed-dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff check .

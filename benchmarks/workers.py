@@ -19,7 +19,7 @@ WAYS = {"One process of one thread": (), "`--workers 1`": ("--workers", 1), "`--
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--nodes", type=int, default=6_000)
+    parser.add_argument("--nodes", type=int, default=10_000)
     options = parser.parse_args()
     name, store = f"power-law-{options.nodes}", ("--store", options.store, "--device", "cpu")
     asked = "--to-class", "0", "--request", '{"method": "links"}'

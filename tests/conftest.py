@@ -26,6 +26,7 @@ def pytest_collection_finish():
     """The libraries and tests live to the end, so no garbage collection need walk them."""
     gc.collect()
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")
