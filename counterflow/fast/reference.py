@@ -162,11 +162,11 @@ class ReferenceKernel:
             if explainer.needs_inverse:
                 latent = Latent(flow, flow_view, (start := flow_view.encode(x)).z)
         # Where nothing can change, one pass scores the row, and a stored node needs none. Nor does
-        # it for a user's model, whose passes are dear.
+        # it for a user's model, whose passes are dear. Its search's calls are shared, so none is reported.
         still = not explainer.searches and inputs.limits is None
         if overridden is None and (still or not model.trainable):
             before = self.parts.logits[batch.classifier].to(self.device)[nodes, None]
-        elif still:
+        elif still or not model.trainable:
             before = view.final(x)
         else:
             before = start.logits if start and model.invertible else view.logits(x)

@@ -37,6 +37,7 @@ class FirstLayer(TorchFunctionMode):
 
     def _applies(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
         """Test that these are the features as we gave them, and weights that are not made anew each pass."""
-        unchanged = x is self._x and x._version == self._version
-        fixed = all(isinstance(each, nn.Parameter | None) for each in (weight, bias))
-        return unchanged and fixed and x.layout == torch.strided and x.dim() == weight.dim() == 2
+        ours = x is self._x and x.layout == torch.strided and x.dim() == weight.dim() == 2
+        # A write through `x.data` or NumPy leaves the version as it was, but shows in the row.
+        unchanged = ours and x._version == self._version and x[self._place].equal(self._row)
+        return unchanged and all(isinstance(each, nn.Parameter | None) for each in (weight, bias))

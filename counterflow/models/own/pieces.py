@@ -32,7 +32,7 @@ class Piece(NamedTuple):
 
 
 def side_by_side(pieces: Sequence[Piece]) -> Piece:
-    """Join pieces, whose centres are their first nodes, into one graph in which none touches another."""
+    """Join pieces into one graph in which none touches another. It has all their centres, in order."""
     if len(pieces) == 1:
         return pieces[0]
     sizes = [(len(each.nodes), len(each.x), len(each.links.values)) for each in pieces]
@@ -43,8 +43,9 @@ def side_by_side(pieces: Sequence[Piece]) -> Piece:
         tables.append(np.vstack([links.table[:2] + node, links.types, links.stored, written]))
     links = LinkList(np.hstack(tables), stacked_values([each.links.values for each in pieces]))
     nodes, x = np.concatenate([each.nodes for each in pieces]), torch.cat([each.x for each in pieces])
-    counts = np.array([len(each.x[each.centres]) for each in pieces])
-    return Piece(nodes, x, links, spans(starts[:, 1], counts)[1])
+    rows = np.split(np.arange(len(x)), starts[1:, 1])
+    centres = [own[piece.centres] for piece, own in zip(pieces, rows, strict=True)]
+    return Piece(nodes, x, links, np.concatenate(centres))
 
 
 class Cutter:

@@ -107,8 +107,7 @@ class OwnView(View):
         viewer = self._viewer
         on_pieces = self._first is not None and not all(each.on_whole_graph for each in self._runners)
         if not viewer.confirms:
-            pairs = zip(self._runners, x, strict=True)
-            return finite(torch.stack([runner.with_rows(rows) for runner, rows in pairs]))
+            return finite(self._each_alone(x))
         confirmed, rows = dict[int, Tensor](), x[:, 0].cpu().numpy()
         for group in self._far_apart() if on_pieces else [[place] for place in range(len(x))]:
             nodes = [self._subjects[place].node for place in group]
@@ -116,7 +115,7 @@ class OwnView(View):
             piece = viewer.whole(edit)._replace(centres=np.minimum(nodes, viewer.cutter.graph.num_nodes))
             confirmed.update(zip(group, viewer.spend(piece), strict=True))
         logits = finite(torch.stack([confirmed[place] for place in range(len(x))]).unsqueeze(1))
-        if on_pieces and not viewer.model.agree(self.logits(x), logits):
+        if on_pieces and not viewer.model.agree(self._each_alone(x), logits):
             viewer.distrust_subgraphs()
             raise Unconfirmed
         return logits
@@ -124,6 +123,10 @@ class OwnView(View):
     @cached_property
     def _runners(self) -> list[SubjectRunner]:
         return [SubjectRunner(self._viewer, subject) for subject in self._subjects]
+
+    def _each_alone(self, x: Tensor) -> Tensor:
+        """Give each subject a call of its own, which no other's edit can reach, whatever the module does."""
+        return torch.stack([runner.with_rows(rows) for runner, rows in zip(self._runners, x, strict=True)])
 
     def _in_groups(self, x: Tensor, sizes: list[int]) -> Iterator[Tensor]:
         """Yield the scores of each subject's first `sizes` rows. Small pieces share a call of the module."""

@@ -1,17 +1,22 @@
 """The ways in which a search spares a user's module work must not change what is true."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch_geometric.data import Data
 from torch_geometric.nn import GATConv, GCNConv, GraphNorm
+from torch_geometric.transforms import NormalizeFeatures
 from torch_geometric.utils import to_undirected
 
 from counterflow.models.own import runner
 from counterflow.models.own.first_layer import FirstLayer
 from counterflow.node_model import NodeModel
+from counterflow.queries import CounterfactualQuery
 from tests.own_models import fitted, probabilities
+from tests.pyg_setups import explained
 
 SIZE, WIDTH = 150, 60
 CALLS = []
@@ -92,6 +97,53 @@ def test_the_bulk_call_shares_passes_and_gives_the_single_answers():
         assert row["probability_after"] == pytest.approx(truth, abs=1e-4)
 
 
+@pytest.mark.parametrize("name", ["both directions", "counted"])
+def test_subjects_with_a_subgraph_for_each_candidate_get_the_single_answers_in_bulk(name):
+    model, nodes = explained(name), [0, 5, 10, 15]
+    for node, row in zip(nodes, model.explain_many(nodes, progress=False).to_pylist(), strict=True):
+        single = model.explain(node_id=node)
+        assert row["valid"] == single.valid
+        assert {each["feature"]: each["after"] for each in row["changes"]} == pytest.approx(
+            {each.feature: each.after for each in single.changes}, abs=1e-3
+        )
+
+
+@pytest.fixture
+def shifted():
+    """`NormalizeFeatures` subtracts the least of all values, so a negative one is felt by every node."""
+    transform = NormalizeFeatures()
+    module = fitted(lambda *_: Net(), transform(DATA.clone()), steps=30)
+
+    def truth(x, node):
+        return probabilities(module, transform(Data(x, DATA.edge_index)), node)
+
+    return partial(NodeModel.from_pyg, module, DATA, transform=transform, kinds="continuous", hops=2), truth
+
+
+@pytest.mark.filterwarnings("ignore:The model answered differently")
+def test_an_answer_that_every_node_feels_is_kept_out_of_the_others_scores(shifted):
+    (make, truth), nodes = shifted, [0, 41]
+    constraints = {"mutable": ["f0", "f1", "f4", "f7"], "ranges": {"f0": [-1, 1]}}
+    rows = make().explain_many(nodes, target_class=1, constraints=constraints, progress=False).to_pylist()
+    assert sorted(any(each["after"] < 0 for each in row["changes"]) for row in rows) == [False, True]
+    for node, row in zip(nodes, rows, strict=True):
+        x = DATA.x.clone()
+        for change in row["changes"]:
+            x[node, int(change["feature"][1:])] = change["after"]
+        assert row["probability_after"] == pytest.approx(truth(x, node)[1], abs=1e-4)
+
+
+def test_a_what_if_that_every_node_feels_is_kept_out_of_the_others_scores(shifted):
+    make, truth = shifted
+    queries = [
+        CounterfactualQuery(node_id=node, features={"f0": value}) for node, value in ((0, -1), (41, 0))
+    ]
+    _, answer = make(confirm=False).answer(queries)
+    x = DATA.x.clone()
+    x[41, 0] = 0
+    assert list(answer.original.probabilities.values()) == pytest.approx(truth(x, 41), abs=1e-4)
+
+
 def test_a_model_that_is_not_local_gets_true_answers_from_few_passes(monkeypatch):
     module = net(GCNConv, True)
     with pytest.warns(UserWarning, match="not local"):
@@ -115,6 +167,7 @@ def test_a_model_that_is_not_local_gets_true_answers_from_few_passes(monkeypatch
         lambda layer, x: layer(x),
         lambda layer, x: layer(x) + x[:, :4].square(),
         lambda layer, x: layer(x.add_(1)),
+        lambda layer, x: (x.data.add_(1), layer(x))[1],
         lambda layer, x: nn.functional.linear(x, layer.weight * x.sum()),
     ],
 )
