@@ -1,6 +1,5 @@
 """The `counterflow` command."""
 
-import atexit
 import gc
 import io
 import os
@@ -85,9 +84,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal has every character.
         sys.stdout.reconfigure(errors="backslashreplace")
     quieten_libraries()
-    # The libraries make half a million lasting objects. Walking them slows the imports, and then the exit.
+    # The libraries make half a million lasting objects. Walking them as often as usual slows the imports.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     # OpenMP's threads spin between operations. On a busy machine that takes the core from the thread that
     # they wait for, and training is many times slower. It reads this once, when PyTorch is imported.
     if "OMP_WAIT_POLICY" not in os.environ:
