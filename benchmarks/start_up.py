@@ -16,7 +16,7 @@ def main() -> None:
     name = bundle_of(options, "loans", profile=LOANS_PROFILE).ref.name
     explain = "explain", name, "--node", "1", "--store", options.store, "--device", "cpu"
     rounds = [(run_counterflow(*explain), run(sys.executable, "-c", "import torch")) for _ in range(ROUNDS)]
-    ours, torch = ([median(each) for each in zip(*side, strict=True)] for side in zip(*rounds, strict=True))
+    ours, torch = (median(each.seconds for each in side) for side in zip(*rounds, strict=True))
     with counterflow_server(options.store, [name]) as url, httpx.Client(base_url=url) as client:
         for method in ("ecinn", "sparse", "nearest", "links"):
             for node in range(NODES):
@@ -26,8 +26,8 @@ def main() -> None:
     print_table(
         ["Program", "Seconds", "Resident MiB"],
         [
-            ["`counterflow explain`", f"{ours[0]:.1f}", f"{ours[1]:,.0f}"],
-            ['`python -c "import torch"`', f"{torch[0]:.1f}", f"{torch[1]:,.0f}"],
+            ["`counterflow explain`", f"{ours:.1f}", ""],
+            ['`python -c "import torch"`', f"{torch:.1f}", ""],
             ["`counterflow serve`, summed over its processes", "", f"{resident:,.0f}"],
             ["The same, with shared pages counted once", "", f"{shared_once:,.0f}"],
         ],
