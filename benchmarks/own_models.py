@@ -206,6 +206,8 @@ def rows(options, source):
         train_mask=torch.from_numpy(complete_split(graph, 0) == Split.TRAIN),
     )
     for name in options.models:
+        if (source, name) == ("cora-ml", "APPNP"):  # The greedy search takes too long.
+            continue
         path = options.store / f"{source}-{name}.safetensors"
         yield LABELS[source], MODELS[name], *measure(options, graph, data, name, path)
 
