@@ -13,6 +13,8 @@ from counterflow.methods.tuning import EDITS_A_ROUND
 
 _ENDINGS, _ENDINGS_ON_WORDS = (8, 2), (4, 1)
 """How many edits the model tries as a stride's last: usually, and on a dear view."""
+_RETRIES = 7
+"""Where no single edit helps, this many further lots are tried: a gradient may overrate the best ones."""
 _FIRST_SHARE = 0.75
 """The first stride covers this share of the way to the goal, by the gradient's estimate."""
 _MOST_REGRET = 0.05
@@ -27,8 +29,8 @@ def strides(problem: SearchProblem) -> Attempt:
     gradient, logits = problem.gradient(feasible.start)
     attempt = Attempt(feasible.start, objective.slack(logits))
     going, share = ~attempt.met, torch.full_like(attempt.slack, _FIRST_SHARE)
-    places = torch.arange(most, device=going.device)
-    for _ in range(most):
+    places, failures = torch.arange(most, device=going.device), torch.zeros_like(going, dtype=torch.int64)
+    for _ in range(most + _RETRIES):
         if not going.any() or problem.budget.out_of_time():
             break
         edited, order, gains = _ranked(problem, attempt.x, gradient, most)
@@ -36,7 +38,7 @@ def strides(problem: SearchProblem) -> Attempt:
         wanted = (share * (-attempt.slack).minimum(reached[..., -1])).unsqueeze(2)
         # Each candidate has the `sure` best edits, and one of the next few.
         sure = (reached < wanted).sum(2, keepdim=True).clamp_(max=most - endings)
-        chosen = (places < sure) | (places == sure + places[:endings, None])
+        chosen = (places < sure) | (places == sure + endings * failures.unsqueeze(2) + places[:endings, None])
         taken = chosen.new_zeros(len(chosen), endings, len(columns.features))
         taken.scatter_(2, order.expand(-1, endings, -1), chosen)
         candidates = feasible.obeying(edited.where(columns.repeat(taken), attempt.x))
@@ -49,7 +51,8 @@ def strides(problem: SearchProblem) -> Attempt:
         share = (share * (_MOST_REGRET / 2 / regret).sqrt_().clamp_(_SHORTER, _LONGER)).clamp_(max=1)
         share = share.where(kept, (share / 2).clamp_(max=_SHARE_AFTER_MISS))
         attempt, gradient = attempt.replaced(kept, step), ahead.where(kept.unsqueeze(2), gradient)
-        going = going & ~attempt.met & (kept | ~single)
+        failures = (failures + single).masked_fill_(kept, 0)
+        going = going & ~attempt.met & (failures <= _RETRIES) & (failures * endings < most)
     return attempt
 
 
