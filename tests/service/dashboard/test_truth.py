@@ -40,8 +40,6 @@ def test_unticking_changes_the_verdict_the_text_and_the_letter(visitor, answer):
     expect(visitor.answer.locator(".badge")).to_have_text("Not enough")
     expect(visitor.answer.locator(".sentence")).to_contain_text(f"does not say {answer['target_class']}")
     expect(visitor.answer).not_to_contain_text("The result looks")
-    saved = csv.DictReader(io.StringIO(visitor.download("CSV").decode("utf-8-sig")))
-    assert {row["valid"] for row in saved} == {"false"}
     struck = visitor.region("Abstract").locator("del").all_inner_texts()
     assert sorted(map(str.lower, struck)) == sorted(words({"changes": rest}, 0))
     letter = visitor.letter()
@@ -52,6 +50,13 @@ def test_unticking_changes_the_verdict_the_text_and_the_letter(visitor, answer):
     box.click()
     visitor.sees(answer)
     expect(visitor.answer.locator(".badge")).to_have_text("Checked on the model")
+
+
+def test_changes_that_are_not_enough_are_exported_as_such(visitor, answer):
+    visitor.open(node=answer["node_id"], off=[answer["changes"][0]["feature"]])
+    expect(visitor.answer.locator(".badge")).to_have_text("Not enough")
+    saved = csv.DictReader(io.StringIO(visitor.download("CSV").decode("utf-8-sig")))
+    assert {row["valid"] for row in saved} == {"false"}
 
 
 def test_exports_follow_the_alternative_and_its_ticks(visitor, answer):
