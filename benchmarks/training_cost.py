@@ -1,17 +1,16 @@
 """Time and memory of `counterflow demo` and `counterflow train`. Prints a Markdown table.
 
-Each training has the defaults. Its bundle is then served, and the memory of all the server's processes is
-read after 200 answers.
+Each training has the defaults.
 """
 
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rig import Footprint, counterflow_server, demo_server, print_table, run_counterflow
+from rig import demo_server, print_table, run_counterflow
 from trained import LABELS, parser_for, source_of
 
-from counterflow.client import Client, CounterfactualQuery
+from counterflow.client import Client
 from counterflow.store import Store
 
 
@@ -28,25 +27,18 @@ def row(store: Path, name: str, data: Path) -> list[str]:
         "train", source_of(name, data), "--name", name, "--store", store, "--device", "cpu"
     )
     bundle = Store(store).open(name)
-    with counterflow_server(store, [name]) as url, Client(url) as client:
-        nodes = client.nodes(limit=100).nodes
-        for method in ("ecinn", "sparse"):
-            client.counterfactual_batch(
-                [CounterfactualQuery(node_id=n.node_id, method=method) for n in nodes]
-            )
-        serving = Footprint.of(url).resident
     stored = sum(path.stat().st_size for path in bundle.path.iterdir()) / 2**20
-    return [LABELS[name], *(f"{value:,.0f}" for value in (*cost, stored, serving))]
+    return [LABELS[name], *(f"{value:,.0f}" for value in (*cost, stored))]
 
 
 def main() -> None:
     options = parser_for(__doc__, ("synthetic", "loans", "papers", "cora")).parse_args()
     with TemporaryDirectory() as store:
         print_table(
-            ["Graph", "Seconds", "Peak MiB", "Bundle, MiB", "Serving, MiB"],
+            ["Graph", "Seconds", "Peak MiB", "Bundle, MiB"],
             [
                 *(row(Path(store), name, options.data) for name in options.graphs),
-                ["`counterflow demo`, to its first answer", f"{demo_seconds():.0f}", "", "", ""],
+                ["`counterflow demo`, to its first answer", f"{demo_seconds():.0f}", "", ""],
             ],
         )
 
