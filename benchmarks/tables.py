@@ -116,7 +116,7 @@ def main() -> None:
     options = parser.parse_args()
     for name in options.jobs:
         tables = {name: measure(name, options.store, options.data)}
-        for page in DOCS.glob("*.md"):
+        for page in DOCS.rglob("*.md"):
             page.write_text(spliced(page.read_text("utf-8"), tables), "utf-8")
         if pattern := JOBS[name].plots:
             for plot in options.store.glob(pattern):

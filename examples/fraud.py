@@ -1,4 +1,4 @@
-"""The fraud model of docs/walkthrough-model.md. A server imports `FraudNet`, `call` and `add_counts`."""
+"""The fraud model of docs/tutorials/model.md. A server imports `FraudNet`, `call` and `add_counts`."""
 
 import torch
 from torch import nn

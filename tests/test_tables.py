@@ -29,7 +29,7 @@ def run(monkeypatch, tmp_path, code):
 
 
 def test_every_marked_table_has_a_job_and_every_job_a_table():
-    pages = "".join(page.read_text("utf-8") for page in tables.DOCS.glob("*.md"))
+    pages = "".join(page.read_text("utf-8") for page in tables.DOCS.rglob("*.md"))
     marks = [(match["job"], match["place"]) for match in tables.MARKED.finditer(pages)]
     assert {job for job, _ in marks} == set(tables.JOBS)
     assert len(set(marks)) == pages.count("<!-- measured")

@@ -95,7 +95,7 @@ def reader(monkeypatch, capsys, tmp_path):
 
 
 def test_from_a_table_to_letters_and_an_audit(reader, tmp_path):
-    reader.follow("walkthrough-table.md")
+    reader.follow("tutorials/table.md")
     letters = (tmp_path / "letters.html").read_text(encoding="utf-8")
     advised = {what for what, _, _ in steps(letters)}
     assert "Amount borrowed" in advised
@@ -104,14 +104,14 @@ def test_from_a_table_to_letters_and_an_audit(reader, tmp_path):
 
 
 def test_from_a_fraud_model_to_a_served_explanation(reader, tmp_path):
-    reader.follow("walkthrough-model.md")
+    reader.follow("tutorials/model.md")
     served = Explanation.model_validate_json(reader.printed)
     assert_same(served, reader.names["answer"])
     assert (tmp_path / "counterfactual.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_recommender_and_a_model_of_molecules(reader):
-    reader.follow("pairs-and-graphs.md")
+    reader.follow("how-to/pairs-and-graphs.md")
     names = reader.names
     assert names["call"](names["module"], names["Batch"].from_data_list([names["edited"]])).argmax() == 0
 

@@ -44,7 +44,7 @@ class ChangeRow:
 class Letter:
     """All that a template gets: worded text about one person, which is empty where it does not apply.
 
-    docs/letters.md describes each value.
+    docs/how-to/letters.md describes each value.
     """
 
     name: str = ""

@@ -20,7 +20,7 @@ _WARM_UP_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Plan:
-    """The options of `counterflow loadtest`, which docs/load-testing.md explains."""
+    """The options of `counterflow loadtest`, which docs/how-to/load-test.md explains."""
 
     url: str
     concurrency: Sequence[int] = ()

@@ -69,7 +69,7 @@ def test_a_template_that_fails_on_one_person_loses_no_earlier_file(load, templat
 
 
 def test_the_manual_lists_every_value_and_its_example_works(template, pytestconfig):
-    manual = (pytestconfig.rootpath / "docs/letters.md").read_text("utf-8")
+    manual = (pytestconfig.rootpath / "docs/how-to/letters.md").read_text("utf-8")
     listed = re.findall(
         r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", manual.partition("## Your own")[2], re.M))
     )

@@ -181,7 +181,7 @@ def test_the_key_comes_from_the_environment_unless_given(url, monkeypatch):
 
 def test_the_examples_in_the_manual_run(url, pytestconfig, monkeypatch, capsys):
     monkeypatch.setenv("COUNTERFLOW_API_KEY", KEY)
-    manual = (pytestconfig.rootpath / "docs/client.md").read_text(encoding="utf-8")
+    manual = (pytestconfig.rootpath / "docs/how-to/client.md").read_text(encoding="utf-8")
     code = "\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
     names = {}
     exec(code.replace("http://127.0.0.1:8000", url).replace('"papers"', '"words"'), names)

@@ -65,7 +65,7 @@ def test_each_format_has_a_fixture_of_each_kind(version):
 
 
 def test_the_fixtures_hold_every_file_that_the_manual_lists():
-    manual = (FIXTURES.parents[1] / "docs/store.md").read_text(encoding="utf-8")
+    manual = (FIXTURES.parents[1] / "docs/reference/store.md").read_text(encoding="utf-8")
     listed = set(re.findall(r"`(?:STORE/NAME/VERSION/)?(\w+\.(?:json|safetensors))`", manual))
     held = {path.name for path in FIXTURES.glob(f"store-{FORMAT_VERSION}/*/*/*")}
     assert listed == {re.sub(r"^(flow|gcn|own)(?=[._])", "CLASSIFIER", name) for name in held} | {

@@ -29,7 +29,7 @@ def test_the_key_is_asked_for_until_it_is_right_and_is_never_shown(visitor, answ
 
 def test_the_guides_example_works_from_an_allowed_origin_only(visitor, answer, pytestconfig):
     (example,) = re.findall(
-        r"```js\n(.*?)```", (pytestconfig.rootpath / "docs/dashboard.md").read_text(), re.S
+        r"```js\n(.*?)```", (pytestconfig.rootpath / "docs/how-to/dashboard.md").read_text(), re.S
     )
     call = f"async ([server, key, id]) => {{ {example}; return explain(server, key, id); }}"
     page, site = visitor.page, visitor.site
