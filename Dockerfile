@@ -1,14 +1,16 @@
 # CPU:  docker build -t counterflow:0.3.0 .
 # CUDA: docker build -t counterflow:0.3.0-cuda --build-arg TORCH=cuda .
 # Another CUDA version, for an older driver or GPU: --build-arg TORCH=cu126
-FROM python:3.11-slim-bookworm AS build
+# Another base, which needs Python 3.11 with venv, and useradd: --build-arg BASE=IMAGE
+ARG BASE=python:3.11-slim-bookworm
+
+FROM $BASE AS libraries
 ARG TORCH=cpu
-ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1
-RUN python -m venv /opt/venv
+ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_NO_COMPILE=1
+RUN python3 -m venv /opt/venv
 WORKDIR /src
 
-# PyTorch has a layer of its own, which a change to the source leaves alone.
-# PyPI's build brings the CUDA libraries, several GB. The others are on PyTorch's own index.
+# PyPI's build of PyTorch brings the CUDA libraries, several GB. The others are on PyTorch's own index.
 COPY constraints.txt ./
 RUN case "$TORCH" in \
       cpu) pip install -c constraints.txt --no-deps --index-url https://download.pytorch.org/whl/cpu torch ;; \
@@ -16,14 +18,31 @@ RUN case "$TORCH" in \
       cu[0-9]*) pip install --index-url "https://download.pytorch.org/whl/$TORCH" "$(grep '^torch==' constraints.txt)" ;; \
       *) echo "TORCH is cpu, cuda or a version such as cu126, not $TORCH" >&2; exit 1 ;; \
     esac
-COPY . .
-RUN pip install -c constraints.txt .
+COPY pyproject.toml ./
+RUN python -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+print(*p['dependencies'], *p['optional-dependencies']['tracing'], sep='\n')" > requirements.txt \
+    && pip install -c constraints.txt -r requirements.txt
 
-FROM python:3.11-slim-bookworm
+# The libraries' own tests go, and their C++ headers, since the image has no compiler.
+# The rest is compiled to bytecode here, because a running container cannot write any.
+RUN cd /opt/venv/lib/python3*/site-packages \
+    && rm -rf torch/test torch/include pyarrow/include \
+    && find torch/bin -type f ! -name torch_shm_manager -delete \
+    && find matplotlib mpl_toolkits networkx numba numpy pandas pyarrow scipy sklearn sympy \
+        -type d -name tests -prune -exec rm -r {} + \
+    && python -m compileall -qq -j 0 -x torch/testing/_internal .
+
+# Counterflow has a layer of its own, so that a change to the source moves a few MB.
+FROM libraries AS program
+COPY . .
+RUN pip install --no-deps --compile --root /program .
+
+FROM $BASE
 # A new volume takes its owner from its folder here.
 RUN useradd --uid 10001 --user-group --home-dir /tmp --no-create-home counterflow \
     && install --directory --owner counterflow --group counterflow /store /cache
-COPY --from=build /opt/venv /opt/venv
+COPY --from=libraries /opt/venv /opt/venv
+COPY --from=program /program/opt/venv /opt/venv
 ENV PATH=/opt/venv/bin:$PATH HOME=/tmp NUMBA_CACHE_DIR=/cache COUNTERFLOW_STORE=/store COUNTERFLOW_HOST=0.0.0.0
 USER 10001:10001
 WORKDIR /tmp
