@@ -15,6 +15,7 @@ import torch
 from counterflow.descriptions import NodeModelCard
 from counterflow.errors import CounterflowError, StoreError
 from counterflow.store import Ref, Store
+from counterflow.store.arrival import arriving
 from counterflow.store.ledger import LEDGER
 from service.examples import examples_for
 from service.logs import log
@@ -61,7 +62,8 @@ class Loader:
             except Exception as cause:
                 error = _refusal(version.ref, cause)
                 self._refused[version.ref] = version, monotonic(), error
-                self.metrics.loads.labels("refused").inc()
+                if not arriving(self.store, version.ref, error):
+                    self.metrics.loads.labels("refused").inc()
         raise copy.copy(error)
 
     def open_earlier(self, name: str) -> Served | None:

@@ -5,12 +5,14 @@ import logging
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from time import monotonic
 from typing import Any, TypeVar
 
 from counterflow.errors import CounterflowError, StoreError, UnknownModelError
 from counterflow.fast.cpu.compiler import COMPILER
 from counterflow.store import Ref, Store
+from counterflow.store.arrival import ArrivingError, noting_arrival
 from counterflow.store.history import Origin
 from counterflow.store.refs import parse_reference
 from counterflow.support.options import DEMO
@@ -96,7 +98,7 @@ class Registry:
         # Requests are answered meanwhile, but more slowly. A server that was ready stays so.
         if COMPILER.busy and not self._was_ready:
             return _COMPILING
-        if not self.current and self.loading():
+        if self.loading() and not (self.current and self._was_ready):
             return _LOADING
         if not self.current:
             return "No model in the store can be loaded. The log says why." if self.refused else _EMPTY
@@ -160,16 +162,21 @@ class Registry:
 
     def _set_defaults(self, defaults: dict[str, str]) -> None:
         for kind, before in self.defaults.items():
+            if defaults.get(kind) in self.loading():  # It is still being copied.
+                defaults[kind] = before
             if (now := defaults.get(kind, before)) != before:
                 log(logging.WARNING, f"Requests that name no {kind} model now go to {now}, not {before}")
         self.defaults = defaults
 
     async def _update(self, name: str) -> None:
         try:
-            self.current[name] = await self._blocking(self._loader.open, name)
+            self.current[name] = await self._blocking(self._open, name)
             self.refused.pop(name, None)
         except CounterflowError as error:
             self._refuse(name, error)
+            if isinstance(error, ArrivingError) and (held := self.current.get(name)):
+                with suppress(CounterflowError):  # Nodes may have been removed from it meanwhile.
+                    self.current[name] = await self._blocking(self._open, held.bundle.ref)
             await self._drop_if_outdated(self.current, name)
             if name not in self.current and (
                 earlier := await self._blocking(self._loader.open_earlier, name)
@@ -180,7 +187,7 @@ class Registry:
         """Reopen a pinned version. It outlives damage to its files, and the default also their removal."""
         is_default = reference == self._settings.default_model
         try:
-            served = await self._blocking(self._loader.open, reference)
+            served = await self._blocking(self._open, reference)
         except CounterflowError as error:
             if isinstance(error, UnknownModelError) and not is_default:
                 self.pinned.pop(reference, None)
@@ -198,7 +205,13 @@ class Registry:
         if outdated:
             held.pop(reference, None)
 
+    def _open(self, reference: str | Ref) -> Served:
+        with noting_arrival(self._store, reference):
+            return self._loader.open(reference)
+
     def _refuse(self, reference: str, error: CounterflowError) -> None:
+        if isinstance(error, ArrivingError):
+            return
         if str(error) != str(self.refused.get(reference)):
             log(logging.ERROR, str(error), code=error.code)
         self.refused[reference] = error.with_traceback(None)
@@ -206,14 +219,15 @@ class Registry:
     def _resolve(self, reference: str | None, kind: str) -> tuple[str, Ref]:
         if reference is None and (reference := self._find_defaults(self._store.names()).get(kind)) is None:
             raise UnknownModelError(f"The store has no {kind} model. Publish one with '{_TRAIN[kind]}'.")
-        return reference, self._store.resolve(reference)
+        with noting_arrival(self._store, reference):
+            return reference, self._store.resolve(reference)
 
     async def _fetch(self, reference: str, ref: Ref) -> Served:
         if reference != ref.name:
-            return self._pin(await self._blocking(self._loader.open, ref))
+            return self._pin(await self._blocking(self._open, ref))
         if reference not in self.current:
             await self._update(reference)
-        return self.current.get(reference) or await self._blocking(self._loader.open, reference)
+        return self.current.get(reference) or await self._blocking(self._open, reference)
 
     def _resident_version(self, reference: str) -> Served | None:
         served = self.current.get(reference.partition("@")[0])

@@ -27,7 +27,7 @@ from counterflow.store.ledger import Ledger
 from counterflow.store.refs import Ref
 
 FORMAT_VERSION = 3
-_MANIFEST = "manifest.json"
+MANIFEST = "manifest.json"
 _CHUNK = 2**20
 _LIBRARIES = ("counterflow", "torch", "torch-geometric", "scikit-learn")
 
@@ -163,7 +163,7 @@ def seal(folder: Path, manifest: Manifest) -> Manifest:
     """Add the manifest to a bundle's other files, and see that all have reached the disk."""
     fields = manifest.model_dump(mode="json")
     sealed = fields | {"checksum": _fields_digest(fields)}
-    (folder / _MANIFEST).write_text(json.dumps(sealed, indent=2) + "\n", encoding="ascii")
+    (folder / MANIFEST).write_text(json.dumps(sealed, indent=2) + "\n", encoding="ascii")
     for path in folder.iterdir():
         path.chmod(0o444)
         sync(path)
@@ -174,7 +174,7 @@ def seal(folder: Path, manifest: Manifest) -> Manifest:
 def read_manifest(ref: Ref, folder: Path) -> Manifest:
     """Read a manifest, and check it against its own checksum."""
     try:
-        with open_file(folder / _MANIFEST) as file:
+        with open_file(folder / MANIFEST) as file:
             fields = json.load(file)
         # A newer format may have changed anything else, so this is looked at first.
         if fields["format_version"] > FORMAT_VERSION:
@@ -183,10 +183,10 @@ def read_manifest(ref: Ref, folder: Path) -> Manifest:
                 f"reads up to {FORMAT_VERSION}. Upgrade Counterflow."
             )
         if fields.pop("checksum") != _fields_digest(fields):
-            raise _damaged(ref, f"{_MANIFEST} does not match its checksum")
+            raise _damaged(ref, f"{MANIFEST} does not match its checksum")
         return Manifest.model_validate(fields)
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-        raise _damaged(ref, f"{_MANIFEST} is missing or unreadable") from error
+        raise _damaged(ref, f"{MANIFEST} is missing or unreadable") from error
 
 
 def peek_bundle(ref: Ref, folder: Path) -> Bundle:

@@ -32,7 +32,7 @@ from counterflow.store.staging import clear_abandoned, staging
 
 T = TypeVar("T")
 
-_PROMOTED = "PROMOTED"
+PROMOTED = "PROMOTED"
 _NEXT = ".next-"
 
 
@@ -54,7 +54,7 @@ class Store:
     def promoted(self, name: str) -> int | None:
         """The version that `promote` last chose for `name`, if any."""
         check_name(name)
-        path = self.root / name / _PROMOTED
+        path = self.root / name / PROMOTED
         try:
             with open_file(path) as file:
                 text = file.read(1024).decode("ascii", "replace").strip()
@@ -215,7 +215,7 @@ class Store:
         ref = self.verify(reference)
         with self._changing(ref.name):
             self.resolve(ref)  # It may have been retired meanwhile.
-            replace_file(self.root / ref.name / _PROMOTED, f"{ref.version}\n")
+            replace_file(self.root / ref.name / PROMOTED, f"{ref.version}\n")
         return ref
 
     def retire(self, reference: str | Ref) -> Ref:
@@ -227,7 +227,7 @@ class Store:
         with self._changing(name) as history:
             if self.promoted(name) == version:
                 raise StoreError(
-                    f"{ref} is the promoted version. Promote another first, or delete {name}/{_PROMOTED}."
+                    f"{ref} is the promoted version. Promote another first, or delete {name}/{PROMOTED}."
                 )
             self._set_aside(self._folder(self.resolve(ref)))
             self._tidy(name)
@@ -331,7 +331,7 @@ class Store:
             staged.rename(self._folder(ref))
             sync(self.root / name)
             if revision and revision.submitted and known and self.promoted(name) == known[-1]:
-                replace_file(self.root / name / _PROMOTED, f"{ref.version}\n")
+                replace_file(self.root / name / PROMOTED, f"{ref.version}\n")
             return ref
 
     @contextmanager
@@ -371,6 +371,6 @@ def _folders(parent: Path) -> list[str]:
 
 def _bad_promotion(name: str, fault: str) -> StoreError:
     return StoreError(
-        f"{name}/{_PROMOTED} {fault}. Run 'counterflow models promote {name}@VERSION', or delete that file "
+        f"{name}/{PROMOTED} {fault}. Run 'counterflow models promote {name}@VERSION', or delete that file "
         "to follow the newest version."
     )

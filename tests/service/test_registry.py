@@ -5,9 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from counterflow.store import Store
+from counterflow.store import Store, arrival
 from tests.service.fakes import BAD_PROMOTIONS, PATIENCE, publish, wait_until
 from tests.service.harness import problem
+
+
+@pytest.fixture(autouse=True)
+def _faults_are_old(monkeypatch):
+    """No fault here passes for a copy under way. Those are in test_arrival.py."""
+    monkeypatch.setattr(arrival, "BETWEEN_FILES_SECONDS", 0)
+    monkeypatch.setattr(arrival, "WITHIN_FILE_SECONDS", 0)
 
 
 def damage(store, ref):
