@@ -14,7 +14,7 @@ from torch.nn.parameter import is_lazy
 from torch_geometric.nn import Linear
 
 from counterflow.errors import OwnModelError, quote, summarise
-from training.sources.names import listed
+from counterflow.support.tables.names import listed
 
 _PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".bin")
 # `torch.compile` puts this into the keys of whatever part it wraps.

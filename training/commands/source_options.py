@@ -46,7 +46,7 @@ _FLAGS = (
 
 def _read_words(path: Path, encoding: str) -> tuple[str, ...]:
     """Read words that are separated by blanks, line ends or commas. An empty file names none."""
-    from training.sources.files import open_text
+    from counterflow.support.tables.files import open_text
 
     if path.is_file() and not path.stat().st_size:
         return ()

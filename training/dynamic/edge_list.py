@@ -8,10 +8,10 @@ import pandas as pd
 
 from counterflow.dynamic.queries import MAX_WEIGHT
 from counterflow.errors import InvalidDataError, quote
+from counterflow.support.tables import names
+from counterflow.support.tables.formats import Table, read_table
+from counterflow.support.tables.numbers import Numbers
 from training.dynamic.options import Reading
-from training.sources import names
-from training.sources.numbers import Numbers
-from training.sources.tables import Table, read_table
 
 _USUAL = {
     "source": names.SOURCES,

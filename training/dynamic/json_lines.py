@@ -9,8 +9,8 @@ from counterflow.dynamic.graphs import Record, Snapshot, WeightedGraph
 from counterflow.dynamic.queries import InlineGraph
 from counterflow.errors import InvalidDataError, field_and_reason, quote
 from counterflow.queries import Id
-from training.sources import names
-from training.sources.files import open_text
+from counterflow.support.tables import names
+from counterflow.support.tables.files import open_text
 
 _EXAMPLE = '{"snapshot": 2020, "id": "a", "n": 3, "edges": [[0, 1, 2.5], [1, 2, -1]], "label": "good"}'
 

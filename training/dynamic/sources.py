@@ -8,13 +8,13 @@ from pathlib import Path
 from counterflow.dynamic.graphs import Snapshot
 from counterflow.dynamic.oracles import Rule
 from counterflow.errors import InvalidDataError, quote
+from counterflow.support.tables import names
+from counterflow.support.tables.files import suffix
 from training.dynamic.edge_list import read_edge_list
 from training.dynamic.egos import ego_snapshots
 from training.dynamic.json_lines import read_json_lines
 from training.dynamic.options import TREE_CYCLES, Reading
 from training.dynamic.tree_cycles import tree_cycles
-from training.sources import names
-from training.sources.files import suffix
 
 _OPTIONS = {
     TREE_CYCLES: {"snapshots", "graphs", "drift"},

@@ -9,10 +9,10 @@ from counterflow.errors import InvalidDataError
 from counterflow.models.parts import stored_graph
 from counterflow.render.terminal import Progress, progress_bars
 from counterflow.store import Store
+from counterflow.support.tables.table import as_text
 from training.extension.files import read_ids
 from training.sources.ids import locate
 from training.sources.schema import Schema
-from training.sources.table import as_text
 
 
 def forget(

@@ -20,15 +20,15 @@ from counterflow.graphs.rules import broken
 from counterflow.models.parts import BundleParts
 from counterflow.profile import NO_PROFILE
 from counterflow.support.display import number, span
+from counterflow.support.tables import limits, names
+from counterflow.support.tables.categories import positions_in
+from counterflow.support.tables.files import suffix
+from counterflow.support.tables.table import counted, is_missing
 from training.extension.declared import with_formulas, without_codes
 from training.extension.summary import LISTED, Notes, unused
-from training.sources import limits, names
 from training.sources.blocks import RawBlock, fill_gaps
-from training.sources.categories import positions_in
-from training.sources.files import suffix
 from training.sources.reader import NodeReader
 from training.sources.schema import FEATURE_KINDS, LISTS, Schema
-from training.sources.table import counted, is_missing
 from training.sources.words import find_words
 
 _SAMPLED_TEXTS = 500

@@ -9,14 +9,13 @@ import pyarrow as pa
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.changes import Rows, among
 from counterflow.graphs.graph import Graph
+from counterflow.support.tables import limits, names
+from counterflow.support.tables.table import Table, as_text, counted
 from training.extension.rows import ReadRows
-from training.sources import limits, names
 from training.sources.edge_files import read_edges
 from training.sources.ids import locate
 from training.sources.links import links_among, read_links
 from training.sources.schema import Schema
-from training.sources.table import Table, as_text, counted
-from training.sources.tables import read_as
 
 
 def links_in_file(path: Path | None, ids: Sequence[str], schema: Schema, warnings: list[str]) -> np.ndarray:
@@ -50,7 +49,7 @@ def removed_links(path: Path | None, graph: Graph, schema: Schema, warnings: lis
 def read_ids(path: Path, schema: Schema, warnings: list[str]) -> tuple[Table, pa.ChunkedArray]:
     """Read a list of ids, or a table with a column of them."""
     tiers = schema.id_names()
-    table = read_as(schema.options, path, header=[set().union(*tiers)], max_rows=limits.MAX_NODES)
+    table = schema.options.read_table(path, header=[set().union(*tiers)], max_rows=limits.MAX_NODES)
     warnings.extend(table.warnings)
     column = names.usual(tiers, table.names, "--id", path.name) if table.has_header else None
     if column is None and len(table.names) != 1:

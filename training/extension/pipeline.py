@@ -15,10 +15,10 @@ from counterflow.models.parts import BundleParts
 from counterflow.render.terminal import Progress, progress_bars
 from counterflow.store import Ref, Store
 from counterflow.support.devices import resolve_device
+from counterflow.support.tables import limits
 from training.extension.files import links_in_file, links_in_rows, removed_links, removed_nodes
 from training.extension.rows import KnownIds, read_rows
 from training.extension.summary import LISTED, Extension, Notes
-from training.sources import limits
 from training.sources.schema import Schema
 
 File = str | Path | None

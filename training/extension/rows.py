@@ -11,17 +11,18 @@ from counterflow.graphs.changes import Rows
 from counterflow.graphs.graph import UNLABELLED, Graph
 from counterflow.models.parts import BundleParts
 from counterflow.store.ledger import removed_among
+from counterflow.support.tables import names
+from counterflow.support.tables.categories import positions_in, read_categories
+from counterflow.support.tables.table import Table, as_text
 from training.extension.features import FeatureMatrix
 from training.extension.summary import Notes, unused
-from training.sources import SourceOptions, names, nodes
-from training.sources.categories import positions_in, read_categories
+from training.sources import SourceOptions, nodes
 from training.sources.ids import locate
 from training.sources.links import links_among
 from training.sources.load import read_nodes, with_files
 from training.sources.neighbours import listed_ends
 from training.sources.reader import NodeReader
 from training.sources.schema import Schema
-from training.sources.table import Table, as_text
 
 _MOST_DIGITS = 18
 

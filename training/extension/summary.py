@@ -8,7 +8,7 @@ from counterflow.descriptions import LineageStep
 from counterflow.errors import quote
 from counterflow.models.parts import UNFAMILIAR
 from counterflow.render.terminal import as_text
-from training.sources.names import listed
+from counterflow.support.tables.names import listed
 
 LISTED = 20
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 from scipy import io, sparse
 
 from counterflow.errors import InvalidDataError
-from training.sources import limits
-from training.sources.files import open_bytes, suffix
-from training.sources.names import listed
+from counterflow.support.tables import limits
+from counterflow.support.tables.files import open_bytes, suffix
+from counterflow.support.tables.names import listed
 
 ARRAYS = {".mtx", ".npy", ".npz"}
 

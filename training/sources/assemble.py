@@ -8,16 +8,16 @@ import pyarrow as pa
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.graph import UNLABELLED, Graph, ListedLinks, undirected
+from counterflow.support.tables.categories import Categories
+from counterflow.support.tables.table import Table
 from training.sources import labels, lists, nodes
 from training.sources.blocks import Block, as_features, join
-from training.sources.categories import Categories
 from training.sources.inference import infer_features
 from training.sources.links import by_keys, find_ends, list_links, read_links
 from training.sources.neighbours import listed_ends
 from training.sources.options import SourceOptions
 from training.sources.parts import Parts
 from training.sources.reader import SYNTHETIC, NodeReader
-from training.sources.table import Table
 from training.sources.words import bag_of_words
 
 

@@ -14,8 +14,8 @@ from counterflow.errors import InvalidDataError, quote
 from counterflow.features import WORD_PREFIX, Feature
 from counterflow.graphs.kinds import matrix_features
 from counterflow.graphs.matrices import dense
-from training.sources import limits
-from training.sources.table import counted
+from counterflow.support.tables import limits
+from counterflow.support.tables.table import counted
 
 _LARGEST = float(np.finfo(np.float32).max)
 

@@ -11,16 +11,15 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from counterflow.errors import InvalidDataError
-from training.sources import limits, names
+from counterflow.support.tables import limits, names
+from counterflow.support.tables.files import stem, suffix
+from counterflow.support.tables.table import Table, as_text, matches
 from training.sources.arrays import ARRAYS, read_array
-from training.sources.files import stem, suffix
 from training.sources.ids import FLOAT, locate
 from training.sources.links import Keys, array_links, edge_header
 from training.sources.neighbours import adjacency, stacked
 from training.sources.networks import KEY, Network, read_network
 from training.sources.options import SourceOptions
-from training.sources.table import Table, as_text, matches
-from training.sources.tables import read_as
 
 Edges = tuple[Table, Keys | None]
 
@@ -32,7 +31,7 @@ def read_edges(path: Path, options: SourceOptions) -> Edges:
     if network := read_network(path, options):
         return _from_network(network)
     lists, header = suffix(path) in (".sif", ".adjlist"), edge_header(options)
-    table = read_as(options, path, header=() if lists else header, sheets=names.EDGE_FILES, ragged=True)
+    table = options.read_table(path, header=() if lists else header, sheets=names.EDGE_FILES, ragged=True)
     if table.has_header:
         return _checked(table), None
     if matches(first := table.text("1"), ":$").all():  # As in `0: 1 2 3`.

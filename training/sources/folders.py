@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from counterflow.errors import InvalidDataError, quote
-from training.sources import names
+from counterflow.support.tables import names
+from counterflow.support.tables.files import PICKLES, pickle_error, stem, suffix, with_header_file
+from counterflow.support.tables.formats import TABLES, has_sheet
 from training.sources.arrays import ARRAYS
-from training.sources.files import PICKLES, pickle_error, stem, suffix, with_header_file
 from training.sources.matrices import MATRICES, VOCABULARIES
 from training.sources.networks import READERS
 from training.sources.options import SourceOptions
-from training.sources.tables import TABLES, has_sheet
 
 _NOT_DATA = {"readme", "license", "licence", "notes", "citation", "class_names", *VOCABULARIES}
 _NOT_DATA |= {"num-node-list", "num-edge-list"}

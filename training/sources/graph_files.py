@@ -10,16 +10,16 @@ from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError
 from counterflow.graphs.matrices import Matrix
-from training.sources import limits
+from counterflow.support.tables import limits
+from counterflow.support.tables.files import open_bytes
+from counterflow.support.tables.formats import read_table
+from counterflow.support.tables.numbers import Numbers
+from counterflow.support.tables.table import Table
 from training.sources.arrays import check_matrix, class_cells
 from training.sources.blocks import RawBlock
-from training.sources.files import open_bytes
 from training.sources.links import array_links
-from training.sources.numbers import Numbers
 from training.sources.options import SourceOptions
 from training.sources.parts import Parts
-from training.sources.table import Table
-from training.sources.tables import read_table
 
 
 def from_arrays(

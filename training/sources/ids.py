@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from training.sources.table import Table, mask
+from counterflow.support.tables.table import Table, mask
 
 FLOAT = r"^[0-9]+(\.[0-9]*([eE][+-]?[0-9]+)?|[eE][+-][0-9]+|,00?)$"
 NUMERIC = r"^[-+]?[.,]?[0-9][-+0-9.,eE]*$"

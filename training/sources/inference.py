@@ -9,15 +9,15 @@ from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.kinds import BAG_DENSITY, BAG_WIDTH, kind_of
+from counterflow.support.tables.names import id_like, is_index, key, listed, may_identify
+from counterflow.support.tables.numbers import read_flags
+from counterflow.support.tables.table import is_missing, is_text, matches
 from training.sources import lists
 from training.sources.blocks import Block, RawBlock, as_features, joined_missing
 from training.sources.dates import holds_dates
-from training.sources.names import id_like, is_index, key, listed, may_identify
 from training.sources.neighbours import lists_nodes
-from training.sources.numbers import read_flags
 from training.sources.reader import NodeReader
 from training.sources.schema import LISTS
-from training.sources.table import is_missing, is_text, matches
 from training.sources.words import is_free_text
 
 MAX_CATEGORIES = 100

@@ -11,11 +11,11 @@ from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.graph import UNLABELLED, Split
-from training.sources import limits
+from counterflow.support.tables import limits
+from counterflow.support.tables.categories import Categories, read_categories
+from counterflow.support.tables.names import key, listed
+from counterflow.support.tables.table import MISSING, Table, counted, is_missing, mask, matches
 from training.sources.blocks import Block
-from training.sources.categories import Categories, read_categories
-from training.sources.names import key, listed
-from training.sources.table import MISSING, Table, counted, is_missing, mask, matches
 
 SMALLEST_CLASS = 3
 """One node each to train, validate and test on."""

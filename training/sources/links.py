@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.graph import ListedLinks, undirected
-from training.sources import names, neighbours
+from counterflow.support.tables import names
+from counterflow.support.tables.numbers import Numbers
+from counterflow.support.tables.rows import FURTHER, Header
+from counterflow.support.tables.table import Direction, Table, as_text, counted, mask, matches
+from training.sources import neighbours
 from training.sources.ids import NUMERIC, locate, shares_found
-from training.sources.numbers import Numbers
 from training.sources.options import SourceOptions
-from training.sources.rows import FURTHER, Header
-from training.sources.table import Direction, Table, as_text, counted, mask, matches
 
 _SPARE_COLUMNS = 12
 

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError, quote
-from training.sources import limits
+from counterflow.support.tables import limits
+from counterflow.support.tables.numbers import NUMBER, Numbers
+from counterflow.support.tables.table import Table, is_list, is_missing, is_text, matches
 from training.sources.blocks import RawBlock
-from training.sources.numbers import NUMBER, Numbers
-from training.sources.table import Table, is_list, is_missing, is_text, matches
 
 _BRACKETS = r"(?s)^(?:array\(|tensor\(|c)?[\[({]\s*(.*?)\s*[\])}]+$"
 _SEPARATORS = (r"""['"][,\s]+['"]""", ";", r"\|", ",", r"\s+")

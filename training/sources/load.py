@@ -9,9 +9,9 @@ import numpy as np
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.graph import UNLABELLED, Graph
+from counterflow.support.tables.files import suffix
 from training.sources.assemble import Loaded, assemble
 from training.sources.edge_files import read_edges
-from training.sources.files import suffix
 from training.sources.folders import find_files, remarks
 from training.sources.graph_files import read_content, read_npz
 from training.sources.loans import loans_graph

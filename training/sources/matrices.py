@@ -9,14 +9,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError, quote
-from training.sources import limits
+from counterflow.support.tables import limits
+from counterflow.support.tables.files import open_text, stem, suffix
+from counterflow.support.tables.table import column_names, counted
 from training.sources.arrays import ARRAYS, check_matrix, read_array
 from training.sources.blocks import RawBlock
-from training.sources.files import open_text, stem, suffix
 from training.sources.lists import incidence
 from training.sources.node_tables import read_feature_table
 from training.sources.options import SourceOptions
-from training.sources.table import column_names, counted
 
 MATRICES = {*ARRAYS, ".json"}
 VOCABULARIES = {"vocabulary", "vocab", "feature_names"}

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
-from training.sources import lists, names
+from counterflow.support.tables import names
+from counterflow.support.tables.numbers import Numbers
+from counterflow.support.tables.rows import FURTHER, NOTE
+from counterflow.support.tables.table import Table, is_list, mask, matches
+from training.sources import lists
 from training.sources.ids import FLOAT, NUMERIC, locate, shares_found
-from training.sources.numbers import Numbers
-from training.sources.rows import FURTHER, NOTE
-from training.sources.table import Table, is_list, mask, matches
 
 HINT = "For a node and its neighbours on each line, as in an adjacency list, give --edge-target rest."
 

@@ -16,13 +16,13 @@ import numpy as np
 import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
-from training.sources import limits, names
-from training.sources.files import open_bytes, open_text, suffix
+from counterflow.support.tables import limits, names
+from counterflow.support.tables.files import open_bytes, open_text, suffix
+from counterflow.support.tables.table import Direction, Table, matches
 from training.sources.ids import NUMERIC
 from training.sources.nodes import read_ids
 from training.sources.options import SourceOptions
 from training.sources.parts import Parts
-from training.sources.table import Direction, Table, matches
 
 KEY = "node key"
 """The column of the names by which the file's links know its nodes."""

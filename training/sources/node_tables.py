@@ -11,20 +11,21 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from counterflow.errors import InvalidDataError, quote
-from training.sources import limits, lists, names
+from counterflow.support.tables import limits, names
+from counterflow.support.tables.delimited import WHOLE_LINES
+from counterflow.support.tables.files import open_text, stem, suffix
+from counterflow.support.tables.formats import FORMATS
+from counterflow.support.tables.numbers import Numbers
+from counterflow.support.tables.table import Table, as_text, counted, is_missing, matches
+from training.sources import lists
 from training.sources.arrays import ARRAYS, class_cells, read_array
-from training.sources.delimited import WHOLE_LINES
-from training.sources.files import open_text, stem, suffix
 from training.sources.ids import NUMERIC, locate
 from training.sources.nodes import read_ids
-from training.sources.numbers import Numbers
 from training.sources.options import SourceOptions
-from training.sources.table import Table, as_text, counted, is_missing, matches
-from training.sources.tables import FORMATS, read_as
 
 
 def _read(path: Path, options: SourceOptions, wanted: set[str], **more: object) -> Table:
-    return read_as(options, path, header=[wanted], max_rows=limits.MAX_NODES, **more)
+    return options.read_table(path, header=[wanted], max_rows=limits.MAX_NODES, **more)
 
 
 def _id_names(options: SourceOptions) -> set[str]:

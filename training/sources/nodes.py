@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
-from training.sources import names
+from counterflow.support.tables import names
+from counterflow.support.tables.table import Table, as_text, cell_text, matches
 from training.sources.ids import NUMERIC, locate, shares_found
 from training.sources.options import SourceOptions
-from training.sources.table import Table, as_text, cell_text, matches
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 # How Excel saves a number of twelve digits or more.

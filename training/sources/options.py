@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from counterflow.errors import InvalidDataError, quote
-from training.sources.names import key
+from counterflow.support.tables.formats import read_table
+from counterflow.support.tables.names import key
+from counterflow.support.tables.table import Table
 
 FILE_OPTIONS = ("edges", "features", "labels")
 """The options that name a file."""
@@ -84,6 +87,10 @@ class SourceOptions:
         weight = [(self.edge_weight, "--edge-weight")] if self.edge_weight else []
         attributes = [(name, "--edge-attributes") for name in self.edge_attributes]
         return weight + attributes if self.keep_columns else []
+
+    def read_table(self, path: Path, **more: Any) -> Table:
+        """Read a table with this encoding and delimiter."""
+        return read_table(path, encoding=self.encoding, delimiter=self.delimiter, **more)
 
     def list_kind(self, column: str) -> str | None:
         """Return `vector` or `indices`, if either option names the column."""

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from counterflow.support.tables.table import Table
 from training.sources.blocks import RawBlock
 from training.sources.links import Keys
-from training.sources.table import Table
 
 
 @dataclass(frozen=True)

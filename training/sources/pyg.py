@@ -12,10 +12,10 @@ from scipy.sparse import coo_array
 
 from counterflow.errors import InvalidDataError
 from counterflow.graphs.graph import UNLABELLED, Graph, ListedLinks
+from counterflow.support.tables.files import pickle_error
 from training.sources.arrays import class_cells
 from training.sources.assemble import assemble
 from training.sources.downloads import CHECKSUMS, fetch, is_published
-from training.sources.files import pickle_error
 from training.sources.graph_files import from_arrays, read_npz
 from training.sources.links import array_links
 from training.sources.options import SourceOptions

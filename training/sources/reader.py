@@ -5,15 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from counterflow.errors import InvalidDataError, quote
-from training.sources import labels, limits, lists, names, nodes
+from counterflow.support.tables import limits, names
+from counterflow.support.tables.categories import read_categories
+from counterflow.support.tables.numbers import Numbers, read_flags
+from counterflow.support.tables.table import Table, matches
+from training.sources import labels, lists, nodes
 from training.sources.blocks import RawBlock
-from training.sources.categories import read_categories
 from training.sources.ids import NUMERIC
-from training.sources.numbers import Numbers, read_flags
 from training.sources.options import SourceOptions
 from training.sources.parts import Parts
 from training.sources.schema import FEATURE_KINDS, NUMBERS, Schema
-from training.sources.table import Table, matches
 from training.sources.words import is_free_text
 
 SYNTHETIC = "marks the data as synthetic"

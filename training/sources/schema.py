@@ -6,10 +6,10 @@ from dataclasses import fields, replace
 from typing import Any
 
 from counterflow.graphs.graph import Graph
-from training.sources import names
+from counterflow.support.tables import names
+from counterflow.support.tables.table import Table
 from training.sources.options import FILE_OPTIONS, SourceOptions
 from training.sources.parts import Parts
-from training.sources.table import Table
 
 NUMBERS = ("binary", "count", "integer", "weight", "continuous")
 LISTS = ("vector", "indices")

@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from counterflow.errors import InvalidDataError
 from counterflow.features import Feature
 from counterflow.graphs.text import folded, words
+from counterflow.support.tables.table import Table
 from training.sources.blocks import Block, RawBlock
-from training.sources.table import Table
 
 VOCABULARY_SIZE = 2000
 _WORDS_IN_TEXT = 4

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from counterflow.errors import InvalidDataError
 from counterflow.graph import Split
 from counterflow.graphs.text import words
-from training.sources.numbers import Numbers
-from training.sources.table import Table
+from counterflow.support.tables.numbers import Numbers
+from counterflow.support.tables.table import Table
 
 
 def table(delimiter=",", **columns):

@@ -7,10 +7,10 @@ import pytest
 from scipy import io, sparse
 
 from counterflow.errors import InvalidDataError
+from counterflow.support.tables.table import Table, as_text
 from training.sources import SourceOptions, load_source
 from training.sources.links import links_among
 from training.sources.schema import Schema
-from training.sources.table import Table, as_text
 
 NODES = "id,x,label\n" + "".join(f"{node},{node * node}.5,{'pq'[node % 2]}\n" for node in range(6))
 # Out of order, with a pair both ways, a repeat and a self-loop.

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from counterflow.errors import InvalidDataError
-from training.sources import SourceOptions, limits, load_source
+from counterflow.support.tables import limits
+from training.sources import SourceOptions, load_source
 
 NODES = "id,x,label\na,1,p\nb,5,q\nc,2,p\n"
 EDGES = "a,b\n"

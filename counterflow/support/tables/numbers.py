@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError
-from training.sources.table import SAMPLE, Table, is_list, is_missing, mask, matches
+from counterflow.support.tables.table import SAMPLE, Table, is_list, is_missing, mask, matches
 
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}([eE][+-]?\d+)?")
 _EMPTY, _NULL = (pa.scalar(value, pa.large_string()) for value in ("", None))

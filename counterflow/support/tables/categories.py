@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterflow.errors import quote
-from training.sources import limits
-from training.sources.table import Table, counted
+from counterflow.support.tables import limits
+from counterflow.support.tables.table import Table, counted
 
 _INTEGER = re.compile(r"(-?[0-9]{1,18})(?:\.0+|,00?)?")
 

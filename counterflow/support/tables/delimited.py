@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from counterflow.errors import InvalidDataError
-from training.sources import limits
-from training.sources.files import open_text
-from training.sources.rows import HEAD, REMARK, Header, Rows, find_start, tabulate
-from training.sources.table import Table
+from counterflow.support.tables import limits
+from counterflow.support.tables.files import open_text
+from counterflow.support.tables.rows import HEAD, REMARK, Header, Rows, find_start, tabulate
+from counterflow.support.tables.table import Table
 
 # In order of preference: a line of `1;0,5` is separated by its semicolon.
 _DELIMITERS = "\t;|, "

@@ -15,11 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from counterflow.errors import InvalidDataError
-from training.sources import delimited, limits, rows
-from training.sources.files import open_bytes, open_text, suffix, with_header_file
-from training.sources.names import EDGE_FILES, NODE_FILES, called, listed
-from training.sources.options import SourceOptions
-from training.sources.table import Table, cell_text, column_names, is_list
+from counterflow.support.tables import delimited, limits, rows
+from counterflow.support.tables.files import open_bytes, open_text, suffix, with_header_file
+from counterflow.support.tables.names import EDGE_FILES, NODE_FILES, called, listed
+from counterflow.support.tables.table import Table, cell_text, column_names, is_list
 
 _ARCHIVES = {".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z"}
 _OTHER_FORMATS = {".xls", ".xlsb", ".xlsm", ".ods", ".numbers", ".rds", ".rdata", ".sav", ".dta", ".feather"}
@@ -71,11 +70,6 @@ def read_table(
         table = delimited.from_text(text, name, header, delimiter, ragged, 1 + skip)
     limits.check(len(table), max_rows, "rows", path.name)
     return table
-
-
-def read_as(options: SourceOptions, path: Path, **more: Any) -> Table:
-    """Call `read_table` with the user's encoding and delimiter."""
-    return read_table(path, encoding=options.encoding, delimiter=options.delimiter, **more)
 
 
 def has_sheet(path: Path, sheets: Collection[str]) -> bool:

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
-from training.sources.names import key
-from training.sources.table import Table, counted, mask, matches
+from counterflow.support.tables.names import key
+from counterflow.support.tables.table import Table, counted, mask, matches
 
 Header = Sequence[Collection[str]]
 """Groups of names, as `names.key` spells them. A row is the header if it has a name from each group."""

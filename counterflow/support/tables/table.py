@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
-from training.sources import limits
-from training.sources.names import untyped
+from counterflow.support.tables import limits
+from counterflow.support.tables.names import untyped
 
 MISSING = ["", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "\\n", "?", "-", "–", "—", "."]
 SAMPLE = 1000

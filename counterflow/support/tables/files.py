@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from counterflow.errors import CounterflowError, InvalidDataError, quote
-from training.sources import limits
+from counterflow.support.tables import limits
 
 PICKLES = {".pkl", ".pickle", ".p", ".pk", ".gpickle", ".joblib", ".pt", ".pth"}
 _PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
