@@ -11,6 +11,8 @@ FeatureKind = Literal["continuous", "binary", "count", "integer", "weight", "cat
 
 WORD_PREFIX = "word:"
 """The prefix for a word that is also a column's name, so that feature names stay unique."""
+EMPTY = "(empty)"
+"""The category of an empty cell, in a column where that is a value and is not missing."""
 
 
 @dataclass(frozen=True)

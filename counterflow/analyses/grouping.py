@@ -61,7 +61,7 @@ class Grouping:
         if self.bands and (count := sum(part.numeric for part in parts.values())) != 1:
             raise InvalidRequestError(
                 f"'bands' cuts one number, and 'by' names {count or 'none'}: {', '.join(map(quote, parts))}. "
-                "A table's column is a number only if its cells have no units or thousands marks."
+                "A table's column is a number only if every cell can be read as one, and in only one way."
             )
         together = Groups.crossing(list(parts.values()))
         if len(together.names) > _MOST_GROUPS:

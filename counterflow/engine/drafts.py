@@ -7,7 +7,7 @@ import numpy as np
 
 from counterflow.engine.vocabulary import Vocabulary
 from counterflow.errors import InvalidRequestError, quote
-from counterflow.features import first_columns, has_vocabulary
+from counterflow.features import EMPTY, first_columns, has_vocabulary
 from counterflow.graphs.rules import breaks
 from counterflow.graphs.text import stop_words_of, words
 from counterflow.models.parts import BundleParts
@@ -35,11 +35,19 @@ class DraftReader:
         self._guidance = parts.guidance
         self._usual = parts.statistics.feature_means.numpy().mean(0)
         self._stop_words = stop_words_of(parts.graph.reading)
+        # Where an empty cell was a value in training, a draft that leaves the column out has that value.
+        self._when_left_out: dict[str, float | str] = {}
+        for name in (parts.graph.reading or {}).get("zero_if_empty", ()):
+            if name in self._first and not parts.guidance.of(name).formula:
+                categories = vocabulary.feature(name)[0].categories
+                if not categories or EMPTY in categories:
+                    self._when_left_out[name] = EMPTY if categories else 0
         self.reads_text = has_vocabulary(vocabulary.features)
 
     def read(self, draft: Draft, overrides: Mapping[str, float | str]) -> ReadDraft:
         """Fill the blanks from the draft alone, so that `overrides` replay an answer as it was scored."""
-        vocabulary, given = self._vocabulary, draft.features or {}
+        vocabulary = self._vocabulary
+        given = {**({} if draft.typical else self._when_left_out), **(draft.features or {})}
         row = np.zeros(len(vocabulary.typical))
         blank = {f.name for f in vocabulary.features if not f.word and f.name not in given}
         # The text's words are added as an answer would add them.

@@ -13,7 +13,7 @@ from counterflow.errors import (
     nearest,
     quote,
 )
-from counterflow.features import WORD_PREFIX, Feature
+from counterflow.features import EMPTY, WORD_PREFIX, Feature
 from counterflow.graphs.link_changes import no_node
 from counterflow.models.parts import BundleParts
 from counterflow.queries import as_id
@@ -145,7 +145,7 @@ class Vocabulary:
         return float(row[first]) + 0.0  # Never -0.0.
 
     def category(self, feature: Feature, value: float | str) -> int:
-        text = value if isinstance(value, str) else f"{value:.15g}"
+        text = value or EMPTY if isinstance(value, str) else f"{value:.15g}"
         if text not in feature.categories:
             raise InvalidRequestError(
                 f"{quote(value)} is not a value of {quote(feature.name)}. {nearest(text, feature.categories)}"

@@ -73,8 +73,8 @@ class Graph:
         texts: The text from which each node's word features were made.
         source: What the graph is called, for the model card. Never a full path.
         reading: How its files were read, as JSON's types: the `options` given, the role of each of the
-            `columns`, any `decimal_marks`, and the `leaks`: columns that give the label away, with the
-            share that each gets right.
+            `columns`, their `decimal_marks` and `units`, those that are `zero_if_empty`, and the `leaks`:
+            columns that give the label away, with the share that each gets right.
         truth: What a generator planted, for judging explanations. Training never reads it.
     """
 

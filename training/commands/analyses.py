@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from counterflow.analyses.group_tables import read_pairs
 from counterflow.errors import InvalidRequestError
 from counterflow.render.terminal import print_result, printable
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
@@ -87,6 +86,8 @@ def report(
             f"{'--template' if template else '--predicted'} is not for a model of {model.subject}s."
         )
     elif isinstance(model, LinkModel) and pairs:
+        from counterflow.analyses.table_files import read_pairs
+
         statuses = model.report(out, to_class, pairs=read_pairs(pairs), label=label, **how)
     else:
         statuses = cast(GraphModel, model).report(out, to_class, predicted=predicted, label=label, **how)

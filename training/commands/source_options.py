@@ -31,6 +31,8 @@ _FLAGS = (
     _flag("unlabelled", list[str], "VALUE,…", "Labels that mean none, such as NA."),
     _flag("text", list[str], "COLUMN,…", "Free text, made into words."),
     _flag("categorical", list[str], "COLUMN,…", "Read as categories."),
+    _flag("numeric", list[str], "COLUMN,…", "Read as numbers, though they look like dates or ids."),
+    _flag("zero_if_empty", list[str], "COLUMN,…", "An empty cell means 0, no or none, and is not missing."),
     _flag("ignore", list[str], "COLUMN,…", "Not to be used as features."),
     _flag("vector", list[str], "COLUMN,…", "Cells that list a vector."),
     _flag("indices", list[str], "COLUMN,…", "Cells that list features by number."),

@@ -9,9 +9,9 @@ from counterflow.errors import InvalidDataError
 from counterflow.models.parts import stored_graph
 from counterflow.render.terminal import Progress, progress_bars
 from counterflow.store import Store
+from counterflow.support.tables.ids import locate
 from counterflow.support.tables.table import as_text
 from training.extension.files import read_ids
-from training.sources.ids import locate
 from training.sources.schema import Schema
 
 

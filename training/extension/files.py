@@ -10,10 +10,10 @@ from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.changes import Rows, among
 from counterflow.graphs.graph import Graph
 from counterflow.support.tables import limits, names
+from counterflow.support.tables.ids import locate
 from counterflow.support.tables.table import Table, as_text, counted
 from training.extension.rows import ReadRows
 from training.sources.edge_files import read_edges
-from training.sources.ids import locate
 from training.sources.links import links_among, read_links
 from training.sources.schema import Schema
 

@@ -13,11 +13,11 @@ from counterflow.models.parts import BundleParts
 from counterflow.store.ledger import removed_among
 from counterflow.support.tables import names
 from counterflow.support.tables.categories import positions_in, read_categories
+from counterflow.support.tables.ids import locate, read_ids
 from counterflow.support.tables.table import Table, as_text
 from training.extension.features import FeatureMatrix
 from training.extension.summary import Notes, unused
 from training.sources import SourceOptions, nodes
-from training.sources.ids import locate
 from training.sources.links import links_among
 from training.sources.load import read_nodes, with_files
 from training.sources.neighbours import listed_ends
@@ -88,7 +88,7 @@ def _match_ids(
     """Return the rows' ids, spelt as the graph spells them, and each one's node or -1."""
     table = reader.table
     if reader.id:
-        given = nodes.read_ids(table, reader.id)
+        given = read_ids(table, reader.id)
     elif schema.numbers_rows:
         start = known.last_number + 1
         while used := removed_among(list(map(str, range(start, start + len(table)))), known.removed):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.graph import UNLABELLED, Graph, ListedLinks, undirected
 from counterflow.support.tables.categories import Categories
+from counterflow.support.tables.ids import read_ids
 from counterflow.support.tables.table import Table
 from training.sources import labels, lists, nodes
 from training.sources.blocks import Block, as_features, join
@@ -75,6 +76,7 @@ def assemble(parts: Parts, source: str, options: SourceOptions) -> Loaded:
     )
     features, x, missing = join(blocks, table.name) if blocks else Block((), np.empty((len(table), 0)))
     marks = {"delimiter": table.delimiter, "columns": reader.numbers.marks}
+    reading = {"leaks": leaks, "units": reader.numbers.units, "zero_if_empty": reader.zero_if_empty}
     graph = Graph(
         ids=ids.to_pylist(),
         edges=edges,
@@ -89,14 +91,14 @@ def assemble(parts: Parts, source: str, options: SourceOptions) -> Loaded:
         texts=texts,
         source=source,
         synthetic=SYNTHETIC in roles.values(),
-        reading={"leaks": leaks} | ({"decimal_marks": marks} if marks["columns"] else {}),
+        reading=reading | ({"decimal_marks": marks} if marks["columns"] else {}),
     )
     return Loaded(graph, warnings, {name: roles[name] for name in table.names})
 
 
 def _ids_and_links(reader: NodeReader) -> tuple[pa.ChunkedArray, list[ListedLinks]]:
     parts, warnings = reader.parts, reader.warnings
-    ids = nodes.read_ids(reader.table, reader.id) if reader.id else nodes.row_numbers(len(reader.table))
+    ids = read_ids(reader.table, reader.id) if reader.id else nodes.row_numbers(len(reader.table))
     if parts.links is None or not parts.links.columns:
         return ids, []
     keys, options = by_keys(ids, parts.keys, reader.options, warnings)

@@ -13,9 +13,9 @@ from scipy import sparse
 from counterflow.errors import InvalidDataError
 from counterflow.support.tables import limits, names
 from counterflow.support.tables.files import stem, suffix
+from counterflow.support.tables.ids import FLOAT, locate
 from counterflow.support.tables.table import Table, as_text, matches
 from training.sources.arrays import ARRAYS, read_array
-from training.sources.ids import FLOAT, locate
 from training.sources.links import Keys, array_links, edge_header
 from training.sources.neighbours import adjacency, stacked
 from training.sources.networks import KEY, Network, read_network

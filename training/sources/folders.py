@@ -1,20 +1,24 @@
 """Finding the node table, the edge table and the features among a folder's files."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.support.tables import names
-from counterflow.support.tables.files import PICKLES, pickle_error, stem, suffix, with_header_file
+from counterflow.support.tables.files import PICKLES, open_bytes, pickle_error, stem, suffix, with_header_file
 from counterflow.support.tables.formats import TABLES, has_sheet
+from counterflow.support.tables.rows import HEAD
 from training.sources.arrays import ARRAYS
 from training.sources.matrices import MATRICES, VOCABULARIES
 from training.sources.networks import READERS
 from training.sources.options import SourceOptions
 
-_NOT_DATA = {"readme", "license", "licence", "notes", "citation", "class_names", *VOCABULARIES}
+_NOT_DATA = {"readme", "license", "licence", "citation", "class_names", *VOCABULARIES}
 _NOT_DATA |= {"num-node-list", "num-edge-list"}
+_ABOUT = {"readme", "license", "licence", "notes", "about", "description", "codebook", "dictionary"}
+_USUAL = names.NODE_FILES | names.EDGE_FILES | names.FEATURE_FILES | names.LABEL_FILES
 _AS_SOURCE = "the node table's path as SOURCE"
 _GRAPHS = {".npz", ".graphml", ".gexf"}
 _OTHER_GRAPHS = READERS.keys() - _GRAPHS - TABLES
@@ -35,29 +39,24 @@ def find_files(source: Path, options: SourceOptions) -> Files:
     """Find the files that `options` does not name, in the folder `source` or beside the file `source`."""
     folder = source if source.is_dir() else source.parent
     where, files = f"The folder {quote(folder.resolve().name)}", _others(source, options)
+    edges, features, label_file = options.files
     if source.is_dir() and (found := _by_layout(source, files)):
-        return Files(
-            found.nodes, options.edges or found.edges, options.features or found.features, options.labels
-        )
+        return Files(found.nodes, edges or found.edges, features or found.features, label_file)
     matrices = [path for path in files if _is_features(path)]
     links = [path for path in files if _is_edges(path)] or [path for path in files if _lists_links(path)]
     others = [path for path in files if path not in matrices + links]
     # A table of features that has no other table beside it holds the labels too.
     tables = [path for path in matrices if suffix(path) in TABLES - MATRICES]
-    nodes = _find_nodes(others or tables, where) if source.is_dir() else source
+    nodes = _find_nodes(_without_prose(others) or tables or others, where) if source.is_dir() else source
     labels = [path for path in others if _is_labels(path) and not _is_labels(nodes)]
     beside = source.is_dir() or names.called(nodes.name, names.NODE_FILES)
-    label_file = options.labels or (labels[0] if len(labels) == 1 else None)
+    label_file = label_file or (labels[0] if len(labels) == 1 else None)
     if suffix(nodes) in _GRAPHS | _OTHER_GRAPHS:
-        return Files(nodes, options.edges, options.features, label_file)
+        return Files(nodes, edges, features, label_file)
     links = [nodes] if has_sheet(nodes, names.EDGE_FILES) else _of_same_stem(links, nodes)
-    return Files(
-        nodes,
-        options.edges or _one(links, "--edges", where),
-        options.features
-        or _one([path for path in matrices if beside and path != nodes], "--features", where),
-        label_file,
-    )
+    matrices = [path for path in matrices if beside and path != nodes]
+    edges, features = edges or _one(links, "--edges", where), features or _one(matrices, "--features", where)
+    return Files(nodes, edges, features, label_file)
 
 
 def _by_layout(folder: Path, files: list[Path]) -> Files | None:
@@ -95,8 +94,7 @@ def remarks(source: Path, found: Files, options: SourceOptions) -> Iterator[str]
 
 def _others(source: Path, options: SourceOptions) -> list[Path]:
     """List the files in or beside `source` that the user has not named."""
-    named = (path for path in (source, options.edges, options.features, options.labels) if path)
-    given = {with_header_file(Path(path))[0].resolve() for path in named}
+    given = {with_header_file(path)[0].resolve() for path in (source, *options.files) if path}
     return [
         path
         for path in _data_files(source if source.is_dir() else source.parent)
@@ -112,11 +110,32 @@ def _data_files(folder: Path) -> list[Path]:
         raise InvalidDataError(
             f"The folder {quote(str(folder))} cannot be listed: {error.strerror}."
         ) from error
-    paths = [
-        path for path in paths if path.is_file() and path.name[0] not in ".~" and stem(path) not in _NOT_DATA
-    ]
+    paths = [path for path in paths if path.is_file() and path.name[0] not in ".~" and not _is_about(path)]
     parts = {part for path in paths if "header" in stem(path) for part in with_header_file(path)[1:]}
     return [path for path in paths if path not in parts]
+
+
+def _is_about(path: Path) -> bool:
+    """Whether a file's name says that it describes the data."""
+    return stem(path) in _NOT_DATA or (suffix(path) == ".txt" and names.called(path.name, _ABOUT))
+
+
+def _without_prose(paths: Sequence[Path]) -> list[Path]:
+    """Leave out the `.txt` files without a usual name whose lines no delimiter makes equally wide."""
+
+    def is_table(path: Path) -> bool:
+        with open_bytes(path) as stream:
+            lines = [line for line in stream.read(2**20).splitlines()[:HEAD] if line.strip()]
+        widths = (
+            Counter(len(line.split(mark)) for line in lines) for mark in (b"\t", b";", b"|", b",", None)
+        )
+        return any(w > 1 and n > max(1, len(lines) * 0.6) for each in widths for w, n in each.items())
+
+    return [
+        path
+        for path in paths
+        if suffix(path) != ".txt" or stem(path) in _USUAL or (path.stat().st_size and is_table(path))
+    ]
 
 
 def _is_features(path: Path) -> bool:
@@ -153,7 +172,7 @@ def _find_nodes(files: Sequence[Path], where: str) -> Path:
         [path for path in tables if names.called(path.name, names.NODE_FILES)],
         [path for path in files if suffix(path) == ".content"],
         [path for path in files if suffix(path) in _GRAPHS],
-        [path for path in tables if not _is_labels(path)],
+        [path for path in tables if not _is_labels(path) and stem(path) != "notes"],
         [path for path in files if suffix(path) in _OTHER_GRAPHS],
         tables,
         [path for path in files if _is_labels(path)],
@@ -171,4 +190,5 @@ def _find_nodes(files: Sequence[Path], where: str) -> Path:
 
 
 def _one(paths: Sequence[Path], flag: str, where: str) -> Path | None:
+    paths = (len(paths) > 1 and _without_prose(paths)) or paths
     return paths[0] if names.only([path.name for path in paths], flag, where) else None

@@ -8,13 +8,15 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from counterflow.errors import InvalidDataError, quote
+from counterflow.features import EMPTY
 from counterflow.graphs.kinds import BAG_DENSITY, BAG_WIDTH, kind_of
+from counterflow.support.tables.ids import CODE
 from counterflow.support.tables.names import id_like, is_index, key, listed, may_identify
-from counterflow.support.tables.numbers import read_flags
-from counterflow.support.tables.table import is_missing, is_text, matches
+from counterflow.support.tables.numbers import looks_numeric, read_flags
+from counterflow.support.tables.table import as_text, is_missing, is_text, matches
 from training.sources import lists
 from training.sources.blocks import Block, RawBlock, as_features, joined_missing
-from training.sources.dates import holds_dates
+from training.sources.dates import counts_dates, holds_dates
 from training.sources.neighbours import lists_nodes
 from training.sources.reader import NodeReader
 from training.sources.schema import LISTS
@@ -24,11 +26,9 @@ MAX_CATEGORIES = 100
 MAX_NAMED_CATEGORIES = 1000
 """For a column that the user names with --categorical."""
 _FEW_CATEGORIES = 20
-# The years 2000 to 2029, in days from 1900.
-_SERIAL_DATES = (36_526, 47_484)
-_ROUGHLY_A_NUMBER = r"^\PL*\pN\PL*([eE][+-]?\d+)?$|^[+-]?[iI]nf(inity)?$"
-# A leading zero marks a postcode or the like.
-_CODE = r"^\s*0\d+\s*$"
+_EMPTY_SHARE = 0.05
+"""In a column of one value, fewer empty cells than this may be mere gaps."""
+_NUMERIC = "Name it with --numeric if it is a measurement."
 
 
 def infer_features(reader: NodeReader, ids: pa.ChunkedArray) -> list[Block]:
@@ -65,7 +65,7 @@ class _Guesser:
         self.warnings = reader.warnings
 
     def features(self) -> list[Block]:
-        columns = set(ordered := self.reader.columns_with(None, "categorical", *LISTS))
+        columns = set(ordered := self.reader.columns_with(None, "categorical", "numeric", *LISTS))
         blocks = self._gather_words([block for block in map(self._block, ordered) if block])
         self.roles |= {f.name: f.kind for block in blocks for f in block.features if f.name in columns}
         return blocks if self.keep_columns else sorted(blocks, key=lambda block: block.features[0].word)
@@ -73,13 +73,19 @@ class _Guesser:
     def _block(self, name: str) -> Block | None:
         if (kind := self.roles.get(name)) is None:
             return self._guess(name)
+        if kind == "numeric":
+            return as_features(self.reader.read(name, "continuous"), self.warnings)
         return self._categories(name) if kind == "categorical" else self._lists(name, kind)
 
     def _guess(self, name: str) -> Block | None:
         # Tables with thousands of columns hold plain numbers, and would spend their time on the tests below.
         values = None if id_like(name) else self.numbers.plain(name)
-        if values is not None and ((values > np.floor(values)).any() or not self._has_codes(name)):
-            return self._numbers(self.reader.read(name, "continuous"))
+        if values is not None and (
+            (values > np.floor(values)).any()
+            or not self._has_codes(name)
+            or counts_dates(name, values) == "surely"
+        ):
+            return self._plain_numbers(name, values)
         if is_index(name):
             return self._unused(name, "row index")
         if not len(sample := self.table.filled(name)):
@@ -88,7 +94,9 @@ class _Guesser:
             self.roles[name] = "links"
             return None
         if id_like(name):
-            return self._unused(name, "named like an id", "Rename it, or name it with --categorical.")
+            return self._unused(
+                name, "named like an id", "Name it with --numeric or --categorical to use it."
+            )
         if lists.holds_numbers(self.numbers, name):
             try:
                 return self._lists(name, None)
@@ -96,15 +104,43 @@ class _Guesser:
                 return self._unused(name, "lists of numbers", str(error))
         if holds_dates(sample):
             return self._unused(name, "dates", "Give a year or an age as a number instead.")
-        if matches(sample, _ROUGHLY_A_NUMBER).mean() > 0.25 and not self._has_codes(name):
+        if looks_numeric(sample).mean() > 0.25 and not self._has_codes(name):
             values, other = self.numbers.read(name)
             if not other.any():
                 return self._numbers(self.reader.read(name, "continuous"))
             if other.sum() < np.isfinite(values).sum():
                 self._report_mixture(name, other)
-        if _holds_flags(self.table.text(name)):
+        if self._is_filled_or_empty(name) and not (read_flags(sample) == 1).all():
+            return self._categories(name)
+        if _holds_flags(self.table.text(name), name in self.reader.zero_if_empty):
             return self._numbers(self.reader.read(name, "binary"))
         return self._strings(name)
+
+    def _plain_numbers(self, name: str, values: np.ndarray) -> Block | None:
+        """Read numbers that have no unit or grouping, and so may be dates or ticks."""
+        dates = "no" if self.keep_columns else counts_dates(name, values)
+        if dates == "surely":
+            return self._unused(name, "dates", f"Give a year or an age instead. {_NUMERIC}")
+        if dates == "maybe" and not _useless(name, values):
+            raise InvalidDataError(
+                f"{self.table.first_cell(name, values > 0)} may be a date, counted as a spreadsheet or Unix "
+                "does. Name the column with --ignore if it is, or else with --numeric."
+            )
+        if (values[~np.isnan(values)] == 1).all():
+            self._is_filled_or_empty(name)
+        return self._numbers(self.reader.read(name, "continuous"))
+
+    def _is_filled_or_empty(self, name: str) -> bool:
+        """Whether a column has only one value and empty cells. If so, they are read as its other value."""
+        cells = self.table.text(name)
+        cells = pc.if_else(read_flags(cells) == 1, "yes", pc.utf8_lower(cells))
+        found = len(pc.unique(cells)) == 2 and _EMPTY_SHARE <= matches(cells, "^$").mean() < 1
+        if found and name not in self.reader.zero_if_empty:
+            self.reader.zero_if_empty[name] = ""
+            self.warnings.append(
+                f"Column {quote(name)} has one value or none, so empty is read as its second value."
+            )
+        return found
 
     def _lists(self, name: str, kind: str | None) -> Block | None:
         block = self.reader.read(name, kind)
@@ -114,18 +150,19 @@ class _Guesser:
     def _has_codes(self, name: str) -> bool:
         cells = self.table.columns[name]
         may_have = is_text(cells) and not self.keep_columns
-        return may_have and bool(pc.any(pc.match_substring_regex(cells, _CODE)).as_py())
+        return may_have and bool(pc.any(pc.match_substring_regex(cells, CODE)).as_py())
 
     def _numbers(self, column: RawBlock) -> Block | None:
         (name,), values = column.names, column.x[:, 0]
         if (not self.keep_columns or name.startswith("unnamed ")) and (fault := _useless(name, values)):
             return self._unused(name, *fault)
+        # An export that never writes 0 may leave it out.
+        return self._features(column, (values > 0).any() and not (values <= 0).any())
+
+    def _features(self, column: RawBlock, may_be_none: bool | np.bool_) -> Block:
         block = as_features(column, self.warnings)
-        if len(values) >= 10 and _SERIAL_DATES[0] <= block.x.min() < block.x.max() < _SERIAL_DATES[1]:
-            self.warnings.append(
-                f"Column {quote(name)} is read as numbers, but may be dates as a spreadsheet counts them. "
-                "If so, name it with --ignore."
-            )
+        if may_be_none and block.missing is not None:
+            self.warnings[-1] += " If an empty cell means 0 or none, name the column with --zero-if-empty."
         return block
 
     def _report_mixture(self, name: str, other: np.ndarray) -> None:
@@ -159,10 +196,13 @@ class _Guesser:
                 "limit. Merge the rare ones, or name it with --ignore."
             )
         block = self.reader.read(name, "categorical")
+        if self.keep_columns and len(values := set(block.categories) - {EMPTY}) <= 1:
+            # A user's model has one column for it: whether the cell is filled, unless it says no.
+            value = "".join(values)
+            self.reader.zero_if_empty[name] = "" if read_flags(as_text([value]))[0] == 0 else value
+            return self._numbers(self.reader.read(name, "binary"))
         if len(block.categories) > 1:
-            return as_features(block, self.warnings)
-        if self.keep_columns:
-            return self._numbers(RawBlock([name], (block.x == 0).astype(float), block.where))
+            return self._features(block, may_be_none=True)
         return self._unused(name, "one value only" if block.categories else "empty")
 
     def _unused(self, name: str, reason: str, remedy: str = "") -> Block | None:
@@ -197,10 +237,11 @@ class _Guesser:
         return [*others, bag._replace(missing=joined_missing(words))]
 
 
-def _holds_flags(cells: pa.ChunkedArray) -> bool:
+def _holds_flags(cells: pa.ChunkedArray, empty_is_no: bool) -> bool:
     """Whether some cells say yes, some no, and the rest nothing."""
     flags = read_flags(cells)
-    return bool((flags == 1).any() and (flags == 0).any() and is_missing(cells.filter(np.isnan(flags))).all())
+    both = (flags == 1).any() and (empty_is_no or (flags == 0).any())
+    return bool(both and is_missing(cells.filter(np.isnan(flags))).all())
 
 
 def _useless(name: str, values: np.ndarray) -> tuple[str, str] | None:
@@ -208,9 +249,9 @@ def _useless(name: str, values: np.ndarray) -> tuple[str, str] | None:
     if np.isnan(values).all():
         return "empty", ""
     if _counts_rows(values):
-        return "numbers the rows", ""
+        return "numbers the rows", _NUMERIC
     if may_identify(name) and kind_of(values) == "count" and 10 <= len(values) == len(np.unique(values)):
-        return "looks like an id", "Rename it if it is a measurement."
+        return "looks like an id", _NUMERIC
     return None
 
 

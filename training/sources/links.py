@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from counterflow.errors import InvalidDataError, quote
 from counterflow.graphs.graph import ListedLinks, undirected
 from counterflow.support.tables import names
+from counterflow.support.tables.ids import NUMERIC, locate, shares_found
 from counterflow.support.tables.numbers import Numbers
 from counterflow.support.tables.rows import FURTHER, Header
 from counterflow.support.tables.table import Direction, Table, as_text, counted, mask, matches
 from training.sources import neighbours
-from training.sources.ids import NUMERIC, locate, shares_found
 from training.sources.options import SourceOptions
 
 _SPARE_COLUMNS = 12

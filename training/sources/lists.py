@@ -20,8 +20,8 @@ _ITEM = r"(-?((0|[1-9]\d*)([.,]\d*)?|\.\d+)([eE][+-]?\d+)?|nan|NaN)"
 _BARE = rf"^{_ITEM}([,;|\s]+{_ITEM})+[,;|]?$"
 _ENCLOSED = r"^(array\(|tensor\()?[\[{]([-+\d\s.,;eE]|nan|NaN|null|None)*[\]}]\)?$"
 _ENCLOSED += r"|^c?\([-+\d.eE]+[,\s][-+\d\s.,eE]+\)$"
-# A number with either decimal mark or in Indian groups, in an accountant's brackets or not, or a telephone's.
-_SINGLE = rf"^\(?({NUMBER['.']}|{NUMBER[',']}|\d\d?(,\d\d)+,\d{{3}}|\d{{3}} \d{{3}} \d{{4}})\)?$"
+# A number with either decimal mark, in an accountant's brackets or not, or a telephone's.
+_SINGLE = rf"^\(?({NUMBER['.']}|{NUMBER[',']}|\d{{3}} \d{{3}} \d{{4}})\)?$"
 
 
 def split(table: Table, name: str, ids: pa.ChunkedArray | None = None) -> tuple[Table, np.ndarray]:

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.support.tables import names
+from counterflow.support.tables.ids import FLOAT, NUMERIC, locate, shares_found
 from counterflow.support.tables.numbers import Numbers
 from counterflow.support.tables.rows import FURTHER, NOTE
 from counterflow.support.tables.table import Table, is_list, mask, matches
 from training.sources import lists
-from training.sources.ids import FLOAT, NUMERIC, locate, shares_found
 
 HINT = "For a node and its neighbours on each line, as in an adjacency list, give --edge-target rest."
 

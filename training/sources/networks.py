@@ -18,9 +18,8 @@ import pyarrow.compute as pc
 from counterflow.errors import InvalidDataError, quote
 from counterflow.support.tables import limits, names
 from counterflow.support.tables.files import open_bytes, open_text, suffix
+from counterflow.support.tables.ids import NUMERIC, read_ids
 from counterflow.support.tables.table import Direction, Table, matches
-from training.sources.ids import NUMERIC
-from training.sources.nodes import read_ids
 from training.sources.options import SourceOptions
 from training.sources.parts import Parts
 
@@ -151,11 +150,14 @@ def _pajek_links(lines: list[str], keys: Mapping[str, str]) -> tuple[list[Record
     return [{"source": u, "target": v, "weight": weight or usual} for u, v, weight, _ in rows], directed
 
 
-def _json(path: Path, options: SourceOptions) -> Network:
+def _json(path: Path, options: SourceOptions) -> Network | None:
     """Read node-link or Cytoscape JSON. NetworkX would merge nodes of one id, and reads only its own."""
     with open_text(path, options.encoding) as stream:
-        graph = json.load(stream)
-        if (elements := graph.get("elements")) is not None:
+        text = stream.read()
+        if not re.match(r'(?s)\s*{.*"(nodes|elements)"\s*:\s*[\[{]', text) or re.search(r"}\s*\n\s*{", text):
+            return None
+        graph = json.loads(text)
+        if (elements := graph.get("elements")) and ("nodes" in elements or "data" in elements[0]):
             listed = elements if isinstance(elements, list) else elements["nodes"] + elements.get("edges", [])
             found = [element["data"] for element in listed]
             links = [each for each in found if "source" in each and "target" in each]
@@ -165,6 +167,8 @@ def _json(path: Path, options: SourceOptions) -> Network:
             return _network(
                 path, ((node["id"], node) for node in nodes), links, graph.get("directed"), *unused
             )
+        if "nodes" not in graph:
+            return None
         nodes, links = graph["nodes"], graph.get("links", graph.get("edges", []))
         links = [{"source": link.get("from"), "target": link.get("to")} | link for link in links]
         ends = [link[end] for link in links for end in ("source", "target")]
@@ -179,7 +183,7 @@ def _json(path: Path, options: SourceOptions) -> Network:
         return _network(path, zip(keys, nodes, strict=True), links, graph.get("directed"))
 
 
-READERS: dict[str, Callable[[Path, SourceOptions], Network]] = {
+READERS: dict[str, Callable[[Path, SourceOptions], Network | None]] = {
     **{".graphml": _xml, ".gexf": _xml, ".gml": _gml},
     **{".net": _pajek, ".paj": _pajek, ".cyjs": _json, ".json": _json},
 }
@@ -187,11 +191,6 @@ READERS: dict[str, Callable[[Path, SourceOptions], Network]] = {
 
 def read_network(path: Path, options: SourceOptions) -> Network | None:
     """Read a graph file. Return None if the file holds something else, as most JSON does."""
-    if suffix(path) == ".json":
-        with open_text(path, options.encoding) as stream:
-            text = stream.read()
-        if not re.match(r'(?s)\s*{.*"(nodes|elements)"\s*:\s*[\[{]', text) or re.search(r"}\s*\n\s*{", text):
-            return None
     network = READERS[suffix(path)](path, options) if suffix(path) in READERS else None
     if network and not len(network.nodes):
         raise InvalidDataError(f"{path.name} has no nodes. Export it again.")

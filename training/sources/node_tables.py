@@ -15,12 +15,11 @@ from counterflow.support.tables import limits, names
 from counterflow.support.tables.delimited import WHOLE_LINES
 from counterflow.support.tables.files import open_text, stem, suffix
 from counterflow.support.tables.formats import FORMATS
+from counterflow.support.tables.ids import NUMERIC, locate, read_ids
 from counterflow.support.tables.numbers import Numbers
 from counterflow.support.tables.table import Table, as_text, counted, is_missing, matches
 from training.sources import lists
 from training.sources.arrays import ARRAYS, class_cells, read_array
-from training.sources.ids import NUMERIC, locate
-from training.sources.nodes import read_ids
 from training.sources.options import SourceOptions
 
 

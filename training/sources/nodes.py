@@ -1,6 +1,5 @@
 """Which of a node table's columns are its ids, labels and titles."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,13 +8,9 @@ import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
 from counterflow.support.tables import names
+from counterflow.support.tables.ids import NUMERIC, locate, shares_found
 from counterflow.support.tables.table import Table, as_text, cell_text, matches
-from training.sources.ids import NUMERIC, locate, shares_found
 from training.sources.options import SourceOptions
-
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
-# How Excel saves a number of twelve digits or more.
-_ROUNDED = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
 
 
 def find_label(table: Table, free: Sequence[str], options: SourceOptions, warnings: list[str]) -> str | None:
@@ -58,21 +53,6 @@ def _is_caption(cells: pa.ChunkedArray) -> bool:
     return distinct == 1 or distinct > 0.8 * len(cells)
 
 
-def without_totals(table: Table, label: str | None, warnings: list[str]) -> Table:
-    """Leave out a spreadsheet's last row of sums."""
-    last = dict(zip(table.names, table.row(len(table) - 1), strict=True))
-    says_total = len(table) > 1 and _TOTAL.fullmatch(next(filter(None, last.values()), ""))
-    if not says_total or not (
-        label is None
-        or last[label] == ""
-        or _TOTAL.fullmatch(last[label])
-        or last[label] not in table.text(label)[:-1].to_pylist()
-    ):
-        return table
-    warnings.append(f"{table.where(len(table) - 1)} is left out as a row of totals.")
-    return table.slice(0, -1)
-
-
 def find_id(table: Table, free: Sequence[str], links: Table | None, options: SourceOptions) -> str | None:
     """Find the column of ids: by its name, or as the one of distinct values to which the links refer."""
     if options.id:
@@ -100,27 +80,6 @@ def _may_be_ids(table: Table, name: str) -> bool:
     return (is_first and all(map(str.isdigit, head))) or bool("".join(head).strip("-+0123456789.,eE"))
 
 
-def read_ids(table: Table, column: str) -> pa.ChunkedArray:
-    ids = table.text(column)
-    if (row := pc.index(ids, "").as_py()) >= 0:
-        raise InvalidDataError(
-            f"{table.where(row)} has no id in column {quote(column)}. Give it one, or delete the row."
-        )
-    if (row := pc.index(pc.match_substring_regex(ids, _ROUNDED), True).as_py()) >= 0:
-        raise InvalidDataError(
-            f"{table.where(row)} has the id {quote(ids[row].as_py())}, which a spreadsheet has rounded. "
-            "Format the column as text, and export it again from the original."
-        )
-    first = pc.index_in(ids, ids).to_numpy()
-    if (repeated := first != np.arange(len(ids))).any():
-        row = int(repeated.argmax())
-        raise InvalidDataError(
-            f"{table.where(row)} has the duplicate id {quote(ids[row].as_py())}, as {table.unit} "
-            f"{table.places[first[row]]} does. Keep one row for each node, or name another column with --id."
-        )
-    return ids
-
-
 def row_numbers(count: int, start: int = 0) -> pa.ChunkedArray:
     return as_text(np.arange(start, start + count))
 
@@ -132,18 +91,21 @@ def numbered_by(ends: Table, ids: pa.ChunkedArray | None, count: int, warnings: 
         return ids
     bounds = pa.chunked_array([["0", str(count)]], pa.large_string())
     named = {int(bound) for end in ends.names for bound in np.unique(locate(ends.text(end).unique(), bounds))}
-    if 0 in named or not len(ends):
+    if 0 in named or not len(ends) or not any(shares_found(from_zero, ends).values()):
         return from_zero
-    start = int(1 in named)
-    if ids is None:
+    if ids is None and 1 in named:
         warnings.append(
-            f"There is no id column, and no link names node 0. Rows are numbered from {start}; "
-            "add an id column if that is wrong."
+            f"There is no id column, and the links name row {count}, so rows are numbered from 1."
         )
-        return row_numbers(count, start)
-    if start:
-        warnings.append(
-            f"The ids count from 0, but {ends.name} seems to count from 1. If so, make them agree."
+        return row_numbers(count, 1)
+    if ids is None:
+        raise InvalidDataError(
+            f"There is no id column, and {ends.name} names neither node 0 nor node {count}, so it may count "
+            "rows from 0 or from 1. Add a column of ids to the node table, or name it with --id."
+        )
+    if 1 in named and _share_of_ends(row_numbers(count, 1), ends) == 1:
+        raise InvalidDataError(
+            f"The ids count from 0, but {ends.name} seems to count from 1. Make them agree."
         )
     return ids
 

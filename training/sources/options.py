@@ -1,5 +1,6 @@
 """What a user can say about a source."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ FILE_OPTIONS = ("edges", "features", "labels")
 class SourceOptions:
     """The flags of `train` and `inspect`. Whatever is left out is found by its usual name.
 
+    A file may be given as a string or a `Path`, and a single column as a string.
+
     Attributes:
         edges: The edge table.
         features: A file of features, beside or in place of the node table's columns.
@@ -26,6 +29,8 @@ class SourceOptions:
         unlabelled: Values of that column that mean no class, as an empty cell does.
         text: Its columns of free text, which become word features.
         categorical: Its columns whose values are categories, even if they look like numbers.
+        numeric: Its columns of numbers that are features, even if they look like dates or ids.
+        zero_if_empty: Its columns in which an empty cell is not missing, but 0, no, or a category of its own.
         ignore: Its columns that are not features.
         vector: Its columns whose cells list a vector's entries.
         indices: Those that list the numbers of the features that a node has.
@@ -44,36 +49,50 @@ class SourceOptions:
             name several columns, with commas.
     """
 
-    edges: Path | None = None
-    features: Path | None = None
-    labels: Path | None = None
+    edges: str | Path | None = None
+    features: str | Path | None = None
+    labels: str | Path | None = None
     id: str | None = None
     label: str | None = None
-    unlabelled: tuple[str, ...] = ()
-    text: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    vector: tuple[str, ...] = ()
-    indices: tuple[str, ...] = ()
-    links: tuple[str, ...] = ()
+    unlabelled: Sequence[str] = ()
+    text: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    zero_if_empty: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    vector: Sequence[str] = ()
+    indices: Sequence[str] = ()
+    links: Sequence[str] = ()
     edge_source: str | None = None
     edge_target: str | None = None
     encoding: str = "utf-8"
     delimiter: str | None = None
     decimal: str | None = None
-    stop_words: tuple[str, ...] | None = None
+    stop_words: Sequence[str] | None = None
     keep_columns: bool = False
     edge_weight: str | None = None
-    edge_attributes: tuple[str, ...] = ()
+    edge_attributes: Sequence[str] = ()
     read_classes: bool = True
 
     def __post_init__(self) -> None:
+        if isinstance(self.stop_words, str | Path):
+            raise InvalidDataError(
+                "stop_words takes a list of words, such as Path(file).read_text().split()."
+            )
+        for name, value in list(vars(self).items()):
+            if isinstance(value, list) or (isinstance(value, str) and vars(SourceOptions)[name] == ()):
+                object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
         if self.decimal not in (None, ".", ","):
             raise InvalidDataError(f"--decimal takes a point or a comma, not {quote(self.decimal)}.")
         mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.delimiter or "", self.delimiter)
         if mark is not None and (len(mark.encode()) != 1 or mark in '"\r\n\0'):
             raise InvalidDataError(f"--delimiter takes one ASCII character, tab or space, not {quote(mark)}.")
         object.__setattr__(self, "delimiter", mark)
+
+    @property
+    def files(self) -> list[Path | None]:
+        """The files of links, features and labels."""
+        return [Path(file) if file else None for file in (self.edges, self.features, self.labels)]
 
     @property
     def label_names(self) -> list[str]:

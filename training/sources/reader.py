@@ -1,17 +1,21 @@
 """The one reader of node tables, for `train` and for `extend`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
+from counterflow.features import EMPTY
 from counterflow.support.tables import limits, names
 from counterflow.support.tables.categories import read_categories
+from counterflow.support.tables.ids import NUMERIC
+from counterflow.support.tables.margins import without_totals, without_units
 from counterflow.support.tables.numbers import Numbers, read_flags
-from counterflow.support.tables.table import Table, matches
+from counterflow.support.tables.table import Table, mask, matches
 from training.sources import labels, lists, nodes
 from training.sources.blocks import RawBlock
-from training.sources.ids import NUMERIC
 from training.sources.options import SourceOptions
 from training.sources.parts import Parts
 from training.sources.schema import FEATURE_KINDS, NUMBERS, Schema
@@ -31,6 +35,7 @@ class NodeReader:
         table: The node table, without any row of totals.
         roles: The role or feature kind of each column that has one so far.
         id, label, title: Those columns, if the table has them.
+        zero_if_empty: The columns whose empty cells are not missing, each with any text that counts as 1.
     """
 
     def __init__(
@@ -47,16 +52,22 @@ class NodeReader:
         self.roles |= dict.fromkeys(nodes.synthetic_marks(self.table, self.columns_with(None)), SYNTHETIC)
         self._categories = schema.categories if schema else {}
         if not (schema and self._ends_with_node(schema)):
-            self.table = nodes.without_totals(self.table, self.label, warnings)
+            self.table = without_totals(self.table, self.label, warnings)
         self.roles |= dict.fromkeys(labels.split_columns(self.table, self.columns_with(None)), "split")
         self.id = parts.id or self._find_id(schema)
         if self.id:
             self.roles.setdefault(self.id, "id")
+        self.table = without_units(self.table, list(filter(None, [self.id, self.label])), warnings)
+        columns = list(dict.fromkeys([*self.table.names, *(schema.roles if schema else ())]))
+        flagged = (
+            names.named(name, columns, "--zero-if-empty", table.name) for name in options.zero_if_empty
+        )
+        self.zero_if_empty = dict.fromkeys(flagged, "") | (schema.zero_if_empty if schema else {})
         captions = [name for name in self.table.names if self.roles.get(name) not in ("label", _REPLACED)]
         self.title = nodes.find_title(self.table, captions)
         if schema and schema.has_text and not schema.columns_with("text"):
             self.use_as_text([name for name in self.columns_with(None) if self._may_be_text(name)])
-        self.numbers = Numbers(self.table, options.decimal, schema.decimal_marks(table) if schema else {})
+        self.numbers = schema.numbers(self.table) if schema else Numbers(self.table, options.decimal)
 
     def columns_with(self, *roles: str | None) -> list[str]:
         """List the columns with one of these roles, in the table's order. None means no role yet."""
@@ -64,8 +75,11 @@ class NodeReader:
 
     def read(self, name: str, kind: str | None) -> RawBlock:
         """Read a column's values as this kind of feature. None means lists of either kind."""
-        table = self.table
+        table, tick = self.table, self.zero_if_empty.get(name)
         if kind == "categorical":
+            if tick is not None:
+                cells = pc.replace_substring_regex(table.text(name), "^$", EMPTY)
+                table = replace(table, columns={name: cells})
             found = read_categories(table, name, self.warnings, known=self._categories.get(name, ()))
             codes = np.where(found.codes < 0, np.nan, found.codes)
             return RawBlock([name], codes[:, None], table.where, found.names)
@@ -74,11 +88,15 @@ class NodeReader:
         values, other = self.numbers.read(name)
         if other.any() and kind == "binary":
             flags = read_flags(table.text(name))
+            flags[mask(pc.equal(pc.utf8_lower(table.text(name)), (tick or "\n").lower()))] = 1
             values, other = np.where(np.isnan(flags), values, flags), other & np.isnan(flags)
+        if tick is not None:
+            values = np.where(matches(table.text(name), "^[-–—]?$"), 0, values)
         if other.any():
             expected = "yes or no" if kind == "binary" else "a number"
+            cause = "--numeric says" if self.roles.get(name) == "numeric" else "in training"
             raise InvalidDataError(
-                f"{table.first_cell(name, other)} is not {expected}, as in training. Correct or empty it."
+                f"{table.first_cell(name, other)} is not {expected}, as {cause}. Correct or empty it."
             )
         return RawBlock([name], values[:, None].copy(), table.where)
 
@@ -136,10 +154,25 @@ class NodeReader:
         return label
 
     def _find_id(self, schema: Schema | None) -> str | None:
+        """Find the column of ids. One that is empty throughout is none, where nothing needs the ids."""
+        table, parts = self.table, self.parts
         if schema:
-            free = [name for name in self.table.names if self.roles.get(name) not in FEATURE_KINDS]
-            return names.usual(schema.id_names(), free, "--id", self.table.name)
-        return nodes.find_id(self.table, self.columns_with(None, "text"), self._link_ends(), self.options)
+            free = [name for name in table.names if self.roles.get(name) not in FEATURE_KINDS]
+            column = names.usual(schema.id_names(), free, "--id", table.name)
+            return None if column and schema.numbers_rows and table.is_empty(column) else column
+        free, ends = self.columns_with(None, "text"), self._link_ends()
+        empty = [
+            name for name in free if any(names.key(name) in ids for ids in names.IDS) and table.is_empty(name)
+        ]
+        column = nodes.find_id(table, [name for name in free if name not in empty], ends, self.options)
+        if empty and not column:
+            fault = f"Column {quote(empty[0])} of {table.name} is wholly empty"
+            if ends is not None or parts.labels or parts.matrix:
+                raise InvalidDataError(
+                    f"{fault}. Fill it, name the ids with --id, or number the rows with --ignore {empty[0]}."
+                )
+            self.warnings.append(f"{fault}, so the rows are numbered from 0.")
+        return column
 
     def _link_ends(self) -> Table | None:
         """Return a table of links' ends, by which the column of ids can be told."""
@@ -158,6 +191,7 @@ def _flagged_roles(parts: Parts, options: SourceOptions) -> dict[str, str]:
     flags: dict[str, Sequence[str]] = {
         "text": options.text,
         "categorical": options.categorical,
+        "numeric": options.numeric,
         "ignore": options.ignore,
         "vector": options.vector,
         "indices": options.indices,

@@ -7,6 +7,7 @@ from typing import Any
 
 from counterflow.graphs.graph import Graph
 from counterflow.support.tables import names
+from counterflow.support.tables.numbers import Numbers
 from counterflow.support.tables.table import Table
 from training.sources.options import FILE_OPTIONS, SourceOptions
 from training.sources.parts import Parts
@@ -24,6 +25,7 @@ class Schema:
 
     Attributes:
         roles: Each column's role or feature kind, as `inspect` shows it.
+        zero_if_empty: As `NodeReader` had it at training.
         list_features: For each column that may hold lists, the features that it gives: `c_0`, `c_1`, ….
     """
 
@@ -34,10 +36,8 @@ class Schema:
         stored = self._reading.get("options", {})
         self.had_feature_file = bool(stored.get("features"))
         reused = {field.name for field in fields(SourceOptions)}.difference(FILE_OPTIONS) & stored.keys()
-        options: dict[str, Any] = {
-            name: tuple(stored[name]) if isinstance(stored[name], list) else stored[name] for name in reused
-        }
-        self.options = SourceOptions(**options | dict(given))
+        self.options = SourceOptions(**{name: stored[name] for name in reused} | dict(given))
+        self.zero_if_empty: dict[str, str] = self._reading.get("zero_if_empty", {})
         self.roles = _with_flags(self._reading.get("columns", {}), self.options)
         self.list_features: dict[str, list[str]] = defaultdict(list)
         for feature in graph.features:
@@ -62,10 +62,12 @@ class Schema:
         """List the names by which a table's header is recognised."""
         return set().union(*self.id_names(), map(names.key, self.roles) if self.numbers_rows else ())
 
-    def decimal_marks(self, table: Table) -> dict[str, str]:
-        """Return the columns' marks at training. They say nothing of a file with another delimiter."""
-        stored = self._reading.get("decimal_marks")
-        return dict(stored["columns"]) if stored and stored["delimiter"] == table.delimiter else {}
+    def numbers(self, table: Table) -> Numbers:
+        """Read numbers with the units of training and, if the delimiter is the same, its decimal marks."""
+        stored, units = self._reading.get("decimal_marks"), self._reading.get("units")
+        marks = dict(stored["columns"]) if stored and stored["delimiter"] == table.delimiter else {}
+        units = {} if units is None else dict.fromkeys(self.columns_with(*NUMBERS), "") | units
+        return Numbers(table, self.options.decimal, marks, units)
 
     def match(self, parts: Parts) -> tuple[Table, dict[str, str]]:
         """Return the node table with its columns spelt as at training, and the roles of those it knows."""

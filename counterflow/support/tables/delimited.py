@@ -14,7 +14,7 @@ from counterflow.errors import InvalidDataError
 from counterflow.support.tables import limits
 from counterflow.support.tables.files import open_text
 from counterflow.support.tables.rows import HEAD, REMARK, Header, Rows, find_start, tabulate
-from counterflow.support.tables.table import Table
+from counterflow.support.tables.table import Table, mask, matches
 
 # In order of preference: a line of `1;0,5` is separated by its semicolon.
 _DELIMITERS = "\t;|, "
@@ -42,14 +42,17 @@ def from_text(
     if shifted := _has_row_names([row for row in sketch[start:] if any(row)], mark):
         first, text = (f'""{mark}'.encode() + part for part in (first, text))  # type: ignore[assignment]
     line += above.count("\n")
-    body = _normalised(text, mark, name, line)
+    quoted = b'"' in text
+    body = _normalised(_with_literal_quotes(text) if quoted and mark == "\t" else text, mark, name, line)
     wider = _parse(_normalised(first, mark), mark, 1)[1]
     width = wider[0].actual_columns if wider else 1
     # A hub's line of an adjacency list must not widen every other line.
     width = 2 if ragged and not has_header and width > 100 else width
     limits.check(width, limits.MAX_FEATURES, "columns", name)
     limits.check(width * text.count(b"\n"), limits.MAX_VALUES, "values", name)
-    rows = _split(body, mark, width, line, multiline=b'"' in text)
+    rows = _split(body, mark, width, line, multiline=quoted)
+    if quoted and (swallowing := _swallowing_line(rows, mark)):
+        raise _open_quote(name, swallowing)
     table = tabulate(rows, name, "line", above.splitlines(), has_header, ragged)
     remarks = (f"{name}: the header is one field short, so each row's first is read as its name, as in R.",)
     return replace(table, delimiter=mark, warnings=remarks * shifted + table.warnings)
@@ -118,12 +121,46 @@ def _normalised(text: bytes | bytearray, mark: str, name: str = "", line: int = 
         field = rf'{_QUOTED} *|("([^"\n]|"")*")?[^"{sign}\n][^{sign}\n]*|'
         rest = pc.replace_substring_regex(whole, rf"\A(({field})[{sign}\n])*", "", max_replacements=1).as_py()
         if name and rest:
-            line += text.count(b"\n") - rest.count(b"\n")
-            raise InvalidDataError(
-                f"{name}, line {line}: a quotation mark is not closed, or text follows it. "
-                "Put the whole field in quotation marks, and double those inside it."
-            )
+            raise _open_quote(name, line + text.count(b"\n") - rest.count(b"\n"))
     return whole.as_buffer()
+
+
+def _open_quote(name: str, line: int) -> InvalidDataError:
+    return InvalidDataError(
+        f"{name}, line {line}: a quotation mark is not closed in its row, or text follows it. "
+        "Put the whole field in quotation marks, and double those inside it."
+    )
+
+
+def _with_literal_quotes(text: bytearray) -> bytes | bytearray:
+    """Keep as text a quotation mark that its field does not close, if every line is a whole row."""
+    whole = pa.scalar(memoryview(text), pa.large_binary())
+    lines = pc.split_pattern(whole, "\n").values
+    tabs = pc.count_substring(lines, "\t").to_numpy()
+    whole_rows = (tabs == tabs[0]) | ((tabs == tabs[0] + 1) & mask(pc.ends_with(lines, "\t")))
+    if not tabs[0] or not (whole_rows | mask(pc.equal(pc.binary_length(lines), 0))).all():
+        return text
+    return pc.replace_substring_regex(whole, r'(?m)(^|\t)"([^"\t\n]*)(\t|$)', r'\1"""\2"\3').as_py()
+
+
+def _swallowing_line(rows: Rows, mark: str) -> int | None:
+    """Find a row whose quotation marks enclose other rows.
+
+    Each of its lines is as wide as the table and, in some column, has a number or another row's value.
+    """
+    even, width = rows.even, rows.even.num_columns
+    sign = rf"\x{ord(mark):02x}"
+    joins = np.any([matches(cells, rf"(?s)\n.*{sign}|{sign}.*\n") for cells in even.columns], 0)
+    suspects = zip(rows.places[joins].tolist(), *even.filter(joins).to_pydict().values(), strict=True)
+    for place, row in sorted([*rows.uneven.items(), *((place, row) for place, *row in suspects)]):
+        text = mark.join(cell if "\n" in cell else cell.replace(mark, "") for cell in row)
+        lines = [line.split(mark) for line in text.split("\n") if line]
+        if len(lines) > 1 and all(len(line) >= width and not any(line[width:]) for line in lines):
+            for known, cells in zip(even.columns, map(pa.array, zip(*lines, strict=False)), strict=False):
+                recurs = mask(pc.is_in(cells, known)) & matches(cells, ".")
+                if (recurs | matches(cells, r"^-?[\d.]+$")).all():
+                    return int(place)
+    return None
 
 
 def _parse(text: pa.Buffer | bytes, mark: str, width: int) -> tuple[pa.Table, list[csv.InvalidRow]]:

@@ -20,6 +20,7 @@ from counterflow.support.tables.files import open_bytes, open_text, suffix, with
 from counterflow.support.tables.names import EDGE_FILES, NODE_FILES, called, listed
 from counterflow.support.tables.table import Table, cell_text, column_names, is_list
 
+_FILLED = re.compile(r"\S")
 _ARCHIVES = {".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z"}
 _OTHER_FORMATS = {".xls", ".xlsb", ".xlsm", ".ods", ".numbers", ".rds", ".rdata", ".sav", ".dta", ".feather"}
 _OTHER_FORMATS |= {".arrow", ".mtx", ".npy", ".npz", ".mat", ".h5", ".gml", ".gephi"}
@@ -165,22 +166,20 @@ def _readable(cells: pa.ChunkedArray) -> Any:
 
 
 def _read_json(path: Path, wanted: _Wanted) -> Table:
-    """Read JSON Lines, or one array. Each row is an object, or else a list, as links often are."""
+    """Read JSON Lines, or an array that stands alone or under a key. A row is an object, or else a list."""
     with open_text(path, wanted.encoding) as stream:
         text = stream.read()
-        records: list[Any]
-        if re.match(r"\s*\[\s*[\[{\]]", text):
-            records = json.loads(text)
-        else:
-            limits.check(text.count("\n{"), wanted.max_rows, "rows", path.name)
-            lines = enumerate(text.split("\n"), 1)
-            records = [_record(line, f"{path.name}, line {place}") for place, line in lines if line.strip()]
+        limits.check(text.count("\n{"), wanted.max_rows, "rows", path.name)
+        records = list(_documents(text, path.name))
+        if len(records) == 1 and re.match(r"\s*\[\s*[\[{\]]", text):
+            records = records[0]
+        elif len(records) == 1 and isinstance(records[0], dict):
+            records = _unwrapped(records[0], wanted, path.name)
         kinds = set(map(type, records))
         if kinds == {list}:
             numbered = ({str(position): cell for position, cell in enumerate(row, 1)} for row in records)
             return replace(Table.of_records(path.name, numbered), has_header=False)
-        # A single object that holds lists or objects is a table stored column by column, or no table.
-        if kinds != {dict} or (len(records) == 1 and {list, dict} & set(map(type, records[0].values()))):
+        if kinds != {dict}:
             raise InvalidDataError(
                 f"{path.name} must hold one JSON object for each row, keyed by column. Export it with "
                 "DataFrame.to_json(orient='records'), or a graph with networkx.node_link_data."
@@ -188,13 +187,38 @@ def _read_json(path: Path, wanted: _Wanted) -> Table:
         return Table.of_records(path.name, records)
 
 
-def _record(line: str, where: str) -> object:
+def _documents(text: str, name: str) -> Iterator[Any]:
+    """Yield the JSON values that follow each other in a text."""
+    decoder, end = json.JSONDecoder(), 0
     try:
-        return json.loads(line)
+        while start := _FILLED.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            yield value
     except json.JSONDecodeError as error:
         raise InvalidDataError(
-            f"{where} is not JSON ({error.msg}). Write one whole object a line."
+            f"{name}, line {error.lineno} is not JSON ({error.msg}). Correct it."
         ) from error
+
+
+def _unwrapped(document: dict[str, Any], wanted: _Wanted, name: str) -> list[Any]:
+    """Return an object's only list of records, or the only one with the wanted header. It may be a record."""
+    found = dict(_record_lists("", document))
+    plain = {field: value for field, value in document.items() if not isinstance(value, list | dict)}
+    if plain == document or (wanted.header and rows.is_header(list(plain), wanted.header)):
+        found["the whole object"] = [document]
+    samples = {where: Table.of_records(name, records[: rows.HEAD]).names for where, records in found.items()}
+    headed = [where for where in found if rows.is_header(samples[where], wanted.header)]
+    if len(chosen := headed or list(found)) > 1:
+        raise InvalidDataError(f"{name} holds several sets of records: {listed(chosen)}. Save one alone.")
+    return found[chosen[0]] if chosen else []
+
+
+def _record_lists(where: str, value: object) -> Iterator[tuple[str, list[Any]]]:
+    if isinstance(value, dict):
+        for field, inner in value.items():
+            yield from _record_lists(f"{where}.{field}" if where else field, inner)
+    elif isinstance(value, list) and set(map(type, value)) == {dict}:
+        yield where, value
 
 
 FORMATS = {".xlsx": _read_sheet, ".parquet": _read_parquet, ".pq": _read_parquet}

@@ -34,10 +34,10 @@ class Rows(NamedTuple):
 def find_start(head: Sequence[list[str]], header: Header) -> tuple[int, bool]:
     """Find the table's first row, and say whether it is the header."""
     filled = [[cell.strip() for cell in row if cell.strip()] for row in head]
-    first = next((at for at, cells in enumerate(filled) if header and _is_header(cells, header)), len(head))
+    first = next((at for at, cells in enumerate(filled) if header and is_header(cells, header)), len(head))
     # Details above the table, as in `Subject,Sales`, may hold such a name too, but are narrower.
     # So may a title, which is wider if spaces separate the fields.
-    near = [at for at in range(len(head))[first : first + _DETAILS] if _is_header(filled[at], header)]
+    near = [at for at in range(len(head))[first : first + _DETAILS] if is_header(filled[at], header)]
     widths = Counter(len(row) for row in reversed(head) if any(row))
     fitting = [at for at in near if len(head[at]) <= widths.most_common(1)[0][0] + 1]
     best = max(fitting or near, key=lambda at: len(filled[at]) + (not head[at][0].strip()), default=None)
@@ -48,7 +48,7 @@ def find_start(head: Sequence[list[str]], header: Header) -> tuple[int, bool]:
     return ranks.index(max(ranks)) if ranks else 0, False
 
 
-def _is_header(cells: Sequence[str], header: Header) -> bool:
+def is_header(cells: Sequence[str], header: Header) -> bool:
     keys = {key(cell) for cell in cells if len(cell) < 200 and cell.strip("0123456789.,-")}
     return not any(keys.isdisjoint(group) for group in header)
 
@@ -103,8 +103,10 @@ def _judge(
     if row == header:
         return "the header again, left out", False
     # A row such as `#python,#java` that fits the table is data.
-    if row[0].strip().startswith(("#", "%")) and (len(row) != width or REMARK.match(row[0])):
-        return "a comment sign in front, left out" if header and len(row) == width else "", False
+    fits = len(row) >= width and not "".join(row[width:]).strip()
+    if row[0].strip().startswith(("#", "%")) and (not fits or REMARK.match(row[0])):
+        is_comment = not header or len(row) == 1 or (REMARK.match(row[0]) and not fits)
+        return "" if is_comment else "a comment sign in front, left out", False
     if len(row) == 1 < width:
         return NOTE, False
     if "".join(row[width:]).strip() if header else not ragged and _surplus(row, width):

@@ -99,6 +99,9 @@ class Table:
         cells = cells.take(np.arange(0, len(cells), len(cells) // SAMPLE + 1))
         return cells.filter(~is_missing(cells))
 
+    def is_empty(self, name: str) -> bool:
+        return bool(is_missing(pc.unique(self.text(name))).all())
+
     def is_distinct(self, name: str) -> bool:
         return len(pc.unique(cells := self.text(name))) == len(self) and pc.index(cells, "").as_py() < 0
 

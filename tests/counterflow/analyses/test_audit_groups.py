@@ -99,8 +99,9 @@ def test_groups_come_from_a_file_which_is_read_afresh(model, tmp_path):
     [
         b'id,"pay, net"\n007,1.5\n7,\n',
         b"\xef\xbb\xbfid;pay, net\r\n007; 1,5\r\n\r\n7;\r\n",
-        "pay, net\tNode_ID\n1.5\t007\n\t7\n".encode("utf-16"),
-        b"customer|pay, net\n007|1.5\n7",
+        b"pay, net\tNode_ID\n1.5\t007\n\t7\n",
+        b'Survey of 2024\nid,"pay, net"\n,(dollars)\n007, $1.50 \n7,n/a\nTotal, $1.50 \n',
+        b"customer|pay, net\n007|1.5\n7|",
     ],
 )
 def test_files_of_any_dialect_read_alike(content, tmp_path):
@@ -112,13 +113,14 @@ def test_files_of_any_dialect_read_alike(content, tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"id,sex\n1,F\n1,M\n", "line 3.*'1' is repeated"),
-        (b"id,sex\n,F\n", "line 2.*blank"),
-        (b"id,sex\n1,F,x\n", "line 2.*more cells"),
-        (b'id,sex\n1,"F\n2,M\n', "quotation marks"),
+        (b"id,sex\n1,F\n1,M\n", "line 3 has the duplicate id '1'"),
+        (b"id,sex\n,F\n", "line 2 has no id"),
+        (b"id,sex\n1,F,x\n", "line 2 has 3 fields"),
+        (b'id,sex\n1,"F\n2,M\n', "line 2: a quotation mark"),
         (b"id,sex,sex\n1,F,M\n", "2 columns called 'sex'"),
-        (b"id,sex\n1,\xe9\n", "not UTF-8"),
-        (b"", "needs a header"),
+        (b"id,sex\n1,\xe9\n", "not utf-8.*save it as 'CSV UTF-8'"),
+        (b"", "is empty"),
+        (b"id,sex\n", "needs a header"),
         (b"id,sex\nA1,F\n", "No id.*'A1'"),
         (b"id,sexe\n1,F\n", "Did you mean 'sexe'"),
     ],
@@ -217,8 +219,15 @@ def test_a_groups_file_is_never_joined_or_read_by_guess(tmp_path):
     (path := tmp_path / "groups.csv").write_text(",applicant,sex\n0,7,F\n1,3,M\n")
     with pytest.raises(InvalidRequestError, match="has no name"):
         read_groups(path)
-    path.write_text("id;pay;share\n1;17.500;0,125\n2;900;1,5\n")
-    table = read_groups(path)
-    assert not Groups.of_cells(list(table["pay"].values()), [5000]).numeric
-    assert table["share"] == {"1": "0.125", "2": "1.5"}
+    path.write_text("id;pay\n1;17.500\n2;900\n")
+    assert not Groups.of_cells(list(read_groups(path)["pay"].values()), [5000]).numeric
+    path.write_text(
+        "id;pay;share;area;sex\n1;17.500 €;0,125;01;Male\n2; -   € ;1,5;10;male\n3;9 €;1;1;Male\n", "utf-8"
+    )
+    assert {name: list(cells.values()) for name, cells in read_groups(path).items()} == {
+        "pay": ["17500", "0", "9"],
+        "share": ["0.125", "1.5", "1"],
+        "area": ["01", "10", "1"],
+        "sex": ["Male"] * 3,
+    }
     assert Groups.of_cells(["31", "NA", "52"], [40]).names == ["under 40", "40 or more", "not known"]

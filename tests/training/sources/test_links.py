@@ -85,11 +85,21 @@ def test_pandas_numbered_header_is_pointed_out(load):
     assert load(edge_source="0", edge_target="1").graph.edges.T.tolist() == [[0, 2]]
 
 
+@pytest.mark.parametrize("edges", ["0 1\n7 8\n8 9\n", "1 2\n2 3\n3 9\n"])
+def test_links_that_fit_the_ids_badly_get_a_hint(load, edges):
+    assert "name it with --id" in load("id,x,label\n0,1,p\n1,5,q\n2,2,p\n", edges).warnings[1]
+
+
 @pytest.mark.parametrize(
-    ("edges", "hint"), [("1 2\n2 3\n", "seems to count from 1"), ("0 1\n7 8\n8 9\n", "name it with --id")]
+    ("nodes", "edges", "message"),
+    [
+        ("id,x,label\n0,1,p\n1,5,q\n2,2,p\n", "1 2\n2 3\n", "seems to count from 1"),
+        ("x,label\n0.5,p\n5,q\n2,p\n", "1 2\n", "from 0 or from 1. Add a column of ids"),
+    ],
 )
-def test_links_that_fit_the_ids_badly_get_a_hint(load, edges, hint):
-    assert any(hint in warning for warning in load("id,x,label\n0,1,p\n1,5,q\n2,2,p\n", edges).warnings)
+def test_links_that_may_be_off_by_one_are_refused(load, nodes, edges, message):
+    with pytest.raises(InvalidDataError, match=message):
+        load(nodes, edges)
 
 
 def test_links_that_all_miss_are_an_error(load):

@@ -1,13 +1,39 @@
-"""Finding cells among the nodes' ids."""
+"""Reading a column of ids, and finding cells among them."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from counterflow.errors import InvalidDataError, quote
 from counterflow.support.tables.table import Table, mask
 
 FLOAT = r"^[0-9]+(\.[0-9]*([eE][+-]?[0-9]+)?|[eE][+-][0-9]+|,00?)$"
 NUMERIC = r"^[-+]?[.,]?[0-9][-+0-9.,eE]*$"
+# A leading zero marks a postcode or the like.
+CODE = r"^\s*0\d+\s*$"
+# How Excel saves a number of twelve digits or more.
+_ROUNDED = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
+
+
+def read_ids(table: Table, column: str) -> pa.ChunkedArray:
+    ids = table.text(column)
+    if (row := pc.index(ids, "").as_py()) >= 0:
+        raise InvalidDataError(
+            f"{table.where(row)} has no id in column {quote(column)}. Give it one, or delete the row."
+        )
+    if (row := pc.index(pc.match_substring_regex(ids, _ROUNDED), True).as_py()) >= 0:
+        raise InvalidDataError(
+            f"{table.where(row)} has the id {quote(ids[row].as_py())}, which a spreadsheet has rounded. "
+            "Format the column as text, and export it again from the original."
+        )
+    first = pc.index_in(ids, ids).to_numpy()
+    if (repeated := first != np.arange(len(ids))).any():
+        row = int(repeated.argmax())
+        raise InvalidDataError(
+            f"{table.where(row)} has the duplicate id {quote(ids[row].as_py())}, as {table.unit} "
+            f"{table.places[first[row]]} does. Keep one row for each node, or name another column with --id."
+        )
+    return ids
 
 
 def locate(cells: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
