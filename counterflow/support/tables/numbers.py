@@ -77,7 +77,9 @@ class Numbers:
     def _check_unit(self, name: str, unit: str, values: np.ndarray) -> None:
         """Refuse numbers whose sign, or lack of one, puts them on another scale than their column."""
         known = self.units.setdefault(name, unit) if unit else self.units.get(name, "")
-        bare = ~matches(_folded(self.table.text(name)), _UNIT) if known or unit else np.True_
+        if not (known or unit):
+            return
+        bare = ~matches(_folded(self.table.text(name)), _UNIT)
         if unit and unit != known and (known or unit == "%"):
             raise InvalidDataError(
                 f"{self.table.first_cell(name, ~bare)} is in {unit}, but in training the column had "

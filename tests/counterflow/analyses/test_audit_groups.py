@@ -142,7 +142,7 @@ def test_a_bad_file_is_named(model, content, cause, tmp_path):
         ({"by": "sex", "bands": [20], "groups": {"sex": {"1": "F"}}}, "names none"),
         ({"by": "age", "groups": {"sex": {"1": "F"}}}, "no column of 'groups'"),
         ({"by": "sex", "groups": {"sex": ["F"]}}, "by node id"),
-        ({"by": "sex", "groups": "no/such.csv"}, "Cannot read"),
+        ({"by": "sex", "groups": "no/such.csv"}, "no file .no/such.csv"),
     ],
 )
 def test_bad_groups_are_named(model, options, cause):
