@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from counterflow.support.tables.names import key
 from counterflow.support.tables.table import matches
 
-_DAY = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})(,?[ T].*)?$|^\d{8}T\d{4}|^/Date\(-?\d+"
+_DAY = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -]\pL{3,9}[ -]\d{2,4})(,?[ T].*)?$"
+_DAY += r"|^\d{8}T\d{4}|^/Date\(-?\d+"
 # Without a letter, a point or a comma would make it a number.
 _MAY_BE_DATE = r"^\d+[-/]\d+$|^\d+\. \d+\. \d{4}|^.{0,40}(\d\PL*\pL|\pL\PL*\d).{0,40}$"
 # In English, German, French, Spanish, Portuguese, Italian and Dutch, without accents. Then the quarters.
@@ -29,7 +30,9 @@ _WRITTEN += ["%d %m %Y", "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y"]
 _PACKED = {"%Y%m": 6, "%Y%m%d": 8, "%d%m%Y": 8, "%m%d%Y": 8, "%Y%m%d%H%M": 12, "%Y%m%d%H%M%S": 14}
 _DATE_NAME = r"(?<!candi)(?<!man)(?<!to_)date|(^|_)(dob|ts|datum|fecha|timestamp|epoch|born|birth|birthday"
 _DATE_NAME += r"|created|updated|modified|opened|closed|joined|issued|published)(_|$)|_(at|on|d|dt)$"
-_AMOUNT_NAME = r"income|salary|wage|price|cost|amount|amnt|balance|revenue|sales|total|days|count|bytes|zip"
+_AMOUNT_NAME = (
+    r"(income|salary|wage|price|cost|amount|balance|revenue|sales|total|days|zip)(?!.*(date|time|_at))"
+)
 _DAY_SECONDS = 86_400
 
 
@@ -54,18 +57,19 @@ def counts_dates(name: str, values: np.ndarray) -> Literal["surely", "maybe", "n
 
     A count's size alone proves nothing, so it is sure only under a name such as `created_at`.
     """
-    known = np.unique(values[np.isfinite(values) & (values != 0)])
-    if not len(known) or known[-1] < 10_000 or re.search(_AMOUNT_NAME, key(name)):
+    if not ((values >= 10_000) & np.isfinite(values)).any():
         return "no"
-    known, named = known[:: len(known) // 200 + 1], bool(re.search(_DATE_NAME, key(name)))
+    known, named = np.unique(values[np.isfinite(values) & (values != 0)]), re.search(_DATE_NAME, key(name))
+    low, high, known = known[0], known[-1], known[:: len(known) // 200 + 1]
     digits = pd.Series([f"{value:.0f}" if value.is_integer() else "" for value in known.tolist()])
     for form, size in _PACKED.items() if named or len(known) >= 5 else ():
         padded = digits.str.zfill(size)
         if (padded.str.len() == size).mean() >= 0.9 and _fits(padded, form).mean() >= 0.9:
             return "surely"
+    if re.search(_AMOUNT_NAME, key(name)):
+        return "no"
     # Seconds to nanoseconds from 1980 to 2039, or from 2001 without a name. Days from 1927, or from 2000.
     timed = named or "time" in key(name)
-    low, high = known[0], known[-1]
     epoch = any((3e8 if timed else 1e9) <= low / unit and high / unit < 2.2e9 for unit in (1, 1e3, 1e6, 1e9))
     serial = low >= 10_000 and high < 55_000 if named else low >= 36_526 and high < 47_484
     if (serial and named) or (epoch and (timed or (len(known) >= 5 and not (known % _DAY_SECONDS).any()))):

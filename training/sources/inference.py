@@ -126,7 +126,7 @@ class _Guesser:
                 f"{self.table.first_cell(name, values > 0)} may be a date, counted as a spreadsheet or Unix "
                 "does. Name the column with --ignore if it is, or else with --numeric."
             )
-        if (values[~np.isnan(values)] == 1).all():
+        if 0 < (values == 1).sum() == (~np.isnan(values)).sum() < len(values):
             self._is_filled_or_empty(name)
         return self._numbers(self.reader.read(name, "continuous"))
 

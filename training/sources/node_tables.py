@@ -7,7 +7,6 @@ from itertools import compress
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 from scipy import sparse
 
 from counterflow.errors import InvalidDataError, quote
@@ -16,6 +15,7 @@ from counterflow.support.tables.delimited import WHOLE_LINES
 from counterflow.support.tables.files import open_text, stem, suffix
 from counterflow.support.tables.formats import FORMATS
 from counterflow.support.tables.ids import NUMERIC, locate, read_ids
+from counterflow.support.tables.margins import without_units
 from counterflow.support.tables.numbers import Numbers
 from counterflow.support.tables.table import Table, as_text, counted, is_missing, matches
 from training.sources import lists
@@ -53,11 +53,7 @@ def _is_header(row: Sequence[str], body: Table, likely: bool = True) -> bool:
     words = dict(compress(zip(body.names, row, strict=True), is_word))
     if any(matches(cells, NUMERIC).all() for name in words if len(cells := body.filled(name))):
         return True
-    return likely and is_word.all() and not any(_holds(body, name, cell) for name, cell in words.items())
-
-
-def _holds(table: Table, column: str, cell: str) -> bool:
-    return pc.index(table.text(column), cell).as_py() >= 0
+    return likely and is_word.all() and not any(body.holds(name, cell) for name, cell in words.items())
 
 
 def read_node_table(path: Path, options: SourceOptions, header: set[str] | None = None) -> Table:
@@ -85,11 +81,11 @@ def _headed(table: Table, options: SourceOptions, likely: bool = True) -> Table:
     label = _first_label(options)
     if table.has_header:
         # The header was found by the name of its labels, which may be the first row's class.
-        if label in table.columns and _holds(table, label, label) and not _is_header(table.names, table):
+        if label in table.columns and table.holds(label, label) and not _is_header(table.names, table):
             raise _no_header(table.name, table.names)
         return table
     row, body, by_position = table.row(0), table.slice(1), label in table.columns
-    named = label in row and not by_position and not _holds(body, table.names[row.index(label)], label)
+    named = label in row and not by_position and not body.holds(table.names[row.index(label)], label)
     return table.with_header() if named or _is_header(row, body, likely and not by_position) else table
 
 
@@ -183,6 +179,8 @@ def read_feature_table(
         row = table.row(0)
         if _is_header(row, table.slice(1)) or (row == ["0"] and len(table) == len(ids) + 1):
             table = table.with_header()
+    if table.has_header:
+        table = without_units(table, list(filter(names.id_like, table.names)), warnings)
     column = table.names[0] if stated else _id_column(table, ids, options)
     numbers, found, parts = Numbers(table, options.decimal), list[str](), []
     for name in table.names:

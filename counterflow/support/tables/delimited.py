@@ -51,7 +51,8 @@ def from_text(
     limits.check(width, limits.MAX_FEATURES, "columns", name)
     limits.check(width * text.count(b"\n"), limits.MAX_VALUES, "values", name)
     rows = _split(body, mark, width, line, multiline=quoted)
-    if quoted and (swallowing := _swallowing_line(rows, mark)):
+    spans_lines = quoted and text.count(b"\n") > len(rows.even) + len(rows.uneven)
+    if spans_lines and (swallowing := _swallowing_line(rows, mark)):
         raise _open_quote(name, swallowing)
     table = tabulate(rows, name, "line", above.splitlines(), has_header, ragged)
     remarks = (f"{name}: the header is one field short, so each row's first is read as its name, as in R.",)

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Sequence
 
-import pyarrow.compute as pc
-
 from counterflow.errors import quote
 from counterflow.support.tables.numbers import looks_numeric, read_flags
 from counterflow.support.tables.table import Table, as_text, is_missing, matches
 
-_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 _NUMBER_OR_LIST = r"^[-+\p{Sc} ]*[.,]?\d[\d.,; eE+%\p{Sc}-]*$"
 
 
@@ -28,7 +26,7 @@ def without_units(table: Table, keys: Sequence[str], warnings: list[str]) -> Tab
     words = {
         name: cell for name, cell, gap in zip(table.names, cells.to_pylist(), gaps, strict=True) if not gap
     }
-    if any(pc.index(body.text(name), cell).as_py() >= 0 for name, cell in words.items()):
+    if any(body.holds(name, cell) for name, cell in words.items()):
         return table
     units = [
         cell
@@ -36,6 +34,8 @@ def without_units(table: Table, keys: Sequence[str], warnings: list[str]) -> Tab
         if name not in keys and len(below := body.filled(name)) and looks_numeric(below).all()
     ]
     keyed = [name for name in keys if name in words and words[name][0] not in "(["]
+    if not words:  # A dash is how a column says that it has no unit.
+        units = [cell for cell in cells.to_pylist() if cell in ("-", "–", "—")]
     if not units or (keyed and (len(units) < 2 or len(keyed) < len(keys))):
         return table
     warnings.append(f"{table.where(0)} is left out as a row of units, such as {quote(units[0])}.")
@@ -43,15 +43,14 @@ def without_units(table: Table, keys: Sequence[str], warnings: list[str]) -> Tab
 
 
 def without_totals(table: Table, label: str | None, warnings: list[str]) -> Table:
-    """Leave out a spreadsheet's last row of sums."""
-    last = dict(zip(table.names, table.row(len(table) - 1), strict=True))
-    says_total = len(table) > 1 and _TOTAL.fullmatch(next(filter(None, last.values()), ""))
-    if not says_total or not (
-        label is None
-        or last[label] == ""
-        or _TOTAL.fullmatch(last[label])
-        or last[label] not in table.text(label)[:-1].to_pylist()
-    ):
-        return table
-    warnings.append(f"{table.where(len(table) - 1)} is left out as a row of totals.")
-    return table.slice(0, -1)
+    """Leave out a spreadsheet's last rows of sums and averages."""
+    while len(table) > 1:
+        last, above = dict(zip(table.names, table.row(len(table) - 1), strict=True)), table.slice(0, -1)
+        first = next((name for name in last if last[name]), None)
+        if first is None or not _TOTAL.fullmatch(last[first]):
+            break
+        if any(name and last[name] and above.holds(name, last[name]) for name in (first, label)):
+            break
+        warnings.append(f"{table.where(len(above))} is left out as a row of totals.")
+        table = above
+    return table

@@ -108,6 +108,11 @@ def _judge(
         is_comment = not header or len(row) == 1 or (REMARK.match(row[0]) and not fits)
         return "" if is_comment else "a comment sign in front, left out", False
     if len(row) == 1 < width:
+        if width > 2 and any(len(re.findall(rf"[{mark}](?! )", row[0])) == width - 1 for mark in "\t;|,"):
+            raise InvalidDataError(
+                f"{where} has a whole row in one field. Separate its cells as in the other rows, and put no "
+                "quotation marks around the row."
+            )
         return NOTE, False
     if "".join(row[width:]).strip() if header else not ragged and _surplus(row, width):
         raise InvalidDataError(

@@ -99,6 +99,9 @@ class Table:
         cells = cells.take(np.arange(0, len(cells), len(cells) // SAMPLE + 1))
         return cells.filter(~is_missing(cells))
 
+    def holds(self, name: str, cell: str) -> bool:
+        return bool(pc.index(self.text(name), cell).as_py() >= 0)
+
     def is_empty(self, name: str) -> bool:
         return bool(is_missing(pc.unique(self.text(name))).all())
 

@@ -65,6 +65,7 @@ def test_days_in_any_usual_spelling_are_dates(load, form):
         ["3. März 2021", "Montag, 4. Oktober 2021", "24. Dez. 2020"],
         ["1er février 2020", "12 août 2021", "déc.-21"],
         ["4 de junio de 2020", "9 de enero de 2021", "30 dic 2021"],
+        ["4 czerwca 2020", "9 maja 2021"],
     ],
 )
 def test_months_are_known_in_other_languages(load, cells):
@@ -73,7 +74,7 @@ def test_months_are_known_in_other_languages(load, cells):
 
 @pytest.mark.parametrize("counts", [SECONDS, SECONDS * 1000, SECONDS * 10**9, SECONDS + 0.5, SERIALS])
 def test_counted_time_is_a_date_by_its_name_and_is_otherwise_asked_about(load, counts):
-    assert role_of(load, counts, "created_at") == role_of(load, counts, "pubDate") == "unused: dates"
+    assert role_of(load, counts, "created_at") == role_of(load, counts, "salesDate") == "unused: dates"
     with pytest.raises(InvalidDataError, match=r"line 2.*'seen' may be a date.*--ignore.*--numeric"):
         role_of(load, counts, "seen")
     assert role_of(load, counts, "seen", numeric="seen") in ("count", "continuous")

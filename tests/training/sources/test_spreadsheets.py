@@ -98,7 +98,7 @@ def test_an_id_column_that_is_wholly_empty_gives_way(load):
 
 
 @pytest.mark.parametrize(
-    "units", [",cm,kg,,", "-,m2,,-,-", "[-],[cm],[kg],[-],[-]", "Name,Tall,$,Tenure,Group"]
+    "units", [",cm,kg,,", "-,m2,,-,-", ",-,-,,", "[-],[cm],[kg],[-],[-]", "Name,Tall,$,Tenure,Group"]
 )
 @pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
 def test_a_row_of_units_is_left_out(load, plain, tmp_path, units, name):
@@ -114,6 +114,22 @@ def test_a_row_of_units_is_left_out(load, plain, tmp_path, units, name):
 def test_a_node_with_words_for_numbers_is_no_row_of_units(load, row):
     with pytest.raises(InvalidDataError, match="line 2"):
         load(PEOPLE.replace("\n", f"\n{row}\n", 1))
+
+
+def test_last_rows_of_totals_and_averages_are_left_out(load):
+    assert load(PEOPLE + "Total,684,268.5,,\nAverage,171,67.1,,\n").graph.ids == [*"abcd"]
+    assert load("state,x,label\nAverage,3,p\nGood,8,q\nAverage,5,\n").graph.num_nodes == 3
+
+
+@pytest.mark.parametrize("row", ['"e,180,77,own,p"', "e;180;77;own;p"])
+def test_a_row_in_one_field_is_not_dropped_as_a_note(load, row):
+    with pytest.raises(InvalidDataError, match="line 6 has a whole row in one field"):
+        load(f"{PEOPLE}{row}\n")
+
+
+def test_a_file_of_features_may_have_units_too(load):
+    graph = load(PEOPLE, files={"features.csv": "id,span\n,mm\nb,2\na,7\nc,1\nd,9\n"}).graph
+    assert graph.x[:, -1].tolist() == [7, 2, 1, 9]
 
 
 RECORDS = [{"id": f"r{n}", "size": n * n, "by": [{"name": "A"}], "label": "pq"[n % 2]} for n in range(4)]
