@@ -17,6 +17,8 @@ _EMPTY, _NULL = (pa.scalar(value, pa.large_string()) for value in ("", None))
 _TRUE = ["true", "yes", "t", "y", "1", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"]
 _FALSE = ["false", "no", "f", "n", "0", "falsch", "faux", "falso", "onwaar"]
 _UNIT = r"[a-z]{0,2}\$|[\p{Sc}%]|zł|kč|\b(?:usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|brl|kr)\b\.?"
+_LONGEST = 60
+"""How much of a cell shows whether it is a number. Whole texts would be slow to respell."""
 _ROUGHLY_A_NUMBER = r"^\PL*\pN\PL*(e[+-]?\d+)?$|^[+-]?inf(inity)?$"
 
 
@@ -162,7 +164,7 @@ def read_flags(cells: pa.ChunkedArray) -> np.ndarray:
 
 def looks_numeric(cells: pa.ChunkedArray) -> np.ndarray:
     """Mark the cells that have digits and no letters, apart from a currency's."""
-    return matches(_tidy(cells)[0], _ROUGHLY_A_NUMBER)
+    return matches(_tidy(pc.utf8_slice_codeunits(cells, 0, _LONGEST))[0], _ROUGHLY_A_NUMBER)
 
 
 def _folded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
