@@ -14,6 +14,8 @@ theme:
     - { media: "(prefers-color-scheme: light)", scheme: default }
     - { media: "(prefers-color-scheme: dark)", scheme: slate }
 
+extra_css: [style.css]
+
 markdown_extensions:
   - pymdownx.superfences
   - toc: { permalink: true, toc_depth: 3 }
@@ -31,7 +33,8 @@ plugins:
         python:
           paths: [.]
           options:
-            heading_level: 2
+            heading_level: 3
+            show_root_full_path: false
             show_root_heading: true
             show_source: false
             show_bases: false
@@ -43,12 +46,12 @@ plugins:
             # These members are there for the package's own use, and may change.
             filters:
               - "!^_"
-              - "!^(cost|start|check_change|example|takes|letter_search|letter_of|list_kind|adjacency|edited)$"
+              - "!^(cost|start|check_change|example|takes|letter_search|letter_of)$"
               - "!^(origin|is_retired|promotion|peek|ledger|revising|rewriting|succeeding)$"
               - "!^(copy|copies|fingerprint|node_ids|removed)$"
 
 nav:
-  - index.md
+  - Start here: index.md
   - Tutorials:
       - tutorials/table.md
       - tutorials/model.md

@@ -43,6 +43,8 @@ __all__ = [
 
 
 class Timing(BaseModel):
+    """Where a request's time went, in milliseconds."""
+
     queue_ms: float = Field(default=0.0, description="From arrival to the start of its batch.")
     compute_ms: float = Field(
         default=0.0, description="The work on its batch, until the results were on the host."
@@ -54,6 +56,8 @@ class Timing(BaseModel):
 
 
 class Prediction(BaseModel):
+    """What the model makes of a node, a pair or a graph."""
+
     predicted_class: str | None = Field(
         default=None, description="Null for a model of values, or a goal of rank."
     )
@@ -126,7 +130,9 @@ class Wording(BaseModel):
 
     verdict: str = Field(default="", description="Such as 'Checked on the model' or 'Not enough'.")
     headline: str = Field(description="Such as 'Add 2 words, and the model says accept'.")
-    outlook: str = Field(default="", description="How sturdy a valid answer is, or why another falls short.")
+    outlook: str = Field(
+        default="", description="How likely a valid answer is to last, or why there is none."
+    )
     plausibility: str = ""
     notes: list[str] = []
     warnings: list[Notice] = Field(description="The reply's, once for each feature that one is about.")
@@ -149,7 +155,8 @@ class Reply(BaseModel):
     classifier: str
     label: str | None = Field(default=None, description="Which of several labels or values is meant.")
     checked_on: str | None = Field(
-        default=None, description="'graph' or 'piece': what the model ran on for the final scores."
+        default=None,
+        description="What the final scores came from: the whole 'graph', or a subgraph ('piece').",
     )
     unknown_words: list[str] | None = Field(
         default=None, description="A given text's words that the model lacks."
@@ -159,7 +166,7 @@ class Reply(BaseModel):
         description="Features, other than words, whose values are missing, with what the model read instead.",
     )
     reasons: list[Reason] | None = Field(
-        default=None, description="If asked for: up to four, the chief first."
+        default=None, description="If asked for: up to four features that count against it, the chief first."
     )
     sentences: list[Sentence] | None = Field(default=None, description="If asked for, in the text's order.")
     wording: Wording | None = Field(default=None, description="If asked for.")
@@ -194,6 +201,8 @@ class Reply(BaseModel):
 
 
 class Classification(Prediction, Reply):
+    """The reply to `classify`: a prediction, with any warnings."""
+
     def __str__(self) -> str:
         return self.worded()
 
@@ -213,6 +222,8 @@ class Classification(Prediction, Reply):
 # An answer holds dozens of these, and a dataclass is made in a quarter of a model's time.
 @dataclass(slots=True)
 class Change:
+    """One feature's value before and after an answer."""
+
     feature: str
     before: Annotated[float | str | None, Field(description="Null if the value was missing.")]
     after: float | str
@@ -275,8 +286,10 @@ class Outline(BaseModel):
 
 
 class Summary(BaseModel):
-    changed: int = Field(description="How many features.")
-    l1: float = Field(description="In the user's units. A categorical change counts 1.")
+    """How large an answer is, and how likely it is to last."""
+
+    changed: int = Field(description="How many features change.")
+    l1: float = Field(description="The changes' sum, in your units. A categorical change counts 1.")
     l2: float
     plausibility: float | None = Field(
         description="The share of the target class's nodes with a lower density. Null without a flow."
@@ -289,7 +302,8 @@ class Summary(BaseModel):
     survival: float | None = Field(
         default=None,
         description="The estimated chance that the answer holds once the model is trained again. "
-        "Null if the model has no twins, or the target is not reached. The graph flow needs `min_survival`.",
+        "Null if the model has no retrained copies, or the target is not reached. The graph flow needs "
+        "`min_survival`.",
     )
     links_changed: int = 0
     minimal: bool = Field(
@@ -302,8 +316,10 @@ class Summary(BaseModel):
 class Alternative(BaseModel):
     """One set of changes, and what the model makes of the subject after them."""
 
-    changes: list[Change] = Field(description="All of them, most influential first.")
-    link_changes: list[LinkEdit] = Field(default_factory=list, description="Beyond the request's own.")
+    changes: list[Change] = Field(description="The changes to features, most influential first.")
+    link_changes: list[LinkEdit] = Field(
+        default_factory=list, description="The edits to links, on top of any that the request made."
+    )
     counterfactual: Prediction
     summary: Summary
 
@@ -394,6 +410,8 @@ class Alternative(BaseModel):
 
 
 class Explanation(Alternative, Reply):
+    """The reply to `explain`: the changes, the predictions before and after them, and whether they work."""
+
     method: str
     w: float | None
     target_class: str | None = Field(description="Null where the goal is a range of values or ranks.")

@@ -34,7 +34,7 @@ __all__ = ["GraphModel"]
 
 
 class GraphModel(Model):
-    """A model of whole graphs with its stored graphs, ready to answer. `Model` has its arguments."""
+    """A model that scores whole graphs, with its graphs. Open a stored one, or use `from_pyg`."""
 
     subject = "graph"
 

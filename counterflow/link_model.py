@@ -36,7 +36,7 @@ Pairs = Iterable[Sequence[str | int]]
 
 
 class LinkModel(Model):
-    """A model of pairs with its graph, ready to answer. `Model` has its arguments."""
+    """A model that scores pairs of nodes, with its graph. Open a stored one, or use `from_pyg`."""
 
     subject = "pair"
 

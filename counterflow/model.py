@@ -54,12 +54,6 @@ class Model:
     """A model with its graph, ready to answer. It is read-only, so threads may share it.
 
     Methods that need Arrow, Jinja or Matplotlib import those when they are called.
-
-    Args:
-        bundle: From a store, or what `train` or `adopt` has just returned.
-        device: Where large batches run. Whatever is too small for a GPU to pay runs on the CPU.
-        whole_graph: Put every candidate through the whole graph: the slow reference.
-        compiled: Use the CPU's compiled kernels. Without them, PyTorch gives the same answers more slowly.
     """
 
     subject: ClassVar[SubjectKind]
@@ -72,6 +66,14 @@ class Model:
         whole_graph: bool = False,
         compiled: bool = True,
     ) -> None:
+        """Load the model onto a device.
+
+        Args:
+            bundle: What `Store.open` returns, or what `train` or `adopt` has just returned.
+            device: Where large batches run. Whatever is too small for a GPU to pay runs on the CPU.
+            whole_graph: Run the model on the whole graph for every candidate. This is slow, and for checks.
+            compiled: Use the compiled CPU code. Without it, PyTorch gives the same answers more slowly.
+        """
         source = Unpublished(bundle) if isinstance(bundle, Contents) else bundle
         self._device = resolve_device(device)
         if (held := source.manifest.subject) != self.subject and held in _CLASSES:
@@ -172,11 +174,11 @@ class Model:
             )
 
     def classify(self, query: ClassifyQuery | None = None, **fields: object) -> Classification:
-        """Give a subject its class or value. Pass a `ClassifyQuery`, or its fields."""
+        """Predict the class or value of a node, pair or graph. Pass a `ClassifyQuery`, or its fields."""
         return self._engine.classify([self._parser.parse(ClassifyQuery._of(query, fields))])[0]
 
     def explain(self, query: CounterfactualQuery | None = None, **fields: object) -> Explanation:
-        """Find the changes that take a subject to a goal. Pass a `CounterfactualQuery`, or its fields."""
+        """Find changes that make the model decide otherwise. Pass a `CounterfactualQuery`, or its fields."""
         query = CounterfactualQuery._of(query, fields)
         return self._explain(query, deadline_of(query))
 

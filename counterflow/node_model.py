@@ -37,7 +37,7 @@ __all__ = ["NodeModel"]
 
 
 class NodeModel(Model):
-    """A model of nodes with its graph, ready to answer. `Model` has its arguments."""
+    """A node classifier or regressor with its graph. Open a stored one, or wrap your own with `from_pyg`."""
 
     subject = "node"
 
@@ -85,10 +85,10 @@ class NodeModel(Model):
             kinds: 'continuous', 'weight', 'integer', 'count', 'binary' or 'word': for all columns, for each
                 in turn, or by name. Default: told from the values.
             profile: A profile, its fields, or its file.
-            hops: How far the module looks. Default: the least at which subgraphs agree with the whole graph.
+            hops: How far the module looks, up to 16. Default: found by comparing subgraphs with the graph.
             output: 'logits', 'log_probabilities' or 'probabilities'. Default: told from the values.
             confirm: Check each answer on the whole graph. Default: up to 10,000 nodes.
-            twins: Two or more retrainings of the module, from which each answer gets its `survival`.
+            twins: Two or more retrained copies of the module, from which each answer gets its `survival`.
         """
         setup = Setup(
             call=call,
@@ -193,7 +193,9 @@ class NodeModel(Model):
         label: str | int | None = None,
         limit: int = 50,
     ) -> Importance:
-        """Tally what `sparse` changes in a sample of `from_class`. A missing class is the first other one.
+        """Count which features change most often when nodes of `from_class` are taken to `to_class`.
+
+        It runs `sparse` on a sample. A class that is left out defaults to the first other one.
 
         Args:
             label: Which one, for a model of several labels.

@@ -124,7 +124,8 @@ class Draft(Strict):
     )
     links: list[Id] = Field(default=[], max_length=MAX_LINKS, description="The nodes it would be linked to.")
     typical: bool = Field(
-        default=False, description="What is left out is typical, and not unknown, so advice may change it."
+        default=False,
+        description="Features that are left out are typical, not unknown, so advice may change them.",
     )
 
     @model_validator(mode="after")
@@ -188,10 +189,10 @@ class LinkConstraints(Strict):
     """Which links the methods 'links' and 'mixed' may change."""
 
     scope: Literal["own", "nearby"] = Field(
-        default="own", description="'nearby' also allows links among the nodes that this one can feel."
+        default="own", description="'own' is the node's links. 'nearby' adds those among the nodes around it."
     )
-    add: bool = True
-    remove: bool = True
+    add: bool = Field(default=True, description="Whether links may be added.")
+    remove: bool = Field(default=True, description="Whether links may be removed.")
     set: bool | None = Field(
         default=None, description="Whether attributes may change. Default: if links may be added and removed."
     )
@@ -199,9 +200,11 @@ class LinkConstraints(Strict):
         default=None, max_length=MAX_LINKS, description="The only types that may change."
     )
     direction: Literal["in", "out", "both"] = Field(
-        default="both", description="Of the node's own links, where those have one."
+        default="both", description="Which of the node's directed links may change."
     )
-    attributes: dict[Name, float] = Field(default={}, description="Of new links. Default: the median.")
+    attributes: dict[Name, float] = Field(
+        default={}, description="The attributes of new links. Default: the medians."
+    )
     keep: list[Id] = Field(default=[], max_length=MAX_LINKS, description="Neighbours that must stay.")
     candidates: list[Id] | None = Field(
         default=None,
@@ -221,10 +224,10 @@ class Constraints(Strict):
     )
     ranges: dict[Name, Range] = Field(
         default={},
-        description="Feature to [low, high], in place of the range seen in training. Null keeps that end.",
+        description="The [low, high] that a feature must end in. Null keeps that end of its training range.",
     )
-    increase_only: list[Name] = []
-    decrease_only: list[Name] = []
+    increase_only: list[Name] = Field(default=[], description="Features that may only rise.")
+    decrease_only: list[Name] = Field(default=[], description="Features that may only fall.")
     max_changes: int | None = Field(
         default=None, ge=0, le=10**9, description="The most features and links that may change."
     )
@@ -235,7 +238,7 @@ class Constraints(Strict):
         description="The furthest that any one number may move through the training distribution.",
     )
     allowed: dict[Name, Annotated[list[Name | float], Field(min_length=1)]] | None = Field(
-        default=None, description="Categorical feature to the values that it may end at."
+        default=None, description="For a categorical feature, the values that it may end at."
     )
     links: LinkConstraints | None = None
     nodes: (
@@ -312,8 +315,8 @@ class CounterfactualQuery(ClassifyQuery):
         description="A class's name, or its index if no name is an integer. "
         "Default: the model's desired class if it declares one, and else the runner-up.",
     )
-    min_value: float | None = Field(default=None, description="The least that a model of values is to give.")
-    max_value: float | None = Field(default=None, description="The most that it is to give.")
+    min_value: float | None = Field(default=None, description="For regression: the least value to reach.")
+    max_value: float | None = Field(default=None, description="For regression: the greatest value to reach.")
     min_rank: Rank | None = Field(default=None, description="For a pair: 6 takes it out of the top five.")
     max_rank: Rank | None = Field(default=None, description="For a pair: 5 brings it into the top five.")
     method: Name | None = Field(
@@ -329,13 +332,13 @@ class CounterfactualQuery(ClassifyQuery):
     )
     focus: bool = Field(default=True, description="ECINN prefers the features that separate the two classes.")
     min_probability: float | None = Field(
-        default=None, ge=0, lt=1, description="The least the target may get."
+        default=None, ge=0, lt=1, description="Go on until the target is at least this likely."
     )
     min_survival: float | None = Field(
         default=None,
         ge=0,
         le=1,
-        description="Go on until `summary.survival` is at least this. Default: the profile's, else 0.",
+        description="The least chance of holding after a retraining. Default: the profile's, else 0.",
     )
     sturdy_within: int | None = Field(
         default=None,
@@ -351,7 +354,7 @@ class CounterfactualQuery(ClassifyQuery):
         "Default: true, unless the model says otherwise.",
     )
     costs: dict[Name, Annotated[float, Field(gt=0, le=MAX_COST)]] | None = Field(
-        default=None, description="Feature to its weight in `summary.effort`. Default: the profile's, else 1."
+        default=None, description="Features' weights in `summary.effort`. Default: the profile's, else 1."
     )
     on_topic: bool | None = Field(
         default=None,

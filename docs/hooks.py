@@ -7,10 +7,13 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import typer
+from pydantic import BaseModel
+from typer.cli import get_docs_for_click
 
 import counterflow_cli
 from service.app import create_app
@@ -26,6 +29,16 @@ _LIMITS = {
     "maxProperties": "up to {:,} items",
     "maxLength": "up to {:,} characters",
 }
+_MEMBERS = {
+    "Contents": [],
+    "Feature": ["width"],
+    "FeatureProfile": [],
+    "Graph": ["blanks"],
+    "Profile": ["read"],
+    "Rule": [],
+    "SourceOptions": [],
+}
+"""The only public methods and properties of these classes. mkdocs.yml hides others by name."""
 Schema = dict[str, Any]
 
 
@@ -34,15 +47,11 @@ def on_page_markdown(markdown: str, **_: object) -> str:
     return re.sub(r"<!-- generated: (\w+) -->", lambda match: "\n\n".join(parts[match[1]]()), markdown)
 
 
-def commands(command: Any = None, name: str = "counterflow") -> Iterator[str]:
-    """Describe each command, with a table of its arguments and flags."""
-    command = command or typer.main.get_command(counterflow_cli.app)
-    if subcommands := vars(command).get("commands"):
-        for word, each in sorted(subcommands.items()):
-            yield from commands(each, f"{name} {word}")
-        return
-    yield f"## {name}\n\n{command.help}"
-    yield _table(("Argument", "Default", "Meaning"), map(_flag, command.params))
+def commands() -> Iterator[str]:
+    """Have Typer describe each command, without the title and the list of commands that it puts first."""
+    command = typer.main.get_command(counterflow_cli.app)
+    text = get_docs_for_click(obj=command, ctx=typer.Context(command), name="counterflow")
+    yield text[text.index("\n## ") :]
 
 
 def routes() -> Iterator[str]:
@@ -71,25 +80,30 @@ def objects() -> Iterator[str]:
 
 
 def python() -> Iterator[str]:
-    """Ask mkdocstrings for every module that has public names."""
+    """Ask mkdocstrings for each public name, once. It cannot read Pydantic's fields, so those are added."""
+    seen = set()
+    for module in sorted(_public_modules(), key=lambda name: (name == "counterflow.client", name)):
+        public = {name: getattr(import_module(module), name) for name in import_module(module).__all__}
+        if names := [name for name, value in public.items() if id(value) not in seen]:
+            yield f"## {module}"
+        for name in names:
+            seen.add(id(value := public[name]))
+            members = f"\n    options: {{members: {_MEMBERS[name]}}}" if name in _MEMBERS else ""
+            yield f"::: {module}.{name}{members}"
+            if isinstance(value, type) and issubclass(value, BaseModel) and value is not Settings:
+                yield _fields(value.model_json_schema())
+
+
+def _public_modules() -> Iterator[str]:
     for package in ("counterflow", "training", "service"):
-        files = [path for path in (ROOT / package).rglob("*.py") if "\n__all__ = " in path.read_text("utf-8")]
-        names = {".".join(path.relative_to(ROOT).with_suffix("").parts) for path in files}
-        for name in sorted({name.removesuffix(".__init__") for name in names} - {package}):
-            yield f"::: {name}"
+        for path in (ROOT / package).rglob("*.py"):
+            if "\n__all__ = " in path.read_text("utf-8"):
+                yield ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
 
 
 @cache
 def _openapi() -> Schema:
     return create_app(Settings(device="cpu")).openapi()
-
-
-def _flag(given: Any) -> tuple[str, str, str]:
-    flags = " / ".join(each for each in given.opts + given.secondary_opts if each.startswith("--"))
-    value = given.metavar or "|".join(vars(given.type).get("choices", ()))
-    name = f"{flags} {value}".strip() or given.name.upper()
-    default = "" if given.default in (None, "") else f"`{given.default}`"
-    return f"`{name}`", "required" if given.required else default, given.help or ""
 
 
 def _fields(schema: Schema, title: str = "Field") -> str:
@@ -103,7 +117,7 @@ def _fields(schema: Schema, title: str = "Field") -> str:
 
 def _type(schema: Schema, outermost: bool = True) -> str:
     if name := schema.get("$ref", "").rpartition("/")[2]:
-        return f"[{name}](#{name.lower()})"
+        return f"[{name}](http.md#{name.lower()})" if name in _openapi()["components"]["schemas"] else name
     if choices := schema.get("anyOf") or schema.get("oneOf"):
         return " or ".join(dict.fromkeys(_type(each, outermost) for each in choices))
     if "enum" in schema:

@@ -97,7 +97,7 @@ class Judge:
 
 
 def survival(twins, request, reply, answer):
-    """The chance that docs/reference/methods.md defines, from the margins under judges that stand for the twins."""
+    """The chance of docs/reference/methods.md, from the margins under judges that stand for the twins."""
     names, margins = ["flow", "gcn"] if reply["classifier"] == "both" else [reply["classifier"]], []
     for twin in twins:
         each = [twin.probabilities(request, reply | {"classifier": name}, answer) for name in names]

@@ -91,6 +91,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Close the connections. A `with` block does this at its end."""
         self._http.close()
 
     def classify(
@@ -157,6 +158,7 @@ class Client:
         return self._post("/counterfactual", Explanation, self._given(locals()))
 
     letter = _as_letter(counterfactual)
+    """The answer that `counterfactual` gives for the same arguments, as a printable HTML page."""
 
     def classify_batch(
         self, queries: Iterable[ClassifyQuery | Fields]

@@ -28,18 +28,18 @@ def train(
     store: StoreOption = DEFAULT_STORE,
     flow: Annotated[
         Literal["conditional", "graph"],
-        typer.Option(help="'conditional' answers in constant time. 'graph' is Ohly's."),
+        typer.Option(help="'conditional' answers in constant time. 'graph' is that of Ohly's thesis."),
     ] = "conditional",
     epochs: Annotated[int, typer.Option(min=1, help="An epoch is the same work on any size of graph.")] = 100,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Of the weights, and of the split.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the weights and the split.")] = 0,
     split_seed: Annotated[
-        int | None, typer.Option(min=0, max=2**32 - 1, help="Of the split alone. Default: --seed.")
+        int | None, typer.Option(min=0, max=2**32 - 1, help="Seeds the split alone. Default: --seed.")
     ] = None,
     balanced: Annotated[
         bool, typer.Option("--balanced", help="Decide as if all classes were equally common.")
     ] = False,
     twins: Annotated[
-        bool, typer.Option(help="Also train eight twins, from which answers get their survival.")
+        bool, typer.Option(help="Also train eight copies, to estimate if answers survive a retraining.")
     ] = True,
     immutable: Annotated[
         list[str] | None, typer.Option(metavar="FEATURE,…", help="Features that no answer may change.")

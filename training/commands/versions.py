@@ -25,7 +25,7 @@ def revise(
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
 ) -> None:
-    """Publish the next version: the same weights, with fresh twins for survival and any new profile."""
+    """Publish the next version: the same weights, with a fresh survival estimate and any new profile."""
     from counterflow.store import Store
     from training.versions import revise
 

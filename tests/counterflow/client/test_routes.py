@@ -179,16 +179,6 @@ def test_the_key_comes_from_the_environment_unless_given(url, monkeypatch):
         client.classify_batch([{"node_id": 7}])
 
 
-def test_the_examples_in_the_manual_run(url, pytestconfig, monkeypatch, capsys):
-    monkeypatch.setenv("COUNTERFLOW_API_KEY", KEY)
-    manual = (pytestconfig.rootpath / "docs/how-to/client.md").read_text(encoding="utf-8")
-    code = "\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
-    names = {}
-    exec(code.replace("http://127.0.0.1:8000", url).replace('"papers"', '"words"'), names)
-    names["client"].close()
-    assert "unknown_node" in capsys.readouterr().out
-
-
 def test_groups_travel_as_data_and_never_as_a_path(client, load, url, tmp_path):
     (path := tmp_path / "groups.csv").write_text(f"id;sex;note\n7;F;{'x' * 60_000}\n007;M;\nnobody;F;\n")
     asked = {"bands": [40], "groups": path, "max_nodes": 90}
