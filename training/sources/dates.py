@@ -17,6 +17,7 @@ _DAY += r"|^\d{8}T\d{4}|^/Date\(-?\d+"
 _MAY_BE_DATE = r"^\d+[-/]\d+$|^\d+\. \d+\. \d{4}|^.{0,40}(\d\PL*\pL|\pL\PL*\d).{0,40}$"
 # In English, German, French, Spanish, Portuguese, Italian and Dutch, without accents. Then the quarters.
 _MONTH = (
+    r"(?!^(gen|set|mag|out) \d\d$)"  # These are English words too.
     r"\b(jan(uary?|uari|v|vier|eiro)?|ene(ro)?|gen(naio)?|feb(ruary?|ruari|rero|braio)?|fev(r|rier|ereiro)?"
     r"|mar(ch|s|z|zo|co)?|mrz|mrt|maart|apr(ile?)?|avr(il)?|abr(il)?|ma[iy]o?|mag(gio)?|mei|jun(e|io?|ho)?"
     r"|juin|giu(gno)?|jul(y|io?|ho)?|juil(let)?|lug(lio)?|aug(ust|ustus)?|aout|ago(sto)?|o[ck]t(ober|obre)?"

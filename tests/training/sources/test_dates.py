@@ -30,6 +30,7 @@ def test_months_and_quarters_of_a_year_are_dates(load, form):
         (["Sept 2019", "SEPT 2020", "june 2020"], "unused: dates"),
         (["3/2019", "11/2019"], "unused: dates"),
         (["January", "May", "Dec"], "categorical"),
+        (["Gen 10", "Gen 11", "Set 12"], "categorical"),
         (["Q1", "Q2", "Q3"], "categorical"),
         (["1-3", "4-6", "7-12", "10-11"], "categorical"),
         (["1-2000", "1-2000", "2001-5000"], "categorical"),
