@@ -195,6 +195,20 @@ def test_the_examples_run_and_print_what_is_shown(reader, page):
         OUTCOMES[page](reader)
 
 
+@pytest.mark.parametrize(
+    ("blocks", "complaint"),
+    [
+        ("```python\nprint('m@1 is refused')\n```\n```text\nm@1 is approved\n```", "is not in"),
+        ("```python\nprint('m@1 is refused')\n```\n```text\nm@2 is refused\n```", "is not in"),
+        ("```toml\ndesired = 1\n```", "Mark this block"),
+    ],
+)
+def test_a_page_fails_if_it_shows_other_output_or_has_a_block_that_nothing_runs(reader, blocks, complaint):
+    (page := Path("page.md").absolute()).write_text(blocks)
+    with pytest.raises(AssertionError, match=complaint):
+        reader.follow(page)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if not page.startswith("docs/")])
 def test_the_links_outside_the_site_lead_somewhere(page):
     """`make docs` checks those of the manual."""
