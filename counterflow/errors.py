@@ -24,6 +24,8 @@ __all__ = [
     "UnknownNodeError",
 ]
 
+USER_FAULTS = Exception, SystemExit
+"""What a user's code may raise that is its own failure. Ctrl-C is not."""
 _SHORTLIST = 40
 _PIECES = 8
 

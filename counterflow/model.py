@@ -23,6 +23,7 @@ from counterflow.errors import InvalidRequestError, UnknownModelError
 from counterflow.graphs.edit import Edit, Subject
 from counterflow.graphs.graph import Graph
 from counterflow.graphs.graph_set import GraphSet
+from counterflow.methods.search.budget import Budget
 from counterflow.models.base import SubjectKind
 from counterflow.models.own.calls import ByName
 from counterflow.models.own.factories import as_arguments, importable_name
@@ -185,7 +186,7 @@ class Model:
     def _explain(self, query: CounterfactualQuery, deadline: float | None) -> Explanation:
         (answer,) = self._engine.start([self._parser.parse(query)], batchable(deadline))
         return (
-            self._engine.finish(answer, deadline)
+            self._engine.finish(answer, Budget(deadline))
             if isinstance(answer, Unfinished)
             else cast(Explanation, answer)
         )
@@ -206,25 +207,33 @@ class Model:
 
     def check_change(
         self, node_id: str, change: NodeChange | None, will_exist: Callable[[str], bool | None]
-    ) -> bool:
-        """Refuse a writable server's change or removal that cannot be made. Tell whether its node is there.
+    ) -> tuple[bool, Request | None]:
+        """Refuse a writable server's change or removal that cannot be made.
+
+        Tell whether its node is there. A user's module may fail on the new row, so for one, also return
+        what to give `try_out`.
 
         Args:
             will_exist: Whether the changes that wait leave a node there, or None if none is about it.
         """
-        parts, (known, node) = (
-            self._engine.parts,
-            self._node_writer.check(self.ref, node_id, change, will_exist),
-        )
-        if node and not parts.classifiers[parts.default_classifier].trainable:  # It may fail on the row.
-            place = parts.graph.size if node.position < 0 else node.position
-            subject = Subject((place,), Edit({place: node.row.toarray()[0]}), draft=node.position < 0)
-            self._engine.logits([Request(parts.default_classifier, subject)])
-        return known
+        parts = self._engine.parts
+        known, node = self._node_writer.check(self.ref, node_id, change, will_exist)
+        if not node or parts.classifiers[parts.default_classifier].trainable:
+            return known, None
+        place = parts.graph.size if node.position < 0 else node.position
+        subject = Subject((place,), Edit({place: node.row.toarray()[0]}), draft=node.position < 0)
+        return known, Request(parts.default_classifier, subject)
 
-    def start(self, queries: Sequence[ClassifyQuery]) -> list[Answer | Unfinished]:
-        """Do only the quick work, for a scheduler. `answer` finishes what comes back `Unfinished`."""
-        return self._engine.in_batches(queries, lambda requests: self._engine.start(requests, Cost.HEAVY))
+    def try_out(self, trial: Request) -> None:
+        """Run the module on a changed node, and raise if it fails."""
+        self._engine.logits([trial])
+
+    def start(self, queries: Sequence[ClassifyQuery | Unfinished]) -> list[Answer | Unfinished]:
+        """Do only quick work, for a scheduler. `answer` finishes what comes back `Unfinished`.
+
+        Work that is `Unfinished` already gets a few milliseconds more, which is enough for most of it.
+        """
+        return self._engine.quickly(queries)
 
     def _stream(
         self,

@@ -16,7 +16,7 @@ class Caller:
     """The state of one HTTP request. The gateway puts it in the request's scope, under `caller`."""
 
     request_id: str
-    receive: Receive
+    receive: Receive | None  # None for work that goes on whether or not its client stays.
     headers: dict[bytes, bytes]
     identity: Identity = ANONYMOUS
     arrival: float = field(default_factory=monotonic)
@@ -27,10 +27,11 @@ class Caller:
 
     def on_leave(self, callback: Callable[[], None]) -> None:
         """Call back when the client hangs up or has its reply. The body must have been read."""
-        if self._leaving is None:
-            self._leaving = asyncio.create_task(self._until_gone())
-        self._leaving.add_done_callback(lambda _: callback())
+        if self.receive is not None:
+            self._leaving = self._leaving or asyncio.create_task(_until_gone(self.receive))
+            self._leaving.add_done_callback(lambda _: callback())
 
-    async def _until_gone(self) -> None:
-        while (await self.receive())["type"] != "http.disconnect":
-            pass
+
+async def _until_gone(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

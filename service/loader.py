@@ -14,16 +14,19 @@ import torch
 
 from counterflow.descriptions import NodeModelCard
 from counterflow.errors import CounterflowError, StoreError
-from counterflow.store import Ref, Store
+from counterflow.store import Bundle, Ref, Store
 from counterflow.store.arrival import arriving
 from counterflow.store.ledger import LEDGER
 from service.examples import examples_for
 from service.logs import log
 from service.metrics import Metrics
-from service.models import Load, Served
-from service.scheduling.process import SearchProcess
+from service.models import Load, Model, Served, runs_users_code
+from service.problems import OverranError
+from service.scheduling.process import SearchProcesses
 
 _RETRY_SECONDS = 60
+_HUNG_RETRY_SECONDS = 900
+"""Other versions cannot load while a hung one is waited for."""
 
 
 class _Version(NamedTuple):
@@ -35,12 +38,12 @@ class _Version(NamedTuple):
 
 @dataclass
 class Loader:
-    """Loads models in this process and in the search process, and remembers which versions failed."""
+    """Loads models in this process and in their search processes, and remembers which versions failed."""
 
     store: Store
     load: Load
     device: torch.device
-    searches: SearchProcess | None
+    searches: SearchProcesses | None
     metrics: Metrics
     private: bool  # The server needs a key, so its examples may show no data.
 
@@ -55,7 +58,8 @@ class Loader:
         if served := self._alive.get(version):
             return served
         refused, when, error = self._refused.get(version.ref, (None, 0.0, None))
-        if error is None or refused != version or monotonic() > when + _RETRY_SECONDS:
+        wait = _HUNG_RETRY_SECONDS if isinstance(error, OverranError) else _RETRY_SECONDS
+        if error is None or refused != version or monotonic() > when + wait:
             try:
                 served = self._alive[version] = self._restored(version.ref) or self._prepare(version.ref)
                 return served
@@ -82,7 +86,7 @@ class Loader:
         return False
 
     def tidy(self) -> None:
-        """Have the search process hold the models that this one holds, and no others."""
+        """Have the search processes hold the models that this one holds, and no others."""
         if self.searches:
             self.searches.keep(list(self._alive.values()))
 
@@ -109,15 +113,7 @@ class Loader:
     def _prepare(self, ref: Ref) -> Served:
         start = monotonic()
         key, bundle = next(self._keys), self.store.open(ref)
-        # Every answer of a dynamic model is a search, and the search process has no GPU.
-        device = torch.device("cpu") if self.searches and bundle.manifest.kind == "dynamic" else self.device
-        # Side by side, since the first model of a kind costs each process seconds of imports.
-        with ThreadPoolExecutor(1) as aside:
-            theirs = aside.submit(self.searches.load, key, bundle) if self.searches else None
-            model = self.load(bundle, device)
-            model.warm(wait=False)
-        if theirs:
-            theirs.result()
+        model = self._warm_model(key, bundle)
         examples = examples_for(model, bundle.manifest.kind, private=self.private)
         served = Served(key, bundle, model, (card := model.card()).model_dump_json().encode(), examples)
         self.metrics.loads.labels("loaded").inc()
@@ -125,6 +121,22 @@ class Loader:
         seconds = round(monotonic() - start, 2)
         log(logging.INFO, f"Loaded {ref}", device=card.device, **placed, seconds=seconds)
         return served
+
+    def _warm_model(self, key: int, bundle: Bundle) -> Model:
+        searches, cpu = self.searches, torch.device("cpu")
+        if searches and runs_users_code(bundle):
+            # First where a hang can be stopped. The server's own instance only describes the model.
+            searches.load(key, bundle)
+            return self.load(bundle, cpu)
+        # Side by side, since the first model of a kind costs each process seconds of imports.
+        with ThreadPoolExecutor(1) as aside:
+            theirs = aside.submit(searches.load, key, bundle) if searches else None
+            # Every answer of a dynamic model is a search, and the search process has no GPU.
+            model = self.load(bundle, cpu if searches and bundle.manifest.kind == "dynamic" else self.device)
+            model.warm(wait=False)
+        if theirs:
+            theirs.result()
+        return model
 
 
 def _refusal(ref: Ref, cause: Exception) -> CounterflowError:

@@ -27,10 +27,12 @@ class Metrics:
         self.dropped = counter("dropped", "Queries that never ran.", ["lane", "reason"])
         answers = counter("answers", "Counterfactual answers.", ["method", "status"])
         self.loaded = gauge("model_loaded", "1 for each resident version.", ["model", "version", "role"])
-        self.refused = gauge("model_refused", "1 for each name whose version cannot load.", ["model"])
+        self.refused = gauge(
+            "model_refused", "1 for each name whose version cannot load, or is set aside.", ["model"]
+        )
         self.loads = counter("model_loads", "Attempts to load a version.", ["outcome"])
         self.changes_waiting = gauge("changes_waiting", "Acknowledged changes that are not served yet.")
-        self.restarts = counter("worker_restarts", "Search processes that died and were replaced.")
+        self.restarts = counter("worker_restarts", "Search processes that died or hung, and were replaced.")
         # Finding a metric by its labels takes longer than updating it.
         self._requests, self._request_seconds = cache(requests.labels), cache(request_seconds.labels)
         self._answers, self._queue_seconds = cache(answers.labels), cache(queue_seconds.labels)

@@ -41,7 +41,7 @@ class Model(Protocol):
     def cost(self, query: Query) -> Cost:
         """Estimate how long a query may take, which decides its lane."""
 
-    def start(self, queries: Sequence[Query]) -> Sequence["Answer | CounterflowError | Pending"]:
+    def start(self, queries: Sequence[Pending]) -> Sequence["Answer | CounterflowError | Pending"]:
         """Do only each query's quick work. What is still pending goes on to `answer`."""
 
     def answer(
@@ -66,6 +66,11 @@ class Served:
     @cached_property
     def brief_card(self) -> bytes:
         return self.model.card().model_dump_json(include=set(ModelCard.model_fields)).encode()
+
+
+def runs_users_code(bundle: Bundle) -> bool:
+    """Tell whether a bundle's model is a user's own module, which may be slow, hang or crash."""
+    return "factory" in bundle.manifest.recipe
 
 
 def require_subject(served: Served, subject: str) -> None:

@@ -84,6 +84,24 @@ class WorkerLostError(UnavailableError):
     code = "worker_lost"
 
 
+class OverranError(DeadlineExpiredError):
+    """Work had started, and did not end in time."""
+
+    def __init__(
+        self,
+        message: str = "The model was still at work at the deadline. Allow more time with 'deadline_ms'.",
+    ) -> None:
+        super().__init__(message)
+
+
+class SetAsideError(UnavailableError):
+    code = "model_set_aside"
+
+
+class InProgressError(UnavailableError):
+    code = "in_progress"
+
+
 class ShuttingDownError(UnavailableError):
     code = "shutting_down"
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
+from counterflow.errors import CounterflowError
 from counterflow.store import Store
 from counterflow.store.journal import Journal
 from service.answer_log import AnswerLog
@@ -15,8 +16,9 @@ from service.loader import Loader
 from service.metrics import Metrics
 from service.models import Load
 from service.registry import Registry
-from service.scheduling.process import SearchProcess
-from service.scheduling.scheduler import SEARCH_CHANNELS, Scheduler
+from service.scheduling.analyses import Analyses
+from service.scheduling.process import SearchProcesses
+from service.scheduling.scheduler import SEARCH_LANES, THREADS, Scheduler, channels_of
 from service.settings import Settings, SettingsError
 from service.writer import CHANNEL, Writer
 
@@ -29,9 +31,17 @@ class Runtime:
     metrics: Metrics
     registry: Registry
     scheduler: Scheduler
+    analyses: Analyses
+    searches: SearchProcesses | None
     device_watch: DeviceWatch
     writer: Writer | None
     answer_log: AnswerLog | None
+
+    def problems(self) -> dict[str, CounterflowError]:
+        """Map each reference that cannot be loaded, or is set aside, to the reason."""
+        held = (self.registry.pinned | self.registry.current).items()
+        faults = {reference: self.searches and self.searches.fault(served) for reference, served in held}
+        return self.registry.refused | {reference: fault for reference, fault in faults.items() if fault}
 
 
 @asynccontextmanager
@@ -46,9 +56,8 @@ async def running(
         if settings.answer_log:
             answer_log = stack.enter_context(closing(AnswerLog(settings.answer_log)))
         if settings.search_process:
-            searches = SearchProcess(
-                [*SEARCH_CHANNELS, *[CHANNEL] * settings.writable], load, settings.threads, metrics
-            )
+            shared, own = ([*channels_of(lanes), CHANNEL] for lanes in (SEARCH_LANES, THREADS))
+            searches = SearchProcesses(shared, own, load, settings.threads, metrics)
             stack.callback(searches.close)
         scheduler = Scheduler(settings, metrics, searches)
         stack.callback(scheduler.close)
@@ -63,7 +72,17 @@ async def running(
             writer = stack.enter_context(
                 closing(Writer(store, registry, searches, metrics, settings.change_queue_limit))
             )
-        yield Runtime(settings, metrics, registry, scheduler, device_watch, writer, answer_log)
+        yield Runtime(
+            settings,
+            metrics,
+            registry,
+            scheduler,
+            Analyses(scheduler),
+            searches,
+            device_watch,
+            writer,
+            answer_log,
+        )
 
 
 @contextmanager

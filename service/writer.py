@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from operator import methodcaller
 from time import monotonic
 from typing import TYPE_CHECKING, TypeVar, cast
 
@@ -24,9 +25,11 @@ from counterflow.store.journal import Journal
 from counterflow.store.ledger import digest
 from service.logs import log, log_failure
 from service.metrics import Metrics
+from service.models import Served, runs_users_code
 from service.problems import ConflictError, InternalError, OverloadedError
 from service.registry import Registry
-from service.scheduling.process import SearchProcess
+from service.scheduling.process import SearchProcesses
+from service.scheduling.work import Batch, run_batch
 
 if TYPE_CHECKING:
     from counterflow.changes.submissions import Folded
@@ -36,6 +39,8 @@ T = TypeVar("T")
 
 CHANNEL = "changes"
 _RETRY_SECONDS = 2.0
+_TRIAL_SECONDS, _FOLD_SECONDS = 5.0, 600.0
+"""The time limits of a user's module: for one changed node, and for a new version."""
 
 
 @dataclass(eq=False)
@@ -52,11 +57,11 @@ class _Offer:
 class Writer:
     """Checks changes and writes them to the journal, in one thread. Another folds them into versions.
 
-    The fold itself runs in the search process, if there is one.
+    The fold itself runs in a search process, if the server has them.
     """
 
     def __init__(
-        self, store: Store, registry: Registry, searches: SearchProcess | None, metrics: Metrics, limit: int
+        self, store: Store, registry: Registry, searches: SearchProcesses | None, metrics: Metrics, limit: int
     ) -> None:
         self._store, self._registry, self._searches, self._limit = store, registry, searches, limit
         self._journal_thread, self._fold_thread = (
@@ -129,7 +134,9 @@ class Writer:
         # The model is looked up only now: changes leave the journal once the current version holds them.
         if (served := self._registry.current.get(name)) is None:
             raise UnknownModelError(f"The store no longer has the model {quote(name)}.")
-        known = cast("Model", served.model).check_change(node_id, offer.change, will_exist)
+        known, trial = cast("Model", served.model).check_change(node_id, offer.change, will_exist)
+        if trial:
+            self._try_out(served, trial)
         if offer.change is None:
             if not (
                 known or (will_exist(node_id) is None and _any_version_serves(self._store, name, node_id))
@@ -143,6 +150,23 @@ class Writer:
                     "Send this one again once the newest is."
                 )
         return known
+
+    def _try_out(self, served: Served, trial: object) -> None:
+        until = monotonic() + _TRIAL_SECONDS
+        batch = Batch([methodcaller("try_out", trial)], [until], [CHANNEL], cutoff=until)
+        (outcome,) = (
+            self._searches.run(CHANNEL, served, batch) if self._searches else run_batch(served.model, batch)
+        )
+        if isinstance(outcome, CounterflowError):
+            raise outcome
+
+    def _publish(self, name: str) -> "Folded | None":
+        work, served = partial(_fold, self._store, name), self._registry.current.get(name)
+        if self._searches is None:
+            return work()
+        if served is None or runs_users_code(served.bundle):
+            return self._searches.call_apart(work, f"the changes to {name}", _FOLD_SECONDS)
+        return self._searches.call(CHANNEL, work)
 
     async def _keep_folding(self) -> None:
         await self._registry.scanned.wait()
@@ -160,10 +184,8 @@ class Writer:
                 await asyncio.wait_for(self._work.wait(), _RETRY_SECONDS if self._faults else None)
 
     async def _fold(self, name: str) -> None:
-        work = partial(_fold, self._store, name)
-        run = partial(self._searches.call, CHANNEL, work) if self._searches else work
         known = max(self._unserved, default=0)  # If none of these waits any more, `forget` has erased them.
-        folded = await asyncio.get_running_loop().run_in_executor(self._fold_thread, run)
+        folded = await asyncio.get_running_loop().run_in_executor(self._fold_thread, self._publish, name)
         ref, last, faults = folded or (None, known, {})
         await self._registry.refresh()
         served = self._registry.current.get(name)

@@ -8,6 +8,7 @@ from counterflow.engine.engine import Engine, Unfinished
 from counterflow.errors import InvalidRequestError
 from counterflow.graphs.edit import NO_LINKS
 from counterflow.graphs.link_changes import link_edits
+from counterflow.methods.search.budget import Budget
 from counterflow.profile import NO_PROFILE
 from counterflow.queries import BOTH, ClassifyQuery, CounterfactualQuery, Proposal
 from counterflow.render.letters import LetterTemplate
@@ -89,7 +90,9 @@ def letter(engine: Engine, query: CounterfactualQuery, answer: Explanation, temp
     """Write the letter for an answer to `query`. It finds the reasons if the answer has none."""
     check_for_letter(engine, query)
     if answer.reasons is None and _has_reasons(engine):
-        now = engine.finish(Unfinished(engine.parser.parse(standing(engine, query))), None, diagnose=False)
+        now = engine.finish(
+            Unfinished(engine.parser.parse(standing(engine, query))), Budget(), diagnose=False
+        )
         answer = answer.model_copy(update={"reasons": now.reasons})
     given = NO_LINKS
     if query.link_changes:

@@ -18,6 +18,7 @@ from counterflow.answers import Explanation
 from counterflow.engine.engine import Engine, Unfinished, batchable
 from counterflow.engine.request import Request
 from counterflow.errors import ContradictoryConstraintsError, CounterflowError
+from counterflow.methods.search.budget import Budget
 from counterflow.queries import CounterfactualQuery
 from counterflow.render.files import write_page
 from counterflow.render.letters import ChangeRow, Letter, LetterTemplate, ReasonRow
@@ -103,7 +104,7 @@ def _answers(
         begun = monotonic()
         if isinstance(answer, Unfinished):
             try:
-                answer = engine.finish(answer, limit and begun + limit / 1000 - earlier, diagnose)
+                answer = engine.finish(answer, Budget(limit and begun + limit / 1000 - earlier), diagnose)
             except ContradictoryConstraintsError as error:
                 answer = error
         if not isinstance(answer, _Outcome):

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from urllib.parse import quote
 
@@ -255,7 +256,7 @@ class Client:
         model: str | None = None,
     ) -> Importance:
         """The features that counterfactuals from one class to the other change most often."""
-        return self._get("/importance", Importance, self._given(locals()))
+        return _when_done(partial(self._get, "/importance", Importance, self._given(locals())))
 
     def audit(
         self,
@@ -275,7 +276,7 @@ class Client:
             named = by if isinstance(by, str) else ",".join(by)
             # With no such column, the server needs only the names to say so.
             fields["groups"] = {name: cells if name in named else {} for name, cells in table.items()}
-        return self._post("/audit", Audit, fields)
+        return _when_done(partial(self._post, "/audit", Audit, fields))
 
     def dynamic_classify(
         self,
@@ -385,3 +386,13 @@ def _fields(query: BaseModel | Fields) -> dict[str, Any]:
             f"{type(query).__name__}."
         )
     return query.model_dump(exclude_unset=True) if isinstance(query, BaseModel) else dict(query)
+
+
+def _when_done(ask: Callable[[], T]) -> T:
+    """Ask for an analysis until the server has finished it. Each request waits there up to its deadline."""
+    while True:
+        try:
+            return ask()
+        except ServiceError as error:
+            if error.code != "in_progress":
+                raise

@@ -1,7 +1,7 @@
 """`Engine`, which answers queries: in batches where that is possible, and then one by one."""
 
 from collections.abc import Callable, Sequence
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -42,6 +42,8 @@ from counterflow.support.precision import full_precision
 
 T = TypeVar("T")
 ReplyT = TypeVar("ReplyT", bound=Reply)
+
+_QUICK_FINISH_SECONDS = 0.02
 
 
 class Unfinished(NamedTuple):
@@ -105,11 +107,31 @@ class Engine:
             deadline = deadlines[place] if deadlines else None
             try:
                 answers.append(
-                    self.finish(work, deadline, diagnose) if isinstance(work, Unfinished) else work
+                    self.finish(work, Budget(deadline), diagnose) if isinstance(work, Unfinished) else work
                 )
             except CounterflowError as error:
                 answers.append(error)
         return answers
+
+    def quickly(self, queries: Sequence[ClassifyQuery | Unfinished]) -> list[Answer | Unfinished]:
+        """Do the quick work of fresh queries, and finish as many unfinished ones as a moment allows."""
+        fresh = [each for each in queries if not isinstance(each, Unfinished)]
+        started = self.in_batches(fresh, lambda requests: self.start(requests, Cost.HEAVY))
+        if len(fresh) == len(queries):
+            return started
+        rest, until = iter(started), monotonic() + _QUICK_FINISH_SECONDS
+        return [
+            self._finished_by(until, each) if isinstance(each, Unfinished) else next(rest) for each in queries
+        ]
+
+    def _finished_by(self, until: float, work: Unfinished) -> Answer | Unfinished:
+        """Finish `work`, or return it as it was if the time limit might have changed its answer."""
+        budget = Budget(until)
+        try:
+            answer = work if budget.out_of_time() else self.finish(work, budget)
+        except CounterflowError as error:
+            return error
+        return work if budget.ran_out else answer
 
     def in_batches(
         self, queries: Sequence[ClassifyQuery], work: Callable[[Sequence[Request]], Sequence[T]]
@@ -192,13 +214,11 @@ class Engine:
             return results
         return climb(requests, results, run, self.panel, Budget())
 
-    def finish(self, work: Unfinished, deadline: float | None, diagnose: bool = True) -> Explanation:
+    def finish(self, work: Unfinished, budget: Budget, diagnose: bool = True) -> Explanation:
         """Search if that is still to do, and then find the alternatives or, to `diagnose`, why it missed."""
-        (request, result, earlier, solved), started, budget = work, perf_counter(), Budget(deadline)
-        search, budget.passes = (
-            Search(self.dispatcher, self.panel, request, budget),
-            result.passes if result else 0,
-        )
+        (request, result, earlier, solved), started = work, perf_counter()
+        budget.passes = result.passes if result else 0
+        search = Search(self.dispatcher, self.panel, request, budget)
         if result is None or not solved:
             result = search.solve(request, result)
         if result.start == IMPOSSIBLE:

@@ -1,6 +1,6 @@
-"""Interruption of a model's forward or backward pass, which near a hub can alone outlast a deadline."""
+"""Interrupting a model's work: a pass that would outlast a deadline, or any work between its steps."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import inf
@@ -9,6 +9,7 @@ from time import monotonic
 from torch import Tensor
 
 _LIMIT: ContextVar[float] = ContextVar("limit", default=inf)
+_SUPERVISOR: ContextVar[Callable[[], None]] = ContextVar("supervisor", default=lambda: None)
 _ELEMENT_SECONDS = 8e-9
 
 
@@ -39,3 +40,17 @@ def checked(tensor: Tensor) -> Tensor:
     if tensor.requires_grad and _LIMIT.get() < inf:
         tensor.register_hook(lambda _: checkpoint(seconds))
     return tensor
+
+
+@contextmanager
+def supervised_by(supervisor: Callable[[], None]) -> Iterator[None]:
+    """Call `supervisor` between the steps of this thread's work. It may pause that, or raise to end it."""
+    token = _SUPERVISOR.set(supervisor)
+    try:
+        yield
+    finally:
+        _SUPERVISOR.reset(token)
+
+
+def between_steps() -> None:
+    _SUPERVISOR.get()()

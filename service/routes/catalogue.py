@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from hashlib import sha256
 from typing import Annotated, TypeVar, cast
 
 from fastapi import FastAPI, Query, Request, Response
@@ -63,7 +64,7 @@ async def models(request: Request, brief: Brief = False) -> Response:
         "resident": [str(ref) for ref in sorted(registry.roles())],
         "problems": [
             Refusal(model=name, code=error.code, detail=str(error))
-            for name, error in registry.refused.items()
+            for name, error in runtime.problems().items()
         ],
         "loading": registry.loading(),
         "deadline_ms": deadline_ms,
@@ -81,7 +82,7 @@ async def model(ref: str, request: Request, brief: Brief = False) -> Response:
 async def nodes(lookup: Annotated[NodeSearch, Query()], request: Request) -> Response:
     """A page of the graph's nodes."""
     return await _call(
-        "lookup", "node", lookup.model, partial(lookup.run, among=await _visible(lookup, request)), request
+        "batch", "node", lookup.model, partial(lookup.run, among=await _visible(lookup, request)), request
     )
 
 
@@ -89,12 +90,12 @@ async def node(lookup: Annotated[NodeLookup, Query()], request: Request) -> Resp
     """One node's text and features, and a page of its neighbours."""
     if (own := await _visible(lookup, request)) is not None:
         check_own(lookup.node_id, own)
-    return await _call("lookup", "node", lookup.model, partial(lookup.run, among=own), request)
+    return await _call("batch", "node", lookup.model, partial(lookup.run, among=own), request)
 
 
 async def graphs(lookup: Annotated[WholeGraphSearch, Query()], request: Request) -> Response:
     """A page of the stored graphs of a model of whole graphs."""
-    return await _call("lookup", "node", lookup.model, lookup.run, request, "graph")
+    return await _call("batch", "node", lookup.model, lookup.run, request, "graph")
 
 
 async def ranking(lookup: Annotated[TargetSearch, Query()], request: Request) -> Response:
@@ -104,24 +105,22 @@ async def ranking(lookup: Annotated[TargetSearch, Query()], request: Request) ->
 
 async def importance(lookup: Annotated[ClassPair, Query()], request: Request) -> Response:
     """The features that counterfactuals from one class to another change most often."""
-    return await _call("long", "node", lookup.model, lookup.run, request, "node")
+    return await _analyse(lookup, request)
 
 
 async def audit(lookup: Annotated[AuditLookup, Query()], request: Request) -> Response:
     """Groups compared by who is refused, who has recourse, and at what effort."""
-    run = partial(lookup.run, seconds=request.app.state.runtime.scheduler.limit())
-    return await _call("long", "node", lookup.model, run, request, "node")
+    return await _analyse(lookup, request)
 
 
 async def audit_of_groups(body: AuditQuery, request: Request) -> bytes:
     """The same audit, which may also be of groups that the model never saw."""
-    run = partial(body.run, seconds=request.app.state.runtime.scheduler.limit())
-    return bytes((await _call("long", "node", body.model, run, request, "node")).body)
+    return bytes((await _analyse(body, request)).body)
 
 
 async def dynamic_graphs(lookup: Annotated[GraphSearch, Query()], request: Request) -> Response:
     """A page of a dynamic model's stored graphs."""
-    return await _call("lookup", "dynamic", lookup.model, lookup.run, request)
+    return await _call("batch", "dynamic", lookup.model, lookup.run, request)
 
 
 def add_routes(app: FastAPI) -> None:
@@ -179,4 +178,16 @@ async def _call(
     if subject is not None:
         require_subject(served, subject)
     caller.logged["model"] = str(served.bundle.ref)
-    return json_response(to_json(await runtime.scheduler.call(lane, caller, served, cast(Call, run))))
+    scheduler = runtime.scheduler
+    return json_response(
+        to_json(await scheduler.call(lane, caller, served, cast(Call, run), scheduler.limit()))
+    )
+
+
+async def _analyse(asked: ClassPair | AuditLookup | AuditQuery, request: Request) -> Response:
+    runtime: Runtime = request.app.state.runtime
+    caller, served = request.scope["caller"], await _served(asked.model, "node", request)
+    require_subject(served, "node")
+    caller.logged["model"] = str(served.bundle.ref)
+    key = sha256(f"{type(asked).__name__} {asked.model_dump(exclude={'model'})!a}".encode()).hexdigest()
+    return json_response(to_json(await runtime.analyses.result(caller, served, key, cast(Call, asked.run))))

@@ -1,7 +1,5 @@
 """Each look-up's parameters, and its call on the model. The search process imports this, not FastAPI."""
 
-from dataclasses import dataclass
-from time import monotonic
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -9,7 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from counterflow.audits import MAX_AUDITED, Audit, read_bands
 from counterflow.descriptions import Importance, NodeDetail, NodePage, Ranking, WholeGraphPage
 from counterflow.dynamic.answers import GraphPage
-from counterflow.errors import InvalidRequestError
 from counterflow.queries import MAX_NAME_LENGTH, Name, Strict
 
 if TYPE_CHECKING:
@@ -103,20 +100,10 @@ class ClassPair(Listing):
         return model.importance(self.from_class, self.to_class, label=self.label, limit=self.limit)
 
 
-@dataclass
-class TimeLimit:
-    """A progress callback that raises after `seconds`, counted from its first call and not from queueing."""
+def _step(stage: str, done: int, total: int) -> None:
+    from counterflow.support.interruption import between_steps
 
-    seconds: float
-    _end: float | None = None
-
-    def __call__(self, stage: str, done: int, total: int) -> None:
-        self._end = self._end or monotonic() + self.seconds
-        if monotonic() > self._end:
-            raise InvalidRequestError(
-                f"The audit takes longer than the {self.seconds:g} s that this server allows. "
-                "Give a lower 'max_nodes', or run 'counterflow audit'."
-            )
+    between_steps()
 
 
 class AuditLookup(Lookup):
@@ -126,9 +113,9 @@ class AuditLookup(Lookup):
     request: str | None = Field(None, description="A query's options for every node, as JSON.")
     max_nodes: int = Field(MAX_AUDITED, ge=1, le=MAX_AUDITED, description="A larger graph is sampled.")
 
-    def run(self, model: "NodeModel", seconds: float) -> Audit:
+    def run(self, model: "NodeModel") -> Audit:
         fields = self.model_dump(exclude={"model", "bands"})
-        return model.audit(**fields, bands=read_bands(self.bands), progress=TimeLimit(seconds))
+        return model.audit(**fields, bands=read_bands(self.bands), progress=_step)
 
 
 class AuditQuery(Strict):
@@ -145,5 +132,5 @@ class AuditQuery(Strict):
     request: dict[Name, Any] | None = Field(None, description="A query's options for every node.")
     max_nodes: int = Field(MAX_AUDITED, ge=1, le=MAX_AUDITED, description="A larger graph is sampled.")
 
-    def run(self, model: "NodeModel", seconds: float) -> Audit:
-        return model.audit(**self.model_dump(exclude={"model"}), progress=TimeLimit(seconds))
+    def run(self, model: "NodeModel") -> Audit:
+        return model.audit(**self.model_dump(exclude={"model"}), progress=_step)

@@ -36,7 +36,7 @@ async def metrics(request: Request) -> Response:
     for ref, role in runtime.registry.roles().items():
         runtime.metrics.loaded.labels(ref.name, ref.version, role).set(1)
     runtime.metrics.refused.clear()
-    for name in runtime.registry.refused:
+    for name in runtime.problems():
         runtime.metrics.refused.labels(name).set(1)
     return Response(generate_latest(runtime.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 

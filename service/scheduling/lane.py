@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from math import ceil, inf
 from queue import SimpleQueue
 from time import monotonic
 
 from counterflow.errors import CounterflowError
 from service.caller import Caller
-from service.logs import log_failure
 from service.metrics import Metrics
 from service.models import Answer, Query, Served
-from service.problems import ClientGoneError, DeadlineExpiredError, InternalError, OverloadedError
-from service.scheduling.work import Batch, Item, Outcome
+from service.problems import ClientGoneError, DeadlineExpiredError, OverloadedError, OverranError
+from service.scheduling.work import Batch, Item, Outcome, reported
 
 Run = Callable[[Served, Batch], Sequence[Outcome]]
 _Inbox = SimpleQueue[tuple[Served, Batch] | None]
@@ -52,6 +52,11 @@ class Ticket:
         if len(self.outcomes) == len(self.items) and not self.done.done():
             self.done.set_result([self.outcomes[index] for index in range(len(self.items))])
 
+    def give_up(self) -> None:
+        for index in range(len(self.items)):
+            if index not in self.outcomes:
+                self.settle(index, OverranError())
+
 
 class Lane:
     """A queue that runs up to `size` waiting items as soon as the last batch has ended. No timer delays it.
@@ -59,7 +64,11 @@ class Lane:
     The queue belongs to the event loop, so it needs no lock, and the thread wakes the loop once a batch.
     With more than one of `runs`, work that has taken 25 ms is left to its thread, and the queue moves on in
     another. A request has one thread at most, so no search, however its cost was misjudged, stops the lane.
-    With `quick_only`, a query that turns out to need a search comes back pending.
+
+    Args:
+        quick_only: A query that turns out to need a search comes back pending.
+        grace: This long after its deadline, a request gets an error even if its work is still running.
+        background: Its work pauses for the process's other work.
     """
 
     def __init__(
@@ -71,12 +80,14 @@ class Lane:
         limit: int,
         size: int = 1,
         quick_only: bool = False,
+        grace: float = inf,
+        background: bool = False,
     ) -> None:
         self.name = name
         self._run = runs[0]
         self._size = size
         self._limit = limit
-        self._quick_only = quick_only
+        self._quick_only, self._grace, self._background = quick_only, grace, background
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[Ticket, None] = {}  # In order of their turns.
         self._places = 0
@@ -89,7 +100,6 @@ class Lane:
         self._dispatching = False
         self._inboxes: list[_Inbox] = [SimpleQueue() for _ in runs]
         self._metrics = metrics
-        metrics.queue_depth.labels(name).set_function(self.depth)
         for arguments in zip(runs, self._inboxes, strict=True):
             threading.Thread(target=self._work, args=arguments, name=f"lane-{name}", daemon=True).start()
 
@@ -106,6 +116,9 @@ class Lane:
         """Queue a ticket. An idle lane starts on it however short its time limit, since it has not waited."""
         self._waiting[ticket] = None
         self._places += self._places_of(ticket)
+        if self._grace < inf:
+            timer = self._loop.call_later(ticket.deadline + self._grace - monotonic(), ticket.give_up)
+            ticket.done.add_done_callback(lambda _: timer.cancel())
         if self._running:
             self._schedule_sweep(ticket)
         if self._awaited is None:
@@ -158,16 +171,21 @@ class Lane:
             [ticket.deadline for ticket, _ in running],
             [ticket.caller.request_id for ticket, _ in running],
             self._quick_only,
+            max(ticket.deadline for ticket in tickets) + self._grace,
+            self._background,
         )
         for ticket in self._waiting:
             self._schedule_sweep(ticket)
         inbox.put((tickets[0].served, batch))
 
     def _next_tickets(self) -> list[Ticket]:
-        """Choose a batch's tickets: the one whose turn it is, and the next ones for the same model."""
+        """Choose a batch's tickets: the one whose turn it is, and the next queries for the same model."""
         busy = {id(ticket.caller) for running in self._running.values() for ticket, _ in running}
         free = [ticket for ticket in self._waiting if id(ticket.caller) not in busy]
-        return [ticket for ticket in free if ticket.served is free[0].served][: self._size]
+        if not free or callable(free[0].items[0]):
+            return free[:1]
+        alike = (each for each in free if each.served is free[0].served and not callable(each.items[0]))
+        return list(islice(alike, self._size))
 
     def _work(self, run: Run, inbox: _Inbox) -> None:
         while handed := inbox.get():
@@ -181,11 +199,8 @@ class Lane:
         try:
             outcomes = run(served, batch)
             return [outcomes[index] for index in range(len(batch.items))]
-        except CounterflowError as error:
-            return [error.with_traceback(None)] * len(batch.items)
         except BaseException as error:  # Nothing may end the thread, or its queue would never move again.
-            log_failure("A lane failed", error, lane=self.name)
-            return [InternalError()] * len(batch.items)
+            return [reported(error, lane=self.name)] * len(batch.items)
 
     def _finish(self, inbox: _Inbox, outcomes: list[Outcome], start: float, end: float) -> None:
         finished = self._running.pop(inbox)

@@ -1,117 +1,205 @@
-"""The server's side of the search process. In threads, searches would take the GIL from quick requests."""
+"""The search processes: one that the built-in models share, and one for each model of a user's own.
+
+In the server's own threads, searches would take the GIL from quick requests, and a hung module could not be
+stopped. A process is handed the server's copies of a bundle's files, so both map the same memory, and one
+that replaces a dead one does not need the store.
+"""
 
 import logging
-import multiprocessing
-import pickle
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import partial
-from multiprocessing.reduction import send_handle
+from math import inf
+from time import monotonic
 from typing import TypeVar
 
 from counterflow.errors import CounterflowError
 from counterflow.store import Bundle
 from service.logs import log
 from service.metrics import Metrics
-from service.models import Load, Served
-from service.problems import WorkerLostError
+from service.models import Load, Model, Served, runs_users_code
+from service.problems import OverranError, SetAsideError, WorkerLostError
+from service.scheduling.child import Child
 from service.scheduling.work import Batch, Outcome
-from service.scheduling.worker import CONTROL, Worker, main
+from service.scheduling.worker import CONTROL, Worker
 
 T = TypeVar("T")
 
-
-class _Child:
-    """One search process, with a pipe for each thread that talks to it."""
-
-    def __init__(self, channels: Sequence[str], load: Load, threads: int) -> None:
-        context = multiprocessing.get_context("spawn")  # A fork fails once CUDA has started.
-        ours, theirs = zip(*(context.Pipe() for _ in channels), strict=True)
-        self.pipes = dict(zip(channels, ours, strict=True))
-        arguments = dict(zip(channels, theirs, strict=True)), pickle.dumps(load), threads
-        self.process = context.Process(target=main, args=arguments)
-        self.process.start()
-        for pipe in theirs:
-            pipe.close()
-
-    def ask(self, channel: str, call: Callable[[Worker], T], bundle: Bundle | None = None) -> T:
-        """Make a call in the process, after handing it the files of the `bundle` that the call takes."""
-        pipe = self.pipes[channel]
-        descriptors = [bundle.copy(file).descriptor for file in bundle.manifest.files] if bundle else []
-        pipe.send((call, bundle))  # In one pickle, so that both still hold the same bundle.
-        for descriptor in descriptors:
-            send_handle(pipe, descriptor, self.process.pid)
-        if isinstance(reply := pipe.recv(), CounterflowError):
-            raise reply
-        return reply
-
-    def load(self, channel: str, key: int, bundle: Bundle) -> None:
-        self.ask(channel, partial(Worker.load, key=key, bundle=bundle), bundle)
-
-    def run(self, channel: str, served: Served, batch: Batch) -> Sequence[Outcome]:
-        while (outcomes := self.ask(channel, partial(Worker.run, key=served.key, batch=batch))) is None:
-            self.load(channel, served.key, served.bundle)
-        return outcomes
-
-    def keep(self, bundles: dict[int, Bundle]) -> None:
-        for key in self.ask(CONTROL, partial(Worker.keep, keys=set(bundles))):
-            self.load(CONTROL, key, bundles[key])
-
-    def stop(self) -> None:
-        self.process.kill()
-        self.process.join()
+_BUILD_SECONDS = 120.0
+_WARM_SECONDS = 5.0
+_FIRST_PATIENCE_SECONDS = 30.0
+_LEAST_PATIENCE_SECONDS = 3.0
+_STRIKES, _STRIKE_SECONDS, _ASIDE_SECONDS = 3, 300.0, 60.0
 
 
-class SearchProcess:
-    """A second process that runs searches on the CPU, on its own instance of each model.
+class _Process:
+    """A search process that is replaced when it dies or does not reply in time."""
 
-    It is handed the server's own copies of a bundle's files, so both map the same memory, and a process
-    that replaces a dead one does not need the store.
-    """
-
-    def __init__(self, channels: Sequence[str], load: Load, threads: int, metrics: Metrics) -> None:
-        self._recipe = (*channels, CONTROL), load, threads
-        self._metrics = metrics
+    def __init__(self, start: Callable[[], Child], metrics: Metrics, about: str) -> None:
+        self.losses: deque[float] = deque([-inf] * _STRIKES, _STRIKES)  # When the latest were replaced.
+        self._start, self._metrics, self._about = start, metrics, about
         self._lock = threading.Lock()
         self._closed = False
-        self._child = _Child(*self._recipe)
+        self._child = start()
 
-    def run(self, channel: str, served: Served, batch: Batch) -> Sequence[Outcome]:
-        return self._call(lambda child: child.run(channel, served, batch))
-
-    def call(self, channel: str, work: Callable[[], T]) -> T:
-        """Run a function there, which must be safe to run twice."""
-        return self._call(lambda child: child.ask(channel, partial(Worker.call, work=work)))
-
-    def load(self, key: int, bundle: Bundle) -> None:
-        self._call(lambda child: child.load(CONTROL, key, bundle))
-
-    def keep(self, models: Sequence[Served]) -> None:
-        self._call(lambda child: child.keep({served.key: served.bundle for served in models}))
+    def call(self, exchange: Callable[[Child], T]) -> T:
+        # Work is safe to do twice, so what was lost with a process is tried once more on the next.
+        for _ in range(2):
+            child = self._child
+            try:
+                return exchange(child)
+            except TimeoutError:
+                self._replace(child, "hung")
+                raise OverranError(f"The process of {self._about} hung, and was stopped.") from None
+            except (EOFError, OSError):
+                self._replace(child, "died")
+        raise WorkerLostError("The search process died, and is being replaced. Try again.")
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             self._child.stop()
 
-    def _call(self, exchange: Callable[[_Child], T]) -> T:
-        # Work is safe to do twice, so what was lost with a process is tried once more on the next.
-        for _ in range(2):
-            child = self._child
-            try:
-                return exchange(child)
-            except (EOFError, OSError):
-                self._replace(child)
-        raise WorkerLostError("The search process died, and is being replaced. Try again.")
-
-    def _replace(self, dead: _Child) -> None:
+    def _replace(self, lost: Child, how: str) -> None:
         with self._lock:
-            if self._child is dead and not self._closed:
-                dead.stop()
+            if self._child is lost and not self._closed:
+                self.losses.append(monotonic())
+                lost.stop()
                 log(
                     logging.ERROR,
-                    "The search process died. Starting another",
-                    exit_code=dead.process.exitcode,
+                    f"The process of {self._about} {how}. Starting another",
+                    exit_code=lost.process.exitcode,
                 )
                 self._metrics.restarts.inc()
-                self._child = _Child(*self._recipe)
+                self._child = self._start()
+
+
+class _OwnProcess:
+    """The process of one version of a user's model, with the limits that tell slow from hung.
+
+    Work ends by itself at the module's first call after its cutoff. So a process is hung only if one call
+    goes on for longer than its `patience`, which is measured as the model is warmed.
+    """
+
+    def __init__(self, process: _Process, key: int, bundle: Bundle) -> None:
+        self._process, self._key, self._bundle = process, key, bundle
+        self._patience = _FIRST_PATIENCE_SECONDS
+
+    def load(self) -> None:
+        self._process.call(partial(self._build, CONTROL))
+        start = monotonic()
+        (outcome,) = self.run(CONTROL, Batch([_warm], [inf], ["warm-up"], cutoff=start + _WARM_SECONDS))
+        if isinstance(outcome, CounterflowError) and not isinstance(outcome, OverranError):
+            raise outcome
+        self._patience = max(_LEAST_PATIENCE_SECONDS, 2 * (monotonic() - start))
+
+    def run(self, channel: str, batch: Batch) -> Sequence[Outcome]:
+        def exchange(child: Child) -> Sequence[Outcome]:
+            if fault := self.fault():
+                raise fault
+            while monotonic() < batch.cutoff:
+                work = partial(Worker.run, key=self._key, batch=batch)
+                if (outcomes := child.ask(channel, work, until=batch.cutoff + self._patience)) is not None:
+                    return outcomes
+                self._build(channel, child)
+            raise OverranError
+
+        return self._process.call(exchange)
+
+    def fault(self) -> SetAsideError | None:
+        first, *_, last = self._process.losses
+        if monotonic() < last + _ASIDE_SECONDS and last < first + _STRIKE_SECONDS:
+            return SetAsideError(
+                f"{self._bundle.ref} is set aside for a minute, since its module hung or crashed {_STRIKES} "
+                "times in five minutes. Mend the module, or promote another version."
+            )
+        return None
+
+    def close(self) -> None:
+        self._process.close()
+
+    def _build(self, channel: str, child: Child) -> None:
+        work = partial(Worker.load, key=self._key, bundle=self._bundle, warm=False)
+        child.ask(channel, work, self._bundle, monotonic() + _BUILD_SECONDS)
+
+
+class SearchProcesses:
+    """Runs each model's work in its process, on the CPU. Only the loader's thread may `load` and `keep`.
+
+    Args:
+        shared, own: The channels of the built-in models' process, and of each other one.
+    """
+
+    def __init__(
+        self, shared: Sequence[str], own: Sequence[str], load: Load, threads: int, metrics: Metrics
+    ) -> None:
+        self._forked = partial(_Process, partial(Child, own, load, threads, forked=True), metrics)
+        self._shared = _Process(
+            partial(Child, shared, load, threads, forked=False), metrics, "the built-in models"
+        )
+        self._own: dict[int, _OwnProcess] = {}
+        self._apart: set[_Process] = set()
+
+    def run(self, channel: str, served: Served, batch: Batch) -> Sequence[Outcome]:
+        if runs_users_code(served.bundle):
+            return self._own[served.key].run(channel, batch)
+
+        def exchange(child: Child) -> Sequence[Outcome]:
+            while (outcomes := child.ask(channel, partial(Worker.run, key=served.key, batch=batch))) is None:
+                _load(channel, served.key, served.bundle, child)
+            return outcomes
+
+        return self._shared.call(exchange)
+
+    def call(self, channel: str, work: Callable[[], T]) -> T:
+        """Run a function in the shared process. It must be safe to run twice."""
+        return self._shared.call(lambda child: child.ask(channel, partial(Worker.call, work=work)))
+
+    def call_apart(self, work: Callable[[], T], about: str, seconds: float) -> T:
+        """Run a function that calls a user's code in a process of its own, for at most `seconds`."""
+        with closing(self._forked(about)) as process:
+            self._apart.add(process)
+            try:
+                call = partial(Worker.call, work=work)
+                return process.call(lambda child: child.ask(CONTROL, call, until=monotonic() + seconds))
+            finally:
+                self._apart.discard(process)
+
+    def load(self, key: int, bundle: Bundle) -> None:
+        if runs_users_code(bundle):
+            self._own[key] = own = _OwnProcess(self._forked(str(bundle.ref)), key, bundle)
+            own.load()
+        else:
+            self._shared.call(partial(_load, CONTROL, key, bundle))
+
+    def keep(self, models: Sequence[Served]) -> None:
+        """Hold these models, and no others."""
+        bundles = {served.key: served.bundle for served in models}
+        for key in self._own.keys() - bundles:
+            self._own.pop(key).close()
+
+        def exchange(child: Child) -> None:
+            for key in child.ask(CONTROL, partial(Worker.keep, keys=bundles.keys() - self._own)):
+                _load(CONTROL, key, bundles[key], child)
+
+        self._shared.call(exchange)
+
+    def fault(self, served: Served) -> SetAsideError | None:
+        """Say why a model is set aside, if it is."""
+        own = self._own.get(served.key)
+        return own.fault() if own else None
+
+    def close(self) -> None:
+        processes: list[_Process | _OwnProcess] = [self._shared, *self._apart, *self._own.values()]
+        for process in processes:
+            process.close()
+
+
+def _load(channel: str, key: int, bundle: Bundle, child: Child) -> None:
+    child.ask(channel, partial(Worker.load, key=key, bundle=bundle), bundle)
+
+
+def _warm(model: Model) -> None:
+    model.warm(wait=False)

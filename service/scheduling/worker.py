@@ -1,4 +1,4 @@
-"""The code that runs in the search process. It imports PyTorch late, once it has set its signals."""
+"""The code that runs in a search process. It imports PyTorch late, once it has set its signals."""
 
 import os
 import pickle
@@ -25,14 +25,19 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 CONTROL = "control"
-_NICENESS = 5
+_SEARCH_NICENESS = 5
+_NICENESS = {CONTROL: 0, "background": 19}
 
 
-def main(pipes: Mapping[str, Connection], pickled_load: bytes, threads: int) -> None:
+def main(
+    pipes: Mapping[str, Connection], pickled_load: bytes, threads: int, environment: Mapping[str, str]
+) -> None:
     """Answer on each pipe until the server closes it, or dies."""
     # Ctrl-C and a supervisor's SIGTERM reach this process too, while the server still has searches to drain.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.environ.clear()  # A forked process has the variables of the process that forked it.
+    os.environ.update(environment)
     configure_logging()
     tune_interpreter()
     import torch
@@ -41,7 +46,7 @@ def main(pipes: Mapping[str, Connection], pickled_load: bytes, threads: int) -> 
     worker = Worker(pickle.loads(pickled_load), torch.device("cpu"))
     usual = os.getpriority(os.PRIO_PROCESS, 0)
     for channel, pipe in pipes.items():
-        niceness = usual if channel == CONTROL else usual + _NICENESS
+        niceness = usual + _NICENESS.get(channel.split()[0], _SEARCH_NICENESS)
         threading.Thread(target=worker.listen, args=[pipe, niceness], daemon=True).start()
     worker.ended.wait()
 
@@ -52,7 +57,7 @@ def _light(outcome: Outcome) -> Outcome:
 
 
 class Worker:
-    """The search process's models. The server sends calls of its methods down its pipes."""
+    """A search process's models. The server sends calls of its methods down its pipes."""
 
     def __init__(self, load: "Load", device: "torch.device") -> None:
         self.ended = threading.Event()
@@ -80,12 +85,12 @@ class Worker:
     def call(self, work: Callable[[], T]) -> T:
         return work()
 
-    def load(self, key: int, bundle: "Bundle") -> None:
+    def load(self, key: int, bundle: "Bundle", *, warm: bool = True) -> None:
         if key in self._models:
             return
         with self._loading:
             if key not in self._models:
-                self._models[key] = self._warmed(bundle)
+                self._models[key] = self._built(bundle, warm)
 
     def keep(self, keys: set[int]) -> set[int]:
         """Drop every model but those of `keys`, and return the keys that are not loaded."""
@@ -93,11 +98,14 @@ class Worker:
             self._models = {key: model for key, model in self._models.items() if key in keys}
             return keys - self._models.keys()
 
-    def _warmed(self, bundle: "Bundle") -> "Model":
+    def _built(self, bundle: "Bundle", warm: bool) -> "Model":
         try:
             model = self._load(bundle, self._device)
-            model.warm(wait=False)
+            if warm:
+                model.warm(wait=False)
         except Exception as error:
+            if isinstance(error, CounterflowError) and not warm:
+                raise
             raise StoreError(
                 f"The search process could not load {bundle.ref} ({type(error).__name__}: {error})."
             ) from error

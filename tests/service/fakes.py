@@ -1,5 +1,6 @@
 """A stand-in model whose node ids tell it how to behave, and a way to hold it in mid-answer."""
 
+import ctypes
 import os
 import threading
 import time
@@ -17,10 +18,11 @@ from counterflow.dynamic.answers import (
     GraphPage,
     GraphSummary,
 )
-from counterflow.errors import UnknownNodeError
+from counterflow.errors import UnknownClassError, UnknownNodeError
 from counterflow.queries import CounterfactualQuery
 from counterflow.store import Contents
 from counterflow.support.cost import Cost
+from counterflow.support.interruption import between_steps
 
 PATIENCE = 30
 PREDICTION = {"predicted_class": "a", "probabilities": {"a": 0.75, "b": 0.25}}
@@ -109,6 +111,8 @@ class FakeModel:
     def warm(self, *, wait):
         if gate := self.bundle.manifest.recipe.get("hold"):
             self.fakes.gates[gate].hold()
+        if self.bundle.manifest.recipe.get("hangs"):
+            time.sleep(10 * PATIENCE)
         if self.bundle.manifest.recipe.get("broken") or Path(self.bundle.path.parents[2], "broken").exists():
             raise ValueError("shapes do not match")
 
@@ -131,6 +135,11 @@ class FakeModel:
         return NodePage(model=self.ref, total=1, nodes=[node][offset:][:limit])
 
     def importance(self, from_class, to_class, *, label, limit):
+        self.fakes.batches.append([f"importance {from_class}"])
+        if label:
+            self.fakes.gates[label].hold()
+        if from_class == "missing":
+            raise UnknownClassError("No such class.")
         classes = {"from_class": from_class or "a", "to_class": to_class or "b"}
         return Importance(model=self.ref, sampled=0, found=0, features=[], **classes)
 
@@ -163,6 +172,15 @@ class FakeModel:
             raise SystemExit
         if order == "missing":
             return UnknownNodeError("No such node.")
+        if order == "hang":  # As a call that never returns, and keeps the GIL.
+            ctypes.PyDLL(None).sleep(10 * PATIENCE)
+        if order == "die":
+            os._exit(1)
+        while order == "steps":
+            between_steps()
+            time.sleep(0.002)
+        if order.endswith("miss") and self.fakes.batches.count([query.node_id]) == 1:
+            return query
         if order.endswith("hard") and deadline is None:
             return query
         reply = {

@@ -36,9 +36,11 @@ def test_a_letter_s_searches_are_each_scheduled_and_the_last_one_counts(server):
 
 def test_the_answer_so_far_stands_if_a_later_search_waits_past_the_deadline(server):
     asked = {"method": "wachter", "deadline_ms": 300}
+    for gate in "abc":
+        server.hold(gate, method="sparse")
     first = server.pool.submit(letter, server, "hold:first>later", **asked)
     assert server.fakes.gates["first"].reached.wait(PATIENCE)
-    other = server.queue("timed", server.ask, "hold:other", method="wachter", deadline_ms=2000)
+    other = server.queue("short", server.ask, "hold:other", method="wachter", deadline_ms=2000)
     server.release("first")
     assert first.result(PATIENCE).text == "<p>hold:first by m@1"
     server.release("other")

@@ -26,7 +26,7 @@ def seconds_left(response):
         ({"method": "sparse"}, "short"),
         ({"method": "wachter"}, "long"),
         ({"alternatives": 2}, "long"),
-        ({"method": "wachter", "deadline_ms": 2000}, "timed"),
+        ({"method": "wachter", "deadline_ms": 2000}, "short"),
     ],
 )
 def test_work_takes_the_lane_of_its_cost(server, fields, lane):
@@ -79,14 +79,28 @@ def batch_of(server, *nodes, **fields):
 
 
 def test_batch_requests_share_their_lane_equally_and_hold_up_no_quick_request(server, fakes):
-    server.pool.submit(batch_of, server, "hold:g", *"abcd")
-    assert fakes.gates["g"].reached.wait(PATIENCE)
+    for gate in "gh":
+        server.pool.submit(batch_of, server, f"hold:{gate}", *"abcd")
+        assert fakes.gates[gate].reached.wait(PATIENCE)
     long = server.queue("batch", batch_of, server, *range(256))
     server.queue("batch", batch_of, server, *"abcde")
     assert [lane_of(each) for each in (server.ask().json(), *batch_of(server, "few"))] == ["quick"] * 2
     server.release("g")
     assert [answer["node_id"] for answer in long.result()] == [*map(str, range(256))]
-    assert [len(batch) for batch in fakes.batches] == [5, 1, 1, 69, 128, 64]
+    assert [len(batch) for batch in fakes.batches] == [5, 5, 1, 1, 69, 128, 64]
+
+
+def test_a_look_up_passes_a_slow_batch_by_and_is_not_batched_itself(server, fakes):
+    for gate in "gh":
+        server.pool.submit(batch_of, server, f"hold:{gate}", *"abcd")
+        assert fakes.gates[gate].reached.wait(PATIENCE)
+    before = server.queue("batch", batch_of, server, *"vwxyz")
+    pages = [server.queue("batch", server.get, "/nodes", params={"q": q}) for q in "pq"]
+    after = server.queue("batch", batch_of, server, *"klmno")
+    server.release("g")
+    assert [page.result().json()["nodes"][0]["title"] for page in pages] == ["p", "q"]
+    assert [len(each.result()) for each in (before, after)] == [5, 5]
+    assert fakes.batches[2:] == [[*"vwxyzklmno"]]
 
 
 def test_heavy_items_run_together_unless_they_have_deadlines(server):
@@ -139,7 +153,7 @@ def test_a_full_queue_refuses_at_once_and_recovers(store, start):
 def test_work_put_off_to_a_full_lane_is_refused(store, start):
     publish(store, "m")
     server = start(search_queue_limit=1)
-    for gate in "ghi":
+    for gate in "ghij":
         server.hold(gate, method="sparse")
     server.queue("short", server.ask, method="sparse")
     problem(server.ask("hard"), 503, "overloaded")
@@ -236,6 +250,12 @@ def test_instant_work_is_done_on_the_loop_and_is_counted_as_the_quick_lane_s(ser
     assert response.headers["server-timing"].startswith("queue;dur=")
     wait_until(lambda: server.metric("compute_seconds_count", lane="quick") == 1)
     assert lane_of(server.ask("instant-hard").json()) == "short"
+
+
+def test_instant_work_that_needs_a_moment_more_does_not_wait_behind_searches(server):
+    for gate in "ghij":
+        server.hold(gate, method="sparse")
+    assert lane_of(server.ask("instant-miss").json()) == "quick"
 
 
 def test_instant_work_never_jumps_a_queue_nor_escapes_its_limit(store, start):

@@ -4,6 +4,7 @@ from math import inf
 from time import monotonic
 
 from counterflow.methods.tuning import FINAL_CHECK
+from counterflow.support.interruption import between_steps
 
 _LEAST_GRACE, _GRACE = 0.004, 0.08
 
@@ -26,6 +27,7 @@ class Budget:
 
     def out_of_time(self) -> bool:
         """Return whether another step as long as any so far, plus the final check, would be too late."""
+        between_steps()
         now = monotonic()
         self._longest_step, self._last_asked = max(self._longest_step, now - self._last_asked), now
         self.ran_out |= now + FINAL_CHECK * self._longest_step >= self.deadline

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from counterflow.errors import OwnModelError, summarise
+from counterflow.errors import USER_FAULTS, OwnModelError, summarise
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -71,7 +71,7 @@ class Pipeline(NamedTuple):
             data = _moved(data, torch.device("cpu"), self.home)
             try:
                 made = self.transform(data)
-            except Exception as error:
+            except USER_FAULTS as error:
                 raise OwnModelError(
                     f"The transform raised {summarise(error)}. It must take the data as it was given, with "
                     "any edits."
@@ -94,7 +94,7 @@ class Pipeline(NamedTuple):
             if pairs and isinstance(self.call, ByName):
                 return self.call(module, self.with_pairs(prepared, *pairs))
             return self.call(module, prepared, *pairs)
-        except Exception as error:
+        except USER_FAULTS as error:
             how = (
                 f"It was called as {self.call}. If that is not the way, give 'call'. If it is, the model "
                 "cannot take this input."
@@ -208,7 +208,7 @@ def _with_optional(
     def output_with(more: Mapping[str, str]) -> list[Tensor] | None:
         try:
             return list(tensors_in(replace(call, keywords={**call.keywords, **more})(module, prepared())))
-        except Exception:
+        except USER_FAULTS:
             return None
 
     if (with_them := output_with(optional)) is None:

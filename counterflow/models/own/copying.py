@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 
-from counterflow.errors import OwnModelError, summarise
+from counterflow.errors import USER_FAULTS, OwnModelError, summarise
 
 
 class _Detaching(TorchFunctionMode):
@@ -34,7 +34,7 @@ def private_copies(*things: Any) -> tuple[list[Any], list[nn.Module]]:
         # With gradients on, a scripted module's copy would stay tied to the original.
         with torch.no_grad(), _Detaching():
             copies = [_copied(thing, memo) for thing in things]
-    except Exception as error:
+    except USER_FAULTS as error:
         raise OwnModelError(
             f"The model cannot be copied, and so not left as it is: {summarise(error)}. Remove what cannot "
             "be copied, or build a fresh module and load this one's state_dict into it."

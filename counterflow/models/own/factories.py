@@ -13,7 +13,7 @@ import torch
 from pydantic import JsonValue, TypeAdapter, ValidationError
 from torch import nn
 
-from counterflow.errors import OwnModelError, quote, summarise
+from counterflow.errors import USER_FAULTS, OwnModelError, quote, summarise
 
 TRUSTED_VARIABLE = "COUNTERFLOW_TRUSTED_FACTORIES"
 _TRANSFORMS = (
@@ -54,7 +54,7 @@ def imported(role: str, name: str) -> Any:
     sys.path[:0] = searched
     try:
         return pkgutil.resolve_name(name)
-    except (Exception, SystemExit) as error:
+    except USER_FAULTS as error:
         raise OwnModelError(
             f"The {role} {quote(name, 200)} cannot be imported: {summarise(error)}. "
             "Its module must be installed, or lie in the current folder."
@@ -69,7 +69,7 @@ def imported_function(role: str, name: str | None) -> Any:
     function = None if name is None else imported(role, name)
     try:
         return function() if isinstance(function, type) else function
-    except Exception as error:
+    except USER_FAULTS as error:
         raise OwnModelError(
             f"The {role} {quote(name, 200)} cannot be made without arguments: {summarise(error)}. "
             "Name a function, or an instance of it."
@@ -101,7 +101,7 @@ def _is_default(given: object) -> bool:
     """Test whether an object is what its class gives without arguments."""
     try:
         return repr(vars(type(given)())) == repr(vars(given))
-    except Exception:
+    except USER_FAULTS:
         return False
 
 
@@ -121,7 +121,7 @@ def build_module(factory: str, arguments: Mapping[str, Any]) -> nn.Module:
     try:
         with torch.random.fork_rng(devices=[]):
             module = make(**arguments)
-    except Exception as error:
+    except USER_FAULTS as error:
         raise OwnModelError(
             f"The factory {quote(factory, 200)} failed with the arguments {quote(dict(arguments), 200)}: "
             f"{summarise(error)}."

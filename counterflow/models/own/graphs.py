@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.errors import OwnModelError, summarise
+from counterflow.errors import USER_FAULTS, OwnModelError, summarise
 from counterflow.graphs.edit import Edit, LinkEdits, Subject
 from counterflow.graphs.edit_index import EditIndex
 from counterflow.graphs.graph import Graph
@@ -91,7 +91,7 @@ class OwnGraphs(Own):
             data = whole_data(graph.as_pyg, graph.edited(edit), self.abilities.norm)
             try:
                 return bool(test(data))
-            except Exception as error:
+            except USER_FAULTS as error:
                 raise OwnModelError(
                     f"'possible' raised {summarise(error)}. It must take one edited graph, and return False "
                     "for one that it rejects."

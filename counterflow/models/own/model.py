@@ -20,6 +20,7 @@ from counterflow.models.own.outputs import as_scores
 from counterflow.models.own.view import OwnTwins, OwnViewer
 from counterflow.models.registry import register_classifier
 from counterflow.models.task import Task
+from counterflow.support.interruption import between_steps
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -138,6 +139,7 @@ class Own(GraphModule):
             return all_finite(viewer.scores(viewer.whole(NO_EDIT)))
 
     def prepared(self, data: "Data") -> "Data":
+        between_steps()
         return self.pipeline.prepared(data, self.temperature.device)
 
     def called(self, prepared: "Data", *pairs: Tensor) -> object:

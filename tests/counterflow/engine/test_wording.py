@@ -13,6 +13,7 @@ from counterflow.engine.engine import Engine, Unfinished
 from counterflow.engine.levels import LEVELS
 from counterflow.engine.sentences import MOST_SENTENCES, sentence_spans
 from counterflow.errors import InvalidRequestError
+from counterflow.methods.search.budget import Budget
 from counterflow.models.parts import BundleParts
 from counterflow.queries import CounterfactualQuery
 from counterflow.render.letters import template_of
@@ -70,7 +71,7 @@ def test_a_caveat_is_worded_without_figures_and_a_leak_is_not_called_weakness(pa
         doubted = replace(parts, graph=graph, caveats={"flow": "Its AUC is 0.99."})
         engine = Engine("papers@1", doubted, torch.device("cpu"), whole_graph=False, compiled=False)
         query = CounterfactualQuery(node_id="paper-03", wording=True)
-        answer = engine.finish(Unfinished(engine.parser.parse(query)), None)
+        answer = engine.finish(Unfinished(engine.parser.parse(query)), Budget())
         for said in (str(answer.wording), letter(engine, query, answer, template_of(None))):
             assert (cause in said, "weak model" in said, "AUC" in said) == (True, not leaks, False)
 

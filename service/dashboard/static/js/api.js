@@ -4,8 +4,6 @@ import { askForKey, storedKey, token } from "./key.js";
 
 /** How long after the server's own time limit its reply may still come. */
 const GRACE_MS = 5000;
-/** These wait their turn, and then have the whole time limit to work in. */
-const QUEUED = /\/(audit|importance)$/;
 const UNREACHED = "The server did not answer. Check that it is still running.";
 
 let deadlineMs = 30_000;
@@ -45,6 +43,8 @@ async function send(url, request, form = "json") {
   const { response, reply } = await exchange(url, { ...request, headers }, form);
   request.signal.throwIfAborted();
   if (response.ok) return reply;
+  // An audit goes on in the background, and each request waits for it up to the time limit.
+  if (reply?.code === "in_progress") return send(url, request, form);
   if (response.status === 401 && !token()) {
     await askForKey(key);
     return send(url, request, form);
@@ -56,7 +56,7 @@ async function send(url, request, form = "json") {
 
 /** One round trip, which is given up once the server's time limit has passed. */
 async function exchange(url, request, form) {
-  const [late, patience] = [new AbortController(), deadlineMs * (QUEUED.test(url.pathname) ? 2 : 1) + GRACE_MS];
+  const [late, patience] = [new AbortController(), deadlineMs + GRACE_MS];
   const timer = setTimeout(() => late.abort(), patience);
   try {
     const response = await fetch(url, { ...request, signal: AbortSignal.any([request.signal, late.signal]) });
