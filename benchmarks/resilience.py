@@ -5,6 +5,9 @@ overload:   ten times the sustainable load, with a second client that times the 
 flood:      2,000 connections that never pause, with a probe on new connections.
 bystanders: quick requests beside the costliest that the limits allow.
 deadlines:  short deadlines at the hubs of the graph flow.
+bad_module: a user's module that is slow, and then hangs, beside other models.
+long_audit: an audit, beside answers.
+misses:     default requests, many with no answer, beside searches.
 promotions: one new version after another under load, one of them damaged.
 replicas:   two replicas behind nginx, of which one is killed under load.
 memory:     mixed requests, with the memory and threads of all the server's processes.
@@ -32,6 +35,7 @@ from tempfile import TemporaryDirectory
 
 import httpx
 from resilience_fairness import bystanders, deadlines, flood
+from resilience_isolation import bad_module, long_audit, misses
 from resilience_rig import (
     FLOOD_CONNECTIONS,
     TINY_DYNAMIC,
@@ -312,7 +316,8 @@ HEADINGS = {
     ],
     deadlines: ["Searches at the graph flow's hubs: longest ms, and found", "Deadline 5", "50", "200"],
 }
-PARTS = {part.__name__: part for part in (*HEADINGS, bad_bodies, overload, promotions, replicas, memory)}
+_OTHERS = bad_bodies, overload, bad_module, long_audit, misses, promotions, replicas, memory
+PARTS = {part.__name__: part for part in (*HEADINGS, *_OTHERS)}
 
 
 def main() -> None:

@@ -48,13 +48,13 @@ def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 
 @contextmanager
-def counterflow_server(store: Path, names: Sequence[str], *options: str) -> Iterator[str]:
+def counterflow_server(store: Path, names: Sequence[str], *options: str, **variables: str) -> Iterator[str]:
     """The URL of a ready `counterflow serve` on the CPU, with only `names` in its store."""
     with TemporaryDirectory() as folder:
         for name in names:
             Path(folder, name).symlink_to((store / name).resolve())
         command = [*_COUNTERFLOW, "serve", "--store", folder, "--device", "cpu", *options]
-        with _server(command, "/readyz") as url:
+        with _server(command, "/readyz", **variables) as url:
             yield url
 
 

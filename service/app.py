@@ -1,5 +1,6 @@
 """The app factory."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -22,6 +23,7 @@ from service.routes import answers, catalogue, changes, description, probes
 from service.routes.bodies import JsonRoutes
 from service.runtime import running
 from service.settings import Settings
+from service.tracing import tracing_from_environment
 
 __all__ = ["create_app"]
 
@@ -29,12 +31,15 @@ __all__ = ["create_app"]
 def create_app(settings: Settings, load: Load | None = None) -> FastAPI:
     """Build the ASGI app for `settings.store`. `load` makes a model of a bundle, and must be importable."""
     device, metrics = resolve_device(settings.device), Metrics()
+    tracing = tracing_from_environment()
     load = load or partial(load_model, whole_graph=settings.whole_graph, extensions=outside_modules())
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with running(settings, metrics, load, device) as app.state.runtime:
             yield
+        if tracing:
+            await asyncio.to_thread(tracing.close)
 
     app = FastAPI(
         title="Counterflow",
@@ -43,7 +48,7 @@ def create_app(settings: Settings, load: Load | None = None) -> FastAPI:
         lifespan=lifespan,
         openapi_url=None,
         redirect_slashes=False,
-        # Looking for an OpenTelemetry provider would take a tenth of the service's time on each request.
+        # The gateway traces instead. FastAPI's look for a provider would take a tenth of each request's time.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _no_route, RequestValidationError: _bad_parameters},
@@ -52,14 +57,14 @@ def create_app(settings: Settings, load: Load | None = None) -> FastAPI:
         routes.add_routes(app)
     dashboard.mount(app, settings.frame_ancestors)
     app.add_middleware(JsonRoutes, routes=app.routes, limit=settings.max_body_bytes)
-    app.add_middleware(Gateway, settings=settings, metrics=metrics)
+    app.add_middleware(Gateway, settings=settings, metrics=metrics, tracing=tracing)
     if settings.cors_origins:
         # Outside the gateway: a preflight carries no key, and a page must be able to read a 401.
         app.add_middleware(
             CORSMiddleware,
             allow_origins=settings.cors_origins,
             allow_methods=["GET", "POST"],
-            allow_headers=["Authorization", "X-Request-ID"],
+            allow_headers=["Authorization", "X-Request-ID", "traceparent", "tracestate"],
             expose_headers=["Retry-After", "Server-Timing", "X-Request-ID"],
         )
     return app

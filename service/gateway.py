@@ -1,4 +1,4 @@
-"""The middleware around every request: its id, its caller, errors, timing, metrics and the log."""
+"""The middleware around every request: its id, its caller, errors, timing, metrics, traces and the log."""
 
 import asyncio
 import logging
@@ -17,6 +17,7 @@ from service.logs import log, log_failure
 from service.metrics import Metrics
 from service.problems import InternalError, ShuttingDownError, problem_response
 from service.settings import Settings
+from service.tracing import Tracing
 
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 
@@ -29,11 +30,11 @@ def route_path(scope: Scope) -> str:
 class Gateway:
     """Plain ASGI middleware: `BaseHTTPMiddleware` alone would cost as much as an answer."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics, tracing: Tracing | None) -> None:
         self._app = app
         self._guard = Guard(settings)
         self._access_log = settings.access_log
-        self._metrics = metrics
+        self._metrics, self._tracing = metrics, tracing
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -75,6 +76,8 @@ class Gateway:
         self._metrics.count_request(route, status, seconds)
         for answer in caller.answers:
             self._metrics.count_answer(*answer)
+        if self._tracing and route not in PROBES:
+            self._tracing.record(caller, scope["method"], route, status, end)
         if self._access_log and route not in PROBES:
             fields = {
                 "request_id": caller.request_id,

@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import struct
+import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -82,7 +83,10 @@ def saved_parts(path: Path, key: str) -> Iterator[SavedParts]:
 
 def _private_folder(path: Path) -> Path:
     """Make or find the folder for this user's parts of `path`. Refuse one that others could have filled."""
-    whose = sha256(os.fsencode(f"{path.name}/{os.geteuid()}")).hexdigest()[:8]
+    user = 0  # What `stat` gives on Windows, where a folder has its parent's permissions.
+    if sys.platform != "win32":
+        user = os.geteuid()
+    whose = sha256(os.fsencode(f"{path.name}/{user}")).hexdigest()[:8]
     folder = path.with_name(f".{path.name[:50]}.{whose}.parts")
     try:
         with suppress(FileExistsError):
@@ -91,7 +95,8 @@ def _private_folder(path: Path) -> Path:
         found = folder.lstat()
     except OSError as error:
         raise _unwritable(path, str(error.strerror)) from error
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
+    shared = sys.platform != "win32" and found.st_mode & 0o077
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != user or shared:
         raise _unwritable(path, f"{quote(folder.name)} beside it is not a folder of yours alone. Delete that")
     return folder
 

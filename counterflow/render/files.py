@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,7 +59,7 @@ def replacing(path: Path, staged: Path | None = None) -> Iterator[Path]:
 def _protect_like(path: Path, old: os.stat_result) -> None:
     mode = stat.S_IMODE(old.st_mode)
     try:
-        if path.stat().st_gid != old.st_gid:
+        if sys.platform != "win32" and path.stat().st_gid != old.st_gid:
             os.chown(path, -1, old.st_gid)
     except PermissionError:  # What one group was allowed must not pass to another.
         mode &= ~stat.S_IRWXG

@@ -1,5 +1,6 @@
 """The decorators that compile this package's functions and classes with Numba."""
 
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -78,6 +79,9 @@ def struct(cls: type[T]) -> type[T]:
 
 
 _clock_gettime: Any = types.ExternalFunction("clock_gettime", types.int32(types.int32, types.voidptr))
+if sys.platform == "win32":
+    _MONOTONIC = 0
+    raise ImportError("they read a clock that Windows does not have")
 _MONOTONIC = time.CLOCK_MONOTONIC
 
 
