@@ -231,7 +231,7 @@ class Model:
     def start(self, queries: Sequence[ClassifyQuery | Unfinished]) -> list[Answer | Unfinished]:
         """Do only quick work, for a scheduler. `answer` finishes what comes back `Unfinished`.
 
-        Work that is `Unfinished` already gets a few milliseconds more, which is enough for most of it.
+        Work that is `Unfinished` already gets a moment more, which is enough for most of it.
         """
         return self._engine.quickly(queries)
 

@@ -1,7 +1,7 @@
 """`Engine`, which answers queries: in batches where that is possible, and then one by one."""
 
 from collections.abc import Callable, Sequence
-from time import monotonic, perf_counter
+from time import monotonic, perf_counter, thread_time
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -43,7 +43,8 @@ from counterflow.support.precision import full_precision
 T = TypeVar("T")
 ReplyT = TypeVar("ReplyT", bound=Reply)
 
-_QUICK_FINISH_SECONDS = 0.02
+_QUICK_BATCH_SECONDS, _QUICK_FINISH_SECONDS = 0.01, 0.05
+"""In `quickly`: the processor time after which no more work is begun, and each piece's time limit."""
 
 
 class Unfinished(NamedTuple):
@@ -119,16 +120,20 @@ class Engine:
         started = self.in_batches(fresh, lambda requests: self.start(requests, Cost.HEAVY))
         if len(fresh) == len(queries):
             return started
-        rest, until = iter(started), monotonic() + _QUICK_FINISH_SECONDS
-        return [
-            self._finished_by(until, each) if isinstance(each, Unfinished) else next(rest) for each in queries
-        ]
+        rest, until = iter(started), thread_time() + _QUICK_BATCH_SECONDS
+        answers: list[Answer | Unfinished] = []
+        for query in queries:
+            if not isinstance(query, Unfinished):
+                answers.append(next(rest))
+            else:
+                answers.append(self._finished_quickly(query) if thread_time() < until else query)
+        return answers
 
-    def _finished_by(self, until: float, work: Unfinished) -> Answer | Unfinished:
+    def _finished_quickly(self, work: Unfinished) -> Answer | Unfinished:
         """Finish `work`, or return it as it was if the time limit might have changed its answer."""
-        budget = Budget(until)
+        budget = Budget(monotonic() + _QUICK_FINISH_SECONDS)
         try:
-            answer = work if budget.out_of_time() else self.finish(work, budget)
+            answer = self.finish(work, budget)
         except CounterflowError as error:
             return error
         return work if budget.ran_out else answer

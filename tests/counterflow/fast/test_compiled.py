@@ -121,6 +121,21 @@ def test_either_can_finish_what_the_other_began(models, shape):
         assert_same(second.answer([unfinished])[0], reference.explain(query))
 
 
+def test_a_second_start_finishes_with_the_whole_answer_or_hands_the_work_back(models, monkeypatch):
+    _, compiled, _ = models("words")
+    hopeless = {"constraints": {"max_changes": 1}, "min_probability": 0.999999}
+    queries = [CounterfactualQuery(node_id="n4", **fields) for fields in ({"w": 10}, hopeless)]
+    pending = compiled.start(queries)
+    for limit in ("_QUICK_BATCH_SECONDS", "_QUICK_FINISH_SECONDS"):
+        monkeypatch.setattr(f"counterflow.engine.engine.{limit}", 0)
+        assert list(map(id, compiled.start(pending))) == list(map(id, pending))
+        monkeypatch.setattr(f"counterflow.engine.engine.{limit}", 60)
+    fresh, *finished = compiled.start([CounterfactualQuery(node_id="n4", w=1), *pending])
+    assert (fresh.status, finished[1].status) == ("found", "not_found")
+    for answer, query in zip(finished, queries, strict=True):
+        assert_same(answer, compiled.explain(query))
+
+
 def test_a_compiled_search_reads_the_clock(models):
     _, compiled, _ = models("words")
     query = CounterfactualQuery(node_id="n4", method="sparse")
