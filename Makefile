@@ -17,6 +17,7 @@ lint: .venv/installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 counterflow
 	$(BIN)/lint-imports
 	node_modules/.bin/eslint --max-warnings 0 service/dashboard
 

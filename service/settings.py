@@ -25,7 +25,7 @@ class SettingsError(CounterflowError):
 
 
 class Settings(BaseSettings):
-    """The server's settings, which docs/operations.md explains."""
+    """The server's settings, which docs/reference/server.md explains."""
 
     model_config = SettingsConfigDict(
         env_prefix=_PREFIX, env_ignore_empty=True, frozen=True, allow_inf_nan=False, hide_input_in_errors=True
