@@ -24,7 +24,7 @@ def demo_seconds() -> float:
 
 def row(store: Path, name: str, data: Path) -> list[str]:
     cost = run_counterflow(
-        "train", source_of(name, data), "--name", name, "--store", store, "--device", "cpu"
+        "train", source_of(name, data), "--name", name, "--store", store, "--device", "cpu", "--discard"
     )
     bundle = Store(store).open(name)
     stored = sum(path.stat().st_size for path in bundle.path.iterdir()) / 2**20

@@ -22,6 +22,7 @@ from training.fit.splits import complete_split, without_drawn
 from training.fit.twins import fit_twins
 from training.guidance.topics import fit_topics
 from training.pipeline import check_recipe, quality_of, train
+from training.successors import check_declarations_kept, extension_mark
 
 __all__ = ["retrain", "revise"]
 
@@ -31,17 +32,23 @@ def revise(
     reference: str | Ref,
     *,
     profile: Profile | None = None,
+    discard: bool = False,
     device: str | torch.device | None = None,
     progress: Progress = no_progress,
 ) -> Ref:
     """Publish the same weights on the same graph, with twins that are trained afresh, and any new `profile`.
 
     A user's own model keeps its twins, since only its owner can train it.
+
+    Args:
+        discard: Accept a profile that omits part of the stored decision, or a stored limit on advice.
     """
     resolved = resolve_device(device)
     with store.succeeding(reference) as (bundle, publish):
         old, manifest = _parts_of(bundle), bundle.manifest
         _check_codes(old, profile, may_add=False)
+        if profile and not discard:
+            check_declarations_kept(bundle, profile, manifest.recipe.get("immutable", ()))
         if _is_trained_here(old):
             recipe = replace(_recipe_of(manifest, profile or old.guidance.profile), twins=True)
             check_recipe(old.graph, recipe)
@@ -51,7 +58,7 @@ def revise(
             parts = replace(old, guidance=guidance, immutable=immutable)
             to_learn_from = replace(parts, graph=_with_added_labels(parts.graph, bundle))
             parts = replace(parts, twins=fit_twins(to_learn_from, recipe, resolved, progress))
-            noted = recipe.as_json()
+            noted = recipe.as_json() | extension_mark(manifest)
         elif profile is None:
             raise InvalidDataError(
                 f"{bundle.ref} is your own model, whose twins only you can train. Give it a --profile, or "
@@ -80,6 +87,7 @@ def retrain(
     *,
     seed: int | None = None,
     profile: Profile | None = None,
+    discard: bool = False,
     device: str | torch.device | None = None,
     progress: Progress = no_progress,
 ) -> Ref:
@@ -87,6 +95,7 @@ def retrain(
 
     Args:
         seed, profile: In place of the stored ones.
+        discard: Accept a profile that omits part of the stored decision, or a stored limit on advice.
     """
     resolved = resolve_device(device)
     with store.succeeding(reference) as (bundle, publish):
@@ -97,10 +106,13 @@ def retrain(
                 "under the same name."
             )
         _check_codes(parts, profile, may_add=True)
+        if profile and not discard:
+            check_declarations_kept(bundle, profile, manifest.recipe["immutable"])
         recipe = _recipe_of(manifest, profile or parts.guidance.profile)
         graph = without_drawn(_with_added_labels(parts.graph, bundle), parts.drawn)
         recipe = recipe if seed is None else replace(recipe, seed=seed)
-        return publish(train(graph, recipe, device=resolved, progress=progress))
+        contents = train(graph, recipe, device=resolved, progress=progress)
+        return publish(replace(contents, recipe=contents.recipe | extension_mark(manifest)))
 
 
 def _is_trained_here(parts: BundleParts) -> bool:

@@ -33,8 +33,9 @@ class Erasure(BaseModel):
             f"Erased {self.nodes:,} node{'s' * (self.nodes != 1)} from every version of {self.name}, and "
             "from the journal.",
             f"Rewritten: {', '.join(self.rewritten) or 'none'}.",
-            "Not undone: the weights, words, categories and statistics that were learnt from them, "
-            "and any log, report or copy of the store that was written before.",
+            "Not undone: the weights, words, categories and statistics that were learnt from them.",
+            "Not reached: logs, reports, the hidden .parts folders beside unfinished reports, and copies of "
+            "the store. Delete those yourself, and restart any Dask workers, which keep models in memory.",
             f"To learn the weights again without them: counterflow retrain {self.name}, and prune the rest.",
         )
 

@@ -20,6 +20,7 @@ from tests.judge import Judge, survival
 from training.extension import extend
 from training.fit import twins
 from training.fit.splits import complete_split
+from training.successors import check_replaceable
 from training.versions import retrain, revise
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -103,6 +104,10 @@ def test_retrain_learns_from_the_extensions(extended):
         5,
         True,
     )
+    for _ in range(2):  # Neither a retraining nor a revision makes the added node safe to leave out.
+        with pytest.raises(InvalidDataError, match="lack 1 of its nodes"):
+            check_replaceable(store, "tiny-conditional", old.graph.ids[:-1], None)
+        revise(store, "tiny-conditional", device="cpu")
 
 
 def test_under_a_given_split_only_new_labels_join_the_training_nodes(tmp_path):
@@ -125,11 +130,14 @@ def test_retrain_of_an_unchanged_version_gives_it_again(twin_store, tmp_path):
     torch.testing.assert_close(dict(old.logits), dict(new.logits), atol=1e-4, rtol=1e-4)
 
 
-def test_a_new_profile_replaces_the_old_and_says_what_is_dropped(tmp_path):
+def test_a_new_profile_drops_a_declaration_only_on_purpose(tmp_path):
     store = copied(2, tmp_path)
     (profile := tmp_path / "profile.toml").write_text('[features.pages]\nlabel = "Size"\n')
-    printed = run(store, "models", "revise", "tiny-conditional", "--profile", str(profile))
-    assert "had desired = 'yes', and the new profile has none" in printed
+    for command in (["models", "revise"], ["retrain"]):
+        with pytest.raises(InvalidDataError, match=r"lack: desired = 'yes'.*'field'.*--discard"):
+            run(store, *command, "tiny-conditional", "--profile", str(profile))
+    assert store.versions("tiny-conditional") == [1]
+    run(store, "models", "revise", "tiny-conditional", "--profile", str(profile), "--discard")
     model = NodeModel(store.open("tiny-conditional"), "cpu")
     assert (model.profile.of("pages").label, model.card().immutable) == ("Size", [])
 

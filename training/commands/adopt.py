@@ -13,6 +13,7 @@ from counterflow.render.terminal import console, progress_bars
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, StoreOption
 from training.commands.printing import print_quality, print_warnings
 from training.commands.source_options import SourceArgument, split_names, with_source_options
+from training.commands.versions import DiscardOption
 
 if TYPE_CHECKING:
     from training.sources import SourceOptions
@@ -77,15 +78,17 @@ def adopt(
     ] = None,
     epochs: Annotated[int, typer.Option(min=1, help="Of the flow that is fitted to its predictions.")] = 100,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Of that flow, and of any split.")] = 0,
+    discard: DiscardOption = False,
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
 ) -> None:
     """Publish a model of your own, with its graph in files, to be served and explained."""
     from counterflow.models.own.factories import TRUSTED_VARIABLE, untrusted
-    from counterflow.profile import Profile
+    from counterflow.profile import NO_PROFILE, Profile
     from counterflow.store import Store
     from training.adopt import adopt
     from training.sources import load_source
+    from training.successors import check_replaceable
 
     given, wording = _parsed(arguments), None if profile is None else Profile.read(profile)
     Store(store).prepare(name)
@@ -98,6 +101,9 @@ def adopt(
     )
     loaded = load_source(source, options)
     print_warnings(loaded.warnings)
+    declared = (wording or NO_PROFILE).deciding(desired, threshold)
+    if not discard:
+        check_replaceable(Store(store), name, loaded.graph.ids, declared)
     with progress_bars() as progress, warnings.catch_warnings(record=True) as caught:
         contents = adopt(
             loaded.graph,
@@ -122,6 +128,8 @@ def adopt(
             progress=progress,
         )
     print_warnings(str(each.message) for each in caught)
+    if not discard:  # A submission may have come in meanwhile.
+        check_replaceable(Store(store), name, loaded.graph.ids, declared)
     traits, say = contents.recipe, console().print
     say(f"Published {Store(store).publish(name, contents)}{' (synthetic data)' * contents.synthetic}.")
     reach = (

@@ -1,21 +1,20 @@
 """`counterflow train`."""
 
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from counterflow.errors import CounterflowError, quote
+from counterflow.errors import quote
 from counterflow.render.terminal import console, progress_bars
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, StoreOption
 from training.commands.printing import print_quality, print_warnings, say
 from training.commands.source_options import SourceArgument, split_names, with_source_options
+from training.commands.versions import DiscardOption
 
 if TYPE_CHECKING:
     from counterflow.graphs.graph import Graph
-    from counterflow.store import Store
     from training.pipeline import Recipe
     from training.sources import SourceOptions
 
@@ -54,6 +53,7 @@ def train(
     threshold: Annotated[
         float | None, typer.Option(metavar="P", help="The probability from which --desired is given.")
     ] = None,
+    discard: DiscardOption = False,
     device: DeviceOption = "auto",
 ) -> None:
     """Train a GCN and a flow on a graph, and publish them as a bundle."""
@@ -75,11 +75,18 @@ def train(
         immutable=split_names(immutable),
         profile=declared,
     )
-    train_and_publish(source, options, name, store, recipe, device)
+    train_and_publish(source, options, name, store, recipe, device, discard=discard)
 
 
 def train_and_publish(
-    source: str, options: "SourceOptions", name: str, root: Path, recipe: "Recipe", device: str
+    source: str,
+    options: "SourceOptions",
+    name: str,
+    root: Path,
+    recipe: "Recipe",
+    device: str,
+    *,
+    discard: bool = False,
 ) -> None:
     from counterflow.graphs.guidance import check_profile
     from counterflow.store import Store
@@ -88,6 +95,7 @@ def train_and_publish(
     from training.guidance.remarks import protection, remarks
     from training.pipeline import train
     from training.sources import load_source
+    from training.successors import check_replaceable
 
     store, resolved = Store(root), resolve_device(device)
     store.prepare(name)
@@ -96,7 +104,8 @@ def train_and_publish(
     print_warnings(loaded.warnings)
     if held := removed_among(graph.ids, store.ledger(name).removed_from(sys.maxsize)):
         graph = _without_removed(graph, held, name)
-    print_warnings(_left_behind(graph, store, name))
+    if not discard:
+        check_replaceable(store, name, graph.ids, recipe.profile, recipe.immutable)
     if recipe.profile is not None:
         check_profile(recipe.profile, graph.features, graph.classes)
     print_warnings(remarks(graph, recipe.profile))
@@ -109,6 +118,8 @@ def train_and_publish(
     )
     with progress_bars() as progress:
         contents = train(graph, recipe, device=resolved, progress=progress)
+    if not discard:  # A submission may have come in during the training.
+        check_replaceable(store, name, graph.ids, recipe.profile, recipe.immutable)
     console().print(f"Published {store.publish(name, contents)}.")
     print_quality(contents.metrics)
 
@@ -124,17 +135,3 @@ def _without_removed(graph: "Graph", nodes: list[int], name: str) -> "Graph":
         ]
     )
     return without_nodes(graph, nodes)[0]
-
-
-def _left_behind(graph: "Graph", store: "Store", name: str) -> list[str]:
-    """Warn if the name's current version has been extended by nodes that the new graph lacks."""
-    with suppress(CounterflowError):
-        bundle = store.peek(name)
-        if any(step.added_nodes for step in bundle.manifest.lineage) and (
-            lacking := set(bundle.node_ids()).difference(graph.ids)
-        ):
-            return [
-                f"These files lack {len(lacking):,} of the nodes of {bundle.ref}. 'counterflow retrain' "
-                "keeps them."
-            ]
-    return []

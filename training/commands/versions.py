@@ -8,7 +8,7 @@ import typer
 from counterflow.render.terminal import console, progress_bars
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, StoreOption
 from training.commands.models import RefArgument
-from training.commands.printing import print_quality, print_warnings
+from training.commands.printing import print_quality
 
 if TYPE_CHECKING:
     from counterflow.profile import Profile
@@ -17,11 +17,16 @@ if TYPE_CHECKING:
 ProfileOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Replaces the whole stored profile, with its decision.")
 ]
+DiscardOption = Annotated[
+    bool,
+    typer.Option("--discard", help="Publish even if this drops something that the current version holds."),
+]
 
 
 def revise(
     reference: RefArgument,
     profile: ProfileOption = None,
+    discard: DiscardOption = False,
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
 ) -> None:
@@ -32,7 +37,7 @@ def revise(
     bundles, declared = Store(store), _read(profile)
     parent = bundles.resolve(reference)
     with progress_bars() as progress:
-        ref = revise(bundles, reference, profile=declared, device=device, progress=progress)
+        ref = revise(bundles, reference, profile=declared, discard=discard, device=device, progress=progress)
     _announce(bundles, parent, ref, f"with the weights of {parent}")
 
 
@@ -40,6 +45,7 @@ def retrain(
     reference: RefArgument,
     seed: Annotated[int | None, typer.Option(min=0, max=2**32 - 1, help="Default: the stored one.")] = None,
     profile: ProfileOption = None,
+    discard: DiscardOption = False,
     store: StoreOption = DEFAULT_STORE,
     device: DeviceOption = "auto",
 ) -> None:
@@ -50,7 +56,9 @@ def retrain(
     bundles, declared = Store(store), _read(profile)
     parent = bundles.resolve(reference)
     with progress_bars() as progress:
-        ref = retrain(bundles, reference, seed=seed, profile=declared, device=device, progress=progress)
+        ref = retrain(
+            bundles, reference, seed=seed, profile=declared, discard=discard, device=device, progress=progress
+        )
     _announce(bundles, parent, ref, f"trained on the graph of {parent}")
     print_quality(bundles.manifest(ref).metrics)
 
@@ -62,13 +70,6 @@ def _read(profile: Path | None) -> "Profile | None":
 
 
 def _announce(store: "Store", parent: "Ref", ref: "Ref", how: str) -> None:
-    """Say what was published, and what of the old profile's decision the new one has dropped."""
-    before, after = (store.open(each).document("schema").get("profile") or {} for each in (parent, ref))
-    print_warnings(
-        f"{parent} had {key} = {before[key]!r}, and the new profile has none."
-        for key in ("desired", "threshold", "min_survival")
-        if before.get(key) is not None and after.get(key) is None
-    )
     console().print(f"Published {ref}, {how}{' (synthetic data)' * store.manifest(ref).synthetic}.")
     if (promoted := store.promoted(ref.name)) is not None:
         console().print(f"{ref.name} still means the promoted {ref.name}@{promoted}.")

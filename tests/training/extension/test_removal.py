@@ -83,6 +83,7 @@ def test_forget_leaves_no_trace_in_any_file_and_keeps_every_version(papers, grow
     shutil.copytree(papers.root / "papers/1", papers.root / ".staging-killed")
     (listed := tmp_path / "ids.txt").write_text("\ufeffpaper-05\r\n")
     printed = run(papers, "forget", "papers", "--nodes", listed).output
+    assert all(place in printed for place in ("reports", ".parts", "Dask"))
     assert "Rewritten: papers@1, papers@2" in printed
     assert "the weights" in printed
     for trace in ("paper-05", "Title-05", "Secret05", "paper-07", "Secret07"):
@@ -141,9 +142,9 @@ def test_a_generated_id_is_never_used_twice_and_training_brings_nobody_back(grow
     assert ids(store, grow(store, "m", nodes=row).model)[-1] == "90"
     store.retire("m@3")
     assert ids(store, grow(store, "m", nodes=row).model)[-2:] == ["88", "91"]
-    result = run(store, "train", source, "--name", "m", "--epochs", 2, "--no-twins", "--device", "cpu")
+    flags = "--epochs", 2, "--no-twins", "--device", "cpu", "--discard"
+    result = run(store, "train", source, "--name", "m", *flags)
     assert "Left out 1 of the nodes" in result.output
-    assert "lack 1 of the nodes of m@4" in result.output
     assert stored_graph(store.open("m")).ids[-1] == "88"
     with pytest.raises(StoreError, match="such as '89', have been removed"):
         publish(root, load_source(source, SourceOptions()).graph, epochs=1)
