@@ -96,8 +96,8 @@ def _draft(card: NodeModelCard, neighbour: str) -> dict[str, object]:
 def _dynamic_examples(model: "DynamicModel", private: bool) -> Examples:
     stored = {} if private else {"A stored graph": {"graph_id": model.graphs(limit=1).graphs[0].graph_id}}
     subjects = stored | {"An inline graph": {"graph": {"n": 4, "edges": [[0, 1], [1, 2], [2, 3]]}}}
-    verified = {"Verified": next(iter(subjects.values())) | {"verify": True}}
+    unverified = {"Without the oracle": next(iter(subjects.values())) | {"verify": False}}
     return {
         "/dynamic/classify": subjects,
-        "/dynamic/counterfactual": subjects | (verified if model.card().can_verify else {}),
+        "/dynamic/counterfactual": (subjects if model.card().can_verify else {}) | unverified,
     }

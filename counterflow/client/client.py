@@ -300,7 +300,7 @@ class Client:
         deadline_ms: float | None = None,
         model: str | None = None,
     ) -> DynamicExplanation:
-        """The edge edits that give a whole graph the other class."""
+        """The edge edits that give a whole graph the other class. By default the oracle verifies them."""
         return self._post("/dynamic/counterfactual", DynamicExplanation, self._given(locals()))
 
     def dynamic_graphs(

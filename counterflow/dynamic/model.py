@@ -48,7 +48,8 @@ class DynamicModel:
     """Classifies and explains whole graphs. It is read-only, so threads may share it.
 
     Args:
-        oracle: For a bundle trained with a callable, that callable. Without it, nothing can be verified.
+        oracle: For a bundle trained with a callable, that callable. Without it, `explain` needs
+            `verify=False`.
     """
 
     def __init__(
@@ -72,7 +73,7 @@ class DynamicModel:
 
     def warm(self, *, wait: bool = True) -> None:
         """Answer one small query, so that a user's first is not slow. There is no compiler to `wait` for."""
-        self.explain(graph=InlineGraph(n=2, edges=[(0, 1, 1)]), verify=True)
+        self.explain(graph=InlineGraph(n=2, edges=[(0, 1, 1)]), verify=self._decide is not None)
 
     def card(self) -> DynamicModelCard:
         manifest, state = self._manifest, self._state
@@ -176,6 +177,12 @@ class DynamicModel:
         if deadline is None and query.deadline_ms is not None:
             deadline = start + query.deadline_ms / 1000
         subject = self._subject(query)
+        if query.verify and self._decide is None:
+            raise InvalidRequestError(
+                f"{self.ref} cannot verify an answer: its oracle was a Python callable, which no bundle "
+                "holds. Pass that to DynamicModel as 'oracle', or set 'verify' to false to get the model's "
+                "opinion, which the oracle may not share."
+            )
         judge = Judge(self._decide, deadline) if query.verify and self._decide else None
         if judge:
             finding = verified_search(state, subject, query.k, query.pulling_factor, judge)
@@ -189,7 +196,7 @@ class DynamicModel:
             valid=valid,
             vouched_by="oracle" if judge else "model",
             status="found" if valid else "deadline" if judge and judge.late else "not_found",
-            detail=_shortfall(valid, judge, query.verify),
+            detail=_shortfall(valid, judge),
             original=self._judged(subject.graph, subject.assessment, before if judge else None),
             counterfactual=self._judged(finding.graph, outcome, after if judge else None),
             edits=Difference.between(subject.graph, finding.graph).edits(),
@@ -268,14 +275,10 @@ class DynamicModel:
         return None if index is None else self._classes[index]
 
 
-def _shortfall(valid: bool, judge: Judge | None, verify: bool) -> str | None:
+def _shortfall(valid: bool, judge: Judge | None) -> str | None:
     """Say why an answer falls short, if it does."""
     if judge is None:
-        if verify:
-            return (
-                "The oracle was a Python callable, which no bundle holds, so this is the model's word alone."
-            )
-        return None if valid else "The model gives no nearest candidate the other class. Try 'verify'."
+        return None if valid else "The model gives no nearest candidate the other class."
     if judge.late:
         outcome = "fewer edits may do" if valid else "nothing was found yet"
         return f"The deadline ended the search, and {outcome}. Raise 'deadline_ms'."

@@ -85,5 +85,7 @@ class DynamicCounterfactualQuery(DynamicClassifyQuery):
         description="0 searches from the target class's centre, 1 from the graph itself.",
     )
     verify: bool = Field(
-        default=False, description="Check with the oracle, and shrink the answer to a few edits."
+        default=True,
+        description="Check with the oracle, and shrink the answer to a few edits. If false, `valid` is only "
+        "the model's opinion.",
     )

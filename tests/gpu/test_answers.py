@@ -140,7 +140,7 @@ def test_a_dynamic_model_trains_and_answers_as_on_the_cpu(cuda, tmp_path):
     settings = {"reading": dynamic.Reading(snapshots=1, graphs=20), "recipe": dynamic.Recipe(steps=2)}
     assert dynamic.train("tree-cycles", "m", Store(tmp_path), device=cuda, **settings).version == 1
     bundle = Store(Path(__file__).parents[1] / "fixtures/store-1").open("tiny-dynamic")
-    query = DynamicCounterfactualQuery(graph=InlineGraph(n=4, edges=[(0, 1, 1), (1, 2, 1)]))
+    query = DynamicCounterfactualQuery(graph=InlineGraph(n=4, edges=[(0, 1, 1), (1, 2, 1)]), verify=False)
     one, other = (DynamicModel(bundle, each).explain(query) for each in (cuda, "cpu"))
     assert (one.edits, one.valid) == (other.edits, True)
 

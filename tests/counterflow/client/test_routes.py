@@ -158,7 +158,7 @@ def test_each_card_has_the_type_of_its_kind(client):
 def test_a_dynamic_answers_graph_can_be_asked_about(client):
     (stored,) = client.dynamic_graphs(limit=1).graphs
     assert client.dynamic_classify(stored.graph_id).predicted_class == stored.predicted_class
-    answer = client.dynamic_counterfactual(stored.graph_id, k=5, verify=True)
+    answer = client.dynamic_counterfactual(stored.graph_id, k=5)
     assert (answer.valid, answer.vouched_by, answer.k) == (True, "oracle", 5)
     again = client.dynamic_classify(graph=answer.counterfactual.graph)
     assert again.probabilities == pytest.approx(answer.counterfactual.probabilities)

@@ -76,7 +76,7 @@ def test_a_stored_graph_is_classified_as_its_edges_are(model, graph_id):
 
 @pytest.mark.parametrize("graph_id", IDS[:4])
 def test_an_unverified_answer_is_the_models_word(model, graph_id):
-    answer = model.explain(DynamicCounterfactualQuery(graph_id=graph_id, k=3))
+    answer = model.explain(DynamicCounterfactualQuery(graph_id=graph_id, k=3, verify=False))
     assert (answer.valid, answer.status, answer.vouched_by, answer.oracle_calls) == (
         True,
         "found",
@@ -104,7 +104,7 @@ def test_verified_answers_cut_each_cycle_once_or_close_one(model):
 @settings(max_examples=25)
 @given(graph=graphs())
 def test_verified_answers_are_true_of_graphs_unlike_any_in_training(model, graph):
-    answer = model.explain(DynamicCounterfactualQuery(graph=graph.edge_list().model_dump(), verify=True))
+    answer = model.explain(DynamicCounterfactualQuery(graph=graph.edge_list().model_dump()))
     assert (answer.valid, answer.vouched_by) == (True, "oracle")
     assert answer.original.oracle_class == true_class(answer.original.graph) != answer.target_class
     assert (
@@ -170,7 +170,7 @@ def test_a_stored_oracle_cannot_be_replaced():
 def test_only_verifying_a_large_graph_is_long():
     model = DynamicModel(STORE.open("tiny-dynamic@1"), "cpu")
     large = {"n": 1000, "edges": [(u, (u + step) % 1000) for u in range(1000) for step in (1, 2, 3)]}
-    asked = [{"graph": large, "verify": True}, {"graph": large}, {"graph_id": "1/40", "verify": True}]
+    asked = [{"graph": large}, {"graph": large, "verify": False}, {"graph_id": "1/40"}]
     costs = [model.cost(DynamicCounterfactualQuery.model_validate_json(json.dumps(each))) for each in asked]
     assert [cost.name for cost in costs] == ["LONG", "SHORT", "SHORT"]
 

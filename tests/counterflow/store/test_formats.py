@@ -80,6 +80,8 @@ def test_a_bundle_gives_the_answers_that_it_gave_when_written(version, saved):
     then, request = saved["answer"], saved["request"]
     if (version, then["model"]) == (2, "tiny-graph@1"):  # The changelog's step: its `age` is now protected.
         request = request | {"constraints": {"mutable": [feature.name for feature in TABLE]}}
+    if "vouched_by" in then:  # The changelog's step: `verify` was off by default.
+        request = {"verify": False} | request
     if version == 2 and "summary" in then:  # Its curves were wrong. `test_versions` covers the upgrade.
         then = then | {"summary": then["summary"] | {"survival": None}}
     now = part_of(ask(Store(FIXTURES / f"store-{version}"), then["model"], request), then)

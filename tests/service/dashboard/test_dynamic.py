@@ -38,7 +38,7 @@ def test_the_graph_is_drawn_before_and_after_with_and_without_the_oracle(visitor
     page.get_by_label("Verify with the oracle").uncheck()
     page.get_by_role("slider", name="Candidates").fill("3")
     page.get_by_role("slider", name="Pulling factor").fill("1")
-    retrieved = visitor.ask("/dynamic/counterfactual", graph_id=graph_id, k=3, pulling_factor=1)
+    retrieved = visitor.ask("/dynamic/counterfactual", graph_id=graph_id, k=3, pulling_factor=1, verify=False)
     expect(visitor.answer).to_contain_text("Only the model vouches for this")
     expect(visitor.region("Candidates").get_by_role("row").nth(1)).to_contain_text(
         f"{retrieved['candidates'][0]['distance']:.3f}"

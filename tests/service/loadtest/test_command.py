@@ -50,7 +50,7 @@ def test_both_loops_are_printed_saved_and_plotted(url, loadtest, tmp_path):
     [
         ({"method": "classify"}, "classify", None),
         ({"fields": {"classifier": "gcn", "constraints": {"max_changes": 0}}}, "sparse", 0),
-        ({"model": "tiny-dynamic", "fields": {"verify": True}}, "gracie", 1),
+        ({"model": "tiny-dynamic", "fields": {"verify": False}}, "gracie", 1),
         ({"model": "tiny-dynamic", "method": "classify"}, "classify", None),
     ],
 )

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from counterflow.dynamic.model import DynamicModel
 from counterflow.dynamic.queries import DynamicCounterfactualQuery
-from counterflow.errors import InvalidDataError
+from counterflow.errors import InvalidDataError, InvalidRequestError
 from counterflow.store import Store
 from training.commands import app
 from training.dynamic import Reading, Recipe, train, update
@@ -55,10 +55,12 @@ def test_a_callable_is_asked_about_the_first_snapshot_alone_and_is_not_stored(st
     train(stars, "m", store, oracle=oracle, until="1", recipe=QUICK)
     bundle = store.open(update(stars, "m", store).model)
     assert len(asked) == 20
-    query = DynamicCounterfactualQuery(graph_id="3", verify=True)
-    served = DynamicModel(bundle).explain(query)
+    query = DynamicCounterfactualQuery(graph_id="3")
+    (without := DynamicModel(bundle)).warm()
+    with pytest.raises(InvalidRequestError, match=r"cannot verify.*set 'verify' to false"):
+        without.explain(query)
+    served = without.explain(graph_id="3", verify=False)
     assert (served.graph_id, served.vouched_by, served.oracle_calls) == ("2/3", "model", 0)
-    assert "model's word alone" in served.detail
     assert not DynamicModel(bundle).card().can_verify
     verified = DynamicModel(bundle, oracle=oracle).explain(query)
     assert (verified.valid, verified.vouched_by, verified.target_class) == (True, "oracle", "False")
@@ -85,7 +87,7 @@ def test_updates_follow_on_each_other_and_name_the_answers_that_lapse(stars, sto
     first = train(stars, "m", store, oracle="negative-majority", until="0", recipe=QUICK)
     store.promote(first)
     model = DynamicModel(store.open(first))
-    answers = [model.explain(DynamicCounterfactualQuery(graph_id=id_)) for id_ in range(20)]
+    answers = [model.explain(DynamicCounterfactualQuery(graph_id=id_, verify=False)) for id_ in range(20)]
     said = []
     second = update(stars, "m", store, say=said.append)
     assert "not read up to snapshot 0" in said[0]
