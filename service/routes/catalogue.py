@@ -24,6 +24,7 @@ from counterflow.replies import Card, Models, Refusal
 from counterflow.store.bundle import BundleKind
 from service.access.authors import card_for_authors, check_own, own_nodes, own_reference
 from service.models import Served, require_subject
+from service.problems import ForbiddenError
 from service.routes.bodies import json_response
 from service.routes.lookups import (
     AuditLookup,
@@ -81,9 +82,9 @@ async def model(ref: str, request: Request, brief: Brief = False) -> Response:
 
 async def nodes(lookup: Annotated[NodeSearch, Query()], request: Request) -> Response:
     """A page of the graph's nodes."""
-    return await _call(
-        "batch", "node", lookup.model, partial(lookup.run, among=await _visible(lookup, request)), request
-    )
+    if (own := await _visible(lookup, request)) is not None and lookup.label is not None:
+        raise ForbiddenError("A token does not allow a search by 'label', since labels are hidden from it.")
+    return await _call("batch", "node", lookup.model, partial(lookup.run, among=own), request)
 
 
 async def node(lookup: Annotated[NodeLookup, Query()], request: Request) -> Response:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from counterflow.audits import MAX_AUDITED, Audit, read_bands
-from counterflow.descriptions import Importance, NodeDetail, NodePage, Ranking, WholeGraphPage
+from counterflow.descriptions import Importance, NodeDetail, NodePage, NodeSummary, Ranking, WholeGraphPage
 from counterflow.dynamic.answers import GraphPage
 from counterflow.queries import MAX_NAME_LENGTH, Name, Strict
 
@@ -50,6 +50,11 @@ class Search(Page):
     predicted_class: Text = None
 
 
+def _unlabelled(nodes: list[NodeSummary]) -> list[NodeSummary]:
+    """Hide the labels from a token's holder, since a label may be a decision that is not yet announced."""
+    return [node.model_copy(update={"label": None}) for node in nodes]
+
+
 class NodeSearch(Search):
     q: Text = Field(None, description="Words of an id or a title, whatever their order, case and accents.")
     label: Text = Field(None, description="The class that the data gives.")
@@ -57,7 +62,8 @@ class NodeSearch(Search):
     sources: bool = Field(False, description="For a model of pairs: only the nodes that pairs lead from.")
 
     def run(self, model: "NodeModel", among: frozenset[str] | None) -> NodePage:
-        return model.nodes(**self.model_dump(exclude={"model"}), among=among)
+        page = model.nodes(**self.model_dump(exclude={"model"}), among=among)
+        return page if among is None else page.model_copy(update={"nodes": _unlabelled(page.nodes)})
 
 
 class TargetSearch(Page):
@@ -86,9 +92,12 @@ class NodeLookup(Page):
     classifier: Text = Field(None, description=_CLASSIFIER)
 
     def run(self, model: "NodeModel", among: frozenset[str] | None) -> NodeDetail:
-        return model.node(
+        node = model.node(
             self.node_id, classifier=self.classifier, limit=self.limit, offset=self.offset, among=among
         )
+        if among is None:
+            return node
+        return node.model_copy(update={"label": None, "neighbours": _unlabelled(node.neighbours)})
 
 
 class ClassPair(Listing):

@@ -118,6 +118,19 @@ def test_an_author_learns_nothing_of_any_other_node_or_model(serve, papers):
     assert "hidden" not in re.sub(r"<style>.*?</style>", "", everything, flags=re.S)
 
 
+def test_only_a_key_sees_labels(serve):
+    server, ids = serve(), list(papers_graph().ids)
+
+    def labels(headers):
+        node = server.get("/node", params={"node_id": OWN[0]}, headers=headers).json()
+        lists = [node], node["neighbours"], server.get("/nodes", headers=headers).json()["nodes"]
+        return [{each["label"] is None for each in listed} for listed in lists]
+
+    assert labels(bearer("reader")) == [{False}] * 3
+    assert labels(token(nodes=ids)) == [{True}] * 3
+    problem(server.get("/nodes?label=accept", headers=token()), 403, "forbidden")
+
+
 def naming(node_id):
     """A query for every place in which one can name a node."""
     own, link = {"node_id": OWN[0]}, {"source": OWN[0], "target": node_id, "action": "add"}

@@ -42,6 +42,25 @@ def test_each_screen_keeps_its_own_text_links_locks_and_target(visitor):
     expect(page.get_by_label("Target class")).to_have_value("reject")
 
 
+def test_a_draft_is_in_the_address_only_once_it_is_shared(visitor, guest):
+    page, reply = visitor.page, visitor.ask(draft={"text": "bad bag"})
+    visitor.open(view="draft")
+    page.get_by_role("textbox", name="Abstract").fill("bad bag")
+    visitor.button("Explain this draft").click()
+    visitor.sees(reply)
+    assert "bag" not in page.url
+    page.reload()
+    visitor.sees(reply)
+
+    other = guest(visitor.site)
+    other.page.goto(page.url)
+    expect(other.page.get_by_role("alert")).to_contain_text("only in the tab where it was written")
+    visitor.button("Share this draft").click()
+    other.page.goto(page.locator(".command pre").inner_text())
+    other.sees(reply)
+    assert "bag" not in page.url
+
+
 def test_back_undoes_one_step_and_a_link_to_another_paper_carries_the_question(visitor, answer):
     page, word = visitor.page, words(answer, 0)[0]
     visitor.open(node=answer["node_id"])

@@ -12,20 +12,21 @@ export function exportBar({ request, reply, columns, rows, letter }) {
   const table = () => csv([[...columns, "valid"], ...rows.map((row) => [...columns.map((column) => row[column]), reply.valid])]);
   const shown = h("div.command");
 
-  async function copy() {
-    const command = curl(...request);
-    // Browsers offer the clipboard only on HTTPS and on localhost.
-    const copied = await navigator.clipboard?.writeText(command).then(() => true, () => false);
-    const outcome = copied ? "Copied to the clipboard." : "Select the command to copy it.";
-    fill(shown, h("pre", { tabindex: 0 }, command), h("p.muted", { role: "status" }, outcome));
-  }
   const button = (picture, label, onclick) => h("button.quiet", { onclick }, icon(picture), label);
   const forPrograms = [
     button("download", "JSON", () => save(`${name}.json`, "application/json", JSON.stringify(reply, null, 2))),
     button("download", "CSV", () => save(`${name}.csv`, "text/csv", table())),
-    button("terminal", "Copy as curl", copy),
+    button("terminal", "Copy as curl", () => copyInto(shown, curl(...request), "command")),
   ];
   return h("div.export", !token() && forPrograms, letter && button("print", "Letter", letter), shown);
+}
+
+/** Copy `text` to the clipboard, and show it in the element `shown`. */
+export async function copyInto(shown, text, noun) {
+  // Browsers offer the clipboard only on HTTPS and on localhost.
+  const copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+  const outcome = copied ? "Copied to the clipboard." : `Select the ${noun} to copy it.`;
+  fill(shown, h("pre", { tabindex: 0 }, text), h("p.muted", { role: "status" }, outcome));
 }
 
 /** The first character tells spreadsheets that the file is UTF-8. */

@@ -1,4 +1,4 @@
-// The page's state. It lives in the URL's fragment, so a view can be shared and a draft stays out of logs.
+// The page's state. It lives in the URL's fragment, so a view can be shared and stays out of logs.
 // The fragment holds one screen's question: that of one page of one model. The tab keeps those of the others.
 
 import { keep, recall } from "./tab.js";
@@ -83,6 +83,9 @@ export function hrefWith(patch) {
   }
   return `#${after}`;
 }
+
+/** The whole address of this very view, to give to someone else. It has `patch`, and no token. */
+export const shareable = (patch) => new URL(`#${patched(current(), { ...patch, token: null })}`, location.href).href;
 
 /** Write down a default that is in force already. That is no step, and nothing is forgotten. */
 export function settle(patch) {

@@ -1,10 +1,29 @@
-// A draft as it was sent, which the address holds, and as it is being written, which the tab holds.
+// A draft as it was sent, and as it is being written. The tab holds both, so that the browser's history holds neither.
+// The address has a sent draft's random id. Only a link that was made for sharing has the draft itself.
 
 import { Problem } from "../api.js";
 import { keep, recall } from "../tab.js";
 import { featureOf } from "./features.js";
 import { plainLinks } from "./links.js";
 import { classifier } from "./question.js";
+
+const ID = /^tab-\d+$/;
+
+/** Keep a draft in the tab, and return its id for the address. */
+export function keepSent(json) {
+  const id = recall(["id", json]) ?? `tab-${crypto.getRandomValues(new BigUint64Array(1))[0]}`;
+  keep(["id", json], id);
+  keep(["sent", id], json);
+  return id;
+}
+
+/** The draft that the address names or holds, if any. */
+export function sentDraft(named) {
+  if (!ID.test(named)) return named;
+  const json = recall(["sent", named]);
+  if (json !== undefined) return json;
+  throw new Problem(422, "This draft was kept only in the tab where it was written. To pass one on, press “Share this draft” there.", { remedy: { draft: null } });
+}
 
 const keyOf = (card, sent) => ["unsent", card.name, sent];
 

@@ -1,12 +1,14 @@
 // The page of a draft: a node that is not in the graph.
 
 import { get, post } from "../api.js";
+import { copyInto } from "../export.js";
 import { count } from "../format.js";
-import { read, visit } from "../state.js";
+import { token } from "../key.js";
+import { read, shareable, visit } from "../state.js";
 import { h } from "../ui/dom.js";
 import { blank, live, technicalNote } from "../ui/live.js";
 import { draftForm } from "./draft-form.js";
-import { isEmpty, keepUnsent, parse, unsent, written } from "./draft-store.js";
+import { isEmpty, keepSent, keepUnsent, parse, sentDraft, unsent, written } from "./draft-store.js";
 import { plainLinks } from "./links.js";
 import { asking } from "./question.js";
 import { spansOf } from "./text.js";
@@ -16,7 +18,8 @@ export function draftPage(card, scope) {
   document.title = "Draft · Counterflow";
   let submissions = 0; // The same draft is asked about again, in case the server failed.
 
-  return live(scope, () => [read("draft"), submissions], ([sent], signal) => {
+  return live(scope, () => [read("draft"), submissions], ([named], signal) => {
+    const sent = sentDraft(named);
     const draft = parse(card, sent);
     const stale = h("p.notice.warn", { hidden: unsent(card, sent) === sent }, "The form has changed since this answer. Explain the draft again.");
     function onEdit(edited) {
@@ -27,7 +30,7 @@ export function draftPage(card, scope) {
     function onSubmit(edited) {
       keepUnsent(card, sent, sent ?? written(card, edited)); // Back then leads to the earlier draft, or to this one unsent.
       submissions++;
-      visit({ draft: written(card, edited) });
+      visit({ draft: keepSent(written(card, edited)) });
     }
     function onClear() {
       keepUnsent(card, undefined, undefined);
@@ -38,12 +41,18 @@ export function draftPage(card, scope) {
     const asked = !isEmpty(card, draft);
     const invitation = `Describe a new ${card.noun}, and see what would change the model's ${card.task === "value" ? "value" : "decision"}.`;
     const result = asked
-      ? [stale, live(signal, () => null, (_, signal) => explain(card, draft, form, signal))]
+      ? [stale, live(signal, () => null, (_, signal) => explain(card, draft, form, signal)), !token() && sharing(sent)]
       : blank("Try your own draft", `${invitation} The server does not keep it.`);
     const main = h("main.stack", { tabindex: -1 }, result);
     if (asked) requestAnimationFrame(() => reveal(main));
     return h("div.split.drafting", h("aside.side", { "aria-label": "Draft" }, form.element), main);
   });
+}
+
+function sharing(sent) {
+  const shown = h("div.command");
+  const share = h("button.quiet", { onclick: () => copyInto(shown, shareable({ draft: sent }), "link") }, "Share this draft");
+  return h("div.export", share, h("span.muted", "The link holds the whole draft, so anyone who has it can read it."), shown);
 }
 
 /** On a phone, the answer stands below the form. */
