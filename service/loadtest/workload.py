@@ -3,12 +3,11 @@
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from counterflow.client import Client
 from counterflow.client.transport import encode
 from counterflow.descriptions import NodeDetail, NodeModelCard, NodeSummary
-from counterflow.dynamic.answers import DynamicModelCard
 from counterflow.errors import InvalidRequestError, UnknownModelError, nearest, quote
 from counterflow.queries import MAX_LINKS, as_id
 from counterflow.replies import Card
@@ -79,7 +78,7 @@ def draw_workload(
         total = client.dynamic_graphs(model=name, limit=0).total
         graphs = _sample(total, lambda **page: client.dynamic_graphs(model=name, **page).graphs, rng)
         sizes, queries = [graph.edges for graph in graphs], [{"graph_id": g.graph_id} for g in graphs]
-        if explain and not cast(DynamicModelCard, card).can_verify:
+        if explain and not card.can_verify:
             queries = [query | {"verify": False} for query in queries]
         path, method = f"/dynamic{path}", method or "gracie"
     return Workload(
