@@ -6,6 +6,7 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -14,13 +15,14 @@ import torch
 
 from counterflow.descriptions import NodeModelCard
 from counterflow.errors import CounterflowError, StoreError
+from counterflow.models.own.factories import without_users_code
 from counterflow.store import Bundle, Ref, Store
 from counterflow.store.arrival import arriving
 from counterflow.store.ledger import LEDGER
 from service.examples import examples_for
 from service.logs import log
 from service.metrics import Metrics
-from service.models import Load, Model, Served, runs_users_code
+from service.models import Examples, Load, Model, Served, runs_users_code
 from service.problems import OverranError
 from service.scheduling.process import SearchProcesses
 
@@ -74,9 +76,14 @@ class Loader:
         """Return the newest version that loads, which a server started earlier would still be serving."""
         with suppress(StoreError):  # Nothing stands in for a promotion, even one that cannot be read.
             if self.store.promoted(name) is None:
+                hangs = 0
                 for number in reversed(self.store.versions(name)):
-                    with suppress(CounterflowError):
+                    try:
                         return self.open(Ref(name, number))
+                    except CounterflowError as error:
+                        # Versions share their code, and each one that hangs holds up all loading.
+                        if (hangs := hangs + isinstance(error, OverranError)) == 2:
+                            break
         return None
 
     def misses_removals(self, served: Served) -> bool:
@@ -113,8 +120,7 @@ class Loader:
     def _prepare(self, ref: Ref) -> Served:
         start = monotonic()
         key, bundle = next(self._keys), self.store.open(ref)
-        model = self._warm_model(key, bundle)
-        examples = examples_for(model, bundle.manifest.kind, private=self.private)
+        model, examples = self._warm_model(key, bundle)
         served = Served(key, bundle, model, (card := model.card()).model_dump_json().encode(), examples)
         self.metrics.loads.labels("loaded").inc()
         placed = {"gpu_batch": card.gpu_batch} if isinstance(card, NodeModelCard) and card.gpu_batch else {}
@@ -122,12 +128,13 @@ class Loader:
         log(logging.INFO, f"Loaded {ref}", device=card.device, **placed, seconds=seconds)
         return served
 
-    def _warm_model(self, key: int, bundle: Bundle) -> Model:
+    def _warm_model(self, key: int, bundle: Bundle) -> tuple[Model, Examples]:
         searches, cpu = self.searches, torch.device("cpu")
+        examples_of = partial(examples_for, kind=bundle.manifest.kind, private=self.private)
         if searches and runs_users_code(bundle):
-            # First where a hang can be stopped. The server's own instance only describes the model.
-            searches.load(key, bundle)
-            return self.load(bundle, cpu)
+            examples = searches.load_own(key, bundle, examples_of)
+            with without_users_code():  # The server's own instance only describes the model.
+                return self.load(bundle, cpu), examples
         # Side by side, since the first model of a kind costs each process seconds of imports.
         with ThreadPoolExecutor(1) as aside:
             theirs = aside.submit(searches.load, key, bundle) if searches else None
@@ -136,7 +143,7 @@ class Loader:
             model.warm(wait=False)
         if theirs:
             theirs.result()
-        return model
+        return model, examples_of(model)
 
 
 def _refusal(ref: Ref, cause: Exception) -> CounterflowError:

@@ -56,7 +56,7 @@ async def running(
         if settings.answer_log:
             answer_log = stack.enter_context(closing(AnswerLog(settings.answer_log)))
         if settings.search_process:
-            shared, own = ([*channels_of(lanes), CHANNEL] for lanes in (SEARCH_LANES, THREADS))
+            shared, own = [*channels_of(SEARCH_LANES), CHANNEL], channels_of(THREADS)
             searches = SearchProcesses(shared, own, load, settings.threads, metrics)
             stack.callback(searches.close)
         scheduler = Scheduler(settings, metrics, searches)
@@ -70,7 +70,7 @@ async def running(
             stack.callback(asyncio.create_task(device_watch.watch()).cancel)
         if settings.writable:
             writer = stack.enter_context(
-                closing(Writer(store, registry, searches, metrics, settings.change_queue_limit))
+                closing(Writer(store, registry, scheduler, searches, metrics, settings.change_queue_limit))
             )
         yield Runtime(
             settings,

@@ -23,13 +23,14 @@ from counterflow.queries import NodeChange
 from counterflow.store import Ref, Store
 from counterflow.store.journal import Journal
 from counterflow.store.ledger import digest
+from service.caller import Caller
 from service.logs import log, log_failure
 from service.metrics import Metrics
-from service.models import Served, runs_users_code
+from service.models import runs_users_code
 from service.problems import ConflictError, InternalError, OverloadedError
 from service.registry import Registry
 from service.scheduling.process import SearchProcesses
-from service.scheduling.work import Batch, run_batch
+from service.scheduling.scheduler import Scheduler
 
 if TYPE_CHECKING:
     from counterflow.changes.submissions import Folded
@@ -39,8 +40,8 @@ T = TypeVar("T")
 
 CHANNEL = "changes"
 _RETRY_SECONDS = 2.0
-_TRIAL_SECONDS, _FOLD_SECONDS = 5.0, 600.0
-"""The time limits of a user's module: for one changed node, and for a new version."""
+_FOLD_SECONDS = 600.0
+"""The time that a user's module has for a new version."""
 
 
 @dataclass(eq=False)
@@ -55,15 +56,23 @@ class _Offer:
 
 
 class Writer:
-    """Checks changes and writes them to the journal, in one thread. Another folds them into versions.
+    """Checks changes and writes them to the journal, in one thread. Others fold them into versions.
 
-    The fold itself runs in a search process, if the server has them.
+    The fold itself runs in a search process, if the server has them. A user's module is never called in a
+    thread that another model's changes wait for.
     """
 
     def __init__(
-        self, store: Store, registry: Registry, searches: SearchProcesses | None, metrics: Metrics, limit: int
+        self,
+        store: Store,
+        registry: Registry,
+        scheduler: Scheduler,
+        searches: SearchProcesses | None,
+        metrics: Metrics,
+        limit: int,
     ) -> None:
         self._store, self._registry, self._searches, self._limit = store, registry, searches, limit
+        self._scheduler = scheduler
         self._journal_thread, self._fold_thread = (
             ThreadPoolExecutor(1, "journal"),
             ThreadPoolExecutor(1, "fold"),
@@ -71,19 +80,21 @@ class Writer:
         self._offers: asyncio.Queue[_Offer] = asyncio.Queue()
         self._unserved: dict[int, _Offer] = {}
         self._waiting: dict[str, int] = self._transact(Journal.counts)
-        self._work, self._faults = asyncio.Event(), dict[str, str]()
+        self._own_fold_threads = ThreadPoolExecutor(thread_name_prefix="fold")
         metrics.changes_waiting.set_function(lambda: sum(self._waiting.values()))
-        self._tasks = [asyncio.create_task(each()) for each in (self._keep_writing, self._keep_folding)]
+        self._writing = asyncio.create_task(self._keep_writing())
+        self._folding = {name: asyncio.create_task(self._keep_folding(name)) for name in self._waiting}
 
     async def submit(
-        self, name: str, node_id: str, change: NodeChange | None, until: float | None
+        self, caller: Caller, name: str, node_id: str, change: NodeChange | None, until: float | None
     ) -> Ref | None:
         """Return once a change, or else a removal, is on the disk.
 
         Args:
             until: Wait until then for it to be served, and return the version that serves it, if any does.
         """
-        self._offers.put_nowait(offer := _Offer(name, node_id, change))
+        await self._try_out(caller, offer := _Offer(name, node_id, change))
+        self._offers.put_nowait(offer)
         outcome: Ref | CounterflowError | None = await asyncio.shield(offer.written)
         if outcome is None and until is not None:
             with suppress(TimeoutError):
@@ -93,9 +104,9 @@ class Writer:
         return outcome
 
     def close(self) -> None:
-        for task in self._tasks:
+        for task in (self._writing, *self._folding.values()):
             task.cancel()
-        for thread in (self._journal_thread, self._fold_thread):
+        for thread in (self._journal_thread, self._fold_thread, self._own_fold_threads):
             thread.shutdown(wait=False, cancel_futures=True)
 
     async def _keep_writing(self) -> None:
@@ -110,7 +121,8 @@ class Writer:
             for offer, outcome in zip(offers, outcomes, strict=True):
                 if isinstance(outcome, int):
                     self._unserved[outcome] = offer
-                    self._work.set()
+                    if offer.name not in self._folding:
+                        self._folding[offer.name] = asyncio.create_task(self._keep_folding(offer.name))
                 offer.written.set_result(None if isinstance(outcome, int) else outcome)
 
     def _write(self, offers: Sequence[_Offer], journal: Journal) -> list[int | CounterflowError]:
@@ -134,9 +146,7 @@ class Writer:
         # The model is looked up only now: changes leave the journal once the current version holds them.
         if (served := self._registry.current.get(name)) is None:
             raise UnknownModelError(f"The store no longer has the model {quote(name)}.")
-        known, trial = cast("Model", served.model).check_change(node_id, offer.change, will_exist)
-        if trial:
-            self._try_out(served, trial)
+        known, _ = cast("Model", served.model).check_change(node_id, offer.change, will_exist)
         if offer.change is None:
             if not (
                 known or (will_exist(node_id) is None and _any_version_serves(self._store, name, node_id))
@@ -151,41 +161,45 @@ class Writer:
                 )
         return known
 
-    def _try_out(self, served: Served, trial: object) -> None:
-        until = monotonic() + _TRIAL_SECONDS
-        batch = Batch([methodcaller("try_out", trial)], [until], [CHANNEL], cutoff=until)
-        (outcome,) = (
-            self._searches.run(CHANNEL, served, batch) if self._searches else run_batch(served.model, batch)
-        )
-        if isinstance(outcome, CounterflowError):
-            raise outcome
+    async def _try_out(self, caller: Caller, offer: _Offer) -> None:
+        """Run a user's module on the changed node, in the model's own queue. Raise if it fails."""
+        served = self._registry.current.get(offer.name)
+        if served is None or offer.change is None or not runs_users_code(served.bundle):
+            return
+        check = partial(cast("Model", served.model).check_change, offer.node_id, offer.change)
+        _, trial = await self._in_journal(lambda journal: check(partial(journal.will_exist, offer.name)))
+        if trial:
+            scheduler = self._scheduler
+            await scheduler.call("batch", caller, served, methodcaller("try_out", trial), scheduler.limit())
 
-    def _publish(self, name: str) -> "Folded | None":
+    def _publish(self, name: str) -> "asyncio.Future[Folded | None]":
         work, served = partial(_fold, self._store, name), self._registry.current.get(name)
-        if self._searches is None:
-            return work()
-        if served is None or runs_users_code(served.bundle):
-            return self._searches.call_apart(work, f"the changes to {name}", _FOLD_SECONDS)
-        return self._searches.call(CHANNEL, work)
+        own, searches = served is None or runs_users_code(served.bundle), self._searches
+        if searches and own:
+            work = partial(searches.call_apart, work, f"the changes to {name}", _FOLD_SECONDS)
+        elif searches:
+            work = partial(searches.call, CHANNEL, work)
+        threads = self._own_fold_threads if own else self._fold_thread
+        return asyncio.get_running_loop().run_in_executor(threads, work)
 
-    async def _keep_folding(self) -> None:
+    async def _keep_folding(self, name: str) -> None:
+        """Fold a name's changes until none waits."""
         await self._registry.scanned.wait()
-        while True:
-            self._work.clear()
-            for name in {*self._waiting, *(offer.name for offer in self._unserved.values())}:
-                try:
-                    await self._fold(name)
-                    self._faults.pop(name, None)
-                except Exception as error:
-                    if (fault := str(_known(error))) != self._faults.get(name):
-                        log(logging.ERROR, f"Changes to {name} wait, and will be tried again. {fault}")
-                    self._faults[name] = fault
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._work.wait(), _RETRY_SECONDS if self._faults else None)
+        told = None
+        while name in self._waiting or any(offer.name == name for offer in self._unserved.values()):
+            try:
+                await self._fold(name)
+                told = None
+            except Exception as error:
+                if (fault := str(_known(error))) != told:
+                    log(logging.ERROR, f"Changes to {name} wait, and will be tried again. {fault}")
+                told = fault
+                await asyncio.sleep(_RETRY_SECONDS)
+        del self._folding[name]
 
     async def _fold(self, name: str) -> None:
         known = max(self._unserved, default=0)  # If none of these waits any more, `forget` has erased them.
-        folded = await asyncio.get_running_loop().run_in_executor(self._fold_thread, self._publish, name)
+        folded = await self._publish(name)
         ref, last, faults = folded or (None, known, {})
         await self._registry.refresh()
         served = self._registry.current.get(name)
@@ -198,8 +212,6 @@ class Writer:
                 self._unserved.pop(number).served.set_result(
                     InvalidRequestError(faults[number]) if number in faults else outcome
                 )
-        if name in self._waiting:
-            self._work.set()
         if ref and served and served.bundle.ref < ref:
             log(logging.WARNING, f"Changes were published as {ref}, but {served.bundle.ref} is being served")
         if faults:

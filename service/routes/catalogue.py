@@ -191,4 +191,6 @@ async def _analyse(asked: ClassPair | AuditLookup | AuditQuery, request: Request
     require_subject(served, "node")
     caller.logged["model"] = str(served.bundle.ref)
     key = sha256(f"{type(asked).__name__} {asked.model_dump(exclude={'model'})!a}".encode()).hexdigest()
-    return json_response(to_json(await runtime.analyses.result(caller, served, key, cast(Call, asked.run))))
+    reference = asked.model or f"the default, {served.bundle.ref.name}"
+    result = await runtime.analyses.result(caller, served, (reference, key), cast(Call, asked.run))
+    return json_response(to_json(result))

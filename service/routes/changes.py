@@ -64,6 +64,6 @@ async def _submit(
     deadline = caller.arrival + runtime.scheduler.limit()
     name = (await runtime.registry.get(reference, "node", deadline)).bundle.ref.name
     caller.logged["model"] = name
-    ref = await cast(Writer, runtime.writer).submit(name, node_id, change, deadline if wait else None)
+    ref = await cast(Writer, runtime.writer).submit(caller, name, node_id, change, deadline if wait else None)
     receipt = Receipt(model=str(ref or name), node_id=node_id, served=ref is not None)
     return Response(receipt.model_dump_json(), 200 if ref else 202, media_type="application/json")

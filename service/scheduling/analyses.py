@@ -15,8 +15,10 @@ from service.scheduling.work import Call
 
 _LONGEST_SECONDS = 3600.0
 _KEPT = 32
+_CLAIM_SECONDS = 60.0
 
 _Job = asyncio.Task[BaseModel | CounterflowError]
+_Asked = tuple[str, str]
 
 
 class Analyses:
@@ -25,14 +27,19 @@ class Analyses:
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._jobs: WeakKeyDictionary[Served, dict[str, _Job]] = WeakKeyDictionary()
+        self._unclaimed: dict[_Asked, _Job] = {}
 
-    async def result(self, caller: Caller, served: Served, key: str, call: Call) -> BaseModel:
-        """Return the result of the `call` that `key` stands for, if it comes within the caller's deadline."""
-        jobs = self._jobs.setdefault(served, {})
-        job = (
-            jobs.pop(key) if key in jobs else asyncio.create_task(self._run(caller.request_id, served, call))
-        )
-        jobs[key] = job
+    async def result(self, caller: Caller, served: Served, asked: _Asked, call: Call) -> BaseModel:
+        """Return the result of the `call`, if it comes within the caller's deadline.
+
+        Args:
+            asked: The model as the request names it, and a key that stands for the `call`.
+        """
+        jobs, key = self._jobs.setdefault(served, {}), asked[1]
+        # A writable server's versions may follow each other faster than any analysis can end.
+        job = self._unclaimed.get(asked) if served.bundle.manifest.submitted else None
+        if job is None or key in jobs:
+            job = jobs[key] = jobs.pop(key) if key in jobs else self._start(caller, served, asked, call)
         for old in [each for each in jobs if jobs[each].done()][:-_KEPT]:
             del jobs[old]
         await asyncio.wait([job], timeout=max(caller.arrival + self._scheduler.limit() - monotonic(), 0))
@@ -40,11 +47,22 @@ class Analyses:
             raise InProgressError(
                 "The analysis is still running. Send the same request again for its result."
             )
+        self._forget(asked, job)
         if isinstance(outcome := job.result(), CounterflowError):
             if jobs.get(key) is job:  # It has been told, and the next request tries afresh.
                 del jobs[key]
             raise outcome
         return outcome
+
+    def _start(self, caller: Caller, served: Served, asked: _Asked, call: Call) -> _Job:
+        self._unclaimed[asked] = job = asyncio.create_task(self._run(caller.request_id, served, call))
+        later = asyncio.get_running_loop().call_later
+        job.add_done_callback(lambda job: later(_CLAIM_SECONDS, self._forget, asked, job))
+        return job
+
+    def _forget(self, asked: _Asked, job: _Job) -> None:
+        if self._unclaimed.get(asked) is job:
+            del self._unclaimed[asked]
 
     async def _run(self, request_id: str, served: Served, call: Call) -> BaseModel | CounterflowError:
         try:

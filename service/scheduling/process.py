@@ -13,7 +13,8 @@ from contextlib import closing
 from functools import partial
 from math import inf
 from time import monotonic
-from typing import TypeVar
+from typing import TypeVar, cast
+from weakref import WeakSet
 
 from counterflow.errors import CounterflowError
 from counterflow.store import Bundle
@@ -22,7 +23,7 @@ from service.metrics import Metrics
 from service.models import Load, Model, Served, runs_users_code
 from service.problems import OverranError, SetAsideError, WorkerLostError
 from service.scheduling.child import Child
-from service.scheduling.work import Batch, Outcome
+from service.scheduling.work import Batch, Call, Outcome
 from service.scheduling.worker import CONTROL, Worker
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ _BUILD_SECONDS = 120.0
 _WARM_SECONDS = 5.0
 _FIRST_PATIENCE_SECONDS = 30.0
 _LEAST_PATIENCE_SECONDS = 3.0
+_DOUBLINGS = 3
 _STRIKES, _STRIKE_SECONDS, _ASIDE_SECONDS = 3, 300.0, 60.0
 
 
@@ -39,6 +41,7 @@ class _Process:
 
     def __init__(self, start: Callable[[], Child], metrics: Metrics, about: str) -> None:
         self.losses: deque[float] = deque([-inf] * _STRIKES, _STRIKES)  # When the latest were replaced.
+        self.hangs = 0
         self._start, self._metrics, self._about = start, metrics, about
         self._lock = threading.Lock()
         self._closed = False
@@ -66,6 +69,7 @@ class _Process:
         with self._lock:
             if self._child is lost and not self._closed:
                 self.losses.append(monotonic())
+                self.hangs += how == "hung"
                 lost.stop()
                 log(
                     logging.ERROR,
@@ -80,20 +84,24 @@ class _OwnProcess:
     """The process of one version of a user's model, with the limits that tell slow from hung.
 
     Work ends by itself at the module's first call after its cutoff. So a process is hung only if one call
-    goes on for longer than its `patience`, which is measured as the model is warmed.
+    goes on for longer than its `patience`, which is measured as the model is warmed. That doubles after
+    each hang, since a sound module may be far slower at a hub than it was then.
     """
 
     def __init__(self, process: _Process, key: int, bundle: Bundle) -> None:
         self._process, self._key, self._bundle = process, key, bundle
         self._patience = _FIRST_PATIENCE_SECONDS
 
-    def load(self) -> None:
+    def load(self, describe: Callable[[Model], T]) -> T:
         self._process.call(partial(self._build, CONTROL))
-        start = monotonic()
-        (outcome,) = self.run(CONTROL, Batch([_warm], [inf], ["warm-up"], cutoff=start + _WARM_SECONDS))
+        described, start = self._first_call(describe), monotonic()
+        if isinstance(described, CounterflowError):
+            raise described
+        outcome = self._first_call(_warm)
         if isinstance(outcome, CounterflowError) and not isinstance(outcome, OverranError):
             raise outcome
         self._patience = max(_LEAST_PATIENCE_SECONDS, 2 * (monotonic() - start))
+        return cast(T, described)
 
     def run(self, channel: str, batch: Batch) -> Sequence[Outcome]:
         def exchange(child: Child) -> Sequence[Outcome]:
@@ -101,7 +109,8 @@ class _OwnProcess:
                 raise fault
             while monotonic() < batch.cutoff:
                 work = partial(Worker.run, key=self._key, batch=batch)
-                if (outcomes := child.ask(channel, work, until=batch.cutoff + self._patience)) is not None:
+                until = batch.cutoff + self._patience * 2 ** min(self._process.hangs, _DOUBLINGS)
+                if (outcomes := child.ask(channel, work, until=until)) is not None:
                     return outcomes
                 self._build(channel, child)
             raise OverranError
@@ -120,13 +129,17 @@ class _OwnProcess:
     def close(self) -> None:
         self._process.close()
 
+    def _first_call(self, call: Callable[[Model], object]) -> Outcome:
+        cutoff = monotonic() + _WARM_SECONDS
+        return self.run(CONTROL, Batch([cast(Call, call)], [inf], ["warm-up"], cutoff=cutoff))[0]
+
     def _build(self, channel: str, child: Child) -> None:
         work = partial(Worker.load, key=self._key, bundle=self._bundle, warm=False)
         child.ask(channel, work, self._bundle, monotonic() + _BUILD_SECONDS)
 
 
 class SearchProcesses:
-    """Runs each model's work in its process, on the CPU. Only the loader's thread may `load` and `keep`.
+    """Runs each model's work in its process, on the CPU. Only the loader's thread may load and `keep`.
 
     Args:
         shared, own: The channels of the built-in models' process, and of each other one.
@@ -135,12 +148,13 @@ class SearchProcesses:
     def __init__(
         self, shared: Sequence[str], own: Sequence[str], load: Load, threads: int, metrics: Metrics
     ) -> None:
-        self._forked = partial(_Process, partial(Child, own, load, threads, forked=True), metrics)
+        self._new_process = partial(_Process, partial(Child, own, load, threads, forked=True), metrics)
         self._shared = _Process(
             partial(Child, shared, load, threads, forked=False), metrics, "the built-in models"
         )
         self._own: dict[int, _OwnProcess] = {}
-        self._apart: set[_Process] = set()
+        self._started = WeakSet([self._shared])
+        self._lock, self._closed = threading.Lock(), False
 
     def run(self, channel: str, served: Served, batch: Batch) -> Sequence[Outcome]:
         if runs_users_code(served.bundle):
@@ -160,19 +174,16 @@ class SearchProcesses:
     def call_apart(self, work: Callable[[], T], about: str, seconds: float) -> T:
         """Run a function that calls a user's code in a process of its own, for at most `seconds`."""
         with closing(self._forked(about)) as process:
-            self._apart.add(process)
-            try:
-                call = partial(Worker.call, work=work)
-                return process.call(lambda child: child.ask(CONTROL, call, until=monotonic() + seconds))
-            finally:
-                self._apart.discard(process)
+            call = partial(Worker.call, work=work)
+            return process.call(lambda child: child.ask(CONTROL, call, until=monotonic() + seconds))
 
     def load(self, key: int, bundle: Bundle) -> None:
-        if runs_users_code(bundle):
-            self._own[key] = own = _OwnProcess(self._forked(str(bundle.ref)), key, bundle)
-            own.load()
-        else:
-            self._shared.call(partial(_load, CONTROL, key, bundle))
+        self._shared.call(partial(_load, CONTROL, key, bundle))
+
+    def load_own(self, key: int, bundle: Bundle, describe: Callable[[Model], T]) -> T:
+        """Load a user's model in a new process, and return what `describe` makes of it there."""
+        self._own[key] = own = _OwnProcess(self._forked(str(bundle.ref)), key, bundle)
+        return own.load(describe)
 
     def keep(self, models: Sequence[Served]) -> None:
         """Hold these models, and no others."""
@@ -192,9 +203,18 @@ class SearchProcesses:
         return own.fault() if own else None
 
     def close(self) -> None:
-        processes: list[_Process | _OwnProcess] = [self._shared, *self._apart, *self._own.values()]
-        for process in processes:
-            process.close()
+        with self._lock:
+            self._closed = True
+            for process in self._started:
+                process.close()
+
+    def _forked(self, about: str) -> _Process:
+        process = self._new_process(about)
+        with self._lock:
+            self._started.add(process)
+            if self._closed:  # The server has stopped meanwhile, and could not exit while this one lives.
+                process.close()
+        return process
 
 
 def _load(channel: str, key: int, bundle: Bundle, child: Child) -> None:

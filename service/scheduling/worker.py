@@ -1,14 +1,17 @@
 """The code that runs in a search process. It imports PyTorch late, once it has set its signals."""
 
+import fcntl
 import os
 import pickle
 import signal
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from multiprocessing import parent_process
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from multiprocessing.reduction import recv_handle
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from counterflow.answers import Explanation, PlacedExplanation
 from counterflow.errors import CounterflowError, StoreError
@@ -44,11 +47,20 @@ def main(
 
     torch.set_num_threads(threads)
     worker = Worker(pickle.loads(pickled_load), torch.device("cpu"))
+    _end_with_server()
     usual = os.getpriority(os.PRIO_PROCESS, 0)
     for channel, pipe in pipes.items():
         niceness = usual + _NICENESS.get(channel.split()[0], _SEARCH_NICENESS)
         threading.Thread(target=worker.listen, args=[pipe, niceness], daemon=True).start()
     worker.ended.wait()
+
+
+def _end_with_server() -> None:
+    """Have Linux end this process with SIGIO when the server dies, even if a hung module holds the GIL."""
+    server = cast(BaseProcess, parent_process()).sentinel
+    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    fcntl.fcntl(server, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(server, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _light(outcome: Outcome) -> Outcome:

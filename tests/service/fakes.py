@@ -19,7 +19,7 @@ from counterflow.dynamic.answers import (
     GraphSummary,
 )
 from counterflow.errors import UnknownClassError, UnknownNodeError
-from counterflow.queries import CounterfactualQuery
+from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.store import Contents
 from counterflow.support.cost import Cost
 from counterflow.support.interruption import between_steps
@@ -56,6 +56,11 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < give_up, "the condition never held"
         time.sleep(0.002)
+
+
+def hang():
+    """Behave as a call that never returns, and keeps the GIL."""
+    ctypes.PyDLL(None).sleep(10 * PATIENCE)
 
 
 class Gate:
@@ -143,6 +148,13 @@ class FakeModel:
         classes = {"from_class": from_class or "a", "to_class": to_class or "b"}
         return Importance(model=self.ref, sampled=0, found=0, features=[], **classes)
 
+    def check_change(self, node_id, change, will_exist):
+        return True, ClassifyQuery(node_id=node_id)
+
+    def try_out(self, trial):
+        if isinstance(outcome := self._one(trial, None), Exception):
+            raise outcome
+
     def letter_search(self, query):
         return FakeLetterSearch(query)
 
@@ -172,8 +184,8 @@ class FakeModel:
             raise SystemExit
         if order == "missing":
             return UnknownNodeError("No such node.")
-        if order == "hang":  # As a call that never returns, and keeps the GIL.
-            ctypes.PyDLL(None).sleep(10 * PATIENCE)
+        if order == "hang":
+            hang()
         if order == "die":
             os._exit(1)
         while order == "steps":

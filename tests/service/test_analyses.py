@@ -3,6 +3,8 @@
 import pytest
 
 from counterflow import Client
+from counterflow.descriptions import LineageStep
+from counterflow.store.revision import Revision
 from service.scheduling import analyses, work
 from service.scheduling.work import Batch, run_batch
 from tests.service.fakes import PATIENCE, publish, wait_until
@@ -43,6 +45,23 @@ def test_a_new_version_is_analysed_afresh(store, server):
     publish(store, "m")
     server.refresh()
     assert importance(server).json()["model"] == "m@2"
+
+
+@pytest.mark.parametrize(("submitted", "answering"), [(True, "m@1"), (False, "m@2")])
+def test_an_analysis_under_way_outlasts_submissions_but_not_a_new_model(store, hasty, submitted, answering):
+    def result(**more):
+        replies = []
+        wait_until(lambda: replies.append(importance(hasty, label="g", **more)) or replies[-1].is_success)
+        return replies[-1].json()["model"]
+
+    problem(importance(hasty, label="g"), 503, "in_progress")
+    counts = {name: 0 for name, field in LineageStep.model_fields.items() if field.annotation is int}
+    step = LineageStep(parent="m@1", created=store.manifest("m").created, **counts)
+    with store.revising("m") as (_, revise):
+        revise(Revision(tensors={}, documents={}, step=step, submitted=submitted))
+    hasty.refresh()
+    hasty.release("g")
+    assert [result(), result(), result(model="m@2")] == [answering, "m@2", "m@2"]
 
 
 def test_only_a_few_analyses_may_wait_and_they_take_no_search_s_place(hasty):

@@ -1,17 +1,28 @@
 """A user's module that is slow, hangs or exits must not stop the other models."""
 
 import os
+import signal
+from functools import partial
+from time import monotonic
+from types import SimpleNamespace
 
 import pytest
 import torch
 from torch_geometric.data import Data
-from torch_geometric.nn import GCNConv
+from torch_geometric.nn import GCNConv, global_add_pool
 
-from counterflow import NodeModel
+from counterflow import GraphModel, NodeModel
+from counterflow.changes import submissions
 from counterflow.models.own.factories import TRUSTED_VARIABLE
+from counterflow.store import Ref
+from service.metrics import Metrics
 from service.models import load_model
+from service.problems import OverranError, WorkerLostError
 from service.scheduling import process
-from tests.service.fakes import load_in_any_process, publish, wait_until
+from service.scheduling.child import Child
+from service.scheduling.work import Batch
+from service.scheduling.worker import CONTROL, Worker
+from tests.service.fakes import PATIENCE, hang, load_in_any_process, publish, wait_until
 from tests.service.harness import problem
 
 ORDERS = {}
@@ -20,6 +31,7 @@ ORDERS = {}
 class Moody(torch.nn.Module):
     def __init__(self):
         super().__init__()
+        ORDERS.get("on_call", lambda: None)()
         self.conv = GCNConv(3, 2)
 
     def forward(self, x, edge_index):
@@ -27,12 +39,17 @@ class Moody(torch.nn.Module):
         return self.conv(x, edge_index)
 
 
+class Pooled(Moody):
+    def forward(self, x, edge_index, batch):
+        return global_add_pool(super().forward(x, edge_index), batch)[:, :1]
+
+
 @pytest.fixture
 def moody(store, monkeypatch):
     torch.manual_seed(0)
     ring = torch.stack([torch.arange(12), torch.arange(12).roll(1)])
     data = Data(x=torch.randn(12, 3), edge_index=torch.cat([ring, ring.flip(0)], 1))
-    monkeypatch.setenv(TRUSTED_VARIABLE, f"{__name__}:Moody")
+    monkeypatch.setenv(TRUSTED_VARIABLE, f"{__name__}:Moody,{__name__}:Pooled")
     NodeModel.from_pyg(Moody(), data).publish(store, "moody", factory=Moody)
     yield lambda order: ORDERS.update(on_call=order)
     ORDERS.clear()
@@ -66,8 +83,9 @@ def test_a_slow_module_is_answered_for_at_the_deadline_and_is_not_called_again(m
     assert server.ask("0").status_code == 200
 
 
-def test_the_server_s_own_process_never_calls_a_module(moody, start):
-    calls = []
+def test_the_server_s_own_process_never_builds_or_calls_a_module(moody, store, start):
+    calls, graphs = [], [Data(torch.randn(2, 3), torch.tensor([[0, 1], [1, 0]])) for _ in range(4)]
+    GraphModel.from_pyg(Pooled(), graphs, task="value").publish(store, "values", factory=Pooled)
     moody(lambda: calls.append(1))
     server = start(load_model, search_process=True)
     asked = {
@@ -78,7 +96,8 @@ def test_the_server_s_own_process_never_calls_a_module(moody, start):
     replies = [server.post(route, json=asked) for route in ("/counterfactual", "/letter")]
     replies += [server.post("/classify/batch", json={"requests": [{"node_id": "1"}] * 9})]
     replies += [server.get(route) for route in ("/node?node_id=0", "/nodes", "/importance", "/openapi.json")]
-    assert [reply.status_code for reply in replies] == [200] * 7
+    replies += [server.post("/classify", json={"model": "values", "graph_id": "0"})]
+    assert [reply.status_code for reply in replies] == [200] * 8
     assert not calls
 
 
@@ -124,3 +143,78 @@ def test_a_hung_module_is_killed_and_then_set_aside_while_the_others_answer(stor
     publish(store, "good", factory="theirs")
     wait_until(lambda: (server.refresh(), not is_running(good))[1])
     assert server.answering(model="good") == "good@3"
+
+
+def test_a_module_that_was_taken_for_hung_gets_longer_the_next_time():
+    class Silent:
+        def ask(self, channel, work, until):
+            limits.append(until - batch.cutoff)
+            raise TimeoutError
+
+        def stop(self):
+            self.process = SimpleNamespace(exitcode=-9)
+
+    limits, batch = [], Batch([], [], [], cutoff=monotonic() + PATIENCE)
+    own = process._OwnProcess(process._Process(Silent, Metrics(), "m@1"), 0, None)
+    for _ in range(3):
+        with pytest.raises(OverranError):
+            own.run(CONTROL, batch)
+    assert [limit / limits[0] for limit in limits] == pytest.approx([1, 2, 4])
+
+
+def test_a_process_whose_module_holds_the_gil_ends_when_the_server_s_pipes_close():
+    child = Child([], load_in_any_process, 1, forked=True)
+    try:
+        child.ask(CONTROL, partial(Worker.call, work=os.getpid))
+        with pytest.raises(TimeoutError):
+            child.ask(CONTROL, partial(Worker.call, work=hang), until=monotonic() + 0.1)
+        child.process._popen.finalizer()  # It closes what the server's death would.
+        wait_until(lambda: not is_running(child.process.pid))
+    except BaseException:
+        os.kill(child.process.pid, signal.SIGKILL)
+        raise
+    finally:
+        child.process._popen.returncode = 0  # Nobody may wait on the closed pipe.
+
+
+def test_no_process_that_starts_as_the_server_stops_is_left_running():
+    searches = process.SearchProcesses([], [], load_in_any_process, 1, Metrics())
+    searches.close()
+    with pytest.raises(WorkerLostError):
+        searches.call_apart(os.getpid, "late", PATIENCE)
+
+
+def test_a_server_that_starts_does_not_wait_for_every_version_of_code_that_hangs(store, start):
+    def hanging(bundle, device):
+        tried.append(bundle.ref.version)
+        raise OverranError
+
+    tried = []
+    for _ in range(4):
+        publish(store, "m", factory="theirs")
+    start(hanging)
+    assert tried == [4, 3]
+
+
+def test_a_module_that_hangs_on_a_change_holds_up_no_other_model_s_changes(store, start, fakes, monkeypatch):
+    def fold(store, name):
+        if name == "bad":
+            fakes.gates["fold"].hold()
+        return submissions.Folded(Ref(name, 1), 10**6, {})
+
+    def put(model, node_id, wait):
+        return server.put(f"/node?wait={wait}", json={"model": model, "node_id": node_id, "features": {}})
+
+    monkeypatch.setattr(submissions, "fold", fold)
+    publish(store, "good")
+    publish(store, "bad", factory="theirs")
+    server = start(writable=True, deadline_ms=5000)
+    problem(put("bad", "missing", False), 404, "unknown_node")
+    assert put("bad", "n", False).status_code == 202
+    trying = server.pool.submit(put, "bad", "hold:trial", False)
+    assert all(fakes.gates[gate].reached.wait(PATIENCE) for gate in ("fold", "trial"))
+    assert put("good", "n", True).json()["served"]
+    assert not trying.done()
+    server.release("trial")
+    server.release("fold")
+    assert trying.result().status_code == 202

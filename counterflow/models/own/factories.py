@@ -4,7 +4,9 @@ import json
 import os
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -28,6 +30,24 @@ _STOCK = (
     *(f"torch_geometric.nn.models:{name}" for name in ("GCN", "GraphSAGE", "GAT", "GIN")),
     *(f"torch_geometric.transforms:{name}" for name in _TRANSFORMS),
 )
+_LEFT_OUT = ContextVar("left_out", default=False)
+
+
+class Absent(nn.Module):
+    """Stands for a user's module or function that was not imported. Calling it is an error."""
+
+    def __init__(self, /, **_: object) -> None:
+        super().__init__()
+
+
+@contextmanager
+def without_users_code() -> Iterator[None]:
+    """Import none of a user's code for the models opened here. They describe themselves, but cannot score."""
+    token = _LEFT_OUT.set(True)
+    try:
+        yield
+    finally:
+        _LEFT_OUT.reset(token)
 
 
 def untrusted(recipe: Mapping[str, Any]) -> list[str]:
@@ -50,6 +70,8 @@ def imported(role: str, name: str) -> Any:
     """Import `name`, written MODULE:CALLABLE. The caller checks trust."""
     if not all(name.partition(":")):
         raise OwnModelError(f"{quote(name)} is not a {role}'s name. Write MODULE:CALLABLE.")
+    if _LEFT_OUT.get():
+        return Absent
     searched = [] if name in _STOCK else [str(Path.cwd())]
     sys.path[:0] = searched
     try:

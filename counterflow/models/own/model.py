@@ -15,7 +15,7 @@ from counterflow.models.module import GraphModule
 from counterflow.models.own.bound import Traits
 from counterflow.models.own.calls import ByName, Pipeline
 from counterflow.models.own.copying import for_explaining
-from counterflow.models.own.factories import build_module, check_trusted, imported_function
+from counterflow.models.own.factories import Absent, build_module, check_trusted, imported_function
 from counterflow.models.own.outputs import as_scores
 from counterflow.models.own.view import OwnTwins, OwnViewer
 from counterflow.models.registry import register_classifier
@@ -100,6 +100,8 @@ class Own(GraphModule):
 
     def restore_weights(self, weights: Mapping[str, Tensor]) -> None:
         """Load the weights in their own dtype, whichever the factory gives."""
+        if isinstance(self.module, Absent):
+            weights = {name: weights[name] for name in self.state_dict()}
         try:
             self.load_state_dict({name: tensor.clone() for name, tensor in weights.items()}, assign=True)
         except RuntimeError as error:
