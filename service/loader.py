@@ -132,7 +132,7 @@ class Loader:
         searches, cpu = self.searches, torch.device("cpu")
         examples_of = partial(examples_for, kind=bundle.manifest.kind, private=self.private)
         if searches and runs_users_code(bundle):
-            examples = searches.load_own(key, bundle, examples_of)
+            examples = searches.load_own(key, bundle, examples_of) or {}
             with without_users_code():  # The server's own instance only describes the model.
                 return self.load(bundle, cpu), examples
         # Side by side, since the first model of a kind costs each process seconds of imports.

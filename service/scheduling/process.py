@@ -16,7 +16,7 @@ from time import monotonic
 from typing import TypeVar, cast
 from weakref import WeakSet
 
-from counterflow.errors import CounterflowError
+from counterflow.errors import CounterflowError, StoreError
 from counterflow.store import Bundle
 from service.logs import log
 from service.metrics import Metrics
@@ -92,16 +92,15 @@ class _OwnProcess:
         self._process, self._key, self._bundle = process, key, bundle
         self._patience = _FIRST_PATIENCE_SECONDS
 
-    def load(self, describe: Callable[[Model], T]) -> T:
-        self._process.call(partial(self._build, CONTROL))
-        described, start = self._first_call(describe), monotonic()
-        if isinstance(described, CounterflowError):
-            raise described
-        outcome = self._first_call(_warm)
-        if isinstance(outcome, CounterflowError) and not isinstance(outcome, OverranError):
-            raise outcome
+    def load(self, describe: Callable[[Model], T]) -> T | None:
+        try:
+            self._process.call(partial(self._build, CONTROL))
+            described, start = self._first_call(describe), monotonic()
+            self._first_call(_warm)
+        except WorkerLostError:
+            raise StoreError(f"The module of {self._bundle.ref} crashed its process as it loaded.") from None
         self._patience = max(_LEAST_PATIENCE_SECONDS, 2 * (monotonic() - start))
-        return cast(T, described)
+        return described
 
     def run(self, channel: str, batch: Batch) -> Sequence[Outcome]:
         def exchange(child: Child) -> Sequence[Outcome]:
@@ -129,9 +128,15 @@ class _OwnProcess:
     def close(self) -> None:
         self._process.close()
 
-    def _first_call(self, call: Callable[[Model], object]) -> Outcome:
-        cutoff = monotonic() + _WARM_SECONDS
-        return self.run(CONTROL, Batch([cast(Call, call)], [inf], ["warm-up"], cutoff=cutoff))[0]
+    def _first_call(self, call: Callable[[Model], T]) -> T | None:
+        """Make a call while loading. Return None if a slow module did not get through it."""
+        batch = Batch([cast(Call, call)], [inf], ["warm-up"], cutoff=monotonic() + _WARM_SECONDS)
+        (outcome,) = self.run(CONTROL, batch)
+        if isinstance(outcome, OverranError):
+            return None
+        if isinstance(outcome, CounterflowError):
+            raise outcome
+        return cast(T, outcome)
 
     def _build(self, channel: str, child: Child) -> None:
         work = partial(Worker.load, key=self._key, bundle=self._bundle, warm=False)
@@ -180,8 +185,8 @@ class SearchProcesses:
     def load(self, key: int, bundle: Bundle) -> None:
         self._shared.call(partial(_load, CONTROL, key, bundle))
 
-    def load_own(self, key: int, bundle: Bundle, describe: Callable[[Model], T]) -> T:
-        """Load a user's model in a new process, and return what `describe` makes of it there."""
+    def load_own(self, key: int, bundle: Bundle, describe: Callable[[Model], T]) -> T | None:
+        """Load a user's model in a new process. Return what `describe` makes of it, if that is quick."""
         self._own[key] = own = _OwnProcess(self._forked(str(bundle.ref)), key, bundle)
         return own.load(describe)
 

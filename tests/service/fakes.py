@@ -116,6 +116,8 @@ class FakeModel:
     def warm(self, *, wait):
         if gate := self.bundle.manifest.recipe.get("hold"):
             self.fakes.gates[gate].hold()
+        if self.bundle.manifest.recipe.get("dies"):
+            os._exit(1)
         if self.bundle.manifest.recipe.get("hangs"):
             time.sleep(10 * PATIENCE)
         if self.bundle.manifest.recipe.get("broken") or Path(self.bundle.path.parents[2], "broken").exists():

@@ -143,6 +143,10 @@ def test_a_hung_module_is_killed_and_then_set_aside_while_the_others_answer(stor
     publish(store, "good", factory="theirs")
     wait_until(lambda: (server.refresh(), not is_running(good))[1])
     assert server.answering(model="good") == "good@3"
+    monkeypatch.undo()
+    publish(store, "good", factory="theirs", dies=True)
+    server.refresh()
+    assert "good@4 crashed" in server.get("/models").json()["problems"][0]["detail"]
 
 
 def test_a_module_that_was_taken_for_hung_gets_longer_the_next_time():
