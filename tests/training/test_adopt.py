@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from counterflow.client import Client, ServiceError
 from counterflow.errors import InvalidDataError, OwnModelError
+from counterflow.models.own.factories import without_users_code
 from counterflow.node_model import NodeModel
 from counterflow.queries import ClassifyQuery, CounterfactualQuery
 from counterflow.store import Store
@@ -239,3 +240,5 @@ def test_a_server_follows_an_extension_with_no_failed_request(store, tmp_path):
         assert server.ask("7").status_code == 404
     finally:
         server.stop()
+    with without_users_code():  # As a server opens the version that still holds the node.
+        assert NodeModel(own.open("mine@1"), "cpu").card().nodes == DATA.num_nodes - 1

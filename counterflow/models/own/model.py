@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import torch
 from torch import Tensor, nn
 
 from counterflow.errors import OwnModelError, summarise
 from counterflow.graphs.edit import NO_EDIT
+from counterflow.graphs.graph import Graph
 from counterflow.models.base import Abilities, Cache
 from counterflow.models.inputs import GraphTensors
 from counterflow.models.module import GraphModule
@@ -136,6 +137,9 @@ class Own(GraphModule):
         return OwnTwins([twin.bind(graph) for twin in twins], graph)
 
     def all_logits(self, graph: GraphTensors, cache: Cache) -> Tensor:
+        if isinstance(self.module, Absent):  # Opening a version that has lost nodes scores the rest anew.
+            origin = cast(Graph, graph.origin)
+            return torch.full((origin.num_nodes, len(origin.classes)), torch.nan)
         viewer = self.bind(graph)
         with torch.no_grad():
             return all_finite(viewer.scores(viewer.whole(NO_EDIT)))
