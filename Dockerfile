@@ -6,7 +6,7 @@ ARG BASE=python:3.11-slim-bookworm
 
 FROM $BASE AS libraries
 ARG TORCH=cpu
-ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_NO_COMPILE=1
+ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1
 RUN python3 -m venv /opt/venv
 WORKDIR /src
 
@@ -23,19 +23,17 @@ RUN python -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['p
 print(*p['dependencies'], *p['optional-dependencies']['tracing'], sep='\n')" > requirements.txt \
     && pip install -c constraints.txt -r requirements.txt
 
-# The libraries' own tests go, and their C++ headers, since the image has no compiler.
-# The rest is compiled to bytecode here, because a running container cannot write any.
+# What nothing here can use goes: the libraries' own tests and tools, their C++ headers, and Arrow's RPC server.
 RUN cd /opt/venv/lib/python3*/site-packages \
-    && rm -rf torch/test torch/include pyarrow/include \
+    && rm -rf torch/test torch/include pyarrow/include pyarrow/*flight* \
     && find torch/bin -type f ! -name torch_shm_manager -delete \
     && find matplotlib mpl_toolkits networkx numba numpy pandas pyarrow scipy sklearn sympy \
-        -type d -name tests -prune -exec rm -r {} + \
-    && python -m compileall -qq -j 0 -x torch/testing/_internal .
+        -type d -name tests -prune -exec rm -r {} +
 
 # Counterflow has a layer of its own, so that a change to the source moves a few MB.
 FROM libraries AS program
 COPY . .
-RUN pip install --no-deps --compile --root /program .
+RUN pip install --no-deps --root /program .
 
 FROM $BASE
 # A new volume takes its owner from its folder here.

@@ -29,6 +29,7 @@ services:
       COUNTERFLOW_ALLOW_ANONYMOUS: "true"
       COUNTERFLOW_ALLOWED_HOSTS: ${COUNTERFLOW_ALLOWED_HOSTS:-localhost}
       COUNTERFLOW_DEFAULT_MODEL: ${COUNTERFLOW_DEFAULT_MODEL:-}
+      COUNTERFLOW_TRUSTED_FACTORIES: ${COUNTERFLOW_TRUSTED_FACTORIES:-}
     volumes: ["store:/store:ro", "kernels:/cache"] # One replica compiles them, for all and for good.
     depends_on:
       train:

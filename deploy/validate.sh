@@ -53,17 +53,25 @@ docker-compose -f docker-compose.yml -f docker-compose.gpu.yml config --quiet
 echo "Compose: valid, with and without the GPU override"
 
 start_api_server
-for namespace in base gpu control; do
+for namespace in base gpu bucket control; do
     "${kube[@]}" create namespace "$namespace"
     "${kube[@]}" label namespace "$namespace" pod-security.kubernetes.io/{enforce,warn}=restricted
 done >/dev/null
-for overlay in base gpu; do
+for overlay in base gpu bucket; do
     "${kube[@]}" kustomize "deploy/kubernetes/$overlay" >"$work/$overlay.yaml"
     "${kube[@]}" apply -n "$overlay" --validate=strict -f "$work/$overlay.yaml"
 done
 applied() { "${kube[@]}" get -n gpu "$1" -o jsonpath="$2"; }
-[[ $(applied job/counterflow-train '{.spec.template.spec}') != *nvidia* ]] || fail "the training job waits for a GPU"
+for namespace in base gpu bucket; do
+    [[ -z $("${kube[@]}" get -n "$namespace" jobs -o name) ]] || fail "applying $namespace starts a job"
+    "${kube[@]}" create -n "$namespace" job trial --from=cronjob/counterflow-publish
+    sed 's/counterflow:0/counterflow:next-0/' "$work/$namespace.yaml" | "${kube[@]}" apply -n "$namespace" -f - >/dev/null ||
+        fail "$namespace cannot be applied again with another image"
+done
+for other in job/trial deployment/counterflow-writer; do
+    [[ $(applied "$other" '{.spec.template.spec}') != *nvidia* ]] || fail "$other waits for a GPU"
+done
 [[ $(applied deployment/counterflow '{.spec.strategy.rollingUpdate.maxSurge}') == 0 ]] || fail "a rollout needs a spare GPU"
 refused 's/readinessProbe:/readynessProbe:/' 'unknown field'
 refused 's/runAsNonRoot: true/runAsNonRoot: false/' 'violate PodSecurity'
-echo "Kubernetes: $(kube-apiserver --version) accepts base and gpu under the restricted Pod Security Standard"
+echo "Kubernetes: $(kube-apiserver --version) accepts base, gpu and bucket under the restricted Pod Security Standard"

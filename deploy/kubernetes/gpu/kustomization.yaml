@@ -2,17 +2,18 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../base
+configMapGenerator:
+  - name: counterflow
+    behavior: merge
+    literals:
+      - COUNTERFLOW_DEVICE=cpu # gpu.yaml overrides this for the replicas.
 patches:
+  # The writer and the job get no GPU. The replicas hold theirs while they wait for a model, so the job might
+  # never be given one.
   - path: gpu.yaml
     target:
       kind: Deployment
-  # The job gets no GPU. Serving pods hold theirs while they wait for a model, so it might never be given one.
-  - target:
-      kind: Job
-    patch: |-
-      - op: add
-        path: /spec/template/spec/containers/0/env/-
-        value: {name: COUNTERFLOW_DEVICE, value: cpu}
+      name: counterflow
   # Raise these to at most the GPUs that you have. A pod that can get none stalls every rollout.
   - target:
       kind: HorizontalPodAutoscaler
