@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 import torch
 
 from counterflow.descriptions import NodeModelCard
-from counterflow.errors import CounterflowError, StoreError
+from counterflow.errors import CounterflowError, StoreError, UnknownModelError
 from counterflow.models.own.factories import without_users_code
 from counterflow.store import Bundle, Ref, Store
 from counterflow.store.arrival import arriving
@@ -68,7 +68,7 @@ class Loader:
             except Exception as cause:
                 error = _refusal(version.ref, cause)
                 self._refused[version.ref] = version, monotonic(), error
-                if not arriving(self.store, version.ref, error):
+                if not (isinstance(error, UnknownModelError) or arriving(self.store, version.ref, error)):
                     self.metrics.loads.labels("refused").inc()
         raise copy.copy(error)
 

@@ -173,7 +173,8 @@ class Registry:
             self.current[name] = await self._blocking(self._open, name)
             self.refused.pop(name, None)
         except CounterflowError as error:
-            self._refuse(name, error)
+            if not isinstance(error, UnknownModelError):  # That one was retired as it was opened.
+                self._refuse(name, error)
             if isinstance(error, ArrivingError) and (held := self.current.get(name)):
                 with suppress(CounterflowError):  # Nodes may have been removed from it meanwhile.
                     self.current[name] = await self._blocking(self._open, held.bundle.ref)

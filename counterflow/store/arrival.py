@@ -12,7 +12,7 @@ from pathlib import Path
 from counterflow.errors import DamagedBundleError, StoreError, UnknownModelError
 from counterflow.store.bundle import MANIFEST
 from counterflow.store.refs import Ref, parse_reference
-from counterflow.store.store import PROMOTED, Store
+from counterflow.store.store import PROMOTED, DanglingPromotionError, Store
 
 BETWEEN_FILES_SECONDS = 60
 """How long a copy may pause while files are missing."""
@@ -41,7 +41,7 @@ def arriving(store: Store, reference: str | Ref, error: Exception) -> Ref | None
     with suppress(StoreError, UnknownModelError, OSError):
         ref = Ref(name, named or store.promoted(name) or max(store.versions(name), default=0))
         folder = store.root / name / str(ref.version)
-        if not named and not folder.is_dir():  # The promotion came first.
+        if isinstance(error, DanglingPromotionError):  # It came before its version.
             return ref if _changed_within(BETWEEN_FILES_SECONDS, [folder.with_name(PROMOTED)]) else None
         if isinstance(error, DamagedBundleError):
             paths = [folder, *folder.iterdir()]

@@ -36,6 +36,10 @@ PROMOTED = "PROMOTED"
 _NEXT = ".next-"
 
 
+class DanglingPromotionError(StoreError):
+    """A promotion that names a version which is not in the store."""
+
+
 class Store:
     """Bundles under `root/NAME/VERSION/`. Listing, resolving, opening and verifying never write."""
 
@@ -101,7 +105,7 @@ class Store:
         if ref.version in versions or ref.version in self.versions(name):
             return ref
         if not named:
-            raise _bad_promotion(name, f"names {ref}, which is not in the store")
+            raise _bad_promotion(name, f"names {ref}, which is not in the store", DanglingPromotionError)
         gone = f"{ref} was retired" if self.is_retired(ref) else f"The store has no {ref}"
         raise UnknownModelError(f"{gone}. Its latest versions: {', '.join(map(str, versions[-8:]))}.")
 
@@ -369,8 +373,8 @@ def _folders(parent: Path) -> list[str]:
         raise StoreError(f"The folder {quote(parent.name)} cannot be read ({error.strerror}).") from error
 
 
-def _bad_promotion(name: str, fault: str) -> StoreError:
-    return StoreError(
+def _bad_promotion(name: str, fault: str, kind: type[StoreError] = StoreError) -> StoreError:
+    return kind(
         f"{name}/{PROMOTED} {fault}. Run 'counterflow models promote {name}@VERSION', or delete that file "
         "to follow the newest version."
     )

@@ -129,19 +129,21 @@ def test_a_store_that_changes_while_it_is_pushed_is_always_pulled_whole(origin, 
         return [run("push", origin) for _ in range(6)]
 
     def change():
-        for _ in range(2000):
+        for _ in range(PATIENCE):
             origin.promote(publish(origin, "m"))
             origin.prune("m", 1)
-            if wait([pushing], 0.2).done:
+            if wait([pushing], 1).done:
                 return
 
+    assert run("pull", copy) is None
     with ThreadPoolExecutor() as pool:
         pushing = pool.submit(push)
-        changing, seen = pool.submit(change), set()
+        changing, seen = pool.submit(change), {copy.verify("m")}
         while not pushing.done():
             if (error := run("pull", copy)) is not None:
                 assert "lacks files/" in error  # Pushes have overtaken it five times.
             seen.add(copy.verify("m"))
     changing.result()
     assert pushing.result() == [None] * 6
-    assert len(seen) > 1
+    assert (run("push", origin), run("pull", copy), files(copy)) == (None, None, files(origin))
+    assert len(seen | {copy.verify("m")}) > 1

@@ -115,3 +115,14 @@ def test_a_whole_version_that_fails_to_load_is_reported_at_once(store, server):
     server.refresh()
     assert "m@2 could not be loaded" in server.get("/models").json()["problems"][0]["detail"]
     assert server.metric("model_loads_total", outcome="refused") == 1
+
+
+def test_a_version_that_is_retired_as_it_is_opened_is_no_fault(store, server, caplog, monkeypatch):
+    def retire_and_open(self, ref, open_bundle=Store.open):
+        store.retire(ref)
+        return open_bundle(self, ref)
+
+    publish(store, "m")
+    monkeypatch.setattr(Store, "open", retire_and_open)
+    assert_quiet(server, caplog)
+    assert (server.answering(), store.versions("m")) == ("m@1", [1])

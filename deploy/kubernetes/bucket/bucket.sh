@@ -62,24 +62,27 @@ check_up_to_date() {
             "there. Pull into an empty folder, and publish in that."
 }
 
-# Link the files that the bucket lacks, so that they outlast a retirement. Fail if the store changed meanwhile.
+# Link the files that the bucket lacks, so that they outlast a retirement. Fail if the store changed meanwhile:
+# the next try keeps these links, and so is quicker.
 take_snapshot() {
-    rm -rf "$WORK/outgoing" && mkdir "$WORK/outgoing" && list_folder >"$WORK/keys" || return
+    list_folder >"$WORK/keys"
     without "$WORK/keys" "$WORK/objects" >"$WORK/new"
     while read -r key; do
-        mkdir -p "$WORK/outgoing/${key%/*}" && cp -lL "${key%@*}" "$WORK/outgoing/$key" || return
+        folder=$WORK/outgoing/${key%/*}
+        [ -d "$folder" ] || mkdir -p "$folder"
+        [ -e "$WORK/outgoing/$key" ] || cp -lL "${key%@*}" "$WORK/outgoing/$key" || return
         case $key in
-            [!.]*/*/*) cat "${key%/*}/manifest.json" >"$WORK/outgoing/${key%/*}/.manifest" || return ;;
+            [!.]*/*/*) [ -e "$folder/${key#*@}" ] || cp -lL "${key%/*}/manifest.json" "$folder/${key#*@}" || return ;;
         esac
     done <"$WORK/new"
     list_folder | cmp -s - "$WORK/keys"
 }
 
-# An object is never sent twice, so it must be right the first time.
+# An object is never sent twice, so it must be right the first time. A bundle's manifest was linked as SUM.
 check_snapshot() {
     while read -r key; do
         sum=$(sha256sum <"$WORK/outgoing/$key" | cut -c -64)
-        [ "$sum" = "${key#*@}" ] || grep -qs "$sum" "$WORK/outgoing/${key%/*}/.manifest" ||
+        [ "$sum" = "${key#*@}" ] || grep -qs "$sum" "$WORK/outgoing/${key%/*}/${key#*@}" ||
             fail "${key%@*} does not match its checksum, so nothing was pushed. Restore or retire that version."
     done <"$WORK/new"
 }
@@ -105,7 +108,8 @@ push() {
     fi
     check_snapshot
     cp "$WORK/keys" "$OFFERED"
-    [ ! -s "$WORK/new" ] || rclone copy --no-check-dest --exclude .manifest "$WORK/outgoing" "$BUCKET/files"
+    [ ! -s "$WORK/new" ] ||
+        rclone copy --no-check-dest --files-from-raw "$WORK/new" "$WORK/outgoing" "$BUCKET/files"
     { cat "$WORK/keys" && echo end; } >"$WORK/index"
     rclone copyto --no-check-dest "$WORK/index" "$BUCKET/index"
     without "$WORK/objects" "$WORK/keys" >"$WORK/old"
