@@ -1,6 +1,7 @@
 """Reading a user's file of groups or of pairs, as training reads its tables."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,7 +25,13 @@ def read_pairs(path: Path) -> list[tuple[str, str]]:
     with _as_request_error():
         table = read_table(path, header=[{"source"}, {"target"}]).with_header()
         ends = [names.named(end, table.names, "--pairs", table.name) for end in ("source", "target")]
+    _warn(table.warnings)
     return list(zip(*(table.text(end).to_pylist() for end in ends), strict=True))
+
+
+def _warn(remarks: Iterable[str]) -> None:
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=1)
 
 
 @contextmanager
@@ -51,7 +58,9 @@ def read_group_file(path: Path) -> dict[str, dict[str, str]]:
                 f"The first column of {table.name} has no name, and may only number the rows. "
                 "Call the column of ids 'id'."
             )
-        table = without_units(without_totals(table, None, []), [key], [])
+        remarks = list(table.warnings)
+        table = without_units(without_totals(table, None, remarks), [key], remarks)
+        _warn(remarks)
         ids, numbers = read_ids(table, key).to_pylist(), Numbers(table)
         columns = [name for name in table.names if name != key and not name.startswith("unnamed ")]
         return {name: dict(zip(ids, _cells(numbers, name), strict=True)) for name in columns}

@@ -9,6 +9,7 @@ from counterflow.errors import InvalidRequestError
 from counterflow.render.terminal import print_result, printable
 from counterflow.support.options import DEFAULT_STORE, DeviceOption, JsonOption, StoreOption
 from training.commands.models import RefArgument
+from training.commands.printing import plain_warnings
 
 if TYPE_CHECKING:
     from counterflow.model import Model
@@ -88,7 +89,9 @@ def report(
     elif isinstance(model, LinkModel) and pairs:
         from counterflow.analyses.table_files import read_pairs
 
-        statuses = model.report(out, to_class, pairs=read_pairs(pairs), label=label, **how)
+        with plain_warnings():
+            chosen = read_pairs(pairs)
+        statuses = model.report(out, to_class, pairs=chosen, label=label, **how)
     else:
         statuses = cast(GraphModel, model).report(out, to_class, predicted=predicted, label=label, **how)
     tally = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in statuses.items())

@@ -17,6 +17,7 @@ from training.commands.analyses import (
     open_model,
 )
 from training.commands.models import RefArgument
+from training.commands.printing import plain_warnings
 
 
 def audit(
@@ -44,15 +45,16 @@ def audit(
 
     if not isinstance(model := open_model(store, reference, device), NodeModel):
         raise InvalidRequestError(f"An audit compares groups of nodes. {model.takes()}")
-    result = model.audit(
-        by,
-        to_class,
-        bands=read_bands(bands),
-        groups=groups,
-        request=request,
-        max_nodes=max_nodes,
-        out=out,
-        workers=workers,
-        scheduler=scheduler,
-    )
+    with plain_warnings():
+        result = model.audit(
+            by,
+            to_class,
+            bands=read_bands(bands),
+            groups=groups,
+            request=request,
+            max_nodes=max_nodes,
+            out=out,
+            workers=workers,
+            scheduler=scheduler,
+        )
     print_result(result, as_json, result.worded(model.profile))

@@ -1,6 +1,8 @@
 """Output that several commands share."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from counterflow.render.terminal import console, printable
@@ -12,9 +14,17 @@ def say(*lines: str, stderr: bool = False, style: str | None = None) -> None:
         console(stderr=stderr).print(printable(line), style=style, soft_wrap=True)
 
 
-def print_warnings(warnings: Iterable[str]) -> None:
+def print_warnings(messages: Iterable[str]) -> None:
     """Print warnings on standard error, so that they never mix with JSON."""
-    say(*(f"Warning: {warning}" for warning in warnings), stderr=True, style="yellow")
+    say(*(f"Warning: {warning}" for warning in messages), stderr=True, style="yellow")
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Print Python's warnings as the commands' own, without a file and a line of code."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print_warnings([str(message)])
+        yield
 
 
 def print_quality(metrics: dict[str, Any]) -> None:

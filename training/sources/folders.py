@@ -84,6 +84,8 @@ def remarks(source: Path, found: Files, options: SourceOptions) -> Iterator[str]
     for path in files:
         if suffix(path) in PICKLES and names.called(path.name, names.EDGE_FILES | names.FEATURE_FILES):
             yield str(pickle_error(path.name))
+    if stem(found.nodes) == "node-label" and (found.nodes.resolve().parents[1] / "split").is_dir():
+        yield "OGB's split folder is not read, so the scores cannot be compared with published ones."
     readable = (_FEATURES | _LISTS | _OTHER_GRAPHS) - _GRAPHS
     if not source.is_dir():
         if beside := [path.name for path in found[1:] if path in files and path]:

@@ -52,7 +52,7 @@ class NodeReader:
         self.roles |= dict.fromkeys(nodes.synthetic_marks(self.table, self.columns_with(None)), SYNTHETIC)
         self._categories = schema.categories if schema else {}
         if not (schema and self._ends_with_node(schema)):
-            self.table = without_totals(self.table, self.label, warnings)
+            self.table = without_totals(self.table, self.label, warnings, parts.links)
         self.roles |= dict.fromkeys(labels.split_columns(self.table, self.columns_with(None)), "split")
         self.id = parts.id or self._find_id(schema)
         if self.id:

@@ -170,11 +170,11 @@ def _read_json(path: Path, wanted: _Wanted) -> Table:
     with open_text(path, wanted.encoding) as stream:
         text = stream.read()
         limits.check(text.count("\n{"), wanted.max_rows, "rows", path.name)
-        records = list(_documents(text, path.name))
+        records, unread = list(_documents(text, path.name)), list[str]()
         if len(records) == 1 and re.match(r"\s*\[\s*[\[{\]]", text):
             records = records[0]
         elif len(records) == 1 and isinstance(records[0], dict):
-            records = _unwrapped(records[0], wanted, path.name)
+            records, unread = _unwrapped(records[0], wanted, path.name)
         kinds = set(map(type, records))
         if kinds == {list}:
             numbered = ({str(position): cell for position, cell in enumerate(row, 1)} for row in records)
@@ -184,7 +184,8 @@ def _read_json(path: Path, wanted: _Wanted) -> Table:
                 f"{path.name} must hold one JSON object for each row, keyed by column. Export it with "
                 "DataFrame.to_json(orient='records'), or a graph with networkx.node_link_data."
             )
-        return Table.of_records(path.name, records)
+        warnings = (f"{path.name} has other records, which are not read: {listed(unread)}.",) * bool(unread)
+        return replace(Table.of_records(path.name, records), warnings=warnings)
 
 
 def _documents(text: str, name: str) -> Iterator[Any]:
@@ -200,8 +201,11 @@ def _documents(text: str, name: str) -> Iterator[Any]:
         ) from error
 
 
-def _unwrapped(document: dict[str, Any], wanted: _Wanted, name: str) -> list[Any]:
-    """Return an object's only list of records, or the only one with the wanted header. It may be a record."""
+def _unwrapped(document: dict[str, Any], wanted: _Wanted, name: str) -> tuple[list[Any], list[str]]:
+    """Return an object's only list of records, or the only one with the wanted header, and the others' keys.
+
+    The object may itself be the one record.
+    """
     found = dict(_record_lists("", document))
     plain = {field: value for field, value in document.items() if not isinstance(value, list | dict)}
     if plain == document or (wanted.header and rows.is_header(list(plain), wanted.header)):
@@ -210,7 +214,7 @@ def _unwrapped(document: dict[str, Any], wanted: _Wanted, name: str) -> list[Any
     headed = [where for where in found if rows.is_header(samples[where], wanted.header)]
     if len(chosen := headed or list(found)) > 1:
         raise InvalidDataError(f"{name} holds several sets of records: {listed(chosen)}. Save one alone.")
-    return found[chosen[0]] if chosen else []
+    return (found.pop(chosen[0]), list(found)) if chosen else ([], [])
 
 
 def _record_lists(where: str, value: object) -> Iterator[tuple[str, list[Any]]]:

@@ -3,11 +3,15 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from counterflow.errors import quote
 from counterflow.support.tables.numbers import looks_numeric, read_flags
-from counterflow.support.tables.table import Table, as_text, is_missing, matches
+from counterflow.support.tables.table import Table, as_text, is_missing, mask, matches
 
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 _NUMBER_OR_LIST = r"^[-+\p{Sc} ]*[.,]?\d[\d.,; eE+%\p{Sc}-]*$"
 
 
@@ -42,15 +46,24 @@ def without_units(table: Table, keys: Sequence[str], warnings: list[str]) -> Tab
     return body
 
 
-def without_totals(table: Table, label: str | None, warnings: list[str]) -> Table:
-    """Leave out a spreadsheet's last rows of sums and averages."""
+def without_totals(table: Table, label: str | None, warnings: list[str], links: Table | None = None) -> Table:
+    """Leave out a spreadsheet's last rows of sums and averages, unless `links` shows one to be a node."""
     while len(table) > 1:
         last, above = dict(zip(table.names, table.row(len(table) - 1), strict=True)), table.slice(0, -1)
         first = next((name for name in last if last[name]), None)
-        if first is None or not _TOTAL.fullmatch(last[first]):
+        if first is None or not TOTAL.fullmatch(last[first]):
             break
         if any(name and last[name] and above.holds(name, last[name]) for name in (first, label)):
+            break
+        if links and _is_linked(last[first], links, above.text(first)):
             break
         warnings.append(f"{table.where(len(above))} is left out as a row of totals.")
         table = above
     return table
+
+
+def _is_linked(node: str, links: Table, others: pa.ChunkedArray) -> bool:
+    """Whether a row of `links` names the node and one of the others, as its own row of totals would not."""
+    cells = [links.text(name) for name in links.names]
+    rows = np.any([mask(pc.equal(column, node)) for column in cells], 0)
+    return any(pc.any(pc.is_in(column.filter(rows), others)).as_py() for column in cells)

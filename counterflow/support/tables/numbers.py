@@ -17,6 +17,7 @@ _EMPTY, _NULL = (pa.scalar(value, pa.large_string()) for value in ("", None))
 _TRUE = ["true", "yes", "t", "y", "1", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"]
 _FALSE = ["false", "no", "f", "n", "0", "falsch", "faux", "falso", "onwaar"]
 _UNIT = r"[a-z]{0,2}\$|[\p{Sc}%]|zł|kč|\b(?:usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|brl|kr)\b\.?"
+_NO_CENTS = r"(\d[.,])--?$"
 _LONGEST = 60
 """How much of a cell shows whether it is a number. Whole texts would be slow to respell."""
 _ROUGHLY_A_NUMBER = r"^\PL*\pN\PL*(e[+-]?\d+)?$|^[+-]?inf(inity)?$"
@@ -180,7 +181,9 @@ def _tidy(cells: pa.ChunkedArray) -> tuple[pa.ChunkedArray, str]:
         cells = pc.replace_substring_regex(cells, f"^(?:{_UNIT}) *-$|^- *(?:{_UNIT})$", "0")
         cells = pc.replace_substring_regex(cells, f" *(?:{_UNIT}) *", "", max_replacements=1)
     # A price of 12,- has no cents, and accountants write -5 as (5), as 5- or with the sign set apart.
-    cells = pc.replace_substring_regex(cells, r"(\d[.,])--?$", r"\10")
+    if matches(cells, _NO_CENTS).any():  # Where a dash stands for no cents, -.50 has no francs.
+        cells = pc.replace_substring_regex(cells, r"^--?([.,]\d\d)$", r"0\1")
+        cells = pc.replace_substring_regex(cells, _NO_CENTS, r"\10")
     negative = r"^\( *(\d[\d.,'’ ]*?|[.,]\d+) *\)$|^([\d.,'’ ]+?) *-$|^- +(\d.*)"
     return pc.replace_substring_regex(cells, negative, r"-\1\2\3"), unit
 

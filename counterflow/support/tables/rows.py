@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterflow.errors import InvalidDataError, quote
+from counterflow.support.tables.ids import NUMERIC
+from counterflow.support.tables.margins import TOTAL
 from counterflow.support.tables.names import key
-from counterflow.support.tables.table import Table, counted, mask, matches
+from counterflow.support.tables.table import Table, as_text, counted, mask, matches
 
 Header = Sequence[Collection[str]]
 """Groups of names, as `names.key` spells them. A row is the header if it has a name from each group."""
@@ -20,7 +22,10 @@ FURTHER = "further"
 HEAD = 200
 REMARK = re.compile(r"\s*($|[#%]+(\s|$)|```|sep=.?\s*$)")
 NOTE = "a single field, left out"
+_SHORT = "too few fields, filled up with missing values"
 _DETAILS = 10
+_HABIT = 3
+"""So many short rows suggest a program that leaves off empty cells at the end."""
 
 
 class Rows(NamedTuple):
@@ -67,6 +72,12 @@ def tabulate(rows: Rows, name: str, unit: str, above: Sequence[str], has_header:
         faults[fault].append(place)
         if keep:
             kept[place] = row + [""] * (width - len(row))
+    short = {at: rows.uneven[at] for at in faults.get(_SHORT, ()) if not TOTAL.fullmatch(kept[at][0])}
+    if short and not ragged and (shifted := _shifted(short, even)):
+        raise InvalidDataError(
+            f"{name}, {unit} {shifted} has {len(short[shifted])} fields, but the header has {width}, so its "
+            "cells may stand in the wrong columns. Write a separator for each empty cell."
+        )
     places = np.concatenate([rows.places[~odd], np.array(list(kept), np.int64)])
     if not len(places):
         raise InvalidDataError(f"{name} has no rows. Export it again.")
@@ -87,6 +98,26 @@ def tabulate(rows: Rows, name: str, unit: str, above: Sequence[str], has_header:
     cells = dict(zip(even.column_names, even.columns, strict=True))
     table = Table(name, cells, np.sort(places), unit, has_header=False, warnings=tuple(warnings))
     return table.with_header() if has_header else table
+
+
+def _shifted(short: dict[int, list[str]], even: pa.Table) -> int | None:
+    """Find a short row that may have lost a cell before its end, since its last suits the last column.
+
+    Where short rows are a habit, that cell must also be out of place in its own column.
+    """
+
+    def suits(column: pa.ChunkedArray) -> np.ndarray:
+        known = pc.utf8_trim_whitespace(column[1:])
+        return mask(pc.is_in(ends, known)) | (matches(ends, NUMERIC) & matches(known, NUMERIC).any())
+
+    ends, lengths = (
+        as_text([row[-1].strip() for row in short.values()]),
+        np.array([*map(len, short.values())]),
+    )
+    doubtful = suits(even[-1])
+    for length in np.unique(lengths[doubtful]).tolist() if len(short) >= _HABIT else ():
+        doubtful &= (lengths != length) | (matches(ends, ".") & ~suits(even[length - 1]))
+    return list(short)[doubtful.argmax()] if doubtful.any() else None
 
 
 def _surplus(row: list[str], width: int) -> list[str]:
@@ -119,4 +150,4 @@ def _judge(
             f"{where} has {len(row)} fields, but the {'header' if header else 'first row'} has {width}. Name "
             "every column, put quotation marks around a value that holds the separator, or give --delimiter."
         )
-    return "too few fields, filled up with missing values" if header and len(row) < width else "", True
+    return _SHORT if header and len(row) < width else "", True

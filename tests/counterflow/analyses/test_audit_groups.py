@@ -231,3 +231,13 @@ def test_a_groups_file_is_never_joined_or_read_by_guess(tmp_path):
         "sex": ["Male"] * 3,
     }
     assert Groups.of_cells(["31", "NA", "52"], [40]).names == ["under 40", "40 or more", "not known"]
+
+
+def test_rows_that_are_left_out_of_a_groups_file_are_reported(tmp_path):
+    (path := tmp_path / "groups.csv").write_text("id,sex\n1,F\n2\n3,M\nTotal,3\n")
+    with pytest.warns(UserWarning, match="left out") as caught:
+        assert read_groups(path) == {"sex": {"1": "F", "3": "M"}}
+    assert [str(each.message) for each in caught] == [
+        "groups.csv: 1 line with a single field, left out, such as line 3.",
+        "groups.csv, line 5 is left out as a row of totals.",
+    ]

@@ -36,6 +36,7 @@ def test_months_and_quarters_of_a_year_are_dates(load, form):
         (["1-2000", "1-2000", "2001-5000"], "categorical"),
         (["10-Jan", "Nov-50", "51-200", "201-500"], "categorical"),
         (["Marketing 2017", "Octane 95", "Decking 2018"], "categorical"),
+        (["18 bis 25", "26 bis 35", "12 pack 330"], "categorical"),
         (["2017,01", "1999,5", "2004,12"], "continuous"),
     ],
 )
@@ -89,12 +90,34 @@ def test_counted_time_is_a_date_by_its_name_and_is_otherwise_asked_about(load, c
         ("pay", SERIALS * 10 // 100 * 10),
         ("response_time", SERIALS // 2),
         ("candidate", SERIALS // 2),
+        *((name, SERIALS // 2) for name in ("updates", "validated_users", "R&D", "paid_to_date")),
+        *(
+            (name, SERIALS)
+            for name in ("population", "postcode", "net pay", "update_count", "rent_per_month")
+        ),
+        *((name, SECONDS) for name in ("market_cap", "lifetime_value")),
+        ("price", 1_012_000 + 1_010_000 * pd.RangeIndex(9)),
         ("people", 20_190_000 + 1_237 * pd.RangeIndex(12)),
         ("start_date", 1990 + 2 * pd.RangeIndex(12)),
     ],
 )
 def test_measurements_of_the_same_size_are_no_dates(load, name, cells):
     assert role_of(load, cells, name) == "count"
+
+
+@pytest.mark.parametrize("name", ["price_ts", "last_update", "orderdate", "created", "closed_on", "pay time"])
+def test_a_name_that_says_when_outranks_one_that_says_how_much(load, name):
+    assert (
+        role_of(load, SECONDS, name)
+        == role_of(load, MONTHS.strftime("%Y%m"), "sales_month")
+        == "unused: dates"
+    )
+
+
+@pytest.mark.parametrize("name", ["loans_issued", "account_opened"])
+def test_a_name_that_may_count_events_or_date_them_is_asked_about(load, name):
+    with pytest.raises(InvalidDataError, match="may be a date"):
+        role_of(load, SERIALS // 2, name)
 
 
 def test_periods_that_pandas_stores_in_parquet_are_dates(load, tmp_path):

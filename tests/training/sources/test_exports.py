@@ -222,6 +222,9 @@ def test_ogbs_raw_folder(load, tmp_path, source):
     graph = load(files=files, source=source).graph
     assert (graph.edges.T.tolist(), graph.labels.tolist()) == (LINKS, [0, 1, 0, 1, 0])
     assert graph.x.T.tolist() == [[0, 1, 1, 0, 0], AGES]
+    assert "split folder" not in " ".join(load(source=source).warnings)
+    (tmp_path / "split").mkdir()
+    assert "split folder is not read" in " ".join(load(source=source).warnings)
 
 
 def test_a_tu_folder_counts_from_one(load):

@@ -40,6 +40,11 @@ def test_accounting_formats(column, cells, sep):
     assert column(cells, sep) == ("integer", [2150, 0, -31])
 
 
+def test_a_dash_stands_for_no_francs_only_where_it_stands_for_no_cents(column):
+    assert column(["12.–", "–.50", "-3.50"], ";") == ("continuous", [12, 0.5, -3.5])
+    assert column(["12.00", "-.50", "-3.50"], ";") == ("continuous", [12, -0.5, -3.5])
+
+
 def test_a_bare_dash_is_missing_unless_empty_means_zero(column, load):
     assert column(["1,20,000.00", "-", "9", "4"]) == ("count", [120_000, 9, 9, 4])
     assert column(["7", "-", "", "NA", "9"], zero_if_empty="X") == ("count", [7, 0, 0, 0, 9])
@@ -121,6 +126,24 @@ def test_last_rows_of_totals_and_averages_are_left_out(load):
     assert load("state,x,label\nAverage,3,p\nGood,8,q\nAverage,5,\n").graph.num_nodes == 3
 
 
+def test_a_node_that_links_name_is_no_row_of_averages(load):
+    nodes = PEOPLE + "Mean,171,67.1,,\n"
+    assert load(nodes, edges="source,target,n\na,b,3\nMean,c,5\n").graph.ids == [*"abcd", "Mean"]
+    assert load(nodes, edges="source,target,n\na,b,3\nb,c,5\nMean,,4\n").graph.ids == [*"abcd"]
+
+
+def test_a_short_row_is_refused_if_its_cells_may_have_shifted(load):
+    trimmed = "e,180,77\nf,181,70,own\ng,160\n"
+    assert load(PEOPLE + trimmed + "Total,1205\n").graph.x[4:, 0].tolist() == [180, 181, 160]
+    for rest in ("", trimmed):
+        with pytest.raises(InvalidDataError, match="line 6 has 4 fields, but the header has 5"):
+            load(PEOPLE + "h,77,own,p\n" + rest)
+    numbers = "id,label,height,mass\na,p,171,60\nb,q,158,72\nc,p,77\n"
+    with pytest.raises(InvalidDataError, match="line 4 has 3 fields"):
+        load(numbers)
+    assert load(numbers + "d,q,160\ne,p,165\n").graph.x[2:, 0].tolist() == [77, 160, 165]
+
+
 @pytest.mark.parametrize("row", ['"e,180,77,own,p"', "e;180;77;own;p"])
 def test_a_row_in_one_field_is_not_dropped_as_a_note(load, row):
     with pytest.raises(InvalidDataError, match="line 6 has a whole row in one field"):
@@ -158,6 +181,8 @@ def test_records_under_a_key(load, document, indent):
 def test_several_lists_of_records_are_not_chosen_between(load):
     with pytest.raises(InvalidDataError, match="several sets of records: 'old', 'new'"):
         load(files={"t.json": json.dumps({"old": RECORDS, "new": RECORDS})})
+    loaded = load(files={"t.json": json.dumps({"old": RECORDS, "new": [{"id": "r9", "size": 2}]})})
+    assert "t.json has other records, which are not read: 'new'." in loaded.warnings
 
 
 @pytest.mark.parametrize("end", ["\n", "\t\n"])
