@@ -42,11 +42,11 @@ def arriving(store: Store, reference: str | Ref, error: Exception) -> Ref | None
         ref = Ref(name, named or store.promoted(name) or max(store.versions(name), default=0))
         folder = store.root / name / str(ref.version)
         if isinstance(error, DanglingPromotionError):  # It came before its version.
-            return ref if _changed_within(BETWEEN_FILES_SECONDS, [folder.with_name(PROMOTED)]) else None
+            return ref if _changed_within(BETWEEN_FILES_SECONDS, folder.with_name(PROMOTED)) else None
         if isinstance(error, DamagedBundleError):
-            paths = [folder, *folder.iterdir()]
+            paths = list(folder.iterdir())
             seconds = WITHIN_FILE_SECONDS if _has_all(store, ref, paths) else BETWEEN_FILES_SECONDS
-            return ref if _changed_within(seconds, paths) else None
+            return ref if _changed_within(seconds, folder, paths) else None
     return None
 
 
@@ -57,10 +57,15 @@ def _has_all(store: Store, ref: Ref, paths: list[Path]) -> bool:
     return MANIFEST in names
 
 
-def _changed_within(seconds: float, paths: Iterable[Path]) -> bool:
-    """Look at each ctime, since copying tools keep the source's mtime. A file server's clock may be ahead."""
-    for path in paths:
+def _changed_within(seconds: float, path: Path, files: Iterable[Path] = ()) -> bool:
+    """Tell whether `path` has just changed, or one of the `files` in it has just been written to.
+
+    Copying tools restore the source's mtime when they finish, so `path` is judged by its ctime. The files are
+    not, since every new hard link renews theirs. A file server's clock may be ahead.
+    """
+    times = []
+    for file in files:
         with suppress(FileNotFoundError):  # A tool's partial file has been renamed.
-            if abs(time.time() - path.lstat().st_ctime) < seconds:
-                return True
-    return False
+            times.append(file.lstat().st_mtime)
+    times.append(path.lstat().st_ctime)  # Last, so that it shows such a renaming.
+    return any(abs(time.time() - each) < seconds for each in times)

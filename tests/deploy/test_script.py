@@ -98,6 +98,17 @@ def test_a_damaged_version_is_not_pushed(origin, bucket, run):
     assert bucket.objects() == before
 
 
+@pytest.mark.parametrize("file", ["m/1/weights.safetensors", "m/1/manifest.json", "m/2/weights.safetensors"])
+def test_a_version_that_lacks_a_file_is_neither_pushed_nor_deleted_from_the_bucket(origin, bucket, run, file):
+    before = bucket.objects()
+    publish(origin, "m")
+    (origin.root / file).unlink()
+    assert f"{file} is missing" in run("push", origin)
+    assert bucket.objects() == before
+    origin.retire(file[:3].replace("/", "@"))
+    assert run("push", origin) is None
+
+
 def test_a_damaged_bucket_changes_no_copy_and_the_next_push_mends_it(origin, copy, bucket, run):
     assert run("pull", copy) is None
     before = files(copy)

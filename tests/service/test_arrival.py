@@ -78,6 +78,26 @@ def test_a_half_copied_version_is_awaited_and_is_damage_once_the_copy_has_stoppe
     assert (server.answering(), server.get("/models").json()["problems"]) == ("m@2", [])
 
 
+def test_writing_to_a_file_puts_off_the_report_of_damage_and_linking_it_does_not(
+    source, store, server, monkeypatch, tmp_path
+):
+    copy_half(source, store, "m/2", {"manifest.json": None, "weights.safetensors": 9})
+    weights, created = store.root / "m/2/weights.safetensors", (store.root / "m/2").stat().st_ctime
+    time.sleep(0.05)  # Past the tick of the file system's clock.
+
+    def look_as_the_copy_runs_out():
+        then = (created + weights.stat().st_ctime) / 2 + arrival.WITHIN_FILE_SECONDS
+        monkeypatch.setattr(arrival, "time", SimpleNamespace(time=lambda: then))
+        server.refresh()
+        return [each["code"] for each in server.get("/models").json()["problems"]]
+
+    weights.write_bytes(b"a little more")
+    assert look_as_the_copy_runs_out() == []
+    os.utime(weights, (0, 0))
+    os.link(weights, tmp_path / "link")  # As every try of a push, or of an extension, does.
+    assert look_as_the_copy_runs_out() == ["damaged_bundle"]
+
+
 def test_a_promotion_may_come_before_its_version(source, store, server, caplog, skip_seconds):
     (store.root / "m/PROMOTED").write_text("2\n")
     assert_quiet(server, caplog)

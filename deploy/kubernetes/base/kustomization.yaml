@@ -12,7 +12,7 @@ configMapGenerator:
   - name: counterflow # Settings for every container of Counterflow. Changing one restarts the servers.
     literals:
       - COUNTERFLOW_DEFAULT_MODEL=
-      - COUNTERFLOW_TRUSTED_FACTORIES=
+      # - COUNTERFLOW_TRUSTED_FACTORIES=my_models:Net # Even an empty value would replace the image's.
 labels:
   - pairs:
       app.kubernetes.io/name: counterflow

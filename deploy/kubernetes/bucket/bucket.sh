@@ -62,10 +62,23 @@ check_up_to_date() {
             "there. Pull into an empty folder, and publish in that."
 }
 
+# A version that lacks a file would reach the replicas broken, or delete the bucket's sound copy of that file.
+check_whole() {
+    for version in */[1-9]*; do
+        case ${version#*/} in *[!0-9]*) continue ;; esac
+        [ -d "$version" ] || continue
+        listed=$(sed -n '/^  "files": {$/,/^  }/s/^    "\([^"]*\)".*/\1/p' "$version/manifest.json" 2>/dev/null)
+        for file in manifest.json $listed; do
+            [ -f "$version/$file" ] || { echo "$version/$file is missing. Restore or retire that version." >&2 && return 1; }
+        done
+    done
+}
+
 # Link the files that the bucket lacks, so that they outlast a retirement. Fail if the store changed meanwhile:
 # the next try keeps these links, and so is quicker.
 take_snapshot() {
     list_folder >"$WORK/keys"
+    check_whole || return
     without "$WORK/keys" "$WORK/objects" >"$WORK/new"
     while read -r key; do
         folder=$WORK/outgoing/${key%/*}
@@ -100,7 +113,7 @@ push() {
     fi
     tries=0
     until take_snapshot 2>"$WORK/fault"; do
-        [ $((tries += 1)) -lt 20 ] || fail "The store cannot be read at rest. $(cat "$WORK/fault")"
+        [ $((tries += 1)) -lt 20 ] || fail "Nothing was pushed, since the store is incomplete or keeps changing. $(cat "$WORK/fault")"
     done
     if ! grep -q '^[^.]' "$WORK/keys"; then
         [ -s "$WORK/held" ] || return 0
