@@ -7,11 +7,13 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 demo: .venv/installed
 	$(BIN)/counterflow demo $(ARGS)
 
-# Each worker has one core, and idle BLAS threads would spin on the other's.
+# A third worker uses the time that the others wait for a browser, a process or a shared fixture.
+# Idle BLAS threads would spin on another's core, and glibc would hand each large tensor back to the system.
 # Many tests start a process, which without bytecode would compile the package again.
 # Files keep their order, so that a package's fixtures are set up once in each worker.
 test: .venv/installed-dev
-	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OPENBLAS_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=1000000000 PYTHONDONTWRITEBYTECODE= \
+		$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff check .

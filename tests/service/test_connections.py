@@ -79,7 +79,7 @@ def test_a_request_that_outlasts_the_drain_gets_a_problem(server):
 def test_the_drain_outlasts_every_deadline_and_the_deployments_wait_for_it(pytestconfig):
     drain, root = Settings().drain_seconds, pytestconfig.rootpath
     assert drain > MAX_DEADLINE_MS / 1000
-    pod = yaml.safe_load((root / "deploy/kubernetes/base/deployment.yaml").read_text())["spec"]["template"][
+    pod = yaml.safe_load((root / "deploy/kubernetes/base/servers.yaml").read_text())["spec"]["template"][
         "spec"
     ]
     assert (

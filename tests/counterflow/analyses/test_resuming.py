@@ -146,7 +146,9 @@ def test_a_reply_s_deadline_runs_from_the_start_of_its_own_search(load, tmp_path
     model, now, deadlines = load("table"), count(10**10, 50), []
     finish = model._engine.finish
     monkeypatch.setattr(report_replies, "monotonic", lambda: next(now))
-    monkeypatch.setattr(model._engine, "finish", lambda *given: deadlines.append(given[1]) or finish(*given))
+    monkeypatch.setattr(
+        model._engine, "finish", lambda *given: deadlines.append(given[1].deadline) or finish(*given)
+    )
     run(model, tmp_path / "r.jsonl", label="c1", request={"method": "sparse", "deadline_ms": 2_000})
     assert deadlines == [10**10 + 2 + 100 * place for place in range(30)]
 
