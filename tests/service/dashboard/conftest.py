@@ -29,10 +29,9 @@ def chromium():
 
 
 @pytest.fixture(scope="package")
-def site(chromium, tmp_path_factory):
+def site(chromium, once, tmp_path_factory):
     """Under /private/, the same models need a key and allow another origin."""
-    store = tmp_path_factory.mktemp("dashboard")
-    fill_store(store)
+    store = shutil.copytree(once("dashboard", fill_store), tmp_path_factory.mktemp("site") / "store")
     settings = {"store": store, "device": "cpu", "search_process": False, "poll_seconds": 3600}
     app = create_app(Settings(**settings, api_key=None, cors_origins=[], default_model="papers"))
     server = Server(app)
