@@ -134,11 +134,11 @@ class Pod:
         ours = container["image"].startswith("counterflow:")
         entrypoint, env = counterflow_image() if ours else (["rclone"], {"PATH": str(self.cluster.tools)})
         env |= {name: mounted(value) for name, value in self._environment(container).items()}
-        command = container.get("command", entrypoint) + container.get("args", [])
+        # Only the manifest's words are paths in the container. This Python may well lie under /tmp too.
+        command = [*map(mounted, container.get("command", ()))] or entrypoint
+        command += map(mounted, container.get("args", ()))
         with self.log.open("a") as log:
-            process = subprocess.Popen(
-                map(mounted, command), env=env, cwd=self.folder, stdout=log, stderr=log
-            )
+            process = subprocess.Popen(command, env=env, cwd=self.folder, stdout=log, stderr=log)
         self.processes.append(process)
         return process, env
 
