@@ -22,7 +22,7 @@ from counterflow.store.ledger import LEDGER
 from service.examples import examples_for
 from service.logs import log
 from service.metrics import Metrics
-from service.models import Examples, Load, Model, Served, runs_users_code
+from service.models import Examples, Load, Model, Served
 from service.problems import OverranError
 from service.scheduling.process import SearchProcesses
 
@@ -131,7 +131,7 @@ class Loader:
     def _warm_model(self, key: int, bundle: Bundle) -> tuple[Model, Examples]:
         searches, cpu = self.searches, torch.device("cpu")
         examples_of = partial(examples_for, kind=bundle.manifest.kind, private=self.private)
-        if searches and runs_users_code(bundle):
+        if searches and bundle.manifest.runs_users_code:
             examples = searches.load_own(key, bundle, examples_of) or {}
             with without_users_code():  # The server's own instance only describes the model.
                 return self.load(bundle, cpu), examples

@@ -68,11 +68,6 @@ class Served:
         return self.model.card().model_dump_json(include=set(ModelCard.model_fields)).encode()
 
 
-def runs_users_code(bundle: Bundle) -> bool:
-    """Tell whether a bundle's model is a user's own module, which may be slow, hang or crash."""
-    return "factory" in bundle.manifest.recipe
-
-
 def require_subject(served: Served, subject: str) -> None:
     """Refuse a route that is only for models of that subject."""
     if served.bundle.manifest.subject != subject:

@@ -26,7 +26,6 @@ from counterflow.store.ledger import digest
 from service.caller import Caller
 from service.logs import log, log_failure
 from service.metrics import Metrics
-from service.models import runs_users_code
 from service.problems import ConflictError, InternalError, OverloadedError
 from service.registry import Registry
 from service.scheduling.process import SearchProcesses
@@ -164,7 +163,7 @@ class Writer:
     async def _try_out(self, caller: Caller, offer: _Offer) -> None:
         """Run a user's module on the changed node, in the model's own queue. Raise if it fails."""
         served = self._registry.current.get(offer.name)
-        if served is None or offer.change is None or not runs_users_code(served.bundle):
+        if served is None or offer.change is None or not served.bundle.manifest.runs_users_code:
             return
         check = partial(cast("Model", served.model).check_change, offer.node_id, offer.change)
         _, trial = await self._in_journal(lambda journal: check(partial(journal.will_exist, offer.name)))
@@ -174,7 +173,7 @@ class Writer:
 
     def _publish(self, name: str) -> "asyncio.Future[Folded | None]":
         work, served = partial(_fold, self._store, name), self._registry.current.get(name)
-        own, searches = served is None or runs_users_code(served.bundle), self._searches
+        own, searches = served is None or served.bundle.manifest.runs_users_code, self._searches
         if searches and own:
             work = partial(searches.call_apart, work, f"the changes to {name}", _FOLD_SECONDS)
         elif searches:

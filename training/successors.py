@@ -52,7 +52,7 @@ def _check_unextended(bundle: Bundle, ids: Sequence[str]) -> None:
     files = f"lack {lacking:,} of its nodes" if lacking else "have all its nodes, but may lack other changes"
     keep = (
         "To keep them, bring the files up to date first"
-        if "factory" in bundle.manifest.recipe
+        if bundle.manifest.runs_users_code
         else f"To keep them, run 'counterflow retrain {bundle.ref}'"
     )
     raise InvalidDataError(

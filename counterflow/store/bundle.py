@@ -63,6 +63,11 @@ class Manifest(BaseModel):
         """'node', 'pair' or 'graph', which the same routes serve, or else 'dynamic'."""
         return self.recipe.get("subject", self.kind)
 
+    @property
+    def runs_users_code(self) -> bool:
+        """Whether the model is a user's own module."""
+        return "factory" in self.recipe
+
 
 @dataclass(frozen=True, kw_only=True)
 class Contents:

@@ -164,6 +164,17 @@ async def _served(reference: str | None, kind: BundleKind | None, request: Reque
     return await runtime.registry.get(own_reference(caller.identity, reference), kind, deadline)
 
 
+async def _looked_up(
+    reference: str | None, kind: BundleKind, subject: str | None, request: Request
+) -> Served:
+    """Find a look-up's model, check its subject, and name it in the request's log line."""
+    served = await _served(reference, kind, request)
+    if subject is not None:
+        require_subject(served, subject)
+    request.scope["caller"].logged["model"] = str(served.bundle.ref)
+    return served
+
+
 async def _call(
     lane: str,
     kind: BundleKind,
@@ -174,12 +185,8 @@ async def _call(
 ) -> Response:
     """Run a look-up on the referenced model, which the registry checks to be of the `kind` that it takes."""
     runtime: Runtime = request.app.state.runtime
-    caller = request.scope["caller"]
-    served = await _served(reference, kind, request)
-    if subject is not None:
-        require_subject(served, subject)
-    caller.logged["model"] = str(served.bundle.ref)
-    scheduler = runtime.scheduler
+    scheduler, caller = runtime.scheduler, request.scope["caller"]
+    served = await _looked_up(reference, kind, subject, request)
     return json_response(
         to_json(await scheduler.call(lane, caller, served, cast(Call, run), scheduler.limit()))
     )
@@ -187,9 +194,7 @@ async def _call(
 
 async def _analyse(asked: ClassPair | AuditLookup | AuditQuery, request: Request) -> Response:
     runtime: Runtime = request.app.state.runtime
-    caller, served = request.scope["caller"], await _served(asked.model, "node", request)
-    require_subject(served, "node")
-    caller.logged["model"] = str(served.bundle.ref)
+    caller, served = request.scope["caller"], await _looked_up(asked.model, "node", "node", request)
     key = sha256(f"{type(asked).__name__} {asked.model_dump(exclude={'model'})!a}".encode()).hexdigest()
     reference = asked.model or f"the default, {served.bundle.ref.name}"
     result = await runtime.analyses.result(caller, served, (reference, key), cast(Call, asked.run))

@@ -36,10 +36,13 @@ class Analyses:
             asked: The model as the request names it, and a key that stands for the `call`.
         """
         jobs, key = self._jobs.setdefault(served, {}), asked[1]
-        # A writable server's versions may follow each other faster than any analysis can end.
-        job = self._unclaimed.get(asked) if served.bundle.manifest.submitted else None
-        if job is None or key in jobs:
-            job = jobs[key] = jobs.pop(key) if key in jobs else self._start(caller, served, asked, call)
+        if key in jobs:
+            job = jobs[key] = jobs.pop(key)  # It is now the latest.
+        elif served.bundle.manifest.submitted and asked in self._unclaimed:
+            # A writable server's versions may follow each other faster than any analysis can end.
+            job = self._unclaimed[asked]
+        else:
+            job = jobs[key] = self._start(caller, served, asked, call)
         for old in [each for each in jobs if jobs[each].done()][:-_KEPT]:
             del jobs[old]
         await asyncio.wait([job], timeout=max(caller.arrival + self._scheduler.limit() - monotonic(), 0))

@@ -20,7 +20,7 @@ from counterflow.errors import CounterflowError, StoreError
 from counterflow.store import Bundle
 from service.logs import log
 from service.metrics import Metrics
-from service.models import Load, Model, Served, runs_users_code
+from service.models import Load, Model, Served
 from service.problems import OverranError, SetAsideError, WorkerLostError
 from service.scheduling.child import Child
 from service.scheduling.work import Batch, Call, Outcome
@@ -162,7 +162,7 @@ class SearchProcesses:
         self._lock, self._closed = threading.Lock(), False
 
     def run(self, channel: str, served: Served, batch: Batch) -> Sequence[Outcome]:
-        if runs_users_code(served.bundle):
+        if served.bundle.manifest.runs_users_code:
             return self._own[served.key].run(channel, batch)
 
         def exchange(child: Child) -> Sequence[Outcome]:

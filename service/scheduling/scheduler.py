@@ -17,7 +17,7 @@ from counterflow.queries import CounterfactualQuery
 from counterflow.support.cost import Cost
 from service.caller import Caller
 from service.metrics import Metrics
-from service.models import Answer, Query, Served, runs_users_code
+from service.models import Answer, Query, Served
 from service.problems import OverloadedError
 from service.scheduling.lane import Lane, Run, Ticket
 from service.scheduling.process import SearchProcesses
@@ -80,11 +80,10 @@ class Scheduler:
         if outcomes is None:
             outcomes = await self._queue(lane, Ticket(caller, served, [query], limit))
         if not isinstance(outcome := outcomes[0], Finished):
-            request = Ticket(caller, served, [query], limit)
             # Most such work needs only a moment more, and must not wait behind others' searches.
             if instant and limit >= _MOMENT_SECONDS:
-                outcomes = await self._go_on(lane, request, outcomes)
-            (outcome,) = await self._finish(request, outcomes)
+                outcomes = await self._go_on(lane, caller, served, outcomes, limit)
+            (outcome,) = await self._finish(caller, served, outcomes, limit)
         if isinstance(outcome, CounterflowError):
             raise outcome
         return outcome
@@ -127,7 +126,7 @@ class Scheduler:
             _close(lanes)
 
     def _lanes(self, served: Served) -> Lanes:
-        if not runs_users_code(served.bundle):
+        if not served.bundle.manifest.runs_users_code:
             return self._shared
         if served not in self._own:
             self._own[served] = self._new_lanes(own=True)
@@ -173,17 +172,21 @@ class Scheduler:
         return await ticket.done
 
     async def _collect(self, ticket: Ticket) -> list[Finished]:
-        return await self._finish(ticket, await ticket.done)
+        return await self._finish(ticket.caller, ticket.served, await ticket.done, ticket.limit)
 
-    async def _finish(self, like: Ticket, outcomes: list[Outcome]) -> list[Finished]:
-        return cast(list[Finished], await self._go_on(self._lanes(like.served)["short"], like, outcomes))
+    async def _finish(
+        self, caller: Caller, served: Served, outcomes: list[Outcome], limit: float
+    ) -> list[Finished]:
+        short = self._lanes(served)["short"]
+        return cast(list[Finished], await self._go_on(short, caller, served, outcomes, limit))
 
-    async def _go_on(self, lane: Lane, like: Ticket, outcomes: list[Outcome]) -> list[Outcome]:
-        """Replace each outcome that is pending with what `lane` makes of it, for the request of `like`."""
+    async def _go_on(
+        self, lane: Lane, caller: Caller, served: Served, outcomes: list[Outcome], limit: float
+    ) -> list[Outcome]:
+        """Replace each outcome that is pending with what `lane` makes of it."""
         pending = cast(list[Item], [each for each in outcomes if not isinstance(each, Finished)])
-        ticket = Ticket(like.caller, like.served, pending, like.limit)
         try:
-            found = iter(await self._queue(lane, ticket) if pending else ())
+            found = iter(await self._queue(lane, Ticket(caller, served, pending, limit)) if pending else ())
         except OverloadedError as error:
             found = repeat(error.with_traceback(None))
         return [each if isinstance(each, Finished) else next(found) for each in outcomes]
